@@ -1,0 +1,153 @@
+// Package tree describes files on disk, for both ends of a trip: manifests and
+// their differences, and the scan and stat cache that produce them.
+package tree
+
+import (
+	"errors"
+	"slices"
+	"sort"
+	"strings"
+
+	"github.com/ferry/ferry/internal/object"
+)
+
+// Version is what stands at a path. The zero Version is nothing.
+type Version struct {
+	Mode object.Mode
+	// Flags mean what the manifest's owner says they mean.
+	Flags uint8
+	// ID names the blob of a file's raw bytes or of a symlink's target.
+	// A folder has none.
+	ID   object.ID
+	Size int64
+}
+
+// Exists reports whether v is anything.
+func (v Version) Exists() bool { return v.Mode != 0 }
+
+// Same reports whether v and other have the same type, mode and bytes.
+func (v Version) Same(other Version) bool { return v.Mode == other.Mode && v.ID == other.ID }
+
+// Entry is a Version at a path. Paths are relative, separated by "/", and hold
+// any bytes. A folder's path ends in "/", so a file that becomes a folder is
+// one entry gone and another added.
+type Entry struct {
+	Path string
+	Version
+}
+
+// A Manifest lists every file, symlink and folder of a tree, sorted by the
+// bytes of their paths. In that order a folder is followed at once by all that
+// it holds, and files stand as they do in git's index.
+type Manifest []Entry
+
+// Find returns what stands at path.
+func (m Manifest) Find(path string) Version {
+	if i := m.search(path); i < len(m) && m[i].Path == path {
+		return m[i].Version
+	}
+	return Version{}
+}
+
+// Under returns the entries whose paths start with prefix.
+func (m Manifest) Under(prefix string) Manifest {
+	rest := m[m.search(prefix):]
+	return rest[:sort.Search(len(rest), func(i int) bool { return !strings.HasPrefix(rest[i].Path, prefix) })]
+}
+
+func (m Manifest) search(path string) int {
+	return sort.Search(len(m), func(i int) bool { return m[i].Path >= path })
+}
+
+// Sort puts m in order.
+func (m Manifest) Sort() {
+	slices.SortFunc(m, func(a, b Entry) int { return strings.Compare(a.Path, b.Path) })
+}
+
+// A Change is a path that differs between two manifests.
+type Change struct {
+	Path     string
+	Old, New Version
+}
+
+// Diff returns the changes that turn from into to, in path order.
+func Diff(from, to Manifest) []Change {
+	var changes []Change
+	for len(from) > 0 || len(to) > 0 {
+		switch {
+		case len(from) > 0 && len(to) > 0 && from[0].Path == to[0].Path:
+			if from[0].Version != to[0].Version {
+				changes = append(changes, Change{from[0].Path, from[0].Version, to[0].Version})
+			}
+			from, to = from[1:], to[1:]
+		case len(to) == 0 || len(from) > 0 && from[0].Path < to[0].Path:
+			changes = append(changes, Change{Path: from[0].Path, Old: from[0].Version})
+			from = from[1:]
+		default:
+			changes = append(changes, Change{Path: to[0].Path, New: to[0].Version})
+			to = to[1:]
+		}
+	}
+	return changes
+}
+
+// A Patch is the new side of a list of changes: sorted entries, of which one
+// with the zero Version removes its path.
+type Patch []Entry
+
+// PatchOf returns the new side of changes.
+func PatchOf(changes []Change) Patch {
+	patch := make(Patch, len(changes))
+	for i, c := range changes {
+		patch[i] = Entry{c.Path, c.New}
+	}
+	return patch
+}
+
+// Apply returns m with patch applied. It leaves m as it was.
+func (m Manifest) Apply(patch Patch) Manifest {
+	if len(patch) == 0 {
+		return m
+	}
+	out := make(Manifest, 0, len(m)+len(patch))
+	for _, e := range patch {
+		i := m.search(e.Path)
+		out, m = append(out, m[:i]...), m[i:]
+		if len(m) > 0 && m[0].Path == e.Path {
+			m = m[1:]
+		}
+		if e.Exists() {
+			out = append(out, e)
+		}
+	}
+	return append(out, m...)
+}
+
+// MaxPath is the longest path that a manifest may hold, in bytes.
+const MaxPath = 4000
+
+// CheckPath refuses a path that is not a clean way down from a tree's root.
+func CheckPath(path string) error {
+	if len(path) > MaxPath {
+		return errors.New("the path is too long")
+	}
+	if strings.IndexByte(path, 0) >= 0 {
+		return errors.New("the path holds a NUL byte")
+	}
+	for name := range strings.SplitSeq(strings.TrimSuffix(path, "/"), "/") {
+		if name == "" || name == "." || name == ".." {
+			return errors.New("the path does not stay inside its tree")
+		}
+	}
+	return nil
+}
+
+// Parent returns the path of the folder that holds path: "" for the root.
+func Parent(path string) string {
+	return path[:strings.LastIndexByte(strings.TrimSuffix(path, "/"), '/')+1]
+}
+
+// Base returns the last name in path, with no trailing slash.
+func Base(path string) string {
+	return strings.TrimSuffix(path[len(Parent(path)):], "/")
+}

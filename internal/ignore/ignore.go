@@ -1,0 +1,221 @@
+// Package ignore matches paths against gitignore patterns, as git does.
+//
+// Paths are relative and separated by "/", and a folder's path ends in "/".
+// Patterns may be hostile: matching one takes at worst time quadratic in the
+// length of the path.
+//
+// Git's own versions disagree on one form. Older ones let the stars of
+// "a**/b" cross folders; newer ones, the manual and this package do not.
+package ignore
+
+import "strings"
+
+// Rules is an immutable chain of ignore files, safe for concurrent use.
+// A nil *Rules ignores nothing.
+type Rules struct {
+	earlier  *Rules
+	dir      string
+	foldCase bool
+	patterns []pattern
+
+	// Each pattern's position is in one of these, in rising order, so that a
+	// path is tried only against the few patterns that could match it.
+	byName      map[string][]int
+	byExtension map[string][]int
+	others      []int
+}
+
+// With adds the ignore file that lies in dir ("" or "a/b/"). Later files take
+// precedence. foldCase is git's core.ignoreCase, which knows only ASCII.
+func (r *Rules) With(dir string, content []byte, foldCase bool) *Rules {
+	var lines []string
+	for line := range strings.SplitSeq(strings.TrimPrefix(string(content), "\ufeff"), "\n") {
+		if !strings.HasPrefix(line, "#") {
+			line, _, _ = strings.Cut(strings.TrimSuffix(line, "\r"), "\x00")
+			lines = append(lines, line)
+		}
+	}
+	return r.with(dir, lines, foldCase)
+}
+
+// Globs returns the rules for patterns from flags or config, rooted at "", or
+// nil for none. Two forms that match nothing in a file mean here what a person
+// at a shell means by them: "#" starts no comment, and "./" is the root.
+func Globs(patterns []string) *Rules {
+	lines := make([]string, len(patterns))
+	for i, line := range patterns {
+		if strings.HasPrefix(line, "./") || strings.HasPrefix(line, "!./") {
+			line = strings.Replace(line, ".", "", 1)
+		}
+		lines[i] = line
+	}
+	return (*Rules)(nil).with("", lines, false)
+}
+
+func (r *Rules) with(dir string, lines []string, foldCase bool) *Rules {
+	file := &Rules{
+		earlier: r, dir: dir, foldCase: foldCase,
+		byName: map[string][]int{}, byExtension: map[string][]int{},
+	}
+	for _, line := range lines {
+		p, ok := parsePattern(line, foldCase)
+		if !ok {
+			continue
+		}
+		position := len(file.patterns)
+		file.patterns = append(file.patterns, p)
+		switch last := &p.segments[len(p.segments)-1]; {
+		case last.isLiteral():
+			file.byName[last.prefix] = append(file.byName[last.prefix], position)
+		case extension(last.suffix) != "":
+			key := extension(last.suffix)
+			file.byExtension[key] = append(file.byExtension[key], position)
+		default:
+			file.others = append(file.others, position)
+		}
+	}
+	if len(file.patterns) == 0 {
+		return r
+	}
+	return file
+}
+
+// Ignores judges path itself. The caller has already judged its parents.
+func (r *Rules) Ignores(path string) bool {
+	p := r.lastMatch(path)
+	return p != nil && !p.negated
+}
+
+// Covers reports whether path or any of its parents is ignored. As in git,
+// nothing inside an ignored folder can be taken back.
+func (r *Rules) Covers(path string) bool {
+	_, ok := r.Pattern(path)
+	return ok
+}
+
+// Pattern returns the pattern by which Covers holds.
+func (r *Rules) Pattern(path string) (text string, ok bool) {
+	if r == nil {
+		return "", false
+	}
+	for end := 0; end < len(path); {
+		if slash := strings.IndexByte(path[end:], '/'); slash >= 0 {
+			end += slash + 1
+		} else {
+			end = len(path)
+		}
+		if p := r.lastMatch(path[:end]); p != nil && !p.negated {
+			return p.text, true
+		}
+	}
+	return "", false
+}
+
+// MayMatchBelow reports whether a positive pattern could cover something inside
+// folder, by matching it, the folder or a parent. False is certain; true is not.
+func (r *Rules) MayMatchBelow(folder string) bool {
+	return r.reachesBelow(folder, true)
+}
+
+// NamesBelow is MayMatchBelow for the patterns that say where they apply:
+// anchored ones, and those that start with "**/".
+func (r *Rules) NamesBelow(folder string) bool {
+	return r.reachesBelow(folder, false)
+}
+
+func (r *Rules) reachesBelow(folder string, countUnanchored bool) bool {
+	for file := r; file != nil; file = file.earlier {
+		below, ok := file.relative(folder)
+		if !ok && !strings.HasPrefix(file.dir, folder) {
+			continue
+		}
+		for i := range file.patterns {
+			p := &file.patterns[i]
+			if !p.negated && (p.anchored && p.leadsInto(below) || !p.anchored && countUnanchored) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// relative returns path as the patterns of this one file see it.
+func (r *Rules) relative(path string) (string, bool) {
+	below, ok := strings.CutPrefix(path, r.dir)
+	if !ok {
+		return "", false
+	}
+	if r.foldCase {
+		below = lowerASCII(below)
+	}
+	return below, true
+}
+
+// lastMatch returns the pattern that decides path, or nil.
+func (r *Rules) lastMatch(path string) *pattern {
+	path, isFolder := strings.CutSuffix(path, "/")
+	for file := r; file != nil; file = file.earlier {
+		below, ok := file.relative(path)
+		if !ok || below == "" {
+			continue
+		}
+		name := below[strings.LastIndexByte(below, '/')+1:]
+		best := -1
+		for _, positions := range [...][]int{file.byName[name], file.byExtension[extension(name)], file.others} {
+			for i := len(positions) - 1; i >= 0 && positions[i] > best; i-- {
+				if file.patterns[positions[i]].matches(below, name, isFolder) {
+					best = positions[i]
+				}
+			}
+		}
+		if best >= 0 {
+			return &file.patterns[best]
+		}
+	}
+	return nil
+}
+
+// Literal returns a pattern that matches exactly this path from the root.
+// A line cannot hold a newline or end in CR, so each of those becomes "?".
+func Literal(path string) string {
+	text := append(make([]byte, 0, len(path)+8), '/')
+	for i := range len(path) {
+		switch c := path[i]; {
+		case c == '\n' || c == '\r':
+			text = append(text, '?')
+		case c == '\\' || c == '*' || c == '?' || c == '[' || c == ' ' && i == len(path)-1:
+			text = append(text, '\\', c)
+		default:
+			text = append(text, c)
+		}
+	}
+	return string(text)
+}
+
+// extension returns name from its last dot on, or "".
+func extension(name string) string {
+	if dot := strings.LastIndexByte(name, '.'); dot >= 0 {
+		return name[dot:]
+	}
+	return ""
+}
+
+func lowerASCII(s string) string {
+	for i := range len(s) {
+		if lower(s[i]) != s[i] {
+			folded := []byte(s)
+			for ; i < len(folded); i++ {
+				folded[i] = lower(folded[i])
+			}
+			return string(folded)
+		}
+	}
+	return s
+}
+
+func lower(c byte) byte {
+	if 'A' <= c && c <= 'Z' {
+		return c + 'a' - 'A'
+	}
+	return c
+}

@@ -1,0 +1,117 @@
+package ignore
+
+import "strings"
+
+// A pattern is one line of an ignore file. With core.ignoreCase it is compiled
+// to match paths in lower case.
+type pattern struct {
+	text       string
+	negated    bool
+	folderOnly bool
+	// An anchored pattern matches the whole path; any other has one segment,
+	// which matches the last name.
+	anchored bool
+	segments []segment
+}
+
+// A segment matches one name: prefix, then middle, then suffix.
+// With anyDepth it is "**" instead, and matches any number of names.
+type segment struct {
+	anyDepth       bool
+	prefix, suffix string
+	middle         []element
+}
+
+// An element is a star, one byte of set, or else the one byte char.
+type element struct {
+	star bool
+	char byte
+	set  *byteSet
+}
+
+func (e element) isLiteral() bool { return !e.star && e.set == nil }
+
+func (e element) accepts(c byte) bool {
+	if e.set != nil {
+		return e.set.has(c)
+	}
+	return e.char == c
+}
+
+func (s *segment) isLiteral() bool { return !s.anyDepth && len(s.middle) == 0 }
+
+// matches takes a path with no trailing slash, and its last name.
+func (p *pattern) matches(path, name string, isFolder bool) bool {
+	if p.folderOnly && !isFolder {
+		return false
+	}
+	return p.segments[len(p.segments)-1].matches(name) && (!p.anchored || matchNames(p.segments, path))
+}
+
+// leadsInto reports whether an anchored pattern agrees with folder as far as both go.
+func (p *pattern) leadsInto(folder string) bool {
+	for i := 0; i < len(p.segments) && folder != "" && !p.segments[i].anyDepth; i++ {
+		var name string
+		name, folder, _ = strings.Cut(folder, "/")
+		if !p.segments[i].matches(name) {
+			return false
+		}
+	}
+	return true
+}
+
+func (s *segment) matches(name string) bool {
+	end := len(name) - len(s.suffix)
+	return end >= len(s.prefix) &&
+		(s.prefix == "" || s.prefix[0] == name[0] && strings.HasPrefix(name, s.prefix)) &&
+		name[end:] == s.suffix &&
+		matchBytes(s.middle, name[len(s.prefix):end])
+}
+
+// matchBytes retries only the latest star after a mismatch. Whatever an earlier
+// star could take in addition, the latest can take too, so no match is lost
+// and no case is exponential.
+func matchBytes(elements []element, text string) bool {
+	next, retryNext, retryAt := 0, -1, 0
+	for at := 0; at < len(text); {
+		switch {
+		case next < len(elements) && elements[next].star:
+			if next++; next == len(elements) {
+				return true
+			}
+			retryNext, retryAt = next, at
+		case next < len(elements) && elements[next].accepts(text[at]):
+			next++
+			at++
+		case retryNext >= 0:
+			retryAt++
+			next, at = retryNext, retryAt
+		default:
+			return false
+		}
+	}
+	return next == len(elements) || next == len(elements)-1 && elements[next].star
+}
+
+// matchNames is matchBytes one level up: names for bytes, "**" for the star.
+// The last segment is never "**".
+func matchNames(segments []segment, path string) bool {
+	next, retryNext, retryPath := 0, -1, ""
+	for path != "" {
+		name, rest, _ := strings.Cut(path, "/")
+		switch {
+		case next < len(segments) && segments[next].anyDepth:
+			next++
+			retryNext, retryPath = next, path
+		case next < len(segments) && segments[next].matches(name):
+			next++
+			path = rest
+		case retryNext >= 0:
+			_, retryPath, _ = strings.Cut(retryPath, "/")
+			next, path = retryNext, retryPath
+		default:
+			return false
+		}
+	}
+	return next == len(segments)
+}

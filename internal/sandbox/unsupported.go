@@ -1,0 +1,44 @@
+package sandbox
+
+import (
+	"errors"
+	"os"
+	"syscall"
+
+	"github.com/ferry/ferry/internal/fault"
+)
+
+// Sandbox exists only on Linux.
+type Sandbox struct{}
+
+// Process exists only on Linux.
+type Process struct{}
+
+// Init exits: there is no sandbox to be process 1 of.
+func Init() { os.Exit(int(fault.Uncontained)) }
+
+// Inside is false.
+func Inside() bool { return false }
+
+// Identity returns the current user.
+func Identity() (host, inside Owner) {
+	me := Owner{os.Geteuid(), os.Getegid()}
+	return me, me
+}
+
+// Start refuses.
+func Start(Config) (*Sandbox, error) { return nil, Check("") }
+
+// Check says why there is no sandbox.
+func Check(string) error {
+	return fault.New(fault.Uncontained, "the built-in sandbox needs Linux").
+		WithHint("run ferry on a Linux machine")
+}
+
+func (*Sandbox) Env() []string                 { return nil }
+func (*Sandbox) Run(Command) (*Process, error) { return nil, errors.ErrUnsupported }
+func (*Sandbox) Close() error                  { return nil }
+func (*Process) Terminal() *os.File            { return nil }
+func (*Process) Resize(Size) error             { return errors.ErrUnsupported }
+func (*Process) Signal(syscall.Signal) error   { return errors.ErrUnsupported }
+func (*Process) Wait() (code int, err error)   { return 0, errors.ErrUnsupported }

@@ -1,0 +1,113 @@
+package landing
+
+import (
+	"archive/tar"
+	"bufio"
+	"context"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/ferry/ferry/internal/object"
+)
+
+// A savedBlob is a stretch of an archive in the run's folder.
+type savedBlob struct {
+	Archive      string
+	Offset, Size int64
+}
+
+// savedBlobs reads from a run's archives, and what they lack from others.
+type savedBlobs struct {
+	dir    string
+	saved  map[object.ID]savedBlob
+	others Blobs
+}
+
+func (b savedBlobs) Open(id object.ID) (io.ReadCloser, error) {
+	blob, ok := b.saved[id]
+	if !ok && b.others == nil {
+		return nil, fs.ErrNotExist
+	} else if !ok {
+		return b.others.Open(id)
+	}
+	archive, err := os.Open(filepath.Join(b.dir, blob.Archive))
+	if err != nil {
+		return nil, err
+	}
+	return struct {
+		io.Reader
+		io.Closer
+	}{io.NewSectionReader(archive, blob.Offset, blob.Size), archive}, nil
+}
+
+// An archiveWriter writes one tar file: that costs one sync for any number of
+// files, and people can get their bytes out of it without ferry.
+type archiveWriter struct {
+	name    string
+	out     *bufio.Writer
+	tar     *tar.Writer
+	written int64
+	saved   map[object.ID]savedBlob
+}
+
+func (a *archiveWriter) Write(data []byte) (int, error) {
+	n, err := a.out.Write(data)
+	a.written += int64(n)
+	return n, err
+}
+
+func (a *archiveWriter) add(name string, s state, content func(io.Writer) error) error {
+	err := a.tar.WriteHeader(&tar.Header{
+		Name: name, Size: s.Size, Mode: int64(s.Perm & 0o777), ModTime: time.Now(), Format: tar.FormatGNU,
+	})
+	if err != nil {
+		return err
+	}
+	a.saved[s.ID] = savedBlob{a.name, a.written, s.Size}
+	return content(a.tar)
+}
+
+// archive saves all that the steps replace, and the merged texts, which exist
+// nowhere else and are the base of an undo. It adds their places to saved.
+func (c *Checkout) archive(ctx context.Context, j *journal, saved map[object.ID]savedBlob) error {
+	return c.fill(anywhere(j.archivePath()), 0o600, func(file io.Writer) error {
+		a := &archiveWriter{name: filepath.Base(j.archivePath()), out: bufio.NewWriterSize(file, 64<<10), saved: saved}
+		a.tar = tar.NewWriter(a)
+		for i := range j.steps {
+			if err := c.archiveStep(ctx, a, &j.steps[i]); err != nil {
+				return atPath(j.steps[i].Path, err)
+			}
+		}
+		if err := a.tar.Close(); err != nil {
+			return err
+		}
+		return a.out.Flush()
+	})
+}
+
+func (c *Checkout) archiveStep(ctx context.Context, a *archiveWriter, s *step) error {
+	if !s.Before.Mode.IsBlob() {
+		return nil
+	}
+	section := "files/"
+	if s.Before.Mode == object.Symlink {
+		section = "symlinks/"
+	}
+	err := a.add(section+s.Path, s.Before, func(out io.Writer) error {
+		return c.copyFromCheckout(ctx, out, s.Path, s.Before.Version)
+	})
+	s.Saved = a.saved[s.Before.ID]
+	if err != nil || s.mergedFile == "" {
+		return err
+	}
+	return a.add("merged/"+s.Path, s.After, func(out io.Writer) error {
+		in, err := os.Open(s.mergedFile)
+		if err != nil {
+			return err
+		}
+		return copyChecked(ctx, out, in, s.After.Version)
+	})
+}

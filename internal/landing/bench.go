@@ -1,0 +1,139 @@
+package landing
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/ferry/ferry/internal/object"
+	"github.com/ferry/ferry/internal/tree"
+)
+
+// benchMark keeps a bench out of `git add`, `git stash -u` and `git clean`,
+// should the user get to the checkout before recovery does.
+const benchMark = ".gitignore"
+
+// benches are the open temporary folders of a landing. Step i has slot i.
+type benches []folder
+
+func (b benches) close() {
+	for _, bench := range b {
+		bench.close()
+	}
+}
+
+func (b benches) slot(j *journal, i int) place { return place{b[j.steps[i].Bench], strconv.Itoa(i)} }
+
+func (c *Checkout) makeBench(path string) (folder, error) {
+	if err := c.root.at(path, func(p place) error { return c.mkdir(p, 0o700) }); err != nil {
+		return noFolder, err
+	}
+	return c.root.descend(path)
+}
+
+func (c *Checkout) markBench(bench folder) error {
+	return c.writeFile(place{bench, benchMark}, []byte("*\n"))
+}
+
+// stageAll fills the slots, and corrects each After to what the filesystem made of it.
+func (c *Checkout) stageAll(ctx context.Context, j *journal, b benches, blobs Blobs) error {
+	return inParallel(ctx, c.workers, len(j.steps), func(i int) (err error) {
+		switch s := &j.steps[i]; {
+		case s.After.Exists():
+			s.After, err = c.stage(ctx, b.slot(j, i), s, s.After, blobs)
+		case s.removesFolder():
+			// The folder goes by rmdir, which cannot take a file with it. This
+			// likeness is what a rollback puts in its place.
+			_, err = c.stage(ctx, b.slot(j, i), s, s.Before, nil)
+		}
+		return atPath(j.steps[i].Path, err)
+	})
+}
+
+// stage creates want, which is one side of s, in an empty slot.
+func (c *Checkout) stage(ctx context.Context, slot place, s *step, want state, blobs Blobs) (got state, err error) {
+	switch want.Mode {
+	case object.Folder:
+		err = c.mkdir(slot, want.Perm&0o777)
+	case object.Symlink:
+		var target string
+		if target, err = readLinkBlob(ctx, blobs, want.Version); err == nil {
+			err = c.syscall("symlink", slot.name, func() error { return unix.Symlinkat(target, int(slot.in), slot.name) })
+		}
+	default:
+		err = c.stageFile(ctx, slot, s, want, blobs)
+	}
+	if err != nil {
+		return state{}, err
+	}
+	return c.dress(slot, want, s.obeysUmask)
+}
+
+func (c *Checkout) stageFile(ctx context.Context, slot place, s *step, want state, blobs Blobs) error {
+	out, err := c.create(slot, want.Perm&0o777)
+	if err != nil {
+		return err
+	}
+	if err = copyBlob(ctx, out, blobs, want.Version); err == nil && s.Before.Mode.IsFile() {
+		_ = c.root.at(s.Path, func(old place) error {
+			copyAttributes(old, out.file)
+			return nil
+		})
+	}
+	return firstOf(err, out.file.Close())
+}
+
+// benchFiles lists what must be flushed for the filled benches to be durable.
+func (c *Checkout) benchFiles(j *journal) []dirty {
+	var set []dirty
+	for i, top := range j.Tops {
+		set = append(set, c.inside(top), c.inside(j.benchPath(i)))
+	}
+	for i := range j.steps {
+		if s := &j.steps[i]; s.After.Mode.IsFile() {
+			set = append(set, c.inside(j.benchPath(s.Bench)+strconv.Itoa(i)))
+		}
+	}
+	return set
+}
+
+// removeBench deletes bench i with all in it.
+func (c *Checkout) removeBench(j *journal, i int) error {
+	bench, err := c.root.descend(j.benchPath(i))
+	if isGone(err) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer bench.close()
+	names, err := bench.list()
+	if err != nil {
+		return err
+	}
+	err = inParallel(context.Background(), c.workers, len(names), func(n int) error {
+		slot := place{bench, names[n]}
+		if now, err := glance(slot); err != nil {
+			return err
+		} else if now.Mode != object.Folder {
+			return c.unlink(slot)
+		}
+		err := c.rmdir(slot)
+		if isTaken(err) {
+			_, err = c.rescue(j, i, slot, "folder")
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return c.root.at(j.benchPath(i), c.rmdir)
+}
+
+// rescue moves what is the user's and has no place to go back to out of bench
+// i, to a new name beside it, which it returns.
+func (c *Checkout) rescue(j *journal, i int, slot place, was string) (string, error) {
+	path := fmt.Sprintf("%sferry-kept-%s-%s-%.40s", j.Tops[i], j.Token, slot.name, tree.Base(was))
+	return path, c.root.at(path, func(to place) error { return c.move(slot, to) })
+}

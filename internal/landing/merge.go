@@ -1,0 +1,106 @@
+package landing
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strconv"
+
+	"github.com/ferry/ferry/internal/git"
+	"github.com/ferry/ferry/internal/landing/plan"
+)
+
+// MaxMergeSize is the size in bytes of the largest text that is merged, since
+// git holds all three versions in memory. A larger file that both sides
+// changed is a conflict.
+const MaxMergeSize = 8 << 20
+
+// binarySniff is how far git looks for the NUL byte that makes a file binary.
+const binarySniff = 8000
+
+// A merge is what became of a file that both sides changed.
+type merge struct {
+	// file holds the merged text, unless the two sides could not be compared.
+	file string
+	// conflict says why the merge is not clean.
+	conflict string
+}
+
+func (c *Checkout) scratch() string { return filepath.Join(c.stateDir, "merging") }
+
+// clearScratch may fail unheard: it is tried again at the next Lock.
+func (c *Checkout) clearScratch() { _ = os.RemoveAll(c.scratch()) }
+
+// mergeAll merges the steps that ask for it, outside the checkout.
+func (c *Checkout) mergeAll(ctx context.Context, t *task, steps []plan.Step) ([]merge, error) {
+	merges := make([]merge, len(steps))
+	err := inParallel(ctx, c.workers, len(steps), func(i int) (err error) {
+		if steps[i].Merge {
+			merges[i], err = c.mergeText(ctx, t, steps[i], filepath.Join(c.scratch(), strconv.Itoa(i)))
+		}
+		return atPath(steps[i].Path, err)
+	})
+	return merges, err
+}
+
+func (c *Checkout) mergeText(ctx context.Context, t *task, s plan.Step, file string) (merge, error) {
+	both := "changed here and by " + t.author()
+	if max(s.From.Size, s.Base.Size, s.To.Size) > MaxMergeSize {
+		return merge{conflict: fmt.Sprintf("%s, and too large to merge (over %d MiB)", both, MaxMergeSize>>20)}, nil
+	}
+	if err := c.mkdir(anywhere(c.scratch()), 0o700); err != nil && !isTaken(err) {
+		return merge{}, err
+	}
+	ours := git.MergeSide{Path: file + ".ours", Label: "yours"}
+	base := git.MergeSide{Path: file + ".base", Label: "base"}
+	theirs := git.MergeSide{Path: file + ".theirs", Label: t.label()}
+	for _, input := range []struct {
+		git.MergeSide
+		write func(io.Writer) error
+	}{
+		{ours, func(out io.Writer) error { return c.copyFromCheckout(ctx, out, s.Path, s.From) }},
+		{theirs, func(out io.Writer) error { return copyBlob(ctx, out, t.blobs(), s.To) }},
+		{base, func(out io.Writer) error {
+			if !s.Base.Exists() {
+				return nil
+			}
+			return copyBlob(ctx, out, t.blobs(), s.Base)
+		}},
+	} {
+		err := c.fill(anywhere(input.Path), 0o600, func(out io.Writer) error { return input.write(&textOnly{out: out}) })
+		if errors.Is(err, errBinary) {
+			return merge{conflict: both + ", and not text"}, nil
+		} else if err != nil {
+			return merge{}, err
+		}
+	}
+	var clean bool
+	err := c.fill(anywhere(file), 0o600, func(out io.Writer) (err error) {
+		clean, err = git.At(c.scratch()).MergeFile(ctx, out, ours, base, theirs)
+		return err
+	})
+	if clean {
+		return merge{file: file}, err
+	}
+	return merge{file: file, conflict: both + ", in the same lines"}, err
+}
+
+var errBinary = errors.New("the file is binary")
+
+// textOnly refuses what git would call binary.
+type textOnly struct {
+	out  io.Writer
+	seen int
+}
+
+func (t *textOnly) Write(data []byte) (int, error) {
+	head := data[:min(len(data), binarySniff-t.seen)]
+	if t.seen += len(head); bytes.IndexByte(head, 0) >= 0 {
+		return 0, errBinary
+	}
+	return t.out.Write(data)
+}

@@ -1,0 +1,96 @@
+package landing
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/ferry/ferry/internal/object"
+	"github.com/ferry/ferry/internal/tree"
+)
+
+const recordName = "landed"
+
+// A record says what of one run stands applied, and how to take it back.
+type record struct {
+	Paths map[string]landedPath
+	Saved map[object.ID]savedBlob
+}
+
+type landedPath struct {
+	// Listed tells a change of the result from a step that only made room for
+	// one. Returned is that change's new side.
+	Listed   bool
+	Returned tree.Version
+	// Before and After are the same if nothing had to be written.
+	Before, After state
+}
+
+func newRecord() *record {
+	return &record{Paths: map[string]landedPath{}, Saved: map[object.ID]savedBlob{}}
+}
+
+// readRecord returns an empty record for a run that has not landed.
+func readRecord(dir string) (*record, error) {
+	path, r := filepath.Join(dir, recordName), newRecord()
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return r, nil
+	}
+	if err == nil {
+		data, err = cutFirstLine(data, "record")
+	}
+	if err == nil {
+		_, err = readFrame(data, r)
+	}
+	for landed := range r.Paths {
+		if err == nil {
+			err = CheckPath(landed)
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the landing record %s: %w", path, err)
+	}
+	return r, nil
+}
+
+// Landed returns, sorted, the paths of the changes that stand applied by the
+// record in dir, also those that needed no write. After a crash, ask once Lock
+// has recovered.
+func Landed(dir string) ([]string, error) {
+	r, err := readRecord(dir)
+	if err != nil {
+		return nil, err
+	}
+	maps.DeleteFunc(r.Paths, func(_ string, landed landedPath) bool { return !landed.Listed })
+	return slices.Sorted(maps.Keys(r.Paths)), nil
+}
+
+// add notes that steps were taken to apply changes.
+func (r *record) add(changes []tree.Change, steps []step) {
+	for _, change := range changes {
+		landed := r.Paths[change.Path]
+		landed.Listed, landed.Returned = true, change.New
+		r.Paths[change.Path] = landed
+	}
+	for i := range steps {
+		landed := r.Paths[steps[i].Path]
+		landed.Before, landed.After = steps[i].Before, steps[i].After
+		r.Paths[steps[i].Path] = landed
+	}
+}
+
+// reversed returns the changes that take back all that was written.
+func (r *record) reversed() []tree.Change {
+	var changes []tree.Change
+	for _, path := range slices.Sorted(maps.Keys(r.Paths)) {
+		if landed := r.Paths[path]; !landed.Before.Same(landed.After.Version) {
+			changes = append(changes, tree.Change{Path: path, Old: landed.After.Version, New: landed.Before.Version})
+		}
+	}
+	return changes
+}

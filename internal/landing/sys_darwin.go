@@ -1,0 +1,42 @@
+package landing
+
+import "golang.org/x/sys/unix"
+
+const (
+	alwaysFoldsUnicode  = true
+	alwaysInheritsGroup = true
+)
+
+func renameNoReplace(from, to place) error {
+	return unix.RenameatxNp(int(from.in), from.name, int(to.in), to.name, unix.RENAME_EXCL)
+}
+
+// renameExchange trusts only APFS: some other drivers accept RENAME_SWAP and
+// then rename over the target.
+func renameExchange(a, b place) error {
+	var fs unix.Statfs_t
+	if unix.Fstatfs(int(a.in), &fs) != nil || unix.ByteSliceToString(fs.Fstypename[:]) != "apfs" {
+		return unix.ENOTSUP
+	}
+	return unix.RenameatxNp(int(a.in), a.name, int(b.in), b.name, unix.RENAME_SWAP)
+}
+
+func deviceOf(st *unix.Stat_t) uint64 { return uint64(st.Dev) }
+
+func modeOf(st *unix.Stat_t) uint32 { return uint32(st.Mode) }
+
+// mountOf has nothing to add: every mount is a device of its own.
+func mountOf(place) uint64 { return 0 }
+
+func flushesWhole(int) bool { return false }
+
+// flushDevice empties the drive's cache, which is as far as fsync takes data.
+func flushDevice(fd int, _ bool) error { return flushData(fd) }
+
+func flushData(fd int) error {
+	_, err := unix.FcntlInt(uintptr(fd), unix.F_FULLFSYNC, 0)
+	if isUnsupported(err) || err == unix.ENOTTY {
+		return unix.Fsync(fd)
+	}
+	return err
+}

@@ -1,0 +1,92 @@
+//go:build linux
+
+package sandbox
+
+import (
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// sigaction is the kernel's struct of that name.
+type sigaction struct {
+	handler, flags, restorer uintptr
+	mask                     uint64
+}
+
+const (
+	defaultHandler = 0
+	ignoreHandler  = 1
+
+	lastSignal = 64
+
+	// C libraries keep these for themselves, and so Go leaves them alone.
+	firstLibcSignal, lastLibcSignal = 32, 34
+)
+
+func swapAction(signal unix.Signal, action, old *sigaction) error {
+	_, _, errno := unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(signal),
+		uintptr(unsafe.Pointer(action)), uintptr(unsafe.Pointer(old)), unsafe.Sizeof(sigaction{}.mask), 0, 0)
+	if errno != 0 {
+		return errno
+	}
+	return nil
+}
+
+// changeActions gives each signal the action that choose returns, if any.
+func changeActions(choose func(signal unix.Signal, now sigaction) *sigaction) error {
+	for signal := unix.Signal(1); signal <= lastSignal; signal++ {
+		if signal == unix.SIGKILL || signal == unix.SIGSTOP {
+			continue
+		}
+		var now sigaction
+		if err := swapAction(signal, nil, &now); err != nil {
+			return err
+		}
+		if next := choose(signal, now); next != nil {
+			if err := swapAction(signal, next, nil); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// resetSignals undoes what would outlive an exec: signals that ferry's caller
+// ignored, as nohup does, or blocked.
+func resetSignals() error {
+	if err := unix.PthreadSigmask(unix.SIG_SETMASK, &unix.Sigset_t{}, nil); err != nil {
+		return err
+	}
+	return changeActions(func(_ unix.Signal, now sigaction) *sigaction {
+		if now.handler == ignoreHandler {
+			return &sigaction{handler: defaultHandler}
+		}
+		return nil
+	})
+}
+
+// deafen makes init proof against any signal from inside, while its children
+// still start with default actions.
+//
+// Neither easy way will do. With os/signal, a queued SIGSEGV still crashes the
+// runtime. With default actions, the kernel's shield for process 1 lapses
+// whenever the main thread blocks signals, as it does to fork. So signals that
+// the runtime handles are ignored behind its back, and it resets them in a
+// child as usual; the others get its handler, which drops them and which exec resets.
+func deafen() error {
+	var runtimeAction sigaction
+	if err := swapAction(unix.SIGURG, nil, &runtimeAction); err != nil {
+		return err
+	}
+	return changeActions(func(signal unix.Signal, now sigaction) *sigaction {
+		switch {
+		case signal == unix.SIGURG || signal == unix.SIGCHLD:
+			return nil // harmless, and needed to preempt and to wait
+		case now.handler == defaultHandler || firstLibcSignal <= signal && signal <= lastLibcSignal:
+			return &runtimeAction
+		default:
+			return &sigaction{handler: ignoreHandler}
+		}
+	})
+}

@@ -1,0 +1,115 @@
+//go:build linux
+
+package sandbox
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+)
+
+const noFD = -1
+
+// streams are init's descriptors for a command that is about to start.
+type streams struct {
+	standard      [3]int
+	master, slave int   // or noFD
+	owned         []int // each of the above, once
+}
+
+// openStreams takes over the descriptors sent with req, and opens those it lacks.
+func openStreams(req request, sent []int) (_ *streams, err error) {
+	s := &streams{master: noFD, slave: noFD, owned: slices.Clone(sent)}
+	defer func() {
+		if err != nil {
+			s.close()
+		}
+	}()
+	var fallback int
+	if req.Terminal {
+		if err := s.openTerminal(req.Size); err != nil {
+			return nil, fmt.Errorf("opening a terminal: %w", err)
+		}
+		fallback = s.slave
+	} else {
+		if fallback, err = unix.Open(os.DevNull, unix.O_RDWR|unix.O_CLOEXEC, 0); err != nil {
+			return nil, fmt.Errorf("opening %s: %w", os.DevNull, err)
+		}
+		s.owned = append(s.owned, fallback)
+	}
+	for i := range s.standard {
+		switch {
+		case !req.Sent[i]:
+			s.standard[i] = fallback
+		case len(sent) == 0:
+			return nil, errors.New("the sandbox has too many open files")
+		default:
+			s.standard[i], sent = sent[0], sent[1:]
+		}
+	}
+	return s, nil
+}
+
+func (s *streams) openTerminal(size Size) error {
+	const flags = unix.O_RDWR | unix.O_NOCTTY | unix.O_CLOEXEC
+	// Non-blocking, so that the parent's os.File polls it.
+	master, err := unix.Open("/dev/ptmx", flags|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return err
+	}
+	s.master, s.owned = master, append(s.owned, master)
+	if err := unix.IoctlSetPointerInt(master, unix.TIOCSPTLCK, 0); err != nil {
+		return err
+	}
+	slave, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(master), unix.TIOCGPTPEER, flags)
+	if errno != 0 {
+		return errno
+	}
+	s.slave, s.owned = int(slave), append(s.owned, int(slave))
+	modes, err := unix.IoctlGetTermios(s.slave, unix.TCGETS)
+	if err != nil {
+		return err
+	}
+	modes.Iflag |= unix.IUTF8 // backspace erases a whole character
+	if err := unix.IoctlSetTermios(s.slave, unix.TCSETS, modes); err != nil {
+		return err
+	}
+	return setSize(master, size)
+}
+
+func setSize(terminal int, size Size) error {
+	return unix.IoctlSetWinsize(terminal, unix.TIOCSWINSZ, &unix.Winsize{Row: size.Rows, Col: size.Cols})
+}
+
+// masters returns the pty's master, if there is one.
+func (s *streams) masters() []int {
+	if s.master == noFD {
+		return nil
+	}
+	return []int{s.master}
+}
+
+func (s *streams) close() { closeFDs(s.owned...) }
+
+func (s *streams) closeAllButSlave() (slave int) {
+	closeFDs(slices.DeleteFunc(s.owned, func(fd int) bool { return fd == s.slave })...)
+	return s.slave
+}
+
+// foregroundGroup returns the foreground group of pid's terminal, or less than
+// 1. Asking the master would mean keeping it, and then closing it would not hang up.
+func foregroundGroup(pid int) int {
+	const groupField = 5 // after the name: state, ppid, pgrp, session, tty_nr, tpgid
+	stat, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
+	fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
+	if len(fields) <= groupField {
+		return 0
+	}
+	group, _ := strconv.Atoi(string(fields[groupField]))
+	return group
+}

@@ -56,6 +56,7 @@ func (c *Checkout) stageAll(ctx context.Context, j *journal, b benches, blobs Bl
 func (c *Checkout) stage(ctx context.Context, slot place, s *step, want state, blobs Blobs) (got state, err error) {
 	switch want.Mode {
 	case object.Folder:
+		want.Perm |= 0o700 // Else it could be neither moved nor filled.
 		err = c.mkdir(slot, want.Perm&0o777)
 	case object.Symlink:
 		var target string

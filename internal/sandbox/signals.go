@@ -3,6 +3,8 @@
 package sandbox
 
 import (
+	"reflect"
+	"runtime"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -73,18 +75,21 @@ func resetSignals() error {
 // runtime. With default actions, the kernel's shield for process 1 lapses
 // whenever the main thread blocks signals, as it does to fork. So signals that
 // the runtime handles are ignored behind its back, and it resets them in a
-// child as usual; the others get its handler, which drops them and which exec resets.
+// child as usual; the others get an empty handler, which exec resets.
 func deafen() error {
-	var runtimeAction sigaction
-	if err := swapAction(unix.SIGURG, nil, &runtimeAction); err != nil {
+	var drop sigaction // borrows the runtime's flags and way of returning
+	if err := swapAction(unix.SIGURG, nil, &drop); err != nil {
 		return err
 	}
+	// The kernel calls it with no goroutine, so it must be a bare return. An
+	// empty function of ours is not one once built for coverage; this no-op is.
+	drop.handler = reflect.ValueOf((*runtime.TypeAssertionError).RuntimeError).Pointer()
 	return changeActions(func(signal unix.Signal, now sigaction) *sigaction {
 		switch {
 		case signal == unix.SIGURG || signal == unix.SIGCHLD:
 			return nil // harmless, and needed to preempt and to wait
 		case now.handler == defaultHandler || firstLibcSignal <= signal && signal <= lastLibcSignal:
-			return &runtimeAction
+			return &drop
 		default:
 			return &sigaction{handler: ignoreHandler}
 		}

@@ -1,0 +1,134 @@
+package secret
+
+import (
+	"strings"
+	"sync"
+)
+
+// A nameIndex finds a path's rule while trying almost none: each rule is filed
+// under a hash of its first three bytes or, if those hold a star, its last three.
+type nameIndex struct {
+	rules                    []nameRule
+	byFolder, byStart, byEnd [buckets][]uint8 // positions in rules, rising
+}
+
+const buckets = 256
+
+var builtInNames = sync.OnceValue(func() *nameIndex {
+	index := &nameIndex{rules: nameTable()}
+	for i, rule := range index.rules {
+		bucket := &index.byStart[bucketOf(rule.glob)]
+		if strings.Contains(rule.glob, "/") {
+			bucket = &index.byFolder[bucketOf(rule.glob)]
+		} else if strings.Contains(rule.glob[:3], "*") {
+			bucket = &index.byEnd[bucketOf(rule.glob[len(rule.glob)-3:])]
+		}
+		*bucket = append(*bucket, uint8(i))
+	}
+	return index
+})
+
+// bucketOf hashes three bytes, whatever their letter case.
+func bucketOf(s string) uint8 {
+	return uint8((uint32(s[0]) | uint32(s[1])<<8 | uint32(s[2])<<16 | 0x202020) * 0x9e3779b1 >> 24)
+}
+
+// find returns the rule for path, or nil. A backup of a secret is a secret.
+func (x *nameIndex) find(path string) *nameRule {
+	nameStart := strings.LastIndexByte(path, '/') + 1
+	for {
+		if rule := x.findExactly(path, nameStart); rule != nil {
+			return rule
+		}
+		end := nameStart + len(withoutBackupSuffix(path[nameStart:]))
+		if end == len(path) {
+			return nil
+		}
+		if path = path[:end]; path[nameStart] == '#' && nameStart+1 < end {
+			nameStart++
+		}
+	}
+}
+
+func (x *nameIndex) findExactly(path string, nameStart int) *nameRule {
+	best := len(x.rules)
+	for at := 0; ; at++ {
+		dot := strings.IndexByte(path[at:nameStart], '.')
+		if dot < 0 {
+			break
+		}
+		if at += dot; (at == 0 || path[at-1] == '/') && len(path)-at >= 3 {
+			best = x.earliest(x.byFolder[bucketOf(path[at:])], path[at:], best)
+		}
+	}
+	if name := path[nameStart:]; len(name) >= 3 {
+		best = x.earliest(x.byStart[bucketOf(name)], name, best)
+		best = x.earliest(x.byEnd[bucketOf(name[len(name)-3:])], name, best)
+	}
+	if best == len(x.rules) {
+		return nil
+	}
+	return &x.rules[best]
+}
+
+// earliest returns the first of positions whose rule matches text, if that comes before best.
+func (x *nameIndex) earliest(positions []uint8, text string, best int) int {
+	for _, i := range positions {
+		if rule := &x.rules[i]; int(i) < best && matchFold(rule.glob, text) && (!rule.sparesSource || !isSource(text)) {
+			return int(i)
+		}
+	}
+	return best
+}
+
+// withoutBackupSuffix takes off one ending that editors, patch or people give a copy.
+func withoutBackupSuffix(name string) string {
+	if len(name) < 2 {
+		return name
+	}
+	if last := name[len(name)-1]; last == '~' || last == '#' {
+		return name[:len(name)-1]
+	}
+	dot := strings.LastIndexByte(name, '.')
+	if dot <= 0 || len(name)-dot < len(".bak") {
+		return name
+	}
+	for _, suffix := range [...]string{".bak", ".backup", ".old", ".orig", ".save", ".swp", ".swo"} {
+		if len(suffix) == len(name)-dot && hasSuffixFold(name, suffix) {
+			return name[:dot]
+		}
+	}
+	return name
+}
+
+// matchFold matches text, in any ASCII case, against a lower-case glob whose "*" takes any bytes.
+func matchFold(glob, text string) bool {
+	next, retryNext, retryAt := 0, -1, 0
+	for at := 0; at < len(text); {
+		switch {
+		case next < len(glob) && glob[next] == '*':
+			next++
+			retryNext, retryAt = next, at
+		case next < len(glob) && glob[next] == lower(text[at]):
+			next++
+			at++
+		case retryNext >= 0:
+			retryAt++
+			next, at = retryNext, retryAt
+		default:
+			return false
+		}
+	}
+	return glob[next:] == "" || glob[next:] == "*"
+}
+
+func hasSuffixFold(text, suffix string) bool {
+	return len(text) >= len(suffix) && matchFold(suffix, text[len(text)-len(suffix):])
+}
+
+func lower(c byte) byte {
+	if 'A' <= c && c <= 'Z' {
+		return c + 'a' - 'A'
+	}
+	return c
+}

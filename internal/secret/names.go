@@ -1,0 +1,177 @@
+package secret
+
+import (
+	"bytes"
+	"strings"
+)
+
+// A nameRule makes files suspect by their path, in any letter case.
+type nameRule struct {
+	// glob is in lower case, and its only wildcard is "*". Without a slash it
+	// matches a file's name. With one it starts at a dot folder at any depth,
+	// and "*" takes slashes too. It starts or ends with three plain bytes.
+	glob string
+	kind
+}
+
+// A kind says what can clear a name, beyond being empty or a template.
+type kind struct {
+	// harmless, if set, sees the whole content and finds evidence that it is no secret.
+	harmless func(content []byte) bool
+	// harmlessStart is the same for formats that are known by their first bytes.
+	harmlessStart func(head []byte) bool
+	fixtures      fixtureScope
+	// sparesSource is for globs that end in "*", which catch code about secrets.
+	sparesSource bool
+	// opaque files can hold what the content scan cannot see, so that
+	// "example.p12" is no template.
+	opaque bool
+	// sealed files are secrets even under a template's name.
+	sealed bool
+}
+
+// nameTable lists the rules. The first that matches decides.
+func nameTable() (rules []nameRule) {
+	add := func(k kind, globs ...string) {
+		for _, glob := range globs {
+			rules = append(rules, nameRule{glob, k})
+		}
+	}
+	add(kind{sealed: true}, ".secrets/*")
+	add(kind{harmless: lacksLogin, fixtures: dataFixtures}, ".docker/config.json", ".m2/settings.xml", ".gradle/gradle.properties")
+	add(kind{fixtures: dataFixtures}, ".config/gh/hosts.yml", ".composer/auth.json",
+		".aws/credentials", ".aws/config", ".aws/sso/cache/*", ".aws/cli/cache/*",
+		".kube/config*", ".azure/*token*", ".config/gcloud/*credentials*", ".config/gcloud/access_tokens.db",
+		".cargo/credentials*", ".gem/credentials", ".gnupg/private-keys-v1.d/*", ".gnupg/secring.gpg",
+		".codex/auth.json", ".claude/.credentials.json", ".gemini/oauth_creds.json")
+	add(kind{harmless: func([]byte) bool { return true }, fixtures: keyFixtures},
+		".ssh/config", ".ssh/config.d/*", ".ssh/known_hosts*", ".ssh/authorized_keys*", ".ssh/allowed_signers")
+	add(kind{harmless: isPublicKey, fixtures: keyFixtures, opaque: true}, ".ssh/*")
+
+	add(kind{harmless: isGoSettings, fixtures: dataFixtures}, "go.env")
+	add(kind{}, ".env", ".envrc", ".dev.vars", ".secrets")
+	add(kind{sparesSource: true}, ".env.*", ".env-*", ".env_*", ".env *", ".envrc.*", ".dev.vars.*",
+		".secrets.toml", ".secrets.y*ml", ".secrets.json")
+	add(kind{fixtures: dataFixtures}, "*.env", "*.env.local", "*.secret", "*.secrets", "*.tfstate", "*.tfstate.*backup",
+		".netrc", "_netrc", ".git-credentials", ".pgpass", ".vault-token", ".s3cfg", ".dockercfg", "credentials.tfrc.json",
+		"kubeconfig", "*.kubeconfig", "*-kubeconfig", "*_kubeconfig", "application_default_credentials.json")
+	add(kind{fixtures: dataFixtures}, "kubeconfig.y*ml", "kubeconfig.json")
+	add(kind{harmless: lacksLogin, fixtures: dataFixtures, sparesSource: true}, "kubeconfig*", "*kubeconfig.yaml", "*kubeconfig.yml",
+		".npmrc", ".yarnrc", ".yarnrc.yml", ".pypirc", "pip.conf", ".my.cnf", ".terraformrc")
+	add(kind{harmless: isManifest, fixtures: dataFixtures, opaque: true},
+		"*service*account*.json", "*firebase-adminsdk*.json", "client_secret*.json")
+
+	add(kind{harmless: isPublicKey, fixtures: keyFixtures, opaque: true, sparesSource: true},
+		"id_rsa*", "id_ed25519*", "id_ecdsa*", "id_dsa*", "ssh_host_*_key", "*.pem")
+	add(kind{harmless: isPublicKey, harmlessStart: isKeynote, fixtures: keyFixtures, opaque: true}, "*.key")
+	add(kind{fixtures: keyFixtures, opaque: true}, "*.p12", "*.pfx", "*.ppk")
+	return rules
+}
+
+func (rule *nameRule) verdict() Verdict {
+	name := rule.glob
+	if strings.HasSuffix(name, "/*") {
+		name = strings.TrimSuffix(name, "*")
+	}
+	return Verdict{Rule: "name " + name, Named: true}
+}
+
+// clears reports whether the alarm is a false one, the content scan permitting.
+// head is the file's first maxCleared bytes.
+func (rule *nameRule) clears(path string, head []byte) bool {
+	if rule.harmlessStart != nil && rule.harmlessStart(head) {
+		return true
+	}
+	if len(head) >= maxCleared {
+		return false
+	}
+	text := bytes.TrimPrefix(head, []byte("\ufeff"))
+	if isUTF16(head) {
+		text = narrow(bytes.Clone(head[2:]))
+	}
+	return len(bytes.TrimSpace(text)) == 0 ||
+		!rule.sealed && (endsAsTemplate(path) || !rule.opaque && IsTemplate(path)) ||
+		rule.harmless != nil && rule.harmless(text)
+}
+
+// IsTemplate reports whether path is named as a pattern for a real file:
+// ".env.example", ".env-sample", "phpunit.xml.dist", "example.env".
+func IsTemplate(path string) bool {
+	if endsAsTemplate(path) {
+		return true
+	}
+	// ".env.example.local" is someone's filled-in copy.
+	parts := strings.Split(strings.ToLower(baseName(path)), ".")
+	if len(parts) < 2 || parts[0] == "" {
+		return false
+	}
+	word := parts[len(parts)-2]
+	return word == "example" || word == "sample" || word == "template"
+}
+
+func endsAsTemplate(path string) bool {
+	name := baseName(path)
+	cut := strings.LastIndexAny(name, ".-_")
+	if cut <= 0 {
+		return false
+	}
+	switch strings.ToLower(name[cut+1:]) {
+	case "example", "sample", "template", "tmpl", "tpl", "dist", "defaults", "schema", "j2", "jinja":
+		return true
+	}
+	return false
+}
+
+// sourceExtensions leaves out shell and PHP: ".env.sh" and ".env.local.php" hold values.
+var sourceExtensions = [...]string{
+	".go", ".rs", ".c", ".h", ".cc", ".cpp", ".hpp", ".java", ".kt", ".scala", ".cs", ".swift", ".dart", ".ex", ".exs",
+	".py", ".pyi", ".rb", ".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx", ".vue", ".proto", ".tf",
+	".md", ".mdx", ".rst", ".html",
+}
+
+func isSource(name string) bool {
+	for _, extension := range sourceExtensions {
+		if hasSuffixFold(name, extension) {
+			return true
+		}
+	}
+	return false
+}
+
+// A fixtureScope says where a committed file is taken for test data.
+type fixtureScope int
+
+const (
+	noFixtures fixtureScope = iota
+	// dataFixtures lie in folders that hold nothing but test data. A settings
+	// file in "tests/" may well hold the real login of an integration test.
+	dataFixtures
+	// keyFixtures lie anywhere among tests and examples, or are named for them.
+	keyFixtures
+)
+
+func (scope fixtureScope) include(path string) bool {
+	if scope == noFixtures {
+		return false
+	}
+	names := strings.Split(strings.ToLower(path), "/")
+	for _, folder := range names[:len(names)-1] {
+		switch strings.NewReplacer("-", "", "_", "").Replace(folder) {
+		case "testdata", "fixture", "fixtures", "testfixtures", "testfiles", "testresources", "testassets",
+			"testcerts", "testkeys", "testvectors":
+			return true
+		case "test", "tests", "testing", "testsuite", "spec", "e2e", "mocks", "example", "examples", "samples":
+			if scope == keyFixtures {
+				return true
+			}
+		}
+	}
+	if scope != keyFixtures {
+		return false
+	}
+	// Not "test" or "example": those also name the real keys of hosts.
+	name := names[len(names)-1]
+	return strings.Contains(name, "dummy") || strings.Contains(name, "snakeoil") || strings.Contains(name, "testkey")
+}
+
+func baseName(path string) string { return path[strings.LastIndexByte(path, '/')+1:] }

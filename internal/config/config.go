@@ -1,0 +1,158 @@
+// Package config reads the user's config file, a project's .ferry.toml and the
+// FERRY_* variables, and keeps the record of which project files are trusted.
+//
+// A project's file comes with a checkout and may be hostile: what it says that
+// widens a run's rights counts only after Trust. A mistake in any of the three
+// is a *fault.Error with the code fault.Usage. docs/config.md lists every key.
+package config
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/ferry/ferry/internal/fault"
+)
+
+// ProjectFile is the name of a project's config, at the root of its checkout.
+const ProjectFile = ".ferry.toml"
+
+// Run holds the defaults for the flags of a run. Zero means unset.
+type Run struct {
+	On string
+	// History is text that ParseHistory takes.
+	History string
+	MaxSize int64
+	Timeout time.Duration
+	// Lists add up: the user's entries, then the project's, then the variable's.
+	Include, Withhold, Allow, Env []string
+	Hold, Strict, Fresh           *bool
+}
+
+// GC holds the limits on what clean-up keeps.
+type GC struct {
+	MaxAge time.Duration
+	Budget int64
+}
+
+// Config is all layers merged.
+type Config struct {
+	Run Run
+	GC  GC
+	// Untrusted names the keys of the project's file, such as "run.allow", that
+	// were ignored in whole or in part for want of trust.
+	Untrusted []string
+
+	nodes    []Node
+	registry registry
+}
+
+// Load merges the user's file, the project's file and the variables, each
+// beating the one before. projectRoot may be "". A missing file is an empty one.
+func Load(projectRoot, stateDir string) (*Config, error) {
+	c := &Config{GC: GC{MaxAge: 7 * day, Budget: 20 << 30}}
+	// Without a home folder there is no user's file to read.
+	if path, err := UserFile(); err == nil {
+		doc, err := readDocument(path)
+		if err != nil {
+			return nil, err
+		}
+		if err := c.applyUser(doc); err != nil {
+			return nil, err
+		}
+	}
+	if projectRoot != "" {
+		if err := c.applyProject(projectRoot, stateDir); err != nil {
+			return nil, err
+		}
+	}
+	if err := c.applyVariables(); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *Config) applyUser(doc *document) error {
+	if doc.values == nil {
+		return nil
+	}
+	if err := doc.apply(nil, doc.values, c.userKeys(doc)); err != nil {
+		return err
+	}
+	if c.registry.path == "" && (c.registry.door != "" || len(c.registry.requireRoles) > 0) {
+		return fault.New(fault.Usage, "%s: door and require_roles choose among a registry's hosts, but no registry is set", doc.path).
+			WithHint(`add registry = "FILE" above them, or remove them`)
+	}
+	return nil
+}
+
+// applyVariables reads FERRY_KEY for each key of [run]. An empty variable is unset.
+func (c *Config) applyVariables() error {
+	for _, k := range c.Run.keys() {
+		name := "FERRY_" + strings.ToUpper(k.name)
+		if text := strings.TrimSpace(os.Getenv(name)); text != "" {
+			if err := k.set(variable(text)); err != nil {
+				return within(name, err)
+			}
+		}
+	}
+	return nil
+}
+
+// StateDir returns the absolute path of ferry's state folder. It may not exist yet.
+func StateDir() (string, error) {
+	return locate("FERRY_HOME", "XDG_STATE_HOME", ".local/state", "ferry")
+}
+
+// UserFile returns the absolute path of the user's config. It may not exist.
+func UserFile() (string, error) {
+	return locate("FERRY_CONFIG", "XDG_CONFIG_HOME", ".config", "ferry/config.toml")
+}
+
+func locate(ownVariable, xdgVariable, xdgDefault, name string) (string, error) {
+	if path := os.Getenv(ownVariable); path != "" {
+		path, err := expandHome(path)
+		if err != nil {
+			return "", within(ownVariable, err)
+		}
+		return filepath.Abs(path)
+	}
+	// The XDG specification says to ignore a relative path.
+	if base := os.Getenv(xdgVariable); filepath.IsAbs(base) {
+		return filepath.Join(base, name), nil
+	}
+	home, err := os.UserHomeDir()
+	if err != nil {
+		return "", fault.New(fault.Usage, "cannot find your home folder: %w", err).WithHint("set HOME or %s", ownVariable)
+	}
+	return filepath.Abs(filepath.Join(home, xdgDefault, name))
+}
+
+func expandHome(path string) (string, error) {
+	if !strings.HasPrefix(path, "~") {
+		return path, nil
+	}
+	if path != "~" && !strings.HasPrefix(path, "~/") {
+		return "", fault.New(fault.Usage, "cannot expand %q", path).WithHint("write ~/ for your own home folder, or the full path")
+	}
+	home, err := os.UserHomeDir()
+	if err != nil {
+		return "", fault.New(fault.Usage, "cannot expand %q: %w", path, err).WithHint("set HOME, or write the full path")
+	}
+	return filepath.Join(home, path[1:]), nil
+}
+
+// homePath resolves a path of this machine that stands in the file at origin.
+func homePath(path, origin string) (string, error) {
+	path, err := expandHome(path)
+	if err != nil || path == "" || filepath.IsAbs(path) {
+		return path, err
+	}
+	return filepath.Join(filepath.Dir(origin), path), nil
+}
+
+// within says where err arose, and keeps its hint.
+func within(place string, err error) *fault.Error {
+	return fault.New(fault.Usage, "%s: %w", place, err).WithHint("%s", fault.From(err, fault.Usage).Hint)
+}

@@ -177,6 +177,31 @@ func TestPromise4DieAtEveryOperationOfRecovery(t *testing.T) {
 	})
 }
 
+// The commit's byte is written but its sync fails, and the process dies in the rollback.
+func TestPromise4DieAtEveryOperationAfterAFailedCommit(t *testing.T) {
+	t.Parallel()
+	dir := memoryDir(t)
+	for n := 1; ; n++ {
+		s, act, from, to := trial{}.setUp(t, dir)
+		enemy, sinceCommit := &saboteur{at: n, deadly: true}, 0
+		_, _ = s.try(act, func(op, name string) error {
+			if sinceCommit > 0 || op == "phase" && name == string(committed) {
+				sinceCommit++
+			}
+			switch sinceCommit {
+			case 0, 1:
+				return nil
+			case 2:
+				return unix.EIO
+			}
+			return enemy.intercept(op, name)
+		})
+		if (trial{}).expectWhole(s, fmt.Sprint("operation ", n), from, to); !enemy.struck() {
+			return
+		}
+	}
+}
+
 func TestPromise4EditsAfterACrashAreKept(t *testing.T) {
 	edits := layout{"edit": "mine", "merge": "mine", "delete": "mine", "new/add": "mine", "new/more": "mine"}
 	eachTrial(t, func(t *testing.T, tr trial) {

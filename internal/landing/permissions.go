@@ -28,9 +28,10 @@ func (t *task) choosePermissions(s *step, host state) {
 	default:
 		s.obeysUmask = true
 		after.Perm, after.UID, after.GID = 0o777, uint32(os.Geteuid()), uint32(os.Getegid())
-		if after.Mode == object.File {
+		switch after.Mode {
+		case object.File:
 			after.Perm = 0o666
-		} else if after.Mode == object.Folder {
+		case object.Folder:
 			after.Perm |= host.Perm & unix.S_ISGID
 		}
 		// Root lands on behalf of whoever owns the folder.

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strings"
 	"testing"
 
 	"github.com/ferry/ferry/internal/object"
@@ -28,7 +27,7 @@ func BenchmarkEditedFiles(b *testing.B) {
 			sent, returned := layout{}, layout{}
 			for i := range count {
 				path := fmt.Sprintf("src/%d/%d.go", i/20, i)
-				sent[path], returned[path] = strings.Repeat("old\n", 200)+path, strings.Repeat("new\n", 200)+path
+				sent[path], returned[path] = "old "+path, "new "+path
 			}
 			timeApply(b, newScene(b, b.TempDir(), sent, returned, sent))
 		})

@@ -52,15 +52,12 @@ type Config struct {
 // beating the one before. projectRoot may be "". A missing file is an empty one.
 func Load(projectRoot, stateDir string) (*Config, error) {
 	c := &Config{GC: GC{MaxAge: 7 * day, Budget: 20 << 30}}
-	// Without a home folder there is no user's file to read.
-	if path, err := UserFile(); err == nil {
-		doc, err := readDocument(path)
-		if err != nil {
-			return nil, err
-		}
-		if err := c.applyUser(doc); err != nil {
-			return nil, err
-		}
+	doc, err := readUser()
+	if err == nil {
+		err = c.applyUser(doc)
+	}
+	if err != nil {
+		return nil, err
 	}
 	if projectRoot != "" {
 		if err := c.applyProject(projectRoot, stateDir); err != nil {
@@ -71,6 +68,17 @@ func Load(projectRoot, stateDir string) (*Config, error) {
 		return nil, err
 	}
 	return c, nil
+}
+
+func readUser() (*document, error) {
+	path, err := UserFile()
+	if err == nil {
+		return readDocument(path)
+	}
+	if os.Getenv("FERRY_CONFIG") == "" {
+		return &document{}, nil // with no home folder, there is no file in it
+	}
+	return nil, err
 }
 
 func (c *Config) applyUser(doc *document) error {

@@ -22,6 +22,7 @@ type Rules struct {
 	// path is tried only against the few patterns that could match it.
 	byName      map[string][]int
 	byExtension map[string][]int
+	byFirstByte map[byte][]int
 	others      []int
 }
 
@@ -55,7 +56,7 @@ func Globs(patterns []string) *Rules {
 func (r *Rules) with(dir string, lines []string, foldCase bool) *Rules {
 	file := &Rules{
 		earlier: r, dir: dir, foldCase: foldCase,
-		byName: map[string][]int{}, byExtension: map[string][]int{},
+		byName: map[string][]int{}, byExtension: map[string][]int{}, byFirstByte: map[byte][]int{},
 	}
 	for _, line := range lines {
 		p, ok := parsePattern(line, foldCase)
@@ -70,6 +71,8 @@ func (r *Rules) with(dir string, lines []string, foldCase bool) *Rules {
 		case extension(last.suffix) != "":
 			key := extension(last.suffix)
 			file.byExtension[key] = append(file.byExtension[key], position)
+		case last.prefix != "":
+			file.byFirstByte[last.prefix[0]] = append(file.byFirstByte[last.prefix[0]], position)
 		default:
 			file.others = append(file.others, position)
 		}
@@ -156,12 +159,12 @@ func (r *Rules) lastMatch(path string) *pattern {
 	path, isFolder := strings.CutSuffix(path, "/")
 	for file := r; file != nil; file = file.earlier {
 		below, ok := file.relative(path)
-		if !ok || below == "" {
+		name := below[strings.LastIndexByte(below, '/')+1:]
+		if !ok || name == "" {
 			continue
 		}
-		name := below[strings.LastIndexByte(below, '/')+1:]
 		best := -1
-		for _, positions := range [...][]int{file.byName[name], file.byExtension[extension(name)], file.others} {
+		for _, positions := range [...][]int{file.byName[name], file.byExtension[extension(name)], file.byFirstByte[name[0]], file.others} {
 			for i := len(positions) - 1; i >= 0 && positions[i] > best; i-- {
 				if file.patterns[positions[i]].matches(below, name, isFolder) {
 					best = positions[i]

@@ -62,9 +62,7 @@ func (p *pattern) leadsInto(folder string) bool {
 
 func (s *segment) matches(name string) bool {
 	end := len(name) - len(s.suffix)
-	return end >= len(s.prefix) &&
-		(s.prefix == "" || s.prefix[0] == name[0] && strings.HasPrefix(name, s.prefix)) &&
-		name[end:] == s.suffix &&
+	return end >= len(s.prefix) && strings.HasPrefix(name, s.prefix) && name[end:] == s.suffix &&
 		matchBytes(s.middle, name[len(s.prefix):end])
 }
 
@@ -72,6 +70,13 @@ func (s *segment) matches(name string) bool {
 // star could take in addition, the latest can take too, so no match is lost
 // and no case is exponential.
 func matchBytes(elements []element, text string) bool {
+	// Matching from the end first settles "*.py[cod]" without a search.
+	for len(elements) > 0 && !elements[len(elements)-1].star {
+		if text == "" || !elements[len(elements)-1].accepts(text[len(text)-1]) {
+			return false
+		}
+		elements, text = elements[:len(elements)-1], text[:len(text)-1]
+	}
 	next, retryNext, retryAt := 0, -1, 0
 	for at := 0; at < len(text); {
 		switch {

@@ -9,10 +9,10 @@ import (
 // under a hash of its first three bytes or, if those hold a star, its last three.
 type nameIndex struct {
 	rules                    []nameRule
-	byFolder, byStart, byEnd [buckets][]uint8 // positions in rules, rising
+	byFolder, byStart, byEnd [1 << bucketBits][]uint8 // positions in rules, rising
 }
 
-const buckets = 256
+const bucketBits = 10
 
 var builtInNames = sync.OnceValue(func() *nameIndex {
 	index := &nameIndex{rules: nameTable()}
@@ -29,8 +29,8 @@ var builtInNames = sync.OnceValue(func() *nameIndex {
 })
 
 // bucketOf hashes three bytes, whatever their letter case.
-func bucketOf(s string) uint8 {
-	return uint8((uint32(s[0]) | uint32(s[1])<<8 | uint32(s[2])<<16 | 0x202020) * 0x9e3779b1 >> 24)
+func bucketOf(s string) uint32 {
+	return (uint32(s[0]) | uint32(s[1])<<8 | uint32(s[2])<<16 | 0x202020) * 0x9e3779b1 >> (32 - bucketBits)
 }
 
 // find returns the rule for path, or nil. A backup of a secret is a secret.
@@ -89,17 +89,16 @@ func withoutBackupSuffix(name string) string {
 	if last := name[len(name)-1]; last == '~' || last == '#' {
 		return name[:len(name)-1]
 	}
-	dot := strings.LastIndexByte(name, '.')
-	if dot <= 0 || len(name)-dot < len(".bak") {
-		return name
-	}
-	for _, suffix := range [...]string{".bak", ".backup", ".old", ".orig", ".save", ".swp", ".swo"} {
-		if len(suffix) == len(name)-dot && hasSuffixFold(name, suffix) {
+	for _, suffix := range backupSuffixes {
+		if dot := len(name) - len(suffix); dot > 0 && lower(name[len(name)-1]) == suffix[len(suffix)-1] &&
+			name[dot] == '.' && matchFold(suffix, name[dot:]) {
 			return name[:dot]
 		}
 	}
 	return name
 }
+
+var backupSuffixes = []string{".bak", ".backup", ".old", ".orig", ".save", ".swp"}
 
 // matchFold matches text, in any ASCII case, against a lower-case glob whose "*" takes any bytes.
 func matchFold(glob, text string) bool {

@@ -18,6 +18,7 @@ func setsLogin(text string) bool {
 		for before, after, found := strings.Cut(text, word); found; before, after, found = strings.Cut(after, word) {
 			rest := strings.TrimLeft(after, "\"' \t")
 			switch {
+			case strings.HasPrefix(after, ":-}"): // the end of "${TOKEN:-}"
 			case strings.HasPrefix(after, ">"): // XML, where the value follows the opening tag
 				if strings.HasSuffix(before, "<") && isWrittenOut(after[1:]) {
 					return true

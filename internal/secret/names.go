@@ -58,7 +58,7 @@ func nameTable() (rules []nameRule) {
 	add(kind{fixtures: dataFixtures}, "kubeconfig.y*ml", "kubeconfig.json")
 	add(kind{harmless: lacksLogin, fixtures: dataFixtures, sparesSource: true}, "kubeconfig*", "*kubeconfig.yaml", "*kubeconfig.yml",
 		".npmrc", ".yarnrc", ".yarnrc.yml", ".pypirc", "pip.conf", ".my.cnf", ".terraformrc")
-	add(kind{harmless: isManifest, fixtures: dataFixtures, opaque: true},
+	add(kind{harmless: isManifest, fixtures: keyFixtures, opaque: true},
 		"*service*account*.json", "*firebase-adminsdk*.json", "client_secret*.json")
 
 	add(kind{harmless: isPublicKey, fixtures: keyFixtures, opaque: true, sparesSource: true},
@@ -125,7 +125,7 @@ func endsAsTemplate(path string) bool {
 // sourceExtensions leaves out shell and PHP: ".env.sh" and ".env.local.php" hold values.
 var sourceExtensions = [...]string{
 	".go", ".rs", ".c", ".h", ".cc", ".cpp", ".hpp", ".java", ".kt", ".scala", ".cs", ".swift", ".dart", ".ex", ".exs",
-	".py", ".pyi", ".rb", ".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx", ".vue", ".proto", ".tf",
+	".py", ".pyi", ".pyc", ".rb", ".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx", ".vue", ".proto", ".tf",
 	".md", ".mdx", ".rst", ".html",
 }
 

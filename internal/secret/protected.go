@@ -20,7 +20,7 @@ var protectedPaths = [...]struct {
 	}},
 	{"your shell runs it", []string{
 		".envrc", ".envrc.local", ".envrc.private", ".direnv/*", ".autoenv*", ".rvmrc",
-		"mise.toml", "mise.*.toml", ".mise.toml", ".mise.*.toml", ".mise/*.toml", ".config/mise.toml", ".config/mise/*.toml",
+		"mise.toml", "mise.*.toml", ".mise.toml", ".mise.*.toml", ".mise/*.toml", "*.config/mise/*.toml",
 		".bashrc", ".bash_profile", ".profile", ".zshrc", ".zshenv", ".zprofile",
 	}},
 	{"a debugger or interpreter runs it on start", []string{".gdbinit", ".lldbinit", ".rprofile", ".pryrc", ".irbrc", ".ghci", ".iex.exs"}},

@@ -1,0 +1,175 @@
+package secret
+
+import (
+	"errors"
+	"io"
+	"runtime"
+	"strconv"
+	"strings"
+	"testing"
+	"testing/iotest"
+)
+
+func secretSamples() map[string][]string {
+	const capitals, hex = "ABCDEFGHIJKLMNOPQRSTUVWXYZ234567", "0123456789abcdef"
+	text := func(n int) string { return random(7, letters, n) }
+	key := privateKey(1)
+	return map[string][]string{
+		"private key": {
+			key, strings.ReplaceAll(key, "\n", "\r\n"), strings.ReplaceAll(key, "\n", " "), key[:400],
+			`{"private_key": ` + strings.ReplaceAll(strconv.Quote(key), "/", `\/`) + "}", strconv.Quote(strconv.Quote(key)),
+			`"` + strings.ReplaceAll(key, "\n", "\\n\" +\n\t\""), "// " + strings.ReplaceAll(key, "\n", "\n// "),
+			armoured("PRIVATE KEY", "", 1, 1), armoured("OPENSSH PRIVATE KEY", "", 1, 200),
+			armoured("EC PRIVATE KEY", "Proc-Type: 4,ENCRYPTED\nDEK-Info: AES-128-CBC,"+random(1, "0123456789ABCDEF", 32)+"\n\n", 1, 3),
+			armoured("PGP PRIVATE KEY BLOCK", "Comment: https://example.com/a\n\n", 1, 9),
+			armoured("PRIVATE KEY", text(20)+"\n"+text(20)+"\n", 1, 0),
+			"client-key-data: " + encoded(key), "Private-Lines: 1\n" + text(48) + "\nPrivate-MAC: a",
+			"AGE-SECRET-KEY-1" + random(1, capitals, 58),
+		},
+		"GitHub token": {
+			githubToken(1), "https://" + githubToken(1) + "@example.com", `"a\n` + githubToken(1), "a%3D" + githubToken(1),
+			"github_pat_" + text(22) + "_" + text(59),
+		},
+		"GitLab token":       {"glpat-" + text(20)},
+		"AWS access key":     {"id=AKIA" + random(1, capitals, 16)},
+		"AWS secret key":     {"aws_secret_access_key = " + text(40), `"SecretAccessKey": "` + text(40) + `"`},
+		"Anthropic key":      {"sk-ant-api03-" + text(93) + "AA"},
+		"OpenAI key":         {"sk-proj-" + text(156)},
+		"API key (sk-)":      {"sk-" + text(48), "sk-" + random(1, hex, 32)},
+		"Hugging Face token": {"hf_" + random(1, letters[:52], 34)},
+		"Google API key":     {"AIza" + text(35)},
+		"Slack token":        {"xoxb-1234567890-1234567890-" + text(24)},
+		"Stripe key":         {"sk_live_" + text(24)},
+		"npm token":          {"npm_" + text(36)},
+		"PyPI token":         {"pypi-AgE" + text(150)},
+		"SendGrid key":       {"SG." + text(22) + "." + text(43)},
+	}
+}
+
+func TestScanFindsSecretsInUncommittedBytes(t *testing.T) {
+	rules := New(nil, nil)
+	for name, samples := range secretSamples() {
+		for _, sample := range samples {
+			content := "one\ntwo\n" + sample
+			for _, content := range []string{content, content + "\nmore\n", asUTF16(content)} {
+				if v := judge(t, rules, "notes.txt", content, false); v != (Verdict{Rule: name, Line: 3}) {
+					t.Errorf("%s, %.90q: %+v", name, content, v)
+				}
+			}
+			if v := judge(t, rules, "notes.txt", content, true); v != (Verdict{}) {
+				t.Errorf("committed %s: %+v", name, v)
+			}
+		}
+	}
+	if v := judge(t, rules, "exported", "\x00GITCRYPTKEY"+random(1, letters, 136), false); v.Rule != "git-crypt key" {
+		t.Errorf("git-crypt key: %+v", v)
+	}
+}
+
+func TestScanSparesLookAlikes(t *testing.T) {
+	const label = "RSA PRIVATE KEY"
+	for _, content := range []string{
+		"", "gh", certificate, sshPublicKey, "certificate-authority-data: " + encoded(certificate),
+		`if strings.HasPrefix(s, "-----BEGIN ` + label + `-----") { return x509.ParsePKCS1PrivateKey(block.Bytes) }`,
+		armoured(label, "", 1, 0) + certificate, armoured(label, "...\n", 1, 0), armoured(label, "<paste the whole of your key here, with its line breaks>\n", 1, 0),
+		armoured(label, random(1, letters, 64)+"...\n", 1, 0), armoured(label, strings.Repeat("X", 64)+"\n", 1, 0),
+		"AKIA" + "IOSFODNN7EXAMPLE", "aws_secret_access_key=" + "wJalrXUtnFEMI/K7MDENG/bPxRfiCY" + "EXAMPLEKEY",
+		"ghp_" + strings.Repeat("x", 36), "sk-ant-" + "api03-your-key-goes-here-0123456789abcdef", "ghp_short",
+		"task-" + random(1, letters, 40), "sk-ant-" + "is-how-the-keys-of-one-provider-start", "sk_test_" + random(1, letters, 24),
+		"npm_config_registry", random(1, letters, 70) + "/AKIA" + "ABCDEFGHIJKLMNOP/" + random(1, letters, 70),
+	} {
+		if v := judge(t, New(nil, nil), "notes.txt", content, false); v != (Verdict{}) {
+			t.Errorf("%.90q: %+v", content, v)
+		}
+	}
+}
+
+func TestScanIsTheSameAcrossBufferBorders(t *testing.T) {
+	for _, secret := range []string{githubToken(1), privateKey(1)} {
+		for _, border := range []int{bufferSize - lookAhead, bufferSize, 2*(bufferSize-lookAhead) - lookBehind} {
+			for lines := border - 100; lines < border+10; lines++ {
+				content := strings.Repeat("\n", lines) + secret + strings.Repeat("\n", bufferSize)
+				if v, err := scan(iotest.HalfReader(strings.NewReader(content)), nil); err != nil || v.Line != lines+1 {
+					t.Fatalf("after %d lines: %+v, %v", lines, v, err)
+				}
+				if v, err := scan(strings.NewReader(content), strings.NewReader(secret)); err != nil || v != (Verdict{}) {
+					t.Fatalf("known, after %d lines: %+v, %v", lines, v, err)
+				}
+			}
+		}
+	}
+}
+
+func TestOnlyNewSecretsCountInAnEditedFile(t *testing.T) {
+	old := githubToken(1) + "\n" + privateKey(1)
+	for _, c := range []struct {
+		name, path, content string
+		want                Verdict
+	}{
+		{"moved and indented", "a_test.go", "new\n" + strings.ReplaceAll(old, "\n", "\r\n\t"), Verdict{}},
+		{"a second token", "a_test.go", githubToken(1) + "\n" + githubToken(2), Verdict{Rule: "GitHub token", Line: 2}},
+		{"another key", "a_test.go", privateKey(2), Verdict{Rule: "private key", Line: 1}},
+		{"a fixture with its old key", "testdata/a.pem", privateKey(1) + certificate, Verdict{}},
+		{"a fixture with a new key", "testdata/a.pem", privateKey(2), Verdict{Rule: "private key", Line: 1}},
+		{"a fixture with unknown bytes", "testdata/a.pem", "marked", Verdict{Rule: "name *.pem", Named: true}},
+		{"committed version withheld by name", "a.pem", old, Verdict{Rule: "name *.pem", Named: true}},
+		{"committed version withheld by content", ".env.example", old, Verdict{Rule: "GitHub token", Line: 1, Named: true}},
+	} {
+		v, err := New(nil, nil).Judge(File{Path: c.path, Content: strings.NewReader(c.content), Known: strings.NewReader(old)})
+		if err != nil || v != c.want {
+			t.Errorf("%s: %+v, %v", c.name, v, err)
+		}
+	}
+}
+
+func TestAFailedReadClearsNothing(t *testing.T) {
+	for _, failure := range []error{errors.New("disk"), io.ErrUnexpectedEOF} {
+		for _, f := range []File{
+			{Path: "a.txt", Content: io.MultiReader(strings.NewReader("a"), iotest.ErrReader(failure))},
+			{Path: ".env", Content: iotest.ErrReader(failure)},
+			{Path: "a.txt", Content: strings.NewReader(githubToken(1)), Known: iotest.ErrReader(failure)},
+		} {
+			if _, err := New(nil, nil).Judge(f); !errors.Is(err, failure) {
+				t.Errorf("%s: %v", f.Path, err)
+			}
+		}
+	}
+}
+
+func TestScanStreamsInBoundedMemory(t *testing.T) {
+	const chunks = 64
+	chunk := strings.Repeat("a", 1<<20-1) + "\n"
+	var parts []io.Reader
+	for range chunks {
+		parts = append(parts, strings.NewReader(chunk))
+	}
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	v, err := scan(io.MultiReader(append(parts, strings.NewReader(githubToken(1)))...), nil)
+	runtime.ReadMemStats(&after)
+	if used := after.TotalAlloc - before.TotalAlloc; err != nil || v.Line != chunks+1 || used > 1<<20 {
+		t.Errorf("%+v, %v, %d bytes allocated", v, err, used)
+	}
+}
+
+func FuzzJudge(f *testing.F) {
+	for _, samples := range secretSamples() {
+		for _, sample := range samples {
+			f.Add("notes.txt", sample)
+		}
+	}
+	f.Add("a.key", "\x99\x00\x02ab\xb4\x01c")
+	f.Add("#.npmrc#", "//a/:_authToken=${A:-b}\nregistry=https://a:b@c")
+	f.Add(".ssh/a.pem~", certificate)
+	rules := New(nil, nil)
+	f.Fuzz(func(t *testing.T, path, content string) {
+		Protected(path)
+		if v := judge(t, rules, path, content, true); v != (Verdict{}) && !rules.Suspect(path) {
+			t.Errorf("withheld, yet not suspect: %+v", v)
+		}
+		slow, err := rules.Judge(File{Path: path, Content: iotest.OneByteReader(strings.NewReader(content))})
+		if whole := judge(t, rules, path, content, false); err != nil || slow != whole {
+			t.Errorf("read by the byte: %+v, %v; read whole: %+v", slow, err, whole)
+		}
+	})
+}

@@ -68,7 +68,7 @@ func environment() []string {
 	})
 	// An empty GIT_ALLOW_PROTOCOL stops lazy fetches in versions that predate GIT_NO_LAZY_FETCH.
 	return append(env, "GIT_OPTIONAL_LOCKS=0", "GIT_NO_LAZY_FETCH=1", "GIT_ALLOW_PROTOCOL=",
-		"GIT_NO_REPLACE_OBJECTS=1", "GIT_TERMINAL_PROMPT=0", "LANGUAGE=en")
+		"GIT_NO_REPLACE_OBJECTS=1", "GIT_GRAFT_FILE="+os.DevNull+"/none", "GIT_TERMINAL_PROMPT=0", "LANGUAGE=en")
 }
 
 func (r Runner) command(ctx context.Context, args []string) (*exec.Cmd, *bytes.Buffer) {
@@ -143,6 +143,16 @@ func explain(ctx context.Context, err error, verb string, stderr *bytes.Buffer) 
 }
 
 const oldestMajor, oldestMinor = 2, 38
+
+// Fingerprint changes when another git comes to be on PATH. It is "" if there is none.
+func Fingerprint() string {
+	path, _ := exec.LookPath("git")
+	info, err := os.Stat(path)
+	if err != nil {
+		return ""
+	}
+	return path + " " + fileVersion(info)
+}
 
 // Version returns git's version, and an error if it is absent or too old.
 func Version(ctx context.Context) (string, error) {

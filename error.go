@@ -1,0 +1,41 @@
+package ferry
+
+import "github.com/ferry/ferry/internal/fault"
+
+// Error says what happened and what is safe. Its Hint says what to do.
+type Error struct {
+	Code    Code   `json:"code"`
+	Message string `json:"message"`
+	Hint    string `json:"hint"`
+
+	cause error
+}
+
+func (e *Error) Error() string { return e.Message }
+
+// Unwrap returns the cause, such as a context's error.
+func (e *Error) Unwrap() error { return e.cause }
+
+// Code is the class of an Error, and the ferry command's exit code for it.
+type Code int
+
+// The classes of Error.
+const (
+	CodeUsage       = Code(fault.Usage)       // wrong usage or config
+	CodeNoNode      = Code(fault.NoNode)      // no node can take the run
+	CodeCredential  = Code(fault.Credential)  // a credential is missing or unreadable
+	CodeTransfer    = Code(fault.Transfer)    // snapshot or transfer failed
+	CodeHeld        = Code(fault.Held)        // the result is safe but could not be landed
+	CodeUncontained = Code(fault.Uncontained) // the command cannot be contained as asked
+	CodeRefused     = Code(fault.Refused)     // refused by a limit or rule
+)
+
+// publicError takes an error that is not nil.
+func publicError(err error) *Error {
+	known := fault.From(err, fault.Transfer)
+	hint := known.Hint
+	if hint == "" {
+		hint = "`ferry doctor` checks the set-up"
+	}
+	return &Error{Code: Code(known.Code), Message: known.Message, Hint: hint, cause: err}
+}

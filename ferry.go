@@ -1,0 +1,141 @@
+// Package ferry runs a command on a copy of a checkout, in a sandbox, here or
+// on another machine, and brings its edits home as uncommitted changes.
+//
+// [Run] makes the whole trip. A [Client] does the same with more control, and
+// has a method for each verb of the ferry command. Nothing here prints, and
+// nothing starts the calling program again: the far end of a trip is a small
+// program of its own, compiled on first use unless FERRY_NODE names one.
+package ferry
+
+import (
+	"context"
+	"embed"
+	"fmt"
+	"path/filepath"
+	"sync"
+
+	"github.com/ferry/ferry/internal/config"
+	"github.com/ferry/ferry/internal/nodebin"
+	"github.com/ferry/ferry/internal/reach"
+	"github.com/ferry/ferry/internal/result"
+	"github.com/ferry/ferry/internal/runs"
+	"github.com/ferry/ferry/internal/source"
+)
+
+// nodeSource is all that cmd/ferry-node is built from.
+//
+//go:embed go.mod go.sum cmd/ferry-node/*.go internal/node/*.go internal/node/*/*.go internal/sandbox/*.go
+//go:embed internal/fault/*.go internal/ignore/*.go internal/object/*.go internal/protocol/*.go
+//go:embed internal/state/*.go internal/tree/*.go internal/wire/*.go
+var nodeSource embed.FS
+
+// Run makes one trip from the checkout that holds dir. See [Client.Run].
+func Run(ctx context.Context, dir string, options Options) (*Result, error) {
+	return (&Client{Dir: dir}).Run(ctx, options)
+}
+
+// A Client works with one user's runs. Its zero value is ready to use, and its
+// methods are safe for concurrent use, also with other processes.
+//
+// Where a method takes a run, that is an id, a unique prefix of one, a name, or
+// "" or "last" for the last run of the checkout. Every error is an [*Error].
+type Client struct {
+	// Dir is the folder to act in. The default is the current one.
+	Dir string
+	// StateDir is where runs are kept. The default is the ferry command's.
+	StateDir string
+	// LocalNode, if set, is the program to start as the node on this machine.
+	LocalNode string
+	// Notify, if set, is told what is going on, one call at a time for each method call.
+	Notify func(Event)
+}
+
+// Event is news from a method that is under way.
+type Event struct {
+	Phase Phase
+	// Done and Total count bytes while a long transfer lasts.
+	Done, Total int64
+	// Notice, if set, is a line for the user, and Phase is then empty. It may
+	// quote file names, so escape it before it reaches a terminal.
+	Notice string
+}
+
+// Phase is a step of a trip. More may be added.
+type Phase string
+
+// The phases, in order.
+const (
+	Sending   Phase = "sending"
+	Started   Phase = "started"
+	Receiving Phase = "receiving"
+	Ended     Phase = "ended" // the command's output is all through
+)
+
+// A call is what one method call works with.
+type call struct {
+	client *Client
+	home   *runs.Home
+	dialer *reach.Dialer
+	mu     sync.Mutex
+	// checkout is nil, and notFound says why, where Dir is of no use.
+	checkout *source.Checkout
+	notFound error
+}
+
+// begin opens the state folder, finds the checkout, and recovers a landing
+// that was interrupted there.
+func (c *Client) begin(ctx context.Context) (*call, error) {
+	stateDir, err := filepath.Abs(c.StateDir)
+	if c.StateDir == "" {
+		stateDir, err = config.StateDir()
+	}
+	if err != nil {
+		return nil, err
+	}
+	k := &call{client: c}
+	if k.home, err = runs.Open(ctx, stateDir); err != nil {
+		return nil, err
+	}
+	k.dialer = &reach.Dialer{StateDir: k.home.Dir, LocalProgram: c.LocalNode, Programs: &nodebin.Builder{
+		Source: nodeSource, Fallback: k.home.Dir,
+		Compiling: func(arch string) { k.notice("compiling ferry's node program for linux/%s, once", arch) },
+	}}
+	if k.checkout, k.notFound = source.Find(ctx, c.Dir); k.notFound != nil {
+		return k, nil
+	}
+	return k, result.Recover(ctx, k.home, k.checkout.Root, k.notice)
+}
+
+// root is the checkout's, or "".
+func (k *call) root() string {
+	if k.checkout == nil {
+		return ""
+	}
+	return k.checkout.Root
+}
+
+func (k *call) config() (*config.Config, error) { return config.Load(k.root(), k.home.Dir) }
+
+func (k *call) notify(event Event) {
+	if k.client.Notify != nil {
+		k.mu.Lock()
+		defer k.mu.Unlock()
+		k.client.Notify(event)
+	}
+}
+
+func (k *call) notice(format string, args ...any) {
+	k.notify(Event{Notice: fmt.Sprintf(format, args...)})
+}
+
+// do runs one method's work, and gives its error the public type.
+func do[T any](ctx context.Context, c *Client, work func(*call) (T, error)) (value T, err error) {
+	k, err := c.begin(ctx)
+	if err == nil {
+		value, err = work(k)
+	}
+	if err != nil {
+		return value, publicError(err)
+	}
+	return value, nil
+}

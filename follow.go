@@ -1,0 +1,178 @@
+package ferry
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/link"
+	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/result"
+	"github.com/ferry/ferry/internal/runs"
+	"github.com/ferry/ferry/internal/source"
+	"github.com/ferry/ferry/internal/tree"
+	"github.com/ferry/ferry/internal/wire"
+)
+
+// A follower sees one run from its node to its end at home. Other processes may
+// follow the same run: whichever gets its lock first does each step.
+type follower struct {
+	*call
+	run  *runs.Run
+	link *link.Link
+	// sent are the manifests that went out, where this process sent them.
+	sent []tree.Manifest
+
+	timing  sync.Mutex
+	timings map[string]time.Duration
+}
+
+func (f *follower) time(phase string) (end func()) {
+	began := time.Now()
+	return func() {
+		f.timing.Lock()
+		defer f.timing.Unlock()
+		f.timings[phase] += time.Since(began)
+	}
+}
+
+func (f *follower) connect(streams Streams, view protocol.View) {
+	f.timings = map[string]time.Duration{}
+	f.link = &link.Link{
+		Streams: link.Streams{Stdin: streams.Stdin, Output: [2]io.Writer{streams.Stdout, streams.Stderr}, Signals: streams.Signals, Detach: streams.Leave},
+		Run:     f.run.ID, Dialer: f.dialer, News: news{f.call}, Receive: f.receive, View: view,
+	}
+	if terminal := streams.Terminal; terminal != nil {
+		f.link.Resize = terminal.Resize
+	}
+}
+
+// untilSignal returns a context that a signal for the command ends, for the
+// time when there is no command to pass it to.
+func (f *follower) untilSignal(ctx context.Context) (context.Context, func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		select {
+		case <-f.link.Signals:
+			cancel(fault.New(fault.Transfer, "interrupted before the command started; nothing was changed").WithHint("run it again when you are ready"))
+		case <-ctx.Done():
+		}
+	}()
+	return ctx, func() {
+		cancel(nil)
+		<-done
+	}
+}
+
+// news passes on what a link has to say.
+type news struct{ *call }
+
+func (n news) Progress(p protocol.Progress) {
+	n.notify(Event{Phase: Sending, Done: p.Done, Total: p.Total})
+}
+func (n news) Started() { n.notify(Event{Phase: Started}) }
+func (n news) Reconnecting() {
+	n.notice("the connection was lost; the run goes on, and ferry keeps trying")
+}
+func (n news) Missed(bytes int64) {
+	n.notice("%s of output are no longer in the node's log", source.FormatSize(bytes))
+}
+
+// withResult calls use under the run's lock, with its record read anew.
+func (k *call) withResult(ctx context.Context, run *runs.Run, use func(*result.Result) error) error {
+	lock, err := run.Lock(ctx)
+	if err != nil {
+		return err
+	}
+	defer lock.Release()
+	opened, err := result.Open(ctx, k.home, run, k.notice)
+	if err != nil {
+		return err
+	}
+	defer opened.Close()
+	return use(opened)
+}
+
+func (f *follower) receive(bulk *wire.Channel, ending protocol.Ending) error {
+	defer f.time("receive")()
+	err := f.withResult(context.Background(), f.run, func(opened *result.Result) error {
+		if f.run.Collected {
+			return nil
+		}
+		return opened.Receive(bulk, ending, f.sent, func(p protocol.Progress) { f.notify(Event{Phase: Receiving, Done: p.Done, Total: p.Total}) })
+	})
+	if _, known := errors.AsType[*fault.Error](err); err == nil || known || errors.Is(err, wire.ErrLost) {
+		return err
+	}
+	return fault.New(fault.Transfer, "the result could not be stored here: %w; it is safe on the node, and your checkout is untouched", err).
+		WithHint("mend the cause, then: ferry wait %s", f.run.ID)
+}
+
+// finish records how following the run went, which linkErr says, and does the
+// landing that the run was started with, if that is still due.
+func (f *follower) finish(ctx context.Context, linkErr error) error {
+	f.notify(Event{Phase: Ended})
+	if errors.Is(linkErr, link.ErrDetached) {
+		linkErr = nil
+	}
+	if f.run.State == "" {
+		return linkErr // it never got on record
+	}
+	// What has come this far is seen through, whatever becomes of ctx.
+	ctx = context.WithoutCancel(ctx)
+	err := f.withResult(ctx, f.run, func(opened *result.Result) error {
+		run := f.run
+		if run.Sent, run.Received = run.Sent+f.link.Sent, run.Received+f.link.Received; f.link.View.Owner {
+			run.Offsets = f.link.View.Offsets
+		}
+		if _, notStarted := errors.AsType[*link.NotStarted](linkErr); notStarted {
+			run.State, run.Ended, run.Error = runs.Failed, time.Now(), fault.From(linkErr, fault.Transfer)
+		}
+		var err error
+		if run.LandingDue && linkErr == nil {
+			landed := f.time("land")
+			err = f.land(ctx, opened)
+			landed()
+		}
+		if run.Ending.Lost && run.Error == nil {
+			run.Error = lostError(run)
+		}
+		if maps.Copy(run.Timings, f.timings); f.link.StopOnCancel {
+			run.Timings["total"] = time.Since(run.Started)
+		}
+		return cmp.Or(err, run.Save())
+	})
+	if err = cmp.Or(linkErr, err); err == nil && f.run.Error != nil {
+		return f.run.Error
+	}
+	return err
+}
+
+func (f *follower) land(ctx context.Context, opened *result.Result) error {
+	switch wishes := f.run.Wishes; {
+	case f.run.Ending.Rebooted:
+		return opened.Hold(fault.New(fault.Held, "%s went down while the command ran; its edits so far are held, since files may be half written", f.run.Node.Name).
+			WithHint("look at them with `ferry diff %[1]s`, and land them with `ferry apply %[1]s`", f.run.ID))
+	case wishes.Hold:
+		return opened.Hold(nil)
+	case wishes.Branch != "":
+		return opened.Branch(ctx, wishes.Branch)
+	case wishes.Strict:
+		return opened.Land(ctx, result.How{Unattended: true, Veto: func(t *runs.Tree) ([]protocol.Note, error) {
+			return f.changedSince(ctx, t.Baseline, wishes)
+		}})
+	}
+	return opened.Land(ctx, result.How{Unattended: true})
+}
+
+func lostError(run *runs.Run) *fault.Error {
+	return fault.New(fault.Transfer, "the command was cut off on %s, so it has no exit code; its edits so far came home", run.Node.Name).
+		WithHint("go on from them with: ferry run --from %s -- COMMAND", run.ID)
+}

@@ -1,0 +1,93 @@
+package ferry
+
+import (
+	"cmp"
+	"context"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/ferry/ferry/internal/config"
+	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/reach"
+	"github.com/ferry/ferry/internal/secret"
+	"github.com/ferry/ferry/internal/state"
+)
+
+// GCOptions override the config's limits on what is kept.
+type GCOptions struct {
+	MaxAge *time.Duration
+	Budget *int64
+}
+
+// Freed is what GC did in one place: "home", or a node.
+type Freed struct {
+	Where string `json:"where"`
+	Bytes int64  `json:"bytes"`
+	Error *Error `json:"error"`
+}
+
+// GC frees space at home and on every node, by age and by a disk budget. It is
+// safe beside live runs, and never removes a result that is held or has not come
+// home. It also removes what nodes have of a repository under other secret
+// rules than it was last sent with, or, for the Client's checkout, than its config has now.
+func (c *Client) GC(ctx context.Context, options GCOptions) ([]Freed, error) {
+	return do(ctx, c, func(k *call) ([]Freed, error) {
+		cfg, err := k.config()
+		if err != nil {
+			return nil, err
+		}
+		limits := config.GC{MaxAge: *cmp.Or(options.MaxAge, &cfg.GC.MaxAge), Budget: *cmp.Or(options.Budget, &cfg.GC.Budget)}
+		before := k.home.Usage()
+		err = k.home.Collect(limits)
+		freed := []Freed{{Where: "home", Bytes: max(before-k.home.Usage(), 0)}}
+		if err != nil {
+			freed[0].Error = publicError(err)
+		}
+		request := protocol.Collect{Retention: protocol.Retention(limits), OneRuleSet: true, Spoiled: k.home.Spoiled()}
+		if k.checkout != nil {
+			request.Current = []protocol.StoreRef{k.storeRef(secret.New(cfg.Run.Withhold, cfg.Run.Allow).Fingerprint())}
+		}
+		nodes, err := cfg.Nodes()
+		return append(freed, k.collectOnNodes(ctx, nodes, request)...), err
+	})
+}
+
+// collectOnNodes asks the configured nodes, and all others that runs have been on.
+func (k *call) collectOnNodes(ctx context.Context, nodes []config.Node, request protocol.Collect) []Freed {
+	used, settled := k.home.Settled()
+	if state.Exists(filepath.Join(k.home.Dir, "node")) {
+		used = append(used, reach.Local)
+	}
+	for _, node := range used {
+		// A node that was taken out of the config or the registry is no longer the user's to contact.
+		adHoc := reach.IsLocal(node) || node.Name == "ssh://"+node.SSH
+		if adHoc && !slices.ContainsFunc(nodes, func(n config.Node) bool { return n.Name == node.Name }) {
+			nodes = append(nodes, node)
+		}
+	}
+	freed := make([]Freed, len(nodes))
+	var asking sync.WaitGroup
+	for i, node := range nodes {
+		asking.Go(func() {
+			request := request
+			request.Settled = settled[node.Name]
+			reply, err := k.dialer.Ask(ctx, node, protocol.Request{Collect: &request})
+			if freed[i] = (Freed{Where: node.Name, Bytes: reply.Freed}); err != nil {
+				freed[i].Error = publicError(err)
+			} else {
+				k.home.Forget(request.Settled)
+			}
+		})
+	}
+	asking.Wait()
+	return freed
+}
+
+// collectIfDue cleans up at home once a day. Nodes do the same by themselves.
+func (k *call) collectIfDue(cfg *config.Config) {
+	if state.Due(filepath.Join(k.home.Dir, "collected"), 24*time.Hour) {
+		_ = k.home.Collect(cfg.GC) // clean-up never fails a run
+	}
+}

@@ -1,0 +1,129 @@
+// Package cli is the ferry command: it parses flags, calls the library, prints,
+// and picks the exit code.
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ferry/ferry"
+	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/state"
+)
+
+// app is one invocation.
+type app struct {
+	client ferry.Client
+	voice  *voice
+	// exitCode is what a verb that returns no error ends with.
+	exitCode int
+}
+
+// Main runs the command and returns its exit code. localNode is the program to
+// start as the node on this machine, or "".
+func Main(args []string, localNode string) int {
+	a := &app{voice: newVoice(os.Stderr)}
+	a.client = ferry.Client{LocalNode: localNode, Notify: a.voice.event}
+	root := &cobra.Command{
+		Use:   "ferry",
+		Short: "Run a command on a copy of your checkout, in a sandbox, and bring its edits home",
+		Example: `  ferry run -- go test ./...
+  ferry run --hold -- ./codemod.sh && ferry diff && ferry apply`,
+		SilenceErrors: true, SilenceUsage: true, Version: version(),
+	}
+	root.PersistentFlags().StringVarP(&a.client.Dir, "dir", "C", "", "act as if started in `DIR`")
+	root.AddCommand(
+		a.runVerb(), a.planVerb(), a.lsVerb(), a.showVerb(), a.logsVerb(), a.attachVerb(), a.waitVerb(), a.stopVerb(),
+		a.diffVerb(), a.applyVerb(), a.undoVerb(), a.dropVerb(), a.nodesVerb(), a.trustVerb(), a.gcVerb(), a.doctorVerb(), versionVerb(),
+	)
+	root.SetArgs(args)
+	cobra.EnableCommandSorting = false
+	verb, err := root.ExecuteContextC(context.Background())
+	if err == nil {
+		return a.exitCode
+	}
+	failure := asError(err, verb)
+	a.voice.failure(failure)
+	if a.exitCode > 128 {
+		return a.exitCode
+	}
+	return int(failure.Code)
+}
+
+// asError takes an error that is not ferry's own for a mistake on the command line.
+func asError(err error, verb *cobra.Command) *ferry.Error {
+	if known, ok := errors.AsType[*ferry.Error](err); ok {
+		return known
+	}
+	known := fault.From(err, fault.Usage)
+	if known.Hint == "" {
+		known.Hint = fmt.Sprintf("see `%s --help`", verb.CommandPath())
+	}
+	return &ferry.Error{Code: ferry.Code(known.Code), Message: strings.Join(strings.Fields(known.Message), " "), Hint: known.Hint}
+}
+
+// runArg is the RUN of a verb, which may be left out.
+func runArg(args []string) string {
+	if len(args) == 0 {
+		return ""
+	}
+	return args[0]
+}
+
+func jsonFlag(cmd *cobra.Command) *bool { return cmd.Flags().Bool("json", false, "print JSON") }
+
+func encodeJSON[T any](value T) []byte {
+	var out strings.Builder
+	encoder := json.NewEncoder(&out)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(value) // ferry's records hold nothing that JSON cannot
+	return []byte(out.String())
+}
+
+// emit prints value as JSON, or else calls forPeople.
+func emit[T any](asJSON bool, value T, forPeople func(*table)) error {
+	out := new(table)
+	if !asJSON {
+		forPeople(out)
+	}
+	text := out.bytes()
+	if asJSON {
+		text = encodeJSON(value)
+	}
+	if _, err := os.Stdout.Write(text); err != nil {
+		return fault.New(fault.Transfer, "%w", err).WithHint("check where the output goes")
+	}
+	return nil
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}
+
+func versionVerb() *cobra.Command {
+	cmd := &cobra.Command{Use: "version", Short: "Print ferry's version", Example: "  ferry version", Args: cobra.NoArgs}
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(*cobra.Command, []string) error {
+		about := struct {
+			Version string `json:"version"`
+			System  string `json:"system"`
+			Format  int    `json:"state_format"`
+		}{version(), runtime.GOOS + "/" + runtime.GOARCH, state.Format}
+		return emit(*asJSON, about, func(out *table) {
+			out.row(fmt.Sprintf("ferry %s %s, state format %d", about.Version, about.System, about.Format))
+		})
+	}
+	return cmd
+}

@@ -1,0 +1,71 @@
+package cli
+
+import (
+	"errors"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ferry/ferry"
+	"github.com/ferry/ferry/internal/config"
+)
+
+// parsed is a flag that a function reads.
+type parsed func(string) error
+
+func (p parsed) Set(text string) error { return p(text) }
+func (parsed) String() string          { return "" }
+func (parsed) Type() string            { return "value" }
+
+func into[T any](target *T, parse func(string) (T, error)) parsed {
+	return func(text string) (err error) {
+		*target, err = parse(text)
+		return err
+	}
+}
+
+// optional is a flag whose target stays nil unless it is given.
+func optional[T any](target **T, parse func(string) (T, error)) parsed {
+	return func(text string) error {
+		*target = new(T)
+		return into(*target, parse)(text)
+	}
+}
+
+func switchFlag(cmd *cobra.Command, target **bool, name, usage string) {
+	cmd.Flags().VarPF(switchValue{optional(target, strconv.ParseBool)}, name, "", usage).NoOptDefVal = "true"
+}
+
+type switchValue struct{ parsed }
+
+func (switchValue) Type() string { return "bool" }
+
+// tripFlags declares the flags that run and plan share.
+func tripFlags(cmd *cobra.Command, o *ferry.Options) {
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	// The command's own flags are not ferry's, with or without the two dashes.
+	flags.SetInterspersed(false)
+	flags.StringVar(&o.On, "on", "", "run on `WHERE`: local, any, a node, role:NAME, ssh://HOST, or a comma list")
+	flags.Var(parsed(func(kind string) error {
+		if kind != "auto" && kind != "ns" {
+			return errors.New("the only sandbox is ns, the built-in one")
+		}
+		return nil
+	}), "sandbox", "the `KIND` of sandbox: auto or ns")
+	flags.StringVar(&o.Name, "name", "", "give the run a `NAME`")
+	flags.StringArrayVarP(&o.Env, "env", "e", nil, "pass a variable: `NAME[=VALUE]`")
+	flags.StringVar(&o.Ref, "ref", "", "send the commit `REF`, not the working tree")
+	flags.StringVar(&o.From, "from", "", "go on from the result of `RUN`")
+	flags.BoolVar(&o.NoWorkspace, "no-workspace", false, "send nothing: start in an empty folder")
+	flags.StringVar(&o.History, "history", "", "commits to send: auto, full, none or `N`")
+	flags.Var(into(&o.MaxSize, config.ParseSize), "max-size", "refuse more than `SIZE` of files (default 4GiB)")
+	flags.StringArrayVar(&o.Include, "include", nil, "also send ignored paths that match `GLOB`, one way")
+	flags.StringArrayVar(&o.Withhold, "withhold", nil, "also keep paths that match `GLOB` at home")
+	flags.StringArrayVar(&o.Allow, "allow", nil, "let a withheld or protected path that matches `GLOB` through")
+	switchFlag(cmd, &o.Fresh, "fresh", "start in a new workspace, with no caches")
+	flags.Var(into(&o.Timeout, config.ParseDuration), "timeout", "stop the command after `DURATION`, such as 90s or 2h")
+	switchFlag(cmd, &o.Hold, "hold", "fetch the result but do not land it")
+	switchFlag(cmd, &o.Strict, "strict", "land only if nothing here has changed")
+	flags.StringVar(&o.Branch, "branch", "", "put the result on a new branch `NAME`, and touch no file")
+}

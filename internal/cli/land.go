@@ -1,0 +1,159 @@
+package cli
+
+import (
+	"cmp"
+	"io"
+	"os"
+	"os/exec"
+	"os/signal"
+	"sync"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ferry/ferry"
+)
+
+// resolveFlags declares --markers and the flag, named overwrite, that takes one side.
+func resolveFlags(cmd *cobra.Command, overwrite, usage string) func() ferry.Resolve {
+	markers := cmd.Flags().Bool("markers", false, "write conflicts into the files, as git does")
+	force := cmd.Flags().Bool(overwrite, false, usage)
+	cmd.MarkFlagsMutuallyExclusive("markers", overwrite)
+	return func() ferry.Resolve {
+		switch {
+		case *markers:
+			return ferry.MarkConflicts
+		case *force:
+			return ferry.Overwrite
+		}
+		return ferry.HoldConflicts
+	}
+}
+
+func (a *app) applyVerb() *cobra.Command {
+	var options ferry.ApplyOptions
+	cmd := &cobra.Command{
+		Use: "apply [RUN [PATH...]]", Short: "Land a held result, whole or by path",
+		Example: `  ferry apply
+  ferry apply last src/parser.go
+  ferry apply 3fa9 --branch try-2`,
+	}
+	resolve := resolveFlags(cmd, "theirs", "take the command's side of each conflict; undo brings yours back")
+	cmd.Flags().StringVar(&options.Branch, "branch", "", "put the result on a new branch `NAME`, and touch no file")
+	cmd.Flags().StringArrayVar(&options.Allow, "allow", nil, "let in protected paths that match `GLOB`")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		options.Resolve, options.Paths = resolve(), args[min(1, len(args)):]
+		r, err := a.client.Apply(cmd.Context(), runArg(args), options)
+		switch {
+		case err == nil && r.State == ferry.Held && len(options.Paths) > 0:
+			a.voice.say("landed %s; run %s holds the rest", some(options.Paths, 5, itself), r.ID)
+			a.voice.summarizeMerges(r)
+		case err == nil:
+			a.voice.summarize(r)
+		case r != nil && r.Error.Code == ferry.CodeHeld:
+			a.voice.summarizeMerges(r)
+		}
+		return err
+	}
+	return cmd
+}
+
+func (a *app) undoVerb() *cobra.Command {
+	cmd := &cobra.Command{Use: "undo [RUN]", Short: "Take a landing back, keeping later edits", Example: "  ferry undo", Args: cobra.MaximumNArgs(1)}
+	resolve := resolveFlags(cmd, "force", "put back the old version even where you have edited the same lines since")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		r, err := a.client.Undo(cmd.Context(), runArg(args), resolve())
+		switch {
+		case r == nil:
+		case err != nil:
+			a.voice.summarizeMerges(r)
+		case r.State == ferry.Undone:
+			a.voice.say("run %[1]s is undone; `ferry apply %[1]s` lands it again", r.ID)
+			a.voice.summarizeMerges(r)
+		case r.Branch != "":
+			a.voice.say("run %s changed no file here; it is on branch %s, which `git branch -D` deletes", r.ID, r.Branch)
+		default:
+			a.voice.say("run %s changed no file here, so there is nothing to undo", r.ID)
+		}
+		return err
+	}
+	return cmd
+}
+
+func (a *app) dropVerb() *cobra.Command {
+	return &cobra.Command{
+		Use: "drop [RUN]", Short: "Discard a run and its result; no file here changes", Example: "  ferry drop 3fa9", Args: cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			r, err := a.client.Drop(cmd.Context(), runArg(args))
+			if err == nil {
+				a.voice.say("dropped run %s", r.ID)
+			}
+			return err
+		},
+	}
+}
+
+func (a *app) diffVerb() *cobra.Command {
+	var options ferry.DiffOptions
+	cmd := &cobra.Command{
+		Use: "diff [RUN]", Short: "Print a run's result as a patch", Args: cobra.MaximumNArgs(1),
+		Example: `  ferry diff --stat
+  ferry diff 3fa9 > edits.patch`,
+	}
+	cmd.Flags().BoolVar(&options.Stat, "stat", false, "print a line for each file instead")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if !isTerminal(os.Stdout) {
+			return a.client.Diff(cmd.Context(), runArg(args), os.Stdout, options)
+		}
+		options.Color, options.Width = wantsColor(os.Stdout), int(windowSize().Cols)
+		out := newPager()
+		err := a.client.Diff(cmd.Context(), runArg(args), &tame{to: out}, options)
+		if out.close() {
+			return nil
+		}
+		return err
+	}
+	return cmd
+}
+
+// A pager starts on the first write, so that an error never opens an empty one.
+type pager struct {
+	open func() io.Writer
+	cmd  *exec.Cmd
+	in   io.WriteCloser
+	quit bool
+}
+
+func newPager() *pager {
+	p := new(pager)
+	p.open = sync.OnceValue(func() io.Writer {
+		command := cmp.Or(os.Getenv("FERRY_PAGER"), os.Getenv("GIT_PAGER"), os.Getenv("PAGER"))
+		if _, err := exec.LookPath("less"); command == "" && err != nil {
+			return os.Stdout
+		}
+		cmd := exec.Command("sh", "-c", cmp.Or(command, "less"))
+		cmd.Env, cmd.Stdout, cmd.Stderr = append([]string{"LESS=FRX"}, os.Environ()...), os.Stdout, os.Stderr
+		in, err := cmd.StdinPipe()
+		if err != nil || cmd.Start() != nil {
+			return os.Stdout
+		}
+		signal.Notify(make(chan os.Signal, 1), os.Interrupt) // Ctrl-C is the pager's
+		p.cmd, p.in = cmd, in
+		return in
+	})
+	return p
+}
+
+func (p *pager) Write(data []byte) (int, error) {
+	n, err := p.open().Write(data)
+	p.quit = err != nil
+	return n, err
+}
+
+// close reports whether the user left the pager before the end.
+func (p *pager) close() (quit bool) {
+	if p.cmd != nil {
+		_ = p.in.Close()
+		_ = p.cmd.Wait()
+	}
+	return p.quit
+}

@@ -1,0 +1,174 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
+
+	"github.com/ferry/ferry"
+	"github.com/ferry/ferry/internal/fault"
+)
+
+// ending is how a verb that sees a run to its end reports it.
+type ending struct {
+	*app
+	reportPath string
+	verbose    bool
+}
+
+func (a *app) ending(cmd *cobra.Command) *ending {
+	e := &ending{app: a}
+	cmd.Flags().StringVar(&e.reportPath, "report", "", "write the run's record to `FILE`, as JSON")
+	cmd.Flags().BoolVarP(&a.voice.quiet, "quiet", "q", false, "print only warnings and errors")
+	cmd.Flags().BoolVarP(&e.verbose, "verbose", "v", false, "print timings by phase")
+	return e
+}
+
+// checkReport finds a report that cannot be written before the run, not after.
+// It creates nothing, since the file may lie in the checkout.
+func (e *ending) checkReport() error {
+	if e.reportPath == "" {
+		return nil
+	}
+	info, err := os.Stat(e.reportPath)
+	if errors.Is(err, os.ErrNotExist) {
+		err = unix.Access(filepath.Dir(e.reportPath), unix.W_OK)
+	} else if err == nil && info.IsDir() {
+		err = unix.EISDIR
+	}
+	if err != nil {
+		return fault.New(fault.Usage, "cannot write the report to %q: %w", e.reportPath, err).WithHint("give --report a file in a folder that exists")
+	}
+	return nil
+}
+
+// end prints the summary and sets the exit code. console may be nil.
+func (e *ending) end(r *ferry.Result, err error, console *console) error {
+	if console != nil {
+		console.restore()
+	}
+	if r == nil {
+		return err
+	}
+	if console != nil && r.State == ferry.Running {
+		console.leaveScreen()
+	}
+	if r.ExitCode != nil {
+		e.voice.summarizeSending(r)
+	}
+	if e.voice.summarize(r); e.verbose {
+		e.voice.warn("%s on %s", traffic(r), cmp.Or(r.Node, "no node"))
+		e.voice.warn("%s", timings(r))
+	}
+	if e.reportPath != "" {
+		if err := os.WriteFile(e.reportPath, encodeJSON(r), 0o644); err != nil {
+			e.voice.warn("the report could not be written: %v", err)
+		}
+	}
+	if err == nil && r.ExitCode != nil {
+		e.exitCode = *r.ExitCode
+	} else if console != nil && (r.State == ferry.Running || r.State == ferry.Failed) && console.caught.Load() != 0 {
+		e.exitCode = 128 + int(console.caught.Load())
+	}
+	return err
+}
+
+func (a *app) runVerb() *cobra.Command {
+	var options ferry.Options
+	cmd := &cobra.Command{
+		Use:   "run [flags] -- COMMAND [ARG...]",
+		Short: "Run a command on a copy of this checkout, and bring its edits home",
+		Long: `Run a command on a copy of this checkout, in a sandbox, and bring its edits home
+as uncommitted changes. Uncommitted work travels; ignored files and secrets stay
+here. The exit code is the command's, unless ferry has something to say (2, 80-85).
+On a terminal, Ctrl-] then d detaches.`,
+		Example: `  ferry run -- go test ./...
+  ferry run --hold -- sh -c 'gofmt -w .'
+  ferry run -d --on big --branch fix-flake -- ./agent.sh "fix the flaky test"`,
+	}
+	tripFlags(cmd, &options)
+	cmd.Flags().BoolVarP(&options.Detach, "detach", "d", false, "start the command, print the run's id and return")
+	forcePty := cmd.Flags().BoolP("tty", "t", false, "give the command a pty, even with no terminal here")
+	e := a.ending(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := e.checkReport(); err != nil {
+			return err
+		}
+		console := newConsole(a.voice, *forcePty || isTerminal(os.Stdout) && !options.Detach, *forcePty)
+		if options.Command, options.Streams = args, console.Streams; options.Detach {
+			console.keyboard = false
+		}
+		r, err := a.client.Run(cmd.Context(), options)
+		if err == nil && options.Detach {
+			_, _ = fmt.Println(r.ID)
+		}
+		return e.end(r, err, console)
+	}
+	return cmd
+}
+
+func (a *app) waitVerb() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "wait [RUN]", Short: "Wait for a run, and end as `ferry run` would have", Args: cobra.MaximumNArgs(1),
+		Example: "  id=$(ferry run -d -- make test) && ferry wait $id",
+	}
+	e := a.ending(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := e.checkReport(); err != nil {
+			return err
+		}
+		r, err := a.client.Wait(cmd.Context(), runArg(args))
+		return e.end(r, err, nil)
+	}
+	return cmd
+}
+
+func (a *app) attachVerb() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "attach [RUN]", Short: "Connect to a run's streams again, and see it to its end", Args: cobra.MaximumNArgs(1),
+		Example: "  ferry attach      # Ctrl-] then d detaches again",
+	}
+	e := a.ending(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		r, err := a.client.Show(cmd.Context(), runArg(args))
+		if err := cmp.Or(err, e.checkReport()); err != nil {
+			return err
+		}
+		console := newConsole(a.voice, r.Terminal && isTerminal(os.Stdout), false)
+		if !console.keyboard && r.Terminal {
+			// The end of a script's input must not log the command out.
+			console.Stdin = nil
+		}
+		r, err = a.client.Attach(cmd.Context(), r.ID, console.Streams)
+		return e.end(r, err, console)
+	}
+	return cmd
+}
+
+func (a *app) stopVerb() *cobra.Command {
+	return &cobra.Command{
+		Use: "stop [RUN]", Short: "End a run's command, and fetch its edits so far", Args: cobra.MaximumNArgs(1),
+		Example: "  ferry stop && ferry diff",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			r, err := a.client.Stop(cmd.Context(), runArg(args))
+			if err == nil {
+				a.voice.summarize(r)
+			}
+			return err
+		},
+	}
+}
+
+func (a *app) logsVerb() *cobra.Command {
+	cmd := &cobra.Command{Use: "logs [RUN]", Short: "Print a run's output", Example: "  ferry logs -f", Args: cobra.MaximumNArgs(1)}
+	follow := cmd.Flags().BoolP("follow", "f", false, "go on until the command ends")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		return a.client.Logs(cmd.Context(), runArg(args), os.Stdout, os.Stderr, *follow)
+	}
+	return cmd
+}

@@ -1,0 +1,152 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ferry/ferry"
+	"github.com/ferry/ferry/internal/source"
+)
+
+func (a *app) lsVerb() *cobra.Command {
+	cmd := &cobra.Command{Use: "ls", Short: "List runs, live and past", Example: "  ferry ls --json", Args: cobra.NoArgs}
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		list, err := a.client.List(cmd.Context())
+		if err != nil {
+			return err
+		}
+		return emit(*asJSON, list, func(out *table) {
+			out.row("RUN", "NAME", "STATE", "EXIT", "CHANGES", "NODE", "STARTED", "CHECKOUT", "COMMAND")
+			for _, r := range list {
+				command := []rune(strings.Join(r.Command, " "))
+				if len(command) > 40 {
+					command = append(command[:39], '…')
+				}
+				out.row(r.ID, cmp.Or(r.Name, "-"), stateOf(r), exitOf(r), fmt.Sprint(len(r.Changes)), r.Node, ago(r.StartedAt), filepath.Base(r.Dir), string(command))
+			}
+		})
+	}
+	return cmd
+}
+
+func stateOf(r *ferry.Result) string {
+	if r.State == ferry.Running && r.Finished {
+		return "finished (ferry wait)"
+	}
+	return string(r.State)
+}
+
+func exitOf(r *ferry.Result) string {
+	if r.ExitCode == nil {
+		return "-"
+	}
+	return fmt.Sprint(*r.ExitCode)
+}
+
+func ago(t time.Time) string {
+	switch since := time.Since(t); {
+	case since < time.Minute:
+		return fmt.Sprintf("%ds ago", int(since.Seconds()))
+	case since < time.Hour:
+		return fmt.Sprintf("%dm ago", int(since.Minutes()))
+	case since < 48*time.Hour:
+		return fmt.Sprintf("%dh ago", int(since.Hours()))
+	default:
+		return fmt.Sprintf("%dd ago", int(since.Hours()/24))
+	}
+}
+
+func (a *app) showVerb() *cobra.Command {
+	cmd := &cobra.Command{Use: "show [RUN]", Short: "Show a run's record", Example: "  ferry show last --json", Args: cobra.MaximumNArgs(1)}
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		r, err := a.client.Show(cmd.Context(), runArg(args))
+		if err != nil {
+			return err
+		}
+		return emit(*asJSON, r, func(out *table) { showRun(out, r) })
+	}
+	return cmd
+}
+
+func showRun(out *table, r *ferry.Result) {
+	for _, field := range [][2]string{
+		{"run", r.ID}, {"name", r.Name}, {"command", strings.Join(r.Command, " ")}, {"checkout", r.Dir}, {"from", r.From},
+		{"node", r.Node + ", sandbox " + r.Sandbox}, {"started", r.StartedAt.Format(time.DateTime)}, {"state", stateOf(r)},
+		{"branch", r.Branch}, {"exit code", exitOf(r)}, {"stream", traffic(r)}, {"timings", timings(r)},
+	} {
+		if field[1] != "" {
+			out.row(field[0], field[1])
+		}
+	}
+	if r.Error != nil {
+		out.row("error", r.Error.Message)
+		out.row("hint", r.Error.Hint)
+	}
+	showStayed(out, r.Withheld, r.Skipped)
+	for _, c := range r.Changes {
+		out.row(string(c.Kind), c.Path)
+	}
+	for _, c := range r.Commits {
+		out.row("commit", fmt.Sprintf("%.10s %s (%s; %s)", c.ID, c.Subject, c.Author, c.Ref))
+	}
+	showNotes(out, "conflict", r.Conflicts)
+	showNotes(out, "left out", r.LeftOut)
+}
+
+func showStayed(out *table, withheld []ferry.Withheld, skipped []ferry.Note) {
+	for _, w := range withheld {
+		out.row("withheld", noted(ferry.Note{Path: w.Path, Reason: w.Rule}))
+	}
+	showNotes(out, "not sent", skipped)
+}
+
+func showNotes(out *table, label string, notes []ferry.Note) {
+	for _, note := range notes {
+		out.row(label, noted(note))
+	}
+}
+
+func (a *app) planVerb() *cobra.Command {
+	var options ferry.Options
+	cmd := &cobra.Command{
+		Use: "plan [flags]", Short: "Say what a run would send and withhold, and where; send nothing",
+		Example: "  ferry plan --withhold '*.sql' --include dist/",
+	}
+	tripFlags(cmd, &options)
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		plan, err := a.client.Plan(cmd.Context(), options)
+		if err != nil {
+			return err
+		}
+		return emit(*asJSON, plan, func(out *table) { showPlan(out, plan) })
+	}
+	return cmd
+}
+
+func showPlan(out *table, plan *ferry.Plan) {
+	out.row("checkout", plan.Dir)
+	out.row("runs on", strings.Join(plan.Nodes, " or ")+", sandbox "+plan.Sandbox)
+	out.row("sends", count(plan.Files, "file")+", "+source.FormatSize(plan.Bytes))
+	if len(plan.Largest) > 0 {
+		out.row("largest", some(plan.Largest, 5, func(p ferry.Part) string { return p.Path + " " + source.FormatSize(p.Bytes) }))
+	}
+	for _, repo := range plan.Repositories {
+		history := count(repo.Commits, "commit")
+		if repo.Shallow {
+			history += ", shallow"
+		}
+		out.row("history", history+strings.TrimSuffix(", in "+repo.Path, ", in "))
+	}
+	if len(plan.Included) > 0 {
+		out.row("included", some(plan.Included, 10, itself))
+	}
+	showStayed(out, plan.Withheld, plan.Skipped)
+}

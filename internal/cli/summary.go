@@ -1,0 +1,113 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/ferry/ferry"
+	"github.com/ferry/ferry/internal/source"
+)
+
+func noted(n ferry.Note) string { return fmt.Sprintf("%s (%s)", n.Path, n.Reason) }
+
+func itself(text string) string { return text }
+
+// summarizeSending says what the command did not get.
+func (v *voice) summarizeSending(r *ferry.Result) {
+	if len(r.Withheld) > 0 {
+		v.say("withheld %s; --allow GLOB sends one", some(r.Withheld, 3, func(w ferry.Withheld) string { return fmt.Sprintf("%s (%s)", w.Path, w.Rule) }))
+	}
+	if len(r.Skipped) > 0 {
+		v.say("not sent: %s", some(r.Skipped, 3, noted))
+	}
+}
+
+// summarize says what has become of a run's result.
+func (v *voice) summarize(r *ferry.Result) {
+	if r.TimedOut {
+		v.warn("the command was stopped at its timeout")
+	}
+	out := map[string]bool{}
+	for _, note := range r.LeftOut {
+		out[note.Path] = true
+	}
+	changes := slices.DeleteFunc(slices.Clone(r.Changes), func(c ferry.Change) bool { return out[c.Path] })
+	what := count(len(changes), "change")
+	if len(changes) > 0 {
+		what += ": " + some(changes, 5, func(c ferry.Change) string { return strings.ToUpper(string(c.Kind[:1])) + " " + c.Path })
+	}
+	switch {
+	case r.State == ferry.Landed && r.Branch != "":
+		v.say("run %s is on branch %s, with %s", r.ID, r.Branch, what)
+	case r.State == ferry.Landed:
+		v.say("run %s landed %s", r.ID, what)
+	case r.State == ferry.Held && r.Error == nil && len(changes)+len(r.Commits) > 0:
+		v.say("run %s holds %s", r.ID, what)
+		v.say("see it with `ferry diff %[1]s`, land it with `ferry apply %[1]s`", r.ID)
+	case r.State == ferry.Unchanged && r.ID != "":
+		v.say("run %s changed nothing", r.ID)
+	case r.State == ferry.Running && r.Error == nil:
+		v.say("run %[1]s goes on, on %[2]s; come back with `ferry attach %[1]s` or `ferry wait %[1]s`", r.ID, r.Node)
+	}
+	v.summarizeMerges(r)
+	v.summarizeCommits(r)
+	v.list("left out", r.LeftOut, r.ID)
+	if slices.ContainsFunc(r.LeftOut, func(n ferry.Note) bool { return strings.HasPrefix(n.Reason, "protected") }) {
+		v.warn("read a protected file with `ferry diff %[1]s`, then let it in with `ferry apply %[1]s PATH`", r.ID)
+	}
+}
+
+func (v *voice) summarizeMerges(r *ferry.Result) {
+	if len(r.Merged) > 0 {
+		v.say("merged with your edits: %s", some(r.Merged, 5, itself))
+	}
+	if len(r.Marked) > 0 {
+		v.warn("conflict markers are in: %s", some(r.Marked, 20, itself))
+	}
+	// The error names the first.
+	if len(r.Conflicts) > 1 {
+		v.list("conflict", r.Conflicts, r.ID)
+	}
+}
+
+func (v *voice) summarizeCommits(r *ferry.Result) {
+	const most = 10
+	for _, c := range r.Commits[:min(len(r.Commits), most)] {
+		where := c.Ref
+		if r.State != ferry.Landed {
+			where = "once landed, " + where
+		}
+		v.say("commit %.10s %s (%s%s)", c.ID, c.Subject, where, strings.TrimSuffix(" in "+c.Repo, " in "))
+	}
+	if len(r.Commits) > most {
+		v.say("and %s: ferry show %s", count(len(r.Commits)-most, "more commit"), r.ID)
+	}
+}
+
+func (v *voice) list(label string, notes []ferry.Note, run string) {
+	const most = 10
+	for _, note := range notes[:min(len(notes), most)] {
+		v.warn("%s: %s", label, noted(note))
+	}
+	if len(notes) > most {
+		v.warn("and %d more: ferry show %s", len(notes)-most, run)
+	}
+}
+
+var phaseOrder = []string{"snapshot", "connect", "prepare", "command", "capture", "receive", "land", "total"}
+
+func timings(r *ferry.Result) string {
+	var parts []string
+	for _, phase := range phaseOrder {
+		if ms, ok := r.TimingsMS[phase]; ok {
+			parts = append(parts, fmt.Sprintf("%s %.1f", phase, ms))
+		}
+	}
+	return cmp.Or(strings.Join(parts, ", "), "none") + " (ms)"
+}
+
+func traffic(r *ferry.Result) string {
+	return fmt.Sprintf("%s sent, %s received", source.FormatSize(r.BytesSent), source.FormatSize(r.BytesReceived))
+}

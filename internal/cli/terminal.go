@@ -1,0 +1,163 @@
+package cli
+
+import (
+	"bytes"
+	"io"
+	"os"
+	"os/signal"
+	"sync"
+	"sync/atomic"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+	"golang.org/x/term"
+
+	"github.com/ferry/ferry"
+	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/sandbox"
+)
+
+// A console connects the user's terminal, pipes and signals to a command.
+type console struct {
+	ferry.Streams
+	voice *voice
+	// keyboard says that stdin is a terminal which the command's pty stands for.
+	keyboard bool
+	saved    *term.State
+	// caught is the first signal that arrived, or zero.
+	caught atomic.Int32
+}
+
+// newConsole gives the command a pty if pty says so. force puts all three
+// streams on it, whatever they are here.
+func newConsole(v *voice, pty, force bool) *console {
+	c := &console{voice: v, Streams: ferry.Streams{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}}
+	if sameFile(os.Stdout, os.Stderr) {
+		c.Stderr = os.Stdout
+	}
+	c.catchSignals()
+	if sandbox.Inside() {
+		return c // the command shares this terminal
+	}
+	if isTerminal(os.Stdin) && !inForeground() {
+		// A job in the background would be stopped for reading its terminal.
+		c.Stdin = nil
+	}
+	if pty {
+		c.keyboard = isTerminal(os.Stdin) && c.Stdin != nil
+		c.Terminal = &ferry.Terminal{Size: windowSize(), Resize: watchSize(), PipeStdin: !c.keyboard && !force, PipeStderr: !isTerminal(os.Stderr) && !force}
+	}
+	if c.keyboard {
+		leave := make(chan struct{})
+		c.Stdin, c.Leave = &escapeReader{from: os.Stdin, leave: sync.OnceFunc(func() { close(leave) })}, leave
+	}
+	v.onPhase = c.phase
+	return c
+}
+
+func sameFile(a, b *os.File) bool {
+	infoA, errA := a.Stat()
+	infoB, errB := b.Stat()
+	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
+}
+
+func inForeground() bool {
+	group, err := unix.IoctlGetInt(int(os.Stdin.Fd()), unix.TIOCGPGRP)
+	return err != nil || group == syscall.Getpgrp()
+}
+
+func (c *console) catchSignals() {
+	arrived, passed := make(chan os.Signal, 8), make(chan os.Signal, 8)
+	for _, each := range protocol.Signals {
+		// Under nohup a hang-up stays ignored.
+		if each != syscall.SIGHUP || !signal.Ignored(each) {
+			signal.Notify(arrived, each)
+		}
+	}
+	// A reader that has gone must not keep the result from coming home.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	c.Signals = passed
+	go func() {
+		for each := range arrived {
+			c.caught.CompareAndSwap(0, int32(each.(syscall.Signal)))
+			passed <- each
+		}
+	}()
+}
+
+// phase makes the terminal raw for just as long as the command runs, so that
+// Ctrl-C before and after it is a signal as usual.
+func (c *console) phase(phase ferry.Phase) {
+	if phase == ferry.Started && c.keyboard && c.saved == nil {
+		c.saved, _ = term.MakeRaw(int(os.Stdin.Fd()))
+		c.voice.raw = c.saved != nil
+	} else if phase == ferry.Ended {
+		c.restore()
+	}
+}
+
+func (c *console) restore() {
+	if c.saved != nil {
+		_ = term.Restore(int(os.Stdin.Fd()), c.saved)
+		c.saved, c.voice.raw = nil, false
+	}
+}
+
+// leaveScreen undoes what a full-screen program that goes on has set up: the
+// other screen, a hidden cursor, mouse reports, bracketed paste, colours.
+func (c *console) leaveScreen() {
+	if c.keyboard && isTerminal(os.Stdout) {
+		_, _ = os.Stdout.WriteString("\x1b7\x1b[?1047l\x1b8\x1b[?25h\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1006l\x1b[?2004l\x1b[?1l\x1b>\x1b[0m\n")
+	}
+}
+
+func windowSize() ferry.Size {
+	for _, file := range []*os.File{os.Stdout, os.Stdin, os.Stderr} {
+		if cols, rows, err := term.GetSize(int(file.Fd())); err == nil && cols > 0 {
+			return ferry.Size{Rows: uint16(rows), Cols: uint16(cols)}
+		}
+	}
+	return ferry.Size{Rows: 24, Cols: 80}
+}
+
+func watchSize() <-chan ferry.Size {
+	changed, sizes := make(chan os.Signal, 1), make(chan ferry.Size)
+	signal.Notify(changed, syscall.SIGWINCH)
+	go func() {
+		for range changed {
+			sizes <- windowSize()
+		}
+	}()
+	return sizes
+}
+
+const escapeKey = 0x1d // Ctrl-]
+
+// escapeReader watches for Ctrl-] and then d. Ctrl-] twice sends one.
+type escapeReader struct {
+	from    io.Reader
+	leave   func()
+	escaped bool
+	unread  bytes.Buffer
+}
+
+func (e *escapeReader) Read(p []byte) (int, error) {
+	for e.unread.Len() == 0 {
+		n, err := e.from.Read(p)
+		for _, key := range p[:n] {
+			switch {
+			case e.escaped && key == 'd':
+				e.leave()
+			case e.escaped && key != escapeKey:
+				e.unread.Write([]byte{escapeKey, key})
+			case e.escaped || key != escapeKey:
+				e.unread.WriteByte(key)
+			}
+			e.escaped = !e.escaped && key == escapeKey
+		}
+		if err != nil && e.unread.Len() == 0 {
+			return 0, err
+		}
+	}
+	return e.unread.Read(p)
+}

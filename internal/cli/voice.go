@@ -1,0 +1,153 @@
+package cli
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"unicode"
+	"unicode/utf8"
+
+	"golang.org/x/term"
+
+	"github.com/ferry/ferry"
+	"github.com/ferry/ferry/internal/source"
+)
+
+// A voice is ferry's own words, which go to stderr. Every line passes through
+// printable, so no file name or node can send escapes to the terminal.
+type voice struct {
+	out             *os.File
+	terminal, color bool
+	quiet           bool
+	// raw says that the terminal adds no carriage returns.
+	raw     bool
+	showing bool // a progress bar
+	// onPhase, if set, sees each phase first.
+	onPhase func(ferry.Phase)
+}
+
+func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
+
+func wantsColor(file *os.File) bool {
+	return isTerminal(file) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
+}
+
+func newVoice(out *os.File) *voice {
+	return &voice{out: out, terminal: isTerminal(out) && os.Getenv("TERM") != "dumb", color: wantsColor(out)}
+}
+
+// printable escapes all that a terminal would not simply show.
+func printable(text string) string {
+	var out strings.Builder
+	for len(text) > 0 {
+		r, size := utf8.DecodeRuneInString(text)
+		if unicode.IsPrint(r) && (r != utf8.RuneError || size > 1) {
+			out.WriteString(text[:size])
+		} else {
+			out.WriteString(strings.Trim(strconv.Quote(text[:size]), `"`))
+		}
+		text = text[size:]
+	}
+	return out.String()
+}
+
+const dim, red = "2", "31"
+
+func (v *voice) line(label, color, text string) {
+	if v.color {
+		label = "\x1b[" + color + "m" + label + "\x1b[0m"
+	}
+	end := "\n"
+	if v.raw {
+		end = "\r\n"
+	}
+	v.clearProgress()
+	_, _ = v.out.WriteString(label + " " + printable(text) + end)
+}
+
+// say is for what the user can do without.
+func (v *voice) say(format string, args ...any) {
+	if !v.quiet {
+		v.warn(format, args...)
+	}
+}
+
+// warn is for what even -q must not hide.
+func (v *voice) warn(format string, args ...any) { v.line("ferry:", dim, fmt.Sprintf(format, args...)) }
+
+func (v *voice) failure(err *ferry.Error) {
+	v.line("ferry:", red, err.Message)
+	v.line(" hint:", dim, err.Hint)
+}
+
+func (v *voice) event(event ferry.Event) {
+	switch {
+	case event.Notice != "":
+		v.warn("%s", event.Notice)
+	case event.Total > 0:
+		v.progress(event)
+	default:
+		if v.clearProgress(); v.onPhase != nil {
+			v.onPhase(event.Phase)
+		}
+	}
+}
+
+func (v *voice) progress(event ferry.Event) {
+	if !v.terminal || v.quiet {
+		return
+	}
+	const width = 24
+	filled := int(min(max(float64(event.Done)/float64(event.Total), 0), 1) * width)
+	_, _ = fmt.Fprintf(v.out, "\rferry: %s [%s%s] %s of %s\x1b[K", event.Phase, strings.Repeat("=", filled), strings.Repeat(" ", width-filled),
+		source.FormatSize(event.Done), source.FormatSize(event.Total))
+	v.showing = true
+}
+
+func (v *voice) clearProgress() {
+	if v.showing {
+		_, _ = v.out.WriteString("\r\x1b[K")
+		v.showing = false
+	}
+}
+
+// A table is aligned columns of text for stdout.
+type table struct{ rows []string }
+
+func (t *table) row(cells ...string) {
+	for i := range cells {
+		cells[i] = printable(cells[i])
+	}
+	t.rows = append(t.rows, strings.TrimRight(strings.Join(cells, "\t"), "\t")+"\n")
+}
+
+func (t *table) bytes() []byte {
+	var out bytes.Buffer
+	aligned := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
+	_, _ = aligned.Write([]byte(strings.Join(t.rows, "")))
+	_ = aligned.Flush()
+	return out.Bytes()
+}
+
+// count writes "1 file" or "2 files".
+func count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
+}
+
+// some joins the first few of a list, and says how many more there are.
+func some[T any](list []T, most int, name func(T) string) string {
+	var names []string
+	for _, item := range list[:min(len(list), most)] {
+		names = append(names, name(item))
+	}
+	if len(list) > most {
+		names = append(names, fmt.Sprintf("and %d more", len(list)-most))
+	}
+	return strings.Join(names, ", ")
+}

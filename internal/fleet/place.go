@@ -1,0 +1,214 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ferry/ferry/internal/config"
+	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/reach"
+)
+
+// A Placer finds a node for one run, again if need be.
+type Placer struct {
+	Selection
+	Dialer *reach.Dialer
+	Start  protocol.Start
+	// Waiting is called when every node is full.
+	Waiting func()
+
+	// failed has, by name, why a node was passed over.
+	failed map[string]error
+}
+
+// A Placement is a node that has accepted the run.
+type Placement struct {
+	*reach.Session
+	Offers []protocol.Offer
+}
+
+// PassOver keeps later placements away from a node.
+func (p *Placer) PassOver(node config.Node, reason error) {
+	if p.failed == nil {
+		p.failed = map[string]error{}
+	}
+	p.failed[node.Name] = reason
+}
+
+// Place claims a place on the best node, and waits in line while all are full.
+// It never falls back to a node outside the selection.
+func (p *Placer) Place(ctx context.Context) (*Placement, error) {
+	if p.Named {
+		p.Start.Program = ""
+	}
+	line := newLine(p.Dialer.StateDir, p.Nodes(), p.Waiting)
+	defer line.leave()
+	for {
+		if err := line.awaitTurn(ctx); err != nil {
+			return nil, err
+		}
+		for _, group := range p.Groups {
+			if placed, err := p.placeIn(ctx, p.remaining(group)); placed != nil || err != nil {
+				return placed, err
+			}
+		}
+		if len(p.remaining(p.Nodes())) == 0 {
+			return nil, p.refusal()
+		}
+		line.join()
+		if err := pause(ctx, 250*time.Millisecond); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func pause(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-time.After(d):
+		return nil
+	}
+}
+
+func (p *Placer) remaining(nodes []config.Node) []config.Node {
+	return slices.DeleteFunc(slices.Clone(nodes), func(n config.Node) bool { return p.failed[n.Name] != nil })
+}
+
+func (p *Placer) refusal() error {
+	nodes := p.Nodes()
+	first := fault.From(p.failed[nodes[0].Name], fault.NoNode)
+	if p.Named && reach.IsLocal(nodes[0]) {
+		return first
+	}
+	if p.Named {
+		return fault.New(first.Code, "%s: %w", nodes[0].Name, first).WithHint("%s", first.Hint)
+	}
+	var reasons []string
+	for _, node := range nodes {
+		reasons = append(reasons, fmt.Sprintf("%s: %v", node.Name, p.failed[node.Name]))
+	}
+	return fault.New(fault.NoNode, "no node can take the run; nothing was started. %s", strings.Join(slices.Compact(reasons), "; ")).
+		WithHint("`ferry doctor` checks each node and says how to mend it; --on local runs here")
+}
+
+// placeIn returns nothing if every node of the group is full or has failed.
+func (p *Placer) placeIn(ctx context.Context, group []config.Node) (*Placement, error) {
+	if len(group) == 1 {
+		// With no choice to make, the claim is the first thing said.
+		start := p.Start
+		start.Limit = group[0].MaxRuns
+		conn, reply, err := p.Dialer.Dial(ctx, group[0], protocol.Request{Start: &start}, nil)
+		if err == nil && reply.Status != nil {
+			conn.Close()
+			return nil, nil
+		}
+		return p.accept(ctx, group[0], conn, reply, err)
+	}
+	candidates := p.probe(ctx, group)
+	defer func() {
+		for _, c := range candidates {
+			c.conn.Close()
+		}
+	}()
+	for ctx.Err() == nil {
+		standings := make([]standing, len(candidates))
+		for i, c := range candidates {
+			standings[i] = c.standing
+		}
+		best, limit := choose(standings)
+		if best < 0 {
+			return nil, nil
+		}
+		c, start := &candidates[best], p.Start
+		start.Limit = limit
+		reply, err := c.conn.Ask(ctx, protocol.Request{Start: &start})
+		if err == nil && reply.Status != nil {
+			// The load stays as it was sampled with the others', so that they compare.
+			c.Running = max(reply.Status.Running, limit)
+			continue
+		}
+		node, conn := c.node, c.conn
+		candidates = slices.Delete(candidates, best, best+1)
+		if placed, err := p.accept(ctx, node, conn, reply, err); placed != nil || err != nil {
+			return placed, err
+		}
+	}
+	return nil, context.Cause(ctx)
+}
+
+// accept turns the answer to a claim into a Placement, or passes over the node.
+func (p *Placer) accept(ctx context.Context, node config.Node, conn *reach.Conn, reply protocol.Reply, err error) (*Placement, error) {
+	if err == nil && len(reply.Offers) != len(p.Start.Stores) {
+		err = errors.New("it answered with no offer")
+	}
+	if err == nil {
+		var session *reach.Session
+		if session, err = conn.Session(); err == nil {
+			return &Placement{session, reply.Offers}, nil
+		}
+	}
+	if conn != nil {
+		conn.Close()
+	}
+	p.PassOver(node, err)
+	return nil, context.Cause(ctx)
+}
+
+type candidate struct {
+	standing
+	node config.Node
+	conn *reach.Conn
+}
+
+// probe asks all nodes at once. Once one has answered, those that have shown no
+// sign of life get only a little longer, so that a dead one costs little.
+func (p *Placer) probe(ctx context.Context, group []config.Node) (candidates []candidate) {
+	request := protocol.Request{Probe: &protocol.Probe{Program: p.Start.Program}}
+	if len(p.Start.Stores) > 0 {
+		request.Probe.Store = &p.Start.Stores[0]
+	}
+	type answer struct {
+		candidate
+		err error
+	}
+	answers, started := make(chan answer), time.Now()
+	silences := make([]*silence, len(group))
+	for i, node := range group {
+		ctx, silence := newSilence(ctx, p.Dialer.StateDir, node)
+		silences[i] = silence
+		go func() {
+			conn, reply, err := p.Dialer.Dial(ctx, node, request, silence.broken)
+			if err == nil && reply.Status == nil {
+				conn.Close()
+				err = errors.New("it answered with no status")
+			}
+			found := answer{candidate{node: node, conn: conn}, err}
+			if silence.end(err); err == nil {
+				found.standing = standing{*reply.Status, node.MaxRuns, rand.Float64() / 100}
+			}
+			answers <- found
+		}()
+	}
+	for range group {
+		found := <-answers
+		if errors.Is(found.err, errSlow) {
+			continue // it may yet be needed, if the others fail
+		} else if found.err != nil {
+			p.PassOver(found.node, found.err)
+			continue
+		}
+		if candidates = append(candidates, found.candidate); len(candidates) == 1 {
+			for _, silence := range silences {
+				silence.limit(time.Since(started))
+			}
+		}
+	}
+	return candidates
+}

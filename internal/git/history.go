@@ -1,0 +1,165 @@
+package git
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/ferry/ferry/internal/object"
+)
+
+// Commit is a commit and its parents.
+type Commit struct {
+	ID      object.ID
+	Parents []object.ID
+}
+
+// Commits runs rev-list on revisions, which are given one to a line.
+func (r Runner) Commits(ctx context.Context, revisions string, options ...string) (commits []Commit, err error) {
+	if revisions == "" {
+		return nil, nil
+	}
+	out, err := r.Output(ctx, revisions, append([]string{"rev-list", "--parents", "--ignore-missing"}, append(options, "--stdin")...)...)
+	for line := range strings.Lines(out) {
+		ids, err := parseIDs(strings.TrimPrefix(line, "-"))
+		if err != nil || len(ids) == 0 {
+			return nil, fmt.Errorf("git rev-list printed %q", line)
+		}
+		commits = append(commits, Commit{ids[0], ids[1:]})
+	}
+	return commits, err
+}
+
+// Shallow returns a Runner for which the commits in boundary have no parents.
+// It writes a file in tempDir, which release removes.
+func (r Runner) Shallow(boundary []object.ID, tempDir string) (shallow Runner, release func(), err error) {
+	if len(boundary) == 0 {
+		return r, func() {}, nil
+	}
+	file, err := os.CreateTemp(tempDir, "tmp_")
+	if err != nil {
+		return r, nil, err
+	}
+	release = func() { _ = os.Remove(file.Name()) }
+	_, err = file.WriteString(Lines("", boundary))
+	if err := errors.Join(err, file.Close()); err != nil {
+		release()
+		return r, nil, err
+	}
+	return r.WithEnv("GIT_SHALLOW_FILE=" + file.Name()), release, nil
+}
+
+// StoreSize returns the bytes that the repository's objects take on disk.
+func (r Runner) StoreSize(ctx context.Context) (bytes int64, err error) {
+	out, err := r.Output(ctx, "", "count-objects", "-v")
+	for line := range strings.Lines(out) {
+		var kibibytes int64
+		if name, value, _ := strings.Cut(line, ": "); name == "size" || name == "size-pack" {
+			_, _ = fmt.Sscan(value, &kibibytes)
+		}
+		bytes += kibibytes << 10
+	}
+	return bytes, err
+}
+
+// Difference is one path that differs between two trees.
+type Difference struct {
+	// Commit is set when the new tree is a commit's.
+	Commit           object.ID
+	Path             string
+	OldMode, NewMode object.Mode
+	Old, New         object.ID
+}
+
+// differences runs a diff command and visits its raw output as it comes.
+func (r Runner) differences(ctx context.Context, stdin string, visit func(Difference), verb string, args ...string) error {
+	args = append([]string{verb, "-z", "--raw", "--no-abbrev", "--no-renames", "--no-ext-diff", "--ignore-submodules=none", "-O" + os.DevNull}, args...)
+	return r.scan(ctx, stdin, args, func(out *bufio.Reader) error {
+		var commit object.ID
+		for {
+			record, err := out.ReadString(0)
+			if err != nil {
+				return nil //nolint:nilerr // the end; git's exit status tells a short one
+			}
+			// A record is a commit's id, or ":MODE MODE ID ID STATUS" with a path to follow.
+			fields := strings.Fields(strings.Trim(record, ":\x00"))
+			if record[0] != ':' || len(fields) != 5 {
+				if commit, err = object.ParseID(strings.Trim(record, "\x00\n")); err != nil {
+					return err
+				}
+				continue
+			}
+			path, _ := out.ReadString(0)
+			d := Difference{Commit: commit, Path: strings.TrimSuffix(path, "\x00"), OldMode: parseMode(fields[0]), NewMode: parseMode(fields[1])}
+			d.Old, _ = object.ParseID(fields[2])
+			d.New, _ = object.ParseID(fields[3])
+			visit(d)
+		}
+	})
+}
+
+// scan runs git and has read consume its output meanwhile.
+func (r Runner) scan(ctx context.Context, stdin string, args []string, read func(*bufio.Reader) error) error {
+	pipeOut, pipeIn := io.Pipe()
+	var group errgroup.Group
+	group.Go(func() error {
+		err := read(bufio.NewReaderSize(pipeOut, 64<<10))
+		_ = pipeOut.CloseWithError(err)
+		return err
+	})
+	err := r.frugal().Stream(ctx, strings.NewReader(stdin), pipeIn, args...)
+	_ = pipeIn.Close()
+	return cmp.Or(group.Wait(), err)
+}
+
+// Introduced visits what each commit has that its first parent has not. Over
+// a set of commits that is closed under parents, that is every blob under every name.
+func (r Runner) Introduced(ctx context.Context, commits []object.ID, visit func(Difference)) error {
+	if len(commits) == 0 {
+		return nil
+	}
+	return r.differences(ctx, Lines("", commits), visit, "diff-tree", "--stdin", "-r", "--root", "--diff-merges=first-parent")
+}
+
+// Between visits what differs between two commits.
+func (r Runner) Between(ctx context.Context, from, to object.ID, visit func(Difference)) error {
+	return r.differences(ctx, "", visit, "diff-tree", "-r", from.String(), to.String())
+}
+
+// Staged visits what differs between commit and the index.
+func (r Runner) Staged(ctx context.Context, commit object.ID, visit func(Difference)) error {
+	return r.WithConfig("core.fsmonitor=false").differences(ctx, "", visit, "diff-index", "--cached", commit.String())
+}
+
+// Pack writes a pack of the objects that revisions lead to, less those that skip
+// names. It stands alone, so no skipped object is in it as the base of a delta.
+func (r Runner) Pack(ctx context.Context, revisions string, skip func(object.ID) bool, out io.Writer) error {
+	var list strings.Builder
+	args := []string{"rev-list", "--objects", "--no-object-names", "--missing=allow-any", "--ignore-missing", "--stdin"}
+	err := r.scan(ctx, revisions, args, func(ids *bufio.Reader) error {
+		for {
+			line, err := ids.ReadString('\n')
+			if err != nil {
+				return nil //nolint:nilerr // as in differences
+			}
+			if id, err := object.ParseID(line[:len(line)-1]); err != nil {
+				return err
+			} else if !skip(id) {
+				list.WriteString(line)
+			}
+		}
+	})
+	if err != nil {
+		return err
+	}
+	// No search for new deltas, and no compression of loose objects: the stream's is faster.
+	return r.frugal().Stream(ctx, strings.NewReader(list.String()), out,
+		"pack-objects", "--stdout", "-q", "--window=0", "--compression=0", "--delta-base-offset")
+}

@@ -1,0 +1,125 @@
+package git
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/ferry/ferry/internal/object"
+)
+
+// Index is git's index at one moment.
+type Index struct {
+	Entries []object.IndexEntry
+	// Written is when: an entry as recent as that may hide a change.
+	Written time.Time
+	// Version differs between any two contents.
+	Version string
+}
+
+// ReadIndex reads the index directly where the file says it all, which is ten
+// times as fast, and otherwise asks git.
+func (r *Repo) ReadIndex(ctx context.Context) (Index, error) {
+	file, err := os.Open(filepath.Join(r.GitDir, "index"))
+	if errors.Is(err, fs.ErrNotExist) {
+		return Index{}, nil
+	} else if err != nil {
+		return Index{}, err
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return Index{}, err
+	}
+	var data strings.Builder
+	data.Grow(int(info.Size()))
+	if _, err := io.CopyBuffer(&data, struct{ io.Reader }{file}, make([]byte, 256<<10)); err != nil {
+		return Index{}, err
+	}
+	index := Index{Written: info.ModTime(), Version: fileVersion(info)}
+	if index.Entries, err = object.ParseIndex(data.String(), r.Hash); err != nil {
+		index.Entries, err = r.listIndex(ctx)
+	}
+	return index, err
+}
+
+// IndexVersion is the Version that ReadIndex would give now.
+func (r *Repo) IndexVersion() string {
+	info, err := os.Stat(filepath.Join(r.GitDir, "index"))
+	if err != nil {
+		return ""
+	}
+	return fileVersion(info)
+}
+
+// fileVersion tells apart the contents of a file that is replaced by a rename, as the index is.
+func fileVersion(info fs.FileInfo) string {
+	return fmt.Sprint(info.Sys().(*syscall.Stat_t).Ino, info.Size(), info.ModTime().UnixNano())
+}
+
+// listIndex reads records of "MODE ID STAGE\tPATH\0" and five lines of status.
+func (r *Repo) listIndex(ctx context.Context) (entries []object.IndexEntry, err error) {
+	rest, err := r.WithConfig("core.fsmonitor=false").Output(ctx, "", "ls-files", "-z", "--stage", "--debug")
+	for err == nil && rest != "" {
+		var record string
+		record, rest, _ = strings.Cut(rest, "\x00")
+		info, path, _ := strings.Cut(record, "\t")
+		lines := strings.SplitN(rest, "\n", 6)
+		if len(lines) != 6 {
+			return nil, errors.New("git ls-files gave an answer that ferry cannot read")
+		}
+		rest = lines[5]
+		e, s := object.IndexEntry{Path: path}, new(object.IndexStat)
+		var hex string
+		var stage, flags uint32
+		_, err = fmt.Sscanf(info+strings.Join(lines[:5], ""), "%o %s %d ctime: %d:%d mtime: %d:%d dev: %d ino: %d uid: %d gid: %d size: %d flags: %x",
+			&e.Mode, &hex, &stage, &s.CtimeSec, &s.CtimeNsec, &s.MtimeSec, &s.MtimeNsec, &s.Dev, &s.Ino, &s.UID, &s.GID, &s.Size, &flags)
+		if err == nil {
+			e.ID, err = object.ParseID(hex)
+		}
+		e.Stat, e.Flags = *s, object.IndexFlagsOf(uint16(flags), uint16(flags>>16))
+		entries = append(entries, e)
+	}
+	return entries, err
+}
+
+// TreeEntry is a file in a commit.
+type TreeEntry struct {
+	Path string
+	Mode object.Mode
+	ID   object.ID
+	Size int64
+}
+
+// ListTree returns every entry of a commit, folders too, in git's order.
+func (r Runner) ListTree(ctx context.Context, commit object.ID, sizes bool) (entries []TreeEntry, err error) {
+	args := []string{"ls-tree", "-z", "-r", "-t", "--full-tree"}
+	if sizes {
+		args = append(args, "--long")
+	}
+	out, err := r.Output(ctx, "", append(args, commit.String())...)
+	for _, record := range records(out) {
+		info, path, _ := strings.Cut(record, "\t")
+		fields := append(strings.Fields(info), "", "", "", "")
+		e := TreeEntry{Path: path, Mode: parseMode(fields[0])}
+		e.Size, _ = strconv.ParseInt(fields[3], 10, 64) // a folder has none
+		if e.ID, err = object.ParseID(fields[2]); err != nil {
+			return nil, err
+		}
+		entries = append(entries, e)
+	}
+	return entries, err
+}
+
+func parseMode(octal string) object.Mode {
+	mode, _ := strconv.ParseUint(octal, 8, 32)
+	return object.Mode(mode)
+}

@@ -1,0 +1,201 @@
+package link
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"sync/atomic"
+	"syscall"
+
+	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/reach"
+	"github.com/ferry/ferry/internal/wire"
+)
+
+// A conversation is a Link on one connection.
+type conversation struct {
+	*Link
+	session *reach.Session
+	// steps carries what helpers want done in the conversation's own goroutine.
+	steps chan func() error
+	over  chan struct{}
+	// helpers touch the Link, so all must end before the next connection.
+	helpers, outputs sync.WaitGroup
+	pending          int // tasks that must finish before the conversation can
+	offsets          [2]atomic.Int64
+	begun, ended     bool
+	// transferred is closed when the bulk channel is free for the result.
+	transferred chan struct{}
+}
+
+// task runs work beside the conversation, then done in it.
+func (c *conversation) task(group *sync.WaitGroup, work func() error, done func()) {
+	c.pending++
+	group.Go(func() {
+		err := work()
+		c.post(func() error {
+			if c.pending--; err == nil {
+				done()
+			}
+			return err
+		})
+	})
+}
+
+func (c *conversation) post(step func() error) {
+	select {
+	case c.steps <- step:
+	case <-c.over:
+	}
+}
+
+func (c *conversation) say(wish protocol.Control) error { return wire.Send(c.session.Control, wish) }
+
+// converse follows the run on one session, and closes it.
+func (l *Link) converse(ctx context.Context, session *reach.Session, transfer Transfer) (err error) {
+	c := &conversation{Link: l, session: session, steps: make(chan func() error), over: make(chan struct{}), transferred: make(chan struct{})}
+	transferring, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	var proceeded atomic.Bool
+	for i, offset := range l.View.Offsets {
+		c.offsets[i].Store(offset)
+	}
+	defer func() {
+		close(c.over)
+		cancel()
+		session.Close()
+		// An output may be stuck on a reader that has paused. Only a reconnection needs it done.
+		if c.helpers.Wait(); errors.Is(err, wire.ErrLost) {
+			c.outputs.Wait()
+		}
+		l.View.Offsets = [2]int64{c.offsets[0].Load(), c.offsets[1].Load()}
+		sent, received := session.Traffic()
+		l.Sent, l.Received, l.proceeded = l.Sent+sent, l.Received+received, l.proceeded || proceeded.Load()
+	}()
+	if transfer == nil {
+		close(c.transferred)
+	} else {
+		c.task(&c.helpers, func() error {
+			defer close(c.transferred)
+			return transfer(transferring, session.Bulk, func() error {
+				proceeded.Store(true)
+				return c.say(protocol.Control{Proceed: true})
+			})
+		}, func() {})
+	}
+	c.helpers.Go(c.listen)
+	return c.loop(ctx)
+}
+
+func (c *conversation) loop(ctx context.Context) (err error) {
+	cancelled := ctx.Done()
+	for err == nil && (c.pending > 0 || !c.ended) {
+		select {
+		case step := <-c.steps:
+			err = step()
+		case signal := <-c.Signals:
+			err = c.forward(signal)
+		case size := <-c.resizes():
+			err = c.say(protocol.Control{Resize: &size})
+		case <-c.Detach:
+			err = ErrDetached
+		case <-cancelled:
+			if cancelled, err = nil, context.Cause(ctx); c.StopOnCancel {
+				err = c.say(protocol.Control{Stop: true})
+			}
+		}
+	}
+	if err == nil && c.View.Result {
+		_ = c.say(protocol.Control{Received: true}) // if it is lost, clean-up says it again
+	}
+	return err
+}
+
+// resizes holds sizes back until there is a command to tell.
+func (c *conversation) resizes() <-chan protocol.Size {
+	if !c.started {
+		return nil
+	}
+	return c.Resize
+}
+
+// forward passes a signal on. A second Ctrl-C kills, and a third stops waiting.
+func (c *conversation) forward(signal os.Signal) error {
+	if c.Interrupt == nil {
+		c.Interrupt = signal
+	}
+	if signal == syscall.SIGINT {
+		if c.signals++; c.signals == 2 {
+			return c.say(protocol.Control{Kill: true})
+		} else if c.signals > 2 {
+			return ErrDetached
+		}
+	}
+	for name, known := range protocol.Signals {
+		if known == signal {
+			return c.say(protocol.Control{Signal: name})
+		}
+	}
+	return nil
+}
+
+func (c *conversation) listen() {
+	for {
+		event, err := wire.Receive[protocol.Event](c.session.Control, protocol.MaxSmall)
+		if err != nil {
+			c.post(func() error { return err })
+			return
+		}
+		c.post(func() error { return c.handle(event) })
+	}
+}
+
+func (c *conversation) handle(event protocol.Event) error {
+	switch {
+	case event.Fault != nil && !c.started:
+		return &NotStarted{protocol.CheckFault(event.Fault)}
+	case event.Fault != nil:
+		return protocol.CheckFault(event.Fault)
+	case event.Progress != nil:
+		c.News.Progress(*event.Progress)
+	case event.Started:
+		return c.begin()
+	case event.Ended != nil && c.started && !c.ended:
+		c.ended, c.Ending = true, event.Ended
+		if c.View.Result && !c.stored {
+			c.task(&c.helpers, func() error {
+				<-c.transferred
+				return c.Receive(c.session.Bulk, *event.Ended)
+			}, func() { c.stored = true })
+		}
+	}
+	return nil
+}
+
+func (c *conversation) begin() error {
+	if c.begun {
+		return fmt.Errorf("%w: the command started twice", wire.ErrProtocol)
+	}
+	if c.begun = true; !c.started {
+		c.started = true
+		c.News.Started()
+	}
+	if c.Leave {
+		return ErrDetached
+	}
+	if c.View.Owner {
+		c.helpers.Go(func() { c.input.send(c.Stdin, c.session.Stdin, c.over) })
+	}
+	for i := range c.finished {
+		if c.View.Output && !c.finished[i] {
+			c.task(&c.outputs, func() error { return c.copyOutput(i) }, func() { c.finished[i] = true })
+		}
+	}
+	// A client that only looks at the output so far does not wait for the end.
+	c.ended = c.View.Snapshot
+	if c.First != nil {
+		return c.say(*c.First)
+	}
+	return nil
+}

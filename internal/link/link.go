@@ -1,0 +1,184 @@
+// Package link is home's side of one run on a node. It passes streams and
+// signals, and when the connection breaks it makes another and goes on from the
+// same bytes, so that the command runs once and notices nothing.
+package link
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"io"
+	"os"
+	"time"
+
+	"github.com/ferry/ferry/internal/config"
+	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/reach"
+	"github.com/ferry/ferry/internal/wire"
+)
+
+// persistence is how long, awake, a Link tries to reach a node again.
+const persistence = 15 * time.Minute
+
+// ErrDetached ends a Link whose run goes on without it.
+var ErrDetached = errors.New("detached")
+
+// NotStarted is a failure on a node before the command started there, and it
+// never will. The run can go elsewhere.
+type NotStarted struct{ Cause error }
+
+func (e *NotStarted) Error() string { return e.Cause.Error() }
+
+func (e *NotStarted) Unwrap() error { return e.Cause }
+
+// Streams are the user's side of the command. Any field may be nil.
+type Streams struct {
+	Stdin   io.Reader
+	Output  [2]io.Writer
+	Signals <-chan os.Signal
+	Resize  <-chan protocol.Size
+	Detach  <-chan struct{}
+}
+
+// News is what a Link tells its owner. Calls come one at a time.
+type News interface {
+	Progress(protocol.Progress)
+	Started()
+	Reconnecting()
+	// Missed says that bytes of an output were no longer in the node's log.
+	Missed(bytes int64)
+}
+
+// A Link follows one run.
+type Link struct {
+	Streams
+	Run    string
+	Dialer *reach.Dialer
+	News   News
+	// Receive reads the result from the bulk channel and makes it safe at home.
+	// It is called again if the connection breaks meanwhile.
+	Receive func(*wire.Channel, protocol.Ending) error
+	// Leave detaches as soon as the command has started.
+	Leave bool
+	// First is said to the run on each connection.
+	First *protocol.Control
+	// StopOnCancel makes the end of the context stop the command and bring its
+	// edits home, where it would otherwise only detach.
+	StopOnCancel bool
+	// View has the offsets of the output that has been passed on so far.
+	View protocol.View
+
+	// Ending is set once the command has ended.
+	Ending *protocol.Ending
+	// Interrupt is the first signal that was passed on.
+	Interrupt      os.Signal
+	Sent, Received int64
+
+	node      config.Node
+	started   bool
+	proceeded bool
+	stored    bool
+	finished  [2]bool
+	input     input
+	signals   int
+}
+
+// NewView returns the view of a client that shows output, takes the result, or both.
+func NewView(output, result bool) protocol.View {
+	return protocol.View{Client: rand.Text(), Output: output, Result: result, Owner: output && result}
+}
+
+// A Transfer sends a trip. It calls proceed once the command may start.
+type Transfer func(ctx context.Context, bulk *wire.Channel, proceed func() error) error
+
+// Start sends a trip on a session that a node has accepted, and follows the run.
+func (l *Link) Start(ctx context.Context, session *reach.Session, transfer Transfer) error {
+	l.node, l.proceeded = session.Node(), false
+	err := l.converse(ctx, session, transfer)
+	if errors.Is(err, wire.ErrLost) && !l.proceeded {
+		return &NotStarted{err}
+	}
+	return l.persist(ctx, err)
+}
+
+// Attach follows a run that was started earlier.
+func (l *Link) Attach(ctx context.Context, node config.Node) error {
+	l.node = node
+	connected, err := l.attach(ctx)
+	if !connected && errors.Is(err, wire.ErrLost) {
+		// A supervisor that was just leaving hangs up on its last caller.
+		connected, err = l.attach(ctx)
+	}
+	if !connected {
+		return err
+	}
+	return l.persist(ctx, err)
+}
+
+func (l *Link) attach(ctx context.Context) (connected bool, err error) {
+	dialing := ctx
+	if l.StopOnCancel {
+		dialing = context.WithoutCancel(ctx)
+	}
+	conn, reply, err := l.Dialer.Dial(dialing, l.node, protocol.Request{Attach: &protocol.Attach{Run: l.Run, View: l.View}}, nil)
+	if err != nil {
+		return false, err
+	}
+	if reply.NotStarted {
+		conn.Close()
+		if l.started {
+			return false, fault.New(fault.Transfer, "%s no longer knows run %s, so its edits are lost; nothing here was changed", l.node.Name, l.Run).
+				WithHint("the node's state folder was removed or is another one now")
+		}
+		return false, &NotStarted{wire.ErrLost}
+	}
+	session, err := conn.Session()
+	if err != nil {
+		return true, err
+	}
+	l.input.rewind(reply.InputOffset)
+	return true, l.converse(ctx, session, nil)
+}
+
+// persist reconnects for as long as err is a lost connection.
+func (l *Link) persist(ctx context.Context, err error) error {
+	defer l.input.close()
+	var tried, wait time.Duration
+	for failures := 0; l.worthRetrying(err); failures++ {
+		if tried >= persistence || tried > 0 && ctx.Err() != nil {
+			return l.gaveUp(err)
+		}
+		if failures == 1 {
+			l.News.Reconnecting()
+		}
+		select {
+		case <-l.Signals:
+			return l.gaveUp(err)
+		case <-l.Detach:
+			return ErrDetached
+		case <-time.After(wait):
+		}
+		// Counted, not read from the clock, so that a night with the lid closed is no reason to give up.
+		wait = min(2*wait+100*time.Millisecond, 3*time.Second)
+		tried += wait
+		var connected bool
+		began := time.Now()
+		if connected, err = l.attach(ctx); connected && time.Since(began) > time.Second {
+			tried, wait, failures = 0, 0, -1
+		} else {
+			tried += min(time.Since(began), wire.Silence).Truncate(time.Second)
+		}
+	}
+	return err
+}
+
+func (l *Link) worthRetrying(err error) bool {
+	_, notStarted := errors.AsType[*NotStarted](err)
+	return errors.Is(err, wire.ErrLost) && !notStarted
+}
+
+func (l *Link) gaveUp(cause error) error {
+	return fault.New(fault.Transfer, "%s cannot be reached (%s); the run goes on there, and its result will wait", l.node.Name, cause.Error()).
+		WithHint("when it is back: ferry wait %s", l.Run)
+}

@@ -1,0 +1,130 @@
+package link
+
+import (
+	"encoding/binary"
+	"fmt"
+	"io"
+
+	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/wire"
+)
+
+// copyOutput passes on stdout or stderr to its end.
+func (c *conversation) copyOutput(i int) error {
+	to := c.Output[i]
+	for {
+		message, err := c.session.Output[i].ReceiveBytes(protocol.MaxSmall)
+		if err != nil {
+			return err
+		}
+		if len(message) < protocol.OutputHeader {
+			return fmt.Errorf("%w: output with no offset", wire.ErrProtocol)
+		}
+		offset, chunk := int64(binary.BigEndian.Uint64(message)), message[protocol.OutputHeader:]
+		if missed := offset - c.offsets[i].Load(); missed > 0 {
+			c.post(func() error {
+				c.News.Missed(missed)
+				return nil
+			})
+		}
+		if c.offsets[i].Store(offset + int64(len(chunk))); len(chunk) == 0 {
+			return nil
+		}
+		if to == nil {
+			continue
+		}
+		if _, err := to.Write(chunk); err != nil {
+			// The command learns of it as it would at home: by a broken pipe. An
+			// onlooker's pipe is no concern of the command's.
+			if to = nil; !c.View.Owner {
+				return ErrDetached
+			}
+			var wish protocol.Control
+			wish.Broken[i] = true
+			_ = c.say(wish)
+		}
+	}
+}
+
+// input is stdin on its way to the command. It keeps as much as can be in
+// flight, to send again after a lost connection.
+type input struct {
+	chunks <-chan []byte
+	// stop ends the reading, at the next read that returns.
+	stop chan struct{}
+	// kept are the latest chunks, of which the first starts at offset start.
+	kept       [][]byte
+	start, end int64
+	// next is the offset that the node waits for.
+	next  int64
+	ended bool
+}
+
+func (in *input) rewind(offset int64) { in.next = offset }
+
+// send passes on from, which is read only as fast as the command takes it,
+// until over is closed or the connection breaks.
+func (in *input) send(from io.Reader, to *wire.Channel, over <-chan struct{}) {
+	if from == nil {
+		return
+	}
+	if in.chunks == nil {
+		in.stop = make(chan struct{})
+		in.chunks = readChunks(from, in.stop)
+	}
+	offset := in.start
+	for _, chunk := range in.kept {
+		skip := min(max(in.next-offset, 0), int64(len(chunk)))
+		if offset += int64(len(chunk)); skip < int64(len(chunk)) && to.SendBytes(chunk[skip:]) != nil {
+			return
+		}
+	}
+	for !in.ended {
+		select {
+		case <-over:
+			return
+		case chunk, more := <-in.chunks:
+			if in.ended = !more; more {
+				if in.keep(chunk); to.SendBytes(chunk) != nil {
+					return
+				}
+			}
+		}
+	}
+	_ = to.SendBytes(nil)
+}
+
+func (in *input) close() {
+	if in.stop != nil {
+		close(in.stop)
+	}
+}
+
+func (in *input) keep(chunk []byte) {
+	in.kept, in.end = append(in.kept, chunk), in.end+int64(len(chunk))
+	for in.end-in.start > 2*wire.Window {
+		in.start, in.kept = in.start+int64(len(in.kept[0])), in.kept[1:]
+	}
+}
+
+func readChunks(from io.Reader, stop <-chan struct{}) <-chan []byte {
+	chunks := make(chan []byte)
+	go func() {
+		defer close(chunks)
+		buffer := make([]byte, 64<<10)
+		for {
+			n, err := from.Read(buffer)
+			if n > 0 {
+				select {
+				case chunks <- append([]byte(nil), buffer[:n]...):
+				case <-stop:
+					return
+				}
+			}
+			if err != nil {
+				return
+			}
+		}
+	}()
+	return chunks
+}

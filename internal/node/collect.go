@@ -1,0 +1,176 @@
+//go:build linux
+
+package node
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ferry/ferry/internal/node/store"
+	"github.com/ferry/ferry/internal/node/supervisor"
+	"github.com/ferry/ferry/internal/node/workspace"
+	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/state"
+)
+
+// A collector frees space. It is safe beside live runs, since it deletes only
+// what it can lock, and it never deletes work that has not gone home.
+type collector struct {
+	protocol.Collect
+	dir  string
+	errs []error
+	// spare is what may go if the budget calls for it.
+	spare []spare
+}
+
+type spare struct {
+	dir  string
+	used time.Time
+}
+
+// collect goes on past errors, and returns the bytes that it freed.
+func collect(dir string, request protocol.Collect) (int64, error) {
+	c := collector{Collect: request, dir: dir}
+	before := state.Usage(dir)
+	c.runs()
+	for _, repository := range state.Names(store.Root(dir)) {
+		c.repository(repository)
+	}
+	c.programs()
+	slices.SortStableFunc(c.spare, func(a, b spare) int { return a.used.Compare(b.used) })
+	usage := state.Usage(dir)
+	for _, next := range c.spare {
+		if usage <= c.Budget {
+			break
+		}
+		if size := state.Usage(next.dir); c.discard(next.dir) {
+			usage -= size
+		}
+	}
+	return max(before-usage, 0), errors.Join(c.errs...)
+}
+
+func (c *collector) expired(used time.Time) bool { return time.Since(used) > c.MaxAge }
+
+// holdsWork reports whether dir is, or holds, a workspace with work that is
+// nowhere else. The answer stands for as long as the caller has dir locked.
+func (c *collector) holdsWork(dir string) bool {
+	return slices.ContainsFunc(supervisor.Folders(c.dir), func(run supervisor.Folder) bool {
+		return !strings.HasPrefix(dir, string(run)) && strings.HasPrefix(run.Holds()+"/", dir+"/")
+	})
+}
+
+func (c *collector) discard(dir string) bool {
+	lock, err := state.TryLock(dir, state.Exclusive)
+	if err != nil {
+		return false
+	}
+	defer lock.Release()
+	if c.holdsWork(dir) {
+		return false
+	}
+	err = state.Discard(dir)
+	c.errs = append(c.errs, err)
+	return err == nil
+}
+
+func (c *collector) runs() {
+	for _, run := range supervisor.Folders(c.dir) {
+		if slices.Contains(c.Settled, run.ID()) && run.Started() && run.Ended() && run.Received().IsZero() {
+			c.errs = append(c.errs, run.MarkReceived())
+		}
+		switch received := run.Received(); {
+		case !received.IsZero() && c.expired(received), strings.HasSuffix(run.ID(), state.TrashSuffix):
+			c.discard(string(run))
+		case !received.IsZero() && run.Holds() == "":
+			c.spare = append(c.spare, spare{string(run), received})
+		case !run.Started():
+			c.discardUnstarted(run)
+		}
+	}
+}
+
+// discardUnstarted looks again under the lock, since the run may just have been starting.
+func (c *collector) discardUnstarted(run supervisor.Folder) {
+	if lock, err := state.TryLock(string(run), state.Exclusive); err == nil {
+		defer lock.Release()
+		if !run.Started() {
+			c.errs = append(c.errs, state.Discard(string(run)))
+		}
+	}
+}
+
+func (c *collector) repository(name string) {
+	dir := filepath.Join(store.Root(c.dir), name)
+	var stores []spare
+	for _, rules := range state.Names(dir) {
+		stores = append(stores, spare{filepath.Join(dir, rules), store.LastUsed(filepath.Join(dir, rules))})
+	}
+	if len(stores) == 0 {
+		return
+	}
+	current := slices.MaxFunc(stores, func(a, b spare) int { return a.used.Compare(b.used) }).dir
+	if i := slices.IndexFunc(c.Current, func(ref protocol.StoreRef) bool { return ref.Repository == name }); i >= 0 {
+		current = store.Path(c.dir, c.Current[i])
+	}
+	for _, s := range stores {
+		unwanted := c.expired(s.used) || c.OneRuleSet && s.dir != current || strings.HasSuffix(s.dir, state.TrashSuffix)
+		if !unwanted || !c.discard(s.dir) {
+			c.workspaces(s.dir, unwanted)
+			c.prune(s.dir)
+			// A store outlasts its workspaces, which are used a moment after it.
+			c.spare = append(c.spare, spare{s.dir, s.used.Add(24 * time.Hour)})
+		}
+	}
+}
+
+func workspacesOf(storeDir string) (dirs []string) {
+	for _, pool := range state.Names(store.Pools(storeDir)) {
+		for _, name := range state.Names(filepath.Join(store.Pools(storeDir), pool)) {
+			dirs = append(dirs, filepath.Join(store.Pools(storeDir), pool, name))
+		}
+	}
+	return dirs
+}
+
+func (c *collector) workspaces(storeDir string, unwanted bool) {
+	for _, dir := range workspacesOf(storeDir) {
+		ledger := workspace.ReadLedger(dir)
+		if unwanted || !ledger.Idle || ledger.Boot != workspace.Boot() || c.expired(ledger.Used) || slices.Contains(c.Spoiled, filepath.Base(dir)) {
+			c.discard(dir)
+		} else {
+			c.spare = append(c.spare, spare{dir, ledger.Used})
+		}
+	}
+}
+
+func (c *collector) prune(storeDir string) {
+	lock, err := state.TryLock(storeDir, state.Exclusive)
+	if err != nil {
+		return
+	}
+	defer lock.Release()
+	if !c.holdsWork(storeDir) {
+		var keep []protocol.Keys
+		for _, dir := range workspacesOf(storeDir) {
+			keep = append(keep, workspace.ReadLedger(dir).Keys...)
+		}
+		c.errs = append(c.errs, store.Prune(storeDir, keep))
+	}
+}
+
+// programs removes old builds of this program. Home uploads one again if it needs it.
+func (c *collector) programs() {
+	dir := filepath.Join(filepath.Dir(c.dir), protocol.ProgramsDir)
+	self, _ := os.Stat("/proc/self/exe")
+	for _, name := range state.Names(dir) {
+		path := filepath.Join(dir, name)
+		if info, err := os.Stat(path); err == nil && time.Since(info.ModTime()) > max(c.MaxAge, time.Hour) && !os.SameFile(info, self) {
+			c.errs = append(c.errs, os.Remove(path))
+		}
+	}
+}

@@ -1,0 +1,66 @@
+//go:build linux
+
+// Package node is the far end of a stream: a program with no daemon, no need
+// for root and no need for git, whose state is files under one folder.
+package node
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/ferry/ferry/internal/node/workspace"
+	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/sandbox"
+)
+
+// Invoked reports whether this process was started to play a part of the node.
+func Invoked() bool {
+	name := filepath.Base(os.Args[0])
+	return name == protocol.NodeName || name == sandbox.InitName
+}
+
+// Main plays the part that the arguments name, and exits.
+func Main() {
+	if filepath.Base(os.Args[0]) == sandbox.InitName {
+		sandbox.Init()
+	}
+	if err := dispatch(os.Args[1:]); err != nil {
+		fmt.Fprintf(os.Stderr, "%s: %v\n", protocol.NodeName, err)
+		os.Exit(1)
+	}
+	os.Exit(0)
+}
+
+func dispatch(args []string) error {
+	if len(args) != 2 {
+		return errUsage
+	}
+	switch verb, dir := args[0], args[1]; verb {
+	case "clean", "smudge":
+		return workspace.Filter(dir, verb == "smudge", os.Stdin, os.Stdout)
+	case "serve":
+		settle()
+		return serve(dir)
+	case "supervise":
+		settle()
+		return supervise(dir)
+	}
+	return errUsage
+}
+
+var errUsage = errors.New("this program is started by ferry, not by hand")
+
+// settle makes the process independent of how it was started.
+func settle() {
+	syscall.Umask(0o022)
+	// Caught rather than ignored, since commands would inherit that.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE, syscall.SIGHUP)
+	// A trip allocates little beyond its lists of files, so collect late.
+	debug.SetGCPercent(400)
+	debug.SetMemoryLimit(160 << 20)
+}

@@ -1,0 +1,131 @@
+//go:build linux
+
+package node
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/node/store"
+	"github.com/ferry/ferry/internal/node/supervisor"
+	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/sandbox"
+	"github.com/ferry/ferry/internal/state"
+)
+
+func probe(dir string, request protocol.Request) (*protocol.Status, error) {
+	asked := request.Probe
+	path := commandPath(dir, request.Path, asked.Thorough)
+	if err := findProgram(asked.Program, path); err != nil {
+		return nil, err
+	}
+	if asked.Thorough {
+		if err := sandbox.Check(dir); err != nil {
+			return nil, err
+		}
+	}
+	found := status(dir)
+	found.Path = path
+	found.HasStore = asked.Store != nil && state.Exists(store.Path(dir, *asked.Store))
+	for _, run := range asked.Runs {
+		if folder, err := supervisor.FolderOf(dir, run); err == nil && folder.Ended() {
+			found.Ended = append(found.Ended, run)
+		}
+	}
+	return found, nil
+}
+
+func status(dir string) *protocol.Status {
+	s := &protocol.Status{CPUs: runtime.GOMAXPROCS(0), Running: runsInFlight(), System: runtime.GOOS + "/" + runtime.GOARCH}
+	if load, err := os.ReadFile("/proc/loadavg"); err == nil {
+		_, _ = fmt.Sscan(string(load), &s.Load)
+	}
+	var disk unix.Statfs_t
+	if unix.Statfs(dir, &disk) == nil {
+		s.FreeBytes = disk.Bavail * uint64(disk.Bsize)
+	}
+	return s
+}
+
+// findProgram passes a relative path, which names a file in the workspace.
+func findProgram(program, path string) error {
+	candidates := []string{program}
+	if !strings.Contains(program, "/") {
+		candidates = nil
+		for _, dir := range filepath.SplitList(path) {
+			candidates = append(candidates, filepath.Join(dir, program))
+		}
+	} else if !filepath.IsAbs(program) || strings.HasPrefix(program, protocol.WorkspaceDir+"/") {
+		return nil
+	}
+	for _, candidate := range candidates {
+		if program == "" || state.Exists(candidate) {
+			return nil
+		}
+	}
+	return fault.New(fault.NoNode, "%q is not on its PATH", program).
+		WithHint("install it there and run `ferry doctor`, which reads the PATH again; or set `path` for the node")
+}
+
+const (
+	shellDeadline = 4 * time.Second
+	pathLifetime  = 24 * time.Hour
+)
+
+// commandPath returns given, or else the PATH of the user's interactive login
+// shell: version managers set it there, and nowhere that ssh reads.
+func commandPath(dir, given string, refresh bool) string {
+	if given != "" {
+		return given
+	}
+	file := filepath.Join(dir, "path")
+	remembered := func() string {
+		if info, err := os.Stat(file); refresh || err != nil || time.Since(info.ModTime()) > pathLifetime {
+			return ""
+		}
+		path, _ := state.Read(file)
+		return path
+	}
+	if path := remembered(); path != "" {
+		return path
+	}
+	// Of many runs that arrive together, one asks.
+	lock, _ := state.Acquire(context.Background(), file+".lock", state.Exclusive)
+	defer lock.Release()
+	path := remembered()
+	if path == "" {
+		path = cmp.Or(askShell(), os.Getenv("PATH"), "/usr/local/bin:/usr/bin:/bin")
+		_ = state.Write(file, []byte(path), state.Disposable) // if it fails, the shell is asked again
+	}
+	return path
+}
+
+func askShell() (path string) {
+	ctx, cancel := context.WithTimeout(context.Background(), shellDeadline)
+	defer cancel()
+	shell := cmp.Or(os.Getenv("SHELL"), "/bin/sh")
+	// A leading dash in the name asks for a login shell in a way that csh takes too.
+	cmd := exec.CommandContext(ctx, shell, "-i", "-c", "echo; exec /usr/bin/env")
+	cmd.Args[0] = "-" + filepath.Base(shell)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	cmd.WaitDelay = 100 * time.Millisecond
+	out, _ := cmd.Output()
+	for line := range strings.Lines(string(out)) {
+		if value, ok := strings.CutPrefix(line, "PATH="); ok {
+			path = strings.TrimRight(value, "\r\n")
+		}
+	}
+	return path
+}

@@ -1,0 +1,178 @@
+//go:build linux
+
+package node
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/node/supervisor"
+	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/state"
+	"github.com/ferry/ferry/internal/wire"
+)
+
+// stdio is the stream that home opened.
+type stdio struct{}
+
+func (stdio) Read(p []byte) (int, error)  { return os.Stdin.Read(p) }
+func (stdio) Write(p []byte) (int, error) { return os.Stdout.Write(p) }
+func (stdio) Close() error                { return errors.Join(os.Stdout.Close(), os.Stdin.Close()) }
+
+// serve answers requests until one hands the stream over to a run. From then
+// on this process only relays, so that its death costs the run nothing.
+func serve(stateDir string) error {
+	if _, err := fmt.Printf("%s %s\n", wire.Marker, protocol.Ready); err != nil {
+		return err
+	}
+	home := wire.NewChannel(stdio{}, false)
+	stateDir, err := filepath.Abs(stateDir)
+	if err != nil {
+		return err
+	}
+	dir := filepath.Join(stateDir, "node")
+	for {
+		request, err := wire.Receive[protocol.Request](home, protocol.MaxList)
+		if errors.Is(err, wire.ErrLost) {
+			return nil
+		}
+		var reply *protocol.Reply
+		if err == nil {
+			err = errors.Join(state.Open(stateDir), os.MkdirAll(dir, 0o700))
+		}
+		if err == nil {
+			reply, err = answer(dir, request)
+		}
+		if err != nil {
+			reply = &protocol.Reply{Fault: fault.From(err, fault.Transfer)}
+		}
+		if reply == nil || wire.Send(home, reply) != nil {
+			return nil
+		}
+	}
+}
+
+// answer returns no Reply if the stream has been handed over and has ended.
+func answer(dir string, request protocol.Request) (*protocol.Reply, error) {
+	switch {
+	case request.Probe != nil:
+		status, err := probe(dir, request)
+		return &protocol.Reply{Status: status}, err
+	case request.Collect != nil:
+		freed, err := collect(dir, *request.Collect)
+		return &protocol.Reply{Freed: freed}, err
+	case request.Attach != nil:
+		return nil, attach(dir, request)
+	case request.Start != nil:
+		return start(dir, request)
+	}
+	return nil, errors.New("a request that this node does not know")
+}
+
+func start(dir string, request protocol.Request) (*protocol.Reply, error) {
+	request.Path = commandPath(dir, request.Path, false)
+	if err := findProgram(request.Start.Program, request.Path); err != nil {
+		return nil, err
+	}
+	claim, err := claimPlace(request.Start.Limit)
+	if errors.Is(err, errFull) {
+		return &protocol.Reply{Status: status(dir)}, nil
+	} else if err != nil {
+		return nil, err
+	}
+	conn, err := spawnSupervisor(dir, claim)
+	if err != nil {
+		return nil, err
+	}
+	relay(conn, request)
+	return nil, nil
+}
+
+// The descriptors that a supervisor is started with.
+const (
+	streamFD = 3 + iota
+	claimFD
+)
+
+// spawnSupervisor takes over claim.
+func spawnSupervisor(dir string, claim *os.File) (*os.File, error) {
+	defer claim.Close()
+	pair, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC|syscall.SOCK_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+	near, far := os.NewFile(uintptr(pair[0]), "supervisor"), os.NewFile(uintptr(pair[1]), "home")
+	defer far.Close()
+	cmd := &exec.Cmd{
+		Path: "/proc/self/exe", Args: []string{protocol.NodeName, "supervise", dir}, Dir: "/",
+		ExtraFiles: []*os.File{far, claim}, SysProcAttr: &syscall.SysProcAttr{Setsid: true},
+	}
+	return near, cmd.Start()
+}
+
+func supervise(dir string) error {
+	syscall.CloseOnExec(streamFD)
+	syscall.CloseOnExec(claimFD)
+	if err := syscall.SetNonblock(streamFD, true); err != nil {
+		return err
+	}
+	stream := os.NewFile(streamFD, "home")
+	request, err := wire.Receive[protocol.Request](wire.NewChannel(stream, false), protocol.MaxList)
+	if err != nil || request.Start == nil {
+		return errors.Join(err, errUsage)
+	}
+	err = supervisor.Supervise(dir, request, stream, os.NewFile(claimFD, "claim"))
+	_ = stream.Close()
+	if state.Due(filepath.Join(dir, "collected"), 24*time.Hour) {
+		_, _ = collect(dir, protocol.Collect{Retention: request.Start.Retention}) // clean-up never fails a run
+	}
+	return err
+}
+
+// attach joins the run's supervisor, or stands in for one that has gone. For a
+// moment at either end of its life a supervisor has the lock and no socket.
+func attach(dir string, request protocol.Request) error {
+	folder, err := supervisor.FolderOf(dir, request.Attach.Run)
+	if err != nil {
+		return err
+	}
+	for {
+		if conn, err := folder.Dial(); err == nil {
+			relay(conn, request)
+			return nil
+		}
+		if err := supervisor.Replay(dir, folder, request, stdio{}); !errors.Is(err, supervisor.ErrAlive) {
+			return nil // home sees the stream end, whatever went wrong on it
+		}
+		time.Sleep(10 * time.Millisecond)
+	}
+}
+
+// relay passes on request and then all bytes, until the supervisor hangs up.
+// When home hangs up first, the supervisor still gets all that it had sent.
+func relay(conn io.ReadWriteCloser, request protocol.Request) {
+	if wire.Send(wire.NewChannel(conn, false), request) != nil {
+		return
+	}
+	go func() {
+		_, _ = io.CopyBuffer(struct{ io.Writer }{conn}, stdio{}, make([]byte, 256<<10))
+		_ = conn.Close()
+	}()
+	_, _ = io.CopyBuffer(forgiving{}, struct{ io.Reader }{conn}, make([]byte, 256<<10))
+}
+
+// forgiving writes to home and never fails, so that the relay goes on until
+// the last of home's messages, which says that the result arrived, is through.
+type forgiving struct{}
+
+func (forgiving) Write(p []byte) (int, error) {
+	_, _ = os.Stdout.Write(p)
+	return len(p), nil
+}

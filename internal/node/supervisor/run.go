@@ -1,0 +1,198 @@
+//go:build linux
+
+package supervisor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"net"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/node/store"
+	"github.com/ferry/ferry/internal/node/workspace"
+	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/sandbox"
+	"github.com/ferry/ferry/internal/state"
+	"github.com/ferry/ferry/internal/wire"
+)
+
+// A run is one command's life on the node.
+type run struct {
+	nodeDir   string
+	folder    Folder
+	spec      spec
+	stores    []*store.Store
+	workspace *workspace.Workspace
+	logs      [2]*log
+	timings   map[string]time.Duration
+
+	mu sync.Mutex
+	// abort ends the transfer. It is nil once the command is sure to start.
+	abort   context.CancelCauseFunc
+	command *command
+	clients map[string]*client
+	// settled is closed when it is known whether the command started, and ended
+	// when outcome or failure is set.
+	settled, ended chan struct{}
+	outcome        outcome
+	failure        *fault.Error
+	// visitors counts the connections that are being served.
+	visitors int
+	idle     sync.Cond
+}
+
+func newRun(nodeDir string, folder Folder) (r *run, err error) {
+	r = &run{
+		nodeDir: nodeDir, folder: folder, timings: map[string]time.Duration{},
+		clients: map[string]*client{}, settled: make(chan struct{}), ended: make(chan struct{}),
+	}
+	r.idle.L = &r.mu
+	for i, name := range []string{"stdout", "stderr"} {
+		if r.logs[i], err = openLog(folder.path(name), logCapacity); err != nil {
+			return nil, err
+		}
+	}
+	return r, nil
+}
+
+func identity() workspace.Identity {
+	host, inside := sandbox.Identity()
+	return workspace.Identity{Host: workspace.Owner(host), Inside: workspace.Owner(inside)}
+}
+
+func (r *run) openStores(ctx context.Context) error {
+	for _, ref := range r.spec.Stores {
+		opened, err := store.Open(ctx, r.nodeDir, ref)
+		if err != nil {
+			return err
+		}
+		r.stores = append(r.stores, opened)
+	}
+	return nil
+}
+
+func (r *run) closeStores() {
+	for _, opened := range r.stores {
+		_ = opened.Compact() // only speed depends on it
+		opened.Close()
+	}
+	r.stores = nil
+}
+
+// time starts timing a phase, and returns the function that ends it.
+func (r *run) time(phase string) func() {
+	started := time.Now()
+	return func() { r.timings[phase] += time.Since(started) }
+}
+
+// Supervise carries out the Start in request, which came on stream. It closes
+// claim, the run's place on the node, when the command has ended, and returns
+// when the last client has gone.
+func Supervise(nodeDir string, request protocol.Request, stream io.ReadWriteCloser, claim io.Closer) error {
+	ctx, abort := context.WithCancelCause(context.Background())
+	defer abort(nil)
+	greeting := wire.NewChannel(stream, false)
+	r, lock, err := create(ctx, nodeDir, request.Start)
+	defer lock.Release()
+	var listener *net.UnixListener
+	var offers []protocol.Offer
+	if err == nil {
+		r.abort = abort
+		defer r.closeStores()
+		if listener, err = r.folder.listen(); err == nil {
+			defer listener.Close()
+			offers, err = r.acquire(ctx, request.Start)
+		}
+	}
+	if sendErr := wire.Send(greeting, protocol.Reply{Fault: fault.From(err, fault.Transfer), Offers: offers}); err != nil {
+		return errors.Join(err, sendErr)
+	}
+	go r.accept(listener)
+
+	first := r.join(wire.Server(stream, request.Compress), request.Start.View)
+	err = r.start(ctx, first, request.Path)
+	close(r.settled)
+	if err == nil {
+		r.finish(r.command.wait(), request.Start.Pool != "", claim)
+	} else {
+		r.fail(cmp.Or(context.Cause(ctx), err), claim)
+	}
+	r.awaitIdle()
+	return state.RemoveAll(r.folder.path("scratch"))
+}
+
+// create makes the run's folder, or takes over the one of a transfer that broke.
+func create(ctx context.Context, nodeDir string, start *protocol.Start) (*run, *state.Lock, error) {
+	folder, err := FolderOf(nodeDir, start.Run)
+	if err != nil {
+		return nil, nil, err
+	}
+	waiting, cancel := context.WithTimeout(ctx, wire.Silence)
+	defer cancel()
+	lock, err := state.Acquire(waiting, string(folder), state.Exclusive)
+	if err != nil {
+		return nil, nil, err
+	}
+	if folder.Started() {
+		return nil, lock, fault.New(fault.Transfer, "run %s has been started already", start.Run)
+	}
+	if err := errors.Join(state.RemoveAll(folder.path("scratch")), os.Mkdir(folder.path("scratch"), 0o700)); err != nil {
+		return nil, lock, err
+	}
+	r, err := newRun(nodeDir, folder)
+	return r, lock, err
+}
+
+// fail ends a run whose command has not started.
+func (r *run) fail(err error, claim io.Closer) {
+	r.workspace.Forget()
+	_ = claim.Close()
+	r.failure = fault.From(err, fault.Transfer)
+	close(r.ended)
+}
+
+func (r *run) accept(listener *net.UnixListener) {
+	for {
+		conn, err := listener.Accept()
+		if err != nil {
+			return
+		}
+		r.visit(1)
+		go func() {
+			defer r.visit(-1)
+			defer conn.Close()
+			if request, err := wire.Receive[protocol.Request](wire.NewChannel(conn, false), protocol.MaxSmall); err == nil && request.Attach != nil {
+				r.attach(conn, request)
+			}
+		}()
+	}
+}
+
+func (r *run) visit(change int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.visitors += change
+	r.idle.Broadcast()
+}
+
+func (r *run) awaitIdle() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for r.visitors > 0 {
+		r.idle.Wait()
+	}
+}
+
+// interrupt gives up the transfer, unless the command is sure to start.
+func (r *run) interrupt(cause error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.abort != nil {
+		r.abort(cause)
+	}
+}

@@ -1,0 +1,208 @@
+package workspace
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
+
+	"github.com/ferry/ferry/internal/object"
+	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/tree"
+)
+
+// Captured is what a command left in a tree.
+type Captured struct {
+	protocol.TreeResult
+	Changes tree.Patch
+	// Incomplete says that the workspace holds work which is not in the result.
+	Incomplete bool
+}
+
+// TrustOlderThan has Capture take an empty file that has not changed since
+// started, a time on the file system's clock, for what was sent: that is how a
+// crash of the node leaves content that was never synced.
+func (t *Tree) TrustOlderThan(started int64) { t.started = started }
+
+// Capture finds what differs from the snapshot and adds the objects that home
+// needs for it to out. What cannot be read is named and counts as unchanged,
+// never as deleted. No process may be left in the workspace.
+func (t *Tree) Capture(ctx context.Context, out *object.Store, maxBytes int64) (Captured, error) {
+	c := capture{Tree: t, batch: out.NewBatch()}
+	defer c.batch.Discard()
+	if info, err := os.Lstat(t.path()); err != nil || !info.IsDir() {
+		t.cache = new(tree.Item)
+		c.notes.add(".", "the command removed or replaced the whole folder")
+		return Captured{TreeResult: protocol.TreeResult{Notes: c.notes.sorted()}}, nil
+	}
+	if err := c.scan(ctx); err != nil {
+		return Captured{}, err
+	}
+	if err := c.hash(ctx, maxBytes); err != nil {
+		return Captured{}, err
+	}
+	changes := slices.DeleteFunc(tree.Diff(t.files, c.list(make(tree.Manifest, 0, len(t.files)+64), t.cache)),
+		func(change tree.Change) bool { return change.Old.Flags&protocol.OneWay != 0 })
+	if len(changes) > protocol.MaxChanges {
+		return Captured{}, fmt.Errorf("the command changed %d paths, over the limit of %d", len(changes), protocol.MaxChanges)
+	}
+	if err := c.pack(changes); err != nil {
+		return Captured{}, err
+	}
+	captured := Captured{Changes: tree.PatchOf(changes)}
+	for _, repo := range t.Repos {
+		refs, err := c.commits(repo, out.Dir(), maxBytes)
+		if err != nil {
+			return Captured{}, err
+		}
+		captured.Refs = append(captured.Refs, refs...)
+	}
+	if err := c.batch.Commit(); err != nil {
+		return Captured{}, err
+	}
+	captured.Notes, captured.Incomplete = c.notes.sorted(), c.incomplete
+	for _, pack := range out.Packs() {
+		captured.PackSize += pack.Size()
+	}
+	return captured, nil
+}
+
+type capture struct {
+	*Tree
+	batch      *object.Batch
+	notes      notes
+	incomplete bool
+}
+
+func (c *capture) scan(ctx context.Context) (err error) {
+	// The folder is opened anew, since the command may have put another in its place.
+	if c.dir != nil {
+		c.dir.Close()
+		c.dir = nil
+	}
+	if err := errors.Join(os.Chmod(c.workspace.Root(), 0o755), os.Chmod(c.path(), 0o755)); err != nil {
+		return err
+	}
+	if c.dir, err = tree.OpenDir(c.path()); err != nil {
+		return err
+	}
+	return c.dir.Scan(ctx, c.cache, c.newSelector(&c.notes), tree.ScanOptions{Unlock: true})
+}
+
+// hash gives an id to each file that has changed, smallest first, while they fit in maxBytes.
+func (c *capture) hash(ctx context.Context, maxBytes int64) error {
+	var changed []*tree.Item
+	for item := range c.cache.All() {
+		if item.ID.IsZero() && item.Err == 0 && item.Stat.GitMode().IsBlob() && c.files.Find(item.Path).Flags&protocol.OneWay == 0 {
+			changed = append(changed, item)
+		}
+	}
+	slices.SortFunc(changed, func(a, b *tree.Item) int { return cmp.Compare(a.Stat.Size, b.Stat.Size) })
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for _, item := range changed {
+		if maxBytes -= item.Stat.Size; maxBytes < 0 {
+			item.Err = unix.EFBIG
+			continue
+		}
+		group.Go(func() error {
+			if err := c.hashFile(item); err != nil && !errors.As(err, &item.Err) {
+				item.Err = unix.EIO
+			}
+			return ctx.Err()
+		})
+	}
+	return group.Wait()
+}
+
+func (c *capture) hashFile(item *tree.Item) error {
+	content, err := c.dir.Open(item.Path)
+	if errors.Is(err, unix.EACCES) && unix.Fchmodat(c.dir.Fd(), item.Path, item.Stat.Mode&0o777|0o400, 0) == nil {
+		content, err = c.dir.Open(item.Path)
+	}
+	if err != nil {
+		return err
+	}
+	defer content.Close()
+	id, err := content.Sum(c.store.Hash)
+	if err == nil {
+		item.Stat, item.ID = content.Stat, id
+	}
+	return err
+}
+
+// list appends what folder holds to out.
+func (c *capture) list(out tree.Manifest, folder *tree.Item) tree.Manifest {
+	cursor := c.files.Cursor(folder.Path)
+	for i := range folder.Items {
+		item := &folder.Items[i]
+		if !item.Taken {
+			continue
+		}
+		sent, version := cursor.Find(item.Path), item.Version()
+		version.Flags = sent.Flags
+		switch {
+		case item.Err != 0 || !version.Exists():
+			out = c.keepAsSent(out, item, sent)
+		case item.Stat.Ctime < c.started && item.Stat.Size == 0 && sent.Exists() && !item.IsFolder():
+			out = append(out, tree.Entry{Path: item.Path, Version: sent})
+		case item.IsFolder():
+			before := len(out)
+			out = c.list(append(out, tree.Entry{Path: item.Path, Version: version}), item)
+			// A new folder that holds only what is ignored is a cache, and is no change.
+			if !sent.Exists() && len(out) == before+1 && len(item.Items) > 0 {
+				out, item.Taken = out[:before], false
+			}
+		default:
+			out = append(out, tree.Entry{Path: item.Path, Version: version})
+		}
+	}
+	return out
+}
+
+func (c *capture) keepAsSent(out tree.Manifest, item *tree.Item, sent tree.Version) tree.Manifest {
+	switch item.Err {
+	case 0:
+		c.notes.add(item.Path, "a socket, FIFO or device")
+	case unix.EFBIG:
+		c.notes.add(item.Path, "past the size limit of a result; it is on the node at "+c.dir.Join(item.Path))
+	default:
+		c.notes.add(item.Path, fmt.Sprintf("could not be read (%v); it is on the node at %s", item.Err, c.dir.Join(item.Path)))
+	}
+	c.incomplete = c.incomplete || item.Err != 0
+	if item.IsFolder() {
+		return append(out, c.files.Under(item.Path)...)
+	}
+	if sent.Exists() {
+		return append(out, tree.Entry{Path: item.Path, Version: sent})
+	}
+	return out
+}
+
+// pack adds the new content to the batch, less what has only moved.
+func (c *capture) pack(changes []tree.Change) error {
+	known := map[object.ID]bool{}
+	for _, change := range changes {
+		known[change.Old.ID] = true
+	}
+	for _, change := range changes {
+		if !change.New.Mode.IsBlob() || known[change.New.ID] {
+			continue
+		}
+		content, err := c.dir.Open(change.Path)
+		if err == nil {
+			err = c.batch.Add(change.New.ID, object.Blob, change.New.Size, content)
+			content.Close()
+		}
+		if err != nil {
+			return fmt.Errorf("storing %q: %w", change.Path, err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,184 @@
+package workspace
+
+import (
+	"context"
+	"os"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/ferry/ferry/internal/object"
+	"github.com/ferry/ferry/internal/state"
+	"github.com/ferry/ferry/internal/tree"
+)
+
+// Clear removes what differs from the snapshot, creates its folders, and notes
+// which files are to be written. Nothing has run since the last capture, so it
+// believes the stat cache and looks at no file that stays.
+func (t *Tree) Clear(ctx context.Context) (err error) {
+	if info, err := os.Lstat(t.path()); err != nil || !info.IsDir() {
+		t.cache = new(tree.Item)
+	}
+	if err := t.workspace.ensureFolder(t.path()); err != nil {
+		return err
+	}
+	if t.dir, err = tree.OpenDir(t.path()); err != nil {
+		return err
+	}
+	t.pending = map[object.ID][]pendingFile{}
+	return t.dir.Scan(ctx, t.cache, clearing{t}, tree.ScanOptions{Unchanged: true, Unlock: true})
+}
+
+// clearing is a Selector that makes each folder's listing match the snapshot.
+type clearing struct{ *Tree }
+
+func (c clearing) Select(folder *tree.Item) (tree.Selector, error) {
+	if folder.Stat.Mode&0o7777 != 0o755 {
+		if err := os.Chmod(c.dir.Join(folder.Path), 0o755); err != nil {
+			return nil, err
+		}
+	}
+	wanted := children(c.files, folder.Path)
+	if c.matches(folder, wanted) {
+		return c, nil
+	}
+	kept, err := c.removeUnwanted(folder)
+	if err != nil {
+		return nil, err
+	}
+	items := make([]tree.Item, 0, len(wanted)+len(kept))
+	var pending []pendingFile
+	for _, e := range wanted {
+		for len(kept) > 0 && kept[0].Path < e.Path {
+			items, kept = append(items, kept[0]), kept[1:]
+		}
+		if len(kept) > 0 && kept[0].Path == e.Path {
+			items, kept = append(items, kept[0]), kept[1:]
+			continue
+		}
+		if err := tree.CheckPath(e.Path); err != nil {
+			return nil, err
+		}
+		// The status is not zero, which would have the scan look for the file.
+		items = append(items, tree.Item{Path: e.Path, Taken: true, Stat: tree.Stat{Mode: uint32(e.Mode), Ctime: -1}})
+		item := &items[len(items)-1]
+		if e.Mode != object.Folder {
+			pending = append(pending, pendingFile{item, e.Version})
+			continue
+		}
+		item.Listed, item.Stat.Mode = true, unix.S_IFDIR|0o755
+		if err := c.workspace.mkdir(c.dir.Join(e.Path)); err != nil {
+			return nil, err
+		}
+	}
+	folder.Items, folder.Stat.Ctime = append(items, kept...), -1
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, file := range pending {
+		c.pending[file.ID] = append(c.pending[file.ID], file)
+		c.workspace.toWrite.Add(file.Size)
+	}
+	return c, nil
+}
+
+// children returns the entries that lie directly in folder.
+func children(m tree.Manifest, folder string) (direct []*tree.Entry) {
+	rest := m.Under(folder)
+	if folder != "" && len(rest) > 0 {
+		rest = rest[1:]
+	}
+	for len(rest) > 0 {
+		direct = append(direct, &rest[0])
+		if rest[0].Mode == object.Folder {
+			rest = rest[len(rest.Under(rest[0].Path)):]
+		} else {
+			rest = rest[1:]
+		}
+	}
+	return direct
+}
+
+// matches is the usual case: the folder holds just what is wanted.
+func (clearing) matches(folder *tree.Item, wanted []*tree.Entry) bool {
+	if len(folder.Items) != len(wanted) {
+		return false
+	}
+	for i, e := range wanted {
+		if item := &folder.Items[i]; item.Path != e.Path || !item.Taken || !stands(item, e.Version) {
+			return false
+		}
+	}
+	return true
+}
+
+// stands reports whether item is as writing version would leave it.
+func stands(item *tree.Item, version tree.Version) bool {
+	if version.Mode == object.Folder {
+		return true
+	}
+	return item.ID == version.ID && item.Stat.GitMode() == version.Mode && !item.Stat.Linked &&
+		(version.Mode == object.Symlink || item.Stat.Mode == uint32(version.Mode))
+}
+
+// removeUnwanted returns the items that stay: those that are as the snapshot
+// has them, and those that were in no result, which sweep judges later.
+func (c clearing) removeUnwanted(folder *tree.Item) (kept []tree.Item, err error) {
+	sent := c.files.Cursor(folder.Path)
+	for _, item := range folder.Items {
+		version := sent.Find(item.Path)
+		switch name := tree.Base(item.Path); {
+		case version.Exists() && stands(&item, version):
+			item.Taken = true
+		case version.Exists(), item.Taken, name == ".git", name == ".gitignore", c.files.Find(otherType(item.Path)).Exists():
+			if err := state.RemoveAll(c.dir.Join(item.Path)); err != nil {
+				return nil, err
+			}
+			continue
+		default:
+			c.mu.Lock()
+			c.leftovers = true
+			c.mu.Unlock()
+		}
+		kept = append(kept, item)
+	}
+	return kept, nil
+}
+
+// otherType turns a file's path into that of a folder of the same name, and back.
+func otherType(path string) string {
+	if file, ok := strings.CutSuffix(path, "/"); ok {
+		return file
+	}
+	return path + "/"
+}
+
+// sweep removes leftovers that the new snapshot's rules do not ignore, so that
+// they cannot be taken for the command's work.
+func (t *Tree) sweep(ctx context.Context) error {
+	for again := t.leftovers; again; {
+		if err := t.dir.Scan(ctx, t.cache, t.newSelector(new(notes)), tree.ScanOptions{Unchanged: true, Unlock: true}); err != nil {
+			return err
+		}
+		again = t.sweepFolder(t.cache)
+	}
+	return nil
+}
+
+// sweepFolder reports whether it removed an ignore file, which changes the rules.
+func (t *Tree) sweepFolder(folder *tree.Item) (changedRules bool) {
+	kept := folder.Items[:0]
+	for _, item := range folder.Items {
+		if item.Taken && item.IsFolder() {
+			changedRules = t.sweepFolder(&item) || changedRules
+		}
+		// Removing a folder fails while it holds ignored files, and then it stays.
+		if item.Taken && item.Note != noteSent && os.Remove(t.dir.Join(item.Path)) == nil {
+			changedRules = changedRules || tree.Base(item.Path) == ".gitignore"
+			folder.Stat.Ctime = -1
+			continue
+		}
+		kept = append(kept, item)
+	}
+	folder.Items = kept
+	return changedRules
+}

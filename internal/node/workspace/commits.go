@@ -1,0 +1,186 @@
+package workspace
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/ferry/ferry/internal/object"
+	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/tree"
+)
+
+// maxParsed bounds a commit, a tree, or a file of refs that is read whole.
+const maxParsed = 64 << 20
+
+// commits packs the commits that the command made in repo, and returns their
+// names. The .git folder is parsed as data: git never runs on it.
+func (c *capture) commits(repo *Repo, spillDir string, maxBytes int64) ([]protocol.Ref, error) {
+	// A folder that was taken is a real one, and so is each above it.
+	folder := c.cache.Find(repo.Path)
+	if folder == nil || !folder.Taken || folder.Child(".git/") == nil {
+		return nil, nil
+	}
+	root, err := os.OpenRoot(c.dir.Join(repo.Path + ".git"))
+	if err != nil {
+		c.notes.add(repo.Path+".git/", "could not be read, so commits made in it stay there")
+		return nil, nil
+	}
+	defer root.Close()
+	refs := slices.DeleteFunc(readRefs(root), func(ref protocol.Ref) bool {
+		return ref.ID.Hash() != c.store.Hash || repo.Store.Objects.Has(ref.ID)
+	})
+	objectsRoot, err := root.OpenRoot("objects")
+	if len(refs) == 0 || err != nil {
+		return nil, nil //nolint:nilerr // with no object folder there are no new commits
+	}
+	own := object.OpenForeign(objectsRoot, c.store.Hash, spillDir)
+	defer own.Close()
+	walk := commitWalk{repo: repo, source: object.Sources{c.lent, own}, seen: map[object.ID]bool{}, budget: maxBytes}
+	for _, id := range repo.Withheld {
+		walk.seen[id] = true // a stand-in never goes home
+	}
+	var sound []protocol.Ref
+	for _, ref := range refs {
+		if strings.HasPrefix(ref.Name, "detached-") && walk.seen[ref.ID] {
+			continue
+		}
+		ids, err := walk.from(ref.ID)
+		if err == nil && len(sound) == protocol.MaxRefs {
+			err = fmt.Errorf("over the limit of %d refs", protocol.MaxRefs)
+		}
+		if err != nil {
+			c.notes.add(repo.Path+".git/", fmt.Sprintf("the commits of %s stay there: %v", ref.Name, err))
+			c.incomplete = true
+			continue
+		}
+		for _, id := range ids {
+			if err := c.batch.Copy(walk.source, id); err != nil {
+				return nil, err
+			}
+		}
+		ref.Repo = repo.Path
+		sound = append(sound, ref)
+	}
+	return sound, nil
+}
+
+// commitWalk finds the objects that are not in the history that was lent.
+type commitWalk struct {
+	repo   *Repo
+	source object.Source
+	seen   map[object.ID]bool
+	budget int64
+}
+
+// from returns the objects not seen before that tip leads to, each checked
+// against its id. After an error the walk is as it was.
+func (w *commitWalk) from(tip object.ID) (found []object.ID, err error) {
+	for stack := []object.ID{tip}; len(stack) > 0 && err == nil; {
+		id := stack[len(stack)-1]
+		if stack = stack[:len(stack)-1]; w.seen[id] || w.repo.Store.Objects.Has(id) {
+			continue
+		}
+		w.seen[id], found = true, append(found, id)
+		var links []object.ID
+		if links, err = w.links(id); errors.Is(err, object.ErrMissing) && w.repo.Partial {
+			found, err = found[:len(found)-1], nil
+		}
+		stack = append(stack, links...)
+	}
+	if err != nil {
+		for _, id := range found {
+			delete(w.seen, id)
+		}
+	}
+	return found, err
+}
+
+func (w *commitWalk) links(id object.ID) ([]object.ID, error) {
+	r, err := w.source.Open(id)
+	if err != nil {
+		return nil, err
+	}
+	defer r.Close()
+	if r.Size > w.budget || r.Kind != object.Blob && r.Size > maxParsed || len(w.seen) > protocol.MaxObjects-protocol.MaxChanges {
+		return nil, errors.New("past the size limit of a result")
+	}
+	if w.budget -= r.Size; r.Kind == object.Blob {
+		return nil, r.CopyTo(io.Discard)
+	}
+	content, err := io.ReadAll(r)
+	if err != nil {
+		return nil, err
+	}
+	return object.Links(r.Kind, content, id.Hash())
+}
+
+// readRefs returns HEAD, the branches, the tags, the stashes, and last each
+// commit that a detached HEAD left behind.
+func readRefs(root *os.Root) (refs []protocol.Ref) {
+	named := map[string]string{}
+	for line := range strings.Lines(readText(root, "packed-refs")) {
+		if hex, name, ok := strings.Cut(strings.TrimSpace(line), " "); ok {
+			named[name] = hex
+		}
+	}
+	_ = fs.WalkDir(noBlocking{root}, "refs", func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.Type().IsRegular() {
+			named[path] = strings.TrimSpace(readText(root, path))
+		}
+		return nil
+	})
+	add := func(name, hex string) {
+		if id, err := object.ParseID(hex); err == nil && tree.CheckPath(name) == nil && strings.Trim(hex, "0") != "" {
+			refs = append(refs, protocol.Ref{Name: name, ID: id})
+		}
+	}
+	head := strings.TrimSpace(readText(root, "HEAD"))
+	if branch, ok := strings.CutPrefix(head, "ref: "); ok {
+		head = named[branch]
+	}
+	add(protocol.HeadRef, head)
+	for _, name := range slices.Sorted(maps.Keys(named)) {
+		if strings.HasPrefix(name, "refs/heads/") || strings.HasPrefix(name, "refs/tags/") || name == "refs/stash" {
+			add(strings.TrimPrefix(name, "refs/"), named[name])
+		}
+	}
+	// A line of a reflog is: old id, new id, who and when, a tab, why.
+	stashes := slices.Collect(strings.Lines(readText(root, "logs/refs/stash")))
+	for n := 1; n < len(stashes); n++ {
+		if fields := strings.Fields(stashes[len(stashes)-1-n]); len(fields) > 1 {
+			add(fmt.Sprint("stash-", n), fields[1])
+		}
+	}
+	detached := 0
+	for _, line := range slices.Backward(slices.Collect(strings.Lines(readText(root, "logs/HEAD")))) {
+		if old, _, _ := strings.Cut(line, " "); strings.Contains(line, "\tcheckout: moving from "+old+" to ") {
+			detached++
+			add(fmt.Sprint("detached-", detached), old)
+		}
+	}
+	return refs
+}
+
+func readText(root *os.Root, name string) string {
+	file, _, err := object.OpenRegular(root, name)
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	text, _ := io.ReadAll(io.LimitReader(file, maxParsed))
+	return string(text)
+}
+
+// noBlocking is a file system in which opening a FIFO returns at once.
+type noBlocking struct{ root *os.Root }
+
+func (n noBlocking) Open(name string) (fs.File, error) {
+	return n.root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+}

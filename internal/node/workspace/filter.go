@@ -1,0 +1,122 @@
+package workspace
+
+import (
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/ferry/ferry/internal/object"
+	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/state"
+)
+
+// A filterPair is one file as it lies on disk and as git stores it.
+type filterPair struct{ Raw, Stored object.ID }
+
+// filterTable is all that stands in for the user's clean and smudge filters.
+type filterTable struct {
+	Hash  object.Hash
+	Pairs []filterPair
+}
+
+const filterFile = "filters"
+
+// toLend returns the objects that git inside needs beyond committed history,
+// and the pairs among them.
+func (t *Tree) toLend() (lent map[object.ID]bool, pairs []filterPair) {
+	lent = map[object.ID]bool{}
+	for _, repo := range t.Repos {
+		for _, id := range repo.Extra {
+			lent[id] = true
+		}
+		for i := range repo.index {
+			e := &repo.index[i]
+			absent := e.Flags&protocol.IndexStaged != 0 || repo.Partial && object.IndexFlags(e.Flags)&object.SkipWorktree == 0
+			if absent && e.Mode.IsBlob() && !repo.Store.Objects.Has(e.ID) && !slices.Contains(repo.Withheld, e.ID) {
+				lent[e.ID] = true
+			}
+			if e.Flags&protocol.IndexFiltered != 0 {
+				if raw := t.files.Find(repo.Path + e.Path); raw.Exists() {
+					lent[raw.ID], lent[e.ID], pairs = true, true, append(pairs, filterPair{raw.ID, e.ID})
+				}
+			}
+		}
+	}
+	return lent, pairs
+}
+
+// lend brings the lent folder up to date: a blob that is still wanted is not
+// copied again, and one that is not is gone before the command starts.
+func (t *Tree) lend() error {
+	lent, pairs := t.toLend()
+	if err := t.lent.Prune(func(id object.ID) bool { return lent[id] }); err != nil {
+		return err
+	}
+	batch := t.lent.NewBatch()
+	defer batch.Discard()
+	for id := range lent {
+		if err := batch.Copy(t.store, id); err != nil {
+			return err
+		}
+	}
+	table := filepath.Join(t.LentDir(), filterFile)
+	if len(pairs) == 0 {
+		return errors.Join(batch.Commit(), os.RemoveAll(table))
+	}
+	err := state.Save(table, &filterTable{t.store.Hash, pairs}, state.Disposable)
+	return errors.Join(err, os.Chmod(table, 0o444), batch.Commit())
+}
+
+// Filter plays a git filter inside the sandbox. It maps the bytes that were
+// sent to the blob that the index has for them, or with smudge the other way,
+// and passes all else through.
+func Filter(lentDir string, smudge bool, in io.Reader, out io.Writer) error {
+	table, err := state.Load[filterTable](filepath.Join(lentDir, filterFile))
+	if errors.Is(err, os.ErrNotExist) {
+		_, err = io.Copy(out, in)
+		return err
+	} else if err != nil {
+		return err
+	}
+	spool, err := os.CreateTemp("/tmp", "ferry-filter")
+	if err != nil {
+		return err
+	}
+	defer spool.Close()
+	size, err := io.Copy(spool, in)
+	if err := errors.Join(err, os.Remove(spool.Name())); err != nil {
+		return err
+	}
+	hasher := table.Hash.New(object.Blob, size)
+	if _, err := io.Copy(hasher, io.NewSectionReader(spool, 0, size)); err != nil {
+		return err
+	}
+	given := hasher.ID()
+	for _, pair := range table.Pairs {
+		from, to := pair.Raw, pair.Stored
+		if smudge {
+			from, to = to, from
+		}
+		if from == given {
+			return copyLent(lentDir, to, out)
+		}
+	}
+	_, err = io.Copy(out, io.NewSectionReader(spool, 0, size))
+	return err
+}
+
+func copyLent(lentDir string, id object.ID, out io.Writer) error {
+	lent, err := object.OpenStore(lentDir, id.Hash())
+	if err != nil {
+		return err
+	}
+	defer lent.Close()
+	r, err := lent.Open(id)
+	if err != nil {
+		return err
+	}
+	defer r.Close()
+	return r.CopyTo(out)
+}

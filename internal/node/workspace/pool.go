@@ -1,0 +1,264 @@
+// Package workspace turns a snapshot into a folder that a command can work in,
+// and that folder back into a result. A workspace is:
+//
+//	root/NAME   each tree; the sandbox's /workspace
+//	home/       the sandbox's home
+//	lent/NAME   staged and filtered blobs, shown read-only
+//	stat-NAME   each tree's stat cache
+//	ledger      whether the next run may use all this
+//
+// Everything under root and home was written by a command, and is untrusted.
+// Nothing here touches a workspace while a command runs in it.
+package workspace
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/state"
+	"github.com/ferry/ferry/internal/tree"
+)
+
+// Owner is a user and a group.
+type Owner struct{ UID, GID int }
+
+// Identity is who owns a workspace's files, on the node and as a sandbox sees it.
+type Identity struct{ Host, Inside Owner }
+
+// A Workspace is locked for one run.
+type Workspace struct {
+	Dir      string
+	Identity Identity
+	Trees    []*Tree
+
+	lock   *state.Lock
+	ledger Ledger
+	// written and toWrite count the bytes of files.
+	written, toWrite atomic.Int64
+}
+
+// Ledger is what a workspace remembers between runs.
+type Ledger struct {
+	// Boot is the boot that wrote the workspace. Its files are never synced, so
+	// no other boot can rely on them.
+	Boot  string
+	Owner Owner
+	// Idle says that the last result is safe and the stat caches are right.
+	Idle bool
+	Keys []protocol.Keys
+	// Withheld sums up the committed blobs that the last run was not given.
+	Withheld string
+	Used     time.Time
+}
+
+// Boot identifies the running kernel's boot.
+func Boot() string {
+	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	return string(id)
+}
+
+// ReadLedger returns a workspace's ledger; the zero one if it has none.
+func ReadLedger(dir string) Ledger {
+	ledger, _ := state.Load[Ledger](filepath.Join(dir, "ledger"))
+	return ledger
+}
+
+// Acquire returns the idle workspace in pool that was used last, or a new one.
+// With fresh, that workspace is discarded in favour of a new one.
+func Acquire(pool string, identity Identity, fresh bool, spoiled []string) (*Workspace, error) {
+	var idle []*Workspace
+	for _, name := range state.Names(pool) {
+		w := &Workspace{Dir: filepath.Join(pool, name), Identity: identity}
+		if w.ledger = ReadLedger(w.Dir); w.reusable() && !strings.HasSuffix(name, state.TrashSuffix) {
+			idle = append(idle, w)
+		}
+	}
+	slices.SortFunc(idle, func(a, b *Workspace) int { return b.ledger.Used.Compare(a.ledger.Used) })
+	for _, w := range idle {
+		var err error
+		if w.lock, err = state.TryLock(w.Dir, state.Exclusive); err != nil {
+			continue
+		}
+		if w.ledger = ReadLedger(w.Dir); !w.reusable() {
+			w.lock.Release()
+		} else if fresh || slices.Contains(spoiled, w.ID()) {
+			_ = w.Discard() // what is left of it is trash, which clean-up removes
+		} else {
+			return w, nil
+		}
+	}
+	dir := filepath.Join(pool, strings.ToLower(rand.Text()[:12]))
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	return Reopen(dir, identity)
+}
+
+func (w *Workspace) reusable() bool {
+	return w.ledger.Idle && w.ledger.Boot == Boot() && w.ledger.Owner == w.Identity.Host
+}
+
+// Reopen locks a workspace and trusts none of its caches.
+func Reopen(dir string, identity Identity) (*Workspace, error) {
+	lock, err := state.TryLock(dir, state.Exclusive)
+	if err != nil {
+		return nil, fmt.Errorf("the workspace %s: %w", dir, err)
+	}
+	return &Workspace{Dir: dir, Identity: identity, lock: lock}, nil
+}
+
+// ID is the workspace's name in its pool.
+func (w *Workspace) ID() string { return filepath.Base(w.Dir) }
+
+// Root is the folder of the trees.
+func (w *Workspace) Root() string { return filepath.Join(w.Dir, "root") }
+
+// Home is the sandbox's home.
+func (w *Workspace) Home() string { return filepath.Join(w.Dir, "home") }
+
+// Progress says how far the files are written. It may be called at any time.
+func (w *Workspace) Progress() protocol.Progress {
+	return protocol.Progress{Done: w.written.Load(), Total: w.toWrite.Load()}
+}
+
+// LastKeys names the snapshot that tree i was last given.
+func (w *Workspace) LastKeys(i int) protocol.Keys {
+	if i < len(w.ledger.Keys) {
+		return w.ledger.Keys[i]
+	}
+	return protocol.Keys{}
+}
+
+// Begin takes the workspace out of the pool, until Release, and removes all
+// that lies beside the trees of the new trip.
+func (w *Workspace) Begin(trees []protocol.Tree) error {
+	if err := os.Remove(filepath.Join(w.Dir, "ledger")); err != nil && !errors.Is(err, os.ErrNotExist) {
+		return err
+	}
+	var names, withheld []string
+	for _, t := range trees {
+		names = append(names, t.Name)
+		for _, repo := range t.Repos {
+			for _, id := range repo.Withheld {
+				withheld = append(withheld, id.String())
+			}
+		}
+	}
+	// An earlier command may have copied what is withheld now into a cache.
+	if key := state.Key(withheld...); key != w.ledger.Withheld {
+		for _, name := range state.Names(w.Dir) {
+			if err := state.RemoveAll(filepath.Join(w.Dir, name)); err != nil {
+				return err
+			}
+		}
+		w.ledger = Ledger{Withheld: key}
+	}
+	if err := errors.Join(w.ensureFolder(w.Root()), w.ensureFolder(w.Home())); err != nil {
+		return err
+	}
+	for _, name := range state.Names(w.Root()) {
+		if !slices.Contains(names, name) {
+			if err := state.RemoveAll(filepath.Join(w.Root(), name)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// ensureFolder makes path a real folder that the command can use.
+func (w *Workspace) ensureFolder(path string) error {
+	if info, err := os.Lstat(path); err == nil && info.IsDir() {
+		return os.Chmod(path, 0o755)
+	}
+	if err := os.RemoveAll(path); err != nil {
+		return err
+	}
+	return w.mkdir(path)
+}
+
+func (w *Workspace) mkdir(path string) error {
+	if err := os.Mkdir(path, 0o755); err != nil {
+		return err
+	}
+	return w.chown(path)
+}
+
+func (w *Workspace) foreign() bool { return w.Identity.Host.UID != self }
+
+var self = os.Geteuid()
+
+func (w *Workspace) chown(path string) error {
+	if !w.foreign() {
+		return nil
+	}
+	return os.Lchown(path, w.Identity.Host.UID, w.Identity.Host.GID)
+}
+
+// Release returns the workspace to its pool. Its result must be safe elsewhere.
+func (w *Workspace) Release() error {
+	defer w.Abandon()
+	w.ledger = Ledger{Boot: Boot(), Owner: w.Identity.Host, Idle: true, Withheld: w.ledger.Withheld, Used: time.Now()}
+	for _, t := range w.Trees {
+		if err := t.saveCache(); err != nil {
+			return err
+		}
+		w.ledger.Keys = append(w.ledger.Keys, t.Keys)
+	}
+	return state.Save(filepath.Join(w.Dir, "ledger"), &w.ledger, state.Disposable)
+}
+
+// Forget returns to its pool a workspace that no command has run in since
+// Begin. What was half done is found out by the next run's scan.
+func (w *Workspace) Forget() {
+	for _, t := range w.Trees {
+		t.cache = new(tree.Item)
+	}
+	if len(w.Trees) == 0 || w.Release() != nil {
+		w.Abandon()
+	}
+}
+
+// Abandon unlocks the workspace as it is: reusable only if Begin was not called.
+func (w *Workspace) Abandon() {
+	for _, t := range w.Trees {
+		t.close()
+	}
+	w.Trees = nil
+	w.lock.Release()
+}
+
+// Discard deletes the workspace.
+func (w *Workspace) Discard() error {
+	defer w.Abandon()
+	return state.Discard(w.Dir)
+}
+
+// Settle returns once the file system's clock has passed every write so far.
+// Any change that a command then makes shows in a file's status, so the stat
+// caches have no racy entries. It returns that clock's time.
+func (w *Workspace) Settle() (int64, error) {
+	var first int64
+	for range 3000 {
+		if err := os.Chmod(w.Dir, 0o700); err != nil {
+			return 0, err
+		}
+		now, err := changeTime(w.Dir)
+		if err != nil || first != 0 && now != first {
+			return now, err
+		}
+		if first != 0 {
+			time.Sleep(time.Millisecond)
+		}
+		first = now
+	}
+	return 0, errors.New("the clock of the node's file system stands still")
+}

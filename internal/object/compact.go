@@ -1,0 +1,129 @@
+package object
+
+import (
+	"cmp"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+)
+
+// manyPacks is the count of packs past which opening a store starts to cost.
+const manyPacks = 16
+
+// Compact merges small packs once there are many. Readers in other processes
+// are not disturbed: the merged pack is in place before its parts go.
+func (s *Store) Compact() error {
+	if len(s.packs) <= manyPacks {
+		return nil
+	}
+	packs := slices.SortedFunc(slices.Values(s.packs), func(a, b *pack) int { return cmp.Compare(a.size, b.size) })
+	// Leave out packs that dwarf all smaller ones together, so that a byte is
+	// rewritten only a logarithmic number of times.
+	var smaller int64
+	end := manyPacks / 2
+	for i, p := range packs {
+		if p.size <= 2*smaller {
+			end = max(end, i+1)
+		}
+		smaller += p.size
+	}
+	batch := s.NewBatch()
+	defer batch.Discard()
+	for _, p := range packs[:end] {
+		if err := batch.concatenate(p); err != nil {
+			return err
+		}
+	}
+	return s.replace(packs[:end], batch)
+}
+
+// concatenate appends a pack's entries as they are. Deltas stay valid, since
+// they name their base by id or by distance.
+func (b *Batch) concatenate(p *pack) error {
+	if err := b.begin(); err != nil {
+		return err
+	}
+	rows := make([]located, p.index.count)
+	for row := range rows {
+		rows[row] = located{id: NewID(p.index.rawID(row)), offset: p.index.offset(row) - packHeaderSize + b.size}
+	}
+	slices.SortFunc(rows, func(a, b located) int { return cmp.Compare(a.offset, b.offset) })
+	b.rows = append(b.rows, rows...)
+	size := p.size - packHeaderSize - int64(p.hash.Size())
+	return copyExactly((*batchOutput)(b), io.NewSectionReader(p.file, packHeaderSize, size), size)
+}
+
+// Prune removes every object that keep refuses. The caller must be the only
+// user of the folder.
+func (s *Store) Prune(keep func(ID) bool) error {
+	batch := s.NewBatch()
+	defer batch.Discard()
+	var rewritten []*pack
+	for _, p := range slices.Clone(s.packs) {
+		var kept []ID
+		for row := range p.index.count {
+			if id := NewID(p.index.rawID(row)); keep(id) {
+				kept = append(kept, id)
+			}
+		}
+		if len(kept) == p.index.count {
+			continue
+		}
+		rewritten = append(rewritten, p)
+		for _, id := range kept {
+			if err := batch.copy(s, id); err != nil {
+				return err
+			}
+		}
+	}
+	if len(rewritten) == 0 {
+		return nil
+	}
+	return s.replace(rewritten, batch)
+}
+
+// replace commits batch, then deletes the packs that it stands for, and the
+// temporary files of processes long dead.
+func (s *Store) replace(old []*pack, batch *Batch) error {
+	if err := errors.Join(batch.Commit(), s.Sync()); err != nil {
+		return err
+	}
+	for _, p := range old {
+		for _, suffix := range []string{".idx", ".pack"} {
+			if err := os.Remove(filepath.Join(s.dir, "pack", p.name+suffix)); err != nil && !errors.Is(err, os.ErrNotExist) {
+				return err
+			}
+		}
+	}
+	files, _ := os.ReadDir(s.dir)
+	for _, file := range files {
+		if info, err := file.Info(); err == nil && strings.HasPrefix(file.Name(), tempPrefix) && time.Since(info.ModTime()) > 24*time.Hour {
+			_ = os.Remove(filepath.Join(s.dir, file.Name()))
+		}
+	}
+	return nil
+}
+
+// Sync makes the names of the store's packs as durable as their content is.
+func (s *Store) Sync() error {
+	folder, err := s.root.Open("pack")
+	if err != nil {
+		return err
+	}
+	return errors.Join(folder.Sync(), folder.Close())
+}
+
+// Packs returns the content of each of the store's packs.
+func (s *Store) Packs() []*io.SectionReader {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	packs := make([]*io.SectionReader, len(s.packs))
+	for i, p := range s.packs {
+		packs[i] = io.NewSectionReader(p.file, 0, p.size)
+	}
+	return packs
+}

@@ -1,0 +1,290 @@
+package object
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"runtime"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
+)
+
+// IngestOptions bound and observe the reading of a pack.
+type IngestOptions struct {
+	// MaxObjects and MaxBytes, when set, limit the count of objects and the
+	// sum of their sizes. A pack that is so limited may hold no deltas.
+	MaxObjects, MaxBytes int64
+	// OnBlob is offered blobs that are small enough to be in memory anyway,
+	// from several goroutines, while the pack still arrives.
+	OnBlob func(id ID, content []byte) error
+}
+
+// ErrTooLarge is the error for a pack past its limits.
+var ErrTooLarge = errors.New("the pack is too large")
+
+// ingestion is one pack on its way into a store.
+type ingestion struct {
+	IngestOptions
+	pack    *pack
+	entries []*ingested
+	bytes   int64
+
+	// Deltas that wait for their base, by how they name it.
+	mu       sync.Mutex
+	byOffset map[int64][]*ingested
+	byID     map[ID][]*ingested
+}
+
+type ingested struct {
+	located
+	kind Kind // zero for a delta
+}
+
+// Ingest reads a self-contained pack, which must be all that r holds, and adds
+// it to the store. Every id is computed from content. Memory use does not
+// depend on the size of the pack or of its objects.
+func (s *Store) Ingest(r io.Reader, options IngestOptions) error {
+	file, err := os.CreateTemp(s.dir, tempPrefix)
+	if err != nil {
+		return err
+	}
+	defer discardTemp(file)
+	in := &ingestion{
+		IngestOptions: options, pack: &pack{file: file, hash: s.hash, spillDir: s.spillDir},
+		byOffset: map[int64][]*ingested{}, byID: map[ID][]*ingested{},
+	}
+	size, trailer, err := in.receive(r)
+	if err != nil {
+		return err
+	}
+	if err := in.resolveDeltas(); err != nil {
+		return err
+	}
+	rows := make([]located, len(in.entries))
+	for i, entry := range in.entries {
+		if rows[i] = entry.located; entry.id.IsZero() {
+			return corrupt("a delta has no base")
+		}
+	}
+	sum, err := checksumPack(file, size, rows, s.hash)
+	if err != nil {
+		return err
+	}
+	if !bytes.Equal(sum, trailer) {
+		return corrupt("a pack does not match its checksum")
+	}
+	if len(rows) == 0 {
+		return nil
+	}
+	return s.install(file, rows, sum)
+}
+
+// spool copies to a file what is read through it.
+type spool struct {
+	from io.Reader
+	to   *os.File
+	size int64
+	err  error
+}
+
+func (s *spool) Read(p []byte) (int, error) {
+	n, err := s.from.Read(p)
+	s.size += int64(n)
+	if _, writeErr := s.to.Write(p[:n]); writeErr != nil {
+		n, err = 0, writeErr
+	}
+	if err != io.EOF && s.err == nil {
+		s.err = err
+	}
+	return n, err
+}
+
+// receive spools the pack and inflates it. Only inflating finds where an entry
+// ends, so that is sequential, and workers do all the rest.
+func (in *ingestion) receive(r io.Reader) (size int64, trailer []byte, err error) {
+	input := &spool{from: r, to: in.pack.file}
+	z := newInflater(input, 256<<10)
+	position := func() int64 { return input.size - int64(z.source.Buffered()) }
+	count, err := readPackHeader(z.source)
+	if err != nil {
+		return 0, nil, err
+	}
+	if in.MaxObjects > 0 && count > in.MaxObjects {
+		return 0, nil, fmt.Errorf("%w: %d objects, over the limit of %d", ErrTooLarge, count, in.MaxObjects)
+	}
+	workers := in.startWorkers()
+	for ; count > 0 && err == nil; count-- {
+		err = in.receiveEntry(z, position(), workers)
+	}
+	// The first cause is the one to report: the others follow from it.
+	for _, err := range []error{workers.finish(), input.err, err} {
+		if err != nil {
+			return 0, nil, err
+		}
+	}
+	size = position()
+	trailer, err = io.ReadAll(io.LimitReader(z.source, int64(in.pack.hash.Size())+1))
+	return size, trailer, err
+}
+
+func (in *ingestion) receiveEntry(z *inflater, offset int64, workers *ingestWorkers) error {
+	header, err := readEntryHeader(z.source, offset, in.pack.hash)
+	if err != nil {
+		return err
+	}
+	if in.bytes += header.size; in.MaxBytes > 0 && in.bytes > in.MaxBytes {
+		return fmt.Errorf("%w: over the limit of %d bytes", ErrTooLarge, in.MaxBytes)
+	}
+	if header.isDelta() && (in.MaxBytes > 0 || in.MaxObjects > 0) {
+		return corrupt("a delta where only whole objects may be")
+	}
+	if err := z.start(); err != nil {
+		return err
+	}
+	entry := &ingested{located: located{offset: offset}}
+	in.entries = append(in.entries, entry)
+	switch {
+	case header.kind == offsetDelta:
+		in.byOffset[header.baseOffset] = append(in.byOffset[header.baseOffset], entry)
+		err = copyExactly(io.Discard, z, header.size)
+	case header.kind == idDelta:
+		in.byID[header.baseID] = append(in.byID[header.baseID], entry)
+		err = copyExactly(io.Discard, z, header.size)
+	case header.size > inMemory:
+		hasher := in.pack.hash.New(header.kind, header.size)
+		err = copyExactly(hasher, z, header.size)
+		entry.kind, entry.id = header.kind, hasher.ID()
+	default:
+		entry.kind = header.kind
+		err = workers.submit(entry, z, header.size)
+	}
+	if err != nil {
+		return err
+	}
+	return z.finish()
+}
+
+// ingestWorkers hash inflated objects and pass blobs on.
+type ingestWorkers struct {
+	group  *errgroup.Group
+	ctx    context.Context
+	jobs   chan ingestJob
+	memory *semaphore.Weighted
+}
+
+type ingestJob struct {
+	entry   *ingested
+	content []byte
+}
+
+func (in *ingestion) startWorkers() *ingestWorkers {
+	w := &ingestWorkers{jobs: make(chan ingestJob, 1024), memory: semaphore.NewWeighted(6 * inMemory)}
+	w.group, w.ctx = errgroup.WithContext(context.Background())
+	for range runtime.GOMAXPROCS(0) {
+		w.group.Go(func() error {
+			for job := range w.jobs {
+				if err := in.identify(job.entry, job.entry.kind, &body{size: int64(len(job.content)), memory: job.content}); err != nil {
+					return err
+				}
+				w.memory.Release(int64(len(job.content)))
+			}
+			return nil
+		})
+	}
+	return w
+}
+
+func (w *ingestWorkers) submit(entry *ingested, r io.Reader, size int64) error {
+	if err := w.memory.Acquire(w.ctx, size); err != nil {
+		return err
+	}
+	content := make([]byte, size)
+	if _, err := io.ReadFull(r, content); err != nil {
+		return noEOF(err)
+	}
+	select {
+	case w.jobs <- ingestJob{entry, content}:
+		return nil
+	case <-w.ctx.Done():
+		return w.ctx.Err()
+	}
+}
+
+func (w *ingestWorkers) finish() error {
+	close(w.jobs)
+	return w.group.Wait()
+}
+
+func (in *ingestion) identify(entry *ingested, kind Kind, content *body) error {
+	hasher := in.pack.hash.New(kind, content.size)
+	if err := content.copyTo(hasher, 0, content.size); err != nil {
+		return err
+	}
+	entry.id = hasher.ID()
+	if kind != Blob || content.file != nil || in.OnBlob == nil {
+		return nil
+	}
+	return in.OnBlob(entry.id, content.memory)
+}
+
+// resolveDeltas walks from each whole object down through the deltas that
+// build on it, so that every entry is expanded once.
+func (in *ingestion) resolveDeltas() error {
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for _, entry := range in.entries {
+		if entry.kind == 0 {
+			continue
+		}
+		if deltas := in.takeDeltas(entry); len(deltas) > 0 {
+			group.Go(func() error {
+				base, err := in.pack.expand(entry.offset, nil)
+				if err != nil {
+					return err
+				}
+				return in.resolve(deltas, entry.kind, base, 1)
+			})
+		}
+	}
+	return group.Wait()
+}
+
+func (in *ingestion) takeDeltas(base *ingested) []*ingested {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	deltas := append(in.byOffset[base.offset], in.byID[base.id]...)
+	delete(in.byID, base.id)
+	return deltas
+}
+
+// resolve takes over base, and lets go of it before it descends for the last
+// time: a straight chain then holds two objects at once, however long it is.
+func (in *ingestion) resolve(deltas []*ingested, kind Kind, base *body, depth int) error {
+	defer func() { base.release() }()
+	for len(deltas) > 0 {
+		if depth > maxDeltaDepth {
+			return corrupt("a chain of deltas is too long")
+		}
+		delta := deltas[0]
+		content, err := in.pack.expand(delta.offset, base)
+		if err != nil {
+			return err
+		}
+		if err := in.identify(delta, kind, content); err != nil {
+			content.release()
+			return err
+		}
+		if deltas = deltas[1:]; len(deltas) == 0 {
+			base.release()
+			base, deltas, depth = content, in.takeDeltas(delta), depth+1
+		} else if err := in.resolve(in.takeDeltas(delta), kind, content, depth+1); err != nil {
+			return err
+		}
+	}
+	return nil
+}

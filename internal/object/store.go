@@ -1,0 +1,269 @@
+package object
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+)
+
+// ErrMissing is the error for an object that a store does not have.
+var ErrMissing = errors.New("no such object")
+
+// A Store is a git object folder. It is safe for concurrent use, and several
+// processes may add to one folder: a pack appears whole or not at all.
+type Store struct {
+	dir      string
+	hash     Hash
+	root     *os.Root
+	foreign  bool
+	spillDir string
+	bases    baseCache
+
+	mu    sync.RWMutex
+	packs []*pack
+}
+
+// OpenStore opens one of ferry's own object folders, creating it if need be.
+// Those hold packs only.
+func OpenStore(dir string, hash Hash) (*Store, error) {
+	if err := os.MkdirAll(filepath.Join(dir, "pack"), 0o755); err != nil {
+		return nil, err
+	}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return nil, err
+	}
+	s := &Store{dir: dir, hash: hash, root: root, spillDir: dir}
+	return s, s.loadPacks()
+}
+
+// OpenForeign takes over root, an object folder that anyone may have written,
+// for reading. Nothing outside it is read, whatever symlinks or alternates it
+// holds. Large deltas are expanded in spillDir.
+func OpenForeign(root *os.Root, hash Hash, spillDir string) *Store {
+	s := &Store{hash: hash, root: root, foreign: true, spillDir: spillDir}
+	_ = s.loadPacks() // a folder with no readable packs may still have loose objects
+	return s
+}
+
+// Dir is the store's folder, as git takes it for an alternate.
+func (s *Store) Dir() string { return s.dir }
+
+// Hash is the store's hash function.
+func (s *Store) Hash() Hash { return s.hash }
+
+// Close releases the store. No Reader of it may be in use.
+func (s *Store) Close() {
+	for _, p := range s.packs {
+		_ = syscall.Munmap(p.mapped)
+		_ = p.file.Close()
+	}
+	s.packs = nil
+	_ = s.root.Close()
+}
+
+// OpenRegular opens a file that must be a regular one, without blocking if it
+// turns out to be a FIFO.
+func OpenRegular(root *os.Root, name string) (*os.File, int64, error) {
+	file, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, 0, err
+	}
+	info, err := file.Stat()
+	if err == nil && !info.Mode().IsRegular() {
+		err = fmt.Errorf("%q is not a regular file", name)
+	}
+	if err != nil {
+		_ = file.Close()
+		return nil, 0, err
+	}
+	return file, info.Size(), nil
+}
+
+// loadPacks opens the packs that the store has not opened yet. A damaged pack
+// is passed over, so its objects count as missing. One that vanishes has been
+// merged into a new one, which a second listing shows.
+func (s *Store) loadPacks() error {
+	for range 5 {
+		folder, err := s.root.OpenFile("pack", os.O_RDONLY|syscall.O_DIRECTORY, 0)
+		if err != nil {
+			return err
+		}
+		names, err := folder.Readdirnames(-1)
+		_ = folder.Close()
+		if err != nil {
+			return err
+		}
+		vanished := false
+		for _, name := range names {
+			if name, ok := strings.CutSuffix(name, ".idx"); ok {
+				vanished = errors.Is(s.loadPack(name), fs.ErrNotExist) || vanished
+			}
+		}
+		if !vanished {
+			break
+		}
+	}
+	return nil
+}
+
+func (s *Store) loadPack(name string) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if slices.ContainsFunc(s.packs, func(p *pack) bool { return p.name == name }) {
+		return nil
+	}
+	indexFile, size, err := OpenRegular(s.root, "pack/"+name+".idx")
+	if err != nil {
+		return err
+	}
+	p := &pack{name: name, hash: s.hash, spillDir: s.spillDir, bases: &s.bases}
+	p.mapped, err = syscall.Mmap(int(indexFile.Fd()), 0, int(size), syscall.PROT_READ, syscall.MAP_SHARED)
+	_ = indexFile.Close()
+	if err != nil {
+		return err
+	}
+	if p.index, err = parsePackIndex(p.mapped, s.hash); err == nil {
+		p.file, p.size, err = OpenRegular(s.root, "pack/"+name+".pack")
+	}
+	if err != nil {
+		_ = syscall.Munmap(p.mapped)
+		return err
+	}
+	s.packs = append(s.packs, p)
+	return nil
+}
+
+func (s *Store) find(id ID) (*pack, int64) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	for _, p := range s.packs {
+		if offset, ok := p.index.find(id); ok {
+			return p, offset
+		}
+	}
+	return nil, 0
+}
+
+// Has reports whether the store lists id. Only reading it proves it sound.
+func (s *Store) Has(id ID) bool {
+	if p, _ := s.find(id); p != nil {
+		return true
+	}
+	if !s.foreign || id.IsZero() {
+		return false
+	}
+	_, err := s.root.Lstat(LoosePath(id))
+	return err == nil
+}
+
+// Open starts reading an object.
+func (s *Store) Open(id ID) (r *Reader, err error) {
+	if p, offset := s.find(id); p != nil {
+		r, err = p.open(offset)
+	} else if !s.Has(id) {
+		err = ErrMissing
+	} else {
+		var file *os.File
+		if file, _, err = OpenRegular(s.root, LoosePath(id)); err == nil {
+			r, err = openLoose(file)
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("object %s: %w", id, err)
+	}
+	return NewReader(id, r.Kind, r.Size, r.source, r.release), nil
+}
+
+// A Reader streams one object. The read that would complete it fails instead
+// if the content does not match the id.
+type Reader struct {
+	Kind Kind
+	Size int64
+
+	id      ID
+	source  io.Reader
+	hasher  Hasher
+	left    int64
+	release func()
+}
+
+// NewReader checks source against id. Closing the Reader calls release once.
+func NewReader(id ID, kind Kind, size int64, source io.Reader, release func()) *Reader {
+	return &Reader{Kind: kind, Size: size, id: id, source: source, hasher: id.hash.New(kind, size), left: size, release: release}
+}
+
+func (r *Reader) Read(p []byte) (n int, err error) {
+	if r.left > 0 {
+		n, err = r.source.Read(p[:min(int64(len(p)), r.left)])
+		_, _ = r.hasher.Write(p[:n])
+		if r.left -= int64(n); r.left > 0 {
+			return n, noEOF(err)
+		}
+	}
+	if r.hasher.ID() != r.id {
+		return 0, corrupt("object %s has other content than its id says", r.id)
+	}
+	return n, io.EOF
+}
+
+// CopyTo writes all of the object to w.
+func (r *Reader) CopyTo(w io.Writer) error {
+	if err := copyExactly(w, r, r.left); err != nil {
+		return err
+	}
+	_, err := r.Read(nil) // checks an empty object too
+	if err == io.EOF {
+		return nil
+	}
+	return err
+}
+
+// Close never fails.
+func (r *Reader) Close() error {
+	if r.release != nil {
+		r.release()
+		r.release = nil
+	}
+	return nil
+}
+
+// A Source is anywhere that objects can be read from.
+type Source interface {
+	Open(ID) (*Reader, error)
+}
+
+// Sources tries one Source after another.
+type Sources []Source
+
+// Open returns the object from the first Source that has it.
+func (sources Sources) Open(id ID) (*Reader, error) {
+	for _, source := range sources {
+		if r, err := source.Open(id); !errors.Is(err, ErrMissing) {
+			return r, err
+		}
+	}
+	return nil, fmt.Errorf("object %s: %w", id, ErrMissing)
+}
+
+// ReadAll returns an object of at most limit bytes, whole.
+func ReadAll(source Source, id ID, limit int64) (Kind, []byte, error) {
+	r, err := source.Open(id)
+	if err != nil {
+		return 0, nil, err
+	}
+	defer r.Close()
+	if r.Size > limit {
+		return 0, nil, fmt.Errorf("%s %s has %d bytes, over the limit of %d", r.Kind, id, r.Size, limit)
+	}
+	content := body{memory: make([]byte, 0, r.Size)}
+	err = r.CopyTo(&content)
+	return r.Kind, content.memory, err
+}

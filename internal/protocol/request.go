@@ -1,0 +1,183 @@
+// Package protocol is what home and a node say to each other.
+//
+// A stream starts with the node's wire.Marker. Home then sends Requests, and
+// the node answers each with a Reply. After a Reply that accepts a Start or an
+// Attach, the stream becomes a wire.Session with the five Channels:
+//
+//	bulk     → Trip, its packs     ← Need     → the packs needed     (Start only)
+//	         ← Result, its changes and packs
+//	control  → Control …           ← Event …
+//	stdin    → chunks, then an empty one
+//	stdout   ← chunks, each after its offset, then an offset alone; stderr likewise
+//
+// Only an Event gives the exit status, so a stream that is cut short can never
+// pass for success. Values are in gob: fields may be added, since a new ferry
+// may attach to a run that an older one started.
+package protocol
+
+import (
+	"time"
+
+	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/object"
+	"github.com/ferry/ferry/internal/tree"
+	"github.com/ferry/ferry/internal/wire"
+)
+
+// NodeName is the name that the node program is started under.
+const NodeName = "ferry-node"
+
+// ProgramsDir is the folder, in a node's state folder, of the uploaded programs.
+const ProgramsDir = "bin"
+
+// Ready follows the marker when the node itself is speaking.
+const Ready = "ready"
+
+// Limits on a message, in bytes.
+const (
+	MaxSmall = 4 << 20   // anything that a node sends, but a list of files
+	MaxList  = 256 << 20 // a list of files
+)
+
+// Request is one of its pointer fields.
+type Request struct {
+	// Path is the PATH for commands. Empty means that of the user's login shell.
+	Path     string
+	Compress bool
+
+	Probe   *Probe
+	Start   *Start
+	Attach  *Attach
+	Collect *Collect
+}
+
+// Reply answers a Request.
+type Reply struct {
+	Fault *fault.Error
+	// Status answers a Probe, and a Start that found the node too busy.
+	Status *Status
+	// Offers accept a Start, one for each of its Stores.
+	Offers []Offer
+	// NotStarted answers an Attach: the command has not run and never will.
+	NotStarted bool
+	// InputOffset accepts an Attach: so many bytes of stdin have arrived.
+	InputOffset int64
+	// Freed answers a Collect, in bytes.
+	Freed int64
+}
+
+// Probe asks how a node is.
+type Probe struct {
+	Program string    // to look for on the PATH, if not empty
+	Store   *StoreRef // to look for
+	Runs    []string  // to report the end of
+	// Thorough also starts a sandbox, and asks the login shell for its PATH anew.
+	Thorough bool
+}
+
+// Status is how a node is.
+type Status struct {
+	CPUs      int
+	Load      float64
+	Running   int // runs in flight, of every user
+	FreeBytes uint64
+	System    string
+	Path      string
+	HasStore  bool
+	Ended     []string
+}
+
+// Start claims a place on the node and a workspace for a new run.
+type Start struct {
+	Run     string
+	Program string // refuse unless it is on the PATH, if not empty
+	// Limit, if positive, refuses the run when so many are in flight already.
+	Limit  int
+	Stores []StoreRef // one for each tree
+	// Pool names the workspaces that the run may reuse. With none it gets its own.
+	Pool    string
+	Fresh   bool
+	Spoiled []string // workspaces that must not be used again
+	// Retention is for the clean-up that the node does now and then.
+	Retention Retention
+	View      View
+}
+
+// StoreRef names the store for one repository under one set of secret rules.
+type StoreRef struct {
+	Repository, Rules string
+	Hash              object.Hash
+}
+
+// Offer is what a store already has.
+type Offer struct {
+	// Known lists snapshots that it can take a patch against, best first.
+	Known []Keys
+	// Receipts has, by Repo.History, the latest histories that arrived whole.
+	Receipts map[string][]object.ID
+}
+
+// Keys names the manifests of one snapshot.
+type Keys struct {
+	Files   tree.Key
+	Indexes map[string]tree.Key // by Repo.Path
+	Meta    []object.ID         // the blobs of every Repo.Meta
+}
+
+// Attach joins a run that was started on another stream.
+type Attach struct {
+	Run string
+	View
+}
+
+// View is what a client wants of a run.
+type View struct {
+	// Client is the same each time one process reconnects.
+	Client string
+	// Output asks for stdout and stderr from Offsets on.
+	Output  bool
+	Offsets [2]int64
+	// Snapshot ends the output at what there is now.
+	Snapshot bool
+	// Owner makes the command wait for this client rather than let it miss
+	// output, and takes stdin from it.
+	Owner  bool
+	Result bool
+}
+
+// Retention says how long, and how many bytes of, what could be made again is kept.
+type Retention struct {
+	MaxAge time.Duration
+	Budget int64
+}
+
+// Collect frees space on a node.
+type Collect struct {
+	Retention
+	// Settled lists runs whose results home has or no longer wants.
+	Settled []string
+	// OneRuleSet keeps only one store of each repository: the one in Current, or
+	// else the one used last.
+	OneRuleSet bool
+	Current    []StoreRef
+	Spoiled    []string
+}
+
+// OutputHeader is the size of the big-endian offset before a chunk of output.
+const OutputHeader = 8
+
+// Channels are the channels of a run's session.
+type Channels struct {
+	Control, Bulk, Stdin *wire.Channel
+	Output               [2]*wire.Channel
+}
+
+// NewChannels gets each channel from next: a session's Open or Accept.
+func NewChannels(next func() (*wire.Channel, error)) (c Channels, err error) {
+	for _, channel := range []**wire.Channel{&c.Control, &c.Bulk, &c.Stdin, &c.Output[0], &c.Output[1]} {
+		if *channel, err = next(); err != nil {
+			break
+		}
+	}
+	return c, err
+}

@@ -1,0 +1,111 @@
+package protocol
+
+import (
+	"syscall"
+	"time"
+
+	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/object"
+)
+
+// Control is something that a client wants of a run.
+type Control struct {
+	// Proceed lets the command start. Home sends it once the run is on record,
+	// and until then knows that a broken stream has started nothing.
+	Proceed bool
+	Signal  Signal
+	// Kill ends every process in the sandbox; Stop asks first.
+	Kill, Stop bool
+	Resize     *Size
+	// Redraw makes a full-screen program paint again, after Resize.
+	Redraw bool
+	// Broken says that nobody reads stdout, or stderr, any more.
+	Broken [2]bool
+	// Received says that the result is safe at home.
+	Received bool
+}
+
+// Signal is a signal by name, since systems number them differently.
+type Signal string
+
+// Signals are those that are passed on to a command.
+var Signals = map[Signal]syscall.Signal{
+	"HUP": syscall.SIGHUP, "INT": syscall.SIGINT, "QUIT": syscall.SIGQUIT, "TERM": syscall.SIGTERM,
+	"USR1": syscall.SIGUSR1, "USR2": syscall.SIGUSR2,
+}
+
+// Event is news of a run.
+type Event struct {
+	// Progress comes now and then while a long transfer fills the workspace.
+	Progress *Progress
+	Started  bool
+	// Fault ends the exchange. Before Started, the command has not run.
+	Fault *fault.Error
+	// Ended is the last Event of a run whose result is ready.
+	Ended *Ending
+}
+
+// Progress counts bytes of files.
+type Progress struct{ Done, Total int64 }
+
+// Ending is how a command ended.
+type Ending struct {
+	Code     int
+	TimedOut bool
+	// Lost says that the supervisor died first, so Code is unknown.
+	Lost bool
+	// Rebooted says that the whole node went down, and files may be half written.
+	Rebooted bool
+}
+
+// Result is what a command left. For each tree there follow its changes, as an
+// encoded tree.Patch, and a pack if it has one.
+type Result struct {
+	// Gone says that home has already received the result, and nothing follows.
+	Gone      bool
+	Workspace string
+	Trees     []TreeResult
+	Timings   map[string]time.Duration
+}
+
+// TreeResult is what a command left in one tree.
+type TreeResult struct {
+	Refs []Ref
+	// Notes name what stayed out of the result, up to MaxNotes.
+	Notes []Note
+	// PackSize is zero if no pack follows.
+	PackSize int64
+}
+
+// Ref is a name that leads to commits made in the sandbox.
+type Ref struct {
+	Repo string // its Path
+	// Name is HeadRef, "heads/…", "tags/…", "stash", "stash-N" or "detached-N".
+	Name string
+	ID   object.ID
+}
+
+// HeadRef is the Ref.Name of the sandbox's HEAD.
+const HeadRef = "head"
+
+// Note says why a path was passed over.
+type Note struct{ Path, Reason string }
+
+// Limits on a result.
+const (
+	MaxChanges = 1_000_000
+	MaxObjects = 2_000_000
+	MaxRefs    = 1000
+	MaxNotes   = 200
+)
+
+// CheckFault makes a node's Fault fit to be shown and to be an exit code: a node
+// must not be able to report a failure that ends in success.
+func CheckFault(f *fault.Error) *fault.Error {
+	if f.Code < fault.NoNode || f.Code > fault.Refused || f.Code == fault.Held {
+		f.Code = fault.Transfer
+	}
+	const longest = 2000
+	f.Message, f.Hint = f.Message[:min(len(f.Message), longest)], f.Hint[:min(len(f.Hint), longest)]
+	return f
+}

@@ -1,0 +1,145 @@
+package protocol
+
+import (
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/ferry/ferry/internal/object"
+	"github.com/ferry/ferry/internal/tree"
+)
+
+// Trip is all that a run needs but objects. For each tree there follow a pack
+// of blobs that home expects the node to lack, and a pack for each Repo that
+// says SendsHistory.
+type Trip struct {
+	Trees   []Tree
+	Command Command
+	// MaxResult bounds the bytes of files that come back.
+	MaxResult int64
+	// Hide lists home's paths that a sandbox on the same machine must not show.
+	Hide []string
+}
+
+// Command is what to run.
+type Command struct {
+	Args, Env []string
+	Dir       string // under WorkspaceDir
+	Timeout   time.Duration
+	// Terminal says which of stdin, stdout and stderr are the pty.
+	Terminal [3]bool
+	Size     Size
+	// OneOutput joins stderr to stdout, which keeps their order.
+	OneOutput bool
+	NoInput   bool
+}
+
+// Size is a terminal's.
+type Size = struct{ Rows, Cols uint16 }
+
+// Tree is one folder under WorkspaceDir.
+type Tree struct {
+	Name  string
+	Files Delta
+	// Excludes are ignore rules for what lies in no repository.
+	Excludes []byte
+	Repos    []Repo // outer ones first
+}
+
+// Flags of the entries in Tree.Files.
+const (
+	// OneWay marks what is ignored at home and travels all the same.
+	OneWay = 1 << iota
+	// Filtered marks a file that has a clean and smudge filter at home.
+	Filtered
+)
+
+// Repo is a git repository in a Tree.
+type Repo struct {
+	Path string // "" or a folder's path
+	// Index lists git's index, with IndexPath for paths and the size that git has
+	// recorded. Flags are object.IndexFlags and the Index constants.
+	Index Delta
+	// Meta is the encoded manifest of the other files in .git.
+	Meta []byte
+	// History names the part of the store that the repository borrows.
+	History string
+	// Receipt is home's name for the commits that travel.
+	Receipt      object.ID
+	SendsHistory bool
+	// Partial says that home itself lacks some objects of that history.
+	Partial bool
+	// Withheld lists committed blobs that stay home. Each gets a stand-in.
+	Withheld []object.ID
+	// Extra lists objects outside the history that the repository must have.
+	Extra []object.ID
+}
+
+// Flags of the entries in Repo.Index, beside object.IndexFlags.
+const (
+	// IndexClean says that git at home takes the file for unmodified.
+	IndexClean = 1 << (5 + iota)
+	// IndexFiltered says that a filter turns the file into this blob.
+	IndexFiltered
+	// IndexStaged says that the blob may be in no commit.
+	IndexStaged
+)
+
+// IndexPath gives each stage of a conflict a path of its own, in the index's order.
+func IndexPath(path string, flags object.IndexFlags) string {
+	if stage := flags & object.StageMask; stage != 0 {
+		return path + "\x00" + string('0'+rune(stage))
+	}
+	return path
+}
+
+// PathInIndex reverses IndexPath.
+func PathInIndex(e *tree.Entry) string {
+	if object.IndexFlags(e.Flags)&object.StageMask != 0 && len(e.Path) > 2 {
+		return e.Path[:len(e.Path)-2]
+	}
+	return e.Path
+}
+
+// Delta gives a manifest as a patch to one that the receiver has.
+type Delta struct {
+	Base, Key tree.Key
+	Patch     []byte
+}
+
+// Resolve returns the manifest and puts it on shelf.
+func (d Delta) Resolve(shelf *tree.Shelf) (tree.Manifest, error) {
+	base, err := shelf.Get(d.Base)
+	if err != nil || d.Base == d.Key {
+		return base, err
+	}
+	patch, err := tree.ParsePatch(string(d.Patch), math.MaxInt)
+	if err != nil {
+		return nil, err
+	}
+	m := base.Apply(patch)
+	if m.Key() != d.Key {
+		return nil, fmt.Errorf("the list of files %.12s arrived damaged", d.Key)
+	}
+	return m, shelf.Put(d.Key, m, d.Base)
+}
+
+// StandIn is what git inside finds under the id of a withheld blob.
+const StandIn = "This file holds a secret, so ferry kept it at home.\n"
+
+// Need lists, for each tree, the objects that the node still lacks. A pack
+// answers each list that is not empty.
+type Need struct{ Objects [][]object.ID }
+
+// Places inside the sandbox.
+const (
+	WorkspaceDir = "/workspace"
+	// Program is ferry's own binary, which plays git's filters.
+	Program = "/.ferry/" + NodeName
+)
+
+// LentDir is where a tree's staged and filtered blobs lie inside.
+func LentDir(tree string) string { return "/.ferry/lent/" + tree }
+
+// HistoryDir is where the history that Repo.History names lies inside.
+func HistoryDir(history string) string { return "/.ferry/history/" + history }

@@ -1,0 +1,292 @@
+package result
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/git"
+	"github.com/ferry/ferry/internal/object"
+	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/runs"
+	"github.com/ferry/ferry/internal/tree"
+)
+
+// CheckBranch refuses a name that no new branch of the repository at root can have.
+func CheckBranch(ctx context.Context, root string, isRepo bool, name string) error {
+	if !isRepo {
+		return fault.New(fault.Usage, "--branch needs a repository, and %q is none", root).WithHint("leave out --branch, or use --hold")
+	}
+	if !git.ValidRefName(name) || strings.HasPrefix(name, "-") || name == "HEAD" || name == "@" {
+		return fault.New(fault.Usage, "%q is no valid name for a branch", name).WithHint("use letters, digits, dashes and slashes")
+	}
+	head, refs, err := git.At(root).Refs(ctx, "refs/heads")
+	for _, ref := range append(refs, git.Ref{Name: head.Branch}) {
+		if have, want := ref.Name+"/", "refs/heads/"+name+"/"; ref.Name != "" && (strings.HasPrefix(have, want) || strings.HasPrefix(want, have)) {
+			return fault.New(fault.Usage, "the name %q is taken by %s", name, git.BranchName(ref.Name)).WithHint("ferry only makes new branches: choose another name")
+		}
+	}
+	return err
+}
+
+// Branch puts the first tree's result on a new branch and touches no file.
+func (r *Result) Branch(ctx context.Context, name string) error {
+	run, t := r.run, r.Trees[0]
+	if run.Branch == name {
+		if id, _ := git.At(t.base.Root).Commit(ctx, "refs/heads/"+name); !id.IsZero() {
+			return nil
+		}
+	}
+	err := CheckBranch(ctx, t.base.Root, t.base.Repo("") != nil, name)
+	if err == nil {
+		err = r.makeBranch(ctx, t, name)
+	}
+	if err != nil && !run.LandingDue {
+		return err
+	} else if err != nil {
+		held := fault.New(fault.Held, "the result is held, since its branch could not be made: %w", err).WithHint("ferry apply %s --branch NAME", run.ID)
+		return cmp.Or(r.Hold(held), error(held))
+	}
+	run.State, run.Branch, run.LandingDue, run.Intent, run.Error, t.record.Conflicts = runs.Landed, name, false, "", nil, nil
+	return run.Save()
+}
+
+// A brancher builds the commits of one branch in an index of its own.
+type brancher struct {
+	*Tree
+	ctx   context.Context
+	run   *runs.Run
+	git   git.Runner
+	guard *guard
+	repo  *runs.Repo
+	index tree.Manifest
+	// head is what the commit that was sent holds.
+	head overlay
+}
+
+func (r *Result) makeBranch(ctx context.Context, t *Tree, name string) error {
+	dir, err := tree.OpenDir(t.base.Root)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	if err := t.base.Load(); err != nil {
+		return err
+	}
+	indexFile := r.run.Path("index")
+	_ = os.Remove(indexFile + ".lock") // left by a process that was killed
+	defer os.Remove(indexFile)
+	b := &brancher{Tree: t, ctx: ctx, run: r.run, guard: t.newGuard(dir, nil), repo: &t.base.Repos[0], index: t.base.Indexes[0], head: overlay{}}
+	b.git = quiet(t.base.Git(b.repo)).WithEnv("GIT_INDEX_FILE="+indexFile).
+		WithConfig("core.sparseCheckout=false", "index.sparse=false", "core.splitIndex=false", "core.safecrlf=false", "core.ignorecase=false")
+	imported, refused, err := t.importRefs(ctx, r.run.ID)
+	if t.record.LeftOut = slices.Concat(t.Notes, refused); err != nil {
+		return err
+	}
+	theirs := b.repo.Head.Commit
+	if i := slices.IndexFunc(imported, func(ref protocol.Ref) bool { return ref.Repo == "" && ref.Name == protocol.HeadRef }); i >= 0 {
+		theirs = imported[i].ID
+	}
+	tip, err := b.build(theirs)
+	if err != nil {
+		return err
+	}
+	// The empty old value makes git refuse a branch that has appeared meanwhile.
+	_, err = b.git.Output(ctx, "", "update-ref", "-m", "ferry: run "+r.run.ID, "refs/heads/"+name, tip.String(), "")
+	return err
+}
+
+// build returns the branch's tip: what was sent uncommitted, the commits up to
+// theirs, then what the command left uncommitted.
+func (b *brancher) build(theirs object.ID) (tip object.ID, err error) {
+	if tip = b.repo.Head.Commit; !tip.IsZero() {
+		if b.head, err = b.list(tip); err != nil {
+			return tip, err
+		}
+	}
+	dirty, err := b.uncommitted()
+	if err != nil {
+		return tip, err
+	}
+	line, descends := b.firstParents(theirs)
+	if len(dirty) > 0 && descends {
+		tip, err = b.commit(tip, dirty, "Add the uncommitted work that run "+b.run.ID+" started from")
+		for _, id := range line {
+			if err == nil {
+				tip, err = b.replay(id, tip, dirty)
+			}
+		}
+	} else {
+		// With nothing to put beneath them, or where the command rewrote HEAD, its commits stay as they are.
+		tip = theirs
+	}
+	if err != nil {
+		return tip, err
+	}
+	rest, err := b.remainder(theirs, dirty)
+	if err != nil {
+		return tip, err
+	}
+	return b.commit(tip, rest, fmt.Sprintf("Add the edits of run %s\n\n%s", b.run.ID, strings.Join(b.run.Command, " ")))
+}
+
+func (b *brancher) list(commit object.ID) (overlay, error) {
+	entries, err := b.git.ListTree(b.ctx, commit, false)
+	files := overlay{}
+	for _, e := range entries {
+		if e.Mode.IsBlob() {
+			files[e.Path] = tree.Version{Mode: e.Mode, ID: e.ID}
+		}
+	}
+	return files, err
+}
+
+// apart is why a path stays as HEAD has it, or "".
+func (b *brancher) apart(c tree.Change) string {
+	for _, repo := range b.base.Repos[1:] {
+		if _, tracked := b.head[c.Path]; strings.HasPrefix(c.Path, repo.Path) && !tracked {
+			return "it lies in another repository; `ferry apply` lands it"
+		}
+	}
+	if c.Old.Flags&protocol.OneWay != 0 {
+		return "it is ignored"
+	}
+	return b.guard.never(c)
+}
+
+// uncommitted returns how the snapshot differs from HEAD, in git's stored form.
+func (b *brancher) uncommitted() (overlay, error) {
+	dirty, raw := overlay{}, overlay{}
+	for _, e := range b.base.Manifest {
+		if !e.Mode.IsBlob() || b.apart(tree.Change{Path: e.Path, Old: e.Version}) != "" {
+			continue
+		}
+		if staged := b.index.Find(e.Path); staged.Flags&protocol.IndexClean != 0 {
+			dirty[e.Path] = tree.Version{Mode: staged.Mode, ID: staged.ID}
+		} else if !e.Same(b.head[e.Path]) {
+			raw[e.Path] = e.Version
+		}
+	}
+	for path := range b.head {
+		sparse := object.IndexFlags(b.index.Find(path).Flags)&object.SkipWorktree != 0
+		if !b.base.Manifest.Find(path).Exists() && !sparse && b.apart(tree.Change{Path: path}) == "" {
+			dirty[path] = tree.Version{}
+		}
+	}
+	err := b.store(raw)
+	maps.Copy(dirty, raw)
+	maps.DeleteFunc(dirty, func(path string, version tree.Version) bool { return version.Same(b.head[path]) })
+	return dirty, err
+}
+
+// remainder returns what turns the command's last commit into the files that it left.
+func (b *brancher) remainder(theirs object.ID, dirty overlay) (overlay, error) {
+	rest, raw := maps.Clone(dirty), overlay{}
+	committed, err := b.changedBy(theirs)
+	if err != nil {
+		return nil, err
+	}
+	for _, path := range committed {
+		// Unless a change below says otherwise, the file is as it was sent. A new
+		// one that is ignored did not come home, and stays as it was committed.
+		if _, tracked := b.head[path]; !hasPath(dirty, path) && (tracked || !b.guard.ignored.ignores(path) || within(path, b.guard.local)) {
+			rest[path] = b.head[path]
+		}
+	}
+	for _, c := range b.Changes {
+		if !c.Old.Mode.IsBlob() && !c.New.Mode.IsBlob() {
+			continue
+		}
+		if reason := b.apart(c); reason != "" {
+			b.record.LeftOut = append(b.record.LeftOut, protocol.Note{Path: c.Path, Reason: reason})
+		} else {
+			raw[c.Path] = c.New
+		}
+	}
+	err = b.store(raw)
+	maps.Copy(rest, raw)
+	return rest, err
+}
+
+func hasPath(o overlay, path string) bool {
+	_, ok := o[path]
+	return ok
+}
+
+// changedBy lists the files that differ between the commit that was sent and commit.
+func (b *brancher) changedBy(commit object.ID) (paths []string, err error) {
+	if commit == b.repo.Head.Commit {
+		return nil, nil
+	}
+	from := cmp.Or(b.repo.Head.Commit, b.base.Hash.Sum(object.Tree, nil))
+	err = b.git.Between(b.ctx, from, commit, func(d git.Difference) {
+		if d.OldMode != object.Gitlink && d.NewMode != object.Gitlink {
+			paths = append(paths, d.Path)
+		}
+	})
+	return paths, err
+}
+
+// firstParents lists the new commits down from tip, oldest first, and reports
+// whether they stand on the commit that was sent.
+func (b *brancher) firstParents(tip object.ID) (line []object.ID, descends bool) {
+	for tip != b.repo.Head.Commit && b.objects.Has(tip) {
+		_, links, _ := b.links(tip)
+		if line, tip = append(line, tip), (object.ID{}); len(links) > 1 {
+			tip = links[1]
+		}
+	}
+	slices.Reverse(line)
+	return line, tip == b.repo.Head.Commit
+}
+
+// replay makes a commit anew on parent, with the uncommitted work beneath it
+// and its author, dates and message as they were.
+func (b *brancher) replay(commit, parent object.ID, dirty overlay) (object.ID, error) {
+	beneath := maps.Clone(dirty)
+	changed, err := b.changedBy(commit)
+	for _, path := range changed {
+		delete(beneath, path)
+	}
+	root, treeErr := beneath.writeTree(b.ctx, b.git, b.base.Hash, commit)
+	_, content, readErr := object.ReadAll(b.objects, commit, maxParsed)
+	if err := cmp.Or(err, treeErr, readErr); err != nil {
+		return commit, err
+	}
+	headers, message, _ := strings.Cut(string(content), "\n\n")
+	text, replaced := fmt.Sprintf("tree %s\nparent %s\n", root, parent), false
+	for line := range strings.SplitSeq(headers, "\n") {
+		// A signature would no longer hold, so only these headers stay.
+		if name, _, _ := strings.Cut(line, " "); name == "parent" && !replaced {
+			replaced = true
+		} else if slices.Contains([]string{"parent", "author", "committer", "encoding"}, name) {
+			text += line + "\n"
+		}
+	}
+	return b.git.ID(b.ctx, text+"\n"+message, "hash-object", "-t", "commit", "-w", "--stdin")
+}
+
+// commit returns parent if files change nothing.
+func (b *brancher) commit(parent object.ID, files overlay, message string) (object.ID, error) {
+	root, err := files.writeTree(b.ctx, b.git, b.base.Hash, parent)
+	if err != nil {
+		return parent, err
+	}
+	args := []string{"commit-tree", "--no-gpg-sign", root.String()}
+	if !parent.IsZero() {
+		if before, err := b.git.ID(b.ctx, "", "rev-parse", parent.String()+"^{tree}"); err != nil || before == root {
+			return parent, err
+		}
+		args = append(args, "-p", parent.String())
+	}
+	runner := b.git
+	if _, err := runner.Output(b.ctx, "", "var", "GIT_COMMITTER_IDENT"); err != nil {
+		runner = runner.WithConfig("user.name=ferry", "user.email=ferry@localhost")
+	}
+	return runner.ID(b.ctx, message+"\n", args...)
+}

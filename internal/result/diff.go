@@ -1,0 +1,107 @@
+package result
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/ferry/ferry/internal/git"
+	"github.com/ferry/ferry/internal/object"
+	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/tree"
+)
+
+// Format says how to write a diff.
+type Format struct {
+	Stat, Color bool
+	Width       int // of the terminal, for Stat; zero for the default
+}
+
+// Diff writes the changes as a patch of raw bytes. Git does the writing, in a
+// scratch repository that has none of the user's config or attributes.
+func (r *Result) Diff(ctx context.Context, out io.Writer, format Format) error {
+	for _, t := range r.Trees {
+		changes := slices.DeleteFunc(soundChanges(t.Changes), func(c tree.Change) bool {
+			filtered := c.Old.Flags&protocol.Filtered != 0 && !format.Stat
+			if filtered {
+				r.Notice("%q has a git filter, so it is not in the patch; `ferry apply` lands it", c.Path)
+			}
+			return filtered || !c.Old.Mode.IsBlob() && !c.New.Mode.IsBlob()
+		})
+		if len(changes) > 0 {
+			if err := t.diff(ctx, changes, out, format); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (t *Tree) diff(ctx context.Context, changes []tree.Change, out io.Writer, format Format) error {
+	if err := t.pin(); err != nil {
+		return fmt.Errorf("the old version of a file is no longer in the repository: %w", err)
+	}
+	scratch, err := os.MkdirTemp("", "ferry-diff")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(scratch)
+	runner := git.At(scratch).WithEnv("GIT_CONFIG_GLOBAL="+os.DevNull, "GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_COUNT=0", "GIT_CONFIG_PARAMETERS=",
+		"GIT_ATTR_NOSYSTEM=1", "GIT_DIR="+scratch).WithConfig("core.attributesFile="+os.DevNull, "core.bigFileThreshold=64m")
+	if _, err := runner.Output(ctx, "", "init", "-q", "--bare", "--template=", "--object-format="+t.base.Hash.String()); err != nil {
+		return err
+	}
+	runner = runner.WithObjects(t.objects.Dir(), t.vault.Blobs.Dir())
+	args := []string{"diff-tree", "-r", "-M", "--binary", "--full-index"}
+	if format.Stat {
+		args = []string{"diff-tree", "-r", "-M", "--summary", fmt.Sprint("--stat=", max(format.Width, 80))}
+	}
+	if format.Color {
+		args = append(args, "--color=always")
+	}
+	for side, index := range []string{"old", "new"} {
+		files := overlay{}
+		for _, c := range changes {
+			if version := [2]tree.Version{c.Old, c.New}[side]; version.Mode.IsBlob() {
+				files[c.Path] = version
+			}
+		}
+		id, err := files.writeTree(ctx, runner.WithEnv("GIT_INDEX_FILE="+scratch+"/"+index), t.base.Hash, object.ID{})
+		if err != nil {
+			return err
+		}
+		args = append(args, id.String())
+	}
+	return runner.Stream(ctx, nil, out, args...)
+}
+
+// An overlay is versions of some paths, where the zero Version removes its path.
+type overlay map[string]tree.Version
+
+// writeTree stores the tree of base, which may be zero, with the overlay on it.
+// runner must have an index of its own.
+func (o overlay) writeTree(ctx context.Context, runner git.Runner, hash object.Hash, base object.ID) (object.ID, error) {
+	from := "--empty"
+	if !base.IsZero() {
+		from = base.String()
+	}
+	// Removals come first, since a file may give way to a folder.
+	var removals, additions strings.Builder
+	for path, version := range o {
+		if version.Exists() {
+			fmt.Fprintf(&additions, "%o %s\t%s\x00", version.Mode, version.ID, path)
+		} else {
+			fmt.Fprintf(&removals, "0 %s\t%s\x00", strings.Repeat("00", hash.Size()), path)
+		}
+	}
+	if _, err := runner.Output(ctx, "", "read-tree", from); err != nil {
+		return object.ID{}, err
+	}
+	if _, err := runner.Output(ctx, removals.String()+additions.String(), "update-index", "-z", "--add", "--replace", "--index-info"); err != nil {
+		return object.ID{}, err
+	}
+	return runner.ID(ctx, "", "write-tree", "--missing-ok")
+}

@@ -1,0 +1,168 @@
+package result
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/ferry/ferry/internal/ignore"
+	"github.com/ferry/ferry/internal/landing"
+	"github.com/ferry/ferry/internal/object"
+	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/secret"
+	"github.com/ferry/ferry/internal/state"
+	"github.com/ferry/ferry/internal/tree"
+)
+
+// A guard decides which changes stay out of the checkout. Its cost depends on
+// the changes alone.
+type guard struct {
+	*Tree
+	// lets reports whether the user has asked for a path by name or by --allow.
+	lets func(path string) bool
+	// landed paths have passed before.
+	landed  map[string]bool
+	local   map[string]bool
+	ignored *ignorer
+	standIn object.ID
+}
+
+func (t *Tree) newGuard(dir *tree.Dir, lets func(string) bool) *guard {
+	g := &guard{
+		Tree: t, lets: lets, local: map[string]bool{}, ignored: &ignorer{Tree: t, dir: dir, rules: map[string]*ignore.Rules{}},
+		standIn: t.base.Hash.Sum(object.Blob, []byte(protocol.StandIn)),
+	}
+	for _, withheld := range t.base.Withheld {
+		if !withheld.Past {
+			g.local[strings.TrimSuffix(withheld.Path, "/")] = true
+		}
+	}
+	return g
+}
+
+// within reports whether path is, or lies in, one of names, which end in no slash.
+func within(path string, names map[string]bool) bool {
+	for ; path != ""; path = tree.Parent(path) {
+		if names[strings.TrimSuffix(path, "/")] {
+			return true
+		}
+	}
+	return false
+}
+
+// never is why a change can never reach the user's repository, or "".
+func (g *guard) never(c tree.Change) string {
+	switch {
+	case landing.CheckPath(c.Path) != nil:
+		return "it could lead into a .git"
+	case within(c.Path, g.local):
+		return "the file here was withheld, and is never overwritten"
+	case c.New.ID == g.standIn:
+		return "it is the stand-in for a withheld secret"
+	}
+	return ""
+}
+
+// unasked is why a change does not land unless the user asks for it, or "".
+func (g *guard) unasked(c tree.Change) string {
+	if g.landed[c.Path] {
+		return ""
+	}
+	if !c.Old.Exists() {
+		ignored := g.ignored.ignores(c.Path)
+		if skipped := slices.ContainsFunc(g.base.Skipped, func(n protocol.Note) bool { return covers(n.Path, c.Path) }); ignored || skipped {
+			if c.New.Mode != object.Folder && state.Exists(filepath.Join(g.base.Root, c.Path)) {
+				return "the file here is ignored, and is never overwritten"
+			} else if !g.lets(c.Path) {
+				return "it lies where git ignores it here"
+			}
+		}
+	}
+	if g.lets(c.Path) || c.Old.Mode == object.Folder || c.New.Mode == object.Folder {
+		return ""
+	}
+	if why, protected := secret.Protected(c.Path); protected {
+		return "protected: " + why
+	}
+	if slices.ContainsFunc(g.base.Hooks, func(hook string) bool { return covers(hook, c.Path) || covers(c.Path+"/", hook) }) {
+		return "protected: git runs or obeys it"
+	}
+	return ""
+}
+
+// covers reports whether path is name, or lies in it if that is a folder. Letter
+// case does not count, as on some file systems.
+func covers(name, path string) bool {
+	if strings.HasSuffix(name, "/") && len(path) > len(name) {
+		path = path[:len(name)]
+	}
+	return strings.EqualFold(name, path)
+}
+
+// split returns the changes that may land, and a note for each of the others.
+func (g *guard) split(changes []tree.Change) (kept []tree.Change, out []protocol.Note, err error) {
+	reasons := map[string]string{}
+	for _, c := range changes {
+		if reason := g.never(c); reason != "" {
+			reasons[c.Path] = reason
+		} else if reason := g.unasked(c); reason != "" {
+			reasons[c.Path] = reason
+		} else {
+			kept = append(kept, c)
+		}
+	}
+	links, err := landing.EscapingLinks(g.base.Root, kept, blobs{g.content()})
+	for _, link := range links {
+		if !g.lets(link) {
+			reasons[link] = "protected: a symlink that points outside the checkout"
+		}
+	}
+	// What stays out takes with it the new folders that were only for it.
+	needed, emptied := map[string]bool{}, map[string]bool{}
+	kept = kept[:0]
+	for _, c := range slices.Backward(changes) {
+		reason := reasons[c.Path]
+		if reason != "" && (c.New.Mode != object.Folder || !emptied[c.Path]) {
+			out = append(out, protocol.Note{Path: c.Path, Reason: reason})
+		}
+		if reason != "" || c.New.Mode == object.Folder && emptied[c.Path] && !needed[c.Path] {
+			emptied[tree.Parent(c.Path)] = true
+		} else {
+			kept, needed[tree.Parent(c.Path)] = append(kept, c), true
+		}
+	}
+	slices.Reverse(kept)
+	slices.Reverse(out)
+	return kept, out, err
+}
+
+// An ignorer applies the ignore files as they are at home now. The node has
+// applied those that travelled, but it may lie, and one that ignores itself
+// does not travel.
+type ignorer struct {
+	*Tree
+	dir   *tree.Dir
+	rules map[string]*ignore.Rules
+}
+
+func (i *ignorer) ignores(path string) bool {
+	parent := tree.Parent(path)
+	return i.in(parent).Ignores(path) || parent != "" && i.base.Repo(parent) == nil && i.ignores(parent)
+}
+
+func (i *ignorer) in(folder string) *ignore.Rules {
+	rules, known := i.rules[folder]
+	if known {
+		return rules
+	}
+	if repo := i.base.Repo(folder); repo != nil {
+		_, excludes, _ := object.ReadAll(i.vault.Blobs, repo.MetaFiles().Find("info/exclude").ID, tree.MaxRuleFile)
+		rules = rules.With(folder, excludes, false)
+	} else if folder == "" {
+		rules = rules.With("", i.base.Excludes, false)
+	} else {
+		rules = i.in(tree.Parent(folder))
+	}
+	i.rules[folder] = rules.With(folder, i.dir.ReadRules(folder+".gitignore"), false)
+	return i.rules[folder]
+}

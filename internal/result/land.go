@@ -1,0 +1,237 @@
+package result
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/git"
+	"github.com/ferry/ferry/internal/landing"
+	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/runs"
+	"github.com/ferry/ferry/internal/secret"
+	"github.com/ferry/ferry/internal/tree"
+)
+
+// How says how to land a result.
+type How struct {
+	Resolve landing.Resolve
+	// Only, if set, limits the landing to these paths and what lies in them. A
+	// path that is named exactly lands even if it is protected.
+	Only []string
+	// Allow lets more protected paths in, beside those that the run allowed.
+	Allow []string
+	// Unattended is the landing at the end of a run, which holds the result if
+	// another branch has been checked out.
+	Unattended bool
+	// Veto, if set, is asked under the checkout's lock for a reason to hold.
+	Veto func(*runs.Tree) ([]protocol.Note, error)
+}
+
+// Land lands each tree, whole or not at all, and saves the run. If one is held
+// the error has fault.Held.
+func (r *Result) Land(ctx context.Context, how How) error {
+	run := r.run
+	if err := r.checkNamed(how.Only); err != nil {
+		return err
+	}
+	if intent := runs.Landed; how.Only == nil && (run.Intent != intent || run.LandedBefore != run.CountLanded()) {
+		if err := r.intend(intent); err != nil {
+			return err
+		}
+	}
+	var errs []error
+	whole := true
+	for _, t := range r.Trees {
+		done, err := r.landTree(ctx, t, how)
+		if whole = whole && done; err != nil {
+			errs = append(errs, err)
+		}
+	}
+	run.LandingDue, run.Intent, run.Error = false, "", r.held(errors.Join(errs...))
+	if whole {
+		run.State = runs.Landed
+	} else if run.State == runs.Undone && run.CountLanded() > 0 {
+		run.State = runs.Held
+	}
+	if run.State == runs.Held {
+		r.pin()
+	}
+	if err := run.Save(); err != nil || run.Error == nil {
+		return err
+	}
+	return run.Error
+}
+
+// Hold ends a run's own landing without trying it, for the given reason if any.
+func (r *Result) Hold(reason *fault.Error) error {
+	r.run.LandingDue, r.run.Intent, r.run.Error = false, "", reason
+	r.pin()
+	return r.run.Save()
+}
+
+func (r *Result) pin() {
+	for _, t := range r.Trees {
+		_ = t.pin() // if it fails, the user's repository still has the blobs
+	}
+}
+
+func (r *Result) intend(state runs.State) error {
+	r.run.Intent, r.run.LandedBefore = state, r.run.CountLanded()
+	return r.run.Save()
+}
+
+// held turns a failure to land into the error that says the result is safe.
+func (r *Result) held(err error) *fault.Error {
+	if err == nil {
+		return nil
+	}
+	known := fault.From(err, fault.Held)
+	if known.Hint == "" {
+		known.Hint = fmt.Sprintf("the result is safe; mend the cause, then: ferry apply %s", r.run.ID)
+	}
+	return known
+}
+
+func (r *Result) checkNamed(only []string) error {
+	for _, name := range only {
+		if !slices.ContainsFunc(r.Trees[0].Changes, func(c tree.Change) bool { return within(c.Path, map[string]bool{name: true}) }) {
+			return fault.New(fault.Usage, "run %s did not change %q", r.run.ID, name).WithHint("see what it changed with: ferry show %s", r.run.ID)
+		}
+	}
+	return nil
+}
+
+// landTree reports whether all of the tree that can land now stands.
+func (r *Result) landTree(ctx context.Context, t *Tree, how How) (whole bool, err error) {
+	dir, err := tree.OpenDir(t.base.Root)
+	if err != nil {
+		return false, err
+	}
+	defer dir.Close()
+	checkout, err := lock(ctx, r.home, t.base.Root, r.Notice)
+	if err != nil {
+		return false, err
+	}
+	defer checkout.Close()
+	named, landed := setOf(how.Only), setOf(r.run.LandedPaths(t.index))
+	rules := secret.New(r.run.Wishes.Withhold, slices.Concat(r.run.Wishes.Allow, how.Allow))
+	guard := t.newGuard(dir, func(path string) bool {
+		return landed[path] || named[strings.TrimSuffix(path, "/")] || rules.Allowed(path)
+	})
+	guard.landed = landed
+	all, leftOut, err := guard.split(r.pending(t))
+	if err != nil {
+		return false, err
+	}
+	changes := selectChanges(all, named)
+	t.record.LeftOut = slices.Concat(t.Notes, leftOut)
+	if i := slices.IndexFunc(leftOut, func(n protocol.Note) bool { return named[n.Path] }); i >= 0 {
+		return false, fault.New(fault.Refused, "%q cannot land: %s; nothing was written", leftOut[i].Path, leftOut[i].Reason).
+			WithHint("see the command's version with: ferry diff %s", r.run.ID)
+	}
+	if t.record.Conflicts, err = t.obstacles(ctx, changes, how); err != nil {
+		return false, err
+	}
+	if len(t.record.Conflicts) > 0 {
+		return false, r.conflictError(t, "")
+	}
+	outcome, err := checkout.Apply(ctx, landing.Request{Run: r.run.ID, Changes: changes, Blobs: blobs{t.content()}, Resolve: how.Resolve, Dir: r.run.LandingDir(t.index)})
+	if t.note(outcome); err != nil {
+		return false, err
+	} else if len(outcome.Conflicts) > 0 {
+		return false, r.conflictError(t, "apply")
+	}
+	landed = setOf(r.run.LandedPaths(t.index))
+	if how.Only != nil && slices.ContainsFunc(all, func(c tree.Change) bool { return !landed[c.Path] }) {
+		return false, nil
+	}
+	imported, refused, err := t.importRefs(ctx, r.run.ID)
+	t.record.LeftOut = append(t.record.LeftOut, refused...)
+	// A result of which all is left out is held, so that clean-up keeps it.
+	return len(all)+len(imported) > 0 || len(leftOut)+len(refused) == 0, err
+}
+
+func (t *Tree) note(outcome landing.Outcome) {
+	t.record.Conflicts = nil
+	for _, conflict := range outcome.Conflicts {
+		t.record.Conflicts = append(t.record.Conflicts, protocol.Note{Path: conflict.Path, Reason: conflict.Reason})
+	}
+	t.record.Merged, t.record.Marked = outcome.Merged, outcome.Marked
+}
+
+func setOf(names []string) map[string]bool {
+	set := make(map[string]bool, len(names))
+	for _, name := range names {
+		set[name] = true
+	}
+	return set
+}
+
+// obstacles are the reasons to hold a result that no file on disk shows.
+func (t *Tree) obstacles(ctx context.Context, changes []tree.Change, how How) (found []protocol.Note, err error) {
+	if how.Veto != nil {
+		if found, err = how.Veto(t.record); err != nil || len(found) > 0 {
+			return found, err
+		}
+	}
+	for i := range t.base.Repos {
+		repo := &t.base.Repos[i]
+		var names, paths []string
+		touched := false
+		for _, c := range changes {
+			if strings.HasPrefix(c.Path, repo.Path) {
+				if touched = true; c.Old.Flags&protocol.Filtered != 0 && c.New.Mode.IsFile() {
+					names, paths = append(names, c.New.ID.String()), append(paths, c.Path)
+				}
+			}
+		}
+		if touched && how.Unattended {
+			found = append(found, t.branchSwitch(ctx, repo)...)
+		}
+		// The raw bytes of a filtered file are in no repository; its stored form is.
+		stored, _ := t.base.Git(repo).Describe(ctx, names)
+		for j, blob := range stored {
+			if !blob.ID.IsZero() && blob.Size > 0 {
+				found = append(found, protocol.Note{Path: paths[j], Reason: "it came back as git stores it (such as an LFS pointer), not as the file's own bytes"})
+			}
+		}
+	}
+	return found, ctx.Err()
+}
+
+func (t *Tree) branchSwitch(ctx context.Context, repo *runs.Repo) []protocol.Note {
+	sent := repo.Head.Branch
+	if repo.Path == "" {
+		sent = t.base.Branch
+	}
+	if now, err := t.base.Git(repo).Branch(ctx); err == nil && now != sent {
+		return []protocol.Note{{Path: repo.Path + ".", Reason: fmt.Sprintf("it was sent from %s, and %s is checked out now", git.BranchName(sent), git.BranchName(now))}}
+	}
+	return nil
+}
+
+// conflictError names the next command: verb, if its flags can settle the conflicts.
+func (r *Result) conflictError(t *Tree, verb string) error {
+	first, more := t.record.Conflicts[0], ""
+	if count := len(t.record.Conflicts); count > 1 {
+		more = fmt.Sprintf(" (and %d more)", count-1)
+	}
+	what := fmt.Sprintf("%q: %s%s", first.Path, first.Reason, more)
+	if first.Path == "." {
+		what = first.Reason + more
+	}
+	switch verb {
+	case "undo":
+		return fault.New(fault.Held, "run %s cannot be undone cleanly, and nothing was written: %s", r.run.ID, what).
+			WithHint("write the conflicts into the files with `ferry undo --markers %s`, or give up your later edits to them with --force", r.run.ID)
+	case "apply":
+		return fault.New(fault.Held, "the result is held and nothing was written: %s", what).
+			WithHint("see it with `ferry diff %[1]s`; land it with `ferry apply %[1]s` and --markers, --theirs or --branch NAME", r.run.ID)
+	}
+	return fault.New(fault.Held, "the result is held and nothing was written: %s", what).
+		WithHint("see it with `ferry diff %[1]s`; land it, or the paths that you name, with `ferry apply %[1]s`", r.run.ID)
+}

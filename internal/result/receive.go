@@ -1,0 +1,222 @@
+package result
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/landing"
+	"github.com/ferry/ferry/internal/object"
+	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/runs"
+	"github.com/ferry/ferry/internal/source"
+	"github.com/ferry/ferry/internal/tree"
+	"github.com/ferry/ferry/internal/wire"
+)
+
+// Limit is how many bytes of files, and again of commits, may come back from a
+// tree that was sent under maxSize.
+func Limit(maxSize int64) int64 { return max(2*maxSize, 8<<30) }
+
+// nodePhases are the timings that a node may report.
+var nodePhases = []string{"prepare", "command", "capture"}
+
+// Receive checks a result as it arrives and stores it, immutable and synced,
+// with the run as held. sent are the manifests that went out, if still at hand.
+func (r *Result) Receive(bulk *wire.Channel, ending protocol.Ending, sent []tree.Manifest, progress func(protocol.Progress)) error {
+	header, err := wire.Receive[protocol.Result](bulk, protocol.MaxSmall)
+	if err != nil {
+		return err
+	}
+	if header.Gone {
+		return fault.New(fault.Transfer, "the node has already handed over the result of run %s, and it is not here", r.run.ID).
+			WithHint("look for it with the FERRY_HOME that collected it")
+	}
+	if len(header.Trees) != len(r.Trees) || len(header.Workspace) > 64 || ending.Code < 0 || ending.Code > 255 {
+		return refuse(errors.New("it does not match the run"))
+	}
+	stored := make([]runs.Result, len(r.Trees))
+	for i, t := range r.Trees {
+		var manifest tree.Manifest
+		if sent != nil {
+			manifest = sent[i]
+		} else if manifest, err = t.vault.Shelf.Get(t.record.Sent.Files); err != nil {
+			return err
+		}
+		if err := t.receive(bulk, header.Trees[i], manifest, Limit(r.run.Wishes.MaxSize), progress); err != nil {
+			return err
+		}
+		stored[i], t.record.Commits, t.record.LeftOut = t.Result, t.listCommits(r.run.ID), notes(t.Notes)
+	}
+	run := r.run
+	for _, phase := range nodePhases {
+		run.Timings[phase] = header.Timings[phase]
+	}
+	run.Collected, run.Ending, run.Workspace, run.Ended, run.Error = true, ending, header.Workspace, time.Now(), nil
+	if run.State, run.LandingDue = runs.Unchanged, false; slices.ContainsFunc(r.Trees, (*Tree).hasWork) {
+		run.State, run.LandingDue, run.Intent = runs.Held, true, runs.Landed
+		if err := run.SaveResults(stored); err != nil {
+			return err
+		}
+	}
+	return run.Save()
+}
+
+func (t *Tree) hasWork() bool { return len(t.Changes)+len(t.Refs) > 0 }
+
+func refuse(cause error) error {
+	return fault.New(fault.Refused, "the node sent a result that ferry refuses: %w; your checkout is untouched", cause).
+		WithHint("the result stays on the node; check that node, since no sound ferry sends this")
+}
+
+// notes bounds what a node may have printed.
+func notes(given []protocol.Note) []protocol.Note {
+	bounded := slices.Clone(given[:min(len(given), protocol.MaxNotes)])
+	for i, note := range bounded {
+		bounded[i] = protocol.Note{Path: note.Path[:min(len(note.Path), tree.MaxPath)], Reason: note.Reason[:min(len(note.Reason), tree.MaxPath)]}
+	}
+	return bounded
+}
+
+func (t *Tree) receive(bulk *wire.Channel, header protocol.TreeResult, sent tree.Manifest, limit int64, progress func(protocol.Progress)) error {
+	encoded, err := bulk.ReceiveBytes(protocol.MaxList)
+	if err != nil {
+		return err
+	}
+	patch, err := tree.ParsePatch(string(encoded), protocol.MaxChanges)
+	if err != nil {
+		return refuse(err)
+	}
+	changes, err := changesOf(patch, sent, t.base.Hash, limit)
+	if err == nil {
+		err = t.checkRefs(header.Refs)
+	}
+	if err != nil {
+		return refuse(err)
+	}
+	if header.PackSize > 0 {
+		pack := &metered{from: bulk.ReceiveStream(), total: header.PackSize, limit: 3 * limit, report: progress}
+		err := t.objects.Ingest(pack, object.IngestOptions{MaxObjects: protocol.MaxObjects, MaxBytes: 2 * limit})
+		if errors.Is(err, object.ErrTooLarge) || errors.Is(err, object.ErrCorrupt) {
+			return refuse(err)
+		} else if err != nil {
+			return err
+		}
+		if err := t.objects.Sync(); err != nil {
+			return err
+		}
+	}
+	if err := t.checkContent(changes); err != nil {
+		return refuse(err)
+	}
+	if len(t.record.Earlier) > 0 {
+		changes = compose(t.record.Earlier[0].Changes, changes)
+	}
+	t.Result = runs.Result{Changes: changes, Refs: header.Refs, Notes: notes(header.Notes)}
+	return nil
+}
+
+// changesOf gives a patch its old side, which only home may say.
+func changesOf(patch tree.Patch, sent tree.Manifest, hash object.Hash, limit int64) (changes []tree.Change, err error) {
+	cursor := sent.Cursor("")
+	for _, e := range patch {
+		change := tree.Change{Path: e.Path, Old: cursor.Find(e.Path), New: e.Version}
+		change.New.Flags = change.Old.Flags
+		if !e.Exists() {
+			change.New = tree.Version{}
+		}
+		if err := tree.CheckPath(e.Path); err != nil {
+			return nil, fmt.Errorf("%.200q: %w", e.Path, err)
+		}
+		if e.Mode.IsBlob() && e.ID.Hash() != hash {
+			return nil, fmt.Errorf("%q has an id of another kind", e.Path)
+		}
+		// A file that only moved adds nothing.
+		if limit += change.Old.Size - change.New.Size; limit < 0 {
+			return nil, fmt.Errorf("its files are over the limit, at %q (%s)", e.Path, source.FormatSize(e.Size))
+		}
+		if !change.Old.Same(change.New) && change.Old.Flags&protocol.OneWay == 0 {
+			changes = append(changes, change)
+		}
+	}
+	return changes, landing.Validate(soundChanges(changes))
+}
+
+// soundChanges leaves out what could lead into a .git.
+func soundChanges(changes []tree.Change) []tree.Change {
+	return slices.DeleteFunc(slices.Clone(changes), func(c tree.Change) bool { return landing.CheckPath(c.Path) != nil })
+}
+
+// checkContent sees that each new blob has either arrived or been sent. An id
+// that is neither could be a withheld one, and must never be looked up.
+func (t *Tree) checkContent(changes []tree.Change) error {
+	moved := map[object.ID]int64{}
+	for _, change := range changes {
+		moved[change.Old.ID] = change.Old.Size
+	}
+	for _, change := range changes {
+		if !change.New.Mode.IsBlob() {
+			continue
+		}
+		size, known := moved[change.New.ID]
+		if !known {
+			blob, err := t.objects.Open(change.New.ID)
+			if err != nil {
+				return fmt.Errorf("the content of %q is not in it", change.Path)
+			}
+			size, known = blob.Size, blob.Kind == object.Blob
+			_ = blob.Close()
+		}
+		if !known || size != change.New.Size {
+			return fmt.Errorf("the content of %q is not what it is said to be", change.Path)
+		}
+	}
+	return nil
+}
+
+// compose returns the changes that first and then second make together.
+func compose(first, second []tree.Change) []tree.Change {
+	byPath := map[string]tree.Change{}
+	for _, change := range slices.Concat(first, second) {
+		if earlier, ok := byPath[change.Path]; ok {
+			change.Old = earlier.Old
+		}
+		byPath[change.Path] = change
+	}
+	return sortedChanges(byPath)
+}
+
+func sortedChanges(byPath map[string]tree.Change) (changes []tree.Change) {
+	for _, path := range slices.Sorted(maps.Keys(byPath)) {
+		if change := byPath[path]; !change.Old.Same(change.New) {
+			changes = append(changes, change)
+		}
+	}
+	return changes
+}
+
+// metered reports how far a read has come, and ends it past limit.
+type metered struct {
+	from               io.Reader
+	done, total, limit int64
+	report             func(protocol.Progress)
+	reported           time.Time
+}
+
+func (m *metered) Read(p []byte) (int, error) {
+	n, err := m.from.Read(p)
+	if m.done += int64(n); m.done > m.limit || m.total > m.limit {
+		return 0, object.ErrTooLarge
+	}
+	if m.reported.IsZero() {
+		m.reported = time.Now()
+	} else if time.Since(m.reported) > 200*time.Millisecond {
+		m.reported = time.Now()
+		m.report(protocol.Progress{Done: m.done, Total: m.total})
+	}
+	return n, err
+}

@@ -1,0 +1,41 @@
+package result
+
+import (
+	"context"
+
+	"github.com/ferry/ferry/internal/landing"
+	"github.com/ferry/ferry/internal/runs"
+)
+
+// Recover finishes or rolls back a landing that was interrupted in the checkout
+// at root, and says so.
+func Recover(ctx context.Context, home *runs.Home, root string, notice func(string, ...any)) error {
+	if !landing.Interrupted(home.Checkout(root).LandingDir()) {
+		return nil
+	}
+	checkout, err := lock(ctx, home, root, notice)
+	if err != nil {
+		return err
+	}
+	return checkout.Close()
+}
+
+func lock(ctx context.Context, home *runs.Home, root string, notice func(string, ...any)) (*landing.Checkout, error) {
+	checkout, err := landing.Lock(ctx, root, home.Checkout(root).LandingDir())
+	if err != nil || checkout.Recovered() == nil {
+		return checkout, err
+	}
+	recovery, what, verb := checkout.Recovered(), "landing", "apply"
+	if recovery.Undo {
+		what, verb = "undo", "undo"
+	}
+	if recovery.Finished {
+		notice("finished the interrupted %s of run %s", what, recovery.Run)
+	} else {
+		notice("rolled back the interrupted %s of run %s; try again with: ferry %s %[2]s", what, recovery.Run, verb)
+	}
+	for _, path := range recovery.Kept {
+		notice("left %q as it is: it was edited after the interruption", path)
+	}
+	return checkout, nil
+}

@@ -1,0 +1,58 @@
+package result
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/ferry/ferry/internal/runs"
+	"github.com/ferry/ferry/internal/tree"
+)
+
+// selectChanges returns the changes within named, or all if it is empty, with
+// the new folders above them and the files that those replace.
+func selectChanges(changes []tree.Change, named map[string]bool) []tree.Change {
+	if len(named) == 0 {
+		return changes
+	}
+	above := map[string]bool{}
+	for name := range named {
+		for folder := tree.Parent(name); folder != ""; folder = tree.Parent(folder) {
+			above[folder] = true
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(changes), func(c tree.Change) bool {
+		return !within(c.Path, named) && (!above[c.Path] || !c.New.Exists()) && (!above[c.Path+"/"] || c.New.Exists())
+	})
+}
+
+// pending returns the changes as they are to be landed. Where a run that this
+// one went on from stands landed, its version is the base, not the snapshot's.
+func (r *Result) pending(t *Tree) []tree.Change {
+	if len(t.record.Earlier) == 0 {
+		return t.Changes
+	}
+	original, byPath := map[string]tree.Version{}, map[string]tree.Change{}
+	for _, step := range append([]runs.Step{{Changes: t.Changes}}, t.record.Earlier...) {
+		for _, change := range step.Changes {
+			original[change.Path] = change.Old
+		}
+	}
+	versionIn := func(changes []tree.Change, path string) tree.Version {
+		if i, ok := slices.BinarySearchFunc(changes, path, func(c tree.Change, path string) int { return strings.Compare(c.Path, path) }); ok {
+			return changes[i].New
+		}
+		return original[path]
+	}
+	for path, old := range original {
+		byPath[path] = tree.Change{Path: path, Old: old, New: versionIn(t.Changes, path)}
+	}
+	for _, step := range slices.Backward(t.record.Earlier) {
+		for _, path := range r.home.Other(step.Run).LandedPaths(t.index) {
+			if change, ok := byPath[path]; ok {
+				change.Old = versionIn(step.Changes, path)
+				byPath[path] = change
+			}
+		}
+	}
+	return sortedChanges(byPath)
+}

@@ -1,0 +1,40 @@
+package result
+
+import (
+	"context"
+	"errors"
+
+	"github.com/ferry/ferry/internal/landing"
+	"github.com/ferry/ferry/internal/runs"
+)
+
+// Undo takes back what stands landed, keeping later edits, and saves the run.
+func (r *Result) Undo(ctx context.Context, resolve landing.Resolve) error {
+	if r.run.CountLanded() == 0 {
+		return nil
+	}
+	if err := r.intend(runs.Undone); err != nil {
+		return err
+	}
+	var errs []error
+	for _, t := range r.Trees {
+		errs = append(errs, r.undoTree(ctx, t, resolve), r.home.Checkout(t.base.Root).Spoil(ctx, r.run.Workspace))
+	}
+	if r.run.Intent = ""; r.run.CountLanded() == 0 {
+		r.run.State, r.run.Error, r.run.LandingDue = runs.Undone, nil, false
+	}
+	return errors.Join(append(errs, r.run.Save())...)
+}
+
+func (r *Result) undoTree(ctx context.Context, t *Tree, resolve landing.Resolve) error {
+	checkout, err := lock(ctx, r.home, t.base.Root, r.Notice)
+	if err != nil {
+		return err
+	}
+	defer checkout.Close()
+	outcome, err := checkout.Undo(ctx, r.run.ID, r.run.LandingDir(t.index), blobs{t.content()}, resolve)
+	if t.note(outcome); err == nil && len(outcome.Conflicts) > 0 {
+		return r.conflictError(t, "undo")
+	}
+	return err
+}

@@ -1,0 +1,193 @@
+package runs
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/ferry/ferry/internal/config"
+	"github.com/ferry/ferry/internal/landing"
+	"github.com/ferry/ferry/internal/object"
+	"github.com/ferry/ferry/internal/state"
+	"github.com/ferry/ferry/internal/tree"
+)
+
+// tombstoneAge is how long a node that cannot be reached has to hear of a dropped run.
+const tombstoneAge = 90 * 24 * time.Hour
+
+// Settled returns, by node, the runs whose results home has or does not want.
+func (h *Home) Settled() (nodes []config.Node, ids map[string][]string) {
+	ids = map[string][]string{}
+	note := func(node config.Node, id string) {
+		if ids[node.Name] = append(ids[node.Name], id); len(ids[node.Name]) == 1 {
+			nodes = append(nodes, node)
+		}
+	}
+	for _, r := range h.List() {
+		if r.Collected {
+			note(r.Node, r.ID)
+		}
+	}
+	for _, id := range state.Names(filepath.Join(h.Dir, "runs")) {
+		if dropped, err := state.Load[tombstone](h.run(id).Path("dropped")); err == nil {
+			note(dropped.Node, id)
+		}
+	}
+	return nodes, ids
+}
+
+// Spoiled lists the spoiled workspaces of every checkout.
+func (h *Home) Spoiled() (spoiled []string) {
+	for _, checkout := range h.checkouts() {
+		spoiled = append(spoiled, checkout.Spoiled()...)
+	}
+	return spoiled
+}
+
+func (h *Home) checkouts() (checkouts []Checkout) {
+	for _, name := range state.Names(filepath.Join(h.Dir, "checkouts")) {
+		checkouts = append(checkouts, Checkout(filepath.Join(h.Dir, "checkouts", name)))
+	}
+	return checkouts
+}
+
+// Usage is the bytes of runs, vaults and caches.
+func (h *Home) Usage() (bytes int64) {
+	for _, name := range []string{"runs", "repositories", "checkouts"} {
+		bytes += state.Usage(filepath.Join(h.Dir, name))
+	}
+	return bytes
+}
+
+// Collect removes finished runs that are old or over the budget, oldest first,
+// and all that only they needed. A run that is running or held always stays. It
+// is safe beside live runs, and goes on past errors.
+func (h *Home) Collect(limits config.GC) (err error) {
+	over := h.Usage() - limits.Budget
+	for _, r := range slices.Backward(h.List()) {
+		if r.damaged || over <= 0 && time.Since(r.lastUsed()) <= limits.MaxAge {
+			continue
+		}
+		size := state.Usage(r.dir)
+		dropped, dropErr := h.dropIfFinished(r)
+		if err = errors.Join(err, dropErr); dropped {
+			over -= size
+		}
+	}
+	h.collectTombstones()
+	for _, checkout := range h.checkouts() {
+		if info, statErr := os.Stat(string(checkout)); statErr == nil && time.Since(info.ModTime()) > limits.MaxAge {
+			// The journal and the spoiled list stay; all else is a cache.
+			for _, name := range state.Names(string(checkout)) {
+				if name != "landing" && name != "spoiled" {
+					err = errors.Join(err, os.RemoveAll(checkout.Path(name)))
+				}
+			}
+		}
+	}
+	for _, key := range state.Names(filepath.Join(h.Dir, "repositories")) {
+		err = errors.Join(err, h.collectVault(key))
+	}
+	return err
+}
+
+func (r *Run) lastUsed() time.Time {
+	if info, err := os.Stat(r.Path("record")); err == nil {
+		return info.ModTime()
+	}
+	return r.Started
+}
+
+func (h *Home) dropIfFinished(r *Run) (bool, error) {
+	now, cancel := context.WithCancel(context.Background())
+	cancel() // a run that is in use is not waited for
+	lock, err := r.Lock(now)
+	if err != nil {
+		return false, nil //nolint:nilerr // it is in use, or gone
+	}
+	defer lock.Release()
+	if r.State == Running || r.State == Held || r.LandingDue || landing.Interrupted(h.Checkout(r.Dir).LandingDir()) {
+		return false, nil
+	}
+	return true, r.Drop()
+}
+
+func (h *Home) collectTombstones() {
+	needed := map[string]bool{}
+	for _, r := range h.List() {
+		for _, t := range r.Trees {
+			for _, step := range t.Earlier {
+				needed[step.Run] = true
+			}
+		}
+	}
+	for _, id := range state.Names(filepath.Join(h.Dir, "runs")) {
+		r := h.run(id)
+		if info, err := os.Stat(r.dir); err == nil && !needed[id] && !state.Exists(r.Path("record")) && time.Since(info.ModTime()) > tombstoneAge {
+			_ = os.RemoveAll(r.dir)
+		}
+	}
+}
+
+// Forget removes the tombstones of runs whose node has heard of them.
+func (h *Home) Forget(ids []string) {
+	for _, id := range ids {
+		if r := h.run(id); state.Exists(r.Path("dropped")) {
+			long := time.Now().Add(-2 * tombstoneAge)
+			_ = os.Chtimes(r.dir, long, long)
+		}
+	}
+	h.collectTombstones()
+}
+
+// collectVault cuts a vault that nobody is using down to what runs and
+// checkouts refer to. They are listed under its lock, so none is missed.
+func (h *Home) collectVault(key string) error {
+	lock, err := state.TryLock(h.vaultDir(key), state.Exclusive)
+	if err != nil {
+		return nil //nolint:nilerr // it is in use
+	}
+	defer lock.Release()
+	var snapshots []Snapshot
+	used := map[object.ID]bool{}
+	for _, r := range h.List() {
+		if r.damaged {
+			return nil // what it needs cannot be told
+		}
+		for _, t := range r.Trees {
+			snapshots = append(snapshots, t.Base, t.Sent, t.Baseline)
+			for _, step := range t.Earlier {
+				for _, change := range step.Changes {
+					used[change.New.ID] = true
+				}
+			}
+		}
+	}
+	for _, checkout := range h.checkouts() {
+		last, _ := state.Load[Snapshot](checkout.LastSnapshot())
+		snapshots = append(snapshots, last)
+	}
+	if snapshots = slices.DeleteFunc(snapshots, func(s Snapshot) bool { return s.Vault != key }); len(snapshots) == 0 {
+		return state.Discard(h.vaultDir(key))
+	}
+	var manifests []tree.Key
+	for _, snapshot := range snapshots {
+		keys, blobs := snapshot.needs()
+		manifests = append(manifests, keys...)
+		for _, id := range blobs {
+			used[id] = true
+		}
+	}
+	vault, err := h.openVault(key, snapshots[0].Hash, nil)
+	if err != nil {
+		return err
+	}
+	defer vault.Blobs.Close()
+	if err := vault.Shelf.Prune(manifests, func(e tree.Entry) { used[e.ID] = true }); err != nil {
+		return err
+	}
+	return vault.Blobs.Prune(func(id object.ID) bool { return used[id] })
+}

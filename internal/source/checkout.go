@@ -1,0 +1,92 @@
+// Package source turns a checkout, or a plain folder, into a snapshot: the raw
+// bytes of its files, and for each repository its index, metadata and history,
+// less what is withheld. It never writes to the checkout or its repository.
+package source
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/git"
+	"github.com/ferry/ferry/internal/object"
+)
+
+// Checkout is the tree that holds some folder.
+type Checkout struct {
+	Root string
+	// Subfolder is that folder, as a manifest's path.
+	Subfolder string
+	// Repo is nil for a plain folder.
+	Repo *git.Repo
+}
+
+// Find returns the working tree that holds dir, or else dir as a plain folder.
+func Find(ctx context.Context, dir string) (*Checkout, error) {
+	real, err := filepath.Abs(dir)
+	if err == nil {
+		real, err = filepath.EvalSymlinks(real + "/")
+	}
+	if err != nil {
+		if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+			err = pathErr.Err
+		}
+		return nil, fault.New(fault.Usage, "cannot use the folder %q: %w", dir, err).WithHint("give -C a folder that exists")
+	}
+	repo, err := git.Discover(ctx, real)
+	if err != nil {
+		_, versionErr := git.Version(ctx)
+		return nil, cmp.Or(versionErr, err)
+	}
+	if repo == nil {
+		return &Checkout{Root: real}, nil
+	}
+	subfolder, _ := below(repo.Root, real+"/")
+	return &Checkout{Root: repo.Root, Subfolder: subfolder, Repo: repo}, nil
+}
+
+// below returns path relative to root, if it lies in root.
+func below(root, path string) (string, bool) {
+	rest, ok := strings.CutPrefix(path, strings.TrimSuffix(root, "/")+"/")
+	if !ok {
+		return "", false
+	}
+	return rest, true
+}
+
+// Hash is the hash function of the checkout's snapshots.
+func (c *Checkout) Hash() object.Hash {
+	if c.Repo == nil {
+		return object.SHA1
+	}
+	return c.Repo.Hash
+}
+
+// Identity is a path that all worktrees of one repository share.
+func (c *Checkout) Identity() string {
+	if c.Repo == nil {
+		return c.Root
+	}
+	return c.Repo.CommonDir
+}
+
+// Name is the tree's name inside the sandbox.
+func (c *Checkout) Name() string {
+	return cmp.Or(strings.Trim(filepath.Base(c.Root), "/"), "root")
+}
+
+// Check refuses a plain folder that is a whole home or system.
+func (c *Checkout) Check() error {
+	home, _ := filepath.EvalSymlinks(os.Getenv("HOME"))
+	if c.Repo == nil && slices.Contains([]string{"/", "/home", "/Users", home}, c.Root) {
+		return fault.New(fault.Refused, "%q is no checkout, and sending it would copy a whole home or system, with its keys and logins", c.Root).
+			WithHint("go to the project's folder, name it with -C, or pass --no-workspace")
+	}
+	return nil
+}

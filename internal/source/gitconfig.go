@@ -1,0 +1,132 @@
+package source
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/ferry/ferry/internal/git"
+	"github.com/ferry/ferry/internal/object"
+	"github.com/ferry/ferry/internal/protocol"
+)
+
+// userAttributes is where the user's own attributes file lies in .git inside.
+const userAttributes = "info/user-attributes"
+
+// travels lists by section the settings that go inside: who the user is, how
+// files are converted, and how status, diff and log read. None names a program
+// or can hold a credential; addresses are cleaned. "*" stands for a subsection.
+var travels = map[string][]string{
+	"user": {"name", "email"}, "author": {"name", "email"}, "committer": {"name", "email"},
+	"core": {
+		"autocrlf", "eol", "safecrlf", "filemode", "symlinks", "ignorecase", "quotepath", "whitespace", "abbrev", "commentchar",
+		"checkroundtripencoding",
+	},
+	"status":      {"showuntrackedfiles", "renames", "renamelimit", "relativepaths", "short", "branch", "aheadbehind", "submodulesummary"},
+	"diff":        {"renames", "renamelimit", "algorithm", "noprefix", "mnemonicprefix", "context", "indentheuristic", "ignoresubmodules", "submodule"},
+	"log":         {"decorate", "date", "abbrevcommit", "mailmap", "follow", "showroot"},
+	"format":      {"pretty"},
+	"i18n":        {"commitencoding", "logoutputencoding"},
+	"init":        {"defaultbranch"},
+	"merge":       {"conflictstyle"},
+	"branch.*":    {"remote", "merge"},
+	"remote.*":    {"url", "fetch", "promisor", "partialclonefilter"},
+	"submodule":   {"active"},
+	"submodule.*": {"url", "active", "ignore", "branch"},
+	"extensions":  {"partialclone"},
+}
+
+// configInside returns the repository's config file as it is to be inside.
+func (r *repo) configInside(hidesPaths bool) []byte {
+	inside := protocol.WorkspaceDir + "/" + r.t.Name() + "/"
+	settings := git.Config{{Key: "core.repositoryformatversion", Value: "0"}, {Key: "core.bare", Value: "false"}}
+	set := func(key, value string) { settings = append(settings, git.Setting{Key: key, Value: value}) }
+	if r.Hash != object.SHA1 {
+		settings[0].Value = "1"
+		set("extensions.objectformat", r.Hash.String())
+	}
+	set("core.logallrefupdates", "true")
+	set("core.attributesfile", inside+r.path+".git/"+userAttributes)
+	// Whatever runs in the background is killed when the command ends.
+	set("gc.auto", "0")
+	set("maintenance.auto", "false")
+	filters := map[string]bool{}
+	for _, s := range r.config {
+		section, subsection, name := splitKey(s.Key)
+		if subsection != "" {
+			section += ".*"
+		}
+		if section == "filter.*" && !filters[subsection] {
+			filters[subsection] = true
+			lent := " '" + strings.NewReplacer("'", `'\''`, "%", "%%").Replace(protocol.LentDir(r.t.Name())) + "'"
+			set("filter."+subsection+".clean", protocol.Program+" clean"+lent)
+			set("filter."+subsection+".smudge", protocol.Program+" smudge"+lent)
+		}
+		if slices.Contains(travels[section], name) {
+			if name == "url" || name == "remote" {
+				s.Value = withoutCredentials(s.Value)
+			}
+			// A subsection can be an address too.
+			if withoutCredentials(subsection) == subsection {
+				settings = append(settings, s)
+			}
+		}
+	}
+	if hooks, inTree := r.hooksPath(); inTree {
+		set("core.hookspath", strings.TrimSuffix(hooks[len(r.path):], "/"))
+	}
+	if r.isSparse() || hidesPaths {
+		set("core.sparsecheckout", "true")
+		set("core.sparsecheckoutcone", fmt.Sprint(!hidesPaths && r.config.Bool("core.sparsecheckoutcone")))
+	}
+	return encodeConfig(settings)
+}
+
+func splitKey(key string) (section, subsection, name string) {
+	section, name, _ = strings.Cut(key, ".")
+	if dot := strings.LastIndexByte(name, '.'); dot >= 0 {
+		subsection, name = name[:dot], name[dot+1:]
+	}
+	return section, subsection, name
+}
+
+func encodeConfig(settings git.Config) (file []byte) {
+	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace
+	header := ""
+	for _, s := range settings {
+		section, subsection, name := splitKey(s.Key)
+		if subsection != "" {
+			section += ` "` + escape(subsection) + `"`
+		}
+		if section != header {
+			header, file = section, fmt.Appendf(file, "[%s]\n", section)
+		}
+		file = fmt.Appendf(file, "\t%s = \"%s\"\n", name, escape(s.Value))
+	}
+	return file
+}
+
+// withoutCredentials removes from a remote's address all that could be a
+// password or a token, and errs on the side of removing more.
+func withoutCredentials(address string) string {
+	if strings.HasPrefix(address, "ext::") {
+		return "ext::withheld" // a command line
+	}
+	scheme, rest, isURL := strings.Cut(address, "://")
+	if !isURL {
+		scheme, rest = "", address
+	} else {
+		scheme += "://"
+	}
+	if at := strings.LastIndexByte(rest, '@'); at >= 0 {
+		// Over HTTP a token often stands as the user's name; over SSH that is only a name.
+		user := rest[:at]
+		if overSSH := !isURL || strings.Contains(scheme, "ssh"); !overSSH || strings.Contains(user, ":") {
+			rest = rest[at+1:]
+		}
+	}
+	if end := strings.IndexAny(rest, "?#"); end >= 0 && isURL {
+		rest = rest[:end]
+	}
+	return scheme + rest
+}

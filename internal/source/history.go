@@ -1,0 +1,256 @@
+package source
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/ferry/ferry/internal/config"
+	"github.com/ferry/ferry/internal/git"
+	"github.com/ferry/ferry/internal/object"
+	"github.com/ferry/ferry/internal/state"
+)
+
+// Under --history auto, all of a history travels if it is no larger than this,
+// and otherwise its last autoDepth commits.
+const (
+	smallHistoryCommits = 10_000
+	smallHistoryBytes   = 256 << 20
+	autoDepth           = 100
+	// maxDivergence bounds the commits that travel to reach a merge base.
+	maxDivergence = 1000
+)
+
+// history is the commits that travel, and the refs to them.
+type history struct {
+	extent
+	Refs []git.Ref
+}
+
+// An extent is all that Tips lead to, with the commits in Boundary taken to have no parents.
+type extent struct{ Tips, Boundary []object.ID }
+
+// receipt is the extent as a blob, by whose id a node says that it has it.
+func (e extent) receipt() []byte {
+	return []byte(git.Lines("", e.Tips) + "\n" + git.Lines("", e.Boundary))
+}
+
+func parseReceipt(receipt []byte) (e extent) {
+	tips, boundary, _ := strings.Cut("\n"+string(receipt), "\n\n")
+	return extent{parseIDs(tips), parseIDs(boundary)}
+}
+
+// parseIDs returns the words of text that are ids.
+func parseIDs(text string) (ids []object.ID) {
+	for word := range strings.FieldsSeq(text) {
+		if id, err := object.ParseID(word); err == nil {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
+
+// within calls use with a git that sees only the extent, and its commits, parents first.
+func (e extent) within(ctx context.Context, runner git.Runner, tempDir string, use func(git.Runner, []git.Commit) error) error {
+	runner, release, err := runner.Shallow(e.Boundary, tempDir)
+	if err != nil {
+		return err
+	}
+	defer release()
+	commits, err := runner.Commits(ctx, git.Lines("", e.Tips), "--topo-order", "--reverse")
+	if err != nil {
+		return err
+	}
+	return use(runner, commits)
+}
+
+// learnHistory chooses the commits that travel and finds the secrets in them.
+func (r *repo) learnHistory(ctx context.Context) error {
+	own, others := r.tips()
+	shallow := readSmall(r.CommonDir, "shallow")
+	var inputs strings.Builder
+	for _, ref := range r.refs {
+		inputs.WriteString(ref.Name + " " + ref.Target + " " + string(ref.ID.Append(nil)))
+	}
+	key := state.Key(inputs.String(), git.Lines("", own), git.Lines("", others), string(shallow), fmt.Sprint(r.t.History), r.t.Rules.Fingerprint())
+	if key == r.memo.HistoryKey {
+		return nil
+	}
+	chosen, err := r.chooseExtent(ctx, own, others)
+	if err != nil {
+		return err
+	}
+	chosen.Boundary = append(chosen.Boundary, parseIDs(string(shallow))...)
+	err = chosen.within(ctx, r.Runner, r.t.vault.Dir, func(runner git.Runner, commits []git.Commit) (err error) {
+		if r.memo.History, err = r.nameHistory(ctx, chosen, commits); err == nil {
+			r.memo.Secrets, err = r.findSecrets(ctx, runner, commits)
+		}
+		return err
+	})
+	r.memo.HistoryKey, r.memoChanged[memoHistory] = key, true
+	return err
+}
+
+// tips returns the commits that what is checked out needs, and those of the
+// branches that it is compared with.
+func (r *repo) tips() (own, others []object.ID) {
+	if !r.head.Commit.IsZero() {
+		own = append(own, r.head.Commit)
+	}
+	if r.t.History == config.HistoryNone {
+		return own, nil
+	}
+	operation := r.operation()
+	for _, name := range slices.Sorted(maps.Keys(operation)) {
+		if operationFiles[name] {
+			own = append(own, parseIDs(string(operation[name]))...)
+		}
+	}
+	branch := "branch." + strings.TrimPrefix(r.head.Branch, "refs/heads/")
+	upstream := r.config.Get(branch + ".merge")
+	if remote := r.config.Get(branch + ".remote"); remote != "." {
+		upstream = "refs/remotes/" + remote + "/" + strings.TrimPrefix(upstream, "refs/heads/")
+	}
+	defaults := []string{r.config.Get("init.defaultbranch"), "main", "master", "trunk"}
+	if origin := r.ref("refs/remotes/origin/HEAD"); origin.Target != "" {
+		defaults = []string{strings.TrimPrefix(origin.Target, "refs/remotes/origin/")}
+	}
+	names := []string{upstream, "refs/notes/commits"}
+	for _, name := range defaults {
+		if local, remote := "refs/heads/"+name, "refs/remotes/origin/"+name; !r.ref(local).ID.IsZero() || !r.ref(remote).ID.IsZero() {
+			names = append(names, local, remote)
+			break
+		}
+	}
+	for _, ref := range r.refs {
+		if (slices.Contains(names, ref.Name) || strings.HasPrefix(ref.Name, "refs/replace/")) && !slices.Contains(others, ref.ID) && !slices.Contains(own, ref.ID) {
+			others = append(others, ref.ID)
+		}
+	}
+	return own, others
+}
+
+func (r *repo) ref(name string) git.Ref {
+	if i := slices.IndexFunc(r.refs, func(ref git.Ref) bool { return ref.Name == name }); i >= 0 {
+		return r.refs[i]
+	}
+	return git.Ref{}
+}
+
+// partial reports whether the repository is a partial clone, and whether it lacks even trees.
+func (r *repo) partial() (partial, treeless bool) {
+	for _, setting := range r.config {
+		if setting.Key == "extensions.partialclone" || strings.HasPrefix(setting.Key, "remote.") && strings.HasSuffix(setting.Key, ".promisor") {
+			partial = true
+		}
+		treeless = treeless || strings.HasSuffix(setting.Key, ".partialclonefilter") && strings.Contains(setting.Value, "tree:")
+	}
+	return partial, treeless
+}
+
+func (r *repo) chooseExtent(ctx context.Context, own, others []object.ID) (extent, error) {
+	own, err := r.onlyCommits(ctx, own)
+	if err == nil {
+		others, err = r.onlyCommits(ctx, others)
+	}
+	if err != nil {
+		return extent{}, err
+	}
+	all, depth := slices.Concat(own, others), r.t.History
+	if _, treeless := r.partial(); treeless || depth == config.HistoryNone {
+		depth = 1
+	}
+	if depth == config.HistoryFull {
+		return extent{Tips: all}, nil
+	}
+	if depth > 0 {
+		return r.cut(ctx, own, nil, depth)
+	}
+	some, err := r.Commits(ctx, git.Lines("", all), fmt.Sprint("--max-count=", smallHistoryCommits+1))
+	if err != nil || len(some) <= autoDepth {
+		return extent{Tips: all}, err
+	}
+	if size, err := r.StoreSize(ctx); err != nil || len(some) <= smallHistoryCommits && size <= smallHistoryBytes {
+		return extent{Tips: all}, err
+	}
+	return r.cut(ctx, own, others, autoDepth)
+}
+
+func (r *repo) onlyCommits(ctx context.Context, ids []object.ID) (commits []object.ID, err error) {
+	found, err := r.Describe(ctx, strings.Fields(git.Lines("", ids)))
+	for _, d := range found {
+		if d.Kind == object.Commit && !slices.Contains(commits, d.ID) {
+			commits = append(commits, d.ID)
+		}
+	}
+	return commits, err
+}
+
+// cut returns the last depth commits of own, and what joins each of others to HEAD.
+func (r *repo) cut(ctx context.Context, own, others []object.ID, depth int) (extent, error) {
+	tips, kept := slices.Concat(own, others), map[object.ID][]object.ID{}
+	keep := func(revisions string, options ...string) error {
+		commits, err := r.Commits(ctx, revisions, options...)
+		for _, commit := range commits {
+			kept[commit.ID] = commit.Parents
+		}
+		return err
+	}
+	err := cmp.Or(keep(git.Lines("", own[:min(1, len(own))]), fmt.Sprint("--max-count=", depth)), keep(git.Lines("", tips), "--no-walk"))
+	const maxJoined = 4
+	for _, other := range tips[min(1, len(tips)):min(1+maxJoined, len(tips))] {
+		if err == nil && r.t.History == config.HistoryAuto && depth > 1 {
+			err = keep(tips[0].String()+"..."+other.String()+"\n", "--boundary", fmt.Sprint("--max-count=", maxDivergence))
+		}
+	}
+	// A commit on the boundary loses all its parents, so a merge that has one
+	// parent inside gets the other too.
+	outside := func(id object.ID) bool { _, ok := kept[id]; return !ok }
+	var more []object.ID
+	for _, parents := range kept {
+		if missing := slices.DeleteFunc(slices.Clone(parents), func(id object.ID) bool { return !outside(id) }); len(missing) < len(parents) {
+			more = append(more, missing...)
+		}
+	}
+	err = cmp.Or(err, keep(git.Lines("", more), "--no-walk"))
+	chosen := extent{Tips: tips}
+	for id, parents := range kept {
+		if slices.ContainsFunc(parents, outside) {
+			chosen.Boundary = append(chosen.Boundary, id)
+		}
+	}
+	return chosen, err
+}
+
+// nameHistory adds every ref that leads into commits.
+func (r *repo) nameHistory(ctx context.Context, chosen extent, commits []git.Commit) (history, error) {
+	travels := make(map[object.ID]bool, len(commits))
+	for _, commit := range commits {
+		travels[commit.ID] = true
+	}
+	h := history{extent: extent{Tips: chosen.Tips, Boundary: slices.DeleteFunc(chosen.Boundary, func(id object.ID) bool { return !travels[id] })}}
+	slices.SortFunc(h.Boundary, object.ID.Compare)
+	h.Boundary = slices.Compact(h.Boundary)
+	var tags []git.Ref
+	var names []string
+	for _, ref := range r.refs {
+		if travels[ref.ID] {
+			h.Refs = append(h.Refs, ref)
+		} else if strings.HasPrefix(ref.Name, "refs/tags/") {
+			tags, names = append(tags, ref), append(names, ref.ID.String()+"^{}")
+		}
+	}
+	peeled, err := r.Describe(ctx, names)
+	if err != nil {
+		return h, err
+	}
+	for i, tag := range tags {
+		if travels[peeled[i].ID] {
+			h.Refs, h.Tips = append(h.Refs, tag), append(h.Tips, tag.ID)
+		}
+	}
+	return h, nil
+}

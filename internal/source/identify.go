@@ -1,0 +1,203 @@
+package source
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"maps"
+	"runtime"
+	"strings"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/ferry/ferry/internal/object"
+	"github.com/ferry/ferry/internal/state"
+	"github.com/ferry/ferry/internal/tree"
+)
+
+// Marks in the stat cache. They hold while the root's ID, which sums up the
+// secret rules and the attributes, stays the same.
+const (
+	// markAsked says that the next three are known.
+	markAsked = 1 << iota
+	// markConverted is on a file that git may store as other bytes of the same size.
+	markConverted
+	markFiltered
+	markEncrypted
+	// markCleared says that the content has passed the secret rules.
+	markCleared
+)
+
+// learnAttributes marks the files that git converts. It asks git only where an
+// attributes file mentions a conversion, and only about files that are new to it.
+func (t *taking) learnAttributes(ctx context.Context) error {
+	texts := map[*repo][]byte{}
+	for i := range t.files {
+		if f := &t.files[i]; f.repo != nil && strings.HasSuffix(f.Path, ".gitattributes") {
+			texts[f.repo] = append(append(texts[f.repo], f.Path...), t.dir.ReadRules(f.Path)...)
+		}
+	}
+	inputs := []byte(t.Rules.Fingerprint())
+	for _, r := range t.repos {
+		text := bytes.Join([][]byte{
+			texts[r], readSmall(r.CommonDir, "info/attributes"), r.userFile(ctx, "core.attributesfile", "attributes"), readSmall("/etc/gitattributes"),
+		}, nil)
+		texts[r], inputs = text, append(append(inputs, r.path+"\x00"...), text...)
+		r.converts = len(text) > 0 || r.config.Bool("core.autocrlf")
+	}
+	if key := object.SHA256.Sum(object.Blob, inputs); key != t.cache.ID {
+		t.cache.ID = key
+		for i := range t.files {
+			t.files[i].Mark = 0
+		}
+	}
+	for _, r := range t.repos {
+		if text := string(texts[r]); strings.Contains(text, "filter") || strings.Contains(text, "ident") || strings.Contains(text, "encoding") {
+			if err := r.askAttributes(ctx); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// own returns the regular files of the repository for which want holds, and their paths in it.
+func (r *repo) own(want func(*file) bool) (files []*file, paths []string) {
+	under := r.t.filesUnder(r.path)
+	for i := range under {
+		if f := &under[i]; f.repo == r && !f.withheld() && f.Stat.GitMode().IsBlob() && want(f) {
+			files, paths = append(files, f), append(paths, f.Path[len(r.path):])
+		}
+	}
+	return files, paths
+}
+
+func (r *repo) askAttributes(ctx context.Context) error {
+	files, paths := r.own(func(f *file) bool { return f.Mark&markAsked == 0 && f.Stat.GitMode().IsFile() })
+	if len(files) == 0 {
+		return nil
+	}
+	values, err := r.Attributes(ctx, paths, "filter", "ident", "working-tree-encoding")
+	if err != nil {
+		return err
+	}
+	for i, f := range files {
+		filter := values[i][0]
+		if f.Mark |= markAsked; strings.Join(values[i], "") != "" {
+			f.Mark |= markConverted
+		}
+		if filter != "" {
+			f.Mark |= markFiltered
+		}
+		if strings.HasPrefix(filter, "git-crypt") || filter == "crypt" {
+			f.Mark |= markEncrypted
+		}
+	}
+	return nil
+}
+
+// identify gives each tracked file an id, and learns whether git takes it for modified.
+func (t *taking) identify(ctx context.Context) error {
+	for _, r := range t.repos {
+		r.takeIDsFromIndex(ctx)
+		files, _ := r.own(func(f *file) bool { return f.ID.IsZero() && f.entry != nil })
+		err := each(ctx, files, func(f *file) error {
+			if content, err := t.dir.Open(f.Path); err == nil { // examine reports what cannot be read
+				defer content.Close()
+				if id, err := content.Sum(t.Hash()); err == nil {
+					f.setContent(content.Stat, id)
+				}
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+		r.askStoredForms(ctx)
+	}
+	return nil
+}
+
+// each calls do for every file, from several goroutines.
+func each(ctx context.Context, files []*file, do func(*file) error) error {
+	group, ctx := errgroup.WithContext(ctx)
+	workers := min(len(files), runtime.GOMAXPROCS(0))
+	var next atomic.Int64
+	for range workers {
+		group.Go(func() error {
+			for i := next.Add(1) - 1; i < int64(len(files)); i = next.Add(1) - 1 {
+				if err := cmp.Or(ctx.Err(), do(files[i])); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	return group.Wait()
+}
+
+// setContent records what was read, which may be newer than what the scan saw.
+func (f *file) setContent(stat tree.Stat, id object.ID) {
+	if stat != f.Stat || !f.ID.IsZero() && id != f.ID {
+		f.clean, f.Mark = false, f.Mark&^markCleared
+	}
+	f.Stat, f.ID = stat, id
+}
+
+// takeIDsFromIndex spares hashing the files that the index vouches for. Line
+// endings change a file's size, so a blob of the same size, with no other
+// conversion, has the same bytes.
+func (r *repo) takeIDsFromIndex(ctx context.Context) {
+	files, _ := r.own(func(f *file) bool { return f.ID.IsZero() && f.clean && f.Mark&markConverted == 0 })
+	var bytes int64
+	names := make([]string, len(files))
+	for i, f := range files {
+		names[i], bytes = f.entry.ID.String(), bytes+f.Stat.Size+4<<10
+	}
+	// Hashing a little is faster than starting git.
+	if bytes < 1<<20 {
+		return
+	}
+	blobs, _ := r.Describe(ctx, names) // what git does not answer for is hashed
+	for i, blob := range blobs {
+		if f := files[i]; blob.ID == f.entry.ID && blob.Size == f.Stat.Size {
+			f.ID = blob.ID
+		}
+	}
+}
+
+// askStoredForms settles the files that differ from their blobs and that git
+// would convert to compare: those that were touched and kept their size.
+func (r *repo) askStoredForms(ctx context.Context) {
+	if !r.converts || r.foreign {
+		return
+	}
+	key := func(f *file) string {
+		return state.Key(f.Path, f.ID.String(), r.t.cache.ID.String(), r.config.Get("core.autocrlf"))
+	}
+	stored := map[string]object.ID{}
+	files, paths := r.own(func(f *file) bool {
+		e := f.entry
+		if e == nil || f.clean || f.ID == e.ID || f.ID.IsZero() || !e.Mode.IsFile() || !f.Stat.GitMode().IsFile() ||
+			e.Flags&(object.StageMask|object.IntentToAdd) != 0 || e.Stat.Size != 0 && e.Stat.Size != uint32(f.Stat.Size) {
+			return false
+		}
+		id, known := r.memo.Stored[key(f)]
+		if known {
+			stored[key(f)], f.clean = id, id == e.ID
+		}
+		return !known
+	})
+	if len(files) > 0 {
+		// If a filter fails, its files count as modified, as they do for git.
+		if ids, _ := r.StoredIDs(ctx, paths); len(ids) == len(files) {
+			for i, f := range files {
+				stored[key(f)], f.clean = ids[i], ids[i] == f.entry.ID
+			}
+		}
+	}
+	if !maps.Equal(stored, r.memo.Stored) {
+		r.memo.Stored, r.memoChanged[memoOther] = stored, true
+	}
+}

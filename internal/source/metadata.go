@@ -1,0 +1,190 @@
+package source
+
+import (
+	"bytes"
+	"context"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/ferry/ferry/internal/git"
+	"github.com/ferry/ferry/internal/ignore"
+	"github.com/ferry/ferry/internal/object"
+	"github.com/ferry/ferry/internal/secret"
+	"github.com/ferry/ferry/internal/state"
+	"github.com/ferry/ferry/internal/tree"
+)
+
+// operationFiles are the files in .git that say a merge, rebase or the like is
+// under way, and for each whether it names commits that must travel. Those that
+// hold patches are not here: a patch can quote a secret.
+var operationFiles = map[string]bool{
+	"MERGE_HEAD": true, "CHERRY_PICK_HEAD": true, "REVERT_HEAD": true, "REBASE_HEAD": true, "MERGE_MODE": false, "MERGE_MSG": false,
+	"rebase-merge/onto": true, "rebase-merge/orig-head": true, "rebase-merge/git-rebase-todo": true, "rebase-merge/done": true,
+	"rebase-merge/head-name": false, "rebase-merge/interactive": false, "rebase-merge/msgnum": false, "rebase-merge/end": false,
+	"rebase-merge/message": false, "rebase-merge/author-script": false, "rebase-merge/stopped-sha": false, "rebase-merge/amend": false,
+}
+
+// operation returns those of operationFiles that exist.
+func (r *repo) operation() map[string][]byte {
+	files := map[string][]byte{}
+	if r.t.Ref != "" {
+		return files
+	}
+	rebasing := state.Exists(filepath.Join(r.GitDir, "rebase-merge"))
+	for name := range operationFiles {
+		if rebasing || !strings.HasPrefix(name, "rebase-merge/") {
+			if content := readSmall(r.GitDir, name); content != nil {
+				files[name] = content
+			}
+		}
+	}
+	return files
+}
+
+// metadata stores the files of the repository's .git as it is to be inside,
+// and returns their encoded manifest. absent are paths to keep off the disk.
+func (a *assembly) metadata(ctx context.Context, r *repo, absent []string) ([]byte, error) {
+	sparse := r.sparsePatterns(absent)
+	files := map[string][]byte{
+		"config": r.configInside(len(absent) > 0), "shallow": []byte(git.Lines("", r.memo.History.Boundary)),
+		"info/exclude": r.excludes, "info/attributes": readSmall(r.CommonDir, "info/attributes"), "info/sparse-checkout": sparse,
+		userAttributes: r.userFile(ctx, "core.attributesfile", "attributes"),
+	}
+	maps.DeleteFunc(files, func(_ string, content []byte) bool { return len(content) == 0 })
+	addRefs(files, r.head, r.memo.History.Refs)
+	hooks := a.hooks(r)
+	// These were written by people or their tools, and may hold anything.
+	for _, more := range []map[string][]byte{hooks, r.operation()} {
+		for name, content := range more {
+			verdict, _ := a.Rules.Judge(secret.File{Path: r.path + ".git/" + name, Content: bytes.NewReader(content)})
+			if files[name] = content; verdict.Rule != "" {
+				a.withhold(r.path+".git/"+name, describe(verdict), false)
+				delete(files, name)
+			}
+		}
+	}
+	meta, err := storeFiles(a.batch, files)
+	for i := range meta {
+		if name, isHook := strings.CutPrefix(meta[i].Path, "hooks/"); isHook && isExecutable(r.hooksDir+name) {
+			meta[i].Mode = object.Executable
+		}
+	}
+	return tree.Patch(meta).Append(nil), err
+}
+
+func isExecutable(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode()&0o111 != 0
+}
+
+func storeFiles(batch *object.Batch, files map[string][]byte) (meta tree.Manifest, err error) {
+	for name, content := range files {
+		id, err := batch.AddBlob(content)
+		if err != nil {
+			return nil, err
+		}
+		meta = append(meta, tree.Entry{Path: name, Version: tree.Version{Mode: object.File, ID: id, Size: int64(len(content))}})
+	}
+	meta.Sort()
+	return meta, nil
+}
+
+// addRefs writes the current branch as a file of its own, so that the list of
+// all the others, which can be long, stays the same from commit to commit.
+func addRefs(files map[string][]byte, head git.Head, refs []git.Ref) {
+	var packed strings.Builder
+	for _, ref := range refs {
+		if ref.Target != "" {
+			files[ref.Name] = []byte("ref: " + ref.Target + "\n")
+		} else if ref.Name != head.Branch {
+			packed.WriteString(ref.ID.String() + " " + ref.Name + "\n")
+		}
+	}
+	files["packed-refs"], files["HEAD"] = []byte(packed.String()), []byte(head.Commit.String()+"\n")
+	if head.Branch != "" {
+		if !head.Commit.IsZero() {
+			files[head.Branch] = files["HEAD"]
+		}
+		files["HEAD"] = []byte("ref: " + head.Branch + "\n")
+	}
+}
+
+// sparsePatterns returns the user's, and after them one for each absent path:
+// otherwise a checkout of another commit would write its stand-in.
+func (r *repo) sparsePatterns(absent []string) []byte {
+	var patterns []byte
+	if r.isSparse() {
+		patterns = append(readSmall(r.GitDir, "info/sparse-checkout"), '\n')
+	} else if len(absent) > 0 {
+		patterns = []byte("/*\n")
+	}
+	for _, path := range slices.Compact(slices.Sorted(slices.Values(absent))) {
+		patterns = append(patterns, "!"+ignore.Literal(path)+"\n"...)
+	}
+	return patterns
+}
+
+func (r *repo) isSparse() bool { return r.t.Ref == "" && r.config.Bool("core.sparsecheckout") }
+
+const maxHookFiles, maxHookBytes = 200, 16 << 20
+
+// hooks returns the files of a hooks folder that does not travel with the tree.
+func (a *assembly) hooks(r *repo) map[string][]byte {
+	files, room := map[string][]byte{}, maxHookBytes
+	if _, inTree := r.hooksPath(); inTree || r.hooksDir == r.Root+"/" {
+		return files
+	}
+	_ = filepath.WalkDir(r.hooksDir, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.Name() == ".git" && entry.IsDir() {
+			return fs.SkipDir
+		}
+		if err != nil || entry.IsDir() || strings.HasSuffix(path, ".sample") {
+			return nil
+		}
+		content := readSmall(path)
+		if room -= len(content); room < 0 || len(files) == maxHookFiles {
+			a.skip(r.path+".git/hooks/", "more than 200 files or 16 MiB of hooks; the rest stay home")
+			return fs.SkipAll
+		}
+		// Git LFS's own hooks fail where it is not installed, and have nothing to do inside.
+		if content != nil && !(len(content) < 1024 && bytes.Contains(content, []byte("\ngit lfs "+entry.Name()+` "$@"`))) {
+			files["hooks/"+path[len(r.hooksDir):]] = content
+		}
+		return nil
+	})
+	return files
+}
+
+// trustedPaths lists the paths in the tree that git at home runs or obeys
+// unasked: a hooks folder, the targets of linked hooks, and included config.
+func (r *repo) trustedPaths() (paths []string) {
+	if hooks, inTree := r.hooksPath(); inTree {
+		paths = append(paths, hooks)
+	}
+	candidates := []string{r.hooksDir}
+	for _, name := range state.Names(r.hooksDir) {
+		if !strings.HasSuffix(name, ".sample") {
+			candidates = append(candidates, r.hooksDir+name)
+		}
+	}
+	for _, setting := range r.config {
+		if strings.HasPrefix(setting.Key, "include") && strings.HasSuffix(setting.Key, ".path") {
+			candidates = append(candidates, setting.Value, filepath.Join(r.CommonDir, setting.Value))
+		}
+	}
+	for _, candidate := range candidates {
+		if target, err := filepath.EvalSymlinks(candidate); err == nil {
+			if strings.HasSuffix(candidate, "/") {
+				target += "/"
+			}
+			if path, inTree := below(r.t.Root, target); inTree && path != r.path && !strings.Contains("/"+path, "/.git/") {
+				paths = append(paths, path)
+			}
+		}
+	}
+	return paths
+}

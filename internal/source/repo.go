@@ -1,0 +1,188 @@
+package source
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"path/filepath"
+	"slices"
+	"sort"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/ferry/ferry/internal/git"
+	"github.com/ferry/ferry/internal/object"
+	"github.com/ferry/ferry/internal/runs"
+	"github.com/ferry/ferry/internal/state"
+	"github.com/ferry/ferry/internal/tree"
+)
+
+// A repo is one repository of the tree being taken.
+type repo struct {
+	*git.Repo
+	t    *taking
+	path string
+	// foreign says that its hash function is not the tree's, so only its files travel.
+	foreign bool
+	objects *git.Objects
+
+	config     git.Config
+	head       git.Head
+	checkedOut string
+	refs       []git.Ref
+	index      git.Index
+	excludes   []byte
+	hooksDir   string
+	// files has, for each entry of the index, its file or nil.
+	files []*file
+	// converts says that some file may differ from its blob and yet be unmodified.
+	converts bool
+
+	memo        memo
+	memoChanged [3]bool
+	// background works out staged and memo's history while the tree is scanned.
+	background errgroup.Group
+	cancel     context.CancelFunc
+	staged     map[string]*stagedFile
+}
+
+// memo holds git's answers, each with a key made of all that it depends on.
+type memo struct {
+	HistoryKey string
+	History    history
+	Secrets    []runs.Secret
+
+	StagedKey string
+	Staged    []stagedFile
+
+	CopiesKey string
+	Copies    []runs.Secret
+	// Stored has, by a key of path, raw bytes and attributes, the blob that git makes of them.
+	Stored map[string]object.ID
+}
+
+// The parts of a memo that change independently.
+const (
+	memoHistory = iota
+	memoStaged
+	memoOther
+)
+
+func (t *taking) newRepo(found *git.Repo, path string) *repo {
+	r := &repo{Repo: found, t: t, path: path, foreign: found.Hash != t.Hash(), objects: found.Objects(), cancel: func() {}}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.repos = append(t.repos, r)
+	return r
+}
+
+func (t *taking) openRepo(ctx context.Context, found *git.Repo, path string) (*repo, error) {
+	r := t.newRepo(found, path)
+	return r, r.load(ctx, nil)
+}
+
+func (r *repo) memoPath() string { return r.t.memory.Path("git-" + state.Key(r.path, r.CommonDir)) }
+
+// load asks git for what a scan needs, and starts on the rest. With at, that
+// commit stands for HEAD and the caller has filled the index.
+func (r *repo) load(ctx context.Context, at *git.Head) error {
+	var group errgroup.Group
+	group.Go(func() (err error) {
+		r.config, err = r.Config(ctx)
+		return err
+	})
+	group.Go(func() (err error) {
+		r.head, r.refs, err = r.Refs(ctx, "refs/heads", "refs/remotes", "refs/tags", "refs/replace", "refs/notes/commits")
+		return err
+	})
+	group.Go(func() (err error) {
+		if r.memo, _ = state.Load[memo](r.memoPath()); at == nil {
+			r.index, err = r.ReadIndex(ctx)
+		}
+		return err
+	})
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	r.excludes = slices.Concat(r.userFile(ctx, "core.excludesfile", "ignore"), []byte("\n"), trimBOM(readSmall(r.CommonDir, "info/exclude")))
+	r.hooksDir = filepath.Clean(cmp.Or(r.Path(ctx, r.config, "core.hookspath"), filepath.Join(r.CommonDir, "hooks"))) + "/"
+	if r.checkedOut = r.head.Branch; at != nil {
+		r.head = *at
+	}
+	if r.foreign {
+		return nil
+	}
+	// The work outlives the scan's context, if that is what ctx is.
+	ctx, r.cancel = context.WithCancel(r.t.lifetime)
+	r.background.Go(func() error { return r.learnHistory(ctx) })
+	if at == nil {
+		r.background.Go(func() error { return r.learnStaged(ctx) })
+	}
+	return nil
+}
+
+func trimBOM(text []byte) []byte { return []byte(strings.TrimPrefix(string(text), "\xef\xbb\xbf")) }
+
+// userFile reads the file that a setting names, or git's default for it.
+func (r *repo) userFile(ctx context.Context, key, name string) []byte {
+	configHome := cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(os.Getenv("HOME"), ".config"))
+	return readSmall(cmp.Or(r.Path(ctx, r.config, key), filepath.Join(configHome, "git", name)))
+}
+
+func (r *repo) close() {
+	r.cancel()
+	_ = r.background.Wait() // its error was reported, or follows from one that was
+	r.objects.Close()
+}
+
+func (r *repo) saveMemo() error {
+	if r.memoChanged == [3]bool{} {
+		return nil
+	}
+	return state.Save(r.memoPath(), &r.memo, state.Disposable)
+}
+
+// entriesFrom returns the index from the first path that is not less than path.
+func entriesFrom(entries []object.IndexEntry, path string) []object.IndexEntry {
+	for range 2 {
+		if len(entries) == 0 || entries[0].Path >= path {
+			return entries
+		}
+		entries = entries[1:]
+	}
+	return entries[sort.Search(len(entries), func(i int) bool { return entries[i].Path >= path }):]
+}
+
+// join pairs the index with files, which are those under the repository.
+func (r *repo) join(files []file) {
+	entries := r.index.Entries
+	r.files = make([]*file, len(entries))
+	next := 0
+	for i := range files {
+		f := &files[i]
+		path := f.Path[len(r.path):]
+		for next < len(entries) && entries[next].Path < path {
+			next++
+		}
+		if next == len(entries) || entries[next].Path != path {
+			if f.entry == nil {
+				f.repo = r
+			}
+			continue
+		}
+		f.repo, f.entry, r.files[next] = r, &entries[next], f
+		f.clean = !r.foreign && statMatches(f.entry, f.Stat, r.index.Written)
+	}
+}
+
+// statMatches reports whether the index vouches for a file's content.
+func statMatches(e *object.IndexEntry, stat tree.Stat, written time.Time) bool {
+	same := func(sec, nsec uint32, t int64) bool { return sec == uint32(t/1e9) && nsec == uint32(t%1e9) }
+	// An entry as recent as the index may hide a change made within that instant.
+	racy := max(stat.Mtime, stat.Ctime) >= written.UnixNano()
+	return e.Flags&(object.StageMask|object.IntentToAdd) == 0 && e.Mode.IsBlob() && !racy &&
+		e.Stat.Size == uint32(stat.Size) && e.Stat.Ino == uint32(stat.Ino) &&
+		same(e.Stat.MtimeSec, e.Stat.MtimeNsec, stat.Mtime) && same(e.Stat.CtimeSec, e.Stat.CtimeNsec, stat.Ctime)
+}

@@ -1,0 +1,206 @@
+package source
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/ferry/ferry/internal/git"
+	"github.com/ferry/ferry/internal/ignore"
+	"github.com/ferry/ferry/internal/object"
+	"github.com/ferry/ferry/internal/tree"
+)
+
+// Notes on taken items that do not simply travel.
+const (
+	// noteOneWay is on what is ignored and included all the same.
+	noteOneWay = 1 + iota
+	// notePassage is on a folder that travels only if something in it does.
+	notePassage
+	// noteSuspect is on an ignored file with a secret's name. It is looked at so
+	// that it can be named, and its copies withheld.
+	noteSuspect
+)
+
+// bulky is what a plain folder with no .gitignore leaves at home: folders that
+// tools make and can make again.
+const bulky = `node_modules/
+bower_components/
+.venv/
+venv/
+__pycache__/
+.tox/
+.nox/
+.mypy_cache/
+.pytest_cache/
+.ruff_cache/
+target/
+.gradle/
+.next/
+.nuxt/
+.turbo/
+.parcel-cache/
+.terraform/
+.dart_tool/
+.stack-work/
+.direnv/
+`
+
+// A scope is the Selector for the folders in one folder. It takes what git
+// tracks, and what git would not ignore. Ignore files are read only where
+// something is untracked.
+type scope struct {
+	ctx   context.Context
+	t     *taking
+	repos []*repo // that lie above, outer ones first
+	rules func() *ignore.Rules
+	// ignored says that the folder itself is.
+	ignored func() bool
+}
+
+func never() bool { return false }
+
+func (t *taking) rootScope(ctx context.Context) *scope {
+	s := &scope{ctx: ctx, t: t, rules: func() *ignore.Rules { return nil }, ignored: never}
+	if t.Repo != nil {
+		s.enterRepo(t.repos[0])
+	} else if len(t.dir.ReadRules(".gitignore")) == 0 {
+		t.excludes = []byte(bulky)
+		s.rules = sync.OnceValue(func() *ignore.Rules { return ignore.Globs(strings.Fields(bulky)) })
+	}
+	return s
+}
+
+func (s *scope) enterRepo(r *repo) {
+	s.repos, s.ignored = append(s.repos[:len(s.repos):len(s.repos)], r), never
+	s.rules = sync.OnceValue(func() *ignore.Rules { return ignore.Globs(nil).With(r.path, r.excludes, s.foldsCase()) })
+}
+
+func (s *scope) foldsCase() bool {
+	return len(s.repos) > 0 && s.repos[len(s.repos)-1].config.Bool("core.ignorecase")
+}
+
+func (s *scope) Select(folder *tree.Item) (tree.Selector, error) {
+	here, err := s.enter(folder)
+	if err != nil {
+		return nil, err
+	}
+	tracked := make([][]object.IndexEntry, len(here.repos))
+	for i, r := range here.repos {
+		tracked[i] = r.index.Entries
+	}
+	takesAny := false
+	for i := range folder.Items {
+		item := &folder.Items[i]
+		item.Taken, item.Note = false, 0
+		if name := item.Path[len(folder.Path):]; here.t == nil || name == ".git" || name == ".git/" {
+			continue
+		}
+		for j, r := range here.repos {
+			item.Taken = r.tracks(&tracked[j], item) || item.Taken
+		}
+		if !item.Taken {
+			here.selectUntracked(item)
+		}
+		takesAny = takesAny || item.Taken
+	}
+	// A folder that ignores all it holds, its own .gitignore too, is a tool's cache.
+	if !takesAny && (here.t == nil || folder.Child(".gitignore") != nil) {
+		folder.Note = notePassage
+	}
+	return here, nil
+}
+
+// enter returns the scope inside folder: one with no taking if all of it stays home.
+func (s *scope) enter(folder *tree.Item) (*scope, error) {
+	t, path := s.t, folder.Path
+	here := &scope{ctx: s.ctx, t: t, repos: s.repos, rules: s.rules}
+	here.ignored = sync.OnceValue(func() bool { return path != "" && (s.ignored() || s.rules().Ignores(path)) })
+	if state, inside := below(t.Root, t.home.Dir+"/"); inside && state == path {
+		t.skip(path, "ferry's own state")
+		return &scope{}, nil
+	}
+	if path != "" && (folder.Child(".git") != nil || folder.Child(".git/") != nil) {
+		found, err := git.Discover(s.ctx, t.dir.Join(path))
+		switch {
+		case err != nil:
+			t.skip(path+".git", fmt.Sprintf("git cannot use it (%v), so the files beside it travel without it", err))
+		case found == nil || found.Root != t.dir.Join(path):
+		case slices.ContainsFunc(s.repos, func(r *repo) bool { return r.CommonDir == found.CommonDir }):
+			if folder.Note != notePassage {
+				t.skip(path, "another worktree of this repository")
+			}
+			return &scope{}, nil
+		case folder.Note == 0:
+			r, err := t.openRepo(s.ctx, found, path)
+			if err != nil {
+				return nil, fmt.Errorf("the repository in %q: %w", path, err)
+			}
+			if here.enterRepo(r); r.foreign {
+				t.skip(path+".git", "its hash function is not the tree's, so the files beside it travel without it")
+			}
+		}
+	}
+	if above := here.rules; folder.Child(".gitignore") != nil {
+		here.rules = sync.OnceValue(func() *ignore.Rules { return above().With(path, t.dir.ReadRules(path+".gitignore"), here.foldsCase()) })
+	}
+	return here, nil
+}
+
+// tracks reports whether the index has item, or anything in it. rest is the
+// index from some earlier path on, and is advanced.
+func (r *repo) tracks(rest *[]object.IndexEntry, item *tree.Item) bool {
+	path := item.Path[len(r.path):]
+	*rest = entriesFrom(*rest, path)
+	if !item.IsFolder() {
+		return len(*rest) > 0 && (*rest)[0].Path == path
+	}
+	if len(*rest) > 0 && strings.HasPrefix((*rest)[0].Path, path) {
+		return true
+	}
+	name := path[:len(path)-1]
+	link := entriesFrom(r.index.Entries, name)
+	return len(link) > 0 && link[0].Path == name && link[0].Mode == object.Gitlink
+}
+
+func (s *scope) selectUntracked(item *tree.Item) {
+	t := s.t
+	item.Taken = true
+	switch {
+	case !s.ignored() && !s.rules().Ignores(item.Path):
+	case t.include.Covers(item.Path) || s.inHooks(item.Path):
+		item.Note = noteOneWay
+	case item.IsFolder() && (t.include.MayMatchBelow(item.Path) || s.aboveHooks(item.Path)):
+		item.Note = notePassage
+	case item.Stat.GitMode().IsFile() && t.Rules.Suspect(item.Path):
+		item.Note = noteSuspect
+	default:
+		item.Taken = false
+		if len(s.repos) == 0 && t.excludes != nil && !s.ignored() && ignore.Globs(strings.Fields(bulky)).Ignores(item.Path) {
+			t.skip(item.Path, "made by a tool; --include sends it")
+		}
+	}
+}
+
+// hooksPath is the folder of the repository's hooks, if that lies in its working tree.
+func (r *repo) hooksPath() (path string, ok bool) {
+	path, ok = below(r.Root, r.hooksDir)
+	return r.path + path, ok && path != "" && !strings.HasPrefix(path, ".git/")
+}
+
+// Hook managers keep their scripts in an ignored folder, and hooks must travel.
+func (s *scope) inHooks(path string) bool {
+	return slices.ContainsFunc(s.repos, func(r *repo) bool {
+		hooks, ok := r.hooksPath()
+		return ok && strings.HasPrefix(path, hooks)
+	})
+}
+
+func (s *scope) aboveHooks(folder string) bool {
+	return slices.ContainsFunc(s.repos, func(r *repo) bool {
+		hooks, ok := r.hooksPath()
+		return ok && strings.HasPrefix(hooks, folder)
+	})
+}

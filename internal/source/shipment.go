@@ -1,0 +1,128 @@
+package source
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/ferry/ferry/internal/git"
+	"github.com/ferry/ferry/internal/object"
+	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/state"
+	"github.com/ferry/ferry/internal/tree"
+	"github.com/ferry/ferry/internal/wire"
+)
+
+// pushLimit is how many bytes of blobs are sent before the node asks, on the
+// guess that it lacks them. A right guess saves a round trip.
+const pushLimit = 256 << 10
+
+// A Shipment is a snapshot as it goes to one node.
+type Shipment struct {
+	Tree protocol.Tree
+
+	snapshot *Snapshot
+	offer    protocol.Offer
+	pushed   []object.ID
+}
+
+// Ship works out what a node lacks, given its offer.
+func (s *Snapshot) Ship(offer protocol.Offer) *Shipment {
+	var known protocol.Keys
+	if i := slices.IndexFunc(offer.Known, func(keys protocol.Keys) bool { return s.vault.Shelf.Has(keys.Files) }); i >= 0 {
+		known = offer.Known[i]
+	}
+	ship := &Shipment{snapshot: s, offer: offer, Tree: protocol.Tree{Name: s.Name, Excludes: s.Excludes}}
+	var changed tree.Patch
+	ship.Tree.Files, changed = s.delta(known.Files, s.Files, s.Manifest)
+	for i := range s.Repos {
+		repo := &s.Repos[i]
+		if s.NoGit {
+			break
+		}
+		out := protocol.Repo{Path: repo.Path, Meta: repo.Meta, Receipt: repo.Receipt, Partial: repo.Partial, Withheld: withheldIDs(repo), Extra: repo.Extra}
+		out.Index, _ = s.delta(known.Indexes[repo.Path], repo.Index, s.Indexes[i])
+		out.History = state.Key(repo.Path, git.Lines("", out.Withheld))
+		out.SendsHistory = !slices.Contains(offer.Receipts[out.History], repo.Receipt)
+		ship.Tree.Repos = append(ship.Tree.Repos, out)
+		for _, file := range repo.MetaFiles() {
+			if !slices.Contains(known.Meta, file.ID) {
+				changed = append(changed, file)
+			}
+		}
+	}
+	room, pushed := int64(pushLimit), map[object.ID]bool{}
+	for _, e := range changed {
+		if e.Mode.IsBlob() && e.Size <= room/4 && !pushed[e.ID] && s.vault.Blobs.Has(e.ID) {
+			room, pushed[e.ID], ship.pushed = room-e.Size-64, true, append(ship.pushed, e.ID)
+		}
+	}
+	return ship
+}
+
+// delta describes m by a patch to base if home has that too, and otherwise whole.
+func (s *Snapshot) delta(base, key tree.Key, m tree.Manifest) (protocol.Delta, tree.Patch) {
+	if base == key {
+		return protocol.Delta{Base: key, Key: key}, nil
+	}
+	from, err := s.vault.Shelf.Get(base)
+	if err != nil {
+		base, from = tree.Key{}, nil
+	}
+	patch := slices.Clip(tree.Patch(m))
+	if len(from) > 0 {
+		patch = tree.PatchOf(tree.Diff(from, m))
+	}
+	return protocol.Delta{Base: base, Key: key, Patch: patch.Append(nil)}, patch
+}
+
+// SendPacks sends the packs that follow a protocol.Trip.
+func (ship *Shipment) SendPacks(ctx context.Context, bulk *wire.Channel) error {
+	s := ship.snapshot
+	if err := ship.sendObjects(bulk, ship.pushed); err != nil {
+		return err
+	}
+	for i, repo := range ship.Tree.Repos {
+		if !repo.SendsHistory {
+			continue
+		}
+		err := bulk.SendStream(func(w io.Writer) error { return s.packHistory(ctx, &s.Repos[i], ship.offer.Receipts[repo.History], w) })
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// SendNeeded answers the node's list of what it lacks. Only objects of the
+// snapshot are sent, so a node cannot ask for a withheld one.
+func (ship *Shipment) SendNeeded(bulk *wire.Channel, ids []object.ID) error {
+	if len(ids) == 0 {
+		return nil
+	}
+	s, foreign := ship.snapshot, setOf(ids)
+	allow := func(m tree.Manifest, except map[object.ID]bool) {
+		for i := range m {
+			if m[i].Mode.IsBlob() && !except[m[i].ID] {
+				delete(foreign, m[i].ID)
+			}
+		}
+	}
+	allow(s.Manifest, nil)
+	for i, repo := range ship.Tree.Repos {
+		allow(s.Indexes[i], setOf(repo.Withheld))
+		allow(s.Repos[i].MetaFiles(), nil)
+		for _, id := range repo.Extra {
+			delete(foreign, id)
+		}
+	}
+	for id := range foreign {
+		return fmt.Errorf("%w: the node asked for %s, which is not in the snapshot", wire.ErrProtocol, id)
+	}
+	return ship.sendObjects(bulk, ids)
+}
+
+func (ship *Shipment) sendObjects(bulk *wire.Channel, ids []object.ID) error {
+	return bulk.SendStream(func(w io.Writer) error { return object.WritePack(w, ship.snapshot.Hash, ship.snapshot, ids) })
+}

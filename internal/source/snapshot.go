@@ -1,0 +1,189 @@
+package source
+
+import (
+	"context"
+	"io"
+	"maps"
+	"path/filepath"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/ferry/ferry/internal/git"
+	"github.com/ferry/ferry/internal/object"
+	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/runs"
+	"github.com/ferry/ferry/internal/state"
+	"github.com/ferry/ferry/internal/tree"
+)
+
+// Snapshot is a runs.Snapshot that is open: its objects can be read, and once
+// it is taken or loaded, its manifests.
+type Snapshot struct {
+	runs.Snapshot
+	Manifest tree.Manifest
+	Indexes  []tree.Manifest // one for each of Repos
+
+	vault     *runs.Vault
+	memory    runs.Checkout
+	readers   []*git.Objects
+	saveCache func() error
+}
+
+// Reopen opens a snapshot that was kept, without its manifests.
+func Reopen(kept runs.Snapshot, home *runs.Home, vault *runs.Vault) *Snapshot {
+	s := &Snapshot{Snapshot: kept, vault: vault, memory: home.Checkout(kept.Root)}
+	s.open()
+	return s
+}
+
+func (s *Snapshot) open() {
+	for i := range s.Repos {
+		s.readers = append(s.readers, s.Git(&s.Repos[i]).Objects())
+	}
+}
+
+// Git returns a runner in one of the snapshot's repositories.
+func (s *Snapshot) Git(repo *runs.Repo) git.Runner { return git.At(filepath.Join(s.Root, repo.Path)) }
+
+// Load reads the manifests of a snapshot that was reopened.
+func (s *Snapshot) Load() (err error) {
+	if s.Manifest != nil {
+		return nil
+	}
+	s.Indexes = make([]tree.Manifest, len(s.Repos))
+	for i, repo := range s.Repos {
+		if s.Indexes[i], err = s.vault.Shelf.Get(repo.Index); err != nil {
+			return err
+		}
+	}
+	s.Manifest, err = s.vault.Shelf.Get(s.Files)
+	return err
+}
+
+// Close ends the git processes that reading has started.
+func (s *Snapshot) Close() {
+	for _, reader := range s.readers {
+		reader.Close()
+	}
+}
+
+// Open reads an object from the vault or from the user's repositories. It reads
+// withheld ones too, so the id must never come from a node unchecked.
+func (s *Snapshot) Open(id object.ID) (*object.Reader, error) {
+	sources := object.Sources{s.vault.Blobs}
+	for _, reader := range s.readers {
+		sources = append(sources, reader)
+	}
+	return sources.Open(id)
+}
+
+// Keep puts the manifests on the vault's shelf, and saves the caches that make
+// the next snapshot quick.
+func (s *Snapshot) Keep() error {
+	last, _ := state.Load[runs.Snapshot](s.memory.LastSnapshot())
+	var group errgroup.Group
+	for i, repo := range s.Repos {
+		group.Go(func() error {
+			var near tree.Key
+			if before := last.Repo(repo.Path); before != nil {
+				near = before.Index
+			}
+			return s.vault.Shelf.Put(repo.Index, s.Indexes[i], near)
+		})
+	}
+	group.Go(func() error { return s.vault.Shelf.Put(s.Files, s.Manifest, last.Files) })
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	return state.Save(s.memory.LastSnapshot(), &s.Snapshot, state.Disposable)
+}
+
+// SaveCache saves the stat cache. Only speed depends on it.
+func (s *Snapshot) SaveCache() {
+	if s.saveCache != nil {
+		_ = s.saveCache()
+	}
+}
+
+// ChangedSince lists how the working tree differs from an earlier snapshot of it.
+func (s *Snapshot) ChangedSince(earlier runs.Snapshot) (changed []protocol.Note, err error) {
+	if now, before := s.Repo(""), earlier.Repo(""); now != nil && before != nil && now.Head != before.Head {
+		changed = append(changed, protocol.Note{Path: ".", Reason: "HEAD has moved since the run started, and --strict was given"})
+	}
+	if s.Files == earlier.Files {
+		return changed, nil
+	}
+	before, err := s.vault.Shelf.Get(earlier.Files)
+	for _, c := range tree.Diff(before, s.Manifest) {
+		if !c.Old.Same(c.New) && (c.Old.Flags|c.New.Flags)&protocol.OneWay == 0 {
+			changed = append(changed, protocol.Note{Path: c.Path, Reason: "changed here since the run started, and --strict was given"})
+		}
+	}
+	return changed, err
+}
+
+// History describes the commits that travel for one repository.
+func (s *Snapshot) History(ctx context.Context, repo *runs.Repo) (commits int, shallow bool, err error) {
+	e, err := s.extent(repo.Receipt)
+	if err == nil {
+		err = e.within(ctx, s.Git(repo), s.vault.Dir, func(_ git.Runner, all []git.Commit) error {
+			commits = len(all)
+			return nil
+		})
+	}
+	return commits, len(e.Boundary) > 0, err
+}
+
+func (s *Snapshot) extent(receipt object.ID) (extent, error) {
+	_, content, err := object.ReadAll(s.vault.Blobs, receipt, tree.MaxRuleFile)
+	return parseReceipt(content), err
+}
+
+// withheldIDs lists, in order, the blobs for which a repository gets stand-ins.
+func withheldIDs(repo *runs.Repo) (ids []object.ID) {
+	for _, found := range repo.Secrets {
+		ids = append(ids, found.ID)
+	}
+	slices.SortFunc(ids, object.ID.Compare)
+	return slices.Compact(ids)
+}
+
+// packHistory writes what a node lacks of a repository's history, given the
+// receipts of the histories that it has.
+func (s *Snapshot) packHistory(ctx context.Context, repo *runs.Repo, receipts []object.ID, out io.Writer) error {
+	has, revisions := map[object.ID]bool{}, ""
+	skip := setOf(withheldIDs(repo))
+	const maxConsulted = 3
+	for _, receipt := range receipts[:min(len(receipts), maxConsulted)] {
+		// A history that home no longer knows, or has rewritten, only means sending more.
+		e, err := s.extent(receipt)
+		if err != nil || len(e.Tips) == 0 {
+			continue
+		}
+		_ = e.within(ctx, s.Git(repo), s.vault.Dir, func(_ git.Runner, commits []git.Commit) error {
+			for _, commit := range commits {
+				has[commit.ID] = true
+			}
+			return nil
+		})
+		maps.Copy(skip, setOf(e.Tips))
+		revisions += "^" + e.Tips[0].String() + "^{tree}\n"
+	}
+	wanted, err := s.extent(repo.Receipt)
+	if err != nil {
+		return err
+	}
+	return wanted.within(ctx, s.Git(repo), s.vault.Dir, func(runner git.Runner, commits []git.Commit) error {
+		// Excluding a commit excludes its ancestors, so the node must have them all.
+		whole, inner := map[object.ID]bool{}, map[object.ID]bool{}
+		for _, commit := range commits {
+			if has[commit.ID] && !slices.ContainsFunc(commit.Parents, func(parent object.ID) bool { return !whole[parent] }) {
+				whole[commit.ID] = true
+				maps.Copy(inner, setOf(commit.Parents))
+			}
+		}
+		edge := slices.DeleteFunc(slices.Collect(maps.Keys(whole)), func(id object.ID) bool { return inner[id] })
+		return runner.Pack(ctx, git.Lines("", wanted.Tips)+git.Lines("^", edge)+revisions, func(id object.ID) bool { return skip[id] }, out)
+	})
+}

@@ -1,0 +1,244 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"sort"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/git"
+	"github.com/ferry/ferry/internal/ignore"
+	"github.com/ferry/ferry/internal/object"
+	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/runs"
+	"github.com/ferry/ferry/internal/secret"
+	"github.com/ferry/ferry/internal/tree"
+)
+
+// Options say what a snapshot holds.
+type Options struct {
+	Rules   *secret.Rules
+	Include []string
+	// History is a number of commits, or one of config's History constants.
+	History int
+	// Ref, if set, names a commit to take instead of the working tree.
+	Ref     string
+	MaxSize int64
+}
+
+// taking is one snapshot being made.
+type taking struct {
+	Options
+	*Checkout
+	// lifetime ends with the taking.
+	lifetime context.Context
+	home     *runs.Home
+	vault    *runs.Vault
+	memory   runs.Checkout
+	batch    *object.Batch
+	include  *ignore.Rules
+
+	dir       *tree.Dir
+	cache     *tree.Item
+	files     []file
+	saveCache func() error
+	// excludes are the ignore rules of a plain folder.
+	excludes []byte
+
+	mu      sync.Mutex
+	repos   []*repo
+	skipped []protocol.Note
+}
+
+// A file is one entry of the tree, folders too, and what is known of it.
+type file struct {
+	*tree.Item
+	// repo tracks the file, as its entry, or else is the nearest one above it.
+	repo  *repo
+	entry *object.IndexEntry
+	// clean says that git at home takes the file for the entry's blob.
+	clean   bool
+	verdict secret.Verdict
+}
+
+func (f *file) withheld() bool { return f.verdict.Rule != "" }
+
+// committed reports whether the file is, or is a checkout of, a blob that HEAD has.
+func (f *file) committed() bool {
+	if f.entry == nil || f.repo.foreign {
+		return false
+	}
+	if staged, ok := f.repo.staged[f.entry.Path]; ok {
+		return f.ID == staged.Head.ID
+	}
+	return f.clean || f.ID == f.entry.ID
+}
+
+func (t *taking) skip(path, reason string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.skipped = append(t.skipped, protocol.Note{Path: path, Reason: reason})
+}
+
+// Take makes a snapshot, and stores in vault what home must keep of it.
+func Take(ctx context.Context, checkout *Checkout, home *runs.Home, vault *runs.Vault, options Options) (*Snapshot, error) {
+	const tries = 5
+	for try := 1; ; try++ {
+		t := &taking{
+			Options: options, Checkout: checkout, lifetime: ctx,
+			home: home, vault: vault, memory: home.Checkout(checkout.Root), batch: vault.Blobs.NewBatch(),
+		}
+		if snapshot, err := t.take(ctx); !errors.Is(err, errIndexMoved) || try == tries {
+			return snapshot, err
+		}
+	}
+}
+
+func (t *taking) take(ctx context.Context) (*Snapshot, error) {
+	defer t.close()
+	if err := t.memory.Create(); err != nil {
+		return nil, err
+	}
+	gather := t.gatherWorkingTree
+	if t.Ref != "" {
+		gather = t.gatherCommit
+	}
+	if err := gather(ctx); err != nil {
+		return nil, err
+	}
+	return t.assemble(ctx)
+}
+
+func (t *taking) close() {
+	for _, r := range t.repos {
+		r.close()
+	}
+	if t.batch.Discard(); t.dir != nil {
+		t.dir.Close()
+	}
+}
+
+func (t *taking) cachePath() string { return t.memory.Path("stat-" + t.Hash().String()) }
+
+// gatherWorkingTree fills files from the disk: what they are, their ids, and
+// the verdict on each that is not committed.
+func (t *taking) gatherWorkingTree(ctx context.Context) (err error) {
+	if t.dir, err = tree.OpenDir(t.Root); err != nil {
+		return err
+	}
+	var group errgroup.Group
+	group.Go(func() error {
+		t.cache = tree.LoadCache(t.cachePath())
+		t.include = ignore.Globs(nil).With("", t.dir.ReadRules(".worktreeinclude"), false)
+		if len(t.Include) > 0 {
+			t.include = t.include.With("", []byte(strings.Join(t.Include, "\n")), false)
+		}
+		return nil
+	})
+	if t.Repo != nil {
+		_, err = t.openRepo(ctx, t.Repo, "")
+	}
+	if _ = group.Wait(); err != nil {
+		return err
+	}
+	started := time.Now()
+	if err := t.dir.Scan(ctx, t.cache, t.rootScope(ctx), tree.ScanOptions{}); err != nil {
+		return err
+	}
+	slices.SortFunc(t.repos, func(a, b *repo) int { return strings.Compare(a.path, b.path) })
+	t.list()
+	for _, step := range []func(context.Context) error{t.checkSize, t.learnAttributes, t.identify, t.examine} {
+		if err := step(ctx); err != nil {
+			return err
+		}
+	}
+	t.saveCache = func() error { return tree.SaveCache(t.cachePath(), t.cache, started) }
+	return nil
+}
+
+// list turns the scan into files, and joins each repository's index to them.
+func (t *taking) list() {
+	t.files = make([]file, 0, t.cache.Count())
+	for item := range t.cache.All() {
+		f := file{Item: item}
+		switch {
+		case item.Err != 0:
+			f.verdict.Rule = unreadable(item.Err)
+		case item.Stat.GitMode() == 0:
+			t.skip(item.Path, "a socket, FIFO or device")
+			continue
+		}
+		t.files = append(t.files, f)
+	}
+	for _, r := range t.repos {
+		r.join(t.filesUnder(r.path))
+	}
+}
+
+func unreadable(err error) string {
+	return "cannot be read, so cannot be cleared (" + err.Error() + ")"
+}
+
+func (t *taking) filesUnder(folder string) []file {
+	start, _ := slices.BinarySearchFunc(t.files, folder, func(f file, path string) int { return strings.Compare(f.Path, path) })
+	rest := t.files[start:]
+	return rest[:sort.Search(len(rest), func(i int) bool { return !strings.HasPrefix(rest[i].Path, folder) })]
+}
+
+// gatherCommit fills files from a commit, with the bytes that git stores.
+func (t *taking) gatherCommit(ctx context.Context) error {
+	if t.Repo == nil {
+		return fault.New(fault.Usage, "--ref needs a repository, and %q is a plain folder", t.Root).WithHint("leave out --ref")
+	}
+	var head git.Head
+	if !strings.ContainsAny(t.Ref, "\n") {
+		head.Commit, _ = t.Repo.Commit(ctx, t.Ref)
+	}
+	if head.Commit.IsZero() {
+		return fault.New(fault.Usage, "%q names no commit", t.Ref).WithHint("give --ref a branch, a tag or a commit's id")
+	}
+	if id, _ := t.Repo.Commit(ctx, "refs/heads/"+t.Ref); id == head.Commit {
+		head.Branch = "refs/heads/" + t.Ref
+	}
+	entries, err := t.Repo.ListTree(ctx, head.Commit, true)
+	if err != nil {
+		return err
+	}
+	r := t.newRepo(t.Repo, "")
+	for _, e := range entries {
+		item := &tree.Item{Path: e.Path, Taken: true, ID: e.ID, Stat: tree.Stat{Mode: uint32(e.Mode), Size: e.Size}}
+		if !e.Mode.IsBlob() {
+			item.Path, item.ID, item.Stat.Mode = e.Path+"/", object.ID{}, uint32(object.Folder)
+		}
+		if t.files = append(t.files, file{Item: item}); e.Mode != object.Folder {
+			r.index.Entries = append(r.index.Entries, object.IndexEntry{Path: e.Path, Mode: e.Mode, ID: e.ID})
+		}
+	}
+	slices.SortFunc(t.files, func(a, b file) int { return strings.Compare(a.Path, b.Path) })
+	if err := r.load(ctx, &head); err != nil {
+		return err
+	}
+	r.join(t.files)
+	for i := range t.files {
+		t.files[i].clean = true
+	}
+	return t.checkSize(ctx)
+}
+
+// readSmall returns a file of git's or the user's own, or nil.
+func readSmall(path ...string) []byte {
+	name := filepath.Join(path...)
+	if info, err := os.Stat(name); err != nil || !info.Mode().IsRegular() || info.Size() > tree.MaxRuleFile {
+		return nil
+	}
+	data, _ := os.ReadFile(name)
+	return data
+}

@@ -1,0 +1,153 @@
+// Package state reads and writes the files that ferry keeps for itself, at home
+// and on a node: whole or not at all, under locks, with a format version.
+package state
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"unsafe"
+)
+
+// Durability says what a file must survive.
+type Durability bool
+
+const (
+	// Durable files are on disk when Write returns.
+	Durable Durability = true
+	// Disposable files are caches: after a crash they are right, absent, or
+	// refused by Read.
+	Disposable Durability = false
+)
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// Write replaces the file at path with data and a checksum.
+func Write(path string, data []byte, durability Durability) error {
+	return replace(path, durability, data, binary.BigEndian.AppendUint32(nil, crc32.Checksum(data, castagnoli)))
+}
+
+func replace(path string, durability Durability, parts ...[]byte) error {
+	temp, err := os.CreateTemp(filepath.Dir(path), "tmp_")
+	if err != nil {
+		return err
+	}
+	for _, part := range parts {
+		if err == nil {
+			_, err = temp.Write(part)
+		}
+	}
+	if err == nil && durability == Durable {
+		err = temp.Sync()
+	}
+	if err = errors.Join(err, temp.Close()); err == nil {
+		if durability == Disposable {
+			// ext4 flushes a file that is renamed over another, which a cache does not need.
+			_ = os.Remove(path)
+		}
+		err = os.Rename(temp.Name(), path)
+	}
+	if err != nil {
+		_ = os.Remove(temp.Name())
+		return err
+	}
+	if durability == Durable {
+		return SyncDir(filepath.Dir(path))
+	}
+	return nil
+}
+
+// SyncDir makes the names in a folder durable.
+func SyncDir(path string) error {
+	dir, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}
+
+// Read returns what Write wrote, as a string so that parsers can share it.
+func Read(path string) (string, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return "", err
+	}
+	end := len(data) - 4
+	if end < 0 || crc32.Checksum(data[:end], castagnoli) != binary.BigEndian.Uint32(data[end:]) {
+		return "", fmt.Errorf("%s is damaged", path)
+	}
+	return unsafe.String(unsafe.SliceData(data), end), nil // nothing else refers to data
+}
+
+// Save writes a value in gob, which unlike JSON keeps paths that are not UTF-8.
+// Fields may be added to a saved type, but never renamed or given another type.
+func Save[T any](path string, value *T, durability Durability) error {
+	var data bytes.Buffer
+	if err := gob.NewEncoder(&data).Encode(value); err != nil {
+		return err
+	}
+	return Write(path, data.Bytes(), durability)
+}
+
+// Load reads what Save wrote. On an error it returns the zero value.
+func Load[T any](path string) (T, error) {
+	var value, zero T
+	data, err := Read(path)
+	if err != nil {
+		return zero, err
+	}
+	if err := gob.NewDecoder(bytes.NewBufferString(data)).Decode(&value); err != nil {
+		return zero, fmt.Errorf("%s: %w", path, err)
+	}
+	return value, nil
+}
+
+// Exists reports whether anything stands at path.
+func Exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
+// Names lists a folder, in order. One that cannot be read counts as empty.
+func Names(dir string) []string {
+	entries, _ := os.ReadDir(dir)
+	names := make([]string, len(entries))
+	for i, entry := range entries {
+		names[i] = entry.Name()
+	}
+	return names
+}
+
+// RemoveAll is os.RemoveAll that also removes folders which deny their owner
+// access, as Go's module cache does.
+func RemoveAll(path string) error {
+	if err := os.RemoveAll(path); !errors.Is(err, fs.ErrPermission) {
+		return err
+	}
+	_ = filepath.WalkDir(path, func(path string, entry fs.DirEntry, _ error) error {
+		if entry != nil && entry.IsDir() {
+			_ = os.Chmod(path, 0o700)
+		}
+		return nil
+	})
+	return os.RemoveAll(path)
+}
+
+// Usage adds up the sizes of the files under path.
+func Usage(path string) (bytes int64) {
+	_ = filepath.WalkDir(path, func(_ string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.Type().IsRegular() {
+			if info, err := entry.Info(); err == nil {
+				bytes += info.Size()
+			}
+		}
+		return nil
+	})
+	return bytes
+}

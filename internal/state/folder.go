@@ -1,0 +1,65 @@
+package state
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/ferry/ferry/internal/fault"
+)
+
+// Format is the version of everything under a state folder. A change that an
+// older ferry would misread raises it, and comes with a migration.
+const Format = 1
+
+// Open creates a state folder, or checks that this ferry can read it.
+func Open(dir string) error {
+	path := filepath.Join(dir, "format")
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		if err = errors.Join(os.MkdirAll(dir, 0o700), os.Chmod(dir, 0o700)); err == nil {
+			return replace(path, Durable, fmt.Appendln(nil, Format))
+		}
+	}
+	if err != nil {
+		first, _, _ := strings.Cut(err.Error(), "\n")
+		return fault.New(fault.Transfer, "cannot use the state folder: %s", first).
+			WithHint("set FERRY_HOME (for a node, `dir` in the config) to a folder that you can write")
+	}
+	if format, _ := strconv.Atoi(strings.TrimSpace(string(data))); format != Format {
+		return fault.New(fault.Refused, "%s has state of format %.20q and this ferry reads format %d; nothing was changed",
+			dir, strings.TrimSpace(string(data)), Format).WithHint("upgrade ferry, or set FERRY_HOME to another folder")
+	}
+	return nil
+}
+
+// Key derives a file name from parts.
+func Key(parts ...string) string {
+	digest := sha256.New()
+	for _, part := range parts {
+		_, _ = fmt.Fprintf(digest, "%d:%s", len(part), part)
+	}
+	return hex.EncodeToString(digest.Sum(nil)[:12])
+}
+
+// IsKey reports whether name is safe as one name in a path: short and hexadecimal.
+func IsKey(name string) bool {
+	return name != "" && len(name) <= 64 && strings.Trim(name, "0123456789abcdef") == ""
+}
+
+// Due reports whether period has passed since it last said so for this stamp
+// file. The first call only starts the clock.
+func Due(stamp string, period time.Duration) bool {
+	info, err := os.Stat(stamp)
+	if err == nil && time.Since(info.ModTime()) < period {
+		return false
+	}
+	return os.WriteFile(stamp, []byte{'\n'}, 0o600) == nil && err == nil
+}

@@ -1,0 +1,113 @@
+package tree
+
+import (
+	"iter"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/ferry/ferry/internal/object"
+)
+
+// An Item is one name on disk as a scan last saw it. The root Item, with all
+// below it, is a tree's stat cache.
+type Item struct {
+	Path string // as in a Manifest; "" for the root
+	// Stat is whole for an item that is taken, and otherwise gives only its type.
+	Stat Stat
+	// ID and Mark are what the caller has learnt of the content. A scan clears
+	// both when Stat changes.
+	ID   object.ID
+	Mark uint8
+	// Taken says that the item belongs to the tree.
+	Taken bool
+	// Note is the Selector's own. It is not cached.
+	Note uint8
+	// Listed says that Items is what the folder held when it had this Stat.
+	Listed bool
+	// Err is why the item could not be looked at.
+	Err   syscall.Errno
+	Items []Item // sorted by Path
+}
+
+// IsFolder reports whether the item is a folder.
+func (it *Item) IsFolder() bool { return it.Path == "" || it.Path[len(it.Path)-1] == '/' }
+
+// Version describes a taken item whose ID is known.
+func (it *Item) Version() Version {
+	if it.IsFolder() {
+		return Version{Mode: object.Folder}
+	}
+	return Version{Mode: it.Stat.GitMode(), ID: it.ID, Size: it.Stat.Size}
+}
+
+// Child returns the item in this folder with the given name, which for a
+// folder ends in "/", or nil.
+func (it *Item) Child(name string) *Item {
+	i, ok := slices.BinarySearchFunc(it.Items, name, func(child Item, name string) int {
+		return strings.Compare(child.Path[len(it.Path):], name)
+	})
+	if !ok {
+		return nil
+	}
+	return &it.Items[i]
+}
+
+// Find returns the item at a path below this root, or nil.
+func (it *Item) Find(path string) *Item {
+	for name := range strings.SplitAfterSeq(path, "/") {
+		if it != nil && name != "" {
+			it = it.Child(name)
+		}
+	}
+	return it
+}
+
+// All yields the taken items below this folder, in a Manifest's order.
+func (it *Item) All() iter.Seq[*Item] {
+	return func(yield func(*Item) bool) { it.walk(yield) }
+}
+
+func (it *Item) walk(yield func(*Item) bool) bool {
+	for i := range it.Items {
+		if child := &it.Items[i]; child.Taken && (!yield(child) || !child.walk(yield)) {
+			return false
+		}
+	}
+	return true
+}
+
+// Count is the number of items that All yields.
+func (it *Item) Count() (count int) {
+	for range it.All() {
+		count++
+	}
+	return count
+}
+
+// A Cursor answers lookups in a manifest that come in path order, at a cost
+// that does not grow with its size.
+type Cursor struct{ rest Manifest }
+
+// Cursor starts before the first path that is not less than from.
+func (m Manifest) Cursor(from string) Cursor { return Cursor{m[m.search(from):]} }
+
+// Seek returns the entries from path on. Paths must not decrease between calls.
+func (c *Cursor) Seek(path string) Manifest {
+	for step := 0; len(c.rest) > 0 && c.rest[0].Path < path; step++ {
+		if step == 2 {
+			c.rest = c.rest[c.rest.search(path):]
+			break
+		}
+		c.rest = c.rest[1:]
+	}
+	return c.rest
+}
+
+// Find returns what stands at path.
+func (c *Cursor) Find(path string) Version {
+	if rest := c.Seek(path); len(rest) > 0 && rest[0].Path == path {
+		return rest[0].Version
+	}
+	return Version{}
+}

@@ -1,0 +1,219 @@
+package tree
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
+
+	"github.com/ferry/ferry/internal/object"
+)
+
+// A Selector decides which items belong to a tree. Several folders may be
+// selected at once.
+type Selector interface {
+	// Select sets Taken on each of folder's Items, and returns the Selector for
+	// the folders among them.
+	Select(folder *Item) (Selector, error)
+}
+
+// ScanOptions adapt a scan to a tree that only ferry and its sandbox write.
+type ScanOptions struct {
+	// Unchanged vouches that whatever the cache knows still holds. Only what it
+	// does not know is looked up.
+	Unchanged bool
+	// Unlock gives the owner access to a folder that denies it.
+	Unlock bool
+}
+
+type scanner struct {
+	ScanOptions
+	ctx   context.Context
+	group *errgroup.Group
+}
+
+// Scan brings root, a stat cache or an empty Item, up to date with the disk.
+// It reads a folder only when the folder's own status has changed, and enters
+// only folders that are taken.
+func (d *Dir) Scan(ctx context.Context, root *Item, selector Selector, options ScanOptions) error {
+	s := scanner{ScanOptions: options}
+	s.group, s.ctx = errgroup.WithContext(ctx)
+	s.group.SetLimit(2 * runtime.GOMAXPROCS(0))
+	root.Taken = true
+	s.group.Go(func() error { return s.folder(d, root, selector) })
+	if err := s.group.Wait(); err != nil {
+		return err
+	}
+	if root.Err != 0 {
+		return &fs.PathError{Op: "read", Path: d.Path, Err: root.Err}
+	}
+	return nil
+}
+
+func (s *scanner) folder(d *Dir, folder *Item, selector Selector) error {
+	if s.ctx.Err() != nil {
+		return context.Cause(s.ctx)
+	}
+	handle := folderHandle{root: d, path: folder.Path, fd: -1, unlock: s.Unlock}
+	defer handle.close()
+	if folder.Err = 0; !s.Unchanged || !folder.Listed {
+		if err := handle.refresh(folder); err != nil {
+			folder.fail(err)
+			return nil
+		}
+	}
+	below, err := selector.Select(folder)
+	if err != nil {
+		return err
+	}
+	for i := range folder.Items {
+		item := &folder.Items[i]
+		if item.Err = 0; !item.Taken {
+			item.forget()
+		} else if len(item.Path) > MaxPath {
+			item.fail(unix.ENAMETOOLONG)
+		} else if !item.IsFolder() && (!s.Unchanged || item.Stat.Ctime == 0) {
+			handle.stat(item)
+		}
+	}
+	handle.close()
+	for i := range folder.Items {
+		if item := &folder.Items[i]; item.Taken && item.Err == 0 && item.IsFolder() {
+			if descend := func() error { return s.folder(d, item, below) }; !s.group.TryGo(descend) {
+				if err := descend(); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// forget drops all that is known of an item that scans no longer follow.
+func (it *Item) forget() {
+	if it.Stat.Ctime != 0 || it.Items != nil {
+		*it = Item{Path: it.Path, Note: it.Note, Stat: Stat{Mode: it.Stat.Mode & unix.S_IFMT}}
+	}
+}
+
+func (it *Item) fail(err error) {
+	it.forget()
+	// What vanished between the listing and the look was deleted, and is no error.
+	it.Taken = !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.ENOTDIR)
+	if !errors.As(err, &it.Err) {
+		it.Err = unix.EIO
+	}
+}
+
+// A folderHandle opens a folder when it is first needed.
+type folderHandle struct {
+	root   *Dir
+	path   string
+	fd     int
+	unlock bool
+}
+
+func (h *folderHandle) open() (err error) {
+	if h.fd >= 0 {
+		return nil
+	}
+	name := "./" + strings.TrimSuffix(h.path, "/")
+	h.fd, err = openAt(h.root.fd, name, unix.O_DIRECTORY)
+	if errors.Is(err, unix.EACCES) && h.unlock && h.grant(name) == nil {
+		h.fd, err = openAt(h.root.fd, name, unix.O_DIRECTORY)
+	}
+	return err
+}
+
+func (h *folderHandle) grant(name string) error { return unix.Fchmodat(h.root.fd, name, 0o755, 0) }
+
+func (h *folderHandle) close() {
+	if h.fd >= 0 {
+		_ = unix.Close(h.fd)
+		h.fd = -1
+	}
+}
+
+// refresh takes the folder's status, and reads it again if that has changed.
+func (h *folderHandle) refresh(folder *Item) error {
+	if err := h.open(); err != nil {
+		return err
+	}
+	var st unix.Stat_t
+	if err := unix.Fstat(h.fd, &st); err != nil {
+		return err
+	}
+	if h.unlock && st.Mode&0o700 != 0o700 {
+		if err := errors.Join(unix.Fchmod(h.fd, 0o755), unix.Fstat(h.fd, &st)); err != nil {
+			return err
+		}
+	}
+	if stat := StatOf(&st); !folder.Listed || stat != folder.Stat {
+		items, err := h.list(folder.Items)
+		if err != nil {
+			return err
+		}
+		folder.Stat, folder.Items, folder.Listed = stat, items, true
+	}
+	return nil
+}
+
+// list reads the folder, and keeps what known has for the names that remain.
+func (h *folderHandle) list(known []Item) ([]Item, error) {
+	fd, err := openAt(h.fd, ".", unix.O_DIRECTORY)
+	if err != nil {
+		return nil, err
+	}
+	file := os.NewFile(uintptr(fd), h.root.Join(h.path))
+	defer file.Close()
+	entries, err := file.ReadDir(-1)
+	if err != nil {
+		return nil, err
+	}
+	items := make([]Item, len(entries))
+	for i, entry := range entries {
+		item := Item{Path: h.path + entry.Name(), Stat: Stat{Mode: unix.S_IFIFO}}
+		switch entry.Type() {
+		case 0:
+			item.Stat.Mode = unix.S_IFREG
+		case fs.ModeSymlink:
+			item.Stat.Mode = unix.S_IFLNK
+		case fs.ModeDir:
+			item.Stat.Mode, item.Path = unix.S_IFDIR, item.Path+"/"
+		}
+		items[i] = item
+	}
+	slices.SortFunc(items, func(a, b Item) int { return strings.Compare(a.Path, b.Path) })
+	for i := range items {
+		for len(known) > 0 && known[0].Path < items[i].Path {
+			known = known[1:]
+		}
+		if len(known) > 0 && known[0].Path == items[i].Path && known[0].Stat.Mode&unix.S_IFMT == items[i].Stat.Mode {
+			items[i] = known[0]
+		}
+	}
+	return items, nil
+}
+
+func (h *folderHandle) stat(item *Item) {
+	var st unix.Stat_t
+	err := h.open()
+	if err == nil {
+		err = unix.Fstatat(h.fd, item.Path[len(h.path):], &st, unix.AT_SYMLINK_NOFOLLOW)
+	}
+	if err == nil && st.Mode&unix.S_IFMT == unix.S_IFDIR {
+		err = syscall.EISDIR
+	}
+	if err != nil {
+		item.fail(err)
+	} else if stat := StatOf(&st); stat != item.Stat {
+		item.Stat, item.ID, item.Mark = stat, object.ID{}, 0
+	}
+}

@@ -1,0 +1,106 @@
+package ferry
+
+import (
+	"context"
+
+	"github.com/ferry/ferry/internal/config"
+	"github.com/ferry/ferry/internal/fleet"
+	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/runs"
+	"github.com/ferry/ferry/internal/source"
+)
+
+// Plan is what a run would send, and where. Its lists are never nil.
+type Plan struct {
+	Dir string `json:"dir"`
+	// Nodes are those that the run could go to.
+	Nodes   []string `json:"nodes"`
+	Sandbox string   `json:"sandbox"`
+	// Files and Bytes count all that the command would see. A node that has
+	// some of it is not sent that again.
+	Files   int    `json:"files"`
+	Bytes   int64  `json:"bytes"`
+	Largest []Part `json:"largest"`
+	// Included are the ignored files that travel, one way.
+	Included     []string     `json:"included"`
+	Repositories []Repository `json:"repositories"`
+	Withheld     []Withheld   `json:"withheld"`
+	Skipped      []Note       `json:"skipped"`
+}
+
+// Part is a file or folder and the bytes in it.
+type Part struct {
+	Path  string `json:"path"`
+	Bytes int64  `json:"bytes"`
+}
+
+// Repository is a git repository that travels; Path is "" for the checkout's own.
+type Repository struct {
+	Path    string `json:"path"`
+	Commits int    `json:"commits"`
+	Shallow bool   `json:"shallow"`
+}
+
+// Plan says what Run would send with these options. It contacts no node.
+func (c *Client) Plan(ctx context.Context, options Options) (*Plan, error) {
+	return do(ctx, c, func(k *call) (plan *Plan, err error) {
+		t := &trip{follower: follower{call: k, run: &runs.Run{}}}
+		defer t.close()
+		if t.settings, err = k.settle(options); err != nil {
+			return nil, err
+		}
+		selection, err := fleet.Select(t.On, t.settings.config)
+		if err != nil {
+			return nil, err
+		}
+		take, err := t.chooseSource(ctx)
+		if err == nil {
+			err = take(ctx)
+		}
+		if err != nil {
+			return nil, err
+		}
+		plan = &Plan{Dir: k.root(), Sandbox: "ns", Largest: []Part{}, Included: []string{}, Repositories: []Repository{}, Withheld: []Withheld{}, Skipped: []Note{}}
+		for _, node := range selection.Nodes() {
+			plan.Nodes = append(plan.Nodes, node.Name)
+		}
+		if t.snapshot == nil {
+			return plan, nil
+		}
+		t.snapshot.SaveCache()
+		return plan, plan.fill(ctx, t.snapshot)
+	})
+}
+
+func (p *Plan) fill(ctx context.Context, snapshot *source.Snapshot) error {
+	p.Withheld, p.Skipped = describeWithheld(snapshot.Withheld), describeNotes(snapshot.Skipped)
+	for _, e := range snapshot.Manifest {
+		if e.Mode.IsBlob() {
+			if p.Files, p.Bytes = p.Files+1, p.Bytes+e.Size; e.Flags&protocol.OneWay != 0 {
+				p.Included = append(p.Included, e.Path)
+			}
+		}
+	}
+	for _, part := range source.Largest(snapshot.Manifest, 5) {
+		p.Largest = append(p.Largest, Part{part.Path, part.Size})
+	}
+	for i := 0; i < len(snapshot.Repos) && !snapshot.NoGit; i++ {
+		commits, shallow, err := snapshot.History(ctx, &snapshot.Repos[i])
+		if err != nil {
+			return err
+		}
+		p.Repositories = append(p.Repositories, Repository{snapshot.Repos[i].Path, commits, shallow})
+	}
+	return nil
+}
+
+// Trust accepts the checkout's .ferry.toml as it is now, and returns the
+// settings in it that widen a run's rights.
+func (c *Client) Trust(ctx context.Context) ([]string, error) {
+	return do(ctx, c, func(k *call) ([]string, error) {
+		if k.notFound != nil {
+			return nil, k.notFound
+		}
+		return config.Trust(k.root(), k.home.Dir)
+	})
+}

@@ -1,0 +1,189 @@
+package ferry
+
+import (
+	"strings"
+	"time"
+
+	"github.com/ferry/ferry/internal/object"
+	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/runs"
+	"github.com/ferry/ferry/internal/tree"
+)
+
+// Result is the record of a run, as `--report` and `show --json` write it.
+// Its lists are never nil. Paths are relative to Dir, and a folder's ends in "/".
+type Result struct {
+	ID      string   `json:"id"`
+	Name    string   `json:"name"`
+	Command []string `json:"command"`
+	Dir     string   `json:"dir"`
+	// From is the run that this one went on from.
+	From    string `json:"from"`
+	Node    string `json:"node"`
+	Sandbox string `json:"sandbox"`
+	Network string `json:"network"`
+	// Terminal says that the command has a pty.
+	Terminal bool  `json:"terminal"`
+	State    State `json:"state"`
+	// Finished says that the command has ended. The State stays Running until
+	// the result has been fetched.
+	Finished bool `json:"finished"`
+	// ExitCode is the command's: 128+N after signal N, 124 after the timeout.
+	ExitCode *int   `json:"exit_code"`
+	TimedOut bool   `json:"timed_out"`
+	Error    *Error `json:"error"`
+
+	Withheld []Withheld `json:"withheld"`
+	// Skipped stayed home for another reason than being a secret.
+	Skipped   []Note   `json:"skipped"`
+	Changes   []Change `json:"changes"`
+	Conflicts []Note   `json:"conflicts"`
+	// LeftOut is what the command did that does not land.
+	LeftOut []Note `json:"left_out"`
+	// Merged files got the edits of both sides in the last landing or undo, and
+	// Marked ones conflict markers.
+	Merged  []string `json:"merged"`
+	Marked  []string `json:"marked"`
+	Commits []Commit `json:"commits"`
+	// Branch is the branch that the result was put on.
+	Branch string `json:"branch"`
+
+	// Blocked, Attempt and CheckExitCode are always empty: a sandbox has no proxy
+	// to refuse a host, and a run is one attempt with no check.
+	Blocked       []string `json:"blocked"`
+	Attempt       *int     `json:"attempt"`
+	CheckExitCode *int     `json:"check_exit_code"`
+
+	StartedAt     time.Time          `json:"started_at"`
+	EndedAt       *time.Time         `json:"ended_at"`
+	BytesSent     int64              `json:"bytes_sent"`
+	BytesReceived int64              `json:"bytes_received"`
+	TimingsMS     map[string]float64 `json:"timings_ms"`
+}
+
+// State is where a run stands.
+type State string
+
+// The states of a run.
+const (
+	Running   = State(runs.Running)   // its result has not come home yet
+	Landed    = State(runs.Landed)    // its edits are in the checkout, or on its branch
+	Held      = State(runs.Held)      // its result is safe at home, and not or only partly landed
+	Unchanged = State(runs.Unchanged) // the command changed nothing
+	Undone    = State(runs.Undone)    // its landing was taken back
+	Failed    = State(runs.Failed)    // it has no result
+)
+
+// Withheld is a path whose bytes stayed home, and the rule that kept them.
+type Withheld struct {
+	Path string `json:"path"`
+	Rule string `json:"rule"`
+}
+
+// Note is a path and the reason why it is listed.
+type Note struct {
+	Path   string `json:"path"`
+	Reason string `json:"reason"`
+}
+
+// Change is a file, symlink or empty folder that the command changed.
+type Change struct {
+	Path string     `json:"path"`
+	Kind ChangeKind `json:"kind"`
+}
+
+// ChangeKind is what became of a path.
+type ChangeKind string
+
+// The kinds of Change. A new mode, or a symlink for a file, counts as Modified.
+const (
+	Added    ChangeKind = "added"
+	Modified ChangeKind = "modified"
+	Deleted  ChangeKind = "deleted"
+)
+
+// Commit is one that the command made. Once the result has landed, Ref leads
+// to it in the repository at Repo, which is "" for the checkout's own.
+type Commit struct {
+	ID      string `json:"id"`
+	Repo    string `json:"repo"`
+	Ref     string `json:"ref"`
+	Author  string `json:"author"`
+	Subject string `json:"subject"`
+}
+
+const timeoutExitCode = 124
+
+func describe(run *runs.Run) *Result {
+	r := &Result{
+		ID: run.ID, Name: run.Name, Command: append([]string{}, run.Command...), Dir: run.Dir, From: run.From,
+		Node: run.Node.Name, Sandbox: "ns", Network: "enforced", Terminal: run.Terminal,
+		State: State(run.State), Finished: run.State != runs.Running, Branch: run.Branch,
+		Withheld: []Withheld{}, Skipped: []Note{}, Changes: []Change{}, Conflicts: []Note{}, LeftOut: []Note{},
+		Merged: []string{}, Marked: []string{}, Commits: []Commit{}, Blocked: []string{},
+		StartedAt: run.Started, BytesSent: run.Sent, BytesReceived: run.Received, TimingsMS: map[string]float64{},
+	}
+	if run.Error != nil {
+		r.Error = publicError(run.Error)
+	}
+	if !run.Ended.IsZero() {
+		r.EndedAt = new(run.Ended)
+	}
+	if r.TimedOut = run.Ending.TimedOut; r.TimedOut {
+		r.ExitCode = new(timeoutExitCode)
+	} else if run.Collected && !run.Ending.Lost {
+		r.ExitCode = new(run.Ending.Code)
+	}
+	for phase, took := range run.Timings {
+		r.TimingsMS[phase] = float64(took.Microseconds()) / 1000
+	}
+	results, err := run.Results()
+	if err != nil {
+		r.Error = publicError(err)
+	}
+	for _, result := range results {
+		r.Changes = append(r.Changes, describeChanges(result.Changes)...)
+	}
+	for _, t := range run.Trees {
+		r.Withheld, r.Skipped = append(r.Withheld, describeWithheld(t.Base.Withheld)...), append(r.Skipped, describeNotes(t.Base.Skipped)...)
+		r.Conflicts, r.LeftOut = append(r.Conflicts, describeNotes(t.Conflicts)...), append(r.LeftOut, describeNotes(t.LeftOut)...)
+		r.Merged, r.Marked = append(r.Merged, t.Merged...), append(r.Marked, t.Marked...)
+		for _, c := range t.Commits {
+			r.Commits = append(r.Commits, Commit{c.ID.String(), c.Repo, c.Ref, c.Author, c.Subject})
+		}
+	}
+	return r
+}
+
+// describeChanges names a folder only if no change in it says as much.
+func describeChanges(changes []tree.Change) (described []Change) {
+	for i, c := range changes {
+		isFolder := c.Old.Mode == object.Folder || c.New.Mode == object.Folder
+		switch {
+		case isFolder && i+1 < len(changes) && strings.HasPrefix(changes[i+1].Path, c.Path):
+		case !c.Old.Exists():
+			described = append(described, Change{c.Path, Added})
+		case !c.New.Exists():
+			described = append(described, Change{c.Path, Deleted})
+		default:
+			described = append(described, Change{c.Path, Modified})
+		}
+	}
+	return described
+}
+
+func describeWithheld(list []runs.Withheld) []Withheld {
+	described := make([]Withheld, len(list))
+	for i, w := range list {
+		described[i] = Withheld{w.Path, w.Rule}
+	}
+	return described
+}
+
+func describeNotes(list []protocol.Note) []Note {
+	described := make([]Note, len(list))
+	for i, note := range list {
+		described[i] = Note(note)
+	}
+	return described
+}

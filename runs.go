@@ -1,0 +1,192 @@
+package ferry
+
+import (
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/ferry/ferry/internal/config"
+	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/link"
+	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/result"
+	"github.com/ferry/ferry/internal/runs"
+)
+
+// List returns every run, newest first.
+func (c *Client) List(ctx context.Context) ([]*Result, error) {
+	return do(ctx, c, func(k *call) ([]*Result, error) { return k.describeAll(ctx, k.home.List()), nil })
+}
+
+// Show returns one run.
+func (c *Client) Show(ctx context.Context, run string) (*Result, error) {
+	return do(ctx, c, func(k *call) (*Result, error) {
+		found, err := k.find(ctx, run)
+		if err != nil {
+			return nil, err
+		}
+		return k.describeAll(ctx, []*runs.Run{found})[0], nil
+	})
+}
+
+// describeAll asks the nodes of runs that are out whether they have ended.
+func (k *call) describeAll(ctx context.Context, list []*runs.Run) []*Result {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	described, out := make([]*Result, len(list)), map[string][]int{}
+	for i, run := range list {
+		if described[i] = describe(run); run.State == runs.Running {
+			out[run.Node.Name] = append(out[run.Node.Name], i)
+		}
+	}
+	var asking sync.WaitGroup
+	for _, indexes := range out {
+		asking.Go(func() {
+			var ids []string
+			for _, i := range indexes {
+				ids = append(ids, list[i].ID)
+			}
+			ended, _ := k.ended(ctx, k.nodeOf(list[indexes[0]]), ids...)
+			for _, i := range indexes {
+				described[i].Finished = slices.Contains(ended, list[i].ID)
+			}
+		})
+	}
+	asking.Wait()
+	return described
+}
+
+func (k *call) ended(ctx context.Context, node config.Node, ids ...string) ([]string, error) {
+	reply, err := k.dialer.Ask(ctx, node, protocol.Request{Probe: &protocol.Probe{Runs: ids}})
+	if err != nil || reply.Status == nil {
+		return nil, err
+	}
+	return reply.Status.Ended, nil
+}
+
+// nodeOf returns a run's node as the config has it now, in case its address has changed.
+func (k *call) nodeOf(run *runs.Run) config.Node {
+	if cfg, err := config.Load("", k.home.Dir); err == nil {
+		nodes, _ := cfg.Nodes()
+		if i := slices.IndexFunc(nodes, func(n config.Node) bool { return n.Name == run.Node.Name && n.Dir == run.Node.Dir }); i >= 0 {
+			return nodes[i]
+		}
+	}
+	return run.Node
+}
+
+// find also recovers an interrupted landing in the run's checkout.
+func (k *call) find(ctx context.Context, ref string) (*runs.Run, error) {
+	if k.notFound != nil && (ref == "" || ref == "last") {
+		return nil, k.notFound
+	}
+	run, err := k.home.Find(ref, k.root())
+	if err != nil || run.Dir == k.root() {
+		return run, err
+	}
+	return run, result.Recover(ctx, k.home, run.Dir, k.notice)
+}
+
+// findCollected returns a run whose result is home, and fetches one that waits on its node.
+func (k *call) findCollected(ctx context.Context, ref string) (*runs.Run, error) {
+	run, err := k.find(ctx, ref)
+	if err != nil || run.Collected {
+		return run, err
+	}
+	if run.State == runs.Failed {
+		return nil, fault.New(fault.Usage, "run %s failed before its command started, so it has no result", run.ID).WithHint("see why with: ferry show %s", run.ID)
+	}
+	if ended, err := k.ended(ctx, k.nodeOf(run), run.ID); err != nil {
+		return nil, err
+	} else if len(ended) == 0 {
+		return nil, fault.New(fault.Usage, "run %s is still running", run.ID).WithHint("wait for it with `ferry wait %[1]s`, or end it with `ferry stop %[1]s`", run.ID)
+	}
+	return run, k.fetch(ctx, run, nil)
+}
+
+// fetch brings a run's result home, once it has one, and does not land it.
+func (k *call) fetch(ctx context.Context, run *runs.Run, first *protocol.Control) error {
+	f := &follower{call: k, run: run}
+	f.connect(Streams{}, link.NewView(false, true))
+	f.link.First = first
+	err := f.link.Attach(ctx, k.nodeOf(run))
+	if _, notStarted := errors.AsType[*link.NotStarted](err); notStarted {
+		return f.finish(ctx, err)
+	}
+	return err
+}
+
+// onRun is do for a method that acts on one run and returns it as it then stands.
+func onRun(ctx context.Context, c *Client, find func(*call) (*runs.Run, error), work func(*call, *runs.Run) error) (*Result, error) {
+	var run *runs.Run
+	_, err := do(ctx, c, func(k *call) (_ struct{}, err error) {
+		if run, err = find(k); err == nil {
+			err = work(k, run)
+		}
+		return struct{}{}, err
+	})
+	if run == nil {
+		return nil, err
+	}
+	return conclude(run, err)
+}
+
+// Wait waits for a run and ends as [Client.Run] would have, landing included.
+// The end of ctx leaves the run as it is.
+func (c *Client) Wait(ctx context.Context, run string) (*Result, error) {
+	return c.follow(ctx, run, Streams{}, false)
+}
+
+// Attach is Wait with streams. Output goes on from where the user last saw it.
+func (c *Client) Attach(ctx context.Context, run string, streams Streams) (*Result, error) {
+	return c.follow(ctx, run, streams, true)
+}
+
+func (c *Client) follow(ctx context.Context, ref string, streams Streams, output bool) (*Result, error) {
+	return onRun(ctx, c, func(k *call) (*runs.Run, error) { return k.find(ctx, ref) }, func(k *call, run *runs.Run) (err error) {
+		f := &follower{call: k, run: run}
+		view := link.NewView(output, true)
+		view.Offsets = run.Offsets
+		if f.connect(streams, view); streams.Terminal != nil && run.Terminal {
+			f.link.First = &protocol.Control{Resize: &streams.Terminal.Size, Redraw: true}
+		}
+		if run.State == runs.Running {
+			err = f.link.Attach(ctx, k.nodeOf(run))
+		}
+		return f.finish(ctx, err)
+	})
+}
+
+// Stop asks a run's command to end, kills it if it has not within five seconds,
+// and brings its edits so far home. They land with the Run or Wait that is
+// following the run, or the next.
+func (c *Client) Stop(ctx context.Context, run string) (*Result, error) {
+	return onRun(ctx, c, func(k *call) (*runs.Run, error) { return k.find(ctx, run) }, func(k *call, run *runs.Run) error {
+		if run.State != runs.Running {
+			return nil
+		}
+		return k.fetch(ctx, run, &protocol.Control{Stop: true})
+	})
+}
+
+// Logs writes a run's output so far, or with follow, until it ends. Its node
+// keeps the last 16 MiB of each stream.
+func (c *Client) Logs(ctx context.Context, run string, stdout, stderr io.Writer, follow bool) error {
+	_, err := onRun(ctx, c, func(k *call) (*runs.Run, error) { return k.find(ctx, run) }, func(k *call, run *runs.Run) error {
+		f := &follower{call: k, run: run}
+		view := link.NewView(true, false)
+		view.Snapshot = !follow
+		f.connect(Streams{Stdout: stdout, Stderr: stderr}, view)
+		err := f.link.Attach(ctx, k.nodeOf(run))
+		if _, notStarted := errors.AsType[*link.NotStarted](err); notStarted {
+			return fault.New(fault.Usage, "%s has no output of run %s: it never started, or was cleaned up", run.Node.Name, run.ID).WithHint("ferry show %s", run.ID)
+		} else if errors.Is(err, link.ErrDetached) {
+			return nil
+		}
+		return err
+	})
+	return err
+}

@@ -17,11 +17,11 @@ import (
 
 // chooseSource settles what is sent, which is enough to ask for a node, and
 // returns the function that makes the snapshot.
-func (t *trip) chooseSource(ctx context.Context) (take func(context.Context) error, err error) {
+func (t *trip) chooseSource(ctx context.Context) (_ func(context.Context) error, err error) {
 	if t.NoWorkspace {
 		return func(context.Context) error { return nil }, nil
 	}
-	take = t.takeCheckout
+	take := t.takeCheckout
 	if t.From != "" {
 		if take, err = t.chooseEarlierRun(ctx); err != nil {
 			return nil, err

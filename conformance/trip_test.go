@@ -1,0 +1,156 @@
+//go:build linux
+
+package conformance
+
+import (
+	"encoding/json"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/ferry/ferry"
+)
+
+const dirtyCheckout = `
+echo one >staged; echo one >edited; echo one >deleted; echo '*.log' >.gitignore; mkdir sub; echo deep >sub/file
+git add -A; git commit -qm first
+echo stashed >edited; git stash -q
+echo two >staged; git add staged; echo two >edited; rm deleted; echo new >untracked; echo noise >debug.log`
+
+func TestEditsComeHomeUncommitted(t *testing.T) {
+	everywhere(t, func(w *world) {
+		w.commit("echo old >kept; echo old >edited; echo old >gone")
+		w.run("echo new >edited; rm gone; mkdir dir; echo new >dir/added; chmod +x kept; ln -s edited link").exits(0).says("landed 5 changes")
+		if got, want := w.sh("git status --porcelain"), " M edited\n D gone\n M kept\n?? dir/\n?? link\n"; got != want {
+			w.Errorf("status:\n%s", got)
+		}
+		w.has("link", "new\n")
+		want := []ferry.Change{
+			{Path: "dir/added", Kind: ferry.Added}, {Path: "edited", Kind: ferry.Modified}, {Path: "gone", Kind: ferry.Deleted},
+			{Path: "kept", Kind: ferry.Modified}, {Path: "link", Kind: ferry.Added},
+		}
+		if diff := cmp.Diff(want, w.record("last").Changes); diff != "" {
+			w.Error(diff)
+		}
+	})
+}
+
+func TestPromise1SendingChangesNothing(t *testing.T) {
+	everywhere(t, func(w *world) {
+		w.sh("git init -q" + dirtyCheckout + "; touch sub/file")
+		w.untouched(func() {
+			w.run("git status >/dev/null; git stash list").exits(0).says("changed nothing")
+			w.run("git add -A; git commit -qm inside; git config user.name Other; echo x >edited", "--hold").exits(0)
+			w.ferry("diff").exits(0)
+			w.ferry("plan").exits(0)
+		})
+	})
+}
+
+func TestPromise2WhatRunsIsWhatYouHave(t *testing.T) {
+	everywhere(t, func(w *world) {
+		w.sh("git init -q" + dirtyCheckout)
+		const look = "git status; git log --decorate; git diff; git diff --cached; git ls-files -co --exclude-standard | xargs cat 2>&1 || true"
+		for range 2 { // in a new workspace, and in one that is used again
+			w.run(look).exits(0).prints(w.sh(look))
+		}
+		w.run("test ! -e debug.log").exits(0)
+	})
+}
+
+func TestTheCommandStartsInTheUsersFolder(t *testing.T) {
+	everywhere(t, func(w *world) {
+		w.commit("mkdir -p a/b ignored; touch a/b/file ignored/file; echo ignored >.gitignore")
+		w.in("a/b").run("pwd; echo x >new").exits(0).prints("/workspace/project/a/b\n")
+		w.has("a/b/new", "x\n")
+		w.in("..").ferry("run", "-C", "project/ignored", "--", "sh", "-c", "pwd; ls").exits(0).prints("/workspace/project/ignored\n")
+	})
+}
+
+func TestNoWorkspaceSendsNothing(t *testing.T) {
+	everywhere(t, func(w *world) {
+		w.commit("touch file")
+		w.untouched(func() {
+			for range 2 {
+				w.run("pwd; ls -A; touch made", "--no-workspace").exits(0).prints("/workspace\n")
+			}
+		})
+	})
+}
+
+func TestAWorkspaceKeepsCachesUntilFresh(t *testing.T) {
+	everywhere(t, func(w *world) {
+		w.commit("echo build/ >.gitignore; echo a >same; echo a >other")
+		const look = "stat -c %y same; cat build/out ~/cache"
+		first := w.run("mkdir build; echo 1 >build/out; echo 2 >~/cache; " + look).exits(0).stdout
+		w.lacks("build")
+		w.sh("echo b >other")
+		w.run(look).exits(0).prints(first)
+		w.run("test ! -e build && test ! -e ~/cache", "--fresh").exits(0)
+	})
+}
+
+func TestOnlyAllowedVariablesPass(t *testing.T) {
+	everywhere(t, func(w *world) {
+		w.with("PRIVATE=1", "NAMED=a b", "TERM=vt100").
+			run(`echo "${PRIVATE-unset} $NAMED $GIVEN ${ABSENT-unset} $TERM"`, "-e", "NAMED", "-e", "GIVEN=$x;'", "-e", "ABSENT").
+			exits(0).prints("unset a b $x;' unset vt100\n")
+	})
+}
+
+func TestTheReportHasEveryField(t *testing.T) {
+	w := locally(t)
+	w.commit("touch file")
+	path := w.home + "/report.json"
+	w.run("echo x >file; exit 3", "--report", path, "-v").exits(3).says("snapshot", "total")
+	content, err := os.ReadFile(path)
+	w.check(err)
+	var fields map[string]json.RawMessage
+	w.check(json.Unmarshal(content, &fields))
+	for name, want := range map[string]string{
+		"node": `"local"`, "sandbox": `"ns"`, "network": `"enforced"`, "state": `"landed"`, "exit_code": "3", "error": "null",
+		"withheld": "[]", "conflicts": "[]", "left_out": "[]", "commits": "[]", "blocked": "[]", "attempt": "null", "check_exit_code": "null",
+	} {
+		if got := string(fields[name]); got != want {
+			t.Errorf("%s is %s, want %s", name, got, want)
+		}
+	}
+	if r := w.record("last"); `"`+r.ID+`"` != string(fields["id"]) || r.BytesSent == 0 || r.BytesReceived == 0 || r.TimingsMS["total"] == 0 {
+		t.Errorf("the record is %+v", r)
+	}
+	if quiet := w.run("echo y >file", "-q").exits(0); quiet.stderr != "" {
+		t.Errorf("-q printed %q", quiet.stderr)
+	}
+}
+
+func TestRunsAreFoundByIDPrefixNameOrLast(t *testing.T) {
+	w := locally(t)
+	w.commit("")
+	w.run("true", "--name", "first").exits(0)
+	w.run("true").exits(0)
+	list := decode[[]ferry.Result](w.ferry("ls", "--json"))
+	if len(list) != 2 || list[1].Name != "first" {
+		t.Fatalf("ls gave %+v", list)
+	}
+	for ref, want := range map[string]string{"first": list[1].ID, "last": list[0].ID, list[1].ID[:8]: list[1].ID} {
+		if got := w.record(ref).ID; got != want {
+			t.Errorf("%s is %s, want %s", ref, got, want)
+		}
+	}
+	if table := w.ferry("ls").exits(0).stdout; !strings.Contains(table, list[1].ID+"  first") {
+		t.Errorf("ls printed:\n%s", table)
+	}
+	w.ferry("show", "nothing").exits(2).says(`there is no run "nothing"`)
+}
+
+func TestFerryInsideFerryRunsInPlace(t *testing.T) {
+	everywhere(t, func(w *world) {
+		w.commit("cp " + binDir + "/ferry ./ferry; echo ferry >.gitignore")
+		w.run("./ferry run -- sh -c 'echo nested >file; exit 4'", "--include", "ferry").exits(4)
+		w.has("file", "nested\n")
+		w.run("./ferry run --hold -- touch never", "--include", "ferry").exits(84).says("--hold cannot be honoured")
+		w.lacks("never")
+	})
+}

@@ -38,6 +38,24 @@ func newBody(size int64, spillDir string) (*body, error) {
 	return &body{size: size, file: file}, os.Remove(file.Name())
 }
 
+func readBody(r io.Reader, size int64, spillDir string) (*body, error) {
+	b, err := newBody(size, spillDir)
+	if err != nil {
+		return nil, err
+	}
+	if b.file == nil {
+		b.memory = b.memory[:size]
+		_, err = io.ReadFull(r, b.memory)
+	} else {
+		err = copyExactly(b.file, r, size)
+	}
+	if err != nil {
+		b.release()
+		return nil, noEOF(err)
+	}
+	return b, nil
+}
+
 func (b *body) Write(p []byte) (int, error) {
 	if b.file != nil {
 		return b.file.Write(p)

@@ -19,9 +19,9 @@ type IngestOptions struct {
 	// MaxObjects and MaxBytes, when set, limit the count of objects and the
 	// sum of their sizes. A pack that is so limited may hold no deltas.
 	MaxObjects, MaxBytes int64
-	// OnBlob is offered blobs that are small enough to be in memory anyway,
-	// from several goroutines, while the pack still arrives.
-	OnBlob func(id ID, content []byte) error
+	// OnBlob is offered each blob, from several goroutines, while the pack still
+	// arrives. It may call content any number of times before it returns.
+	OnBlob func(id ID, content func(io.Writer) error) error
 }
 
 // ErrTooLarge is the error for a pack past its limits.
@@ -155,13 +155,13 @@ func (in *ingestion) receiveEntry(z *inflater, offset int64, workers *ingestWork
 	case header.kind == idDelta:
 		in.byID[header.baseID] = append(in.byID[header.baseID], entry)
 		err = copyExactly(io.Discard, z, header.size)
-	case header.size > inMemory:
+	case header.size > inMemory && in.OnBlob == nil:
 		hasher := in.pack.hash.New(header.kind, header.size)
 		err = copyExactly(hasher, z, header.size)
 		entry.kind, entry.id = header.kind, hasher.ID()
 	default:
 		entry.kind = header.kind
-		err = workers.submit(entry, z, header.size)
+		err = workers.submit(entry, z, header.size, in.pack.spillDir)
 	}
 	if err != nil {
 		return err
@@ -179,7 +179,7 @@ type ingestWorkers struct {
 
 type ingestJob struct {
 	entry   *ingested
-	content []byte
+	content *body
 }
 
 func (in *ingestion) startWorkers() *ingestWorkers {
@@ -188,10 +188,11 @@ func (in *ingestion) startWorkers() *ingestWorkers {
 	for range runtime.GOMAXPROCS(0) {
 		w.group.Go(func() error {
 			for job := range w.jobs {
-				if err := in.identify(job.entry, job.entry.kind, &body{size: int64(len(job.content)), memory: job.content}); err != nil {
+				err := in.identify(job.entry, job.entry.kind, job.content)
+				if job.content.release(); err != nil {
 					return err
 				}
-				w.memory.Release(int64(len(job.content)))
+				w.memory.Release(min(job.content.size, inMemory))
 			}
 			return nil
 		})
@@ -199,25 +200,30 @@ func (in *ingestion) startWorkers() *ingestWorkers {
 	return w
 }
 
-func (w *ingestWorkers) submit(entry *ingested, r io.Reader, size int64) error {
-	if err := w.memory.Acquire(w.ctx, size); err != nil {
+func (w *ingestWorkers) submit(entry *ingested, r io.Reader, size int64, spillDir string) error {
+	if err := w.memory.Acquire(w.ctx, min(size, inMemory)); err != nil {
 		return err
 	}
-	content := make([]byte, size)
-	if _, err := io.ReadFull(r, content); err != nil {
-		return noEOF(err)
+	content, err := readBody(r, size, spillDir)
+	if err != nil {
+		return err
 	}
 	select {
 	case w.jobs <- ingestJob{entry, content}:
 		return nil
 	case <-w.ctx.Done():
+		content.release()
 		return w.ctx.Err()
 	}
 }
 
 func (w *ingestWorkers) finish() error {
 	close(w.jobs)
-	return w.group.Wait()
+	err := w.group.Wait()
+	for job := range w.jobs {
+		job.content.release()
+	}
+	return err
 }
 
 func (in *ingestion) identify(entry *ingested, kind Kind, content *body) error {
@@ -226,10 +232,10 @@ func (in *ingestion) identify(entry *ingested, kind Kind, content *body) error {
 		return err
 	}
 	entry.id = hasher.ID()
-	if kind != Blob || content.file != nil || in.OnBlob == nil {
+	if kind != Blob || in.OnBlob == nil {
 		return nil
 	}
-	return in.OnBlob(entry.id, content.memory)
+	return in.OnBlob(entry.id, func(w io.Writer) error { return content.copyTo(w, 0, content.size) })
 }
 
 // resolveDeltas walks from each whole object down through the deltas that

@@ -45,15 +45,7 @@ func (p *pack) expand(offset int64, base *body) (*body, error) {
 	if header.isDelta() {
 		return applyDelta(base, io.LimitReader(z, header.size), p.spillDir)
 	}
-	content, err := newBody(header.size, p.spillDir)
-	if err != nil {
-		return nil, err
-	}
-	if err := copyExactly(content, z, header.size); err != nil {
-		content.release()
-		return nil, err
-	}
-	return content, nil
+	return readBody(z, header.size, p.spillDir)
 }
 
 // open streams a whole entry, and resolves a delta first.

@@ -25,17 +25,13 @@ type pendingFile struct {
 
 // Offer writes the files that wait for a blob, as it passes by in a pack. It is
 // safe for concurrent use.
-func (t *Tree) Offer(id object.ID, content []byte) error {
+func (t *Tree) Offer(id object.ID, content func(io.Writer) error) error {
 	t.mu.Lock()
 	files := t.pending[id]
 	delete(t.pending, id)
 	t.mu.Unlock()
 	for _, file := range files {
-		err := t.write(file, func(w io.Writer) error {
-			_, err := w.Write(content)
-			return err
-		})
-		if err != nil {
+		if err := t.write(file, content); err != nil {
 			return err
 		}
 	}

@@ -1,0 +1,106 @@
+//go:build linux
+
+package conformance
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/ferry/ferry/internal/testbed"
+)
+
+// denied is a script that fails, naming the attempt, if any of attempts succeeds.
+func denied(attempts ...string) (script string) {
+	for _, attempt := range attempts {
+		script += fmt.Sprintf("if (%s) >/dev/null 2>&1; then echo %q; exit 1; fi\n", attempt, "allowed: "+strings.ReplaceAll(attempt, "$", ""))
+	}
+	return script
+}
+
+func TestPromise5TheCommandCannotTouchTheHost(t *testing.T) {
+	everywhere(t, func(w *world) {
+		w.commit("touch file; echo private >~/note")
+		w.untouched(func() {
+			w.run(denied(
+				"touch /usr/x", "touch /etc/x", "touch /x", "touch /.ferry/history/*/x", "echo x >>"+w.dir+"/file",
+				"cat "+w.home+"/note", "cat ~/note", "ls "+w.stateDir+"/runs", "ls "+w.nodeDir+"/node", "cat /etc/shadow", `test "$(id -u)" = 0`,
+			) + "mkdir -p " + w.base + " && touch " + w.base + "/escaped || :").exits(0)
+		})
+		w.lacks("../../escaped")
+	})
+}
+
+func TestPromise5TheCommandSeesNoProcessOfTheHost(t *testing.T) {
+	everywhere(t, func(w *world) {
+		// The pattern does not match the script that holds it.
+		const look = "grep -qa 'sleep.31415[9]' /proc/[0-9]*/cmdline"
+		sleeper := w.start("sleep", "314159")
+		defer func() { _, _ = sleeper.cmd.Process.Kill(), sleeper.wait() }()
+		w.eventually("the host shows the process", func() bool { return w.start("sh", "-c", look).wait().code == 0 })
+		w.run(denied(look, fmt.Sprint("kill -0 ", sleeper.cmd.Process.Pid))).exits(0)
+	})
+}
+
+func TestPromise5TheCommandCannotReachTheHostsLoopback(t *testing.T) {
+	everywhere(t, func(w *world) {
+		testbed.Program(w, "bash")
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		w.check(err)
+		defer listener.Close()
+		connect := fmt.Sprintf("bash -c ': </dev/tcp/127.0.0.1/%d'", listener.Addr().(*net.TCPAddr).Port)
+		w.sh(connect)
+		w.run("bash -c :\n" + denied(connect)).exits(0)
+	})
+}
+
+func TestPromise5RunsSideBySideAreApart(t *testing.T) {
+	everywhere(t, func(w *world) {
+		w.commit("touch file")
+		first := w.pause("touch first ~/first /tmp/first")
+		w.run(denied("ls first", "ls ~/first", "ls /tmp/first", "grep -qa 'echo pause[d]' /proc/[0-9]*/cmdline") + "touch second").exits(0)
+		first.wait().exits(0)
+		w.has("first", "")
+		w.has("second", "")
+	})
+}
+
+func TestPromise5WithoutUserNamespacesFerryRefuses(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, asRoot)
+	w.commit("touch file")
+	// The limit belongs to the namespace that is made here, not to the machine,
+	// and the one that ferry then runs in uses it up.
+	w.wrapper = []string{testbed.Program(t, "unshare"), "--user", "--map-root-user", "sh", "-c",
+		`echo 1 >/proc/sys/user/max_user_namespaces && exec unshare --user --map-user=1000 --map-group=1000 "$@"`, "sh"}
+	w.untouched(func() {
+		w.run("touch ran").exits(84).says("hint:", "max_user_namespaces")
+		w.ferry("doctor").exits(84)
+	})
+}
+
+func TestGoUsesTheModuleCacheAndBuildsIncrementally(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, asRoot)
+	out, err := exec.Command("go", "env", "GOROOT", "GOMODCACHE").Output()
+	w.check(err)
+	dirs := strings.Split(string(out), "\n")
+	w = w.with("PATH="+binDir+":"+dirs[0]+"/bin:/usr/bin:/bin", "GOMODCACHE="+dirs[1])
+	files := map[string]string{
+		"use/use.go": "package use\n\nimport _ \"golang.org/x/sync/semaphore\"\n",
+	}
+	for _, name := range []string{"go.mod", "go.sum"} {
+		content, err := os.ReadFile("../" + name)
+		w.check(err)
+		files[name] = string(content)
+	}
+	testbed.Write(t, w.dir, files)
+	w.commit("")
+	w.run("go build -v ./use", "-q").exits(0).says("golang.org/x/sync/semaphore")
+	if again := w.run("go build -v ./use", "-q").exits(0); again.stderr != "" {
+		t.Errorf("the second run compiled:\n%s", again.stderr)
+	}
+}

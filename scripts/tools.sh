@@ -1,0 +1,36 @@
+# shellcheck shell=bash
+# Installs what the tests and the linter need. Sourced by scripts/test and .ci/run.
+
+# Each is a program and the Debian package that has it.
+needed=(
+	git:git gcc:gcc less:less unshare:util-linux ip:iproute2 rsync:rsync
+	ssh:openssh-client /usr/sbin/sshd:openssh-server fish:fish tcsh:tcsh
+	git-lfs:git-lfs git-crypt:git-crypt
+)
+
+install_packages() {
+	local pair missing=()
+	for pair in "${needed[@]}"; do
+		PATH=$PATH:/usr/sbin:/sbin command -v "${pair%%:*}" >/dev/null || missing+=("${pair#*:}")
+	done
+	[ ${#missing[@]} -gt 0 ] || return 0
+	if [ "$(id -u)" -eq 0 ] && command -v apt-get >/dev/null; then
+		echo "installing ${missing[*]}" >&2
+		apt-get update -qq
+		DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}" >/dev/null
+	else
+		echo "not installed, so some tests will be skipped: ${missing[*]}" >&2
+	fi
+}
+
+# conda_tool prints the path of conda-forge's newest build of a program, and
+# fails where there is no micromamba. Tests run it as other users too, so it
+# goes where all can read it.
+conda_tool() {
+	local prefix=/var/tmp/ferry-tools-$UID/$1
+	if [ ! -x "$prefix/bin/$1" ]; then
+		command -v micromamba >/dev/null || return 1
+		(umask 022 && micromamba create -q -y -p "$prefix" -c conda-forge "$1" >&2) || return 1
+	fi
+	[ -O "/var/tmp/ferry-tools-$UID" ] && echo "$prefix/bin/$1"
+}

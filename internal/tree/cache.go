@@ -55,10 +55,9 @@ func (e *cacheEncoder) item(it *Item) {
 	}
 	out := append(binary.AppendUvarint(e.out, uint64(len(it.Path))), it.Path...)
 	out = appendID(append(out, flags, it.Mark), it.ID)
-	for _, n := range [...]uint64{uint64(stat.Mode), uint64(stat.Size), uint64(stat.Mtime), uint64(stat.Ctime), stat.Ino, uint64(len(it.Items))} {
-		out = binary.AppendUvarint(out, n)
-	}
-	e.out = out
+	out = binary.AppendUvarint(binary.AppendUvarint(out, uint64(stat.Mode)), uint64(stat.Size))
+	out = binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(out, uint64(stat.Mtime)), uint64(stat.Ctime))
+	e.out = binary.AppendUvarint(binary.AppendUvarint(out, stat.Ino), uint64(len(it.Items)))
 	for i := range it.Items {
 		e.item(&it.Items[i])
 	}
@@ -77,10 +76,11 @@ func LoadCache(path string) *Item {
 func (d *decoder) item(it *Item) {
 	it.Path = d.text(d.number())
 	flags := d.byte()
-	it.Taken, it.Listed, it.Mark, it.ID = flags&cachedTaken != 0, flags&cachedListed != 0, d.byte(), d.id()
+	it.Taken, it.Listed, it.Mark = flags&cachedTaken != 0, flags&cachedListed != 0, d.byte()
+	d.id(&it.ID)
 	it.Stat = Stat{
 		Mode: uint32(d.number()), Linked: flags&cachedLinked != 0,
-		Size: int64(d.number()), Mtime: int64(d.number()), Ctime: int64(d.number()), Ino: d.number(),
+		Size: int64(d.number()), Mtime: int64(d.fixed()), Ctime: int64(d.fixed()), Ino: d.number(),
 	}
 	count := d.number()
 	if d.failed = d.failed || count > uint64(len(d.data)); d.failed || count == 0 {

@@ -64,10 +64,7 @@ func ParsePatch(data string, limit int) (Patch, error) {
 	patch := make(Patch, count)
 	for i := range patch {
 		e := &patch[i]
-		e.Path = in.text(in.number())
-		mode := in.number()
-		e.Version = Version{Mode: object.Mode(mode), Flags: in.byte(), ID: in.id(), Size: int64(in.number())}
-		if in.failed || mode > 0o177777 || e.Size < 0 || i > 0 && patch[i-1].Path >= e.Path {
+		if in.entry(e); in.failed || i > 0 && patch[i-1].Path >= e.Path {
 			return nil, errMalformed
 		}
 	}
@@ -81,6 +78,15 @@ func ParsePatch(data string, limit int) (Patch, error) {
 type decoder struct {
 	data   string
 	failed bool
+}
+
+func (d *decoder) entry(e *Entry) {
+	e.Path = d.text(d.number())
+	mode := d.number()
+	e.Mode, e.Flags = object.Mode(mode), d.byte()
+	d.id(&e.ID)
+	e.Size = int64(d.number())
+	d.failed = d.failed || mode > 0o177777 || e.Size < 0
 }
 
 func (d *decoder) text(size uint64) (text string) {
@@ -111,9 +117,16 @@ func (d *decoder) number() (n uint64) {
 	return 0
 }
 
-func (d *decoder) id() object.ID {
+func (d *decoder) id(into *object.ID) {
 	raw := d.text(uint64(d.byte()))
-	id := object.NewID(raw)
-	d.failed = d.failed || id.IsZero() && raw != ""
-	return id
+	*into = object.NewID(raw)
+	d.failed = d.failed || into.IsZero() && raw != ""
+}
+
+// fixed reads eight bytes. Times are too large for a number to be any shorter.
+func (d *decoder) fixed() uint64 {
+	if text := d.text(8); text != "" {
+		return binary.LittleEndian.Uint64([]byte(text))
+	}
+	return 0
 }

@@ -2,6 +2,7 @@ package tree
 
 import (
 	"errors"
+	"iter"
 	"math"
 	"os"
 	"path/filepath"
@@ -12,15 +13,43 @@ import (
 
 // A Shelf keeps manifests by Key in a folder. Most are kept as a patch to an
 // earlier, whole one, their anchor, so a trip that changes little adds little.
-// It is safe for concurrent use.
+// A file is its anchor's Key, zero for none, and an encoded Patch. A Shelf is
+// safe for concurrent use.
 type Shelf struct {
-	dir    string
-	loaded sync.Map // Key → shelved
+	dir       string
+	files     memo[shelved]
+	manifests memo[Manifest]
 }
 
 type shelved struct {
-	anchor   Key // zero for a whole manifest
-	manifest Manifest
+	anchor  Key
+	encoded string
+}
+
+// A memo computes the value for each key once, unless that fails.
+type memo[T any] struct {
+	mu     sync.Mutex
+	values map[Key]func() (T, error)
+}
+
+func (m *memo[T]) get(key Key, compute func() (T, error)) (T, error) {
+	m.mu.Lock()
+	if m.values == nil {
+		m.values = map[Key]func() (T, error){}
+	}
+	once := m.values[key]
+	if once == nil {
+		once = sync.OnceValues(compute)
+		m.values[key] = once
+	}
+	m.mu.Unlock()
+	value, err := once()
+	if err != nil {
+		m.mu.Lock()
+		delete(m.values, key)
+		m.mu.Unlock()
+	}
+	return value, err
 }
 
 // OpenShelf creates dir if need be.
@@ -31,39 +60,87 @@ func (s *Shelf) path(key Key) string { return filepath.Join(s.dir, key.String())
 // Has reports whether Get can be expected to succeed.
 func (s *Shelf) Has(key Key) bool { return key == Key{} || state.Exists(s.path(key)) }
 
-// Get returns a manifest, which the caller must not change.
-func (s *Shelf) Get(key Key) (Manifest, error) {
-	found, err := s.load(key)
-	return found.manifest, err
+func (s *Shelf) read(key Key) (shelved, error) {
+	if key == (Key{}) {
+		return shelved{encoded: string(Patch(nil).Append(nil))}, nil
+	}
+	return s.files.get(key, func() (file shelved, err error) {
+		data, err := state.Read(s.path(key))
+		file.encoded = data[copy(file.anchor[:], data):]
+		return file, err
+	})
 }
 
-func (s *Shelf) load(key Key) (shelved, error) {
-	if key == (Key{}) {
-		return shelved{}, nil
-	}
-	if found, ok := s.loaded.Load(key); ok {
-		return found.(shelved), nil
-	}
-	data, err := state.Read(s.path(key))
-	if err != nil {
-		return shelved{}, err
-	}
-	var found shelved
-	patch, err := ParsePatch(data[copy(found.anchor[:], data):], math.MaxInt)
-	if err != nil {
-		return shelved{}, err
-	}
-	found.manifest = Manifest(patch)
-	if found.anchor != (Key{}) {
-		anchor, err := s.Get(found.anchor)
-		if err != nil {
-			return shelved{}, err
+// entries yields a manifest straight from its files, each entry good until the
+// next, and says how many there are at most.
+func (s *Shelf) entries(key Key) (all iter.Seq[*Entry], most int, err error) {
+	whole, err := s.read(key)
+	var patch Patch
+	if err == nil && whole.anchor != (Key{}) {
+		if patch, err = ParsePatch(whole.encoded, math.MaxInt); err == nil {
+			whole, err = s.read(whole.anchor)
 		}
-		found.manifest = anchor.Apply(patch)
 	}
-	s.loaded.Store(key, found)
-	return found, nil
+	in := decoder{data: whole.encoded}
+	count := int(min(in.number(), uint64(len(whole.encoded))))
+	return func(yield func(*Entry) bool) {
+		var e Entry
+		for i := range count + 1 {
+			if i < count {
+				in.entry(&e)
+			}
+			replaced := i == count
+			for ; len(patch) > 0 && (i == count || patch[0].Path <= e.Path); patch = patch[1:] {
+				if replaced = replaced || patch[0].Path == e.Path; patch[0].Exists() && !yield(&patch[0]) {
+					return
+				}
+			}
+			if !replaced && !yield(&e) {
+				return
+			}
+		}
+	}, count + len(patch), err
 }
+
+// Get returns a manifest, which the caller must not change.
+func (s *Shelf) Get(key Key) (Manifest, error) {
+	return s.manifests.get(key, func() (Manifest, error) {
+		all, most, err := s.entries(key)
+		if err != nil || most == 0 {
+			return nil, err
+		}
+		m := make(Manifest, 0, most)
+		for e := range all {
+			m = append(m, *e)
+		}
+		return m, nil
+	})
+}
+
+// Diff returns the patch that turns the manifest named base into m.
+func (s *Shelf) Diff(base Key, m Manifest) (patch Patch, err error) {
+	all, _, err := s.entries(base)
+	if err != nil {
+		return nil, err
+	}
+	for old := range all {
+		for len(m) > 0 && m[0].Path != old.Path && m[0].Path < old.Path {
+			patch, m = append(patch, m[0]), m[1:]
+		}
+		if len(m) == 0 || m[0].Path != old.Path {
+			patch = append(patch, Entry{Path: old.Path})
+			continue
+		}
+		if m[0].Version != old.Version {
+			patch = append(patch, m[0])
+		}
+		m = m[1:]
+	}
+	return append(patch, m...), nil
+}
+
+// Preload reads the files of a manifest that will be wanted soon.
+func (s *Shelf) Preload(key Key) { _, _, _ = s.entries(key) }
 
 // Put durably stores m, whose Key is key. near names a manifest on the shelf
 // that is probably much like it.
@@ -72,14 +149,12 @@ func (s *Shelf) Put(key Key, m Manifest, near Key) error {
 		return nil
 	}
 	anchor, patch := Key{}, Patch(m)
-	if neighbour, err := s.load(near); err == nil {
+	if neighbour, err := s.read(near); err == nil && near != (Key{}) {
 		if neighbour.anchor != (Key{}) {
 			near = neighbour.anchor
 		}
-		if whole, err := s.Get(near); err == nil {
-			if changes := Diff(whole, m); len(changes) < len(m)/8 {
-				anchor, patch = near, PatchOf(changes)
-			}
+		if changes, err := s.Diff(near, m); err == nil && len(changes) < len(m)/8 {
+			anchor, patch = near, changes
 		}
 	}
 	return state.Write(s.path(key), patch.Append(anchor[:]), state.Durable)
@@ -95,18 +170,18 @@ func (s *Shelf) Prune(keep []Key, visit func(Entry)) error {
 		if keep = keep[1:]; key == (Key{}) || kept[key.String()] {
 			continue
 		}
-		data, err := state.Read(s.path(key))
+		// A shelf of its own, so that the files are not all in memory at once.
+		file, err := (&Shelf{dir: s.dir}).read(key)
 		if errors.Is(err, os.ErrNotExist) {
 			continue
 		} else if err != nil {
 			return err
 		}
-		var anchor Key
-		patch, err := ParsePatch(data[copy(anchor[:], data):], math.MaxInt)
+		patch, err := ParsePatch(file.encoded, math.MaxInt)
 		if err != nil {
 			return err
 		}
-		kept[key.String()], keep = true, append(keep, anchor)
+		kept[key.String()], keep = true, append(keep, file.anchor)
 		for _, entry := range patch {
 			visit(entry)
 		}

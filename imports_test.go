@@ -1,0 +1,49 @@
+package ferry
+
+import (
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+)
+
+// layers is the table in docs/design.md: a package imports only later ones.
+var layers = strings.Fields(`cmd/ferry cmd/ferry-node internal/cli .
+	internal/result internal/source internal/runs internal/landing internal/landing/plan
+	internal/link internal/fleet internal/reach internal/nodebin
+	internal/node internal/node/supervisor internal/node/workspace internal/node/store internal/sandbox
+	internal/config internal/secret internal/ignore internal/protocol internal/tree internal/git internal/state
+	internal/object internal/wire internal/fault`)
+
+func TestImportsPointDown(t *testing.T) {
+	const module = "github.com/ferry/ferry"
+	list := exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, ".", "./cmd/...", "./internal/...")
+	list.Env = append(list.Environ(), "GOOS=linux")
+	out, err := list.Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	layer := func(path string) int {
+		if path == module {
+			path = "."
+		}
+		return slices.Index(layers, strings.TrimPrefix(path, module+"/"))
+	}
+	for line := range strings.Lines(string(out)) {
+		paths := strings.Fields(line)
+		if strings.Contains(paths[0], "/testbed") {
+			continue
+		}
+		if layer(paths[0]) < 0 {
+			t.Errorf("%s has no place in the design's table", paths[0])
+		}
+		for _, imported := range paths[1:] {
+			if strings.HasPrefix(imported, module) && layer(imported) <= layer(paths[0]) {
+				t.Errorf("%s imports %s, which stands above it", paths[0], imported)
+			}
+			if strings.Contains(paths[0], "/node") && strings.HasSuffix(imported, "/internal/git") {
+				t.Errorf("%s imports %s, but a node has no git", paths[0], imported)
+			}
+		}
+	}
+}

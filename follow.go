@@ -15,6 +15,7 @@ import (
 	"github.com/ferry/ferry/internal/result"
 	"github.com/ferry/ferry/internal/runs"
 	"github.com/ferry/ferry/internal/source"
+	"github.com/ferry/ferry/internal/state"
 	"github.com/ferry/ferry/internal/tree"
 	"github.com/ferry/ferry/internal/wire"
 )
@@ -61,7 +62,7 @@ func (f *follower) untilSignal(ctx context.Context) (context.Context, func()) {
 		defer close(done)
 		select {
 		case <-f.link.Signals:
-			cancel(fault.New(fault.Transfer, "interrupted before the command started; nothing was changed").WithHint("run it again when you are ready"))
+			cancel(errInterrupted())
 		case <-ctx.Done():
 		}
 	}()
@@ -69,6 +70,10 @@ func (f *follower) untilSignal(ctx context.Context) (context.Context, func()) {
 		cancel(nil)
 		<-done
 	}
+}
+
+func errInterrupted() error {
+	return fault.New(fault.Transfer, "interrupted before the command started; nothing was changed").WithHint("run it again when you are ready")
 }
 
 // news passes on what a link has to say.
@@ -149,6 +154,9 @@ func (f *follower) finish(ctx context.Context, linkErr error) error {
 		}
 		return cmp.Or(err, run.Save())
 	})
+	if f.run.Collected && !f.run.LandingDue && !state.Exists(f.run.Path("record")) {
+		err = nil // nothing was left to do, so clean-up was free to remove it
+	}
 	if err = cmp.Or(linkErr, err); err == nil && f.run.Error != nil {
 		return f.run.Error
 	}

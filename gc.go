@@ -40,7 +40,7 @@ func (c *Client) GC(ctx context.Context, options GCOptions) ([]Freed, error) {
 		}
 		limits := config.GC{MaxAge: *cmp.Or(options.MaxAge, &cfg.GC.MaxAge), Budget: *cmp.Or(options.Budget, &cfg.GC.Budget)}
 		before := k.home.Usage()
-		err = k.home.Collect(limits)
+		err = k.home.Collect(limits, 0)
 		freed := []Freed{{Where: "home", Bytes: max(before-k.home.Usage(), 0)}}
 		if err != nil {
 			freed[0].Error = publicError(err)
@@ -86,8 +86,10 @@ func (k *call) collectOnNodes(ctx context.Context, nodes []config.Node, request 
 }
 
 // collectIfDue cleans up at home once a day. Nodes do the same by themselves.
+// Whatever the budget, what was landed in the last day can still be undone.
 func (k *call) collectIfDue(cfg *config.Config) {
-	if state.Due(filepath.Join(k.home.Dir, "collected"), 24*time.Hour) {
-		_ = k.home.Collect(cfg.GC) // clean-up never fails a run
+	const day = 24 * time.Hour
+	if state.Due(filepath.Join(k.home.Dir, "collected"), day) {
+		_ = k.home.Collect(cfg.GC, day) // clean-up never fails a run
 	}
 }

@@ -139,6 +139,13 @@ func (t *trip) start(ctx context.Context, placement *fleet.Placement) error {
 			return t.transfer(ctx, bulk, offers, proceed)
 		})
 		notStarted, ok := errors.AsType[*link.NotStarted](err)
+		if !ok && err != nil && !t.link.MayHaveStarted() {
+			// The cause is at home, so no other node would do better.
+			if errors.Is(err, link.ErrDetached) {
+				err = errInterrupted()
+			}
+			return &link.NotStarted{Cause: err}
+		}
 		if !ok || t.link.Interrupt != nil || ctx.Err() != nil {
 			return err
 		}

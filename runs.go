@@ -60,6 +60,9 @@ func (k *call) describeAll(ctx context.Context, list []*runs.Run) []*Result {
 }
 
 func (k *call) ended(ctx context.Context, node config.Node, ids ...string) ([]string, error) {
+	if err := k.mayContact(node); err != nil {
+		return nil, err
+	}
 	reply, err := k.dialer.Ask(ctx, node, protocol.Request{Probe: &protocol.Probe{Runs: ids}})
 	if err != nil || reply.Status == nil {
 		return nil, err
@@ -76,6 +79,35 @@ func (k *call) nodeOf(run *runs.Run) config.Node {
 		}
 	}
 	return run.Node
+}
+
+// mayContact refuses a host that its registry no longer calls reachable.
+func (k *call) mayContact(node config.Node) error {
+	if !node.Registry {
+		return nil
+	}
+	nodes, err := k.nodes()
+	if err == nil && !slices.ContainsFunc(nodes, func(n config.Node) bool { return n.SSH == node.SSH }) {
+		err = fault.New(fault.NoNode, "the registry does not list %s (%s) as reachable, so it was not contacted; its runs' results wait there", node.Name, node.SSH).
+			WithHint("try again when it does, or add the machine with `ferry nodes add`")
+	}
+	return err
+}
+
+// attach follows a run on its node. If the node's name has gone to a machine
+// that does not know the run, the one that it was sent to has the last word.
+func (f *follower) attach(ctx context.Context) (err error) {
+	sentTo := f.run.Node
+	for _, node := range []config.Node{f.nodeOf(f.run), sentTo} {
+		if err = f.mayContact(node); err != nil {
+			return err
+		}
+		err = f.link.Attach(ctx, node)
+		if _, unknown := errors.AsType[*link.NotStarted](err); !unknown || node.SSH == sentTo.SSH {
+			break
+		}
+	}
+	return err
 }
 
 // find also recovers an interrupted landing in the run's checkout.
@@ -112,7 +144,7 @@ func (k *call) fetch(ctx context.Context, run *runs.Run, first *protocol.Control
 	f := &follower{call: k, run: run}
 	f.connect(Streams{}, link.NewView(false, true))
 	f.link.First = first
-	err := f.link.Attach(ctx, k.nodeOf(run))
+	err := f.attach(ctx)
 	if _, notStarted := errors.AsType[*link.NotStarted](err); notStarted {
 		return f.finish(ctx, err)
 	}
@@ -154,7 +186,7 @@ func (c *Client) follow(ctx context.Context, ref string, streams Streams, output
 			f.link.First = &protocol.Control{Resize: &streams.Terminal.Size, Redraw: true}
 		}
 		if run.State == runs.Running {
-			err = f.link.Attach(ctx, k.nodeOf(run))
+			err = f.attach(ctx)
 		}
 		return f.finish(ctx, err)
 	})
@@ -180,7 +212,7 @@ func (c *Client) Logs(ctx context.Context, run string, stdout, stderr io.Writer,
 		view := link.NewView(true, false)
 		view.Snapshot = !follow
 		f.connect(Streams{Stdout: stdout, Stderr: stderr}, view)
-		err := f.link.Attach(ctx, k.nodeOf(run))
+		err := f.attach(ctx)
 		if _, notStarted := errors.AsType[*link.NotStarted](err); notStarted {
 			return fault.New(fault.Usage, "%s has no output of run %s: it never started, or was cleaned up", run.Node.Name, run.ID).WithHint("ferry show %s", run.ID)
 		} else if errors.Is(err, link.ErrDetached) {

@@ -22,8 +22,9 @@ type line struct {
 	join func()
 }
 
-func newLine(stateDir string, nodes []config.Node, waiting func()) *line {
-	var names []string
+// newLine tells lines apart by program too, since not all nodes may have it.
+func newLine(stateDir string, nodes []config.Node, program string, waiting func()) *line {
+	names := []string{program}
 	for _, node := range nodes {
 		names = append(names, node.Name)
 	}

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -47,9 +48,9 @@ func (p *Placer) Place(ctx context.Context) (*Placement, error) {
 	if p.Named {
 		p.Start.Program = ""
 	}
-	line := newLine(p.Dialer.StateDir, p.Nodes(), p.Waiting)
+	line := newLine(p.Dialer.StateDir, p.Nodes(), p.Start.Program, p.Waiting)
 	defer line.leave()
-	for {
+	for wait := 100 * time.Millisecond; ; wait = min(wait*3/2, time.Second) {
 		if err := line.awaitTurn(ctx); err != nil {
 			return nil, err
 		}
@@ -62,7 +63,7 @@ func (p *Placer) Place(ctx context.Context) (*Placement, error) {
 			return nil, p.refusal()
 		}
 		line.join()
-		if err := pause(ctx, 250*time.Millisecond); err != nil {
+		if err := pause(ctx, wait); err != nil {
 			return nil, err
 		}
 	}
@@ -88,7 +89,7 @@ func (p *Placer) refusal() error {
 		return first
 	}
 	if p.Named {
-		return fault.New(first.Code, "%s: %w", nodes[0].Name, first).WithHint("%s", first.Hint)
+		return fault.New(first.Code, "%s: %w", nodes[0].Name, first).WithHint("%s", cmp.Or(first.Hint, "`ferry doctor` checks the node and says how to mend it"))
 	}
 	var reasons []string
 	for _, node := range nodes {

@@ -49,7 +49,7 @@ func (s *silence) recent() bool {
 func (s *silence) limit(first time.Duration) {
 	wait := max(patience, 2*first)
 	if s.recent() {
-		wait = impatience
+		wait = max(impatience, first)
 	}
 	time.AfterFunc(wait, func() {
 		if !s.alive.Load() {

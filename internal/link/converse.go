@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/reach"
@@ -108,6 +109,11 @@ func (c *conversation) loop(ctx context.Context) (err error) {
 	}
 	if err == nil && c.View.Result {
 		_ = c.say(protocol.Control{Received: true}) // if it is lost, clean-up says it again
+	} else if errors.Is(err, ErrDetached) {
+		// A write may be stuck on a dead link, and leaving must not be.
+		stuck := time.AfterFunc(time.Second, c.session.Close)
+		defer stuck.Stop()
+		_ = c.say(protocol.Control{Leave: true})
 	}
 	return err
 }
@@ -159,6 +165,8 @@ func (c *conversation) handle(event protocol.Event) error {
 		return protocol.CheckFault(event.Fault)
 	case event.Progress != nil:
 		c.News.Progress(*event.Progress)
+	case event.InputTaken > 0:
+		c.input.confirm(event.InputTaken)
 	case event.Started:
 		return c.begin()
 	case event.Ended != nil && c.started && !c.ended:

@@ -95,12 +95,16 @@ type Transfer func(ctx context.Context, bulk *wire.Channel, proceed func() error
 // Start sends a trip on a session that a node has accepted, and follows the run.
 func (l *Link) Start(ctx context.Context, session *reach.Session, transfer Transfer) error {
 	l.node, l.proceeded = session.Node(), false
+	l.input.rewind(0)
 	err := l.converse(ctx, session, transfer)
 	if errors.Is(err, wire.ErrLost) && !l.proceeded {
 		return &NotStarted{err}
 	}
 	return l.persist(ctx, err)
 }
+
+// MayHaveStarted reports whether the latest Start let the command start.
+func (l *Link) MayHaveStarted() bool { return l.proceeded }
 
 // Attach follows a run that was started earlier.
 func (l *Link) Attach(ctx context.Context, node config.Node) error {
@@ -131,7 +135,8 @@ func (l *Link) attach(ctx context.Context) (connected bool, err error) {
 			return false, fault.New(fault.Transfer, "%s no longer knows run %s, so its edits are lost; nothing here was changed", l.node.Name, l.Run).
 				WithHint("the node's state folder was removed or is another one now")
 		}
-		return false, &NotStarted{wire.ErrLost}
+		return false, &NotStarted{fault.New(fault.Transfer, "%w before the command started on %s, or the node has lost its state since; nothing here was changed", wire.ErrLost, l.node.Name).
+			WithHint("run it again")}
 	}
 	session, err := conn.Session()
 	if err != nil {

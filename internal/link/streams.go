@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"io"
+	"sync/atomic"
 
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/wire"
@@ -12,7 +13,7 @@ import (
 // copyOutput passes on stdout or stderr to its end.
 func (c *conversation) copyOutput(i int) error {
 	to := c.Output[i]
-	for {
+	for confirmed := c.offsets[i].Load(); ; {
 		message, err := c.session.Output[i].ReceiveBytes(protocol.MaxSmall)
 		if err != nil {
 			return err
@@ -30,6 +31,11 @@ func (c *conversation) copyOutput(i int) error {
 		if c.offsets[i].Store(offset + int64(len(chunk))); len(chunk) == 0 {
 			return nil
 		}
+		if offset-confirmed >= protocol.ConfirmEvery {
+			var wish protocol.Control
+			wish.Shown[i], confirmed = offset, offset
+			_ = c.say(wish) // a lost connection shows in the next read
+		}
 		if to == nil {
 			continue
 		}
@@ -46,8 +52,11 @@ func (c *conversation) copyOutput(i int) error {
 	}
 }
 
-// input is stdin on its way to the command. It keeps as much as can be in
-// flight, to send again after a lost connection.
+// maxUnconfirmed is how far stdin is read ahead of what the node has confirmed.
+const maxUnconfirmed = wire.Window + 2*protocol.ConfirmEvery
+
+// input is stdin on its way to the command. It keeps what the node has not
+// confirmed, to send again after a lost connection.
 type input struct {
 	chunks <-chan []byte
 	// stop ends the reading, at the next read that returns.
@@ -58,9 +67,25 @@ type input struct {
 	// next is the offset that the node waits for.
 	next  int64
 	ended bool
+	// taken is the node's latest confirmation, and tookMore a hint that it has grown.
+	taken    atomic.Int64
+	tookMore chan struct{}
 }
 
-func (in *input) rewind(offset int64) { in.next = offset }
+// confirm may be called beside send.
+func (in *input) confirm(taken int64) {
+	in.taken.Store(taken)
+	select {
+	case in.tookMore <- struct{}{}:
+	default:
+	}
+}
+
+// rewind prepares for a connection on which the node has offset bytes already.
+func (in *input) rewind(offset int64) {
+	in.next, in.tookMore = offset, make(chan struct{}, 1)
+	in.taken.Store(offset)
+}
 
 // send passes on from, which is read only as fast as the command takes it,
 // until over is closed or the connection breaks.
@@ -80,10 +105,15 @@ func (in *input) send(from io.Reader, to *wire.Channel, over <-chan struct{}) {
 		}
 	}
 	for !in.ended {
+		chunks := in.chunks
+		if in.end-in.taken.Load() >= maxUnconfirmed {
+			chunks = nil
+		}
 		select {
 		case <-over:
 			return
-		case chunk, more := <-in.chunks:
+		case <-in.tookMore:
+		case chunk, more := <-chunks:
 			if in.ended = !more; more {
 				if in.keep(chunk); to.SendBytes(chunk) != nil {
 					return
@@ -102,7 +132,7 @@ func (in *input) close() {
 
 func (in *input) keep(chunk []byte) {
 	in.kept, in.end = append(in.kept, chunk), in.end+int64(len(chunk))
-	for in.end-in.start > 2*wire.Window {
+	for len(in.kept) > 0 && in.start+int64(len(in.kept[0])) <= in.taken.Load() {
 		in.start, in.kept = in.start+int64(len(in.kept[0])), in.kept[1:]
 	}
 }

@@ -60,6 +60,9 @@ func status(dir string) *protocol.Status {
 
 // findProgram passes a relative path, which names a file in the workspace.
 func findProgram(program, path string) error {
+	if program == "" {
+		return nil
+	}
 	candidates := []string{program}
 	if !strings.Contains(program, "/") {
 		candidates = nil
@@ -70,7 +73,7 @@ func findProgram(program, path string) error {
 		return nil
 	}
 	for _, candidate := range candidates {
-		if program == "" || state.Exists(candidate) {
+		if info, err := os.Stat(candidate); err == nil && !info.IsDir() && unix.Access(candidate, unix.X_OK) == nil {
 			return nil
 		}
 	}
@@ -87,7 +90,7 @@ const (
 // shell: version managers set it there, and nowhere that ssh reads.
 func commandPath(dir, given string, refresh bool) string {
 	if given != "" {
-		return given
+		return expandHome(given)
 	}
 	file := filepath.Join(dir, "path")
 	remembered := func() string {
@@ -109,6 +112,17 @@ func commandPath(dir, given string, refresh bool) string {
 		_ = state.Write(file, []byte(path), state.Disposable) // if it fails, the shell is asked again
 	}
 	return path
+}
+
+// expandHome replaces the "~" that starts a folder of path.
+func expandHome(path string) string {
+	dirs := filepath.SplitList(path)
+	for i, dir := range dirs {
+		if dir == "~" || strings.HasPrefix(dir, "~/") {
+			dirs[i] = os.Getenv("HOME") + dir[1:]
+		}
+	}
+	return strings.Join(dirs, string(filepath.ListSeparator))
 }
 
 func askShell() (path string) {

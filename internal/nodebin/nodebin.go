@@ -4,6 +4,7 @@
 package nodebin
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"debug/elf"
@@ -37,7 +38,7 @@ var elfMachines = map[string]elf.Machine{"amd64": elf.EM_X86_64, "arm64": elf.EM
 type Builder struct {
 	// Source is the module's go.mod and go.sum, and every package of the node.
 	Source fs.FS
-	// Fallback is the folder for builds where the user has no cache folder.
+	// Fallback is ferry's state folder. It takes builds where the user has no cache folder.
 	Fallback string
 	// Compiling is called before a compilation, which takes a while.
 	Compiling func(arch string)
@@ -52,7 +53,7 @@ func (b *Builder) Program(ctx context.Context, arch string) (Program, error) {
 		if fits, err := fits(path, arch); err != nil {
 			return Program{}, fault.New(fault.Usage, "FERRY_NODE: %w", err).WithHint("build one with: CGO_ENABLED=0 GOOS=linux go build ./cmd/ferry-node")
 		} else if fits {
-			return describe(path)
+			return b.describeReady(path)
 		}
 	}
 	cache, err := os.UserCacheDir()
@@ -93,6 +94,29 @@ func describe(path string) (Program, error) {
 	sum := sha256.Sum256(content)
 	path, absErr := filepath.Abs(path)
 	return Program{path, hex.EncodeToString(sum[:])}, errors.Join(err, absErr)
+}
+
+// describeReady remembers the hash, which would take as long as a warm trip.
+func (b *Builder) describeReady(path string) (Program, error) {
+	type memory struct {
+		Program
+		Stamp string
+	}
+	path, err := filepath.Abs(path)
+	info, statErr := os.Stat(path)
+	if err := cmp.Or(err, statErr); err != nil {
+		return Program{}, err
+	}
+	file := filepath.Join(b.Fallback, "ready-node")
+	stamp := fmt.Sprint(path, info.Size(), info.ModTime().UnixNano())
+	if known, _ := state.Load[memory](file); known.Stamp == stamp {
+		return known.Program, nil
+	}
+	program, err := describe(path)
+	if err == nil {
+		_ = state.Save(file, &memory{program, stamp}, state.Disposable) // only speed depends on it
+	}
+	return program, err
 }
 
 // walk visits the source, less its tests.

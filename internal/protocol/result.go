@@ -21,9 +21,19 @@ type Control struct {
 	Redraw bool
 	// Broken says that nobody reads stdout, or stderr, any more.
 	Broken [2]bool
+	// Shown has, where positive, the offset of stdout or stderr before which the
+	// client will never ask again.
+	Shown [2]int64
+	// Leave says that the client goes on purpose, so nothing need wait for it.
+	Leave bool
 	// Received says that the result is safe at home.
 	Received bool
 }
+
+// ConfirmEvery is how many bytes of a stream pass between one Control.Shown, or
+// one Event.InputTaken, and the next. The sender keeps all that is unconfirmed.
+// A channel's window cannot bound that, since it counts compressed bytes.
+const ConfirmEvery = 1 << 20
 
 // Signal is a signal by name, since systems number them differently.
 type Signal string
@@ -39,6 +49,8 @@ type Event struct {
 	// Progress comes now and then while a long transfer fills the workspace.
 	Progress *Progress
 	Started  bool
+	// InputTaken, if positive, counts the bytes of stdin that need not be sent again.
+	InputTaken int64
 	// Fault ends the exchange. Before Started, the command has not run.
 	Fault *fault.Error
 	// Ended is the last Event of a run whose result is ready.

@@ -28,9 +28,9 @@ const (
 		`elif test -f "$p"; then echo "` + wire.Marker + ` noexec $d"; ` +
 		`else echo "` + wire.Marker + ` missing $(uname -s) $(uname -m)"; fi`
 
-	// A program that was cut short never gets its name.
+	// A program that was cut short never gets its name, not even by a crash.
 	uploadScript = locate + `read -r size; umask 077; t=$bin/tmp_$$; ` +
-		`if mkdir -p "$bin" && cat >"$t" && test $(wc -c <"$t") -eq "$size" && chmod 755 "$t" && mv -f "$t" "$p"; ` +
+		`if mkdir -p "$bin" && cat >"$t" && test $(wc -c <"$t") -eq "$size" && chmod 755 "$t" && { sync "$t" 2>/dev/null; true; } && mv -f "$t" "$p"; ` +
 		`then echo "` + wire.Marker + ` uploaded"; else rm -f "$t"; echo "` + wire.Marker + ` unwritable $d"; fi`
 )
 
@@ -97,7 +97,7 @@ func (n *sshNode) serve(ctx context.Context, program nodebin.Program, request pr
 	case word == "missing":
 		return nil, rest, nil
 	case word == "noexec":
-		return nil, "", fault.New(fault.NoNode, "programs cannot run from its dir, %q, which may be mounted noexec", rest).WithHint(dirHint)
+		return nil, "", fault.New(fault.NoNode, "programs cannot run from its `dir`, %q, which may be mounted noexec", rest).WithHint(dirHint)
 	}
 	return nil, "", fmt.Errorf("%w: the node answered %.80q", wire.ErrProtocol, answer)
 }
@@ -114,7 +114,11 @@ func (n *sshNode) upload(ctx context.Context, program nodebin.Program) error {
 		}()
 		answer, err := conn.greet(ctx, "", nil)
 		if dir, ok := strings.CutPrefix(answer, "unwritable "); ok {
-			err = fault.New(fault.NoNode, "its dir, %q, cannot be written: %v", dir, conn.explain(ctx, wire.ErrLost)).WithHint(dirHint)
+			reason := "the upload was cut short"
+			if complaint, ok := errors.AsType[*Unreachable](conn.explain(ctx, wire.ErrLost)); ok {
+				reason = complaint.Said
+			}
+			err = fault.New(fault.NoNode, "its dir, %q, cannot be written: %s", dir, reason).WithHint(dirHint)
 		}
 		return answer, err
 	})

@@ -76,7 +76,8 @@ func (c counted) Write(p []byte) (int, error) {
 // greet sends preface and request, and returns what follows the far end's
 // marker. Unless that is protocol.Ready, it closes c.
 func (c *Conn) greet(ctx context.Context, preface string, request *protocol.Request) (word string, err error) {
-	defer context.AfterFunc(ctx, c.kill)()
+	// ssh is left to finish logging in, so that a slow node is quick the next time.
+	defer context.AfterFunc(ctx, c.Close)()
 	// If the far end is gone, what it printed says more than the failed write.
 	if _, _ = c.in.WriteString(preface); request != nil {
 		_ = c.send(*request)
@@ -96,7 +97,7 @@ func (c *Conn) send(request protocol.Request) error {
 }
 
 func (c *Conn) reply(ctx context.Context) (protocol.Reply, error) {
-	defer context.AfterFunc(ctx, c.kill)()
+	defer context.AfterFunc(ctx, c.Close)()
 	reply, err := wire.Receive[protocol.Reply](c.greeting, protocol.MaxSmall)
 	if err != nil {
 		return reply, c.explain(ctx, err)
@@ -185,15 +186,10 @@ func (c *Conn) Close() {
 			select {
 			case <-c.exited:
 			case <-time.After(5 * time.Second):
-				c.kill()
+				_ = c.cmd.Process.Kill()
 			}
 		}()
 	})
-}
-
-func (c *Conn) kill() {
-	_ = c.cmd.Process.Kill()
-	c.Close()
 }
 
 // tail keeps the end of what is written to it.

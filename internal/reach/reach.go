@@ -4,6 +4,7 @@ package reach
 
 import (
 	"context"
+	"errors"
 	"os"
 	"os/exec"
 	"runtime"
@@ -12,6 +13,7 @@ import (
 	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/nodebin"
 	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/wire"
 )
 
 // Local is the node that is this machine.
@@ -32,13 +34,22 @@ type Dialer struct {
 // start. alive, if not nil, is called when a node has answered but needs its
 // program uploaded first. A Reply with a Fault is returned as that error.
 func (d *Dialer) Dial(ctx context.Context, node config.Node, request protocol.Request, alive func()) (*Conn, protocol.Reply, error) {
-	var conn *Conn
-	var err error
 	if IsLocal(node) {
-		conn, err = d.dialLocal(ctx, request)
-	} else {
-		conn, err = (&sshNode{Dialer: d, Node: node}).dial(ctx, request, alive)
+		return awaitReply(ctx, func() (*Conn, error) { return d.dialLocal(ctx, request) })
 	}
+	far := &sshNode{Dialer: d, Node: node}
+	open := func() (*Conn, error) { return far.dial(ctx, request, alive) }
+	conn, reply, err := awaitReply(ctx, open)
+	// A shared connection may have died since its last use, which says nothing of
+	// the node. Any request is safe to repeat: a Start alone runs nothing.
+	if far.wasUp && errors.Is(err, wire.ErrLost) && ctx.Err() == nil {
+		return awaitReply(ctx, open)
+	}
+	return conn, reply, err
+}
+
+func awaitReply(ctx context.Context, open func() (*Conn, error)) (*Conn, protocol.Reply, error) {
+	conn, err := open()
 	if err != nil {
 		return nil, protocol.Reply{}, err
 	}

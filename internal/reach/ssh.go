@@ -8,13 +8,17 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/ferry/ferry/internal/config"
 	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/state"
 )
 
@@ -30,7 +34,15 @@ const (
 type sshNode struct {
 	*Dialer
 	config.Node
+	// wasUp says that there has been a connection, so a failure may be only its end.
+	wasUp bool
+	// oldClient says that ssh refuses recentOptions.
+	oldClient bool
 }
+
+// recentOptions undo settings that would leave the stream with no command or no
+// input. OpenSSH knows them since 8.7, so before that no config can have them.
+var recentOptions = []string{"StdinNull=no", "SessionType=default", "ForkAfterAuthentication=no"}
 
 // key names the connection: two nodes with the same key can share one.
 func (n *sshNode) key() string { return state.Key(n.StateDir, n.SSH, n.Identity, n.SSHConfig)[:16] }
@@ -53,6 +65,9 @@ func (n *sshNode) command(controlPath, script string) (*exec.Cmd, error) {
 	option("BatchMode=yes", "ClearAllForwardings=yes", "RemoteCommand=none", "PermitLocalCommand=no", "Tunnel=no", "Compression=no",
 		"ConnectTimeout=8", "ServerAliveInterval=5", "ServerAliveCountMax=4", "LogLevel=ERROR",
 		"ControlMaster=auto", "ControlPersist=300", "ControlPath="+quoteOption(controlPath))
+	if !n.oldClient {
+		option(recentOptions...)
+	}
 	if n.SSHConfig == "none" {
 		// New keys go to the first file, and a changed one is refused by either.
 		args = append(args, "-F", os.DevNull)
@@ -61,6 +76,10 @@ func (n *sshNode) command(controlPath, script string) (*exec.Cmd, error) {
 		args = append(args, "-F", n.SSHConfig)
 	}
 	if n.Identity != "" {
+		// The public half is enough for a key that an agent holds.
+		if err := unix.Access(n.Identity, unix.R_OK); err != nil && !state.Exists(n.Identity+".pub") {
+			return nil, fault.New(fault.Credential, "its key, %q, cannot be read: %w", n.Identity, err).WithHint("mend `identity` for the node")
+		}
 		option("IdentityFile="+quoteOption(n.Identity), "IdentitiesOnly=yes")
 	}
 	if user != "" {
@@ -73,6 +92,8 @@ func (n *sshNode) command(controlPath, script string) (*exec.Cmd, error) {
 	if errors.Is(cmd.Err, exec.ErrNotFound) {
 		return nil, fault.New(fault.NoNode, "ssh is not on PATH").WithHint("install OpenSSH's client")
 	}
+	// Options do not reach the ssh for a jump host, which must not open a dialog either.
+	cmd.Env = append(cmd.Environ(), "SSH_ASKPASS_REQUIRE=never")
 	return cmd, nil
 }
 
@@ -96,6 +117,18 @@ func (n *sshNode) socketDir() (string, error) {
 	return dir, err
 }
 
+// socketName changes with the ssh config, in which an alias may lead elsewhere now.
+func (n *sshNode) socketName() string {
+	file := n.SSHConfig
+	if file == "" {
+		file = os.Getenv("HOME") + "/.ssh/config"
+	}
+	if info, err := os.Stat(file); err == nil && file != "none" {
+		return state.Key(n.key(), fmt.Sprint(info.Size(), info.ModTime().UnixNano()))[:16]
+	}
+	return n.key()
+}
+
 // A lane is one shared connection. Many runs at once spread over several.
 type lane struct {
 	socket string
@@ -112,7 +145,7 @@ func (n *sshNode) takeLane() (lane, error) {
 		}
 		lock, lockErr := state.TryLock(path, state.Exclusive)
 		if !errors.Is(lockErr, state.ErrBusy) {
-			return lane{filepath.Join(dir, fmt.Sprint(n.key(), "-", place/sessionsPerLane)), lock}, lockErr
+			return lane{filepath.Join(dir, fmt.Sprint(n.socketName(), "-", place/sessionsPerLane)), lock}, lockErr
 		}
 	}
 	return lane{}, err
@@ -123,13 +156,26 @@ func (n *sshNode) run(ctx context.Context, script string, greet func(context.Con
 	const tries = 4
 	for try := 1; ; try++ {
 		conn, word, err := n.runOnce(ctx, script, greet)
+		if said(err, "command-line: line 0: Bad configuration option", "command-line line 0: Bad configuration option") && !n.oldClient {
+			n.oldClient = true
+			continue
+		}
 		// sshd drops some connections unanswered while many are logging in.
-		unreachable, ok := errors.AsType[*Unreachable](err)
-		if !ok || try == tries || !strings.Contains(unreachable.All, "kex_exchange_identification") {
+		if try >= tries || !said(err, "kex_exchange_identification", "Connection closed by", "Connection reset by") {
 			return conn, word, n.advise(err)
 		}
-		time.Sleep(rand.N(time.Duration(try) * 300 * time.Millisecond))
+		select {
+		case <-ctx.Done():
+			return nil, "", context.Cause(ctx)
+		case <-time.After(rand.N(time.Duration(try) * 300 * time.Millisecond)):
+		}
 	}
+}
+
+// said reports whether err is a complaint that holds one of phrases.
+func said(err error, phrases ...string) bool {
+	unreachable, ok := errors.AsType[*Unreachable](err)
+	return ok && slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(unreachable.All, phrase) })
 }
 
 func (n *sshNode) runOnce(ctx context.Context, script string, greet func(context.Context, *Conn) (string, error)) (*Conn, string, error) {
@@ -148,6 +194,7 @@ func (n *sshNode) runOnce(ctx context.Context, script string, greet func(context
 			opening.Release()
 		}
 	}
+	n.wasUp = n.wasUp || state.Exists(lane.socket)
 	cmd, err := n.command(lane.socket, script)
 	if err != nil {
 		return nil, "", err
@@ -158,6 +205,7 @@ func (n *sshNode) runOnce(ctx context.Context, script string, greet func(context
 	}
 	conn.release, lane.place = lane.place.Release, nil
 	word, err := greet(ctx, conn)
+	n.wasUp = n.wasUp || word != ""
 	return conn, word, err
 }
 
@@ -174,6 +222,8 @@ func (n *sshNode) advise(err error) error {
 			WithHint("if you expected that, remove the old key with `ssh-keygen -R` from the file that `ssh` names, or from %s", filepath.Join(n.StateDir, "known_hosts"))
 	case strings.Contains(all, "Host key verification failed"):
 		hint = "connect once with ssh, to check and accept its host key"
+	case strings.Contains(all, protocol.NodeName+"-") && strings.Contains(all, "Permission denied"):
+		hint = dirHint // not every shell's `test -x` knows of noexec
 	case strings.Contains(all, "Permission denied ("):
 		hint = "ferry cannot ask for a password: load your key with ssh-add, or set `identity` for the node"
 	}

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/ferry/ferry/internal/config"
@@ -63,12 +64,13 @@ func (h *Home) Usage() (bytes int64) {
 }
 
 // Collect removes finished runs that are old or over the budget, oldest first,
-// and all that only they needed. A run that is running or held always stays. It
-// is safe beside live runs, and goes on past errors.
-func (h *Home) Collect(limits config.GC) (err error) {
+// and all that only they needed. A run that is running or held always stays,
+// and so does one used within spare. It is safe beside live runs, and goes on
+// past errors.
+func (h *Home) Collect(limits config.GC, spare time.Duration) (err error) {
 	over := h.Usage() - limits.Budget
 	for _, r := range slices.Backward(h.List()) {
-		if r.damaged || over <= 0 && time.Since(r.lastUsed()) <= limits.MaxAge {
+		if age := time.Since(r.lastUsed()); r.damaged || age < spare || over <= 0 && age <= limits.MaxAge {
 			continue
 		}
 		size := state.Usage(r.dir)
@@ -79,17 +81,26 @@ func (h *Home) Collect(limits config.GC) (err error) {
 	}
 	h.collectTombstones()
 	for _, checkout := range h.checkouts() {
-		if info, statErr := os.Stat(string(checkout)); statErr == nil && time.Since(info.ModTime()) > limits.MaxAge {
-			// The journal and the spoiled list stay; all else is a cache.
-			for _, name := range state.Names(string(checkout)) {
-				if name != "landing" && name != "spoiled" {
-					err = errors.Join(err, os.RemoveAll(checkout.Path(name)))
-				}
-			}
-		}
+		err = errors.Join(err, checkout.dropCaches(limits.MaxAge))
 	}
 	for _, key := range state.Names(filepath.Join(h.Dir, "repositories")) {
 		err = errors.Join(err, h.collectVault(key))
+	}
+	return err
+}
+
+// dropCaches empties a folder that has been unused for maxAge, but for the
+// journal, the spoiled list, and files that a live run may be writing.
+func (c Checkout) dropCaches(maxAge time.Duration) (err error) {
+	info, statErr := os.Stat(string(c))
+	if statErr != nil || time.Since(info.ModTime()) <= maxAge {
+		return nil //nolint:nilerr // it is gone
+	}
+	mayBeLive := time.Since(info.ModTime()) < time.Hour
+	for _, name := range state.Names(string(c)) {
+		if name != "landing" && name != "spoiled" && (!mayBeLive || !strings.HasPrefix(name, "tmp_")) {
+			err = errors.Join(err, os.RemoveAll(c.Path(name)))
+		}
 	}
 	return err
 }

@@ -15,11 +15,17 @@ import (
 	"github.com/ferry/ferry/internal/wire"
 )
 
+// returnGrace is how long the output that a lost owner has not confirmed is
+// kept for it. A command that fills its log meanwhile waits.
+const returnGrace = time.Minute
+
 // A client is one connection to a run.
 type client struct {
 	protocol.Channels
 	protocol.View
 	session *wire.Session
+	// readers are nil unless the View asks for output.
+	readers [2]*logReader
 	// ready is closed when Channels or err is set.
 	ready chan struct{}
 	err   error
@@ -30,6 +36,14 @@ type client struct {
 	// input counts the bytes of stdin taken from this client, over all its
 	// connections. It is guarded by the run's mutex.
 	input int64
+}
+
+func (c *client) closeReaders() {
+	for _, reader := range c.readers {
+		if reader != nil {
+			reader.close()
+		}
+	}
 }
 
 var errInterrupted = fault.New(fault.Transfer, "interrupted before the command started; nothing was changed")
@@ -71,43 +85,58 @@ func (r *run) welcome(stream io.ReadWriteCloser, request protocol.Request) {
 func (r *run) join(session *wire.Session, view protocol.View) *client {
 	c := &client{View: view, session: session, ready: make(chan struct{}), gone: make(chan struct{}), mayStart: make(chan struct{})}
 	c.proceed = sync.OnceFunc(func() { close(c.mayStart) })
+	for i, log := range r.logs {
+		if view.Output {
+			c.readers[i] = log.reader(view.Offsets[i], view.Owner, view.Snapshot)
+		}
+	}
 	r.mu.Lock()
 	if earlier := r.clients[view.Client]; earlier != nil {
 		c.input = earlier.input
 	}
+	// Whoever asks for the result has taken the place of an owner that was lost.
+	for _, other := range r.clients {
+		select {
+		case <-other.gone:
+			if view.Result {
+				other.closeReaders()
+			}
+		default:
+		}
+	}
 	r.clients[view.Client] = c
 	r.visitors++
 	r.mu.Unlock()
-	var readers [2]*logReader
-	for i, log := range r.logs {
-		if view.Output {
-			readers[i] = log.reader(view.Offsets[i], view.Owner, view.Snapshot)
-		}
-	}
 	go func() {
 		defer r.visit(-1)
 		defer close(c.gone)
 		defer session.Close()
-		for _, reader := range readers {
-			if reader != nil {
-				defer reader.close()
-			}
-		}
+		left := false
 		c.Channels, c.err = protocol.NewChannels(session.Accept)
 		if close(c.ready); c.err == nil {
-			go r.report(c, readers)
-			r.obey(c)
+			go r.report(c)
+			left = r.obey(c)
+		}
+		if c.Owner && !left {
+			time.AfterFunc(returnGrace, c.closeReaders)
+		} else {
+			c.closeReaders()
 		}
 	}()
 	return c
 }
 
-// obey carries out a client's wishes until it goes.
-func (r *run) obey(c *client) {
+// obey carries out a client's wishes until it goes, and reports whether it meant to.
+func (r *run) obey(c *client) (left bool) {
 	for {
 		wish, err := wire.Receive[protocol.Control](c.Control, protocol.MaxSmall)
-		if err != nil {
-			return
+		if err != nil || wish.Leave {
+			return err == nil
+		}
+		for i, offset := range wish.Shown {
+			if offset > 0 && c.readers[i] != nil {
+				c.readers[i].confirm(offset)
+			}
 		}
 		if wish.Proceed {
 			c.proceed()
@@ -126,11 +155,11 @@ func (r *run) obey(c *client) {
 
 // report tells a client all that it asked for. A failure to send means that the
 // client has gone, which obey notices too.
-func (r *run) report(c *client, readers [2]*logReader) {
+func (r *run) report(c *client) {
 	if r.reportProgress(c); r.command != nil || r.folder.Started() {
 		_ = wire.Send(c.Control, protocol.Event{Started: true})
 	}
-	for i, reader := range readers {
+	for i, reader := range c.readers {
 		if reader != nil {
 			go sendOutput(c.Channels.Output[i], reader)
 		}
@@ -157,6 +186,11 @@ func (r *run) report(c *client, readers [2]*logReader) {
 
 // reportProgress returns when the transfer is over.
 func (r *run) reportProgress(c *client) {
+	select {
+	case <-r.settled:
+		return // a run that is replayed has no workspace to ask
+	default:
+	}
 	ticker := time.NewTicker(200 * time.Millisecond)
 	defer ticker.Stop()
 	for {
@@ -185,7 +219,7 @@ func sendOutput(channel *wire.Channel, reader *logReader) {
 }
 
 func (r *run) takeInput(c *client) {
-	for {
+	for confirmed := int64(0); ; {
 		chunk, err := c.Stdin.ReceiveBytes(protocol.MaxSmall)
 		if err != nil {
 			return
@@ -198,11 +232,16 @@ func (r *run) takeInput(c *client) {
 		if current {
 			c.input += int64(len(chunk))
 		}
+		taken := c.input
 		r.mu.Unlock()
 		if current {
 			r.command.write(chunk)
 		}
 		r.command.writing.Unlock()
+		if taken-confirmed >= protocol.ConfirmEvery {
+			confirmed = taken
+			_ = wire.Send(c.Control, protocol.Event{InputTaken: taken})
+		}
 	}
 }
 

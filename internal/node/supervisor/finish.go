@@ -33,6 +33,7 @@ func (r *run) conclude(ending protocol.Ending, pooled bool) {
 	case err != nil:
 		r.failure = fault.New(fault.Transfer, "the command's edits could not be collected: %w", err).
 			WithHint("they are safe on the node in %s; mend the cause, then: ferry wait %s", r.workspace.Root(), r.folder.ID())
+		_ = state.Save(r.folder.path("ending"), &ending, state.Disposable) // without it, only the exit code is lost
 		r.workspace.Abandon()
 	case r.outcome.Incomplete:
 		r.workspace.Abandon()
@@ -106,16 +107,18 @@ func Replay(nodeDir string, folder Folder, request protocol.Request, stream io.R
 	return nil
 }
 
-// recover captures for a supervisor that died.
+// recover captures for a supervisor that died, or failed to.
 func (r *run) recover() (err error) {
-	ending := protocol.Ending{Lost: true, Rebooted: r.spec.Boot != workspace.Boot()}
+	ending, err := state.Load[protocol.Ending](r.folder.path("ending"))
+	ending.Lost, ending.Rebooted = ending.Lost || err != nil, r.spec.Boot != workspace.Boot()
 	// The sandbox ends with its supervisor, but not in the same instant.
 	time.Sleep(200 * time.Millisecond)
 	defer r.closeStores()
 	if err := r.openStores(context.Background()); err != nil {
 		return err
 	}
-	if r.workspace, err = workspace.Reopen(r.spec.Workspace, identity()); err != nil {
+	r.workspace, err = besideCleanUp(func() (*workspace.Workspace, error) { return workspace.Reopen(r.spec.Workspace, identity()) })
+	if err != nil {
 		return err
 	}
 	for i, spec := range r.spec.Trees {

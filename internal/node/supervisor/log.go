@@ -42,7 +42,7 @@ func openLog(path string, capacity int64) (*log, error) {
 }
 
 // Write takes at most capacity bytes. It waits rather than overwrite what an
-// owner has yet to read.
+// owner has yet to confirm.
 func (l *log) Write(p []byte) (int, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -63,8 +63,7 @@ func (l *log) Write(p []byte) (int, error) {
 
 func (l *log) wouldOvertake(n int) bool {
 	for r := range l.readers {
-		// What an owner has read may still be on its way, and be asked for again.
-		if r.owner && l.end+int64(n)-r.offset > l.capacity/2 && l.end > r.offset {
+		if r.owner && l.end+int64(n)-r.confirmed > l.capacity {
 			return true
 		}
 	}
@@ -84,6 +83,9 @@ type logReader struct {
 	offset int64
 	limit  int64 // negative to follow
 	owner  bool
+	// confirmed is the first byte that may be asked for again: what has been read
+	// may still be on its way.
+	confirmed int64
 }
 
 // reader starts at offset, or at the oldest byte still kept. With snapshot it
@@ -92,7 +94,7 @@ func (l *log) reader(offset int64, owner, snapshot bool) *logReader {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	r := &logReader{log: l, offset: min(max(offset, l.end-l.capacity, 0), l.end), limit: -1, owner: owner}
-	if snapshot {
+	if r.confirmed = r.offset; snapshot {
 		r.limit = l.end
 	}
 	l.readers[r] = true
@@ -114,8 +116,15 @@ func (r *logReader) next(p []byte) (offset int64, n int, err error) {
 	offset = r.offset
 	n, err = l.file.ReadAt(p[:min(int64(len(p)), l.end-offset, l.capacity-offset%l.capacity)], logHeader+offset%l.capacity)
 	r.offset += int64(n)
-	l.changed.Broadcast()
 	return offset, n, err
+}
+
+// confirm lets the bytes before offset be overwritten.
+func (r *logReader) confirm(offset int64) {
+	r.log.mu.Lock()
+	defer r.log.mu.Unlock()
+	r.confirmed = max(r.confirmed, offset)
+	r.log.changed.Broadcast()
 }
 
 func (r *logReader) close() {

@@ -7,6 +7,7 @@
 //	spec            written before the command starts; enough to capture without the supervisor
 //	socket          where a living supervisor listens; it also holds the folder's lock
 //	stdout, stderr  the latest output
+//	ending          how the command ended, if its changes could not be captured
 //	outcome         how the command ended and what it changed
 //	objects-N/      the content of those changes, until home has them
 //	received        home has the result

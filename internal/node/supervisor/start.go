@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/ferry/ferry/internal/node/store"
 	"github.com/ferry/ferry/internal/node/workspace"
@@ -30,13 +31,28 @@ func (r *run) acquire(ctx context.Context, start *protocol.Start) (offers []prot
 	if state.IsKey(start.Pool) && len(r.stores) > 0 {
 		pool = filepath.Join(store.Pools(r.stores[0].Dir), start.Pool)
 	}
-	if r.workspace, err = workspace.Acquire(pool, identity(), start.Fresh, start.Spoiled); err != nil {
+	r.workspace, err = besideCleanUp(func() (*workspace.Workspace, error) {
+		return workspace.Acquire(pool, identity(), start.Fresh, start.Spoiled)
+	})
+	if err != nil {
 		return nil, err
 	}
 	for i, opened := range r.stores {
 		offers = append(offers, opened.Offer(r.workspace.LastKeys(i)))
 	}
 	return offers, nil
+}
+
+// besideCleanUp tries again to open a workspace. Clean-up locks each one for a
+// moment, and removes a new one that is not locked yet.
+func besideCleanUp(open func() (*workspace.Workspace, error)) (*workspace.Workspace, error) {
+	for try := range 50 {
+		if w, err := open(); !errors.Is(err, state.ErrBusy) && !errors.Is(err, os.ErrNotExist) {
+			return w, err
+		}
+		time.Sleep(time.Duration(try) * time.Millisecond)
+	}
+	return open()
 }
 
 // start receives the trip from the first client and starts its command.

@@ -9,6 +9,7 @@ package sshbed
 
 import (
 	"cmp"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -133,10 +134,13 @@ func (n *Node) Pids() []int {
 }
 
 // Reboot kills all the node's processes at once and starts the server again.
-// Files, keys and the address stay.
+// Files, keys and the address stay, and the kernel seems to have a new boot id.
 func (n *Node) Reboot() error {
 	n.server.Load().stop()
 	n.Cut()
+	if err := os.WriteFile(filepath.Join(n.dir, "boot_id"), []byte(rand.Text()+"\n"), 0o644); err != nil {
+		return err
+	}
 	return n.boot()
 }
 
@@ -189,7 +193,10 @@ const bootScript = `
 mount --make-rprivate /
 mount -t proc proc /proc
 mount -t tmpfs -o mode=755 run /run
-mkdir /run/sshd
+mkdir /run/sshd /run/proc
+# A sandbox may mount /proc only while one with nothing mounted over it exists.
+mount -t proc proc /run/proc
+if test -e boot_id; then mount --bind boot_id /proc/sys/kernel/random/boot_id; fi
 mount --bind passwd /etc/passwd
 mount --bind group /etc/group
 if test -n "$1"; then mount --bind "$1" "$1"; mount -o remount,bind,noexec "$1"; fi

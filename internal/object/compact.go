@@ -33,12 +33,38 @@ func (s *Store) Compact() error {
 	}
 	batch := s.NewBatch()
 	defer batch.Discard()
-	for _, p := range packs[:end] {
-		if err := batch.concatenate(p); err != nil {
+	for _, p := range slices.Backward(packs[:end]) {
+		if err := batch.merge(p); err != nil {
 			return err
 		}
 	}
+	// If the largest had it all, the merged pack would be that one, under the same name.
+	if len(batch.rows) == packs[end-1].index.count {
+		batch.Discard()
+		end--
+	}
 	return s.replace(packs[:end], batch)
+}
+
+// merge adds a pack's objects. Git allows no object twice in a pack, so one
+// that repeats any is copied object by object.
+func (b *Batch) merge(p *pack) error {
+	ids := make([]ID, p.index.count)
+	for row := range ids {
+		ids[row] = NewID(p.index.rawID(row))
+	}
+	if !slices.ContainsFunc(ids, func(id ID) bool { return b.added[id] }) {
+		return b.concatenate(p)
+	}
+	for _, id := range ids {
+		if b.added[id] {
+			continue
+		}
+		if err := b.copy(b.store, id); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // concatenate appends a pack's entries as they are. Deltas stay valid, since
@@ -50,6 +76,7 @@ func (b *Batch) concatenate(p *pack) error {
 	rows := make([]located, p.index.count)
 	for row := range rows {
 		rows[row] = located{id: NewID(p.index.rawID(row)), offset: p.index.offset(row) - packHeaderSize + b.size}
+		b.added[rows[row].id] = true
 	}
 	slices.SortFunc(rows, func(a, b located) int { return cmp.Compare(a.offset, b.offset) })
 	b.rows = append(b.rows, rows...)
@@ -92,6 +119,7 @@ func (s *Store) replace(old []*pack, batch *Batch) error {
 	if err := errors.Join(batch.Commit(), s.Sync()); err != nil {
 		return err
 	}
+	s.retire(old)
 	for _, p := range old {
 		for _, suffix := range []string{".idx", ".pack"} {
 			if err := os.Remove(filepath.Join(s.dir, "pack", p.name+suffix)); err != nil && !errors.Is(err, os.ErrNotExist) {
@@ -106,6 +134,14 @@ func (s *Store) replace(old []*pack, batch *Batch) error {
 		}
 	}
 	return nil
+}
+
+// retire stops offering packs, and keeps them open for readers under way.
+func (s *Store) retire(old []*pack) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.packs = slices.DeleteFunc(s.packs, func(p *pack) bool { return slices.Contains(old, p) })
+	s.retired = append(s.retired, old...)
 }
 
 // Sync makes the names of the store's packs as durable as their content is.

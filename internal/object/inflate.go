@@ -53,12 +53,18 @@ func (z *inflater) start() error {
 	return z.flate.(flate.Resetter).Reset(z.source, nil)
 }
 
-func (z *inflater) Read(p []byte) (int, error) { return z.flate.Read(p) }
+func (z *inflater) Read(p []byte) (int, error) {
+	n, err := z.flate.Read(p)
+	if _, damaged := errors.AsType[flate.CorruptInputError](err); damaged {
+		err = corrupt("%v", err)
+	}
+	return n, err
+}
 
 // finish checks that the stream has no more data and steps over its trailer.
 func (z *inflater) finish() error {
 	var extra [1]byte
-	if n, err := io.ReadFull(z.flate, extra[:]); n > 0 {
+	if n, err := io.ReadFull(z, extra[:]); n > 0 {
 		return corrupt("an object is longer than its header says")
 	} else if err != io.EOF {
 		return err

@@ -26,8 +26,8 @@ type Store struct {
 	spillDir string
 	bases    baseCache
 
-	mu    sync.RWMutex
-	packs []*pack
+	mu             sync.RWMutex
+	packs, retired []*pack
 }
 
 // OpenStore opens one of ferry's own object folders, creating it if need be.
@@ -61,11 +61,11 @@ func (s *Store) Hash() Hash { return s.hash }
 
 // Close releases the store. No Reader of it may be in use.
 func (s *Store) Close() {
-	for _, p := range s.packs {
+	for _, p := range slices.Concat(s.packs, s.retired) {
 		_ = syscall.Munmap(p.mapped)
 		_ = p.file.Close()
 	}
-	s.packs = nil
+	s.packs, s.retired = nil, nil
 	_ = s.root.Close()
 }
 

@@ -145,6 +145,7 @@ func describe(run *runs.Run) *Result {
 		r.Changes = append(r.Changes, describeChanges(result.Changes)...)
 	}
 	for _, t := range run.Trees {
+		r.Changes = append(r.Changes, describeChanges(t.Reverted)...)
 		r.Withheld, r.Skipped = append(r.Withheld, describeWithheld(t.Base.Withheld)...), append(r.Skipped, describeNotes(t.Base.Skipped)...)
 		r.Conflicts, r.LeftOut = append(r.Conflicts, describeNotes(t.Conflicts)...), append(r.LeftOut, describeNotes(t.LeftOut)...)
 		r.Merged, r.Marked = append(r.Merged, t.Merged...), append(r.Marked, t.Marked...)

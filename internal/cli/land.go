@@ -48,6 +48,7 @@ func (a *app) applyVerb() *cobra.Command {
 			a.voice.say("landed %s; run %s holds the rest", some(options.Paths, 5, itself), r.ID)
 			a.voice.summarizeMerges(r)
 		case err == nil:
+			r.Branch = options.Branch // an earlier apply may have made another
 			a.voice.summarize(r)
 		case r != nil && r.Error.Code == ferry.CodeHeld:
 			a.voice.summarizeMerges(r)

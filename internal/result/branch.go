@@ -113,17 +113,19 @@ func (b *brancher) build(theirs object.ID) (tip object.ID, err error) {
 	if err != nil {
 		return tip, err
 	}
-	line, descends := b.firstParents(theirs)
-	if len(dirty) > 0 && descends {
+	line, foot := b.firstParents(theirs)
+	// Where the command rewrote HEAD, the uncommitted work has no place beneath its commits.
+	beneath := overlay{}
+	if foot == tip && len(dirty) > 0 {
+		beneath = dirty
 		tip, err = b.commit(tip, dirty, "Add the uncommitted work that run "+b.run.ID+" started from")
-		for _, id := range line {
-			if err == nil {
-				tip, err = b.replay(id, tip, dirty)
-			}
-		}
 	} else {
-		// With nothing to put beneath them, or where the command rewrote HEAD, its commits stay as they are.
-		tip = theirs
+		tip = foot
+	}
+	for _, id := range line {
+		if err == nil {
+			tip, err = b.replay(id, tip, beneath)
+		}
 	}
 	if err != nil {
 		return tip, err
@@ -191,10 +193,9 @@ func (b *brancher) remainder(theirs object.ID, dirty overlay) (overlay, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, path := range committed {
-		// Unless a change below says otherwise, the file is as it was sent. A new
-		// one that is ignored did not come home, and stays as it was committed.
-		if _, tracked := b.head[path]; !hasPath(dirty, path) && (tracked || !b.guard.ignored.ignores(path) || within(path, b.guard.local)) {
+	for path := range committed {
+		// Unless a change below says otherwise, the file is as it was sent.
+		if !hasPath(dirty, path) && (within(path, b.guard.local) || !b.unseen(path)) {
 			rest[path] = b.head[path]
 		}
 	}
@@ -213,62 +214,36 @@ func (b *brancher) remainder(theirs object.ID, dirty overlay) (overlay, error) {
 	return rest, err
 }
 
+// unseen reports whether only the command's commits tell what became of path:
+// it lies outside a sparse checkout, is new and ignored, or could not be captured.
+func (b *brancher) unseen(path string) bool {
+	if slices.ContainsFunc(b.Notes, func(n protocol.Note) bool { return covers(n.Path, path) }) {
+		return true
+	}
+	if hasPath(b.head, path) {
+		return !b.base.Manifest.Find(path).Exists()
+	}
+	return b.guard.ignored.ignores(path)
+}
+
 func hasPath(o overlay, path string) bool {
 	_, ok := o[path]
 	return ok
 }
 
-// changedBy lists the files that differ between the commit that was sent and commit.
-func (b *brancher) changedBy(commit object.ID) (paths []string, err error) {
+// changedBy returns the files of commit that differ from the commit that was sent.
+func (b *brancher) changedBy(commit object.ID) (files overlay, err error) {
+	files = overlay{}
 	if commit == b.repo.Head.Commit {
-		return nil, nil
+		return files, nil
 	}
 	from := cmp.Or(b.repo.Head.Commit, b.base.Hash.Sum(object.Tree, nil))
 	err = b.git.Between(b.ctx, from, commit, func(d git.Difference) {
 		if d.OldMode != object.Gitlink && d.NewMode != object.Gitlink {
-			paths = append(paths, d.Path)
+			files[d.Path] = tree.Version{Mode: d.NewMode, ID: d.New}
 		}
 	})
-	return paths, err
-}
-
-// firstParents lists the new commits down from tip, oldest first, and reports
-// whether they stand on the commit that was sent.
-func (b *brancher) firstParents(tip object.ID) (line []object.ID, descends bool) {
-	for tip != b.repo.Head.Commit && b.objects.Has(tip) {
-		_, links, _ := b.links(tip)
-		if line, tip = append(line, tip), (object.ID{}); len(links) > 1 {
-			tip = links[1]
-		}
-	}
-	slices.Reverse(line)
-	return line, tip == b.repo.Head.Commit
-}
-
-// replay makes a commit anew on parent, with the uncommitted work beneath it
-// and its author, dates and message as they were.
-func (b *brancher) replay(commit, parent object.ID, dirty overlay) (object.ID, error) {
-	beneath := maps.Clone(dirty)
-	changed, err := b.changedBy(commit)
-	for _, path := range changed {
-		delete(beneath, path)
-	}
-	root, treeErr := beneath.writeTree(b.ctx, b.git, b.base.Hash, commit)
-	_, content, readErr := object.ReadAll(b.objects, commit, maxParsed)
-	if err := cmp.Or(err, treeErr, readErr); err != nil {
-		return commit, err
-	}
-	headers, message, _ := strings.Cut(string(content), "\n\n")
-	text, replaced := fmt.Sprintf("tree %s\nparent %s\n", root, parent), false
-	for line := range strings.SplitSeq(headers, "\n") {
-		// A signature would no longer hold, so only these headers stay.
-		if name, _, _ := strings.Cut(line, " "); name == "parent" && !replaced {
-			replaced = true
-		} else if slices.Contains([]string{"parent", "author", "committer", "encoding"}, name) {
-			text += line + "\n"
-		}
-	}
-	return b.git.ID(b.ctx, text+"\n"+message, "hash-object", "-t", "commit", "-w", "--stdin")
+	return files, err
 }
 
 // commit returns parent if files change nothing.

@@ -33,8 +33,9 @@ func (b *brancher) store(files overlay) error {
 		}
 		filtered := strings.Join(attributes[i][:3], "") != ""
 		lineEndings := strings.Join(attributes[i][3:], "") != "" || config.Bool("core.autocrlf")
+		guessed := attributes[i][3] == "auto" || strings.Join(attributes[i][3:], "") == ""
 		// A conversion costs a process, so it is made only where it can change something.
-		if version.Mode.IsFile() && (filtered || lineEndings && b.mayHoldCR(version.ID)) {
+		if version.Mode.IsFile() && (filtered || lineEndings && b.mayHoldCR(version.ID) && (!guessed || !b.committedWithCRLF(path))) {
 			if version.ID, err = b.convert(path, version.ID); err != nil {
 				return err
 			}
@@ -50,6 +51,17 @@ func (b *brancher) store(files overlay) error {
 func (b *brancher) mayHoldCR(id object.ID) bool {
 	_, content, err := object.ReadAll(b.content(), id, 1<<20)
 	return err != nil || bytes.IndexByte(content, '\r') >= 0
+}
+
+// committedWithCRLF is git's rule for not guessing at a file's line endings,
+// which hash-object does not apply, since it reads no index.
+func (b *brancher) committedWithCRLF(path string) bool {
+	staged := b.index.Find(path)
+	if !staged.Mode.IsFile() {
+		return false
+	}
+	_, content, _ := object.ReadAll(b.base, staged.ID, maxParsed)
+	return bytes.Contains(content, []byte("\r\n"))
 }
 
 func (b *brancher) convert(path string, id object.ID) (object.ID, error) {

@@ -13,6 +13,7 @@ import (
 	"github.com/ferry/ferry/internal/object"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/runs"
+	"github.com/ferry/ferry/internal/tree"
 )
 
 // maxParsed bounds a commit or tree that is read whole.
@@ -22,10 +23,13 @@ const maxParsed = 64 << 20
 func refPrefix(run string) string { return "refs/ferry/" + run + "/" }
 
 func (t *Tree) checkRefs(refs []protocol.Ref) error {
-	if len(refs) > protocol.MaxRefs*max(len(t.base.Repos), 1) {
-		return fmt.Errorf("%d refs are over the limit of %d", len(refs), protocol.MaxRefs)
+	if limit := protocol.MaxRefs * max(len(t.base.Repos), 1); len(refs) > limit {
+		return fmt.Errorf("%d refs are over the limit of %d", len(refs), limit)
 	}
 	for _, ref := range refs {
+		if len(ref.Name) > tree.MaxPath {
+			return fmt.Errorf("the name of the ref %.100q is too long", ref.Name)
+		}
 		if t.base.Repo(ref.Repo) == nil || t.base.NoGit || ref.ID.Hash() != t.base.Hash {
 			return fmt.Errorf("the ref %.100q is of no repository that was sent", ref.Name)
 		}
@@ -85,10 +89,10 @@ func (t *Tree) links(id object.ID) (object.Kind, []object.ID, error) {
 }
 
 // listCommits names each new commit once, under the first ref that leads to it.
-func (t *Tree) listCommits(run string) (list []runs.Commit) {
+func (t *Tree) listCommits(run string, refs []protocol.Ref) (list []runs.Commit) {
 	const most = 1000
 	seen := map[object.ID]bool{}
-	for _, ref := range t.Refs {
+	for _, ref := range refs {
 		commits := t.walk([]protocol.Ref{ref}, seen, false).commits
 		if strings.HasPrefix(ref.Name, "stash") {
 			commits = commits[:min(len(commits), 1)] // the others are its parts
@@ -120,19 +124,29 @@ func (t *Tree) safeRefs(ctx context.Context, repo *runs.Repo) (safe []protocol.R
 		withheld[id] = true
 	}
 	reveals := map[object.ID]string{}
-	if len(withheld) > 0 {
+	check := func(refs ...protocol.Ref) error {
+		if len(withheld) == 0 {
+			return nil
+		}
 		commits := t.walk(refs, map[object.ID]bool{}, false).commits
-		err = t.base.Git(repo).WithObjects(t.objects.Dir()).Introduced(ctx, commits, func(d git.Difference) {
+		return t.base.Git(repo).WithObjects(t.objects.Dir()).Introduced(ctx, commits, func(d git.Difference) {
 			// Bytes that the command itself wrote are no secret of ours.
 			if withheld[d.New] && !known[runs.Secret{Path: d.Path, ID: d.New}] && !t.objects.Has(d.New) {
 				reveals[d.Commit] = d.Path
 			}
 		})
 	}
+	allChecked := check(refs...) == nil
 	for _, ref := range refs {
+		var err error
+		if !allChecked {
+			err = check(ref) // one bad commit must not keep out the others
+		}
 		reason := ""
 		if !git.ValidRefName(ref.Name) || !t.objects.Has(ref.ID) {
 			reason = "it is no valid ref"
+		} else if !t.leadsToCommit(ctx, repo, ref.ID) {
+			reason = "it leads to no commit"
 		} else if err != nil {
 			reason = fmt.Sprintf("its commits could not be checked: %v", err)
 		} else if len(reveals) > 0 {
@@ -149,6 +163,19 @@ func (t *Tree) safeRefs(ctx context.Context, repo *runs.Repo) (safe []protocol.R
 		}
 	}
 	return safe, refused, ctx.Err()
+}
+
+// leadsToCommit peels tags. A tree or a blob has no diff to check for withheld ids.
+func (t *Tree) leadsToCommit(ctx context.Context, repo *runs.Repo, id object.ID) bool {
+	for t.objects.Has(id) {
+		kind, links, err := t.links(id)
+		if err != nil || kind != object.Tag {
+			return err == nil && kind == object.Commit
+		}
+		id = links[0]
+	}
+	found, err := t.base.Git(repo).Describe(ctx, []string{id.String() + "^{commit}"})
+	return err == nil && found[0].Kind == object.Commit
 }
 
 func refNote(ref protocol.Ref, reason string) protocol.Note {
@@ -182,6 +209,7 @@ func (t *Tree) importRefs(ctx context.Context, run string) (imported []protocol.
 			}
 		}
 	}
+	t.record.Commits = t.listCommits(run, imported)
 	return imported, refused, ctx.Err()
 }
 

@@ -38,7 +38,11 @@ func (r *Result) Land(ctx context.Context, how How) error {
 	if err := r.checkNamed(how.Only); err != nil {
 		return err
 	}
-	if intent := runs.Landed; how.Only == nil && (run.Intent != intent || run.LandedBefore != run.CountLanded()) {
+	intent := runs.Landed
+	if how.Only != nil {
+		intent = "" // a part that lands says nothing of the rest
+	}
+	if run.Intent != intent || run.LandedBefore != run.CountLanded() {
 		if err := r.intend(intent); err != nil {
 			return err
 		}
@@ -97,8 +101,17 @@ func (r *Result) held(err error) *fault.Error {
 }
 
 func (r *Result) checkNamed(only []string) error {
+	if len(only) == 0 {
+		return nil
+	}
+	changed := map[string]bool{}
+	for _, c := range slices.Concat(r.Trees[0].Changes, r.pending(r.Trees[0])) {
+		for path := c.Path; path != ""; path = tree.Parent(path) {
+			changed[strings.TrimSuffix(path, "/")] = true
+		}
+	}
 	for _, name := range only {
-		if !slices.ContainsFunc(r.Trees[0].Changes, func(c tree.Change) bool { return within(c.Path, map[string]bool{name: true}) }) {
+		if !changed[name] {
 			return fault.New(fault.Usage, "run %s did not change %q", r.run.ID, name).WithHint("see what it changed with: ferry show %s", r.run.ID)
 		}
 	}
@@ -123,9 +136,13 @@ func (r *Result) landTree(ctx context.Context, t *Tree, how How) (whole bool, er
 		return landed[path] || named[strings.TrimSuffix(path, "/")] || rules.Allowed(path)
 	})
 	guard.landed = landed
-	all, leftOut, err := guard.split(r.pending(t))
+	pending := r.pending(t)
+	all, leftOut, err := guard.split(pending)
 	if err != nil {
 		return false, err
+	}
+	if len(t.record.Earlier) > 0 {
+		t.record.Reverted = reverted(pending, t.Changes)
 	}
 	changes := selectChanges(all, named)
 	t.record.LeftOut = slices.Concat(t.Notes, leftOut)
@@ -180,24 +197,11 @@ func (t *Tree) obstacles(ctx context.Context, changes []tree.Change, how How) (f
 	}
 	for i := range t.base.Repos {
 		repo := &t.base.Repos[i]
-		var names, paths []string
-		touched := false
-		for _, c := range changes {
-			if strings.HasPrefix(c.Path, repo.Path) {
-				if touched = true; c.Old.Flags&protocol.Filtered != 0 && c.New.Mode.IsFile() {
-					names, paths = append(names, c.New.ID.String()), append(paths, c.Path)
-				}
-			}
-		}
-		if touched && how.Unattended {
+		if how.Unattended && slices.ContainsFunc(changes, func(c tree.Change) bool { return strings.HasPrefix(c.Path, repo.Path) }) {
 			found = append(found, t.branchSwitch(ctx, repo)...)
 		}
-		// The raw bytes of a filtered file are in no repository; its stored form is.
-		stored, _ := t.base.Git(repo).Describe(ctx, names)
-		for j, blob := range stored {
-			if !blob.ID.IsZero() && blob.Size > 0 {
-				found = append(found, protocol.Note{Path: paths[j], Reason: "it came back as git stores it (such as an LFS pointer), not as the file's own bytes"})
-			}
+		for _, path := range t.storedForms(ctx, i, changes) {
+			found = append(found, protocol.Note{Path: path, Reason: "it came back as git stores it (such as an LFS pointer), not as the file's own bytes"})
 		}
 	}
 	return found, ctx.Err()

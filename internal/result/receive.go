@@ -30,7 +30,7 @@ var nodePhases = []string{"prepare", "command", "capture"}
 func (r *Result) Receive(bulk *wire.Channel, ending protocol.Ending, sent []tree.Manifest, progress func(protocol.Progress)) error {
 	header, err := wire.Receive[protocol.Result](bulk, protocol.MaxSmall)
 	if err != nil {
-		return err
+		return refuseMalformed(err)
 	}
 	if header.Gone {
 		return fault.New(fault.Transfer, "the node has already handed over the result of run %s, and it is not here", r.run.ID).
@@ -48,9 +48,9 @@ func (r *Result) Receive(bulk *wire.Channel, ending protocol.Ending, sent []tree
 			return err
 		}
 		if err := t.receive(bulk, header.Trees[i], manifest, Limit(r.run.Wishes.MaxSize), progress); err != nil {
-			return err
+			return refuseMalformed(err)
 		}
-		stored[i], t.record.Commits, t.record.LeftOut = t.Result, t.listCommits(r.run.ID), notes(t.Notes)
+		stored[i], t.record.Commits, t.record.LeftOut = t.Result, t.listCommits(r.run.ID, t.Refs), notes(t.Notes)
 	}
 	run := r.run
 	for _, phase := range nodePhases {
@@ -66,11 +66,23 @@ func (r *Result) Receive(bulk *wire.Channel, ending protocol.Ending, sent []tree
 	return run.Save()
 }
 
-func (t *Tree) hasWork() bool { return len(t.Changes)+len(t.Refs) > 0 }
+// hasWork is true also where the command took back all that an earlier run did:
+// that run may stand landed.
+func (t *Tree) hasWork() bool {
+	return len(t.Changes)+len(t.Refs) > 0 || slices.ContainsFunc(t.record.Earlier, func(step runs.Step) bool { return len(step.Changes) > 0 })
+}
 
 func refuse(cause error) error {
 	return fault.New(fault.Refused, "the node sent a result that ferry refuses: %w; your checkout is untouched", cause).
 		WithHint("the result stays on the node; check that node, since no sound ferry sends this")
+}
+
+// refuseMalformed tells what no retry can mend from a broken link or a full disk.
+func refuseMalformed(err error) error {
+	if errors.Is(err, wire.ErrProtocol) {
+		return refuse(err)
+	}
+	return err
 }
 
 // notes bounds what a node may have printed.
@@ -101,7 +113,7 @@ func (t *Tree) receive(bulk *wire.Channel, header protocol.TreeResult, sent tree
 	if header.PackSize > 0 {
 		pack := &metered{from: bulk.ReceiveStream(), total: header.PackSize, limit: 3 * limit, report: progress}
 		err := t.objects.Ingest(pack, object.IngestOptions{MaxObjects: protocol.MaxObjects, MaxBytes: 2 * limit})
-		if errors.Is(err, object.ErrTooLarge) || errors.Is(err, object.ErrCorrupt) {
+		if errors.Is(err, object.ErrTooLarge) || errors.Is(err, object.ErrCorrupt) || errors.Is(err, io.ErrUnexpectedEOF) {
 			return refuse(err)
 		} else if err != nil {
 			return err

@@ -2,8 +2,8 @@
 // store it, show it, land it, put it on a branch, take it back.
 //
 // A node is not trusted. Nothing it sends is used before it has been checked,
-// and no id that it names is looked up in the user's repository unless that id
-// was in the snapshot.
+// and no content is read from the user's repository by an id that it names,
+// unless that id was in the snapshot.
 package result
 
 import (

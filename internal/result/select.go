@@ -25,6 +25,16 @@ func selectChanges(changes []tree.Change, named map[string]bool) []tree.Change {
 	})
 }
 
+// reverted returns the pending changes that only take back what an earlier run landed.
+func reverted(pending, result []tree.Change) []tree.Change {
+	return slices.DeleteFunc(slices.Clone(pending), func(c tree.Change) bool {
+		_, listed := slices.BinarySearchFunc(result, c.Path, comparePath)
+		return listed
+	})
+}
+
+func comparePath(c tree.Change, path string) int { return strings.Compare(c.Path, path) }
+
 // pending returns the changes as they are to be landed. Where a run that this
 // one went on from stands landed, its version is the base, not the snapshot's.
 func (r *Result) pending(t *Tree) []tree.Change {
@@ -38,7 +48,7 @@ func (r *Result) pending(t *Tree) []tree.Change {
 		}
 	}
 	versionIn := func(changes []tree.Change, path string) tree.Version {
-		if i, ok := slices.BinarySearchFunc(changes, path, func(c tree.Change, path string) int { return strings.Compare(c.Path, path) }); ok {
+		if i, ok := slices.BinarySearchFunc(changes, path, comparePath); ok {
 			return changes[i].New
 		}
 		return original[path]

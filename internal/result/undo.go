@@ -16,6 +16,7 @@ func (r *Result) Undo(ctx context.Context, resolve landing.Resolve) error {
 	if err := r.intend(runs.Undone); err != nil {
 		return err
 	}
+	r.pin()
 	var errs []error
 	for _, t := range r.Trees {
 		errs = append(errs, r.undoTree(ctx, t, resolve), r.home.Checkout(t.base.Root).Spoil(ctx, r.run.Workspace))

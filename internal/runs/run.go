@@ -91,6 +91,9 @@ type Tree struct {
 	Base, Sent Snapshot
 	// Earlier lists the runs that this one went on from, latest first.
 	Earlier []Step
+	// Reverted is what a landing took back of those runs. It is in no Result,
+	// since it leads to Base again.
+	Reverted []tree.Change
 	// Baseline, for a strict landing, is the working tree as it was.
 	Baseline Snapshot
 
@@ -176,9 +179,21 @@ func (r *Run) load() error {
 		r.Timings = map[string]time.Duration{}
 	}
 	if r.Intent != "" && r.CountLanded() != r.LandedBefore {
-		r.State, r.Intent, r.Error = r.Intent, "", nil
+		r.conclude()
 	}
 	return nil
+}
+
+// conclude notes a landing or undo that was killed after its files were in
+// place. Commits are imported later than that, so a run that has any stays
+// held, which keeps clean-up from the only copy of them.
+func (r *Run) conclude() {
+	if r.Intent != Landed || !slices.ContainsFunc(r.Trees, func(t Tree) bool { return len(t.Commits) > 0 }) {
+		r.State, r.LandingDue = r.Intent, false
+	} else if r.State == Undone {
+		r.State = Held
+	}
+	r.Intent, r.Error = "", nil
 }
 
 // LandedPaths lists the changes to tree i that stand applied, also for a run

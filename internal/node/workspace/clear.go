@@ -172,7 +172,8 @@ func (t *Tree) sweepFolder(folder *tree.Item) (changedRules bool) {
 			changedRules = t.sweepFolder(&item) || changedRules
 		}
 		// Removing a folder fails while it holds ignored files, and then it stays.
-		if item.Taken && item.Note != noteSent && os.Remove(t.dir.Join(item.Path)) == nil {
+		if item.Taken && item.Note != noteSent && os.Remove(t.dir.Join(item.Path)) == nil ||
+			tree.Base(item.Path) == ".git" && state.RemoveAll(t.dir.Join(item.Path)) == nil {
 			changedRules = changedRules || tree.Base(item.Path) == ".gitignore"
 			folder.Stat.Ctime = -1
 			continue

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -27,9 +28,15 @@ func (c *capture) commits(repo *Repo, spillDir string, maxBytes int64) ([]protoc
 	if folder == nil || !folder.Taken || folder.Child(".git/") == nil {
 		return nil, nil
 	}
-	root, err := os.OpenRoot(c.dir.Join(repo.Path + ".git"))
+	path := c.dir.Join(repo.Path + ".git")
+	root, err := os.OpenRoot(path)
+	if errors.Is(err, fs.ErrPermission) {
+		unlock(path)
+		root, err = os.OpenRoot(path)
+	}
 	if err != nil {
-		c.notes.add(repo.Path+".git/", "could not be read, so commits made in it stay there")
+		c.notes.add(repo.Path+".git/", "could not be read, so commits made in it stay on the node at "+path)
+		c.incomplete = true
 		return nil, nil
 	}
 	defer root.Close()
@@ -69,6 +76,16 @@ func (c *capture) commits(repo *Repo, spillDir string, maxBytes int64) ([]protoc
 		sound = append(sound, ref)
 	}
 	return sound, nil
+}
+
+// unlock lets the owner read all that lies in a folder. It follows no symlink.
+func unlock(folder string) {
+	_ = filepath.WalkDir(folder, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && (entry.IsDir() || entry.Type().IsRegular()) {
+			_ = os.Chmod(path, 0o700) // what stays locked is reported when it is read
+		}
+		return nil
+	})
 }
 
 // commitWalk finds the objects that are not in the history that was lent.

@@ -89,8 +89,12 @@ func (t *Tree) extend(rules func() *ignore.Rules, dir string, file tree.Version)
 }
 
 func (s *selector) takesNew(path string) bool {
+	name := tree.Base(path)
+	if name == ".git" && !s.tree.hasRepo(tree.Parent(path)) && !s.ignored() {
+		s.notes.add(path, "of a repository that the command made, only the files come home")
+	}
 	// pnpm puts its store in the project when the home is on another mount, as it is here.
-	if name := tree.Base(path); name == ".git" || name == ".pnpm-store" || s.ignored() {
+	if name == ".git" || name == ".pnpm-store" || s.ignored() {
 		return false
 	}
 	sent, now := s.sent().Ignores(path), s.now().Ignores(path)
@@ -101,6 +105,10 @@ func (s *selector) takesNew(path string) bool {
 		s.notes.add(path, "ignored by a rule that the command added")
 	}
 	return !sent && !now
+}
+
+func (t *Tree) hasRepo(path string) bool {
+	return slices.ContainsFunc(t.Repos, func(r *Repo) bool { return r.Path == path })
 }
 
 // selfIgnoring reports whether a new folder ignores its own .gitignore, as the

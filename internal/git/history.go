@@ -134,8 +134,13 @@ func (r Runner) Between(ctx context.Context, from, to object.ID, visit func(Diff
 }
 
 // Staged visits what differs between commit and the index.
-func (r Runner) Staged(ctx context.Context, commit object.ID, visit func(Difference)) error {
-	return r.WithConfig("core.fsmonitor=false").differences(ctx, "", visit, "diff-index", "--cached", commit.String())
+func (r *Repo) Staged(ctx context.Context, commit object.ID, visit func(Difference)) error {
+	reader, release, err := r.indexReader()
+	if err != nil {
+		return err
+	}
+	defer release()
+	return reader.differences(ctx, "", visit, "diff-index", "--cached", commit.String())
 }
 
 // Pack writes a pack of the objects that revisions lead to, less those that skip

@@ -65,9 +65,22 @@ func fileVersion(info fs.FileInfo) string {
 	return fmt.Sprint(info.Sys().(*syscall.Stat_t).Ino, info.Size(), info.ModTime().UnixNano())
 }
 
+// indexReader returns a Runner for commands that read the index. Git stores
+// trees as it expands a sparse one, and these go to a folder that release removes.
+func (r *Repo) indexReader() (_ Runner, release func(), err error) {
+	scratch, err := os.MkdirTemp("", "ferry-objects")
+	reader := r.WithConfig("core.fsmonitor=false").WithEnv("GIT_OBJECT_DIRECTORY=" + scratch).WithObjects(filepath.Join(r.CommonDir, "objects"))
+	return reader, func() { _ = os.RemoveAll(scratch) }, err
+}
+
 // listIndex reads records of "MODE ID STAGE\tPATH\0" and five lines of status.
 func (r *Repo) listIndex(ctx context.Context) (entries []object.IndexEntry, err error) {
-	rest, err := r.WithConfig("core.fsmonitor=false").Output(ctx, "", "ls-files", "-z", "--stage", "--debug")
+	reader, release, err := r.indexReader()
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	rest, err := reader.Output(ctx, "", "ls-files", "-z", "--stage", "--debug")
 	for err == nil && rest != "" {
 		var record string
 		record, rest, _ = strings.Cut(rest, "\x00")
@@ -106,17 +119,23 @@ func (r Runner) ListTree(ctx context.Context, commit object.ID, sizes bool) (ent
 		args = append(args, "--long")
 	}
 	out, err := r.Output(ctx, "", append(args, commit.String())...)
+	if err != nil {
+		return nil, err
+	}
 	for _, record := range records(out) {
 		info, path, _ := strings.Cut(record, "\t")
 		fields := append(strings.Fields(info), "", "", "", "")
 		e := TreeEntry{Path: path, Mode: parseMode(fields[0])}
+		if fields[3] == "BAD" {
+			return nil, fmt.Errorf("%q: %w", path, object.ErrMissing)
+		}
 		e.Size, _ = strconv.ParseInt(fields[3], 10, 64) // a folder has none
 		if e.ID, err = object.ParseID(fields[2]); err != nil {
 			return nil, err
 		}
 		entries = append(entries, e)
 	}
-	return entries, err
+	return entries, nil
 }
 
 func parseMode(octal string) object.Mode {

@@ -42,7 +42,10 @@ func (r *Rules) With(dir string, content []byte, foldCase bool) *Rules {
 // Globs returns the rules for patterns from flags or config, rooted at "", or
 // nil for none. Two forms that match nothing in a file mean here what a person
 // at a shell means by them: "#" starts no comment, and "./" is the root.
-func Globs(patterns []string) *Rules {
+func Globs(patterns []string) *Rules { return (*Rules)(nil).WithGlobs(patterns) }
+
+// WithGlobs adds patterns as Globs reads them.
+func (r *Rules) WithGlobs(patterns []string) *Rules {
 	lines := make([]string, len(patterns))
 	for i, line := range patterns {
 		if strings.HasPrefix(line, "./") || strings.HasPrefix(line, "!./") {
@@ -50,7 +53,7 @@ func Globs(patterns []string) *Rules {
 		}
 		lines[i] = line
 	}
-	return (*Rules)(nil).with("", lines, false)
+	return r.with("", lines, false)
 }
 
 func (r *Rules) with(dir string, lines []string, foldCase bool) *Rules {
@@ -117,16 +120,6 @@ func (r *Rules) Pattern(path string) (text string, ok bool) {
 // MayMatchBelow reports whether a positive pattern could cover something inside
 // folder, by matching it, the folder or a parent. False is certain; true is not.
 func (r *Rules) MayMatchBelow(folder string) bool {
-	return r.reachesBelow(folder, true)
-}
-
-// NamesBelow is MayMatchBelow for the patterns that say where they apply:
-// anchored ones, and those that start with "**/".
-func (r *Rules) NamesBelow(folder string) bool {
-	return r.reachesBelow(folder, false)
-}
-
-func (r *Rules) reachesBelow(folder string, countUnanchored bool) bool {
 	for file := r; file != nil; file = file.earlier {
 		below, ok := file.relative(folder)
 		if !ok && !strings.HasPrefix(file.dir, folder) {
@@ -134,7 +127,7 @@ func (r *Rules) reachesBelow(folder string, countUnanchored bool) bool {
 		}
 		for i := range file.patterns {
 			p := &file.patterns[i]
-			if !p.negated && (p.anchored && p.leadsInto(below) || !p.anchored && countUnanchored) {
+			if !p.negated && (!p.anchored || p.leadsInto(below)) {
 				return true
 			}
 		}

@@ -69,7 +69,7 @@ func TestLaterFilesWinInTheirOwnFolder(t *testing.T) {
 
 func TestGlobs(t *testing.T) {
 	none := ignore.Globs(paths{""})
-	if none != nil || none.Ignores("a") || none.Covers("a") || none.MayMatchBelow("a/") || none.NamesBelow("a/") {
+	if none != nil || none.Ignores("a") || none.Covers("a") || none.MayMatchBelow("a/") {
 		t.Error("no patterns must give nil rules that match nothing")
 	}
 	rules := ignore.Globs(paths{"#draft#", "./db/*", "!./db/schema", "x**/y"})
@@ -83,24 +83,24 @@ func TestGlobs(t *testing.T) {
 func TestBelow(t *testing.T) {
 	for _, c := range []struct {
 		dir, pattern, folder string
-		may, names           bool
+		may                  bool
 	}{
-		{"", "*.db", "node_modules/", true, false},
-		{"", "**/x.db", "node_modules/", true, true},
-		{"", "/build/x", "node_modules/", false, false},
-		{"", "/build/x", "build/", true, true},
-		{"", "/build/x", "", true, true},
-		{"", "/build/x", "build/y/", false, false},
-		{"", "/build", "build/y/", true, true},
-		{"", "b*/**/x", "build/y/z/", true, true},
-		{"", "!build/x", "build/", false, false},
-		{"a/b/", "/x", "a/", true, true},
-		{"a/b/", "x", "c/", false, false},
-		{"a/", "b/x", "a/c/", false, false},
+		{"", "*.db", "node_modules/", true},
+		{"", "**/x.db", "node_modules/", true},
+		{"", "/build/x", "node_modules/", false},
+		{"", "/build/x", "build/", true},
+		{"", "/build/x", "", true},
+		{"", "/build/x", "build/y/", false},
+		{"", "/build", "build/y/", true},
+		{"", "b*/**/x", "build/y/z/", true},
+		{"", "!build/x", "build/", false},
+		{"a/b/", "/x", "a/", true},
+		{"a/b/", "x", "c/", false},
+		{"a/", "b/x", "a/c/", false},
 	} {
 		rules := (*ignore.Rules)(nil).With(c.dir, []byte(c.pattern), false)
-		if may, names := rules.MayMatchBelow(c.folder), rules.NamesBelow(c.folder); may != c.may || names != c.names {
-			t.Errorf("%+v: MayMatchBelow %v, NamesBelow %v", c, may, names)
+		if may := rules.MayMatchBelow(c.folder); may != c.may {
+			t.Errorf("%+v: MayMatchBelow %v", c, may)
 		}
 	}
 }

@@ -41,8 +41,8 @@ func dispatch(args []string) error {
 		return errUsage
 	}
 	switch verb, dir := args[0], args[1]; verb {
-	case "clean", "smudge":
-		return workspace.Filter(dir, verb == "smudge", os.Stdin, os.Stdout)
+	case "filter":
+		return workspace.ServeFilter(dir, os.Stdin, os.Stdout)
 	case "serve":
 		settle()
 		return serve(dir)

@@ -3,7 +3,7 @@
 //
 // A name raises suspicion, and only positive evidence in the content clears it.
 // Bytes that are not committed are also searched for keys and tokens, under any
-// name. docs/secret-rules.md lists the rules and what they miss.
+// name. docs/secrets.md lists the rules and what they miss.
 package secret
 
 import (
@@ -69,9 +69,10 @@ func (r *Rules) Allowed(path string) bool {
 
 // Suspect reports, by name alone, whether Judge must see the file even when it
 // is committed. It does not allocate.
-func (r *Rules) Suspect(path string) bool {
-	return (r.names.find(path) != nil || r.withhold.Covers(path)) && !r.Allowed(path)
-}
+func (r *Rules) Suspect(path string) bool { return r.Listed(path) && !r.Allowed(path) }
+
+// Listed is Suspect as it would be if the user allowed nothing.
+func (r *Rules) Listed(path string) bool { return r.names.find(path) != nil || r.withhold.Covers(path) }
 
 // File is one version of a regular file.
 type File struct {

@@ -98,7 +98,12 @@ func (a *assembly) index(ctx context.Context, r *repo) (index tree.Manifest, abs
 		}
 		_, standIn := a.committed[e.ID]
 		switch {
-		case f == nil || !f.Taken || e.Flags&object.StageMask != 0:
+		case e.Flags&object.StageMask != 0:
+		case f == nil || !f.Taken:
+			// A file that cannot be seen is not deleted.
+			if slices.ContainsFunc(a.closed, func(folder string) bool { return strings.HasPrefix(r.path+e.Path, folder) }) {
+				flags, absent = flags|uint8(object.SkipWorktree), append(absent, e.Path)
+			}
 		case !f.withheld():
 			if f.clean && f.entry.ID == e.ID {
 				if flags |= protocol.IndexClean; f.Mark&markFiltered != 0 && f.ID != e.ID {
@@ -198,7 +203,8 @@ func (a *assembly) addRepo(ctx context.Context, r *repo, absent []string) (err e
 		if _, stays := a.committed[found.ID]; stays {
 			out.Secrets = append(out.Secrets, found)
 			a.withhold(r.path+found.Path, found.Rule+", in history", true)
-			if !a.out.Manifest.Find(r.path + found.Path).Exists() {
+			// A pattern for it would also hide whatever has that name now.
+			if path := r.path + found.Path; !a.out.Manifest.Find(path).Exists() && !a.out.Manifest.Find(path+"/").Exists() {
 				absent = append(absent, found.Path)
 			}
 		}
@@ -209,7 +215,7 @@ func (a *assembly) addRepo(ctx context.Context, r *repo, absent []string) (err e
 			out.Secrets = append(out.Secrets, runs.Secret{Path: e.Path, ID: e.ID, Rule: rule})
 		}
 	}
-	if out.Receipt, err = a.batch.AddBlob(r.memo.History.receipt()); err != nil {
+	if out.Receipt, err = a.batch.AddBlob(r.memo.History.Extent.receipt()); err != nil {
 		return err
 	}
 	if out.Meta, err = a.metadata(ctx, r, absent); err != nil {

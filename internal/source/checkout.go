@@ -81,10 +81,11 @@ func (c *Checkout) Name() string {
 	return cmp.Or(strings.Trim(filepath.Base(c.Root), "/"), "root")
 }
 
-// Check refuses a plain folder that is a whole home or system.
+// Check refuses a plain folder that holds a whole home or system.
 func (c *Checkout) Check() error {
 	home, _ := filepath.EvalSymlinks(os.Getenv("HOME"))
-	if c.Repo == nil && slices.Contains([]string{"/", "/home", "/Users", home}, c.Root) {
+	_, holdsHome := below(c.Root, home+"/")
+	if c.Repo == nil && (holdsHome || slices.Contains([]string{"/home", "/Users"}, c.Root)) {
 		return fault.New(fault.Refused, "%q is no checkout, and sending it would copy a whole home or system, with its keys and logins", c.Root).
 			WithHint("go to the project's folder, name it with -C, or pass --no-workspace")
 	}

@@ -96,6 +96,11 @@ type readError struct{ error }
 func (e readError) Unwrap() error { return e.error }
 
 func (t *taking) examineFile(f *file) error {
+	if !f.ID.IsZero() && !f.inGit() {
+		if f.verdict = t.byGlob(f.Path); f.withheld() {
+			return nil
+		}
+	}
 	content, err := t.dir.Open(f.Path)
 	if err != nil {
 		return readError{err}
@@ -108,11 +113,8 @@ func (t *taking) examineFile(f *file) error {
 	if err != nil {
 		return readError{err}
 	}
-	if f.withheld() || f.inGit() || f.Note == noteSuspect && !t.Rules.Allowed(f.Path) {
+	if f.withheld() || f.inGit() || f.Note == noteSuspect {
 		return nil
-	}
-	if f.Note == noteSuspect {
-		f.Note = noteOneWay
 	}
 	if err := t.batch.Add(f.ID, object.Blob, f.Stat.Size, read()); errors.Is(err, object.ErrChanged) {
 		f.ID = object.ID{}
@@ -138,7 +140,7 @@ func (t *taking) load(f *file, content *tree.Content) (func() io.Reader, error) 
 		f.setContent(content.Stat, t.Hash().Sum(object.Blob, data))
 		return func() io.Reader { return bytes.NewReader(data) }, nil
 	}
-	stays := f.Note == noteSuspect && content.Size() > maxTraced && !t.Rules.Allowed(f.Path)
+	stays := f.Note == noteSuspect && content.Size() > maxTraced
 	if !stays && (f.ID.IsZero() || content.Stat != f.Stat) {
 		id, err := content.Sum(t.Hash())
 		if err != nil {

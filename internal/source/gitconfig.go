@@ -20,15 +20,19 @@ var travels = map[string][]string{
 	"user": {"name", "email"}, "author": {"name", "email"}, "committer": {"name", "email"},
 	"core": {
 		"autocrlf", "eol", "safecrlf", "filemode", "symlinks", "ignorecase", "quotepath", "whitespace", "abbrev", "commentchar",
-		"checkroundtripencoding",
+		"commentstring", "checkroundtripencoding", "usereplacerefs",
 	},
-	"status":      {"showuntrackedfiles", "renames", "renamelimit", "relativepaths", "short", "branch", "aheadbehind", "submodulesummary"},
-	"diff":        {"renames", "renamelimit", "algorithm", "noprefix", "mnemonicprefix", "context", "indentheuristic", "ignoresubmodules", "submodule"},
-	"log":         {"decorate", "date", "abbrevcommit", "mailmap", "follow", "showroot"},
+	"status": {"showuntrackedfiles", "renames", "renamelimit", "relativepaths", "short", "branch", "aheadbehind", "submodulesummary"},
+	"diff": {
+		"renames", "renamelimit", "algorithm", "noprefix", "mnemonicprefix", "srcprefix", "dstprefix", "context", "interhunkcontext",
+		"indentheuristic", "ignoresubmodules", "submodule", "relative", "suppressblankempty",
+	},
+	"diff.*":      {"binary", "xfuncname", "algorithm"},
+	"log":         {"decorate", "date", "abbrevcommit", "mailmap", "follow", "showroot", "excludedecoration"},
 	"format":      {"pretty"},
 	"i18n":        {"commitencoding", "logoutputencoding"},
 	"init":        {"defaultbranch"},
-	"merge":       {"conflictstyle"},
+	"merge":       {"conflictstyle", "renormalize"},
 	"branch.*":    {"remote", "merge"},
 	"remote.*":    {"url", "fetch", "promisor", "partialclonefilter"},
 	"submodule":   {"active"},
@@ -50,19 +54,18 @@ func (r *repo) configInside(hidesPaths bool) []byte {
 	// Whatever runs in the background is killed when the command ends.
 	set("gc.auto", "0")
 	set("maintenance.auto", "false")
-	filters := map[string]bool{}
+	// A node may have Git LFS set up where home has not.
+	filters := []string{"lfs"}
 	for _, s := range r.config {
 		section, subsection, name := splitKey(s.Key)
 		if subsection != "" {
 			section += ".*"
 		}
-		if section == "filter.*" && !filters[subsection] {
-			filters[subsection] = true
-			lent := " '" + strings.NewReplacer("'", `'\''`, "%", "%%").Replace(protocol.LentDir(r.t.Name())) + "'"
-			set("filter."+subsection+".clean", protocol.Program+" clean"+lent)
-			set("filter."+subsection+".smudge", protocol.Program+" smudge"+lent)
+		if section == "filter.*" && !slices.Contains(filters, subsection) {
+			filters = append(filters, subsection)
 		}
-		if slices.Contains(travels[section], name) {
+		// format.pretty may name any of the user's own formats.
+		if slices.Contains(travels[section], name) || section == "pretty" {
 			if name == "url" || name == "remote" {
 				s.Value = withoutCredentials(s.Value)
 			}
@@ -72,8 +75,13 @@ func (r *repo) configInside(hidesPaths bool) []byte {
 			}
 		}
 	}
+	for _, filter := range filters {
+		set("filter."+filter+".process", protocol.Program+" filter '"+strings.ReplaceAll(protocol.LentDir(r.t.Name()), "'", `'\''`)+"'")
+	}
 	if hooks, inTree := r.hooksPath(); inTree {
 		set("core.hookspath", strings.TrimSuffix(hooks[len(r.path):], "/"))
+	} else if r.hooksDir == r.Root+"/" {
+		set("core.hookspath", inside+r.path)
 	}
 	if r.isSparse() || hidesPaths {
 		set("core.sparsecheckout", "true")
@@ -121,6 +129,9 @@ func withoutCredentials(address string) string {
 	if at := strings.LastIndexByte(rest, '@'); at >= 0 {
 		// Over HTTP a token often stands as the user's name; over SSH that is only a name.
 		user := rest[:at]
+		if isURL && strings.ContainsAny(user, "?#") {
+			return scheme + "withheld" // either side of the "@" could be the secret
+		}
 		if overSSH := !isURL || strings.Contains(scheme, "ssh"); !overSSH || strings.Contains(user, ":") {
 			rest = rest[at+1:]
 		}

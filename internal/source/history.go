@@ -26,8 +26,8 @@ const (
 
 // history is the commits that travel, and the refs to them.
 type history struct {
-	extent
-	Refs []git.Ref
+	Extent extent
+	Refs   []git.Ref
 }
 
 // An extent is all that Tips lead to, with the commits in Boundary taken to have no parents.
@@ -118,7 +118,7 @@ func (r *repo) tips() (own, others []object.ID) {
 	if origin := r.ref("refs/remotes/origin/HEAD"); origin.Target != "" {
 		defaults = []string{strings.TrimPrefix(origin.Target, "refs/remotes/origin/")}
 	}
-	names := []string{upstream, "refs/notes/commits"}
+	names := []string{upstream}
 	for _, name := range defaults {
 		if local, remote := "refs/heads/"+name, "refs/remotes/origin/"+name; !r.ref(local).ID.IsZero() || !r.ref(remote).ID.IsZero() {
 			names = append(names, local, remote)
@@ -126,11 +126,21 @@ func (r *repo) tips() (own, others []object.ID) {
 		}
 	}
 	for _, ref := range r.refs {
-		if (slices.Contains(names, ref.Name) || strings.HasPrefix(ref.Name, "refs/replace/")) && !slices.Contains(others, ref.ID) && !slices.Contains(own, ref.ID) {
+		if slices.Contains(names, ref.Name) && !slices.Contains(others, ref.ID) && !slices.Contains(own, ref.ID) {
 			others = append(others, ref.ID)
 		}
 	}
 	return own, others
+}
+
+// annotations returns the notes and replacements, which change how the log reads.
+func (r *repo) annotations() (ids []object.ID) {
+	for _, ref := range r.refs {
+		if ref.Name == "refs/notes/commits" || strings.HasPrefix(ref.Name, "refs/replace/") {
+			ids = append(ids, ref.ID)
+		}
+	}
+	return ids
 }
 
 func (r *repo) ref(name string) git.Ref {
@@ -159,15 +169,20 @@ func (r *repo) chooseExtent(ctx context.Context, own, others []object.ID) (exten
 	if err != nil {
 		return extent{}, err
 	}
-	all, depth := slices.Concat(own, others), r.t.History
+	depth := r.t.History
 	if _, treeless := r.partial(); treeless || depth == config.HistoryNone {
-		depth = 1
+		return r.cut(ctx, own, nil, nil, 1)
 	}
+	annotations, err := r.onlyCommits(ctx, r.annotations())
+	if err != nil {
+		return extent{}, err
+	}
+	all := slices.Concat(own, others, annotations)
 	if depth == config.HistoryFull {
 		return extent{Tips: all}, nil
 	}
 	if depth > 0 {
-		return r.cut(ctx, own, nil, depth)
+		return r.cut(ctx, own, nil, annotations, depth)
 	}
 	some, err := r.Commits(ctx, git.Lines("", all), fmt.Sprint("--max-count=", smallHistoryCommits+1))
 	if err != nil || len(some) <= autoDepth {
@@ -176,7 +191,7 @@ func (r *repo) chooseExtent(ctx context.Context, own, others []object.ID) (exten
 	if size, err := r.StoreSize(ctx); err != nil || len(some) <= smallHistoryCommits && size <= smallHistoryBytes {
 		return extent{Tips: all}, err
 	}
-	return r.cut(ctx, own, others, autoDepth)
+	return r.cut(ctx, own, others, annotations, autoDepth)
 }
 
 func (r *repo) onlyCommits(ctx context.Context, ids []object.ID) (commits []object.ID, err error) {
@@ -189,9 +204,10 @@ func (r *repo) onlyCommits(ctx context.Context, ids []object.ID) (commits []obje
 	return commits, err
 }
 
-// cut returns the last depth commits of own, and what joins each of others to HEAD.
-func (r *repo) cut(ctx context.Context, own, others []object.ID, depth int) (extent, error) {
-	tips, kept := slices.Concat(own, others), map[object.ID][]object.ID{}
+// cut returns the last depth commits of own, what joins each of others to HEAD,
+// and the commits in lone without their past.
+func (r *repo) cut(ctx context.Context, own, others, lone []object.ID, depth int) (extent, error) {
+	tips, kept := slices.Concat(own, others, lone), map[object.ID][]object.ID{}
 	keep := func(revisions string, options ...string) error {
 		commits, err := r.Commits(ctx, revisions, options...)
 		for _, commit := range commits {
@@ -200,8 +216,9 @@ func (r *repo) cut(ctx context.Context, own, others []object.ID, depth int) (ext
 		return err
 	}
 	err := cmp.Or(keep(git.Lines("", own[:min(1, len(own))]), fmt.Sprint("--max-count=", depth)), keep(git.Lines("", tips), "--no-walk"))
+	// A rebase names a commit for each of its steps.
 	const maxJoined = 4
-	for _, other := range tips[min(1, len(tips)):min(1+maxJoined, len(tips))] {
+	for _, other := range slices.Concat(own[min(1, len(own)):min(1+maxJoined, len(own))], others) {
 		if err == nil && r.t.History == config.HistoryAuto && depth > 1 {
 			err = keep(tips[0].String()+"..."+other.String()+"\n", "--boundary", fmt.Sprint("--max-count=", maxDivergence))
 		}
@@ -231,9 +248,9 @@ func (r *repo) nameHistory(ctx context.Context, chosen extent, commits []git.Com
 	for _, commit := range commits {
 		travels[commit.ID] = true
 	}
-	h := history{extent: extent{Tips: chosen.Tips, Boundary: slices.DeleteFunc(chosen.Boundary, func(id object.ID) bool { return !travels[id] })}}
-	slices.SortFunc(h.Boundary, object.ID.Compare)
-	h.Boundary = slices.Compact(h.Boundary)
+	boundary := slices.DeleteFunc(chosen.Boundary, func(id object.ID) bool { return !travels[id] })
+	slices.SortFunc(boundary, object.ID.Compare)
+	h := history{Extent: extent{Tips: chosen.Tips, Boundary: slices.Compact(boundary)}}
 	var tags []git.Ref
 	var names []string
 	for _, ref := range r.refs {
@@ -249,7 +266,7 @@ func (r *repo) nameHistory(ctx context.Context, chosen extent, commits []git.Com
 	}
 	for i, tag := range tags {
 		if travels[peeled[i].ID] {
-			h.Refs, h.Tips = append(h.Refs, tag), append(h.Tips, tag.ID)
+			h.Refs, h.Extent.Tips = append(h.Refs, tag), append(h.Extent.Tips, tag.ID)
 		}
 	}
 	return h, nil

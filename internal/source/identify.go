@@ -4,13 +4,18 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/sha256"
+	"fmt"
+	"io"
 	"maps"
 	"runtime"
+	"slices"
 	"strings"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/ferry/ferry/internal/git"
 	"github.com/ferry/ferry/internal/object"
 	"github.com/ferry/ferry/internal/state"
 	"github.com/ferry/ferry/internal/tree"
@@ -19,12 +24,13 @@ import (
 // Marks in the stat cache. They hold while the root's ID, which sums up the
 // secret rules and the attributes, stays the same.
 const (
-	// markAsked says that the next three are known.
+	// markAsked says that the next four are known.
 	markAsked = 1 << iota
 	// markConverted is on a file that git may store as other bytes of the same size.
 	markConverted
 	markFiltered
 	markEncrypted
+	markLFS
 	// markCleared says that the content has passed the secret rules.
 	markCleared
 )
@@ -43,6 +49,10 @@ func (t *taking) learnAttributes(ctx context.Context) error {
 		text := bytes.Join([][]byte{
 			texts[r], readSmall(r.CommonDir, "info/attributes"), r.userFile(ctx, "core.attributesfile", "attributes"), readSmall("/etc/gitattributes"),
 		}, nil)
+		// Git also obeys attributes files that are ignored, or only in the index.
+		if r.unlocked() {
+			text = append(text, "filter"...)
+		}
 		texts[r], inputs = text, append(append(inputs, r.path+"\x00"...), text...)
 		r.converts = len(text) > 0 || r.config.Bool("core.autocrlf")
 	}
@@ -90,11 +100,24 @@ func (r *repo) askAttributes(ctx context.Context) error {
 		if filter != "" {
 			f.Mark |= markFiltered
 		}
-		if strings.HasPrefix(filter, "git-crypt") || filter == "crypt" {
+		if encrypts(filter) {
 			f.Mark |= markEncrypted
+		}
+		if filter == "lfs" {
+			f.Mark |= markLFS
 		}
 	}
 	return nil
+}
+
+func encrypts(filter string) bool { return strings.HasPrefix(filter, "git-crypt") || filter == "crypt" }
+
+// unlocked reports whether the repository has a filter that decrypts files.
+func (r *repo) unlocked() bool {
+	return slices.ContainsFunc(r.config, func(s git.Setting) bool {
+		section, filter, _ := splitKey(s.Key)
+		return section == "filter" && encrypts(filter)
+	})
 }
 
 // identify gives each tracked file an id, and learns whether git takes it for modified.
@@ -167,6 +190,22 @@ func (r *repo) takeIDsFromIndex(ctx context.Context) {
 	}
 }
 
+// lfsPointer returns the id of the pointer that Git LFS makes of a file, or zero.
+// Its own filter cannot be asked: that copies the file into the repository.
+func (t *taking) lfsPointer(f *file) object.ID {
+	content, err := t.dir.Open(f.Path)
+	if err != nil {
+		return object.ID{}
+	}
+	defer content.Close()
+	digest := sha256.New()
+	size, err := io.Copy(digest, content)
+	if err != nil || content.Stat != f.Stat {
+		return object.ID{}
+	}
+	return t.Hash().Sum(object.Blob, fmt.Appendf(nil, "version https://git-lfs.github.com/spec/v1\noid sha256:%x\nsize %d\n", digest.Sum(nil), size))
+}
+
 // askStoredForms settles the files that differ from their blobs and that git
 // would convert to compare: those that were touched and kept their size.
 func (r *repo) askStoredForms(ctx context.Context) {
@@ -184,6 +223,9 @@ func (r *repo) askStoredForms(ctx context.Context) {
 			return false
 		}
 		id, known := r.memo.Stored[key(f)]
+		if !known && f.Mark&markLFS != 0 {
+			id, known = r.t.lfsPointer(f), true
+		}
 		if known {
 			stored[key(f)], f.clean = id, id == e.ID
 		}

@@ -2,6 +2,7 @@ package source
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"io/fs"
 	"maps"
@@ -45,12 +46,18 @@ func (r *repo) operation() map[string][]byte {
 	return files
 }
 
+// merging reports whether an operation is under way that brings in other commits.
+func (r *repo) merging() bool {
+	return slices.ContainsFunc([]string{"MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply/rebasing"},
+		func(name string) bool { return state.Exists(filepath.Join(r.GitDir, name)) })
+}
+
 // metadata stores the files of the repository's .git as it is to be inside,
 // and returns their encoded manifest. absent are paths to keep off the disk.
 func (a *assembly) metadata(ctx context.Context, r *repo, absent []string) ([]byte, error) {
 	sparse := r.sparsePatterns(absent)
 	files := map[string][]byte{
-		"config": r.configInside(len(absent) > 0), "shallow": []byte(git.Lines("", r.memo.History.Boundary)),
+		"config": r.configInside(len(absent) > 0), "shallow": []byte(git.Lines("", r.memo.History.Extent.Boundary)),
 		"info/exclude": r.excludes, "info/attributes": readSmall(r.CommonDir, "info/attributes"), "info/sparse-checkout": sparse,
 		userAttributes: r.userFile(ctx, "core.attributesfile", "attributes"),
 	}
@@ -61,6 +68,10 @@ func (a *assembly) metadata(ctx context.Context, r *repo, absent []string) ([]by
 	for _, more := range []map[string][]byte{hooks, r.operation()} {
 		for name, content := range more {
 			verdict, _ := a.Rules.Judge(secret.File{Path: r.path + ".git/" + name, Content: bytes.NewReader(content)})
+			// A hook can be a link to a file that is withheld.
+			if id := r.Hash.Sum(object.Blob, content); verdict.Rule == "" {
+				verdict.Rule = cmp.Or(a.private[id], a.committed[id])
+			}
 			if files[name] = content; verdict.Rule != "" {
 				a.withhold(r.path+".git/"+name, describe(verdict), false)
 				delete(files, name)

@@ -26,7 +26,9 @@ type repo struct {
 	path string
 	// foreign says that its hash function is not the tree's, so only its files travel.
 	foreign bool
-	objects *git.Objects
+	// storePath is CommonDir as a path in the tree, or "" if it lies outside.
+	storePath string
+	objects   *git.Objects
 
 	config     git.Config
 	head       git.Head
@@ -46,9 +48,12 @@ type repo struct {
 	background errgroup.Group
 	cancel     context.CancelFunc
 	staged     map[string]*stagedFile
+	// historyKnown is closed once memo's history and its secrets may be read.
+	historyKnown chan struct{}
 }
 
 // memo holds git's answers, each with a key made of all that it depends on.
+// Only exported fields are saved, at any depth.
 type memo struct {
 	HistoryKey string
 	History    history
@@ -72,6 +77,7 @@ const (
 
 func (t *taking) newRepo(found *git.Repo, path string) *repo {
 	r := &repo{Repo: found, t: t, path: path, foreign: found.Hash != t.Hash(), objects: found.Objects(), cancel: func() {}}
+	r.storePath, _ = below(t.Root, found.CommonDir+"/")
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.repos = append(t.repos, r)
@@ -116,7 +122,11 @@ func (r *repo) load(ctx context.Context, at *git.Head) error {
 	}
 	// The work outlives the scan's context, if that is what ctx is.
 	ctx, r.cancel = context.WithCancel(r.t.lifetime)
-	r.background.Go(func() error { return r.learnHistory(ctx) })
+	r.historyKnown = make(chan struct{})
+	r.background.Go(func() error {
+		defer close(r.historyKnown)
+		return r.learnHistory(ctx)
+	})
 	if at == nil {
 		r.background.Go(func() error { return r.learnStaged(ctx) })
 	}

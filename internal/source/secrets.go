@@ -3,6 +3,7 @@ package source
 import (
 	"context"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
 
@@ -17,6 +18,8 @@ import (
 type searched struct {
 	Commits []object.ID
 	Found   []runs.Secret
+	// Unread are suspects that could not be read. A partial clone may fetch them yet.
+	Unread []runs.Secret
 }
 
 // findSecrets returns the committed blobs that are secrets by their names. It
@@ -31,31 +34,39 @@ func (r *repo) findSecrets(ctx context.Context, runner git.Runner, commits []git
 			fresh = append(fresh, commit.ID)
 		}
 	}
-	if len(fresh) == 0 {
+	if len(fresh)+len(memory.Unread) == 0 {
 		return memory.Found, nil
 	}
 	seen := map[runs.Secret]bool{}
-	for _, found := range memory.Found {
+	for _, found := range slices.Concat(memory.Found, memory.Unread) {
 		seen[runs.Secret{Path: found.Path, ID: found.ID}] = true
 	}
-	empty := r.Hash.Sum(object.Blob, nil)
+	suspects, empty := memory.Unread, r.Hash.Sum(object.Blob, nil)
 	err := runner.Introduced(ctx, fresh, func(d git.Difference) {
-		suspect := runs.Secret{Path: d.Path, ID: d.New}
 		// A link or an empty file has nothing to hide, and others have the same id.
-		if !d.NewMode.IsFile() || d.New == empty || !r.t.Rules.Suspect(r.path+d.Path) || seen[suspect] {
-			return
-		}
-		seen[suspect] = true
-		file := secret.File{Path: r.path + d.Path, Committed: true}
-		if suspect.Rule = r.judgeBlob(file, d.New, object.ID{}).Rule; suspect.Rule != "" {
-			memory.Found = append(memory.Found, suspect)
+		suspect := runs.Secret{Path: d.Path, ID: d.New}
+		if d.NewMode.IsFile() && d.New != empty && r.t.Rules.Suspect(r.path+d.Path) && !seen[suspect] {
+			seen[suspect], suspects = true, append(suspects, suspect)
 		}
 	})
 	if err != nil {
 		return nil, err
 	}
-	memory.Commits = append(memory.Commits, fresh...)
-	return memory.Found, state.Save(path, &memory, state.Disposable)
+	memory.Commits, memory.Unread = append(memory.Commits, fresh...), nil
+	for _, suspect := range suspects {
+		verdict, err := r.judgeBlob(secret.File{Path: r.path + suspect.Path, Committed: true}, suspect.ID, object.ID{})
+		if suspect.Rule = verdict.Rule; err != nil {
+			memory.Unread = append(memory.Unread, suspect)
+		} else if suspect.Rule != "" {
+			memory.Found = append(memory.Found, suspect)
+		}
+	}
+	return slices.Concat(memory.Found, memory.Unread), state.Save(path, &memory, state.Disposable)
+}
+
+// isSecret reports whether the search of history has found id.
+func (r *repo) isSecret(id object.ID) bool {
+	return slices.ContainsFunc(r.memo.Secrets, func(found runs.Secret) bool { return found.ID == id })
 }
 
 func setOf(ids []object.ID) map[object.ID]bool {
@@ -82,6 +93,9 @@ func (t *taking) gatherSecrets(ctx context.Context) (secrets, error) {
 		if err := r.background.Wait(); err != nil {
 			return s, err
 		}
+		for _, found := range r.memo.Secrets {
+			s.committed[found.ID] = sameAs(r.path + found.Path)
+		}
 		for _, staged := range r.staged {
 			for _, refused := range staged.Refused {
 				if refused.Verdict.Named {
@@ -95,34 +109,36 @@ func (t *taking) gatherSecrets(ctx context.Context) (secrets, error) {
 			s.private[f.ID] = sameAs(f.Path)
 		}
 	}
+	if len(s.committed)+len(s.private) == 0 {
+		return s, nil
+	}
+	t.spareTemplates(s)
+	all := maps.Clone(s.private)
+	maps.Copy(all, s.committed)
 	for _, r := range t.repos {
-		copies, err := r.findCopies(ctx, s.private)
+		copies, err := r.findCopies(ctx, all)
 		if err != nil {
 			return s, err
 		}
 		s.byRepo[r] = slices.Concat(r.memo.Secrets, copies)
-		for _, found := range r.memo.Secrets {
-			s.committed[found.ID] = sameAs(r.path + found.Path)
-		}
 		for _, found := range copies {
 			s.committed[found.ID] = found.Rule
 		}
 	}
-	if len(s.committed)+len(s.private) > 0 {
-		t.spareTemplates(s)
-		t.withholdCopies(s)
-	}
+	t.withholdCopies(s)
 	return s, nil
 }
 
 // findCopies returns where the history that travels holds the bytes of a secret
-// that is not committed under its own name.
-func (r *repo) findCopies(ctx context.Context, private map[object.ID]string) ([]runs.Secret, error) {
+// that it does not hold under the secret's own name.
+func (r *repo) findCopies(ctx context.Context, all map[object.ID]string) ([]runs.Secret, error) {
+	sought := maps.Clone(all)
+	for _, found := range r.memo.Secrets {
+		delete(sought, found.ID)
+	}
 	var names []string
-	for id := range private {
-		if !slices.ContainsFunc(r.memo.Secrets, func(found runs.Secret) bool { return found.ID == id }) {
-			names = append(names, id.String())
-		}
+	for id := range sought {
+		names = append(names, id.String())
 	}
 	if len(names) == 0 || r.foreign {
 		return nil, nil
@@ -136,13 +152,13 @@ func (r *repo) findCopies(ctx context.Context, private map[object.ID]string) ([]
 	// Nearly always the repository has no such object, and that is quick to ask.
 	found, err := r.Describe(ctx, names)
 	if err != nil || slices.ContainsFunc(found, func(d git.Description) bool { return !d.ID.IsZero() }) {
-		err = r.memo.History.within(ctx, r.Runner, r.t.vault.Dir, func(runner git.Runner, commits []git.Commit) error {
+		err = r.memo.History.Extent.within(ctx, r.Runner, r.t.vault.Dir, func(runner git.Runner, commits []git.Commit) error {
 			ids := make([]object.ID, len(commits))
 			for i, commit := range commits {
 				ids[i] = commit.ID
 			}
 			return runner.Introduced(ctx, ids, func(d git.Difference) {
-				if rule, ok := private[d.New]; ok {
+				if rule, ok := sought[d.New]; ok {
 					copies = append(copies, runs.Secret{Path: d.Path, ID: d.New, Rule: rule})
 				}
 			})
@@ -156,8 +172,9 @@ func (r *repo) findCopies(ctx context.Context, private map[object.ID]string) ([]
 // name and that passes the content scan, or under a name that the user allows.
 func (t *taking) spareTemplates(s secrets) {
 	for _, r := range t.repos {
-		for _, e := range r.index.Entries {
-			if _, ok := s.committed[e.ID]; !ok {
+		for i := range r.index.Entries {
+			e := &r.index.Entries[i]
+			if s.committed[e.ID] == "" && s.private[e.ID] == "" {
 				continue
 			}
 			if staged, ok := r.staged[e.Path]; ok && staged.Head.ID != e.ID || !t.Rules.Allowed(r.path+e.Path) && !r.isTemplate(e.Path, e.ID) {
@@ -173,7 +190,15 @@ func (r *repo) isTemplate(path string, id object.ID) bool {
 	if !secret.IsTemplate(path) {
 		return false
 	}
-	_, content, err := object.ReadAll(r.objects, id, smallFile)
+	// The file is nearly always the blob, and reading it starts no process.
+	var content []byte
+	if r.t.dir != nil {
+		content = r.t.dir.ReadRules(r.path + path)
+	}
+	var err error
+	if r.Hash.Sum(object.Blob, content) != id {
+		_, content, err = object.ReadAll(r.objects, id, smallFile)
+	}
 	return err == nil && r.t.Rules.ClearsAsTemplate(r.path+path, content)
 }
 
@@ -190,8 +215,9 @@ func (t *taking) withholdCopies(s secrets) {
 		}
 		// An uncommitted template has passed the content scan, and a secret that
 		// is only a copy of it is no reason to withhold it.
-		if !isSecret && !secret.IsTemplate(f.Path) {
+		if !isSecret {
 			rule, isSecret = s.private[f.ID]
+			isSecret = isSecret && !secret.IsTemplate(f.Path)
 		}
 		if !isSecret || t.Rules.Allowed(f.Path) && !f.inGit() {
 			continue

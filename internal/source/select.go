@@ -58,6 +58,8 @@ type scope struct {
 	rules func() *ignore.Rules
 	// ignored says that the folder itself is.
 	ignored func() bool
+	// passing says that the folder is entered only in search of what is included.
+	passing bool
 }
 
 func never() bool { return false }
@@ -116,10 +118,14 @@ func (s *scope) Select(folder *tree.Item) (tree.Selector, error) {
 // enter returns the scope inside folder: one with no taking if all of it stays home.
 func (s *scope) enter(folder *tree.Item) (*scope, error) {
 	t, path := s.t, folder.Path
-	here := &scope{ctx: s.ctx, t: t, repos: s.repos, rules: s.rules}
+	here := &scope{ctx: s.ctx, t: t, repos: s.repos, rules: s.rules, passing: folder.Note == notePassage}
 	here.ignored = sync.OnceValue(func() bool { return path != "" && (s.ignored() || s.rules().Ignores(path)) })
-	if state, inside := below(t.Root, t.home.Dir+"/"); inside && state == path {
+	if path != "" && path == t.statePath {
 		t.skip(path, "ferry's own state")
+		return &scope{}, nil
+	}
+	if path != "" && slices.ContainsFunc(s.repos, func(r *repo) bool { return r.storePath == path }) {
+		t.skip(path, "the repository's own folder, which holds all that is withheld")
 		return &scope{}, nil
 	}
 	if path != "" && (folder.Child(".git") != nil || folder.Child(".git/") != nil) {
@@ -174,8 +180,11 @@ func (s *scope) selectUntracked(item *tree.Item) {
 		item.Note = noteOneWay
 	case item.IsFolder() && (t.include.MayMatchBelow(item.Path) || s.aboveHooks(item.Path)):
 		item.Note = notePassage
-	case item.Stat.GitMode().IsFile() && t.Rules.Suspect(item.Path):
-		item.Note = noteSuspect
+	case !s.passing && item.Stat.GitMode().IsFile() && t.Rules.Listed(item.Path):
+		// What is named as withheld must travel once it is allowed.
+		if item.Note = noteSuspect; t.Rules.Allowed(item.Path) {
+			item.Note = noteOneWay
+		}
 	default:
 		item.Taken = false
 		if len(s.repos) == 0 && t.excludes != nil && !s.ignored() && ignore.Globs(strings.Fields(bulky)).Ignores(item.Path) {
@@ -187,7 +196,7 @@ func (s *scope) selectUntracked(item *tree.Item) {
 // hooksPath is the folder of the repository's hooks, if that lies in its working tree.
 func (r *repo) hooksPath() (path string, ok bool) {
 	path, ok = below(r.Root, r.hooksDir)
-	return r.path + path, ok && path != "" && !strings.HasPrefix(path, ".git/")
+	return r.path + path, ok && path != "" && (r.storePath == "" || !strings.HasPrefix(r.path+path, r.storePath))
 }
 
 // Hook managers keep their scripts in an ignored folder, and hooks must travel.

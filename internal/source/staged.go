@@ -80,16 +80,17 @@ func (r *repo) judgeStaged(staged *stagedFile) {
 		if !e.Mode.IsFile() || e.ID == staged.Head.ID || e.Flags&object.IntentToAdd != 0 {
 			continue
 		}
-		// The sides of a conflict come from commits.
-		file := secret.File{Path: r.path + e.Path, Committed: e.Flags&object.StageMask != 0}
-		if verdict := r.judgeBlob(file, e.ID, staged.Head.ID); verdict.Rule != "" {
+		// The sides of a conflict come from commits, unless a stash or a patch has left it.
+		file := secret.File{Path: r.path + e.Path, Committed: e.Flags&object.StageMask != 0 && r.merging()}
+		if verdict, _ := r.judgeBlob(file, e.ID, staged.Head.ID); verdict.Rule != "" {
 			staged.Refused = append(staged.Refused, refusal{e.ID, verdict})
 		}
 	}
 }
 
-// judgeBlob judges a blob of the repository, given its committed version if it has one.
-func (r *repo) judgeBlob(file secret.File, id, known object.ID) secret.Verdict {
+// judgeBlob judges a blob of the repository, given its committed version if
+// it has one. With an error comes the verdict that withholds what cannot be read.
+func (r *repo) judgeBlob(file secret.File, id, known object.ID) (secret.Verdict, error) {
 	verdict, err := judgeTwice(r.t.Rules, file, r.known(known), func() (io.Reader, func(), error) {
 		content, err := r.objects.Open(id)
 		if err != nil {
@@ -98,9 +99,9 @@ func (r *repo) judgeBlob(file secret.File, id, known object.ID) secret.Verdict {
 		return content, func() { _ = content.Close() }, nil
 	})
 	if err != nil {
-		return secret.Verdict{Rule: unreadable(err), Named: true}
+		return secret.Verdict{Rule: unreadable(err), Named: true}, err
 	}
-	return verdict
+	return verdict, nil
 }
 
 // known returns a function that reads the committed version of a file, or nil.
@@ -109,6 +110,10 @@ func (r *repo) known(id object.ID) func() []byte {
 		return nil
 	}
 	return func() []byte {
+		// A version that is itself withheld excuses nothing.
+		if <-r.historyKnown; r.isSecret(id) {
+			return nil
+		}
 		const limit = 32 << 20
 		_, content, _ := object.ReadAll(r.objects, id, limit) // without it, every find counts
 		return content

@@ -45,6 +45,8 @@ type taking struct {
 	memory   runs.Checkout
 	batch    *object.Batch
 	include  *ignore.Rules
+	// statePath is ferry's state folder as a path in the tree, or "" if it lies outside.
+	statePath string
 
 	dir       *tree.Dir
 	cache     *tree.Item
@@ -52,6 +54,8 @@ type taking struct {
 	saveCache func() error
 	// excludes are the ignore rules of a plain folder.
 	excludes []byte
+	// closed lists the folders that cannot be read.
+	closed []string
 
 	mu      sync.Mutex
 	repos   []*repo
@@ -137,9 +141,9 @@ func (t *taking) gatherWorkingTree(ctx context.Context) (err error) {
 	var group errgroup.Group
 	group.Go(func() error {
 		t.cache = tree.LoadCache(t.cachePath())
-		t.include = ignore.Globs(nil).With("", t.dir.ReadRules(".worktreeinclude"), false)
-		if len(t.Include) > 0 {
-			t.include = t.include.With("", []byte(strings.Join(t.Include, "\n")), false)
+		t.include = ignore.Globs(nil).With("", t.dir.ReadRules(".worktreeinclude"), false).WithGlobs(t.Include)
+		if stateDir, err := filepath.EvalSymlinks(t.home.Dir); err == nil {
+			t.statePath, _ = below(t.Root, stateDir+"/")
 		}
 		return nil
 	})
@@ -171,7 +175,9 @@ func (t *taking) list() {
 		f := file{Item: item}
 		switch {
 		case item.Err != 0:
-			f.verdict.Rule = unreadable(item.Err)
+			if f.verdict.Rule = unreadable(item.Err); item.IsFolder() {
+				t.closed = append(t.closed, item.Path)
+			}
 		case item.Stat.GitMode() == 0:
 			t.skip(item.Path, "a socket, FIFO or device")
 			continue
@@ -210,7 +216,8 @@ func (t *taking) gatherCommit(ctx context.Context) error {
 	}
 	entries, err := t.Repo.ListTree(ctx, head.Commit, true)
 	if err != nil {
-		return err
+		return fault.New(fault.Transfer, "cannot read all of %q, so nothing was sent: %w", t.Ref, err).
+			WithHint("in a partial clone, `git checkout` of that commit fetches what is missing; ferry never does")
 	}
 	r := t.newRepo(t.Repo, "")
 	for _, e := range entries {
@@ -228,7 +235,11 @@ func (t *taking) gatherCommit(ctx context.Context) error {
 	}
 	r.join(t.files)
 	for i := range t.files {
-		t.files[i].clean = true
+		f := &t.files[i]
+		// The search of history passes over these.
+		if f.clean = true; !f.IsFolder() && (f.Stat.Size == 0 || f.Stat.GitMode() == object.Symlink) {
+			f.verdict = t.byGlob(f.Path)
+		}
 	}
 	return t.checkSize(ctx)
 }

@@ -69,44 +69,6 @@ func (t *Tree) lend() error {
 	return errors.Join(err, os.Chmod(table, 0o444), batch.Commit())
 }
 
-// Filter plays a git filter inside the sandbox. It maps the bytes that were
-// sent to the blob that the index has for them, or with smudge the other way,
-// and passes all else through.
-func Filter(lentDir string, smudge bool, in io.Reader, out io.Writer) error {
-	table, err := state.Load[filterTable](filepath.Join(lentDir, filterFile))
-	if errors.Is(err, os.ErrNotExist) {
-		_, err = io.Copy(out, in)
-		return err
-	} else if err != nil {
-		return err
-	}
-	spool, err := os.CreateTemp("/tmp", "ferry-filter")
-	if err != nil {
-		return err
-	}
-	defer spool.Close()
-	size, err := io.Copy(spool, in)
-	if err := errors.Join(err, os.Remove(spool.Name())); err != nil {
-		return err
-	}
-	hasher := table.Hash.New(object.Blob, size)
-	if _, err := io.Copy(hasher, io.NewSectionReader(spool, 0, size)); err != nil {
-		return err
-	}
-	given := hasher.ID()
-	for _, pair := range table.Pairs {
-		from, to := pair.Raw, pair.Stored
-		if smudge {
-			from, to = to, from
-		}
-		if from == given {
-			return copyLent(lentDir, to, out)
-		}
-	}
-	_, err = io.Copy(out, io.NewSectionReader(spool, 0, size))
-	return err
-}
-
 func copyLent(lentDir string, id object.ID, out io.Writer) error {
 	lent, err := object.OpenStore(lentDir, id.Hash())
 	if err != nil {

@@ -38,7 +38,7 @@ func TestPromise4ALinkCutAnywhereRunsTheCommandOnceOrNotAtAll(t *testing.T) {
 		return made
 	}
 	starts := func(trip int) (count int) {
-		for _, path := range w.onNode(fmt.Sprint(everyWorkspace, "/home/started-", trip)) {
+		for _, path := range w.globOnNode(fmt.Sprint(everyWorkspace, "/home/started-", trip)) {
 			marks, _ := os.ReadFile(path)
 			count += len(marks)
 		}
@@ -83,7 +83,7 @@ func TestAColdTripIsCutInItsUploadAndInItsHistory(t *testing.T) {
 	node := w.newNode("far")
 	node.CutAfter(1 << 20)
 	w.ferry("doctor", "far").exits(0)
-	if programs := w.onNode("bin/ferry-node-*"); len(programs) != 1 {
+	if programs := w.globOnNode("bin/ferry-node-*"); len(programs) != 1 {
 		t.Errorf("the node has %q", programs)
 	}
 	node.CutAfter(1 << 20)

@@ -19,7 +19,7 @@ const atGate = "\ntouch /workspace/gate; while test -e /workspace/gate; do sleep
 func (w *world) awaitGate() (gate string) {
 	w.Helper()
 	w.eventually("the command is at its gate", func() bool {
-		gate = strings.Join(w.onNode(everyWorkspace+"/root/gate"), "")
+		gate = strings.Join(w.globOnNode(everyWorkspace+"/root/gate"), "")
 		return gate != ""
 	})
 	return gate
@@ -153,6 +153,31 @@ func TestPromise4EditsOutliveARebootOfTheNode(t *testing.T) {
 	w.has("file", "old\n")
 	w.ferry("apply", id)
 	w.has("file", "old\nnew\n")
+}
+
+func TestARunThatItsNodeHasForgottenIsNotStartedAgain(t *testing.T) {
+	w := fleetWorld(t)
+	node := w.newNode("far")
+	p := w.pause("echo new >file")
+	w.check(os.Rename(node.dir, node.dir+".away"))
+	node.Cut()
+	p.wait().exits(82).prints("").says("no longer knows", "not started again")
+	w.has("file", "old\n")
+}
+
+func TestPromise4ACaptureThatFailsCanBeTriedAgain(t *testing.T) {
+	w := fleetWorld(t)
+	w.newNode("far")
+	id := w.detach("echo new >file" + atGate + "exit 3")
+	obstacle := filepath.Join(w.nodeDir, "node/runs", id, "objects-0")
+	w.check(os.MkdirAll(obstacle+"/of-root", 0o700))
+	w.openGate()
+	w.ferry("wait", id).exits(82).says("safe on the node")
+	w.awaitIdleNode()
+	w.gcAll()
+	w.check(os.RemoveAll(obstacle))
+	w.ferry("wait", id).exits(3)
+	w.has("file", "new\n")
 }
 
 func TestAResultIsFetchedFromWhereItRanAfterItsNameHasMoved(t *testing.T) {

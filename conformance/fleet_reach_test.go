@@ -136,6 +136,12 @@ func TestTheUsersSSHConfigCannotAddToTheConnection(t *testing.T) {
 	}
 }
 
+func TestALoginThatIsDroppedIsTriedAgain(t *testing.T) {
+	w := fleetWorld(t)
+	w.newNode("far").CutAfter(300)
+	w.run("echo hello").exits(0).prints("hello\n")
+}
+
 func TestAnSSHTooOldForSomeOptionsStillWorks(t *testing.T) {
 	w := fleetWorld(t)
 	w.newNode("far")
@@ -172,7 +178,7 @@ func TestTenRunsAtOnceUploadTheProgramOnce(t *testing.T) {
 		p.wait().exits(0)
 		w.has(fmt.Sprint(i), fmt.Sprintln(i))
 	}
-	programs := w.onNode("bin/*")
+	programs := w.globOnNode("bin/*")
 	info, err := os.Stat(programs[0])
 	if w.check(err); len(programs) != 1 || node.Carried() > info.Size()*3/2 {
 		t.Errorf("%d bytes travelled for a program of %d, and the node has %q", node.Carried(), info.Size(), programs)
@@ -210,7 +216,7 @@ func TestANodeOfAnotherArchitectureGetsItsOwnProgram(t *testing.T) {
 	// node can then run what it gets depends on an emulator.
 	program, _ := nodeProgram()
 	w.withGo().with("FERRY_NODE=" + program).run("true").says("compiling")
-	programs := w.onNode("bin/*")
+	programs := w.globOnNode("bin/*")
 	if len(programs) != 1 {
 		t.Fatalf("the node has %q", programs)
 	}

@@ -29,7 +29,7 @@ func (w *world) age(paths ...string) {
 // awaitIdleNode waits for supervisors, which tidy up after ferry has returned.
 func (w *world) awaitIdleNode() {
 	w.Helper()
-	w.eventually("no supervisor is left", func() bool { return !slices.ContainsFunc(w.onNode("node/runs/*"), state.Busy) })
+	w.eventually("no supervisor is left", func() bool { return !slices.ContainsFunc(w.globOnNode("node/runs/*"), state.Busy) })
 }
 
 // gc cleans up, which must succeed in every place.
@@ -66,16 +66,16 @@ func TestGCRemovesWhatIsOld(t *testing.T) {
 		w.run("echo 1 >file", "--name", "old").exits(0)
 		w.awaitIdleNode()
 		w.age(w.stateDir + "/runs")
-		w.age(w.onNode("node/runs/*")...)
+		w.age(w.globOnNode("node/runs/*")...)
 		w.run("echo 2 >file", "--name", "recent").exits(0)
 		w.awaitIdleNode()
 		w.gc()
 		w.remembers("recent")
-		if runs, workspaces := w.onNode("node/runs/*"), w.onNode(everyWorkspace); len(runs) != 1 || len(workspaces) != 1 {
+		if runs, workspaces := w.globOnNode("node/runs/*"), w.globOnNode(everyWorkspace); len(runs) != 1 || len(workspaces) != 1 {
 			w.Errorf("the node has %q and %q", runs, workspaces)
 		}
-		w.age(w.onNode("node/stores")...)
-		if w.gc(); len(w.onNode("node/stores/*/*")) != 0 {
+		w.age(w.globOnNode("node/stores")...)
+		if w.gc(); len(w.globOnNode("node/stores/*/*")) != 0 {
 			w.Error("an unused store stayed")
 		}
 		w.ferry("undo", "recent").exits(0)
@@ -120,8 +120,8 @@ func TestPromise4GCKeepsLiveHeldAndUncollectedResults(t *testing.T) {
 		w.has("a", "uncollected\n")
 		w.has("b", "live\n")
 		w.awaitIdleNode()
-		if w.gcAll(); len(w.onNode("node/runs/*")) != 0 {
-			w.Errorf("the node keeps %q", w.onNode("node/runs/*"))
+		if w.gcAll(); len(w.globOnNode("node/runs/*")) != 0 {
+			w.Errorf("the node keeps %q", w.globOnNode("node/runs/*"))
 		}
 	})
 }
@@ -148,7 +148,7 @@ func TestGCRunsByItselfAndSparesTheRunJustMade(t *testing.T) {
 		w.run("echo 1 >file", "--name", "old").exits(0)
 		stamp := w.nodeDir + "/node/collected"
 		w.eventually("the node's clock has started", func() bool { return state.Exists(stamp) })
-		old := w.onNode("node/runs/*")[0]
+		old := w.globOnNode("node/runs/*")[0]
 		w.age(stamp, old, w.stateDir+"/collected", w.stateDir+"/runs")
 		w.run("echo 2 >file", "--name", "recent").exits(0)
 		w.eventually("the node has cleaned up", func() bool { return !state.Exists(old) })
@@ -170,7 +170,7 @@ func TestSmallPacksAreMerged(t *testing.T) {
 	w.awaitIdleNode()
 	atHome, _ := filepath.Glob(w.stateDir + "/repositories/*/blobs/pack/*.pack")
 	for place, packs := range map[string][]string{
-		"home": atHome, "blobs": w.onNode("node/stores/*/*/blobs/pack/*.pack"), "history": w.onNode("node/stores/*/*/history/*/objects/pack/*.pack"),
+		"home": atHome, "blobs": w.globOnNode("node/stores/*/*/blobs/pack/*.pack"), "history": w.globOnNode("node/stores/*/*/history/*/objects/pack/*.pack"),
 	} {
 		if len(packs) == 0 || len(packs) > 17 {
 			t.Errorf("%s: %d packs after %d trips", place, len(packs), trips)

@@ -40,9 +40,9 @@ func (w *world) plant(script string) (places []string) {
 	return places
 }
 
-// readAll prints all that a command can read of what ferry has brought.
+// readAll prints all that a command can read of what ferry has brought, less binDir.
 const readAll = `
-tar -cf - /workspace /.ferry/history /.ferry/lent "$HOME" /tmp 2>/dev/null || true; env
+tar -cf - --exclude='ferry-bin*' /workspace /.ferry/history /.ferry/lent "$HOME" /tmp 2>/dev/null || true; env
 for repo in $(find . -name .git -prune); do git --git-dir=$repo cat-file --batch-all-objects --batch; git --git-dir=$repo log -p --all; done`
 
 // hidingPlaces has a secret wherever one is known to hide. The marks that start

@@ -123,8 +123,13 @@ func (c *Client) Diff(ctx context.Context, run string, out io.Writer, options Di
 
 // Drop discards a run: its result, its refs under refs/ferry, its workspace, and
 // the means to undo it. It touches no file of the checkout, and returns the run as it was.
-func (c *Client) Drop(ctx context.Context, run string) (*Result, error) {
-	return onRun(ctx, c, func(k *call) (*runs.Run, error) { return k.find(ctx, run) }, func(k *call, run *runs.Run) error {
+func (c *Client) Drop(ctx context.Context, ref string) (*Result, error) {
+	return onRun(ctx, c, func(k *call) (*runs.Run, error) { return k.find(ctx, ref) }, func(k *call, run *runs.Run) error {
+		// Dropping twice must not take an older run's only copy with it.
+		if last := k.home.LastID(run.Dir); (ref == "" || ref == "last") && last != "" && last != run.ID {
+			return fault.New(fault.Usage, "the last run, %s, has been dropped already; nothing was changed", last).
+				WithHint("to drop the one before it, name it: ferry drop %s", run.ID)
+		}
 		// A run on a node that cannot be reached may be dropped, or it never could be.
 		if run.State == runs.Running {
 			if ended, err := k.ended(ctx, k.nodeOf(run), run.ID); err == nil && len(ended) == 0 {

@@ -91,12 +91,21 @@ func TestAReusedWorkspaceIsAsSent(t *testing.T) {
 			"touch -r file /tmp/time; echo c >file; touch -r /tmp/time file; mv dir moved; mkdir dir",
 			"echo junk >>.gitignore; mkdir -p junk/in; touch junk/in/file; chmod 0 junk/in junk; echo '*' >dir/.gitignore; touch dir/hidden",
 			"git init -q nested; git init -q dir; mkdir ../beside; echo file >>.git/info/exclude",
-			"cd ..; mv project old; ln -s old project",
+			"cd ..; rm -rf project",
 		} {
 			w.run(mess, "--hold").exits(0)
 			w.run(look + "; test $(ls ..) = project").exits(0).prints(want).says("changed nothing")
 		}
 	})
+}
+
+func TestPromise4WorkMovedOutOfTheTreeStaysOnTheNode(t *testing.T) {
+	w := locally(t)
+	w.commit("echo old >file")
+	w.untouched(func() { w.run("echo new >file; cd ..; mv project old; ln -s old project").exits(0).says("on the node at") })
+	_, place, _ := strings.Cut(w.record("last").LeftOut[0].Reason, "on the node at ")
+	w.run("cat file").exits(0).prints("old\n")
+	w.shows("cat "+place+"/old/file", "new\n")
 }
 
 func TestWhatOnlyTheOldBranchIgnoredIsNotTheCommandsWork(t *testing.T) {

@@ -139,6 +139,10 @@ func TestPromise4IgnoredFilesStayOut(t *testing.T) {
 	w.run(": >.gitignore; mkdir build; echo theirs >build/out").exits(0).says("left out: build/")
 	w.has("build/out", "mine\n")
 	w.has(".gitignore", "")
+	w.run("mkdir out; echo out >>.git/info/exclude; git add pnpm-lock.yaml; git mv pnpm-lock.yaml out/").exits(0)
+	w.has("out/pnpm-lock.yaml", "lock\n")
+	w.sh("echo dist >.gitignore")
+	w.run("mkdir dist; git add out; git mv out/pnpm-lock.yaml dist/").exits(0).says("left out: dist/pnpm-lock.yaml (added to git, but ignored")
 }
 
 func TestPromise4NothingLandsInAGitFolderOrOutside(t *testing.T) {
@@ -184,12 +188,22 @@ func TestProtectedPathsLandOnlyWhenAskedFor(t *testing.T) {
 	w.stands("last", ferry.Held)
 }
 
+func TestWhatAProtectedSymlinkLeadsToIsProtected(t *testing.T) {
+	w := locally(t)
+	w.commit("mkdir conf .vscode; touch conf/mcp .vscode/tasks.json; ln -s conf/mcp .mcp.json; ln -s conf .claude")
+	w.run("echo new | tee .mcp.json .claude/settings.json conf/mcp2 >conf/notes").exits(0).says("as .mcp.json")
+	w.leftOut("conf/mcp", "conf/settings.json")
+	w.run("rm -r .vscode").exits(0)
+	w.stands("last", ferry.Held)
+}
+
 func TestPromise4AWithheldFileIsNeverOverwritten(t *testing.T) {
 	w := locally(t)
 	w.commit("mkdir conf; touch conf/file")
 	w.sh("echo A=mine >conf/.env")
 	w.run("echo A=theirs >conf/.env").exits(0).says("never overwritten")
 	w.ferry("apply", "--theirs", "last", "conf/.env").exits(85)
+	w.ferry("wait").exits(0)
 	w.run("rm -r conf; touch conf").exits(exitHeld)
 	w.ferry("apply", "--theirs").exits(exitHeld)
 	w.run("rm -r conf").exits(0)

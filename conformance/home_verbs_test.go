@@ -149,6 +149,17 @@ func TestDiffOnATerminalIsPagedColouredAndTame(t *testing.T) {
 	}
 }
 
+func TestPromise4DroppingTwiceDropsOneRun(t *testing.T) {
+	w := locally(t)
+	w.commit("")
+	w.run("touch precious", "--hold").exits(0)
+	w.run("touch junk", "--hold").exits(0)
+	w.ferry("drop").exits(0)
+	w.ferry("drop").exits(2).says("dropped already")
+	w.ferry("apply").exits(0)
+	w.shows("ls", "precious\n")
+}
+
 func TestDropAndUndoDiscardTheWorkspace(t *testing.T) {
 	everywhere(t, func(w *world) {
 		w.commit("echo cache >.gitignore")

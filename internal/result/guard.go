@@ -1,6 +1,7 @@
 package result
 
 import (
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -25,12 +26,13 @@ type guard struct {
 	local   map[string]bool
 	ignored *ignorer
 	standIn object.ID
+	links   []link
 }
 
 func (t *Tree) newGuard(dir *tree.Dir, lets func(string) bool) *guard {
 	g := &guard{
 		Tree: t, lets: lets, local: map[string]bool{}, ignored: &ignorer{Tree: t, dir: dir, rules: map[string]*ignore.Rules{}},
-		standIn: t.base.Hash.Sum(object.Blob, []byte(protocol.StandIn)),
+		standIn: t.base.Hash.Sum(object.Blob, []byte(protocol.StandIn)), links: trustedLinks(t.base.Root),
 	}
 	for _, withheld := range t.base.Withheld {
 		if !withheld.Past {
@@ -38,6 +40,30 @@ func (t *Tree) newGuard(dir *tree.Dir, lets func(string) bool) *guard {
 		}
 	}
 	return g
+}
+
+// A link is a symlink in the checkout, and the path in it that it leads to.
+type link struct{ name, target string }
+
+// oftenLinked are protected names that projects point at a shared file or
+// folder. The list is fixed, since a landing does not search the checkout.
+var oftenLinked = []string{
+	".envrc", ".ferry.toml", ".worktreeinclude", ".mcp.json", ".husky", ".githooks", ".agents", ".codex", ".cursor",
+	".vscode", ".vscode/settings.json", ".vscode/tasks.json", ".claude", ".claude/settings.json", ".claude/hooks", ".claude/skills",
+}
+
+func trustedLinks(root string) (links []link) {
+	for _, name := range oftenLinked {
+		if _, err := os.Readlink(filepath.Join(root, name)); err != nil {
+			continue
+		}
+		if full, err := filepath.EvalSymlinks(filepath.Join(root, name)); err == nil {
+			if target, inside := strings.CutPrefix(full, root+"/"); inside {
+				links = append(links, link{name, target})
+			}
+		}
+	}
+	return links
 }
 
 // within reports whether path is, or lies in, one of names, which end in no slash.
@@ -84,6 +110,13 @@ func (g *guard) unasked(c tree.Change) string {
 	if why, protected := secret.Protected(c.Path); protected {
 		return "protected: " + why
 	}
+	for _, link := range g.links {
+		if rest, ok := strings.CutPrefix(c.Path, link.target); ok && (rest == "" || rest[0] == '/') {
+			if why, protected := secret.Protected(link.name + rest); protected {
+				return "protected: " + why + ", as " + link.name + rest
+			}
+		}
+	}
 	if slices.ContainsFunc(g.base.Hooks, func(hook string) bool { return covers(hook, c.Path) || covers(c.Path+"/", hook) }) {
 		return "protected: git runs or obeys it"
 	}
@@ -112,12 +145,13 @@ func (g *guard) split(changes []tree.Change) (kept []tree.Change, out []protocol
 		}
 	}
 	links, err := landing.EscapingLinks(g.base.Root, kept, blobs{g.content()})
-	for _, link := range links {
-		if !g.lets(link) {
-			reasons[link] = "protected: a symlink that points outside the checkout"
+	for _, path := range links {
+		if !g.lets(path) {
+			reasons[path] = "protected: a symlink that points outside the checkout"
 		}
 	}
-	// What stays out takes with it the new folders that were only for it.
+	// What stays out takes with it the new folders that were only for it, and
+	// the removal of those that hold it.
 	needed, emptied := map[string]bool{}, map[string]bool{}
 	kept = kept[:0]
 	for _, c := range slices.Backward(changes) {
@@ -125,7 +159,7 @@ func (g *guard) split(changes []tree.Change) (kept []tree.Change, out []protocol
 		if reason != "" && (c.New.Mode != object.Folder || !emptied[c.Path]) {
 			out = append(out, protocol.Note{Path: c.Path, Reason: reason})
 		}
-		if reason != "" || c.New.Mode == object.Folder && emptied[c.Path] && !needed[c.Path] {
+		if reason != "" || emptied[c.Path] && (!c.New.Exists() || !needed[c.Path]) {
 			emptied[tree.Parent(c.Path)] = true
 		} else {
 			kept, needed[tree.Parent(c.Path)] = append(kept, c), true

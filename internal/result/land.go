@@ -55,7 +55,11 @@ func (r *Result) Land(ctx context.Context, how How) error {
 			errs = append(errs, err)
 		}
 	}
-	run.LandingDue, run.Intent, run.Error = false, "", r.held(errors.Join(errs...))
+	failure := r.held(errors.Join(errs...))
+	if failure != nil && failure.Code == fault.Refused && how.Only != nil {
+		return failure // it is about the paths that were named, not about the run
+	}
+	run.LandingDue, run.Intent, run.Error = false, "", failure
 	if whole {
 		run.State = runs.Landed
 	} else if run.State == runs.Undone && run.CountLanded() > 0 {

@@ -9,6 +9,7 @@ package result
 import (
 	"context"
 	"io"
+	"slices"
 
 	"github.com/ferry/ferry/internal/object"
 	"github.com/ferry/ferry/internal/protocol"
@@ -87,7 +88,11 @@ func (b blobs) Open(id object.ID) (io.ReadCloser, error) {
 func (t *Tree) pin() error {
 	batch := t.objects.NewBatch()
 	defer batch.Discard()
-	for _, change := range t.Changes {
+	changes := slices.Clone(t.Changes)
+	for _, step := range t.record.Earlier {
+		changes = append(changes, step.Changes...)
+	}
+	for _, change := range changes {
 		for _, id := range []object.ID{change.Old.ID, change.New.ID} {
 			if !id.IsZero() && !t.vault.Blobs.Has(id) {
 				if err := batch.Copy(t.base, id); err != nil {

@@ -266,13 +266,20 @@ func (h *Home) List() (list []*Run) {
 	return list
 }
 
+// LastID is the id of the run that was started last in the checkout at root,
+// even if it has been dropped, or "".
+func (h *Home) LastID(root string) string {
+	id, _ := state.Read(h.Checkout(root).Path("last"))
+	return id
+}
+
 // Find returns the run that ref names: an id, a name, a unique prefix of an id,
 // or for "" and "last" the last run of the checkout at root.
 func (h *Home) Find(ref, root string) (*Run, error) {
 	last := ref == "" || ref == "last"
 	id := ref
 	if last {
-		id, _ = state.Read(h.Checkout(root).Path("last"))
+		id = h.LastID(root)
 	}
 	if r := h.run(id); state.IsKey(id) && state.Exists(r.Path("record")) {
 		return r, r.load()

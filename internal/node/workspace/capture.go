@@ -14,6 +14,7 @@ import (
 
 	"github.com/ferry/ferry/internal/object"
 	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/state"
 	"github.com/ferry/ferry/internal/tree"
 )
 
@@ -38,8 +39,11 @@ func (t *Tree) Capture(ctx context.Context, out *object.Store, maxBytes int64) (
 	defer c.batch.Discard()
 	if info, err := os.Lstat(t.path()); err != nil || !info.IsDir() {
 		t.cache = new(tree.Item)
-		c.notes.add(".", "the command removed or replaced the whole folder")
-		return Captured{TreeResult: protocol.TreeResult{Notes: c.notes.sorted()}}, nil
+		reason, moved := "the command removed or replaced the whole folder", len(state.Names(t.workspace.Root())) > 0
+		if moved {
+			reason += "; what it left is on the node at " + t.workspace.Root()
+		}
+		return Captured{TreeResult: protocol.TreeResult{Notes: []protocol.Note{{Path: ".", Reason: reason}}}, Incomplete: moved}, nil
 	}
 	if err := c.scan(ctx); err != nil {
 		return Captured{}, err
@@ -56,7 +60,11 @@ func (t *Tree) Capture(ctx context.Context, out *object.Store, maxBytes int64) (
 		return Captured{}, err
 	}
 	captured := Captured{Changes: tree.PatchOf(changes)}
+	deletes := slices.ContainsFunc(changes, func(change tree.Change) bool { return !change.New.Exists() })
 	for _, repo := range t.Repos {
+		if deletes {
+			c.noteMovedOutOfSight(repo)
+		}
 		refs, err := c.commits(repo, out.Dir(), maxBytes)
 		if err != nil {
 			return Captured{}, err

@@ -127,6 +127,20 @@ func TestRunsWaitInLineForAFullNode(t *testing.T) {
 	running.wait().exits(0).says("waiting for a place")
 }
 
+func TestAWaitingRunTakesTheFirstNodeToComeFree(t *testing.T) {
+	w := fleetWorld(t)
+	w.newNode("a", "max_runs = 1")
+	w.newNode("b", "max_runs = 1")
+	onA, onB := w.pause("true", "--on", "a"), w.pause("true", "--on", "b")
+	waiting := w.start(runArgs("true", []string{"--name", "late"})...)
+	w.eventually("the run is in line", func() bool { return state.Exists(w.stateDir + "/lines") })
+	onB.wait().exits(0)
+	if waiting.wait().exits(0); w.record("late").Node != "b" {
+		t.Error("the run went to the node that is full")
+	}
+	onA.wait().exits(0)
+}
+
 func TestClaimsAreSeenByOtherUsersAndDieWithTheirOwner(t *testing.T) {
 	w := fleetWorld(t)
 	node := w.newNode("far")

@@ -256,6 +256,28 @@ func TestAnyChattyLoginShellWorksAndGivesItsPath(t *testing.T) {
 	}
 }
 
+// sshd takes input only a round trip after the command, so needing none saves one.
+func TestTheFirstRequestIsAnsweredWithoutInput(t *testing.T) {
+	w := fleetWorld(t)
+	node := w.addNode("far", w.bootNode(sshbed.Options{Config: `ForceCommand test -e deaf && exec </dev/null; eval "$SSH_ORIGINAL_COMMAND"`}))
+	w.run(`test -z "$FERRY_FIRST_REQUEST"`).exits(0)
+	testbed.Write(w, node.Home, map[string]string{"deaf": ""})
+	if n := w.fleet()["far"]; !n.Reachable {
+		t.Errorf("the node is %+v", n.Error)
+	}
+}
+
+func TestAnOddDirAndALongRequestAvoidTheCommandLine(t *testing.T) {
+	w := fleetWorld(t)
+	node := w.bootNode(sshbed.Options{Shell: testbed.Program(t, "tcsh")})
+	const odd = `it's "$odd" \ !`
+	w.appendTo(w.sshConfig(), node.SSHConfig("far"))
+	w.configure(fmt.Sprintf("[nodes.far]\nssh = 'far'\nssh_config = %q\ndir = %q\npath = %q", w.sshConfig(), "~/"+odd, strings.Repeat("/usr/bin:", 1000)+"/bin"))
+	w.run("echo hello").exits(0).prints("hello\n")
+	_, err := os.Stat(filepath.Join(node.Home, odd, "node"))
+	w.check(err)
+}
+
 func TestAShellThatHangsIsGivenUpOn(t *testing.T) {
 	w := fleetWorld(t)
 	testbed.Write(w, w.newNode("far").Home, map[string]string{".profile": "sleep 1000"})

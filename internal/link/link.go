@@ -131,9 +131,9 @@ func (l *Link) attach(ctx context.Context) (connected bool, err error) {
 	}
 	if reply.NotStarted {
 		conn.Close()
-		if l.started {
-			return false, fault.New(fault.Transfer, "%s no longer knows run %s, so its edits are lost; nothing here was changed", l.node.Name, l.Run).
-				WithHint("the node's state folder was removed or is another one now")
+		if l.started || l.proceeded && reply.Unknown {
+			return false, fault.New(fault.Transfer, "%s no longer knows run %s, whose command may have run; it was not started again, and nothing here was changed", l.node.Name, l.Run).
+				WithHint("the node's state folder was removed, or its address leads to another machine; if you can mend that: ferry wait %s", l.Run)
 		}
 		return false, &NotStarted{fault.New(fault.Transfer, "%w before the command started on %s, or the node has lost its state since; nothing here was changed", wire.ErrLost, l.node.Name).
 			WithHint("run it again")}

@@ -80,7 +80,7 @@ func (c *collector) discard(dir string) bool {
 
 func (c *collector) runs() {
 	for _, run := range supervisor.Folders(c.dir) {
-		if slices.Contains(c.Settled, run.ID()) && run.Started() && run.Ended() && run.Received().IsZero() {
+		if slices.Contains(c.Settled, run.ID()) && run.Started() && run.Received().IsZero() {
 			c.errs = append(c.errs, run.MarkReceived())
 		}
 		switch received := run.Received(); {
@@ -94,8 +94,13 @@ func (c *collector) runs() {
 	}
 }
 
-// discardUnstarted looks again under the lock, since the run may just have been starting.
+// discardUnstarted looks again under the lock, since the run may just have been
+// starting. It leaves a recent folder, which tells a home that is reconnecting
+// that the command can safely be started again.
 func (c *collector) discardUnstarted(run supervisor.Folder) {
+	if info, err := os.Stat(string(run)); err != nil || time.Since(info.ModTime()) < time.Hour {
+		return
+	}
 	if lock, err := state.TryLock(string(run), state.Exclusive); err == nil {
 		defer lock.Release()
 		if !run.Started() {

@@ -3,6 +3,8 @@
 package node
 
 import (
+	"bytes"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
@@ -32,11 +34,15 @@ func serve(stateDir string) error {
 	if _, err := fmt.Printf("%s %s\n", wire.Marker, protocol.Ready); err != nil {
 		return err
 	}
-	home := wire.NewChannel(stdio{}, false)
+	first, decodeErr := base64.StdEncoding.DecodeString(os.Getenv(protocol.FirstRequestVariable))
 	stateDir, err := filepath.Abs(stateDir)
-	if err != nil {
+	if err := errors.Join(decodeErr, err, os.Unsetenv(protocol.FirstRequestVariable)); err != nil {
 		return err
 	}
+	home := wire.NewChannel(struct {
+		io.Reader
+		io.Writer
+	}{io.MultiReader(bytes.NewReader(first), stdio{}), stdio{}}, false)
 	dir := filepath.Join(stateDir, "node")
 	for {
 		request, err := wire.Receive[protocol.Request](home, protocol.MaxList)

@@ -30,6 +30,11 @@ const NodeName = "ferry-node"
 // ProgramsDir is the folder, in a node's state folder, of the uploaded programs.
 const ProgramsDir = "bin"
 
+// FirstRequestVariable may hold, in base64, the bytes that the stream to the node
+// would have started with. sshd takes no input until a round trip after it has
+// started a command, so a Request in the command line is answered that much sooner.
+const FirstRequestVariable = "FERRY_FIRST_REQUEST"
+
 // Ready follows the marker when the node itself is speaking.
 const Ready = "ready"
 
@@ -60,6 +65,9 @@ type Reply struct {
 	Offers []Offer
 	// NotStarted answers an Attach: the command has not run and never will.
 	NotStarted bool
+	// Unknown comes with NotStarted if the node has no trace of the run, and so
+	// cannot speak for another machine that had its address.
+	Unknown bool
 	// InputOffset accepts an Attach: so many bytes of stdin have arrived.
 	InputOffset int64
 	// Freed answers a Collect, in bytes.

@@ -2,6 +2,7 @@ package reach
 
 import (
 	"context"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
@@ -17,11 +18,9 @@ import (
 
 // The scripts pass through the user's login shell in single quotes. That may be
 // fish or csh, so they are one line with no single quote, backslash or "!".
-// What varies comes on stdin, where it stays text: the folder, then the
-// program's hash.
+// They start with the folder in d and the program's hash in sum.
 const (
-	locate = `IFS= read -r d; read -r sum; ` +
-		`case $d in "") d=${FERRY_HOME:-${XDG_STATE_HOME:-$HOME/.local/state}/ferry};; "~") d=$HOME;; "~/"*) d=$HOME/${d#??};; /*) ;; *) d=$HOME/$d;; esac; ` +
+	locate = `case $d in "") d=${FERRY_HOME:-${XDG_STATE_HOME:-$HOME/.local/state}/ferry};; "~") d=$HOME;; "~/"*) d=$HOME/${d#??};; /*) ;; *) d=$HOME/$d;; esac; ` +
 		`bin=$d/` + protocol.ProgramsDir + `; p=$bin/` + protocol.NodeName + `-$sum; `
 
 	serveScript = locate + `if test -x "$p"; then exec "$p" serve "$d"; ` +
@@ -29,10 +28,26 @@ const (
 		`else echo "` + wire.Marker + ` missing $(uname -s) $(uname -m)"; fi`
 
 	// A program that was cut short never gets its name, not even by a crash.
-	uploadScript = locate + `read -r size; umask 077; t=$bin/tmp_$$; ` +
+	uploadScript = locate + `umask 077; t=$bin/tmp_$$; ` +
 		`if mkdir -p "$bin" && cat >"$t" && test $(wc -c <"$t") -eq "$size" && chmod 755 "$t" && { sync "$t" 2>/dev/null; true; } && mv -f "$t" "$p"; ` +
 		`then echo "` + wire.Marker + ` uploaded"; else rm -f "$t"; echo "` + wire.Marker + ` unwritable $d"; fi`
 )
+
+// maxInline is the most of a request that goes in a script. csh limits a word to 8 KiB.
+const maxInline = 7000
+
+// An opening is a script, and the input that it must get first.
+type opening struct{ script, input string }
+
+// open sets a script's variables. A folder with a name that a shell might
+// take for syntax comes on stdin, where it stays text.
+func (n *sshNode) open(program nodebin.Program, script string) opening {
+	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._-~"
+	if script = "sum=" + program.Sum + "; " + script; strings.Trim(n.Dir, plain) == "" {
+		return opening{script: `d="` + n.Dir + `"; ` + script}
+	}
+	return opening{"IFS= read -r d; " + script, n.Dir + "\n"}
+}
 
 // dial starts the node's program, and uploads it first if it is not there.
 func (n *sshNode) dial(ctx context.Context, request protocol.Request, alive func()) (*Conn, error) {
@@ -86,8 +101,19 @@ const dirHint = "set `dir` for the node, in the config, to a folder where you ca
 func (n *sshNode) serve(ctx context.Context, program nodebin.Program, request protocol.Request) (*Conn, string, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, answerDeadline, fmt.Errorf("%w: no answer in %v", wire.ErrLost, answerDeadline))
 	defer cancel()
-	conn, answer, err := n.run(ctx, serveScript, func(ctx context.Context, conn *Conn) (string, error) {
-		return conn.greet(ctx, n.Dir+"\n"+program.Sum+"\n", &request)
+	first, err := encode(n.Node, request)
+	if err != nil {
+		return nil, "", err
+	}
+	start := n.open(program, serveScript)
+	if inline := base64.StdEncoding.EncodeToString(first); len(inline) <= maxInline {
+		start.script = "export " + protocol.FirstRequestVariable + "=" + inline + "; " + start.script
+	} else {
+		start.input += string(first)
+	}
+	conn, answer, err := n.run(ctx, start.script, func(ctx context.Context, conn *Conn) (string, error) {
+		conn.sent += int64(len(first))
+		return conn.greet(ctx, start.input)
 	})
 	switch word, rest, _ := strings.Cut(answer, " "); {
 	case err != nil:
@@ -107,12 +133,13 @@ func (n *sshNode) upload(ctx context.Context, program nodebin.Program) error {
 	if err != nil {
 		return err
 	}
-	_, answer, err := n.run(ctx, uploadScript, func(ctx context.Context, conn *Conn) (string, error) {
+	start := n.open(program, fmt.Sprintf("size=%d; %s", len(content), uploadScript))
+	_, answer, err := n.run(ctx, start.script, func(ctx context.Context, conn *Conn) (string, error) {
 		go func() {
 			defer conn.in.Close()
-			_, _ = io.WriteString(conn.in, fmt.Sprintf("%s\n%s\n%d\n%s", n.Dir, program.Sum, len(content), content))
+			_, _ = io.WriteString(conn.in, start.input+string(content))
 		}()
-		answer, err := conn.greet(ctx, "", nil)
+		answer, err := conn.greet(ctx, "")
 		if dir, ok := strings.CutPrefix(answer, "unwritable "); ok {
 			reason := "the upload was cut short"
 			if complaint, ok := errors.AsType[*Unreachable](conn.explain(ctx, wire.ErrLost)); ok {

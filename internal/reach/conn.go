@@ -2,6 +2,7 @@ package reach
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -73,14 +74,14 @@ func (c counted) Write(p []byte) (int, error) {
 	return c.in.Write(p)
 }
 
-// greet sends preface and request, and returns what follows the far end's
+// greet sends input, and returns what follows the far end's
 // marker. Unless that is protocol.Ready, it closes c.
-func (c *Conn) greet(ctx context.Context, preface string, request *protocol.Request) (word string, err error) {
+func (c *Conn) greet(ctx context.Context, input string) (word string, err error) {
 	// ssh is left to finish logging in, so that a slow node is quick the next time.
 	defer context.AfterFunc(ctx, c.Close)()
 	// If the far end is gone, what it printed says more than the failed write.
-	if _, _ = c.in.WriteString(preface); request != nil {
-		_ = c.send(*request)
+	if input != "" {
+		_, _ = c.in.WriteString(input)
 	}
 	if word, err = wire.AwaitMarker(c.out); err != nil {
 		err = c.explain(ctx, err)
@@ -91,9 +92,16 @@ func (c *Conn) greet(ctx context.Context, preface string, request *protocol.Requ
 	return word, err
 }
 
-func (c *Conn) send(request protocol.Request) error {
-	request.Path, request.Compress = c.Node.Path, !IsLocal(c.Node)
-	return wire.Send(c.greeting, request)
+// encode returns the bytes of a request to node.
+func encode(node config.Node, request protocol.Request) ([]byte, error) {
+	var message bytes.Buffer
+	err := send(wire.NewChannel(&message, false), node, request)
+	return message.Bytes(), err
+}
+
+func send(to *wire.Channel, node config.Node, request protocol.Request) error {
+	request.Path, request.Compress = node.Path, !IsLocal(node)
+	return wire.Send(to, request)
 }
 
 func (c *Conn) reply(ctx context.Context) (protocol.Reply, error) {
@@ -110,7 +118,7 @@ func (c *Conn) reply(ctx context.Context) (protocol.Reply, error) {
 
 // Ask sends one more request on a stream that no run has taken over.
 func (c *Conn) Ask(ctx context.Context, request protocol.Request) (protocol.Reply, error) {
-	if err := c.send(request); err != nil {
+	if err := send(c.greeting, c.Node, request); err != nil {
 		return protocol.Reply{}, c.explain(ctx, err)
 	}
 	return c.reply(ctx)

@@ -85,11 +85,16 @@ func (d *Dialer) dialLocal(ctx context.Context, request protocol.Request) (*Conn
 	}
 	node := Local
 	node.Path = os.Getenv("PATH")
+	first, err := encode(node, request)
+	if err != nil {
+		return nil, err
+	}
 	conn, err := start(node, &exec.Cmd{Path: path, Args: []string{protocol.NodeName, "serve", d.StateDir}, Dir: "/"})
 	if err != nil {
 		return nil, err
 	}
-	if _, err := conn.greet(ctx, "", &request); err != nil {
+	conn.sent += int64(len(first))
+	if _, err := conn.greet(ctx, string(first)); err != nil {
 		return nil, err
 	}
 	return conn, nil

@@ -62,8 +62,9 @@ func (n *sshNode) command(controlPath, script string) (*exec.Cmd, error) {
 			args = append(args, "-o", setting)
 		}
 	}
+	// Below INFO, ssh does not say that a connection was closed or timed out.
 	option("BatchMode=yes", "ClearAllForwardings=yes", "RemoteCommand=none", "PermitLocalCommand=no", "Tunnel=no", "Compression=no",
-		"ConnectTimeout=8", "ServerAliveInterval=5", "ServerAliveCountMax=4", "LogLevel=ERROR",
+		"ConnectTimeout=8", "ServerAliveInterval=5", "ServerAliveCountMax=4", "LogLevel=INFO",
 		"ControlMaster=auto", "ControlPersist=300", "ControlPath="+quoteOption(controlPath))
 	if !n.oldClient {
 		option(recentOptions...)

@@ -80,7 +80,7 @@ func Replay(nodeDir string, folder Folder, request protocol.Request, stream io.R
 	}
 	defer lock.Release()
 	if errors.Is(err, os.ErrNotExist) || err == nil && !folder.Started() {
-		return wire.Send(wire.NewChannel(stream, false), protocol.Reply{NotStarted: true})
+		return wire.Send(wire.NewChannel(stream, false), protocol.Reply{NotStarted: true, Unknown: err != nil})
 	}
 	var r *run
 	if err == nil {

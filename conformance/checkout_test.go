@@ -185,6 +185,24 @@ func TestPromise2OddNamesAreExactBothWays(t *testing.T) {
 	})
 }
 
+func TestPromise2ACheckoutMayHaveAnOddName(t *testing.T) {
+	const name = "it's 100% \"odd\"\n: $x\\"
+	w := locally(t)
+	w.with("NAME=" + name).sh(`mkdir "$NAME"`)
+	w = w.in(name)
+	w.commit("git config filter.shout.clean 'tr A-Z a-z'; echo '*.txt filter=shout' >.gitattributes; echo LOUD >a.txt")
+	w.sh("echo staged >file; git add file")
+	w.run("touch a.txt; git status --short; git show :file").exits(0).prints("A  file\nstaged\n")
+}
+
+func TestPromise2ARepositoryOfAnotherHashTravelsAsFiles(t *testing.T) {
+	w := locally(t)
+	w.commit("touch file; mkdir inner")
+	w.in("inner").sh("git init -q --object-format=sha256; echo 1 >file; echo A=1 >.env; git add -A; git commit -qm first")
+	w.run("ls -A inner; echo 2 >inner/file").exits(0).prints("file\n").says("inner/.git (its hash function")
+	w.has("inner/file", "2\n")
+}
+
 func TestPromise2SpecialFilesAreSkippedAndNamed(t *testing.T) {
 	w := locally(t)
 	w.commit("touch file")
@@ -212,14 +230,14 @@ func TestPromise2InheritedGitVariablesAreIgnored(t *testing.T) {
 func TestPromise2LFSFilesAreTheirRealBytes(t *testing.T) {
 	testbed.Program(t, "git-lfs")
 	everywhere(t, func(w *world) {
-		w.commit("git lfs install >/dev/null; git lfs track '*.bin' >/dev/null; seq 1000 >a.bin; seq 2000 >b.bin; seq 3000 >c.bin")
+		w.commit("git lfs install >/dev/null; git lfs track '*.bin' >/dev/null; seq 30000 >a.bin; seq 2000 >b.bin; seq 3000 >c.bin")
 		// Asking Git LFS about either of these would have it write to the repository.
 		w.sh("touch b.bin; seq 3000 | tr 1 2 >c.bin; rm .git/hooks/pre-push")
 		w.untouched(func() {
-			w.run("touch *.bin; git status --short; wc -l <a.bin; wc -l <b.bin").exits(0).prints(" M c.bin\n1000\n2000\n")
+			w.run("touch *.bin; git status --short; wc -l <a.bin; wc -l <b.bin").exits(0).prints(" M c.bin\n30000\n2000\n")
 		})
 		w.sh("git checkout -q c.bin")
-		w.run("echo x >a.bin; git stash -q; git status --short; wc -l <a.bin; git commit -q --allow-empty -m hooks").exits(0).prints("1000\n")
+		w.run("echo x >a.bin; git stash -q; git status --short; wc -l <a.bin; git commit -q --allow-empty -m hooks").exits(0).prints("30000\n")
 		w.run("git show HEAD:a.bin >a.bin").exits(83).says("LFS pointer")
 		w.run("echo new >a.bin").exits(0)
 		w.has("a.bin", "new\n")

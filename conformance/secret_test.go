@@ -99,6 +99,14 @@ func TestPromise3GitWorksAroundACommittedSecret(t *testing.T) {
 	})
 }
 
+func TestPromise3ACommittedSecretStaysOutOfASparseCheckout(t *testing.T) {
+	w := locally(t)
+	w.sh(twoCommits + "echo A=1 >a/.env; git add -A; git commit -qm secret; git sparse-checkout set a")
+	w.untouched(func() {
+		w.run("git checkout -q HEAD~; git checkout -q main; git status --short; ls -A a; test ! -e b").exits(0).prints("one\n")
+	})
+}
+
 func TestPromise3AFolderMayHaveAnOldSecretsName(t *testing.T) {
 	w := locally(t)
 	w.commit("echo A=1 >.env")

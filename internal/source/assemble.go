@@ -96,7 +96,6 @@ func (a *assembly) index(ctx context.Context, r *repo) (index tree.Manifest, abs
 				continue
 			}
 		}
-		_, standIn := a.committed[e.ID]
 		switch {
 		case e.Flags&object.StageMask != 0:
 		case f == nil || !f.Taken:
@@ -112,7 +111,7 @@ func (a *assembly) index(ctx context.Context, r *repo) (index tree.Manifest, abs
 			}
 		case e.Flags&object.IntentToAdd != 0:
 			continue
-		case standIn || !e.Mode.IsBlob() || f.Mark&markFiltered != 0 || a.byGlob(f.Path).Rule != "":
+		case a.committed[e.ID] != "" || !e.Mode.IsBlob() || f.Mark&markFiltered != 0 || a.byGlob(f.Path).Rule != "":
 			flags, absent = flags|uint8(object.SkipWorktree), append(absent, e.Path)
 		default:
 			flags |= protocol.IndexClean
@@ -210,7 +209,11 @@ func (a *assembly) addRepo(ctx context.Context, r *repo, absent []string) (err e
 		}
 	}
 	// A secret of one repository may be in another's index under any name.
-	for _, e := range r.index.Entries {
+	for i := range r.index.Entries {
+		e := &r.index.Entries[i]
+		if !a.mayHold(e.ID) {
+			continue
+		}
 		if rule, ok := a.committed[e.ID]; ok && !slices.ContainsFunc(out.Secrets, func(s runs.Secret) bool { return s.Path == e.Path && s.ID == e.ID }) {
 			out.Secrets = append(out.Secrets, runs.Secret{Path: e.Path, ID: e.ID, Rule: rule})
 		}

@@ -2,6 +2,7 @@ package source
 
 import (
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"maps"
 	"path/filepath"
@@ -82,13 +83,24 @@ type secrets struct {
 	// committed ones get a stand-in under their id. Of private ones not even the id travels.
 	committed, private map[object.ID]string
 	byRepo             map[*repo][]runs.Secret
+	// sieve has the first byte of each id, and spares nearly every file the maps.
+	sieve *[256]bool
+}
+
+// mayHold is false for an id that is certainly no secret's.
+func (s *secrets) mayHold(id object.ID) bool { return s.sieve[firstByte(id)] }
+
+func firstByte(id object.ID) byte {
+	var raw [sha256.Size]byte
+	id.Append(raw[:0])
+	return raw[0]
 }
 
 func sameAs(path string) string { return fmt.Sprintf("the same bytes as %q", path) }
 
 // gatherSecrets extends the verdicts on names to all blobs with the same ids.
 func (t *taking) gatherSecrets(ctx context.Context) (secrets, error) {
-	s := secrets{committed: map[object.ID]string{}, private: map[object.ID]string{}, byRepo: map[*repo][]runs.Secret{}}
+	s := secrets{committed: map[object.ID]string{}, private: map[object.ID]string{}, byRepo: map[*repo][]runs.Secret{}, sieve: new([256]bool)}
 	for _, r := range t.repos {
 		if err := r.background.Wait(); err != nil {
 			return s, err
@@ -111,6 +123,11 @@ func (t *taking) gatherSecrets(ctx context.Context) (secrets, error) {
 	}
 	if len(s.committed)+len(s.private) == 0 {
 		return s, nil
+	}
+	for _, ids := range []map[object.ID]string{s.committed, s.private} {
+		for id := range ids {
+			s.sieve[firstByte(id)] = true
+		}
 	}
 	t.spareTemplates(s)
 	all := maps.Clone(s.private)
@@ -174,7 +191,7 @@ func (t *taking) spareTemplates(s secrets) {
 	for _, r := range t.repos {
 		for i := range r.index.Entries {
 			e := &r.index.Entries[i]
-			if s.committed[e.ID] == "" && s.private[e.ID] == "" {
+			if !s.mayHold(e.ID) || s.committed[e.ID] == "" && s.private[e.ID] == "" {
 				continue
 			}
 			if staged, ok := r.staged[e.Path]; ok && staged.Head.ID != e.ID || !t.Rules.Allowed(r.path+e.Path) && !r.isTemplate(e.Path, e.ID) {
@@ -206,7 +223,7 @@ func (r *repo) isTemplate(path string, id object.ID) bool {
 func (t *taking) withholdCopies(s secrets) {
 	for i := range t.files {
 		f := &t.files[i]
-		if f.withheld() || f.IsFolder() || f.Note == noteSuspect {
+		if !s.mayHold(f.ID) && (!f.clean || !s.mayHold(f.entry.ID)) || f.withheld() || f.IsFolder() || f.Note == noteSuspect {
 			continue
 		}
 		rule, isSecret := s.committed[f.ID]

@@ -237,7 +237,7 @@ func (t *taking) gatherCommit(ctx context.Context) error {
 	for i := range t.files {
 		f := &t.files[i]
 		// The search of history passes over these.
-		if f.clean = true; !f.IsFolder() && (f.Stat.Size == 0 || f.Stat.GitMode() == object.Symlink) {
+		if f.clean = f.entry != nil; !f.IsFolder() && (f.Stat.Size == 0 || f.Stat.GitMode() == object.Symlink) {
 			f.verdict = t.byGlob(f.Path)
 		}
 	}

@@ -102,7 +102,9 @@ func TestAReusedWorkspaceIsAsSent(t *testing.T) {
 func TestPromise4WorkMovedOutOfTheTreeStaysOnTheNode(t *testing.T) {
 	w := locally(t)
 	w.commit("echo old >file")
-	w.untouched(func() { w.run("echo new >file; cd ..; mv project old; ln -s old project").exits(0).says("on the node at") })
+	w.untouched(func() {
+		w.run("echo new >file; cd ..; mv project old; ln -s old project").exits(0).says("on the node at")
+	})
 	_, place, _ := strings.Cut(w.record("last").LeftOut[0].Reason, "on the node at ")
 	w.run("cat file").exits(0).prints("old\n")
 	w.shows("cat "+place+"/old/file", "new\n")

@@ -25,11 +25,11 @@ func (w *world) shows(script, want string) {
 	w.start("sh", "-ec", script).wait().exits(0).prints(want)
 }
 
-// stands wants a run to be in the given state.
-func (w *world) stands(run string, want ferry.State) {
+// stands wants the last run to be in the given state.
+func (w *world) stands(want ferry.State) {
 	w.Helper()
-	if got := w.record(run).State; got != want {
-		w.Errorf("run %s is %s, want %s", run, got, want)
+	if got := w.record("last").State; got != want {
+		w.Errorf("the run is %s, want %s", got, want)
 	}
 }
 
@@ -54,7 +54,7 @@ func TestPromise4NoChangeTouchesNothing(t *testing.T) {
 		w.ferry("apply").exits(0)
 		w.ferry("undo").exits(0).says("nothing to undo")
 	})
-	w.stands("last", ferry.Unchanged)
+	w.stands(ferry.Unchanged)
 }
 
 func TestPromise4EditsOnBothSidesMerge(t *testing.T) {
@@ -185,7 +185,7 @@ func TestProtectedPathsLandOnlyWhenAskedFor(t *testing.T) {
 	w.run("echo new >.mcp.json", "--allow", ".mcp.json").exits(0)
 	w.has(".mcp.json", "new\n")
 	w.run("echo new >.envrc").exits(0).says("left out: .envrc")
-	w.stands("last", ferry.Held)
+	w.stands(ferry.Held)
 }
 
 func TestWhatAProtectedSymlinkLeadsToIsProtected(t *testing.T) {
@@ -194,7 +194,7 @@ func TestWhatAProtectedSymlinkLeadsToIsProtected(t *testing.T) {
 	w.run("echo new | tee .mcp.json .claude/settings.json conf/mcp2 >conf/notes").exits(0).says("as .mcp.json")
 	w.leftOut("conf/mcp", "conf/settings.json")
 	w.run("rm -r .vscode").exits(0)
-	w.stands("last", ferry.Held)
+	w.stands(ferry.Held)
 }
 
 func TestPromise4AWithheldFileIsNeverOverwritten(t *testing.T) {

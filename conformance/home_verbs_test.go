@@ -25,10 +25,10 @@ func TestPromise4ApplyAndUndoTwiceAreHarmless(t *testing.T) {
 		w.ferry("undo").exits(0)
 		w.untouched(func() { w.ferry("undo").exits(0) })
 		w.shows("cat text other; ls dir", lines("1", "later")+"old\nlater\n")
-		w.stands("last", ferry.Undone)
+		w.stands(ferry.Undone)
 		w.ferry("apply").exits(0)
 		w.has("text", lines("theirs", "later"))
-		w.stands("last", ferry.Landed)
+		w.stands(ferry.Landed)
 	})
 }
 
@@ -43,9 +43,9 @@ func TestApplyByPath(t *testing.T) {
 	})
 	w.in("sub").ferry("apply", "last", "file", "../new/deep/").exits(0).says("holds the rest")
 	w.shows("cat sub/file other; find new -type f", "theirs\nmine\nnew/deep/a\n")
-	w.stands("last", ferry.Held)
+	w.stands(ferry.Held)
 	w.ferry("apply", "--theirs", "last", "other", "new/b").exits(0)
-	w.stands("last", ferry.Landed)
+	w.stands(ferry.Landed)
 	w.ferry("undo").exits(0)
 	w.shows("git status --porcelain; cat other", " M other\nmine\n")
 }
@@ -63,7 +63,7 @@ func TestPromise4ConflictsAreSettledAndTakenBack(t *testing.T) {
 	w.has("text", lines("theirs", "9"))
 	w.sh("sed -i 1s/theirs/later/ text")
 	w.untouched(func() { w.ferry("undo").exits(exitHeld).says("--force") })
-	w.stands("last", ferry.Landed)
+	w.stands(ferry.Landed)
 	w.ferry("undo", "--force").exits(0)
 	w.has("text", lines("mine", "9"))
 }

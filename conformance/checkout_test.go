@@ -24,11 +24,11 @@ git ls-files -z -co --exclude-standard | LC_ALL=C sort -zu | sed -z 's|^|./|' | 
 
 // travelsWhole wants lookAround, and more, to print inside what it prints at
 // home, and the trip to change nothing.
-func (w *world) travelsWhole(more string, flags ...string) {
+func (w *world) travelsWhole(more string) {
 	w.Helper()
 	want := w.sh(lookAround + more)
 	before := w.contents()
-	w.run(lookAround+more, flags...).exits(0).prints(want).says("changed nothing")
+	w.run(lookAround+more).exits(0).prints(want).says("changed nothing")
 	for path, now := range w.contents() {
 		if before[path] != now {
 			w.Errorf("the trip changed %q", path)

@@ -157,10 +157,10 @@ func (w *world) nodeLacks(place string) {
 }
 
 // cannotRead wants a run to find a mark nowhere.
-func (w *world) cannotRead(place string, flags ...string) {
+func (w *world) cannotRead(place string) {
 	w.Helper()
-	if bytes.Contains(inflated([]byte(w.run(readAll, flags...).exits(0).stdout)), []byte(markOf(place))) {
-		w.Errorf("a run with %q can read the mark %q", flags, place)
+	if bytes.Contains(inflated([]byte(w.run(readAll).exits(0).stdout)), []byte(markOf(place))) {
+		w.Errorf("a run can read the mark %q", place)
 	}
 }
 

@@ -167,7 +167,7 @@ func TestPromise3AProjectWidensNothingUntilItIsTrusted(t *testing.T) {
 	w.withholds([]string{"b.csv"}, "--allow", "a.sql")
 	w.sh("echo '# edited' >>.ferry.toml")
 	w.withholds([]string{".env", "a.sql", "b.csv"})
-	w.sh("echo 'withold = []' >>.ferry.toml")
+	w.sh("echo 'withhld = []' >>.ferry.toml")
 	w.run("true").exits(2).says(".ferry.toml:5", "withhold")
 }
 

@@ -125,7 +125,7 @@ func TestEveryEncodingReadsTheSame(t *testing.T) {
 
 func TestMistakesAreNamedWithTheirLine(t *testing.T) {
 	for _, c := range []struct{ file, text, want string }{
-		{userFile, "\ufeff# a\r\n[run]\r\nwithold = []", "config.toml:3: unknown key run.withold; the nearest known key is withhold"},
+		{userFile, "\ufeff# a\r\n[run]\r\nwithhld = []", "config.toml:3: unknown key run.withhld; the nearest known key is withhold"},
 		{userFile, "[run]\nHold = true", ":2: unknown key run.Hold; the nearest known key is hold"},
 		{userFile, "\n[node.a]", ":2: unknown key node; the nearest known key is nodes"},
 		{userFile, "\nnodes = {a = {ssh = 'h', max-runs = 1}}", ":2: unknown key nodes.a.max-runs; the nearest known key is max_runs"},

@@ -154,7 +154,7 @@ func (a *assembly) hooks(r *repo) map[string][]byte {
 			return fs.SkipDir
 		}
 		if err != nil || entry.IsDir() || strings.HasSuffix(path, ".sample") {
-			return nil
+			return nil //nolint:nilerr // git cannot run what cannot be read either
 		}
 		content := readSmall(path)
 		if room -= len(content); room < 0 || len(files) == maxHookFiles {
@@ -162,7 +162,8 @@ func (a *assembly) hooks(r *repo) map[string][]byte {
 			return fs.SkipAll
 		}
 		// Git LFS's own hooks fail where it is not installed, and have nothing to do inside.
-		if content != nil && !(len(content) < 1024 && bytes.Contains(content, []byte("\ngit lfs "+entry.Name()+` "$@"`))) {
+		isLFS := len(content) < 1024 && bytes.Contains(content, []byte("\ngit lfs "+entry.Name()+` "$@"`))
+		if content != nil && !isLFS {
 			files["hooks/"+path[len(r.hooksDir):]] = content
 		}
 		return nil

@@ -28,7 +28,7 @@ func (w *world) travelsWhole(more string) {
 	w.Helper()
 	want := w.sh(lookAround + more)
 	before := w.contents()
-	w.run(lookAround+more).exits(0).prints(want).says("changed nothing")
+	w.run(lookAround + more).exits(0).prints(want).says("changed nothing")
 	for path, now := range w.contents() {
 		if before[path] != now {
 			w.Errorf("the trip changed %q", path)

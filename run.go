@@ -84,7 +84,7 @@ func (t *trip) make(ctx context.Context, k *call, options Options) (err error) {
 		return err
 	}
 	t.run.Wishes = t.wishes
-	if t.placer.Selection, err = fleet.Select(t.On, t.settings.config); err != nil {
+	if t.placer.Selection, err = fleet.Select(t.On, t.config); err != nil {
 		return err
 	}
 	t.connect(t.Streams, link.NewView(true, true))
@@ -95,7 +95,7 @@ func (t *trip) make(ctx context.Context, k *call, options Options) (err error) {
 	}
 	err = t.finish(ctx, t.start(ctx, placement))
 	t.close()
-	k.collectIfDue(t.settings.config)
+	k.collectIfDue(t.config)
 	return cmp.Or(err, context.Cause(ctx))
 }
 
@@ -110,7 +110,7 @@ func (t *trip) prepare(ctx context.Context) (placement *fleet.Placement, err err
 	t.placer.Dialer, t.placer.Waiting = t.dialer, func() { t.notice("every node is full; waiting for a place") }
 	start := &t.placer.Start
 	start.Run, start.Program, start.Fresh, start.View = t.run.ID, t.Command[0], t.fresh, t.link.View
-	start.Retention = protocol.Retention(t.settings.config.GC)
+	start.Retention = protocol.Retention(t.config.GC)
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
 		defer t.time("connect")()

@@ -60,7 +60,7 @@ func serve(stateDir string) error {
 			reply = &protocol.Reply{Fault: fault.From(err, fault.Transfer)}
 		}
 		if reply == nil || wire.Send(home, reply) != nil {
-			return nil
+			return nil //nolint:nilerr // home has gone, and there is nobody to tell
 		}
 	}
 }

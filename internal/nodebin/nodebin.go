@@ -85,8 +85,7 @@ func fits(path, arch string) (bool, error) {
 	if err != nil {
 		return false, fmt.Errorf("%q is no Linux program: %w", path, err)
 	}
-	defer file.Close()
-	return file.Machine == elfMachines[arch], nil
+	return file.Machine == elfMachines[arch], file.Close()
 }
 
 func describe(path string) (Program, error) {

@@ -25,7 +25,7 @@ import (
 // nodeSource is all that cmd/ferry-node is built from.
 //
 //go:embed go.mod go.sum cmd/ferry-node/*.go internal/node/*.go internal/node/*/*.go internal/sandbox/*.go
-//go:embed internal/fault/*.go internal/ignore/*.go internal/object/*.go internal/protocol/*.go
+//go:embed internal/fault/*.go internal/heap/*.go internal/ignore/*.go internal/object/*.go internal/protocol/*.go
 //go:embed internal/state/*.go internal/tree/*.go internal/wire/*.go
 var nodeSource embed.FS
 

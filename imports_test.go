@@ -13,7 +13,7 @@ var layers = strings.Fields(`cmd/ferry cmd/ferry-node internal/cli .
 	internal/link internal/fleet internal/reach internal/nodebin
 	internal/node internal/node/supervisor internal/node/workspace internal/node/store internal/sandbox
 	internal/config internal/secret internal/ignore internal/protocol internal/tree internal/git internal/state
-	internal/object internal/wire internal/fault`)
+	internal/object internal/wire internal/fault internal/heap`)
 
 func TestImportsPointDown(t *testing.T) {
 	const module = "github.com/ferry/ferry"

@@ -4,15 +4,13 @@ package main
 
 import (
 	"os"
-	"runtime/debug"
 
 	"github.com/ferry/ferry/internal/cli"
+	"github.com/ferry/ferry/internal/heap"
 )
 
 func main() {
 	node := playNode()
-	// A trip allocates little beyond its lists of files, so collect late.
-	debug.SetGCPercent(400)
-	debug.SetMemoryLimit(160 << 20)
+	heap.CollectLate()
 	os.Exit(cli.Main(os.Args[1:], node))
 }

@@ -10,9 +10,9 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
-	"runtime/debug"
 	"syscall"
 
+	"github.com/ferry/ferry/internal/heap"
 	"github.com/ferry/ferry/internal/node/workspace"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/sandbox"
@@ -60,7 +60,5 @@ func settle() {
 	syscall.Umask(0o022)
 	// Caught rather than ignored, since commands would inherit that.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE, syscall.SIGHUP)
-	// A trip allocates little beyond its lists of files, so collect late.
-	debug.SetGCPercent(400)
-	debug.SetMemoryLimit(160 << 20)
+	heap.CollectLate()
 }

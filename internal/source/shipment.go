@@ -66,13 +66,9 @@ func (s *Snapshot) delta(base, key tree.Key, m tree.Manifest) (protocol.Delta, t
 	if base == key {
 		return protocol.Delta{Base: key, Key: key}, nil
 	}
-	from, err := s.vault.Shelf.Get(base)
+	patch, err := s.vault.Shelf.Diff(base, m)
 	if err != nil {
-		base, from = tree.Key{}, nil
-	}
-	patch := slices.Clip(tree.Patch(m))
-	if len(from) > 0 {
-		patch = tree.PatchOf(tree.Diff(from, m))
+		base, patch = tree.Key{}, slices.Clip(tree.Patch(m))
 	}
 	return protocol.Delta{Base: base, Key: key, Patch: patch.Append(nil)}, patch
 }

@@ -152,6 +152,13 @@ func (r Runner) Branch(ctx context.Context) (string, error) {
 	return branch, err
 }
 
+// SurelyOn reports that branch is checked out, where the usual layout of a
+// repository shows that without starting git. False says nothing.
+func (r Runner) SurelyOn(branch string) bool {
+	head, err := os.ReadFile(filepath.Join(r.dir, ".git", "HEAD"))
+	return err == nil && string(head) == "ref: "+branch+"\n"
+}
+
 // Head returns what is checked out.
 func (r Runner) Head(ctx context.Context) (head Head, err error) {
 	if head.Branch, err = r.Branch(ctx); err == nil {

@@ -107,21 +107,22 @@ type Delta struct {
 	Patch     []byte
 }
 
-// Resolve returns the manifest and puts it on shelf.
+// Resolve returns the manifest, which is not checked until Keep.
 func (d Delta) Resolve(shelf *tree.Shelf) (tree.Manifest, error) {
 	base, err := shelf.Get(d.Base)
 	if err != nil || d.Base == d.Key {
 		return base, err
 	}
 	patch, err := tree.ParsePatch(string(d.Patch), math.MaxInt)
-	if err != nil {
-		return nil, err
+	return base.Apply(patch), err
+}
+
+// Keep checks what Resolve returned, and puts it on shelf.
+func (d Delta) Keep(shelf *tree.Shelf, m tree.Manifest) error {
+	if d.Base != d.Key && m.Key() != d.Key {
+		return fmt.Errorf("the list of files %.12s arrived damaged", d.Key)
 	}
-	m := base.Apply(patch)
-	if m.Key() != d.Key {
-		return nil, fmt.Errorf("the list of files %.12s arrived damaged", d.Key)
-	}
-	return m, shelf.Put(d.Key, m, d.Base)
+	return shelf.Put(d.Key, m, d.Base)
 }
 
 // StandIn is what git inside finds under the id of a withheld blob.

@@ -216,6 +216,9 @@ func (t *Tree) branchSwitch(ctx context.Context, repo *runs.Repo) []protocol.Not
 	if repo.Path == "" {
 		sent = t.base.Branch
 	}
+	if t.base.Git(repo).SurelyOn(sent) {
+		return nil
+	}
 	if now, err := t.base.Git(repo).Branch(ctx); err == nil && now != sent {
 		return []protocol.Note{{Path: repo.Path + ".", Reason: fmt.Sprintf("it was sent from %s, and %s is checked out now", git.BranchName(sent), git.BranchName(now))}}
 	}

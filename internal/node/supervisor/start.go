@@ -37,6 +37,7 @@ func (r *run) acquire(ctx context.Context, start *protocol.Start) (offers []prot
 	if err != nil {
 		return nil, err
 	}
+	r.workspace.Preload(r.stores)
 	for i, opened := range r.stores {
 		offers = append(offers, opened.Offer(r.workspace.LastKeys(i)))
 	}

@@ -53,7 +53,7 @@ func (t *Tree) Capture(ctx context.Context, out *object.Store, maxBytes int64) (
 	}
 	changes := slices.DeleteFunc(tree.Diff(t.files, c.list(make(tree.Manifest, 0, len(t.files)+64), t.cache)),
 		func(change tree.Change) bool { return change.Old.Flags&protocol.OneWay != 0 })
-	if len(changes) > protocol.MaxChanges {
+	if t.saveCache(); len(changes) > protocol.MaxChanges {
 		return Captured{}, fmt.Errorf("the command changed %d paths, over the limit of %d", len(changes), protocol.MaxChanges)
 	}
 	if err := c.pack(changes); err != nil {

@@ -100,7 +100,7 @@ func (t *Tree) Fill(ctx context.Context) error {
 			return fmt.Errorf("writing the repository in %q: %w", t.Name+"/"+repo.Path, err)
 		}
 	}
-	return nil
+	return t.shelving.Wait()
 }
 
 func (t *Tree) copyOf(id object.ID) func(io.Writer) error {

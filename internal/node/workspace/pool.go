@@ -41,6 +41,8 @@ type Workspace struct {
 
 	lock   *state.Lock
 	ledger Ledger
+	// caches loads, by its path, each stat cache that the last run left.
+	caches map[string]func() *tree.Item
 	// written and toWrite count the bytes of files.
 	written, toWrite atomic.Int64
 }
@@ -208,7 +210,8 @@ func (w *Workspace) Release() error {
 	defer w.Abandon()
 	w.ledger = Ledger{Boot: Boot(), Owner: w.Identity.Host, Idle: true, Withheld: w.ledger.Withheld, Used: time.Now()}
 	for _, t := range w.Trees {
-		if err := t.saveCache(); err != nil {
+		t.saveCache()
+		if err := t.saving.Wait(); err != nil {
 			return err
 		}
 		w.ledger.Keys = append(w.ledger.Keys, t.Keys)

@@ -14,6 +14,7 @@ import (
 	"github.com/ferry/ferry/internal/node/store"
 	"github.com/ferry/ferry/internal/object"
 	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/state"
 	"github.com/ferry/ferry/internal/tree"
 )
 
@@ -31,6 +32,9 @@ type Tree struct {
 	cache     *tree.Item
 	lent      *object.Store
 	started   int64
+
+	shelving, saving errgroup.Group
+	saveOnce         sync.Once
 
 	mu      sync.Mutex
 	pending map[object.ID][]pendingFile
@@ -73,17 +77,17 @@ func (w *Workspace) AddTree(spec protocol.Tree, from *store.Store) (*Tree, error
 	var group errgroup.Group
 	for _, repo := range t.Repos {
 		group.Go(func() (err error) {
-			repo.index, err = repo.Index.Resolve(from.Shelf)
+			repo.index, err = t.resolve(repo.Index)
 			return err
 		})
 	}
 	group.Go(func() (err error) {
-		t.files, err = spec.Files.Resolve(from.Shelf)
+		t.files, err = t.resolve(spec.Files)
 		return err
 	})
 	group.Go(func() (err error) {
-		if w.ledger.Idle {
-			t.cache = tree.LoadCache(t.cachePath())
+		if load := w.caches[t.cachePath()]; load != nil && w.ledger.Idle {
+			t.cache = load()
 		}
 		t.lent, err = object.OpenStore(t.LentDir(), from.Hash)
 		return err
@@ -91,16 +95,60 @@ func (w *Workspace) AddTree(spec protocol.Tree, from *store.Store) (*Tree, error
 	return t, group.Wait()
 }
 
+// resolve lets the tree be filled while the manifest is checked and stored.
+func (t *Tree) resolve(delta protocol.Delta) (tree.Manifest, error) {
+	m, err := delta.Resolve(t.store.Shelf)
+	if err == nil {
+		t.shelving.Go(func() error { return delta.Keep(t.store.Shelf, m) })
+	}
+	return m, err
+}
+
+// Preload starts to read what the next trip will want, while home is still
+// taking its snapshot. stores has one for each tree.
+func (w *Workspace) Preload(stores []*store.Store) {
+	w.caches = map[string]func() *tree.Item{}
+	for _, name := range state.Names(w.Dir) {
+		if path := filepath.Join(w.Dir, name); strings.HasPrefix(name, cachePrefix) {
+			w.caches[path] = sync.OnceValue(func() *tree.Item { return tree.LoadCache(path) })
+		}
+	}
+	manifests := map[tree.Key]*tree.Shelf{}
+	for i, from := range stores {
+		manifests[w.LastKeys(i).Files] = from.Shelf
+		for _, key := range w.LastKeys(i).Indexes {
+			manifests[key] = from.Shelf
+		}
+	}
+	go func() {
+		for _, load := range w.caches {
+			load()
+		}
+		for key, shelf := range manifests {
+			_, _ = shelf.Get(key) // whoever needs it meets the error again
+		}
+	}()
+}
+
+const cachePrefix = "stat-"
+
 func (t *Tree) path() string { return filepath.Join(t.workspace.Root(), t.Name) }
 
 // LentDir is the folder that the sandbox must show at protocol.LentDir.
 func (t *Tree) LentDir() string { return filepath.Join(t.workspace.Dir, "lent", t.Name) }
 
-func (t *Tree) cachePath() string { return filepath.Join(t.workspace.Dir, "stat-"+t.Name) }
+func (t *Tree) cachePath() string { return filepath.Join(t.workspace.Dir, cachePrefix+t.Name) }
 
-func (t *Tree) saveCache() error { return tree.SaveCache(t.cachePath(), t.cache, time.Time{}) }
+// saveCache starts to write the stat cache, which must not change any more. It
+// counts only once a ledger says so.
+func (t *Tree) saveCache() {
+	t.saveOnce.Do(func() {
+		t.saving.Go(func() error { return tree.SaveCache(t.cachePath(), t.cache, time.Time{}) })
+	})
+}
 
 func (t *Tree) close() {
+	_, _ = t.shelving.Wait(), t.saving.Wait()
 	if t.dir != nil {
 		t.dir.Close()
 	}

@@ -10,7 +10,6 @@ import (
 	"strings"
 	"syscall"
 
-	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
 	"github.com/ferry/ferry/internal/object"
@@ -35,20 +34,17 @@ type ScanOptions struct {
 
 type scanner struct {
 	ScanOptions
-	ctx   context.Context
-	group *errgroup.Group
+	ctx context.Context
+	dir *Dir
 }
 
 // Scan brings root, a stat cache or an empty Item, up to date with the disk.
 // It reads a folder only when the folder's own status has changed, and enters
 // only folders that are taken.
 func (d *Dir) Scan(ctx context.Context, root *Item, selector Selector, options ScanOptions) error {
-	s := scanner{ScanOptions: options}
-	s.group, s.ctx = errgroup.WithContext(ctx)
-	s.group.SetLimit(2 * runtime.GOMAXPROCS(0))
+	s := scanner{ScanOptions: options, ctx: ctx, dir: d}
 	root.Taken = true
-	s.group.Go(func() error { return s.folder(d, root, selector) })
-	if err := s.group.Wait(); err != nil {
+	if err := drain(min(runtime.GOMAXPROCS(0), maxScanners), folderJob{root, selector}, s.folder); err != nil {
 		return err
 	}
 	if root.Err != 0 {
@@ -57,21 +53,26 @@ func (d *Dir) Scan(ctx context.Context, root *Item, selector Selector, options S
 	return nil
 }
 
-func (s *scanner) folder(d *Dir, folder *Item, selector Selector) error {
+// maxScanners is where more threads only contend in the kernel.
+const maxScanners = 16
+
+// folder scans one folder, and appends those in it to next.
+func (s *scanner) folder(job folderJob, next []folderJob) ([]folderJob, error) {
 	if s.ctx.Err() != nil {
-		return context.Cause(s.ctx)
+		return nil, context.Cause(s.ctx)
 	}
-	handle := folderHandle{root: d, path: folder.Path, fd: -1, unlock: s.Unlock}
+	folder := job.folder
+	handle := folderHandle{root: s.dir, path: folder.Path, fd: -1, unlock: s.Unlock}
 	defer handle.close()
 	if folder.Err = 0; !s.Unchanged || !folder.Listed {
 		if err := handle.refresh(folder); err != nil {
 			folder.fail(err)
-			return nil
+			return next, nil
 		}
 	}
-	below, err := selector.Select(folder)
+	below, err := job.selector.Select(folder)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	for i := range folder.Items {
 		item := &folder.Items[i]
@@ -79,21 +80,13 @@ func (s *scanner) folder(d *Dir, folder *Item, selector Selector) error {
 			item.forget()
 		} else if len(item.Path) > MaxPath {
 			item.fail(unix.ENAMETOOLONG)
-		} else if !item.IsFolder() && (!s.Unchanged || item.Stat.Ctime == 0) {
+		} else if item.IsFolder() {
+			next = append(next, folderJob{item, below})
+		} else if !s.Unchanged || item.Stat.Ctime == 0 {
 			handle.stat(item)
 		}
 	}
-	handle.close()
-	for i := range folder.Items {
-		if item := &folder.Items[i]; item.Taken && item.Err == 0 && item.IsFolder() {
-			if descend := func() error { return s.folder(d, item, below) }; !s.group.TryGo(descend) {
-				if err := descend(); err != nil {
-					return err
-				}
-			}
-		}
-	}
-	return nil
+	return next, nil
 }
 
 // forget drops all that is known of an item that scans no longer follow.
@@ -206,7 +199,7 @@ func (h *folderHandle) stat(item *Item) {
 	var st unix.Stat_t
 	err := h.open()
 	if err == nil {
-		err = unix.Fstatat(h.fd, item.Path[len(h.path):], &st, unix.AT_SYMLINK_NOFOLLOW)
+		err = lstatAt(h.fd, item.Path[len(h.path):], &st)
 	}
 	if err == nil && st.Mode&unix.S_IFMT == unix.S_IFDIR {
 		err = syscall.EISDIR

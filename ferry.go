@@ -100,10 +100,10 @@ func (c *Client) begin(ctx context.Context) (*call, error) {
 		Source: nodeSource, Fallback: k.home.Dir,
 		Compiling: func(arch string) { k.notice("compiling ferry's node program for linux/%s, once", arch) },
 	}}
-	if k.checkout, k.notFound = source.Find(ctx, c.Dir); k.notFound != nil {
-		return k, nil
+	if k.checkout, k.notFound = source.Find(ctx, c.Dir); k.checkout != nil {
+		err = result.Recover(ctx, k.home, k.checkout.Root, k.notice)
 	}
-	return k, result.Recover(ctx, k.home, k.checkout.Root, k.notice)
+	return k, err
 }
 
 // root is the checkout's, or "".

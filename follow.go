@@ -28,6 +28,8 @@ type follower struct {
 	link *link.Link
 	// sent are the manifests that went out, where this process sent them.
 	sent []tree.Manifest
+	// spareTime, if set, is work for when home only waits for its disk.
+	spareTime func()
 
 	timing  sync.Mutex
 	timings map[string]time.Duration
@@ -107,6 +109,9 @@ func (k *call) withResult(ctx context.Context, run *runs.Run, use func(*result.R
 
 func (f *follower) receive(bulk *wire.Channel, ending protocol.Ending) error {
 	defer f.time("receive")()
+	if f.spareTime != nil {
+		go f.spareTime()
+	}
 	err := f.withResult(context.Background(), f.run, func(opened *result.Result) error {
 		if f.run.Collected {
 			return nil
@@ -160,7 +165,7 @@ func (f *follower) finish(ctx context.Context, linkErr error) error {
 	if err = cmp.Or(linkErr, err); err == nil && f.run.Error != nil {
 		return f.run.Error
 	}
-	return err
+	return cmp.Or(err, f.link.OutputError())
 }
 
 func (f *follower) land(ctx context.Context, opened *result.Result) error {

@@ -121,21 +121,30 @@ func (c *Client) Diff(ctx context.Context, run string, out io.Writer, options Di
 	return err
 }
 
+// DropOptions say what Drop may discard.
+type DropOptions struct {
+	// Force also drops a run that is out on a node which cannot be reached. Its
+	// command may go on there, and its result can then never be fetched.
+	Force bool
+}
+
 // Drop discards a run: its result, its refs under refs/ferry, its workspace, and
 // the means to undo it. It touches no file of the checkout, and returns the run as it was.
-func (c *Client) Drop(ctx context.Context, ref string) (*Result, error) {
+func (c *Client) Drop(ctx context.Context, ref string, options DropOptions) (*Result, error) {
 	return onRun(ctx, c, func(k *call) (*runs.Run, error) { return k.find(ctx, ref) }, func(k *call, run *runs.Run) error {
 		// Dropping twice must not take an older run's only copy with it.
 		if last := k.home.LastID(run.Dir); (ref == "" || ref == "last") && last != "" && last != run.ID {
 			return fault.New(fault.Usage, "the last run, %s, has been dropped already; nothing was changed", last).
 				WithHint("to drop the one before it, name it: ferry drop %s", run.ID)
 		}
-		// A run on a node that cannot be reached may be dropped, or it never could be.
 		if run.State == runs.Running {
 			if ended, err := k.ended(ctx, k.nodeOf(run), run.ID); err == nil && len(ended) == 0 {
 				return fault.New(fault.Usage, "run %s is still running", run.ID).WithHint("end it first: ferry stop %s", run.ID)
 			} else if err == nil {
 				_ = k.fetch(ctx, run, nil) // only to learn its workspace
+			} else if !options.Force {
+				return fault.New(fault.NoNode, "run %s may still be running on %s, which cannot be reached: %w; nothing was dropped", run.ID, run.Node.Name, err).
+					WithHint("if its work is not wanted: ferry drop --force %s", run.ID)
 			}
 		}
 		return k.withResult(ctx, run, func(opened *result.Result) error {

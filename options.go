@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"io"
 	"os"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/ferry/ferry/internal/config"
 	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/ignore"
 	"github.com/ferry/ferry/internal/runs"
 	"github.com/ferry/ferry/internal/secret"
 	"github.com/ferry/ferry/internal/source"
@@ -66,13 +68,13 @@ type Streams struct {
 	Leave <-chan struct{}
 }
 
-// Terminal describes a command's pty, which is its stdout.
+// Terminal describes a command's pty, which is its stdin and stdout.
 type Terminal struct {
 	Size Size
 	// Resize brings later sizes.
 	Resize <-chan Size
-	// PipeStdin and PipeStderr keep those streams off the pty.
-	PipeStdin, PipeStderr bool
+	// PipeStderr keeps stderr off the pty.
+	PipeStderr bool
 }
 
 // Size is a terminal's, in characters.
@@ -98,9 +100,10 @@ func (k *call) settle(options Options) (*settings, error) {
 		return nil, err
 	}
 	if len(cfg.Untrusted) > 0 {
-		k.notice("%s sets %s, which counts only after `ferry trust`", config.ProjectFile, strings.Join(cfg.Untrusted, ", "))
+		k.notice("until you run `ferry trust`, these settings of %s do not count: %s", config.ProjectFile, strings.Join(cfg.Untrusted, ", "))
 	}
 	defaults := cfg.Run
+	options.Include, options.Withhold, options.Allow = k.anchor(options.Include), k.anchor(options.Withhold), k.anchor(options.Allow)
 	flag := func(values ...*bool) bool { return *cmp.Or(append(values, new(false))...) }
 	s := &settings{Options: options, config: cfg, fresh: flag(options.Fresh, defaults.Fresh), wishes: runs.Wishes{
 		Hold: flag(options.Hold, defaults.Hold) && options.Branch == "", Strict: flag(options.Strict, defaults.Strict), Branch: options.Branch,
@@ -115,6 +118,23 @@ func (k *call) settle(options Options) (*settings, error) {
 		return nil, fault.New(fault.Usage, "--history: %w", err).WithHint("give auto, full, none or a number of commits")
 	}
 	return s, s.check()
+}
+
+// anchor rewrites the globs that are spelt as a shell's paths, from "./", "../"
+// or the checkout's full path, to start at its root as gitignore syntax has it.
+func (k *call) anchor(globs []string) []string {
+	anchored := slices.Clone(globs)
+	for i, glob := range globs {
+		if k.checkout == nil {
+			break
+		}
+		if rest, absolute := strings.CutPrefix(glob, k.root()+"/"); absolute {
+			anchored[i] = "/" + rest
+		} else if folder := k.checkout.Subfolder; folder != "" && (strings.HasPrefix(glob, "./") || strings.HasPrefix(glob, "../")) {
+			anchored[i] = path.Join(ignore.Literal(strings.TrimSuffix(folder, "/")), glob)
+		}
+	}
+	return anchored
 }
 
 func (s *settings) check() error {

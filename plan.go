@@ -49,7 +49,7 @@ func (c *Client) Plan(ctx context.Context, options Options) (*Plan, error) {
 		if t.settings, err = k.settle(options); err != nil {
 			return nil, err
 		}
-		selection, err := fleet.Select(t.On, t.settings.config)
+		selection, err := fleet.Select(t.On, t.config)
 		if err != nil {
 			return nil, err
 		}
@@ -67,7 +67,6 @@ func (c *Client) Plan(ctx context.Context, options Options) (*Plan, error) {
 		if t.snapshot == nil {
 			return plan, nil
 		}
-		t.snapshot.SaveCache()
 		return plan, plan.fill(ctx, t.snapshot)
 	})
 }

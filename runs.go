@@ -216,7 +216,7 @@ func (c *Client) Logs(ctx context.Context, run string, stdout, stderr io.Writer,
 		if _, notStarted := errors.AsType[*link.NotStarted](err); notStarted {
 			return fault.New(fault.Usage, "%s has no output of run %s: it never started, or was cleaned up", run.Node.Name, run.ID).WithHint("ferry show %s", run.ID)
 		} else if errors.Is(err, link.ErrDetached) {
-			return nil
+			return f.link.OutputError()
 		}
 		return err
 	})

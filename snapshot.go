@@ -3,6 +3,8 @@ package ferry
 import (
 	"cmp"
 	"context"
+	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -87,7 +89,10 @@ func (t *trip) takeCheckout(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	t.release = append(t.release, release)
+	// The stat cache is saved soon, but not while a short trip needs the processor.
+	t.spareTime = sync.OnceFunc(snapshot.SaveCache)
+	time.AfterFunc(time.Second, t.spareTime)
+	t.release = append(t.release, release, t.spareTime)
 	t.use(snapshot, runs.Tree{Base: snapshot.Snapshot, Sent: snapshot.Snapshot})
 	return nil
 }

@@ -42,9 +42,6 @@ func (t *trip) transfer(ctx context.Context, bulk *wire.Channel, offers []protoc
 	if err := proceed(); err != nil {
 		return err
 	}
-	if shipment != nil {
-		defer t.snapshot.SaveCache()
-	}
 	need, err := wire.Receive[protocol.Need](bulk, protocol.MaxList)
 	if err != nil || shipment == nil {
 		return err
@@ -79,10 +76,11 @@ func (t *trip) command() protocol.Command {
 		if !t.snapshot.Manifest.Find(folder).Exists() {
 			folder = ""
 		}
+		command.Env = append(t.snapshot.GitEnv(), command.Env...)
 		command.Dir = path.Join(command.Dir, t.snapshot.Name, folder)
 	}
 	if terminal := t.Terminal; terminal != nil {
-		command.Terminal = [3]bool{!terminal.PipeStdin, true, !terminal.PipeStderr}
+		command.Terminal = [3]bool{true, true, !terminal.PipeStderr}
 		command.Size = protocol.Size{Rows: cmp.Or(terminal.Size.Rows, 24), Cols: cmp.Or(terminal.Size.Cols, 80)}
 	}
 	return command

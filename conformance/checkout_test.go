@@ -306,7 +306,7 @@ func TestATreeOverTheSizeLimitIsRefusedUnread(t *testing.T) {
 	w := locally(t)
 	w.commit("seq 1000 >file")
 	w.sh("mkdir data; truncate -s 12G data/huge")
-	w.run("true").exits(85).says(`"data/huge" (12.0 GiB)`, "--max-size", "--mount")
+	w.run("true").exits(85).says(`"data/huge" (12.0 GiB)`, "--max-size")
 	w.run("ls data", "--withhold", "huge").exits(0).prints("")
 	w.sh("rm data/huge")
 	w.run("true", "--max-size", "1K").exits(85).says(`"file"`)

@@ -142,7 +142,28 @@ func TestPromise4IgnoredFilesStayOut(t *testing.T) {
 	w.run("mkdir out; echo out >>.git/info/exclude; git add pnpm-lock.yaml; git mv pnpm-lock.yaml out/").exits(0)
 	w.has("out/pnpm-lock.yaml", "lock\n")
 	w.sh("echo dist >.gitignore")
-	w.run("mkdir dist; git add out; git mv out/pnpm-lock.yaml dist/").exits(0).says("left out: dist/pnpm-lock.yaml (added to git, but ignored")
+	w.run("mkdir dist; git add out; git mv out/pnpm-lock.yaml dist/").exits(0).says("left out: dist/pnpm-lock.yaml")
+	w.lacks("dist")
+	w.ferry("apply", "last", "dist/pnpm-lock.yaml").exits(0)
+	w.has("dist/pnpm-lock.yaml", "lock\n")
+	w.run("echo theirs >late", "--hold").exits(0)
+	w.sh("mkdir -p .git/info; echo late >>.git/info/exclude; echo mine >late")
+	w.ferry("apply", "--theirs").exits(0).says("never overwritten")
+	w.has("late", "mine\n")
+}
+
+func TestPromise5AResultPlantsNoRepositoryOrConfig(t *testing.T) {
+	w := locally(t)
+	w.commit("mkdir d; touch d/file ferry.toml; git init -q --bare --template= fixture")
+	w.with("FERRY_CONFIG="+w.dir+"/ferry.toml").run(`
+		mkdir d/objects d/refs fixture/hooks; echo 'ref: refs/heads/main' >d/HEAD
+		echo '[core] fsmonitor = planted' | tee d/config fixture/config fixture/hooks/post-update config head
+		printf '[run]\nallow = ["*"]\n' >ferry.toml`).exits(0)
+	w.leftOut("d/HEAD", "d/config", "ferry.toml", "fixture/config", "fixture/hooks/post-update")
+	w.shows("git -C d rev-parse --show-prefix; ls config head", "d/\nconfig\nhead\n")
+	// What was left out is nowhere else, so clean-up keeps it.
+	w.ferry("gc", "--max-age", "0").exits(0)
+	w.ferry("apply", "last", "d/config").exits(0)
 }
 
 func TestPromise4NothingLandsInAGitFolderOrOutside(t *testing.T) {
@@ -175,7 +196,7 @@ func TestProtectedPathsLandOnlyWhenAskedFor(t *testing.T) {
 	w.leftOut(".agents/a", ".claude/settings.json", ".codex/a", ".envrc", ".ferry.toml", ".husky/pre-commit", ".mcp.json", ".vscode/tasks.json",
 		".worktreeinclude", "abs", "deep/.envrc", "tools/pre-push", "up")
 	w.ferry("apply").exits(0)
-	w.ferry("apply", "last", "tools").exits(0)
+	w.ferry("apply", "last", "tools").exits(85).says("only by its own name")
 	w.shows("git status --porcelain; ls -A", "?? fine\n?? near\n.git\n.husky\nfine\nnear\ntools\n")
 	w.ferry("apply", "last", ".vscode/tasks.json", "abs").exits(0)
 	w.ferry("apply", "--allow", ".mcp.json").exits(0)

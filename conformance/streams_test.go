@@ -190,9 +190,11 @@ func TestAFullScreenProgramHasATerminal(t *testing.T) {
 
 func TestARedirectedStreamStaysOffTheTerminal(t *testing.T) {
 	w := locally(t)
-	s := w.onScreen("sh", "-c", `echo piped | ferry run -q -- sh -c 'test -t 1 && ! test -t 0 && cat >&2' 2>../errors; echo "code $?"`)
-	s.shows("code 0")
-	w.has("../errors", "piped\n")
+	s := w.onScreen("sh", "-c", `
+		ferry run -q -- sh -c 'test -t 0 && test -t 1 && echo apart >&2' 2>../errors &&
+		echo piped | ferry run -q -- sh -c '! test -t 1 && cat'; echo "code $?"`)
+	s.shows("piped\r\ncode 0")
+	w.has("../errors", "apart\n")
 	if out := w.run("test -t 1 && echo terminal", "-t").exits(0).stdout; !strings.Contains(out, "terminal\r\n") {
 		t.Errorf("-t gave %q", out)
 	}
@@ -200,7 +202,7 @@ func TestARedirectedStreamStaysOffTheTerminal(t *testing.T) {
 
 func TestTheEscapeKeyDetachesAndAttachRedraws(t *testing.T) {
 	everywhere(t, func(w *world) {
-		s := w.onScreen(runArgs(`trap 'echo drawn' WINCH; echo first; until read -r line; do :; done; echo "$line" >file`, nil)...)
+		s := w.onScreen(runArgs(`trap 'echo drawn' WINCH; printf '\033[?1049;2004h\033[?2004l'; echo first; until read -r line; do :; done; echo "$line" >file`, nil)...)
 		s.shows("first")
 		s.types("\x1dd")
 		s.shows("ferry attach")
@@ -208,6 +210,7 @@ func TestTheEscapeKeyDetachesAndAttachRedraws(t *testing.T) {
 			w.Fatalf("after detaching: exit code %d, state %s", code, state)
 		}
 		s = w.onScreen("ferry", "attach")
+		s.shows("\x1b[?1049h")
 		s.shows("drawn")
 		s.types("typed\r")
 		s.shows("landed")

@@ -69,6 +69,14 @@ func TestTheCommandStartsInTheUsersFolder(t *testing.T) {
 	})
 }
 
+func TestARepositoryMadeInsideKnowsTheUser(t *testing.T) {
+	everywhere(t, func(w *world) {
+		w.commit("")
+		w.run("test -d .git/hooks; git init -q /tmp/new; cd /tmp/new; git commit -q --allow-empty -m x; git log --format='%an %D'").
+			exits(0).prints("Test HEAD -> main\n")
+	})
+}
+
 func TestNoWorkspaceSendsNothing(t *testing.T) {
 	everywhere(t, func(w *world) {
 		w.commit("touch file")

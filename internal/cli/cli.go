@@ -3,6 +3,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -11,6 +12,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -32,6 +34,7 @@ type app struct {
 func Main(args []string, localNode string) int {
 	a := &app{voice: newVoice(os.Stderr)}
 	a.client = ferry.Client{LocalNode: localNode, Notify: a.voice.event}
+	cobra.EnableCommandSorting = false
 	root := &cobra.Command{
 		Use:   "ferry",
 		Short: "Run a command on a copy of your checkout, in a sandbox, and bring its edits home",
@@ -44,11 +47,18 @@ func Main(args []string, localNode string) int {
 		a.runVerb(), a.planVerb(), a.lsVerb(), a.showVerb(), a.logsVerb(), a.attachVerb(), a.waitVerb(), a.stopVerb(),
 		a.diffVerb(), a.applyVerb(), a.undoVerb(), a.dropVerb(), a.nodesVerb(), a.trustVerb(), a.gcVerb(), a.doctorVerb(), versionVerb(),
 	)
+	for _, verb := range root.Commands() {
+		if strings.Contains(verb.Use, "RUN") {
+			verb.Long = verb.Short + ".\n\nRUN is an id, a unique prefix of one, or a name. Left out, or as \"last\", it is\nthis checkout's last run."
+		}
+	}
 	root.SetArgs(args)
-	cobra.EnableCommandSorting = false
 	verb, err := root.ExecuteContextC(context.Background())
 	if err == nil {
 		return a.exitCode
+	}
+	if verb.Name() == "diff" && errors.Is(err, syscall.EPIPE) {
+		return 128 + int(syscall.SIGPIPE) // the reader has left, as head does
 	}
 	failure := asError(err, verb)
 	a.voice.failure(failure)
@@ -64,10 +74,12 @@ func asError(err error, verb *cobra.Command) *ferry.Error {
 		return known
 	}
 	known := fault.From(err, fault.Usage)
-	if known.Hint == "" {
-		known.Hint = fmt.Sprintf("see `%s --help`", verb.CommandPath())
+	message, suggestions, _ := strings.Cut(known.Message, "\n\nDid you mean this?")
+	hint := cmp.Or(known.Hint, fmt.Sprintf("see `%s --help`", verb.CommandPath()))
+	if verbs := strings.Fields(suggestions); len(verbs) > 0 {
+		hint = "try " + strings.Join(verbs, " or ") + ", or " + hint
 	}
-	return &ferry.Error{Code: ferry.Code(known.Code), Message: strings.Join(strings.Fields(known.Message), " "), Hint: known.Hint}
+	return &ferry.Error{Code: ferry.Code(known.Code), Message: message, Hint: hint}
 }
 
 // runArg is the RUN of a verb, which may be left out.

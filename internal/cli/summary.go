@@ -35,7 +35,9 @@ func (v *voice) summarize(r *ferry.Result) {
 	}
 	changes := slices.DeleteFunc(slices.Clone(r.Changes), func(c ferry.Change) bool { return out[c.Path] })
 	what := count(len(changes), "change")
-	if len(changes) > 0 {
+	if len(changes) == 0 && len(r.Commits) > 0 {
+		what = count(len(r.Commits), "commit") + " and no change to a file"
+	} else if len(changes) > 0 {
 		what += ": " + some(changes, 5, func(c ferry.Change) string { return strings.ToUpper(string(c.Kind[:1])) + " " + c.Path })
 	}
 	switch {
@@ -46,16 +48,22 @@ func (v *voice) summarize(r *ferry.Result) {
 	case r.State == ferry.Held && r.Error == nil && len(changes)+len(r.Commits) > 0:
 		v.say("run %s holds %s", r.ID, what)
 		v.say("see it with `ferry diff %[1]s`, land it with `ferry apply %[1]s`", r.ID)
+	case r.State == ferry.Held && r.Error == nil:
+		v.say("run %s landed nothing, and holds what is left out", r.ID)
+	case r.State == ferry.Unchanged && len(r.LeftOut) > 0:
+		v.say("run %s brought nothing home", r.ID)
 	case r.State == ferry.Unchanged && r.ID != "":
 		v.say("run %s changed nothing", r.ID)
 	case r.State == ferry.Running && r.Error == nil:
-		v.say("run %[1]s goes on, on %[2]s; come back with `ferry attach %[1]s` or `ferry wait %[1]s`", r.ID, r.Node)
+		v.say("run %[1]s is running (%[2]s); come back with `ferry attach %[1]s` or `ferry wait %[1]s`", r.ID, r.Node)
 	}
 	v.summarizeMerges(r)
 	v.summarizeCommits(r)
 	v.list("left out", r.LeftOut, r.ID)
-	if slices.ContainsFunc(r.LeftOut, func(n ferry.Note) bool { return strings.HasPrefix(n.Reason, "protected") }) {
-		v.warn("read a protected file with `ferry diff %[1]s`, then let it in with `ferry apply %[1]s PATH`", r.ID)
+	if slices.ContainsFunc(r.LeftOut, func(n ferry.Note) bool {
+		return strings.HasPrefix(n.Reason, "protected") || strings.HasPrefix(n.Reason, "git ignores")
+	}) {
+		v.warn("read such a file with `ferry diff %[1]s`, then let it in with `ferry apply %[1]s PATH`", r.ID)
 	}
 }
 

@@ -28,8 +28,9 @@ type console struct {
 	caught atomic.Int32
 }
 
-// newConsole gives the command a pty if pty says so. force puts all three
-// streams on it, whatever they are here.
+// newConsole gives the command a pty if pty says so and there is a keyboard:
+// without one, a pager would wait for keys for ever. force puts all three
+// streams on a pty, whatever they are here.
 func newConsole(v *voice, pty, force bool) *console {
 	c := &console{voice: v, Streams: ferry.Streams{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}}
 	if sameFile(os.Stdout, os.Stderr) {
@@ -43,9 +44,8 @@ func newConsole(v *voice, pty, force bool) *console {
 		// A job in the background would be stopped for reading its terminal.
 		c.Stdin = nil
 	}
-	if pty {
-		c.keyboard = isTerminal(os.Stdin) && c.Stdin != nil
-		c.Terminal = &ferry.Terminal{Size: windowSize(), Resize: watchSize(), PipeStdin: !c.keyboard && !force, PipeStderr: !isTerminal(os.Stderr) && !force}
+	if c.keyboard = pty && isTerminal(os.Stdin) && c.Stdin != nil; c.keyboard || force {
+		c.Terminal = &ferry.Terminal{Size: windowSize(), Resize: watchSize(), PipeStderr: !isTerminal(os.Stderr) && !force}
 	}
 	if c.keyboard {
 		leave := make(chan struct{})
@@ -107,7 +107,7 @@ func (c *console) restore() {
 // other screen, a hidden cursor, mouse reports, bracketed paste, colours.
 func (c *console) leaveScreen() {
 	if c.keyboard && isTerminal(os.Stdout) {
-		_, _ = os.Stdout.WriteString("\x1b7\x1b[?1047l\x1b8\x1b[?25h\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1006l\x1b[?2004l\x1b[?1l\x1b>\x1b[0m\n")
+		_, _ = os.Stdout.WriteString("\x1b7\x1b[?1047l\x1b8\x1b[?25h\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1004l\x1b[?1006l\x1b[?2004l\x1b[?1l\x1b>\x1b[0m\n")
 	}
 }
 

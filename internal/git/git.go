@@ -13,6 +13,7 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/ferry/ferry/internal/fault"
 )
@@ -137,6 +138,9 @@ func explain(ctx context.Context, err error, verb string, stderr *bytes.Buffer) 
 		return fault.New(fault.Usage, "git is not on PATH").WithHint("install git %d.%d or later", oldestMajor, oldestMinor)
 	}
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		if status, _ := exit.Sys().(syscall.WaitStatus); status.Signaled() && status.Signal() == syscall.SIGPIPE {
+			return fmt.Errorf("git %s: %w", verb, syscall.EPIPE)
+		}
 		return &ExitError{Verb: verb, Code: exit.ExitCode(), Stderr: stderr.String()}
 	}
 	return fmt.Errorf("git %s: %w", verb, err)

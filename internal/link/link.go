@@ -9,6 +9,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"github.com/ferry/ferry/internal/config"
@@ -82,6 +83,7 @@ type Link struct {
 	finished  [2]bool
 	input     input
 	signals   int
+	unwritten atomic.Pointer[error]
 }
 
 // NewView returns the view of a client that shows output, takes the result, or both.
@@ -114,7 +116,10 @@ func (l *Link) Attach(ctx context.Context, node config.Node) error {
 		// A supervisor that was just leaving hangs up on its last caller.
 		connected, err = l.attach(ctx)
 	}
-	if !connected {
+	if !connected && l.worthRetrying(err) {
+		return fault.New(fault.NoNode, "%s cannot be reached (%s); run %s stays there", node.Name, err.Error(), l.Run).
+			WithHint("try again when it is back; `ferry doctor %s` checks it", node.Name)
+	} else if !connected {
 		return err
 	}
 	return l.persist(ctx, err)

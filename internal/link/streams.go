@@ -2,10 +2,13 @@ package link
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
 	"sync/atomic"
+	"syscall"
 
+	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/wire"
 )
@@ -40,6 +43,9 @@ func (c *conversation) copyOutput(i int) error {
 			continue
 		}
 		if _, err := to.Write(chunk); err != nil {
+			if !errors.Is(err, syscall.EPIPE) && !errors.Is(err, io.ErrClosedPipe) {
+				c.unwritten.Store(&err)
+			}
 			// The command learns of it as it would at home: by a broken pipe. An
 			// onlooker's pipe is no concern of the command's.
 			if to = nil; !c.View.Owner {
@@ -50,6 +56,16 @@ func (c *conversation) copyOutput(i int) error {
 			_ = c.say(wish)
 		}
 	}
+}
+
+// OutputError says that output was lost here for another reason than that its
+// reader had left, as on a full disk. The command may not have noticed.
+func (l *Link) OutputError() error {
+	cause := l.unwritten.Load()
+	if cause == nil {
+		return nil
+	}
+	return fault.New(fault.Transfer, "the command's output could not be written: %w", *cause).WithHint("the node has its last 16 MiB: ferry logs %s", l.Run)
 }
 
 // maxUnconfirmed is how far stdin is read ahead of what the node has confirmed.

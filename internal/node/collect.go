@@ -174,6 +174,9 @@ func (c *collector) programs() {
 	self, _ := os.Stat("/proc/self/exe")
 	for _, name := range state.Names(dir) {
 		path := filepath.Join(dir, name)
+		if !strings.HasPrefix(name, protocol.ProgramPrefix) {
+			continue // the folder may be the user's own too
+		}
 		if info, err := os.Stat(path); err == nil && time.Since(info.ModTime()) > max(c.MaxAge, time.Hour) && !os.SameFile(info, self) {
 			c.errs = append(c.errs, os.Remove(path))
 		}

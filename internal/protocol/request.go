@@ -35,6 +35,9 @@ const ProgramsDir = "bin"
 // started a command, so a Request in the command line is answered that much sooner.
 const FirstRequestVariable = "FERRY_FIRST_REQUEST"
 
+// ProgramPrefix starts the name of each file that ferry puts in ProgramsDir.
+const ProgramPrefix = NodeName + "-"
+
 // Ready follows the marker when the node itself is speaking.
 const Ready = "ready"
 

@@ -21,14 +21,14 @@ import (
 // They start with the folder in d and the program's hash in sum.
 const (
 	locate = `case $d in "") d=${FERRY_HOME:-${XDG_STATE_HOME:-$HOME/.local/state}/ferry};; "~") d=$HOME;; "~/"*) d=$HOME/${d#??};; /*) ;; *) d=$HOME/$d;; esac; ` +
-		`bin=$d/` + protocol.ProgramsDir + `; p=$bin/` + protocol.NodeName + `-$sum; `
+		`bin=$d/` + protocol.ProgramsDir + `; p=$bin/` + protocol.ProgramPrefix + `$sum; `
 
 	serveScript = locate + `if test -x "$p"; then exec "$p" serve "$d"; ` +
 		`elif test -f "$p"; then echo "` + wire.Marker + ` noexec $d"; ` +
 		`else echo "` + wire.Marker + ` missing $(uname -s) $(uname -m)"; fi`
 
 	// A program that was cut short never gets its name, not even by a crash.
-	uploadScript = locate + `umask 077; t=$bin/tmp_$$; ` +
+	uploadScript = locate + `umask 077; t=$p.$$; ` +
 		`if mkdir -p "$bin" && cat >"$t" && test $(wc -c <"$t") -eq "$size" && chmod 755 "$t" && { sync "$t" 2>/dev/null; true; } && mv -f "$t" "$p"; ` +
 		`then echo "` + wire.Marker + ` uploaded"; else rm -f "$t"; echo "` + wire.Marker + ` unwritable $d"; fi`
 )

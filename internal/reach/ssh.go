@@ -216,7 +216,7 @@ func (n *sshNode) advise(err error) error {
 	if !ok {
 		return err
 	}
-	hint := "check that `ssh " + n.SSH + "` works without asking anything"
+	hint := "check that `ssh ssh://" + strings.TrimPrefix(n.SSH, "ssh://") + "` works without asking anything, with the node's identity and ssh_config if it has any"
 	switch all := unreachable.All; {
 	case strings.Contains(all, "HOST IDENTIFICATION HAS CHANGED"):
 		return fault.New(fault.NoNode, "its host key has changed: %w", err).

@@ -22,17 +22,18 @@ type guard struct {
 	// lets reports whether the user has asked for a path by name or by --allow.
 	lets func(path string) bool
 	// landed paths have passed before.
-	landed  map[string]bool
-	local   map[string]bool
-	ignored *ignorer
-	standIn object.ID
-	links   []link
+	landed     map[string]bool
+	local      map[string]bool
+	ignored    *ignorer
+	standIn    object.ID
+	links      []link
+	gitFolders gitFolders
 }
 
 func (t *Tree) newGuard(dir *tree.Dir, lets func(string) bool) *guard {
 	g := &guard{
 		Tree: t, lets: lets, local: map[string]bool{}, ignored: &ignorer{Tree: t, dir: dir, rules: map[string]*ignore.Rules{}},
-		standIn: t.base.Hash.Sum(object.Blob, []byte(protocol.StandIn)), links: trustedLinks(t.base.Root),
+		standIn: t.base.Hash.Sum(object.Blob, []byte(protocol.StandIn)), links: trustedLinks(t.base.Root), gitFolders: t.findGitFolders(),
 	}
 	for _, withheld := range t.base.Withheld {
 		if !withheld.Past {
@@ -100,7 +101,7 @@ func (g *guard) unasked(c tree.Change) string {
 			if c.New.Mode != object.Folder && state.Exists(filepath.Join(g.base.Root, c.Path)) {
 				return "the file here is ignored, and is never overwritten"
 			} else if !g.lets(c.Path) {
-				return "it lies where git ignores it here"
+				return "git ignores it here"
 			}
 		}
 	}
@@ -110,6 +111,9 @@ func (g *guard) unasked(c tree.Change) string {
 	if why, protected := secret.Protected(c.Path); protected {
 		return "protected: " + why
 	}
+	if g.steersGit(c) {
+		return "protected: git would take its folder for a repository, and obey it"
+	}
 	for _, link := range g.links {
 		if rest, ok := strings.CutPrefix(c.Path, link.target); ok && (rest == "" || rest[0] == '/') {
 			if why, protected := secret.Protected(link.name + rest); protected {
@@ -118,7 +122,7 @@ func (g *guard) unasked(c tree.Change) string {
 		}
 	}
 	if slices.ContainsFunc(g.base.Hooks, func(hook string) bool { return covers(hook, c.Path) || covers(c.Path+"/", hook) }) {
-		return "protected: git runs or obeys it"
+		return "protected: git or ferry runs or obeys it"
 	}
 	return ""
 }
@@ -147,7 +151,7 @@ func (g *guard) split(changes []tree.Change) (kept []tree.Change, out []protocol
 	links, err := landing.EscapingLinks(g.base.Root, kept, blobs{g.content()})
 	for _, path := range links {
 		if !g.lets(path) {
-			reasons[path] = "protected: a symlink that points outside the checkout"
+			reasons[path] = "protected: a symlink that points outside the checkout, or into a .git"
 		}
 	}
 	// What stays out takes with it the new folders that were only for it, and
@@ -191,7 +195,7 @@ func (i *ignorer) in(folder string) *ignore.Rules {
 	}
 	if repo := i.base.Repo(folder); repo != nil {
 		_, excludes, _ := object.ReadAll(i.vault.Blobs, repo.MetaFiles().Find("info/exclude").ID, tree.MaxRuleFile)
-		rules = rules.With(folder, excludes, false)
+		rules = rules.With(folder, excludes, false).With(folder, i.dir.ReadRules(folder+".git/info/exclude"), false)
 	} else if folder == "" {
 		rules = rules.With("", i.base.Excludes, false)
 	} else {

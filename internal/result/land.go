@@ -126,7 +126,8 @@ func (r *Result) checkNamed(only []string) error {
 func (r *Result) landTree(ctx context.Context, t *Tree, how How) (whole bool, err error) {
 	dir, err := tree.OpenDir(t.base.Root)
 	if err != nil {
-		return false, err
+		return false, fault.New(fault.Held, "the result is held, since its checkout cannot be used: %w", err).
+			WithHint("if the checkout has moved, run this in it: ferry diff %s | git apply", r.run.ID)
 	}
 	defer dir.Close()
 	checkout, err := lock(ctx, r.home, t.base.Root, r.Notice)
@@ -150,9 +151,9 @@ func (r *Result) landTree(ctx context.Context, t *Tree, how How) (whole bool, er
 	}
 	changes := selectChanges(all, named)
 	t.record.LeftOut = slices.Concat(t.Notes, leftOut)
-	if i := slices.IndexFunc(leftOut, func(n protocol.Note) bool { return named[n.Path] }); i >= 0 {
+	if i := slices.IndexFunc(leftOut, func(n protocol.Note) bool { return named[n.Path] || len(changes) == 0 && within(n.Path, named) }); i >= 0 {
 		return false, fault.New(fault.Refused, "%q cannot land: %s; nothing was written", leftOut[i].Path, leftOut[i].Reason).
-			WithHint("see the command's version with: ferry diff %s", r.run.ID)
+			WithHint("see the command's version with `ferry diff %s`; a protected file lands only by its own name", r.run.ID)
 	}
 	if t.record.Conflicts, err = t.obstacles(ctx, changes, how); err != nil {
 		return false, err
@@ -163,6 +164,8 @@ func (r *Result) landTree(ctx context.Context, t *Tree, how How) (whole bool, er
 	outcome, err := checkout.Apply(ctx, landing.Request{Run: r.run.ID, Changes: changes, Blobs: blobs{t.content()}, Resolve: how.Resolve, Dir: r.run.LandingDir(t.index)})
 	if t.note(outcome); err != nil {
 		return false, err
+	} else if len(outcome.Conflicts) > 0 && how.Resolve == landing.Theirs {
+		return false, r.conflictError(t, "") // no flag settles these
 	} else if len(outcome.Conflicts) > 0 {
 		return false, r.conflictError(t, "apply")
 	}

@@ -120,10 +120,22 @@ func (h *Home) dropIfFinished(r *Run) (bool, error) {
 		return false, nil //nolint:nilerr // it is in use, or gone
 	}
 	defer lock.Release()
-	if r.State == Running || r.State == Held || r.LandingDue || landing.Interrupted(h.Checkout(r.Dir).LandingDir()) {
+	if r.State == Running || r.State == Held || r.LandingDue || r.keepsLeftOut() || landing.Interrupted(h.Checkout(r.Dir).LandingDir()) {
 		return false, nil
 	}
 	return true, r.Drop()
+}
+
+// keepsLeftOut reports whether the result has work that did not land, and so is
+// nowhere else. What the node left out is listed too, but is not in the result.
+func (r *Run) keepsLeftOut() bool {
+	results, err := r.Results()
+	for i, result := range results {
+		if r.State == Landed && len(r.Trees[i].LeftOut) > len(result.Notes) {
+			return true
+		}
+	}
+	return err != nil
 }
 
 func (h *Home) collectTombstones() {

@@ -32,7 +32,7 @@ type Snapshot struct {
 	Skipped []protocol.Note
 	// Private lists the blobs of uncommitted secrets. These ids never travel.
 	Private []object.ID
-	// Hooks lists the paths in the tree that git at home runs as hooks, or reads as config.
+	// Hooks lists the paths in the tree that git at home runs as hooks, or that git or ferry reads as config.
 	Hooks []string
 }
 

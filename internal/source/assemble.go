@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -62,6 +63,12 @@ func (t *taking) assemble(ctx context.Context) (*Snapshot, error) {
 	for i, r := range repos {
 		if err := a.addRepo(ctx, r, absent[i]); err != nil {
 			return nil, err
+		}
+	}
+	if file, err := config.UserFile(); err == nil {
+		file, _ = filepath.EvalSymlinks(file)
+		if path, inTree := below(t.Root, file); inTree {
+			a.out.Hooks = append(a.out.Hooks, path)
 		}
 	}
 	a.finishLists()

@@ -13,6 +13,25 @@ import (
 // userAttributes is where the user's own attributes file lies in .git inside.
 const userAttributes = "info/user-attributes"
 
+// userIdentity is where the config for other repositories lies in .git inside.
+const userIdentity = "info/user-config"
+
+// identityInside says who the user is, for the repositories that a command makes.
+func (r *repo) identityInside() []byte {
+	return encodeConfig(slices.DeleteFunc(slices.Clone(r.config), func(s git.Setting) bool {
+		return s.Key != "user.name" && s.Key != "user.email" && s.Key != "init.defaultbranch"
+	}))
+}
+
+// GitEnv returns the variable that makes git inside read identityInside where
+// it would read the node's system config.
+func (s *Snapshot) GitEnv() []string {
+	if s.NoGit || s.Repo("") == nil {
+		return nil
+	}
+	return []string{"GIT_CONFIG_SYSTEM=" + protocol.WorkspaceDir + "/" + s.Name + "/.git/" + userIdentity}
+}
+
 // travels lists by section the settings that go inside: who the user is, how
 // files are converted, and how status, diff and log read. None names a program
 // or can hold a credential; addresses are cleaned. "*" stands for a subsection.

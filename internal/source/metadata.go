@@ -59,6 +59,7 @@ func (a *assembly) metadata(ctx context.Context, r *repo, absent []string) ([]by
 	files := map[string][]byte{
 		"config": r.configInside(len(absent) > 0), "shallow": []byte(git.Lines("", r.memo.History.Extent.Boundary)),
 		"info/exclude": r.excludes, "info/attributes": readSmall(r.CommonDir, "info/attributes"), "info/sparse-checkout": sparse,
+		userIdentity:   r.identityInside(),
 		userAttributes: r.userFile(ctx, "core.attributesfile", "attributes"),
 	}
 	maps.DeleteFunc(files, func(_ string, content []byte) bool { return len(content) == 0 })

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -24,20 +25,43 @@ func Open(dir string) error {
 	path := filepath.Join(dir, "format")
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		if err = errors.Join(os.MkdirAll(dir, 0o700), os.Chmod(dir, 0o700)); err == nil {
-			return replace(path, Durable, fmt.Appendln(nil, Format))
+		if err = create(dir); err == nil {
+			data, err = os.ReadFile(path)
 		}
 	}
 	if err != nil {
-		first, _, _ := strings.Cut(err.Error(), "\n")
-		return fault.New(fault.Transfer, "cannot use the state folder: %s", first).
-			WithHint("set FERRY_HOME (for a node, `dir` in the config) to a folder that you can write")
+		return fault.New(fault.Transfer, "cannot use the state folder: %w", err).
+			WithHint("set FERRY_HOME (for a node, `dir` in the config) to a new folder that you can write")
 	}
 	if format, _ := strconv.Atoi(strings.TrimSpace(string(data))); format != Format {
 		return fault.New(fault.Refused, "%s has state of format %.20q and this ferry reads format %d; nothing was changed",
 			dir, strings.TrimSpace(string(data)), Format).WithHint("upgrade ferry, or set FERRY_HOME to another folder")
 	}
 	return nil
+}
+
+// ownNames are what ferry keeps, and cleans up, at the top of a state folder.
+var ownNames = []string{"runs", "repositories", "checkouts", "node", "lines", "ssh", "trust", "id", "collected"}
+
+// create leaves alone whatever else the folder holds, and its mode if it holds anything.
+func create(dir string) error {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	// Another ferry may be doing this too. It writes the format before all else.
+	names, path := Names(dir), filepath.Join(dir, "format")
+	if Exists(path) {
+		return nil
+	}
+	if i := slices.IndexFunc(names, func(name string) bool { return slices.Contains(ownNames, name) }); i >= 0 {
+		return fmt.Errorf("%s is not ferry's, and already holds %q", dir, names[i])
+	}
+	if len(names) == 0 {
+		if err := os.Chmod(dir, 0o700); err != nil {
+			return err
+		}
+	}
+	return replace(path, Durable, fmt.Appendln(nil, Format))
 }
 
 // Key derives a file name from parts.

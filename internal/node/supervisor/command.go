@@ -34,6 +34,9 @@ type command struct {
 
 	outputs [2]*os.File // read ends; nil where a stream shares another's
 	drained sync.WaitGroup
+	// screen is the log of the pty, if there is one.
+	screen *log
+	modes  terminalModes
 
 	writing  sync.Mutex
 	input    *os.File
@@ -76,7 +79,14 @@ func startCommand(box *sandbox.Sandbox, spec protocol.Command, logs [2]*log, wor
 		c.write(nil)
 	}
 	for i, output := range c.outputs {
-		c.drained.Go(func() { drain(output, logs[i]) })
+		var to io.Writer = logs[i]
+		if spec.Terminal[1] && i == 0 {
+			to, c.screen = io.MultiWriter(to, &c.modes), logs[i]
+		}
+		c.drained.Go(func() {
+			defer logs[i].finish()
+			drain(output, to)
+		})
 	}
 	c.timers = append(c.timers, time.AfterFunc(flushAfter, func() { flush(workspaceDir) }))
 	if spec.Timeout > 0 {
@@ -90,8 +100,7 @@ func startCommand(box *sandbox.Sandbox, spec protocol.Command, logs [2]*log, wor
 
 // drain copies an output to its log. If the log cannot be written the pipe is
 // closed, so the command learns of it as it would of a full disk of its own.
-func drain(output *os.File, to *log) {
-	defer to.finish()
+func drain(output *os.File, to io.Writer) {
 	if output != nil {
 		defer output.Close()
 		_, _ = io.CopyBuffer(to, struct{ io.Reader }{output}, make([]byte, 64<<10))
@@ -137,6 +146,8 @@ func (c *command) control(wish protocol.Control) {
 	}
 	if size := wish.Resize; size != nil && c.process.Terminal() != nil {
 		if wish.Redraw {
+			// The log may wait for a reader, whose word comes through here.
+			go func() { _, _ = c.screen.Write(c.modes.replay()) }()
 			// Many programs paint again only when the size has really changed.
 			_ = c.process.Resize(sandbox.Size{Rows: size.Rows, Cols: size.Cols + 1})
 			time.Sleep(50 * time.Millisecond)

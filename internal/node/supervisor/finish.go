@@ -33,7 +33,7 @@ func (r *run) conclude(ending protocol.Ending, pooled bool) {
 	case err != nil:
 		r.failure = fault.New(fault.Transfer, "the command's edits could not be collected: %w", err).
 			WithHint("they are safe on the node in %s; mend the cause, then: ferry wait %s", r.workspace.Root(), r.folder.ID())
-		_ = state.Save(r.folder.path("ending"), &ending, state.Disposable) // without it, only the exit code is lost
+		_ = r.folder.saveEnding(ending) // without it, only the exit code is lost
 		r.workspace.Abandon()
 	case r.outcome.Incomplete:
 		r.workspace.Abandon()
@@ -109,8 +109,8 @@ func Replay(nodeDir string, folder Folder, request protocol.Request, stream io.R
 
 // recover captures for a supervisor that died, or failed to.
 func (r *run) recover() (err error) {
-	ending, err := state.Load[protocol.Ending](r.folder.path("ending"))
-	ending.Lost, ending.Rebooted = ending.Lost || err != nil, r.spec.Boot != workspace.Boot()
+	ending := r.folder.savedEnding()
+	ending.Rebooted = r.spec.Boot != workspace.Boot()
 	// The sandbox ends with its supervisor, but not in the same instant.
 	time.Sleep(200 * time.Millisecond)
 	defer r.closeStores()

@@ -90,6 +90,19 @@ func (f Folder) Holds() string {
 	return ""
 }
 
+// saveEnding writes a symlink, since one this short fits on a disk that is full.
+func (f Folder) saveEnding(ending protocol.Ending) error {
+	return os.Symlink(fmt.Sprint(ending.Code, ending.TimedOut, ending.Lost), f.path("ending"))
+}
+
+func (f Folder) savedEnding() (ending protocol.Ending) {
+	text, _ := os.Readlink(f.path("ending"))
+	if _, err := fmt.Sscan(text, &ending.Code, &ending.TimedOut, &ending.Lost); err != nil {
+		return protocol.Ending{Lost: true}
+	}
+	return ending
+}
+
 // spec leaves out the command, whose variables may be secrets.
 type spec struct {
 	Stores    []protocol.StoreRef

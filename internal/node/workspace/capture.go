@@ -51,8 +51,7 @@ func (t *Tree) Capture(ctx context.Context, out *object.Store, maxBytes int64) (
 	if err := c.hash(ctx, maxBytes); err != nil {
 		return Captured{}, err
 	}
-	changes := slices.DeleteFunc(tree.Diff(t.files, c.list(make(tree.Manifest, 0, len(t.files)+64), t.cache)),
-		func(change tree.Change) bool { return change.Old.Flags&protocol.OneWay != 0 })
+	changes := c.withoutOneWay(tree.Diff(t.files, c.list(make(tree.Manifest, 0, len(t.files)+64), t.cache)))
 	if t.saveCache(); len(changes) > protocol.MaxChanges {
 		return Captured{}, fmt.Errorf("the command changed %d paths, over the limit of %d", len(changes), protocol.MaxChanges)
 	}
@@ -60,11 +59,7 @@ func (t *Tree) Capture(ctx context.Context, out *object.Store, maxBytes int64) (
 		return Captured{}, err
 	}
 	captured := Captured{Changes: tree.PatchOf(changes)}
-	deletes := slices.ContainsFunc(changes, func(change tree.Change) bool { return !change.New.Exists() })
 	for _, repo := range t.Repos {
-		if deletes {
-			c.noteMovedOutOfSight(repo)
-		}
 		refs, err := c.commits(repo, out.Dir(), maxBytes)
 		if err != nil {
 			return Captured{}, err
@@ -100,7 +95,7 @@ func (c *capture) scan(ctx context.Context) (err error) {
 	if c.dir, err = tree.OpenDir(c.path()); err != nil {
 		return err
 	}
-	return c.dir.Scan(ctx, c.cache, c.newSelector(&c.notes), tree.ScanOptions{Unlock: true})
+	return c.dir.Scan(ctx, c.cache, c.newSelector(&c.notes, c.addedToGit()), tree.ScanOptions{Unlock: true})
 }
 
 // hash gives an id to each file that has changed, smallest first, while they fit in maxBytes.
@@ -143,6 +138,25 @@ func (c *capture) hashFile(item *tree.Item) error {
 		item.Stat, item.ID = content.Stat, id
 	}
 	return err
+}
+
+// withoutOneWay drops the changes to ignored files that were sent, and names the first.
+func (c *capture) withoutOneWay(changes []tree.Change) []tree.Change {
+	var dropped []string
+	changes = slices.DeleteFunc(changes, func(change tree.Change) bool {
+		oneWay := change.Old.Flags&protocol.OneWay != 0
+		if oneWay && change.Old.Mode.IsBlob() {
+			dropped = append(dropped, change.Path)
+		}
+		return oneWay
+	})
+	const reason = "it is ignored, so it was sent one way"
+	if len(dropped) == 1 {
+		c.notes.add(dropped[0], reason)
+	} else if len(dropped) > 1 {
+		c.notes.add(dropped[0], fmt.Sprintf("%s; so were %d more that changed", reason, len(dropped)-1))
+	}
+	return changes
 }
 
 // list appends what folder holds to out.

@@ -156,7 +156,7 @@ func otherType(path string) string {
 // they cannot be taken for the command's work.
 func (t *Tree) sweep(ctx context.Context) error {
 	for again := t.leftovers; again; {
-		if err := t.dir.Scan(ctx, t.cache, t.newSelector(new(notes)), tree.ScanOptions{Unchanged: true, Unlock: true}); err != nil {
+		if err := t.dir.Scan(ctx, t.cache, t.newSelector(new(notes), nil), tree.ScanOptions{Unchanged: true, Unlock: true}); err != nil {
 			return err
 		}
 		again = t.sweepFolder(t.cache)

@@ -82,44 +82,6 @@ func (c *capture) hasGitFolder(repo *Repo) bool {
 	return folder != nil && folder.Taken && folder.Child(".git/") != nil
 }
 
-// noteMovedOutOfSight names the ignored files that the command added to git's
-// index. After `git mv` to such a path, the result shows only a deletion.
-func (c *capture) noteMovedOutOfSight(repo *Repo) {
-	if !c.hasGitFolder(repo) {
-		return
-	}
-	root, err := os.OpenRoot(c.dir.Join(repo.Path + ".git"))
-	if err != nil {
-		return
-	}
-	defer root.Close()
-	// Ferry writes no version 4, in which a small index can spell out huge paths.
-	data := readText(root, "index")
-	if strings.HasPrefix(data, "DIRC\x00\x00\x00\x04") {
-		return
-	}
-	entries, _ := object.ParseIndex(data, c.store.Hash)
-	sent := repo.index.Cursor("")
-	for _, e := range entries {
-		if sent.Find(e.Path).Exists() || !e.Mode.IsBlob() {
-			continue
-		}
-		if path := repo.Path + e.Path; c.passedOver(path) {
-			c.notes.add(path, "added to git, but ignored; it is on the node at "+c.dir.Join(path))
-		}
-	}
-}
-
-// passedOver reports whether the scan met path, or a folder above it, and did not take it.
-func (c *capture) passedOver(path string) bool {
-	for ; path != ""; path = tree.Parent(path) {
-		if item := c.cache.Find(path); item != nil {
-			return !item.Taken
-		}
-	}
-	return false
-}
-
 // unlock lets the owner read all that lies in a folder. It follows no symlink.
 func unlock(folder string) {
 	_ = filepath.WalkDir(folder, func(path string, entry fs.DirEntry, err error) error {

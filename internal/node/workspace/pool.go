@@ -142,6 +142,7 @@ func (w *Workspace) LastKeys(i int) protocol.Keys {
 // Begin takes the workspace out of the pool, until Release, and removes all
 // that lies beside the trees of the new trip.
 func (w *Workspace) Begin(trees []protocol.Tree) error {
+	w.awaitPreload()
 	if err := os.Remove(filepath.Join(w.Dir, "ledger")); err != nil && !errors.Is(err, os.ErrNotExist) {
 		return err
 	}
@@ -232,6 +233,7 @@ func (w *Workspace) Forget() {
 
 // Abandon unlocks the workspace as it is: reusable only if Begin was not called.
 func (w *Workspace) Abandon() {
+	w.awaitPreload()
 	for _, t := range w.Trees {
 		t.close()
 	}

@@ -13,7 +13,7 @@ import (
 // writeRepo writes a .git folder anew. Clear has removed the last one.
 func (t *Tree) writeRepo(repo *Repo) error {
 	out := gitFolder{tree: t, path: repo.Path + ".git/", made: map[string]bool{}}
-	for _, folder := range []string{"objects/pack/", "refs/heads/", "refs/tags/"} {
+	for _, folder := range []string{"hooks/", "objects/pack/", "refs/heads/", "refs/tags/"} {
 		out.mkdirAll(folder)
 	}
 	for _, e := range repo.meta {
@@ -26,7 +26,7 @@ func (t *Tree) writeRepo(repo *Repo) error {
 			return object.WriteLoose(w, object.Blob, int64(len(protocol.StandIn)), strings.NewReader(protocol.StandIn))
 		})
 	}
-	out.write("index", object.File, literal(t.encodeIndex(repo)))
+	repo.indexWritten = out.write("index", object.File, literal(t.encodeIndex(repo)))
 	if repo.Partial {
 		return errors.Join(out.err, repo.Store.MarkPartial())
 	}
@@ -60,13 +60,14 @@ func (g *gitFolder) mkdirAll(folder string) {
 	}
 }
 
-func (g *gitFolder) write(path string, mode object.Mode, content func(io.Writer) error) {
+func (g *gitFolder) write(path string, mode object.Mode, content func(io.Writer) error) (stat tree.Stat) {
 	if g.err == nil {
 		g.err = tree.CheckPath(path)
 	}
 	if g.mkdirAll(tree.Parent(path)); g.err == nil {
-		_, g.err = g.tree.create(g.path+path, mode, content)
+		stat, g.err = g.tree.create(g.path+path, mode, content)
 	}
+	return stat
 }
 
 // encodeIndex gives each entry that is clean at home the status of its file

@@ -35,16 +35,18 @@ func (n *notes) sorted() []protocol.Note {
 // rules as they were sent, or as they are now, ignore it. Rules are read only
 // for a folder that holds something new.
 type selector struct {
-	tree      *Tree
-	notes     *notes
+	tree  *Tree
+	notes *notes
+	// added lists what the command has added to git.
+	added     tree.Manifest
 	sent, now func() *ignore.Rules
 	// ignored says that the folder itself is ignored, and sent only for what it holds.
 	ignored func() bool
 }
 
-func (t *Tree) newSelector(notes *notes) *selector {
+func (t *Tree) newSelector(notes *notes, added tree.Manifest) *selector {
 	rules := sync.OnceValue(func() *ignore.Rules { return (*ignore.Rules)(nil).With("", t.excludes, false) })
-	return &selector{tree: t, notes: notes, sent: rules, now: rules, ignored: func() bool { return false }}
+	return &selector{tree: t, notes: notes, added: added, sent: rules, now: rules, ignored: func() bool { return false }}
 }
 
 func (s *selector) Select(folder *tree.Item) (tree.Selector, error) {
@@ -63,7 +65,7 @@ func (s *selector) Select(folder *tree.Item) (tree.Selector, error) {
 
 func (s *selector) enter(folder *tree.Item) *selector {
 	t, path := s.tree, folder.Path
-	here := &selector{tree: t, notes: s.notes, sent: s.sent, now: s.now}
+	here := &selector{tree: t, notes: s.notes, added: s.added, sent: s.sent, now: s.now}
 	here.ignored = sync.OnceValue(func() bool { return path != "" && (s.ignored() || s.sent().Ignores(path)) })
 	if i := slices.IndexFunc(t.Repos, func(r *Repo) bool { return r.Path == path }); i >= 0 {
 		here.sent = t.extend(func() *ignore.Rules { return nil }, path, t.Repos[i].meta.Find("info/exclude"))
@@ -94,11 +96,17 @@ func (s *selector) takesNew(path string) bool {
 		s.notes.add(path, "of a repository that the command made, only the files come home")
 	}
 	// pnpm puts its store in the project when the home is on another mount, as it is here.
-	if name == ".git" || name == ".pnpm-store" || s.ignored() {
+	if name == ".git" || name == ".pnpm-store" {
 		return false
+	}
+	added := s.added.Find(path).Exists() || strings.HasSuffix(path, "/") && len(s.added.Under(path)) > 0
+	if s.ignored() {
+		return added
 	}
 	sent, now := s.sent().Ignores(path), s.now().Ignores(path)
 	switch {
+	case now && added:
+		return true // by force, and not by emptying a .gitignore
 	case sent && !now:
 		s.notes.add(path, "ignored by the rules that were sent, though no longer by the command's")
 	case now && !sent && !s.selfIgnoring(tree.Parent(path)):

@@ -3,6 +3,7 @@ package workspace
 import (
 	"fmt"
 	"math"
+	"os"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -48,6 +49,8 @@ type Repo struct {
 	Store *store.History
 
 	index, meta tree.Manifest
+	// indexWritten is the status of the index as ferry wrote it.
+	indexWritten tree.Stat
 }
 
 // AddTree adds the tree that spec describes. It touches no file of the tree.
@@ -110,7 +113,14 @@ func (w *Workspace) Preload(stores []*store.Store) {
 	w.caches = map[string]func() *tree.Item{}
 	for _, name := range state.Names(w.Dir) {
 		if path := filepath.Join(w.Dir, name); strings.HasPrefix(name, cachePrefix) {
-			w.caches[path] = sync.OnceValue(func() *tree.Item { return tree.LoadCache(path) })
+			w.caches[path] = sync.OnceValue(func() *tree.Item {
+				// The last run's .git goes in any case, and slowly.
+				top := filepath.Join(w.Root(), strings.TrimPrefix(name, cachePrefix))
+				if info, err := os.Lstat(top); err == nil && info.IsDir() {
+					_ = state.RemoveAll(filepath.Join(top, ".git")) // Clear tries again
+				}
+				return tree.LoadCache(path)
+			})
 		}
 	}
 	manifests := map[tree.Key]*tree.Shelf{}
@@ -121,13 +131,18 @@ func (w *Workspace) Preload(stores []*store.Store) {
 		}
 	}
 	go func() {
-		for _, load := range w.caches {
-			load()
-		}
+		w.awaitPreload()
 		for key, shelf := range manifests {
 			_, _ = shelf.Get(key) // whoever needs it meets the error again
 		}
 	}()
+}
+
+// awaitPreload returns when Preload no longer touches the workspace.
+func (w *Workspace) awaitPreload() {
+	for _, load := range w.caches {
+		load()
+	}
 }
 
 const cachePrefix = "stat-"

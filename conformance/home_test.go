@@ -155,7 +155,7 @@ func TestPromise4IgnoredFilesStayOut(t *testing.T) {
 func TestPromise5AResultPlantsNoRepositoryOrConfig(t *testing.T) {
 	w := locally(t)
 	w.commit("mkdir d; touch d/file ferry.toml; git init -q --bare --template= fixture")
-	w.with("FERRY_CONFIG="+w.dir+"/ferry.toml").run(`
+	w.with("FERRY_CONFIG=" + w.dir + "/ferry.toml").run(`
 		mkdir d/objects d/refs fixture/hooks; echo 'ref: refs/heads/main' >d/HEAD
 		echo '[core] fsmonitor = planted' | tee d/config fixture/config fixture/hooks/post-update config head
 		printf '[run]\nallow = ["*"]\n' >ferry.toml`).exits(0)

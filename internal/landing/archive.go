@@ -73,7 +73,7 @@ func (a *archiveWriter) add(name string, s state, content func(io.Writer) error)
 // archive saves all that the steps replace, and the merged texts, which exist
 // nowhere else and are the base of an undo. It adds their places to saved.
 func (c *Checkout) archive(ctx context.Context, j *journal, saved map[object.ID]savedBlob) error {
-	return c.fill(anywhere(j.archivePath()), 0o600, func(file io.Writer) error {
+	return c.fill(anywhere(j.archivePath()), func(file io.Writer) error {
 		a := &archiveWriter{name: filepath.Base(j.archivePath()), out: bufio.NewWriterSize(file, 64<<10), saved: saved}
 		a.tar = tar.NewWriter(a)
 		for i := range j.steps {

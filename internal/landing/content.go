@@ -121,7 +121,7 @@ func openContent(p place, mode object.Mode) (in io.ReadCloser, err error) {
 		target, err = p.readLink()
 		in = io.NopCloser(bytes.NewReader(target))
 	} else {
-		in, _, err = p.openFile()
+		in, err = p.openFile()
 	}
 	if isGone(err) || errors.Is(err, unix.EINVAL) {
 		err = errChanged

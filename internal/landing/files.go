@@ -63,9 +63,9 @@ func (n newFile) Write(data []byte) (written int, err error) {
 	return written, err
 }
 
-// fill creates a file and has write supply its content.
-func (f files) fill(p place, perm uint32, write func(io.Writer) error) error {
-	out, err := f.create(p, perm)
+// fill creates a private file and has write supply its content.
+func (f files) fill(p place, write func(io.Writer) error) error {
+	out, err := f.create(p, 0o600)
 	if err != nil {
 		return err
 	}
@@ -73,7 +73,7 @@ func (f files) fill(p place, perm uint32, write func(io.Writer) error) error {
 }
 
 func (f files) writeFile(p place, data []byte) error {
-	return f.fill(p, 0o600, func(out io.Writer) error {
+	return f.fill(p, func(out io.Writer) error {
 		_, err := out.Write(data)
 		return err
 	})

@@ -126,20 +126,20 @@ func (p place) readLink() ([]byte, error) {
 
 // openFile opens a regular file to read. It does not wait for a FIFO that has
 // taken the file's place.
-func (p place) openFile() (*os.File, unix.Stat_t, error) {
+func (p place) openFile() (*os.File, error) {
 	var st unix.Stat_t
 	fd, err := openAt(int(p.in), p.name, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
 	if err != nil {
-		return nil, st, err
+		return nil, err
 	}
 	if err = unix.Fstat(fd, &st); err == nil && st.Mode&unix.S_IFMT != unix.S_IFREG {
 		err = errChanged
 	}
 	if err != nil {
 		_ = unix.Close(fd)
-		return nil, st, err
+		return nil, err
 	}
-	return os.NewFile(uintptr(fd), p.name), st, nil
+	return os.NewFile(uintptr(fd), p.name), nil
 }
 
 // isGone reports whether err says that no way of real folders leads to a name.

@@ -71,7 +71,7 @@ func (c *Checkout) mergeText(ctx context.Context, t *task, s plan.Step, file str
 			return copyBlob(ctx, out, t.blobs(), s.Base)
 		}},
 	} {
-		err := c.fill(anywhere(input.Path), 0o600, func(out io.Writer) error { return input.write(&textOnly{out: out}) })
+		err := c.fill(anywhere(input.Path), func(out io.Writer) error { return input.write(&textOnly{out: out}) })
 		if errors.Is(err, errBinary) {
 			return merge{conflict: both + ", and not text"}, nil
 		} else if err != nil {
@@ -79,7 +79,7 @@ func (c *Checkout) mergeText(ctx context.Context, t *task, s plan.Step, file str
 		}
 	}
 	var clean bool
-	err := c.fill(anywhere(file), 0o600, func(out io.Writer) (err error) {
+	err := c.fill(anywhere(file), func(out io.Writer) (err error) {
 		clean, err = git.At(c.scratch()).MergeFile(ctx, out, ours, base, theirs)
 		return err
 	})

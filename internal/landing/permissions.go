@@ -93,7 +93,7 @@ func isRefused(err error) bool { return os.IsPermission(err) || isUnsupported(er
 // ACL, on to its successor where it can. Those that vouch for or encode the
 // old bytes stay behind.
 func copyAttributes(from place, to *os.File) {
-	old, _, err := from.openFile()
+	old, err := from.openFile()
 	if err != nil {
 		return
 	}

@@ -176,8 +176,8 @@ func (b box) refuses(scripts ...string) {
 	}
 }
 
-// readUntil returns what r gives, up to and including marker.
-func readUntil(t testing.TB, r io.Reader, marker string) string {
+// readUntil reads r up to and including marker.
+func readUntil(t testing.TB, r io.Reader, marker string) {
 	t.Helper()
 	var got []byte
 	for next := make([]byte, 1); !strings.HasSuffix(string(got), marker); got = append(got, next...) {
@@ -185,7 +185,6 @@ func readUntil(t testing.TB, r io.Reader, marker string) string {
 			t.Fatalf("got %q, then %v; want %q", got, err, marker)
 		}
 	}
-	return string(got)
 }
 
 func BenchmarkStartRunClose(b *testing.B) {

@@ -152,7 +152,7 @@ func (r *rootTree) addProc() error {
 		return err
 	}
 	// No namespace covers the list of the user's kernel keys.
-	if _, err := os.Stat(r.staged("/proc/keys")); err != nil {
+	if _, err := os.Stat(r.staged("/proc/keys")); os.IsNotExist(err) {
 		return nil
 	}
 	return r.bind(os.DevNull, "/proc/keys", deviceAttrs|unix.MOUNT_ATTR_RDONLY)

@@ -51,10 +51,10 @@ func (w *world) contents() map[string]string {
 	return all
 }
 
-// withGit returns the world with another git at home.
+// withGit returns the world with another git at home, and inside too if it lies where a sandbox shows it.
 func (w *world) withGit(git testbed.Git) *world {
 	bin := filepath.Join(w.base, "git-bin")
-	w.sh("mkdir -p " + bin + "; printf '#!/bin/sh\\nexec " + git.Path + " \"$@\"\\n' >" + bin + "/git; chmod +x " + bin + "/git")
+	w.sh("mkdir -p " + bin + "; printf '#!/bin/sh\\ntest -x " + git.Path + " || exec " + testbed.SystemGit(w).Path + " \"$@\"\\nexec " + git.Path + " \"$@\"\\n' >" + bin + "/git; chmod +x " + bin + "/git")
 	return w.with("PATH=" + bin + ":" + binDir + ":/usr/local/bin:/usr/bin:/bin")
 }
 

@@ -198,7 +198,10 @@ func (r *run) reportProgress(c *client) {
 		case <-r.settled:
 			return
 		case <-ticker.C:
-			_ = wire.Send(c.Control, protocol.Event{Progress: new(r.workspace.Progress())})
+			// A large file is written only once it has arrived, so arriving counts too.
+			progress := r.workspace.Progress()
+			progress.Done = min(max(progress.Done, r.packBytes.Load()), progress.Total)
+			_ = wire.Send(c.Control, protocol.Event{Progress: &progress})
 		}
 	}
 }

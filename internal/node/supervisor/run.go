@@ -10,6 +10,7 @@ import (
 	"net"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ferry/ferry/internal/fault"
@@ -30,6 +31,7 @@ type run struct {
 	workspace *workspace.Workspace
 	logs      [2]*log
 	timings   map[string]time.Duration
+	packBytes atomic.Int64
 
 	mu sync.Mutex
 	// abort ends the transfer. It is nil once the command is sure to start.

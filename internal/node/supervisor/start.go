@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ferry/ferry/internal/node/store"
@@ -143,12 +144,12 @@ func (r *run) receiveTrees(ctx context.Context, bulk *wire.Channel) error {
 			return err
 		}
 		options := object.IngestOptions{OnBlob: t.Offer}
-		if err := r.stores[i].Blobs.Ingest(cancellable{ctx, bulk.ReceiveStream()}, options); err != nil {
+		if err := r.stores[i].Blobs.Ingest(cancellable{ctx, bulk.ReceiveStream(), &r.packBytes}, options); err != nil {
 			return err
 		}
 		for _, repo := range t.Repos {
 			if repo.SendsHistory {
-				if err := repo.Store.Receive(cancellable{ctx, bulk.ReceiveStream()}, repo.Receipt, options); err != nil {
+				if err := repo.Store.Receive(cancellable{ctx, bulk.ReceiveStream(), &r.packBytes}, repo.Receipt, options); err != nil {
 					return err
 				}
 			}
@@ -160,7 +161,7 @@ func (r *run) receiveTrees(ctx context.Context, bulk *wire.Channel) error {
 	}
 	for i, t := range r.workspace.Trees {
 		if len(need.Objects[i]) > 0 {
-			if err := r.stores[i].Blobs.Ingest(cancellable{ctx, bulk.ReceiveStream()}, object.IngestOptions{OnBlob: t.Offer}); err != nil {
+			if err := r.stores[i].Blobs.Ingest(cancellable{ctx, bulk.ReceiveStream(), &r.packBytes}, object.IngestOptions{OnBlob: t.Offer}); err != nil {
 				return err
 			}
 		}
@@ -175,13 +176,17 @@ func (r *run) receiveTrees(ctx context.Context, bulk *wire.Channel) error {
 type cancellable struct {
 	ctx  context.Context
 	from io.Reader
+	// count adds up what has been read.
+	count *atomic.Int64
 }
 
 func (c cancellable) Read(p []byte) (int, error) {
 	if c.ctx.Err() != nil {
 		return 0, context.Cause(c.ctx)
 	}
-	return c.from.Read(p)
+	n, err := c.from.Read(p)
+	c.count.Add(int64(n))
+	return n, err
 }
 
 // launch passes the point of no return: once the spec is on disk, every later

@@ -25,7 +25,7 @@ func (l *lab) tree(name string, fill func(dir string)) string {
 	dir := l.path(name)
 	if !state.Exists(dir) {
 		fill(dir)
-		l.run(dir, "sh", "-ec", "git init -q; git add -A; git commit -qm tree; git repack -adq --window=0; sleep 1; git status; sync")
+		l.run(dir, "sh", "-ec", "git init -q; git add -A; git commit -qm tree; git repack -adq; sleep 1; git status; sync")
 	}
 	return dir
 }

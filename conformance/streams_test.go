@@ -10,6 +10,7 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/creack/pty"
 
@@ -186,6 +187,23 @@ func TestAFullScreenProgramHasATerminal(t *testing.T) {
 		s.shows("restored")
 		w.has("keys", " 03 1d 0d\n")
 	})
+}
+
+func TestALongTransferShowsProgressOnlyOnATerminal(t *testing.T) {
+	w := fleetWorld(t)
+	node := w.newNode("far")
+	w.run("true").exits(0)
+	// The node has to ask for a file this large, and reports while it waits for it.
+	node.SetDelay(600 * time.Millisecond)
+	const large = "head -c 1048576 /dev/urandom >large"
+	w.sh(large)
+	s := w.onScreen(runArgs("true", nil)...)
+	s.shows("\rferry: sending [")
+	s.shows("of 1.0 MiB")
+	s.shows("changed nothing")
+	if w.sh(large); strings.Contains(w.run("true").exits(0).stderr, "sending") {
+		t.Error("progress went to a pipe")
+	}
 }
 
 func TestARedirectedStreamStaysOffTheTerminal(t *testing.T) {

@@ -67,6 +67,12 @@ func newWorld(t *testing.T, b backend) *world {
 	})
 	w.check(os.Mkdir(w.dir, 0o755))
 	b.setUp(w)
+	// A test that fails may leave a detached run behind.
+	t.Cleanup(func() {
+		if t.Failed() {
+			w.start("sh", "-c", `ferry ls | awk '$3 == "running" { print $1 }' | xargs -rn 1 ferry stop`).wait()
+		}
+	})
 	return w
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -119,9 +120,14 @@ func (p *Placer) placeIn(ctx context.Context, group []config.Node) (*Placement, 
 		}
 	}()
 	for ctx.Err() == nil {
-		standings := make([]standing, len(candidates))
+		standings, fewest := make([]standing, len(candidates)), math.MaxInt
 		for i, c := range candidates {
 			standings[i] = c.standing
+			standings[i].ahead = recentOn(p.Dialer.StateDir, c.node).count()
+			fewest = min(fewest, standings[i].ahead)
+		}
+		for i := range standings {
+			standings[i].ahead -= fewest
 		}
 		best, limit := choose(standings)
 		if best < 0 {
@@ -137,6 +143,7 @@ func (p *Placer) placeIn(ctx context.Context, group []config.Node) (*Placement, 
 		}
 		node, conn := c.node, c.conn
 		candidates = slices.Delete(candidates, best, best+1)
+		recentOn(p.Dialer.StateDir, node).add(start.Run)
 		if placed, err := p.accept(ctx, node, conn, reply, err); placed != nil || err != nil {
 			return placed, err
 		}
@@ -192,7 +199,7 @@ func (p *Placer) probe(ctx context.Context, group []config.Node) (candidates []c
 			}
 			found := answer{candidate{node: node, conn: conn}, err}
 			if silence.end(err); err == nil {
-				found.standing = standing{*reply.Status, node.MaxRuns, rand.Float64() / 100}
+				found.standing = standing{Status: *reply.Status, maxRuns: node.MaxRuns, luck: rand.Float64() / 100}
 			}
 			answers <- found
 		}()

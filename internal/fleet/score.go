@@ -13,6 +13,8 @@ const warmth = 0.5
 type standing struct {
 	protocol.Status
 	maxRuns int
+	// ahead is how many more recent runs it has had than the node with the fewest.
+	ahead int
 	// luck breaks ties, and is too small to do more.
 	luck float64
 }
@@ -23,6 +25,8 @@ func (s standing) full() bool { return s.maxRuns > 0 && s.Running >= s.maxRuns }
 // which takes a minute to show them.
 func (s standing) score() float64 {
 	score := max(s.Load, 0)/float64(max(s.CPUs, 1)) + float64(s.Running) + s.luck
+	// At most less than warmth, so that one run after another stays on a warm node.
+	score += min(0.1*float64(s.ahead), 0.4)
 	if s.HasStore {
 		score -= warmth
 	}

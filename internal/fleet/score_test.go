@@ -18,6 +18,8 @@ func TestTheBestNodeIsChosen(t *testing.T) {
 		"a run counts before load":   {[]standing{{Status: status{Running: 1}}, {Status: status{Load: 0.5}}}, 1, 1},
 		"the repository tips a tie":  {[]standing{{}, {Status: status{HasStore: true}, luck: 0.009}}, 1, 1},
 		"but does not outweigh runs": {[]standing{{}, {Status: status{HasStore: true, Running: 1}}}, 0, 1},
+		"recent runs tip a tie":      {[]standing{{ahead: 1}, {luck: 0.009}}, 1, 1},
+		"but not against warmth":     {[]standing{{}, {Status: status{HasStore: true}, ahead: 50}}, 1, 1},
 		"luck breaks a tie":          {[]standing{{luck: 0.005}, {luck: 0.001}}, 1, 1},
 		"a lead raises the limit":    {[]standing{{Status: status{Running: 1}}, {Status: status{Running: 5}}}, 0, 6},
 		"max_runs caps the limit":    {[]standing{{maxRuns: 2}, {Status: status{Running: 5}}}, 0, 2},

@@ -77,6 +77,15 @@ func TestARepositoryMadeInsideKnowsTheUser(t *testing.T) {
 	})
 }
 
+func TestAToolsFolderMadeInAPlainFolderIsNamedOnce(t *testing.T) {
+	w := locally(t)
+	w.run("mkdir target __pycache__; touch target/out __pycache__/x").exits(0).says("left out: target/")
+	w.lacks("target")
+	if again := w.run("test -e target/out", "-q").exits(0); again.stderr != "" {
+		t.Errorf("the second run said %q", again.stderr)
+	}
+}
+
 func TestNoWorkspaceSendsNothing(t *testing.T) {
 	everywhere(t, func(w *world) {
 		w.commit("touch file")

@@ -32,7 +32,13 @@ func (a *app) nodesVerb() *cobra.Command {
 	}
 	cmd.AddCommand(a.nodesAddVerb(), &cobra.Command{
 		Use: "rm NAME", Short: "Take a node out of the config", Example: "  ferry nodes rm big", Args: cobra.ExactArgs(1),
-		RunE: func(_ *cobra.Command, args []string) error { return config.RemoveNode(args[0]) },
+		RunE: func(_ *cobra.Command, args []string) error {
+			err := config.RemoveNode(args[0])
+			if err == nil {
+				a.voice.say("removed %s from the config; ferry's files on it stay", args[0])
+			}
+			return err
+		},
 	})
 	return cmd
 }

@@ -135,6 +135,7 @@ func (c clearing) removeUnwanted(folder *tree.Item) (kept []tree.Item, err error
 			}
 			continue
 		default:
+			item.Note = noteLeftover
 			c.mu.Lock()
 			c.leftovers = true
 			c.mu.Unlock()

@@ -11,8 +11,11 @@ import (
 	"github.com/ferry/ferry/internal/tree"
 )
 
-// noteSent is the Item.Note of a path that is in the snapshot.
-const noteSent = 1
+// The values of Item.Note.
+const (
+	noteSent     = 1 + iota // the path is in the snapshot
+	noteLeftover            // an earlier run left it
+)
 
 // notes collects what stays out of a result. It is safe for concurrent use.
 type notes struct {
@@ -40,13 +43,14 @@ type selector struct {
 	// added lists what the command has added to git.
 	added     tree.Manifest
 	sent, now func() *ignore.Rules
+	excludes  func() *ignore.Rules
 	// ignored says that the folder itself is ignored, and sent only for what it holds.
 	ignored func() bool
 }
 
 func (t *Tree) newSelector(notes *notes, added tree.Manifest) *selector {
 	rules := sync.OnceValue(func() *ignore.Rules { return (*ignore.Rules)(nil).With("", t.excludes, false) })
-	return &selector{tree: t, notes: notes, added: added, sent: rules, now: rules, ignored: func() bool { return false }}
+	return &selector{tree: t, notes: notes, added: added, sent: rules, now: rules, excludes: rules, ignored: func() bool { return false }}
 }
 
 func (s *selector) Select(folder *tree.Item) (tree.Selector, error) {
@@ -56,8 +60,8 @@ func (s *selector) Select(folder *tree.Item) (tree.Selector, error) {
 		item := &folder.Items[i]
 		if sent.Find(item.Path).Exists() {
 			item.Taken, item.Note = true, noteSent
-		} else {
-			item.Taken, item.Note = here.takesNew(item.Path), 0
+		} else if item.Taken = here.takesNew(item.Path); !item.Taken && item.Note != noteLeftover {
+			here.noteGuess(item.Path)
 		}
 	}
 	return here, nil
@@ -65,7 +69,7 @@ func (s *selector) Select(folder *tree.Item) (tree.Selector, error) {
 
 func (s *selector) enter(folder *tree.Item) *selector {
 	t, path := s.tree, folder.Path
-	here := &selector{tree: t, notes: s.notes, added: s.added, sent: s.sent, now: s.now}
+	here := &selector{tree: t, notes: s.notes, added: s.added, sent: s.sent, now: s.now, excludes: s.excludes}
 	here.ignored = sync.OnceValue(func() bool { return path != "" && (s.ignored() || s.sent().Ignores(path)) })
 	if i := slices.IndexFunc(t.Repos, func(r *Repo) bool { return r.Path == path }); i >= 0 {
 		here.sent = t.extend(func() *ignore.Rules { return nil }, path, t.Repos[i].meta.Find("info/exclude"))
@@ -113,6 +117,15 @@ func (s *selector) takesNew(path string) bool {
 		s.notes.add(path, "ignored by a rule that the command added")
 	}
 	return !sent && !now
+}
+
+// noteGuess names a new folder that stays out of a tree with no repository,
+// where the rule may be ferry's guess and not the user's. Tools' hidden caches
+// are no news.
+func (s *selector) noteGuess(path string) {
+	if name := tree.Base(path); strings.HasSuffix(path, "/") && len(s.tree.Repos) == 0 && name[0] != '.' && name[0] != '_' && !s.ignored() && s.excludes().Ignores(path) {
+		s.notes.add(path, "ignored where there is no repository, as tools make such folders")
+	}
 }
 
 func (t *Tree) hasRepo(path string) bool {

@@ -60,7 +60,7 @@ func newWorld(t *testing.T, b backend) *world {
 	w.nodeDir = w.stateDir
 	w.env = []string{
 		"PATH=" + binDir + ":/usr/local/bin:/usr/bin:/bin", "HOME=" + w.home, "FERRY_HOME=" + w.stateDir, "LANG=C.UTF-8", "GIT_CONFIG_NOSYSTEM=1",
-		"GORACE=halt_on_error=1", // nobody reads a supervisor's stderr, so a race must end it
+		"GORACE=halt_on_error=1 atexit_sleep_ms=0", // nobody reads a supervisor's stderr, so a race must end it
 	}
 	testbed.Write(t, w.home, map[string]string{
 		".gitconfig": "[user]\nname = Test\nemail = test@example.com\n[init]\ndefaultBranch = main\n[protocol \"file\"]\nallow = always\n",

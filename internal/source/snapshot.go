@@ -78,8 +78,8 @@ func (s *Snapshot) Open(id object.ID) (*object.Reader, error) {
 	return sources.Open(id)
 }
 
-// Keep puts the manifests on the vault's shelf, and saves the caches that make
-// the next snapshot quick.
+// Keep puts the manifests on the vault's shelf, and notes them as the
+// checkout's last, which the next ones are stored against.
 func (s *Snapshot) Keep() error {
 	last, _ := state.Load[runs.Snapshot](s.memory.LastSnapshot())
 	var group errgroup.Group

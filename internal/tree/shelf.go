@@ -139,9 +139,6 @@ func (s *Shelf) Diff(base Key, m Manifest) (patch Patch, err error) {
 	return append(patch, m...), nil
 }
 
-// Preload reads the files of a manifest that will be wanted soon.
-func (s *Shelf) Preload(key Key) { _, _, _ = s.entries(key) }
-
 // Put durably stores m, whose Key is key. near names a manifest on the shelf
 // that is probably much like it.
 func (s *Shelf) Put(key Key, m Manifest, near Key) error {

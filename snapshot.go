@@ -53,14 +53,18 @@ func (t *trip) chooseSource(ctx context.Context) (_ func(context.Context) error,
 
 // checkGit asks git for its version, unless this very program has passed before.
 func (k *call) checkGit(ctx context.Context) error {
-	memo, program := k.home.Checkout(k.root()).Path("git-version"), git.Fingerprint()
+	memory := k.home.Checkout(k.root())
+	memo, program := memory.Path("git-version"), git.Fingerprint()
 	if passed, _ := state.Read(memo); passed == program && program != "" {
 		return nil
 	}
 	if _, err := git.Version(ctx); err != nil {
 		return err
 	}
-	_ = state.Write(memo, []byte(program), state.Disposable) // only speed depends on it
+	// On a first trip the snapshot may not have made the folder yet.
+	if memory.Create() == nil {
+		_ = state.Write(memo, []byte(program), state.Disposable) // only speed depends on it
+	}
 	return nil
 }
 

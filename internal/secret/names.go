@@ -43,7 +43,8 @@ func nameTable() (rules []nameRule) {
 		".aws/credentials", ".aws/config", ".aws/sso/cache/*", ".aws/cli/cache/*",
 		".kube/config*", ".azure/*token*", ".config/gcloud/*credentials*", ".config/gcloud/access_tokens.db",
 		".cargo/credentials*", ".gem/credentials", ".gnupg/private-keys-v1.d/*", ".gnupg/secring.gpg",
-		".codex/auth.json", ".claude/.credentials.json", ".gemini/oauth_creds.json")
+		".codex/auth.json", ".claude/.credentials.json", ".gemini/oauth_creds.json",
+		".codex/.credentials.json", ".gemini/mcp-oauth-tokens*.json", ".pi/agent/auth.json", ".local/share/opencode/*auth.json")
 	add(kind{harmless: func([]byte) bool { return true }, fixtures: keyFixtures},
 		".ssh/config", ".ssh/config.d/*", ".ssh/known_hosts*", ".ssh/authorized_keys*", ".ssh/allowed_signers")
 	add(kind{harmless: isPublicKey, fixtures: keyFixtures, opaque: true}, ".ssh/*")

@@ -5,12 +5,14 @@ import (
 	"unicode"
 )
 
-// protectedPaths are globs in lower case that apply at any depth, since any
-// folder can be opened as a project. In a glob with a slash, "*" takes slashes too.
-var protectedPaths = [...]struct {
+type protectedGroup struct {
 	why   string
 	globs []string
-}{
+}
+
+// protectedPaths are globs in lower case that apply at any depth, since any
+// folder can be opened as a project. In a glob with a slash, "*" takes slashes too.
+var protectedPaths = []protectedGroup{
 	{"ferry reads it", []string{".ferry.toml", ".worktreeinclude"}},
 	{"git trusts it", []string{".git", ".git/*", ".gitconfig", ".lfsconfig"}},
 	{"git hooks run it", []string{
@@ -37,16 +39,19 @@ var protectedPaths = [...]struct {
 		".cursor/*.json", ".cursor/hooks/*", ".gemini/settings.json", ".gemini/hooks/*", ".gemini/commands/*", ".qwen/settings.json",
 		"opencode.json", "opencode.jsonc", ".opencode/*", ".aider.conf.yml", ".github/hooks/*", ".windsurf/hooks.json",
 		".kiro/settings/*", ".kiro/hooks/*", ".roo/mcp.json", ".amazonq/mcp.json", ".continue/mcpservers/*", ".clinerules/hooks/*",
+		".claude/plugins/*", ".gemini/extensions/*", ".pi/settings.json", ".pi/extensions/*",
 	}},
 }
 
 // Protected reports whether something at home runs or trusts path unasked, and
 // says what. That includes a file in the place of a folder that holds such
 // paths: as a symlink, ".vscode" would supply its own settings.json.
-func Protected(path string) (why string, ok bool) {
+func Protected(path string) (why string, ok bool) { return findProtected(protectedPaths, path) }
+
+func findProtected(groups []protectedGroup, path string) (why string, ok bool) {
 	for rest := ligatures.Replace(strings.Map(foldAsFileSystems, path)); rest != ""; {
 		name, below, isFolder := strings.Cut(rest, "/")
-		for _, group := range protectedPaths {
+		for _, group := range groups {
 			for _, glob := range group.globs {
 				if glob[0] != rest[0] && glob[0] != '*' {
 					continue

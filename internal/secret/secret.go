@@ -18,14 +18,16 @@ import (
 )
 
 // Version changes whenever the built-in rules do, so that remembered verdicts lapse.
-const Version = 1
+const Version = 2
 
 // Rules is the built-in rules plus the user's globs. It is safe for concurrent use.
 type Rules struct {
 	names           *nameIndex
 	withhold, allow *ignore.Rules
 	// exceptions are the paths that allow spells out and withhold does not.
-	exceptions  map[string]bool
+	exceptions map[string]bool
+	// places are the full paths of the tree's folder, each ending in a slash.
+	places      []string
 	fingerprint string
 }
 
@@ -68,11 +70,11 @@ func (r *Rules) Allowed(path string) bool {
 }
 
 // Suspect reports, by name alone, whether Judge must see the file even when it
-// is committed. It does not allocate.
+// is committed. It does not allocate, unless the rules come from Under.
 func (r *Rules) Suspect(path string) bool { return r.Listed(path) && !r.Allowed(path) }
 
 // Listed is Suspect as it would be if the user allowed nothing.
-func (r *Rules) Listed(path string) bool { return r.names.find(path) != nil || r.withhold.Covers(path) }
+func (r *Rules) Listed(path string) bool { return r.nameRule(path) != nil || r.withhold.Covers(path) }
 
 // File is one version of a regular file.
 type File struct {
@@ -105,7 +107,7 @@ func (r *Rules) Judge(f File) (Verdict, error) {
 	if glob, ok := r.withhold.Pattern(f.Path); ok {
 		return Verdict{Rule: "--withhold " + glob, Named: true}, nil
 	}
-	if rule := r.names.find(f.Path); rule != nil {
+	if rule := r.nameRule(f.Path); rule != nil {
 		return judgeNamed(rule, f)
 	}
 	if f.Committed {

@@ -4,44 +4,78 @@ package main
 
 import (
 	"encoding/json"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/ferry/ferry"
+	"github.com/ferry/ferry/internal/state"
 )
 
-// A lab is a scratch folder with a build of ferry and a home of its own.
-type lab struct {
-	dir    string
-	rounds int
-	env    []string
-	// serving says that some children stay, so that settle cannot wait for all.
-	serving bool
-	// peak is the largest resident size of any process since it was last reset.
-	peak int64
+// A site is what all suites share.
+type site struct {
+	options
+	scratch string
+	// module is the root of ferry's source, and ferry and ferryNode are built from it.
+	module, ferry, ferryNode string
+	// treeLock is held from the first use of a kept tree, since trips edit it.
+	treeLock *state.Lock
 }
 
-func newLab(dir string, rounds int) *lab {
+func newSite(dir string, o options) *site {
 	// Ferry's detached processes become this one's, which can then wait for
 	// them and read their peak memory.
 	must(unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
 	must(os.Chmod(dir, 0o755))
-	l := &lab{dir: dir, rounds: rounds, env: os.Environ()}
-	const module = "github.com/ferry/ferry"
-	l.run(".", "go", "build", "-o", l.path("ferry"), module+"/cmd/ferry")
-	l.run(".", "env", "CGO_ENABLED=0", "go", "build", "-ldflags=-s -w", "-o", l.path("ferry-node"), module+"/cmd/ferry-node")
+	o.rounds = max(o.rounds, 1)
+	s := &site{options: o, scratch: dir, ferry: filepath.Join(dir, "bin/ferry"), ferryNode: filepath.Join(dir, "bin/ferry-node")}
+	builder := &lab{site: s, dir: dir, env: append(os.Environ(), "CGO_ENABLED=0")}
+	module, _ := builder.run(".", "go", "list", "-m", "-f", "{{.Dir}}")
+	s.module = strings.TrimSpace(module)
+	builder.run(s.module, "go", "build", "-ldflags=-s -w", "-o", filepath.Dir(s.ferry)+"/", "./cmd/ferry", "./cmd/ferry-node")
+	return s
+}
+
+// A lab is one suite's scratch folder, with a home, a config and a state folder of its own.
+type lab struct {
+	*site
+	dir string
+	// env is the whole environment of each command. A later entry beats an earlier one.
+	env []string
+	// peak is the largest resident size of any process since it was last reset,
+	// and spent the processor time of them all. Both leave out a server's children.
+	peak  int64
+	spent time.Duration
+	// busy, if set, says whether a server is still at work on the last command.
+	busy func() bool
+
+	rows     []string
+	chart    []barGroup
+	cleanups []func()
+}
+
+func (s *site) newLab(name string) *lab {
+	l := &lab{site: s, dir: filepath.Join(s.scratch, name)}
 	l.env = []string{
-		"PATH=" + os.Getenv("PATH"), "HOME=" + l.path("home"), "FERRY_HOME=" + l.path("state"), "GIT_CONFIG_NOSYSTEM=1",
+		"PATH=" + os.Getenv("PATH"), "HOME=" + l.path("home"), "FERRY_HOME=" + l.path("state"), "FERRY_NODE=" + s.ferryNode, "GIT_CONFIG_NOSYSTEM=1",
 	}
 	l.write(l.path("home/.gitconfig"), "[user]\nname = Bench\nemail = bench@example.com\n[gc]\nauto = 0\n[maintenance]\nauto = false\n")
 	return l
+}
+
+// cleanup has undo called when the suite ends, however it ends; last first.
+func (l *lab) cleanup(undo func()) { l.cleanups = append(l.cleanups, undo) }
+
+func (l *lab) close() {
+	for _, undo := range slices.Backward(l.cleanups) {
+		_ = attempt(undo) // the figures stand
+	}
 }
 
 func (l *lab) path(name string) string { return filepath.Join(l.dir, name) }
@@ -51,75 +85,58 @@ func (l *lab) write(path, content string) {
 	must(os.WriteFile(path, []byte(content), 0o644))
 }
 
-// run returns a command's output and how long it took to exit.
+// configure sets the user's ferry config.
+func (l *lab) configure(toml string) { l.write(l.path("home/.config/ferry/config.toml"), toml) }
+
+// run returns a command's output and how long it took to exit. It must succeed.
 func (l *lab) run(dir string, args ...string) (string, time.Duration) {
 	cmd := exec.Command(args[0], args[1:]...)
 	cmd.Dir, cmd.Env = dir, l.env
 	// A file, since a pipe would be waited for while a detached process holds it.
-	out, err := os.Create(l.path("output"))
+	out, err := os.CreateTemp(l.dir, "output")
 	must(err)
+	defer os.Remove(out.Name())
 	defer out.Close()
 	cmd.Stdout, cmd.Stderr = out, out
-	began := time.Now()
+	before, began := children(), time.Now()
 	err = cmd.Run()
 	took := time.Since(began)
 	text, _ := os.ReadFile(out.Name())
-	if err != nil {
-		must(fmt.Errorf("%q: %w\n%s", args, err, text))
-	}
-	l.peak = max(l.peak, cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss<<10)
-	l.settle()
+	check(err == nil, "%q: %v\n%s", args, err, text)
+	l.account(cmd.ProcessState.SysUsage().(*syscall.Rusage))
+	l.settle(before)
 	return string(text), took
 }
 
+// shell is run for a script, which stops at the first failure, in a pipe too.
+func (l *lab) shell(dir, script string) (string, time.Duration) {
+	return l.run(dir, "bash", "-ec", "set -o pipefail\n"+script)
+}
+
+func (l *lab) account(usage *syscall.Rusage) {
+	l.peak = max(l.peak, usage.Maxrss<<10)
+	l.spent += time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
 // settle waits for what a command has left running, so that it slows no other.
-func (l *lab) settle() {
-	if l.serving {
-		time.Sleep(100 * time.Millisecond)
-		return
-	}
-	for {
-		var usage unix.Rusage
-		if _, err := unix.Wait4(-1, nil, 0, &usage); err == unix.ECHILD {
+// It gives up on what is meant to stay.
+func (l *lab) settle(before []string) {
+	for deadline := time.Now().Add(3 * time.Second); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
+		left := slices.DeleteFunc(children(), func(pid string) bool {
+			return slices.Contains(before, pid) || l.reap(pid) || programOf(pid) == "ssh"
+		})
+		if len(left) == 0 && (l.busy == nil || !l.busy()) {
 			return
 		}
-		l.peak = max(l.peak, usage.Maxrss<<10)
 	}
 }
 
 // trip runs script through ferry, and returns the record and the time of the whole command.
 func (l *lab) trip(tree, script string, flags ...string) (record ferry.Result, took time.Duration) {
 	report := l.path("report.json")
-	_, took = l.run(tree, slices.Concat([]string{l.path("ferry"), "run", "-q", "--report", report}, flags, []string{"--", "sh", "-ec", script})...)
+	_, took = l.run(tree, slices.Concat([]string{l.ferry, "run", "-q", "--report", report}, flags, []string{"--", "sh", "-ec", script})...)
 	content, err := os.ReadFile(report)
 	must(err)
 	must(json.Unmarshal(content, &record))
 	return record, took
-}
-
-// medians runs the contestants in turn, so that a slow spell of the machine
-// falls on all of them, after one round that does not count.
-func medians(rounds int, contestants ...func() time.Duration) []time.Duration {
-	times := make([][]time.Duration, len(contestants))
-	for round := range rounds + 1 {
-		for i, contestant := range contestants {
-			if took := contestant(); round > 0 {
-				times[i] = append(times[i], took)
-			}
-		}
-	}
-	middle := make([]time.Duration, len(times))
-	for i := range times {
-		slices.Sort(times[i])
-		middle[i] = times[i][rounds/2]
-	}
-	return middle
-}
-
-func ms(d time.Duration) string { return fmt.Sprintf("%.0f ms", d.Seconds()*1000) }
-
-func ratio(a, b time.Duration) float64 { return a.Seconds() / b.Seconds() }
-
-func (l *lab) memoryRow(measure string) {
-	row(measure+": peak memory of any process", fmt.Sprintf("%d MB", l.peak/1e6), "", "", "under 300 MB", l.peak < 300e6)
 }

@@ -4,59 +4,34 @@ package main
 
 import (
 	"fmt"
-	"os"
-	"os/exec"
-	"time"
+	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/ferry/ferry/internal/testbed/sshbed"
 )
 
-func overSSH(l *lab) {
-	_, err := exec.LookPath("rsync")
-	if err == nil {
-		err = sshbed.Check()
-	}
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "bench: the ssh part is skipped:", err)
-		return
-	}
-	goroot, few, many := l.goroot(), l.generated(100), l.generated(78_000)
-	l.serving = true
+// An sshNode is the machine that every contestant calls "node".
+type sshNode struct {
+	*sshbed.Node
+	// ssh is the command by which peers reach it, on a shared connection.
+	ssh string
+}
+
+// startNode starts an SSH server, and makes it the one node in ferry's config.
+func (l *lab) startNode() *sshNode {
+	need(sshbed.Check())
 	node, err := sshbed.Start(sshbed.Options{})
 	must(err)
-	defer func() { _ = node.Close() }()
+	l.cleanup(func() { must(node.Close()) })
 	config := l.path("ssh_config")
 	l.write(config, node.SSHConfig("node"))
-	l.write(l.path("home/.config/ferry/config.toml"), fmt.Sprintf("[nodes.node]\nssh = \"node\"\nssh_config = %q\n", config))
-	l.env = append(l.env, "FERRY_NODE="+l.path("ferry-node"))
-
-	// rsync gets its best case: a shared connection, and no .git to compare.
-	ssh := fmt.Sprintf("ssh -F %s -o ControlMaster=auto -o ControlPersist=300 -o ControlPath=%s", config, l.path("master"))
-	rsync := fmt.Sprintf(`rsync -a --no-o --no-g --delete --exclude=/.git -e '%[1]s' ./ node:copy/
-		%[1]s node 'cd copy && %[2]s'
-		rsync -a --no-o --no-g --delete --exclude=/.git -e '%[1]s' node:copy/ ./`, ssh, warmScript)
-	contestants := []func() time.Duration{l.warmTrip(goroot), roundTrip(goroot, func() time.Duration {
-		_, took := l.run(goroot, "sh", "-ec", rsync)
-		return took
-	})}
-	medians(1, contestants...)
-	l.run(l.dir, "sync")
-	times := medians(l.rounds, contestants...)
-	r := ratio(times[1], times[0])
-	row("warm trip over SSH, GOROOT", ms(times[0]), ms(times[1])+" `rsync`, `ssh`, `rsync`", fmt.Sprintf("%.1f× as fast", r), "at least 5×", r >= 5)
-
-	const delay = 50 * time.Millisecond
-	for _, t := range []struct{ name, dir string }{{"100 files", few}, {"78,000 files", many}} {
-		delayed := func(by time.Duration) func() time.Duration {
-			return func() time.Duration {
-				node.SetDelay(by)
-				return l.warmTrip(t.dir)()
-			}
-		}
-		delayed(0)()
-		l.run(l.dir, "sync")
-		times := medians(l.rounds, delayed(delay), delayed(0))
-		trips := ratio(times[0]-times[1], delay)
-		row("warm trip over SSH with 50 ms of delay, "+t.name, ms(times[0]), ms(times[1])+" with none", fmt.Sprintf("%.1f round trips more", trips), "at most 4", trips <= 4)
+	l.configure(fmt.Sprintf("[nodes.node]\nssh = \"node\"\nssh_config = %q\n", config))
+	l.busy = func() bool {
+		return slices.ContainsFunc(node.Pids(), func(pid int) bool {
+			program := programOf(strconv.Itoa(pid))
+			return program != "sshd" && program != "sh" && !strings.HasPrefix(program, "mutagen")
+		})
 	}
+	return &sshNode{node, fmt.Sprintf("ssh -F %s -o ControlMaster=auto -o ControlPersist=600 -o ControlPath=%s", config, l.path("master"))}
 }

@@ -1,0 +1,56 @@
+//go:build linux
+
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"html"
+	"slices"
+	"strings"
+	"time"
+)
+
+// A barGroup is one panel of the chart, with a linear scale of its own.
+type barGroup struct {
+	title string
+	bars  []bar
+}
+
+type bar struct {
+	name string
+	took time.Duration
+}
+
+// drawChart returns an SVG of panels, two abreast. It brings its own
+// background, so it reads the same on a light page and a dark one.
+func drawChart(groups []barGroup) string {
+	const panel, label, longest, line, head, margin = 430, 95, 245, 24, 44, 16
+	most := 0
+	for _, g := range groups {
+		most = max(most, len(g.bars))
+	}
+	tall := head + most*line
+	width, height := 2*panel+margin, (len(groups)+1)/2*tall+margin+line
+	var svg strings.Builder
+	fmt.Fprintf(&svg, `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 %[1]d %[2]d" width="%[1]d" height="%[2]d" role="img" font-family="sans-serif" font-size="13" fill="#1f2328">
+<title>The time that ferry and its peers take over SSH</title>
+<rect width="100%%" height="100%%" rx="6" fill="#fff"/>
+`, width, height)
+	for i, g := range groups {
+		x, y := margin+i%2*panel, i/2*tall+head
+		fmt.Fprintf(&svg, "<text x=\"%d\" y=\"%d\" font-size=\"14\" font-weight=\"bold\">%s</text>\n", x, y-12, html.EscapeString(g.title))
+		bars := slices.SortedFunc(slices.Values(g.bars), func(a, b bar) int { return cmp.Compare(a.took, b.took) })
+		for _, b := range bars {
+			length, colour := max(1, int(longest*ratio(b.took, bars[len(bars)-1].took))), "#afb8c1"
+			if b.name == "ferry" {
+				colour = "#0969da"
+			}
+			fmt.Fprintf(&svg, `<text x="%d" y="%d" text-anchor="end">%s</text><rect x="%d" y="%d" width="%d" height="17" fill="%s"/><text x="%d" y="%[2]d">%[9]s</text>`+"\n",
+				x+label-8, y+13, html.EscapeString(strings.ReplaceAll(b.name, "`", "")), x+label, y, length, colour, x+label+length+6, ms(b.took))
+			y += line
+		}
+	}
+	fmt.Fprintf(&svg, "<text x=\"%d\" y=\"%d\" font-size=\"12\" fill=\"#59636e\">Over SSH on loopback, two cores. Shorter is better; each panel has its own scale.</text>\n</svg>\n", margin, height-14)
+	return svg.String()
+}

@@ -24,8 +24,9 @@ import (
 // follow the same run: whichever gets its lock first does each step.
 type follower struct {
 	*call
-	run  *runs.Run
-	link *link.Link
+	run     *runs.Run
+	link    *link.Link
+	tunnels tunnels
 	// sent are the manifests that went out, where this process sent them.
 	sent []tree.Manifest
 	// spareTime, if set, is work for when home only waits for its disk.
@@ -48,7 +49,7 @@ func (f *follower) connect(streams Streams, view protocol.View) {
 	f.timings = map[string]time.Duration{}
 	f.link = &link.Link{
 		Streams: link.Streams{Stdin: streams.Stdin, Output: [2]io.Writer{streams.Stdout, streams.Stderr}, Signals: streams.Signals, Detach: streams.Leave},
-		Run:     f.run.ID, Dialer: f.dialer, News: news{f.call}, Receive: f.receive, View: view,
+		Run:     f.run.ID, Dialer: f.dialer, News: news{f.call}, Receive: f.receive, Beside: f.beside, View: view,
 	}
 	if terminal := streams.Terminal; terminal != nil {
 		f.link.Resize = terminal.Resize
@@ -84,7 +85,8 @@ type news struct{ *call }
 func (n news) Progress(p protocol.Progress) {
 	n.notify(Event{Phase: Sending, Done: p.Done, Total: p.Total})
 }
-func (n news) Started() { n.notify(Event{Phase: Started}) }
+func (n news) Notice(line string) { n.notice("%s", line) }
+func (n news) Started()           { n.notify(Event{Phase: Started}) }
 func (n news) Reconnecting() {
 	n.notice("the connection was lost; the run goes on, and ferry keeps trying")
 }

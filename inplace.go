@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
+	"slices"
 	"syscall"
 	"time"
 
@@ -33,20 +34,24 @@ func runInPlace(ctx context.Context, dir string, options Options) (*Result, erro
 
 func refuseInPlace(o Options) error {
 	set := func(flag *bool) bool { return flag != nil && *flag }
+	given := slices.Concat(o.Sandbox.flagsGiven(), o.Network.flagsGiven(), o.Agent.flagsGiven(), o.Tools.flagsGiven())
 	for _, flag := range []struct {
 		name  string
 		given bool
 	}{
 		{"--hold", set(o.Hold)}, {"--strict", set(o.Strict)}, {"--fresh", set(o.Fresh)}, {"--branch", o.Branch != ""},
 		{"--on", o.On != ""}, {"--ref", o.Ref != ""}, {"--from", o.From != ""}, {"-d", o.Detach},
-		{"--withhold", len(o.Withhold) > 0}, {"--history", o.History != ""}, {"--no-workspace", o.NoWorkspace},
+		{"--withhold", len(o.Withhold) > 0}, {"--history", o.History != ""}, {"--no-workspace", o.NoWorkspace}, {"--check", o.Check != ""},
 	} {
 		if flag.given {
-			return fault.New(fault.Uncontained, "this is already a ferry sandbox, where commands run in place, so %s cannot be honoured", flag.name).
-				WithHint("leave out %s, or start this run outside the sandbox", flag.name)
+			given = append(given, flag.name)
 		}
 	}
-	return nil
+	if len(given) == 0 {
+		return nil
+	}
+	return fault.New(fault.Uncontained, "this is already a ferry sandbox, where commands run in place, so %s cannot be honoured", given[0]).
+		WithHint("leave out %s, or start this run outside the sandbox", given[0])
 }
 
 func execute(ctx context.Context, dir string, options Options) (code int, timedOut bool, err error) {

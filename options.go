@@ -2,6 +2,7 @@ package ferry
 
 import (
 	"cmp"
+	"context"
 	"io"
 	"os"
 	"path"
@@ -13,6 +14,7 @@ import (
 	"github.com/ferry/ferry/internal/config"
 	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/ignore"
+	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/runs"
 	"github.com/ferry/ferry/internal/secret"
 	"github.com/ferry/ferry/internal/source"
@@ -49,6 +51,13 @@ type Options struct {
 	Branch       string
 	// Detach returns as soon as the command has started.
 	Detach bool
+	// Check is a shell command that judges what the command has left.
+	Check string
+
+	Sandbox Sandbox
+	Network Network
+	Agent   Agent
+	Tools   Tools
 
 	Streams
 }
@@ -89,9 +98,17 @@ type settings struct {
 	wishes runs.Wishes
 	rules  *secret.Rules
 	fresh  bool
+
+	sandbox protocol.Sandbox
+	network networkSettings
+	agent   agentSettings
+	tools   toolSettings
 }
 
-func (k *call) settle(options Options) (*settings, error) {
+func (k *call) settle(ctx context.Context, options Options) (*settings, error) {
+	if err := k.followAgent(ctx, &options); err != nil {
+		return nil, err
+	}
 	if k.notFound != nil && (!options.NoWorkspace || k.client.Dir != "") {
 		return nil, k.notFound
 	}
@@ -116,6 +133,11 @@ func (k *call) settle(options Options) (*settings, error) {
 	s.rules = secret.New(s.wishes.Withhold, s.wishes.Allow)
 	if s.wishes.History, err = config.ParseHistory(cmp.Or(s.History, defaults.History)); err != nil {
 		return nil, fault.New(fault.Usage, "--history: %w", err).WithHint("give auto, full, none or a number of commits")
+	}
+	for _, settle := range []func(context.Context, *call) error{s.settleAgent, s.settleNetwork, s.settleSandbox, s.settleTools} {
+		if err := settle(ctx, k); err != nil {
+			return nil, err
+		}
 	}
 	return s, s.check()
 }

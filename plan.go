@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/ferry/ferry/internal/config"
-	"github.com/ferry/ferry/internal/fleet"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/runs"
 	"github.com/ferry/ferry/internal/source"
@@ -16,6 +15,12 @@ type Plan struct {
 	// Nodes are those that the run could go to.
 	Nodes   []string `json:"nodes"`
 	Sandbox string   `json:"sandbox"`
+	Image   string   `json:"image"`
+	Agent   string   `json:"agent"`
+	// Net lists what the command could reach, and Keys what it could use there, as VAR@HOST.
+	Net  []string `json:"net"`
+	Keys []string `json:"keys"`
+	Lent []Lent   `json:"lent"`
 	// Files and Bytes count all that the command would see. A node that has
 	// some of it is not sent that again.
 	Files   int    `json:"files"`
@@ -46,11 +51,10 @@ func (c *Client) Plan(ctx context.Context, options Options) (*Plan, error) {
 	return do(ctx, c, func(k *call) (plan *Plan, err error) {
 		t := &trip{follower: follower{call: k, run: &runs.Run{}}}
 		defer t.close()
-		if t.settings, err = k.settle(options); err != nil {
+		if t.settings, err = k.settle(ctx, options); err != nil {
 			return nil, err
 		}
-		selection, err := fleet.Select(t.On, t.config)
-		if err != nil {
+		if err := t.selectNodes(ctx); err != nil {
 			return nil, err
 		}
 		take, err := t.chooseSource(ctx)
@@ -60,9 +64,15 @@ func (c *Client) Plan(ctx context.Context, options Options) (*Plan, error) {
 		if err != nil {
 			return nil, err
 		}
-		plan = &Plan{Dir: k.root(), Sandbox: "ns", Largest: []Part{}, Included: []string{}, Repositories: []Repository{}, Withheld: []Withheld{}, Skipped: []Note{}}
-		for _, node := range selection.Nodes() {
+		plan = &Plan{Dir: k.root(), Net: []string{}, Keys: []string{}, Lent: []Lent{}, Largest: []Part{}, Included: []string{}, Repositories: []Repository{}, Withheld: []Withheld{}, Skipped: []Note{}}
+		for _, node := range t.placer.Nodes() {
 			plan.Nodes = append(plan.Nodes, node.Name)
+		}
+		t.planSandbox(plan)
+		t.planAgent(plan)
+		t.planNetwork(plan)
+		if err := t.planTools(ctx, plan); err != nil {
+			return nil, err
 		}
 		if t.snapshot == nil {
 			return plan, nil

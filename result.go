@@ -1,6 +1,7 @@
 package ferry
 
 import (
+	"cmp"
 	"strings"
 	"time"
 
@@ -21,7 +22,13 @@ type Result struct {
 	From    string `json:"from"`
 	Node    string `json:"node"`
 	Sandbox string `json:"sandbox"`
+	Image   string `json:"image"`
+	// Network is "enforced", or "advisory" if the command could go around the proxy.
 	Network string `json:"network"`
+	// Loosened names the flags that loosened containment.
+	Loosened []string `json:"loosened"`
+	// Agent is the profile that the command ran with.
+	Agent string `json:"agent"`
 	// Terminal says that the command has a pty.
 	Terminal bool  `json:"terminal"`
 	State    State `json:"state"`
@@ -29,9 +36,10 @@ type Result struct {
 	// the result has been fetched.
 	Finished bool `json:"finished"`
 	// ExitCode is the command's: 128+N after signal N, 124 after the timeout.
-	ExitCode *int   `json:"exit_code"`
-	TimedOut bool   `json:"timed_out"`
-	Error    *Error `json:"error"`
+	ExitCode    *int   `json:"exit_code"`
+	TimedOut    bool   `json:"timed_out"`
+	OutOfMemory bool   `json:"out_of_memory"`
+	Error       *Error `json:"error"`
 
 	Withheld []Withheld `json:"withheld"`
 	// Skipped stayed home for another reason than being a secret.
@@ -48,14 +56,18 @@ type Result struct {
 	// Branch is the branch that the result was put on.
 	Branch string `json:"branch"`
 
-	// Blocked, Attempt and CheckExitCode are always empty: a sandbox has no proxy
-	// to refuse a host, and a run is one attempt with no check.
-	Blocked       []string `json:"blocked"`
-	Attempt       *int     `json:"attempt"`
-	CheckExitCode *int     `json:"check_exit_code"`
+	// Blocked lists the hosts that the proxy refused.
+	Blocked []string `json:"blocked"`
+	// Hidden lists programs of the node's that the command did not get.
+	Hidden []Note `json:"hidden"`
+	// Attempt counts from 1, for a run that is one of several from one snapshot.
+	Attempt       *int `json:"attempt"`
+	CheckExitCode *int `json:"check_exit_code"`
 
-	StartedAt     time.Time          `json:"started_at"`
-	EndedAt       *time.Time         `json:"ended_at"`
+	StartedAt time.Time  `json:"started_at"`
+	EndedAt   *time.Time `json:"ended_at"`
+	// Deadline is when the run's pod ends, with a result that has not come home.
+	Deadline      *time.Time         `json:"deadline"`
 	BytesSent     int64              `json:"bytes_sent"`
 	BytesReceived int64              `json:"bytes_received"`
 	TimingsMS     map[string]float64 `json:"timings_ms"`
@@ -117,11 +129,21 @@ const timeoutExitCode = 124
 func describe(run *runs.Run) *Result {
 	r := &Result{
 		ID: run.ID, Name: run.Name, Command: append([]string{}, run.Command...), Dir: run.Dir, From: run.From,
-		Node: run.Node.Name, Sandbox: "ns", Network: "enforced", Terminal: run.Terminal,
+		Node: run.Node.Name, Sandbox: cmp.Or(run.Sandbox.Kind, "ns"), Image: run.Sandbox.Image, Network: "enforced", Terminal: run.Terminal,
+		Loosened: append([]string{}, run.Sandbox.Loosened...), Agent: run.Agent.Profile, OutOfMemory: run.Ending.OutOfMemory, Hidden: describeNotes(run.Reports.Tools.Hidden),
 		State: State(run.State), Finished: run.State != runs.Running, Branch: run.Branch,
 		Withheld: []Withheld{}, Skipped: []Note{}, Changes: []Change{}, Conflicts: []Note{}, LeftOut: []Note{},
-		Merged: []string{}, Marked: []string{}, Commits: []Commit{}, Blocked: []string{},
+		Merged: []string{}, Marked: []string{}, Commits: []Commit{}, Blocked: append([]string{}, run.Reports.Network.Blocked...),
 		StartedAt: run.Started, BytesSent: run.Sent, BytesReceived: run.Received, TimingsMS: map[string]float64{},
+	}
+	if run.Sandbox.Advisory {
+		r.Network = "advisory"
+	}
+	if !run.Deadline.IsZero() {
+		r.Deadline = new(run.Deadline)
+	}
+	if run.Ending.Checked {
+		r.CheckExitCode = new(run.Ending.CheckCode)
 	}
 	if run.Error != nil {
 		r.Error = publicError(run.Error)

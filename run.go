@@ -79,12 +79,13 @@ func (t *trip) make(ctx context.Context, k *call, options Options) (err error) {
 	defer t.close()
 	started := t.run.Started
 	t.call, t.run = k, k.home.NewRun()
-	t.run.Command, t.run.Name, t.run.Dir, t.run.Terminal, t.run.Started = options.Command, options.Name, k.root(), options.Terminal != nil, started
-	if t.settings, err = k.settle(options); err != nil {
+	t.run.Command, t.run.Name, t.run.Terminal, t.run.Started = options.Command, options.Name, options.Terminal != nil, started
+	t.settings, err = k.settle(ctx, options)
+	if t.run.Dir = k.root(); err != nil {
 		return err
 	}
 	t.run.Wishes = t.wishes
-	if t.placer.Selection, err = fleet.Select(t.On, t.config); err != nil {
+	if err := t.selectNodes(ctx); err != nil {
 		return err
 	}
 	t.connect(t.Streams, link.NewView(true, true))
@@ -99,6 +100,13 @@ func (t *trip) make(ctx context.Context, k *call, options Options) (err error) {
 	return cmp.Or(err, context.Cause(ctx))
 }
 
+func (t *trip) selectNodes(ctx context.Context) (err error) {
+	if t.placer.Selection, err = fleet.Select(t.On, t.config); err != nil {
+		return err
+	}
+	return t.reachSandbox(ctx)
+}
+
 // prepare takes the snapshot while a node is being found.
 func (t *trip) prepare(ctx context.Context) (placement *fleet.Placement, err error) {
 	ctx, stop := t.untilSignal(ctx)
@@ -107,10 +115,27 @@ func (t *trip) prepare(ctx context.Context) (placement *fleet.Placement, err err
 	if err != nil {
 		return nil, err
 	}
+	if err := t.prepareAgent(ctx); err != nil {
+		return nil, err
+	}
+	if err := t.prepareNetwork(ctx); err != nil {
+		return nil, err
+	}
+	if !t.Detach {
+		closeTunnels, err := t.openTunnels(context.WithoutCancel(ctx))
+		if err != nil {
+			return nil, err
+		}
+		t.release = append(t.release, closeTunnels)
+	}
 	t.placer.Dialer, t.placer.Waiting = t.dialer, func() { t.notice("every node is full; waiting for a place") }
 	start := &t.placer.Start
 	start.Run, start.Program, start.Fresh, start.View = t.run.ID, t.Command[0], t.fresh, t.link.View
-	start.Retention = protocol.Retention(t.config.GC)
+	start.Retention, start.Sandbox = protocol.Retention(t.config.GC), t.sandbox
+	if t.sandbox.Image != "" {
+		start.Program = "" // only the image knows what it has
+	}
+	t.preparePod()
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
 		defer t.time("connect")()

@@ -178,16 +178,22 @@ func (c *Client) Attach(ctx context.Context, run string, streams Streams) (*Resu
 }
 
 func (c *Client) follow(ctx context.Context, ref string, streams Streams, output bool) (*Result, error) {
-	return onRun(ctx, c, func(k *call) (*runs.Run, error) { return k.find(ctx, ref) }, func(k *call, run *runs.Run) (err error) {
+	return onRun(ctx, c, func(k *call) (*runs.Run, error) { return k.find(ctx, ref) }, func(k *call, run *runs.Run) error {
 		f := &follower{call: k, run: run}
 		view := link.NewView(output, true)
 		view.Offsets = run.Offsets
 		if f.connect(streams, view); streams.Terminal != nil && run.Terminal {
 			f.link.First = &protocol.Control{Resize: &streams.Terminal.Size, Redraw: true}
 		}
-		if run.State == runs.Running {
-			err = f.attach(ctx)
+		if run.State != runs.Running {
+			return f.finish(ctx, nil)
 		}
+		closeTunnels, err := f.openTunnels(ctx)
+		if err != nil {
+			return err
+		}
+		err = f.attach(ctx)
+		closeTunnels()
 		return f.finish(ctx, err)
 	})
 }

@@ -97,6 +97,9 @@ func (t *trip) takeCheckout(ctx context.Context) error {
 	t.spareTime = sync.OnceFunc(snapshot.SaveCache)
 	time.AfterFunc(time.Second, t.spareTime)
 	t.release = append(t.release, release, t.spareTime)
+	if err := t.standIn(snapshot); err != nil {
+		return err
+	}
 	t.use(snapshot, runs.Tree{Base: snapshot.Snapshot, Sent: snapshot.Snapshot})
 	return nil
 }

@@ -24,7 +24,7 @@ func (t *trip) transfer(ctx context.Context, bulk *wire.Channel, offers []protoc
 	t.notify(Event{Phase: Sending})
 	var recording errgroup.Group
 	recording.Go(t.record)
-	message := protocol.Trip{Command: t.command(), MaxResult: result.Limit(t.wishes.MaxSize)}
+	message := protocol.Trip{Command: t.command(), MaxResult: result.Limit(t.wishes.MaxSize), Check: t.Check}
 	var shipment *source.Shipment
 	if t.snapshot != nil {
 		shipment = t.snapshot.Ship(offers[0])
@@ -32,7 +32,15 @@ func (t *trip) transfer(ctx context.Context, bulk *wire.Channel, offers []protoc
 			message.Hide = t.snapshot.Folders
 		}
 	}
-	err := wire.Send(bulk, message)
+	var err error
+	for _, pack := range []func(context.Context, *protocol.Trip) error{t.packAgent, t.packNetwork, t.packTools} {
+		if err == nil {
+			err = pack(ctx, &message)
+		}
+	}
+	if err == nil {
+		err = wire.Send(bulk, message)
+	}
 	if err == nil && shipment != nil {
 		err = shipment.SendPacks(ctx, bulk)
 	}

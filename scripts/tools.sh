@@ -8,6 +8,26 @@ needed=(
 	git-lfs:git-lfs git-crypt:git-crypt
 )
 
+# Tests run programs as other users too, so they go where all can read them.
+tools=/var/tmp/ferry-tools-$UID
+
+# Each file in needs/ adds to `needed`, and may define provide_NAME for the rest.
+for needs in scripts/needs/*.sh; do
+	# shellcheck source=/dev/null
+	[ ! -f "$needs" ] || . "$needs"
+done
+
+# provide runs them all side by side. One that fails leaves its tests to say what is missing.
+provide() {
+	local name
+	(umask 022 && mkdir -p "$tools")
+	[ -O "$tools" ] || return 0
+	for name in $(compgen -A function provide_); do
+		(umask 022 && "$name") &
+	done
+	wait
+}
+
 install_packages() {
 	local pair missing=()
 	for pair in "${needed[@]}"; do
@@ -24,13 +44,12 @@ install_packages() {
 }
 
 # conda_tool prints the path of conda-forge's newest build of a program, and
-# fails where there is no micromamba. Tests run it as other users too, so it
-# goes where all can read it.
+# fails where there is no micromamba.
 conda_tool() {
-	local prefix=/var/tmp/ferry-tools-$UID/$1
+	local prefix=$tools/$1
 	if [ ! -x "$prefix/bin/$1" ]; then
 		command -v micromamba >/dev/null || return 1
 		(umask 022 && micromamba create -q -y -p "$prefix" -c conda-forge "$1" >&2) || return 1
 	fi
-	[ -O "/var/tmp/ferry-tools-$UID" ] && echo "$prefix/bin/$1"
+	[ -O "$tools" ] && echo "$prefix/bin/$1"
 }

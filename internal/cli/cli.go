@@ -47,6 +47,7 @@ func Main(args []string, localNode string) int {
 		a.runVerb(), a.planVerb(), a.lsVerb(), a.showVerb(), a.logsVerb(), a.attachVerb(), a.waitVerb(), a.stopVerb(),
 		a.diffVerb(), a.applyVerb(), a.undoVerb(), a.dropVerb(), a.nodesVerb(), a.trustVerb(), a.gcVerb(), a.doctorVerb(), versionVerb(),
 	)
+	root.AddCommand(a.networkVerbs()...)
 	for _, verb := range root.Commands() {
 		if strings.Contains(verb.Use, "RUN") {
 			verb.Long = verb.Short + ".\n\nRUN is an id, a unique prefix of one, or a name. Left out, or as \"last\", it is\nthis checkout's last run."

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"errors"
 	"strconv"
 
 	"github.com/spf13/cobra"
@@ -47,12 +46,6 @@ func tripFlags(cmd *cobra.Command, o *ferry.Options) {
 	// The command's own flags are not ferry's, with or without the two dashes.
 	flags.SetInterspersed(false)
 	flags.StringVar(&o.On, "on", "", "run on `WHERE`: local, any, a node, role:NAME, ssh://HOST, or a comma list")
-	flags.Var(parsed(func(kind string) error {
-		if kind != "auto" && kind != "ns" {
-			return errors.New("the only sandbox is ns, the built-in one")
-		}
-		return nil
-	}), "sandbox", "the `KIND` of sandbox: auto or ns")
 	flags.StringVar(&o.Name, "name", "", "give the run a `NAME`")
 	flags.StringArrayVarP(&o.Env, "env", "e", nil, "pass a variable: `NAME[=VALUE]`")
 	flags.StringVar(&o.Ref, "ref", "", "send the commit `REF`, not the working tree")
@@ -68,4 +61,8 @@ func tripFlags(cmd *cobra.Command, o *ferry.Options) {
 	switchFlag(cmd, &o.Hold, "hold", "fetch the result but do not land it")
 	switchFlag(cmd, &o.Strict, "strict", "land only if nothing here has changed")
 	flags.StringVar(&o.Branch, "branch", "", "put the result on a new branch `NAME`, and touch no file")
+	sandboxFlags(cmd, &o.Sandbox)
+	networkFlags(cmd, &o.Network)
+	agentFlags(cmd, &o.Agent)
+	toolFlags(cmd, &o.Tools)
 }

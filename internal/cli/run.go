@@ -61,7 +61,12 @@ func (e *ending) end(r *ferry.Result, err error, console *console) error {
 	if r.ExitCode != nil {
 		e.voice.summarizeSending(r)
 	}
-	if e.voice.summarize(r); e.verbose {
+	e.voice.summarizeNetwork(r)
+	e.voice.summarize(r)
+	if r.ExitCode != nil && *r.ExitCode != 0 {
+		e.voice.advise(r)
+	}
+	if e.verbose {
 		e.voice.warn("%s on %s", traffic(r), cmp.Or(r.Node, "no node"))
 		e.voice.warn("%s", timings(r))
 	}

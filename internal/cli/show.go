@@ -148,5 +148,13 @@ func showPlan(out *table, plan *ferry.Plan) {
 	if len(plan.Included) > 0 {
 		out.row("included", some(plan.Included, 10, itself))
 	}
+	if plan.Agent != "" {
+		out.row("agent", plan.Agent)
+	}
+	out.row("network", cmp.Or(strings.Join(plan.Net, ", "), "none"))
+	if len(plan.Keys) > 0 {
+		out.row("keys", strings.Join(plan.Keys, ", "))
+	}
+	showLent(out, plan.Lent)
 	showStayed(out, plan.Withheld, plan.Skipped)
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/ferry/ferry"
 	"github.com/ferry/ferry/internal/source"
@@ -28,6 +29,9 @@ func (v *voice) summarizeSending(r *ferry.Result) {
 func (v *voice) summarize(r *ferry.Result) {
 	if r.TimedOut {
 		v.warn("the command was stopped at its timeout")
+	}
+	if r.OutOfMemory {
+		v.warn("a process was killed for using more memory than the sandbox may have; --memory sets that")
 	}
 	out := map[string]bool{}
 	for _, note := range r.LeftOut {
@@ -56,6 +60,9 @@ func (v *voice) summarize(r *ferry.Result) {
 		v.say("run %s changed nothing", r.ID)
 	case r.State == ferry.Running && r.Error == nil:
 		v.say("run %[1]s is running (%[2]s); come back with `ferry attach %[1]s` or `ferry wait %[1]s`", r.ID, r.Node)
+		if r.Deadline != nil {
+			v.warn("its pod ends at %s, and a result that is not home by then is lost", r.Deadline.Local().Format(time.DateTime))
+		}
 	}
 	v.summarizeMerges(r)
 	v.summarizeCommits(r)

@@ -28,6 +28,11 @@ type Run struct {
 	// Lists add up: the user's entries, then the project's, then the variable's.
 	Include, Withhold, Allow, Env []string
 	Hold, Strict, Fresh           *bool
+
+	Sandbox Sandbox
+	Network Network
+	Agent   Agent
+	Tools   Tools
 }
 
 // GC holds the limits on what clean-up keeps.
@@ -38,8 +43,11 @@ type GC struct {
 
 // Config is all layers merged.
 type Config struct {
-	Run Run
-	GC  GC
+	Run        Run
+	GC         GC
+	Agents     Agents
+	Toolchains Toolchains
+	Cluster    Cluster
 	// Untrusted names the keys of the project's file, such as "run.allow", that
 	// were ignored in whole or in part for want of trust.
 	Untrusted []string
@@ -97,7 +105,7 @@ func (c *Config) applyUser(doc *document) error {
 
 // applyVariables reads FERRY_KEY for each key of [run]. An empty variable is unset.
 func (c *Config) applyVariables() error {
-	for _, k := range c.Run.keys() {
+	for _, k := range c.Run.keys("") {
 		name := "FERRY_" + strings.ToUpper(k.name)
 		if text := strings.TrimSpace(os.Getenv(name)); text != "" {
 			if err := k.set(variable(text)); err != nil {

@@ -26,11 +26,11 @@ type key struct {
 type variable string
 
 func (c *Config) userKeys(doc *document) []key {
-	return []key{
+	return slices.Concat([]key{
 		{name: "registry", set: setPath(&c.registry.path, doc.path)},
 		{name: "door", set: setText(&c.registry.door)},
 		{name: "require_roles", set: addList(&c.registry.requireRoles, nil)},
-		{name: "run", keys: c.Run.keys()},
+		{name: "run", keys: c.Run.keys(doc.path)},
 		{name: "gc", keys: []key{
 			{name: "max_age", set: setDuration(&c.GC.MaxAge)},
 			{name: "budget", set: setSize(&c.GC.Budget)},
@@ -38,11 +38,12 @@ func (c *Config) userKeys(doc *document) []key {
 		{name: "nodes", keys: new(Node).keys(""), named: func(name string, table map[string]any) error {
 			return c.readNode(doc, name, table)
 		}},
-	}
+	}, c.Agents.keys(doc), c.Toolchains.keys(doc), c.Cluster.keys(doc))
 }
 
-func (r *Run) keys() []key {
-	return []key{
+// keys takes the path of the file that is being read, or "".
+func (r *Run) keys(origin string) []key {
+	return slices.Concat([]key{
 		{name: "on", set: setText(&r.On)},
 		{name: "history", set: setHistory(&r.History)},
 		{name: "max_size", set: setSize(&r.MaxSize)},
@@ -54,7 +55,7 @@ func (r *Run) keys() []key {
 		{name: "hold", set: setSwitch(&r.Hold)},
 		{name: "strict", set: setSwitch(&r.Strict)},
 		{name: "fresh", set: setSwitch(&r.Fresh)},
-	}
+	}, r.Sandbox.keys(origin), r.Network.keys(origin), r.Agent.keys(origin), r.Tools.keys(origin))
 }
 
 func (n *Node) keys(origin string) []key {

@@ -71,7 +71,7 @@ func readProject(projectRoot string, base Run) (*document, Run, error) {
 				WithHint("move it to your own config; %s takes only [run]", ProjectFile)
 		}
 	}
-	err = doc.apply(nil, doc.values, []key{{name: "run", keys: base.keys()}})
+	err = doc.apply(nil, doc.values, []key{{name: "run", keys: base.keys(doc.path)}})
 	return doc, base, err
 }
 
@@ -95,30 +95,42 @@ func (c *Config) applyProject(projectRoot, stateDir string) error {
 // A widening is a setting by which a project lets more out, or more in.
 type widening struct{ key, value string }
 
+type widenings []widening
+
+// note takes a key of [run], and its value as TOML.
+func (w *widenings) note(key, value string) { *w = append(*w, widening{"run." + key, value}) }
+
+// text notes a setting that the project has changed.
+func (w *widenings) text(key, user, merged string) {
+	if merged != user {
+		w.note(key, quote(merged))
+	}
+}
+
+// list notes the entries that the project has added.
+func (w *widenings) list(key string, user, merged []string) {
+	if added := merged[len(user):]; len(added) > 0 {
+		w.note(key, quoteList(added))
+	}
+}
+
+// keepOn returns the safe value of a switch that is the safer when on.
+func (w *widenings) keepOn(key string, user, merged *bool) *bool {
+	if user != nil && *user && merged != nil && !*merged {
+		w.note(key, "false")
+		return user
+	}
+	return merged
+}
+
 // narrowed takes the user's settings and the same with a project's laid over.
 // It returns the latter without what widens rights, and what that was.
 // It starts from the user's, so that a key not named here has no effect untrusted.
-func narrowed(user, merged Run) (safe Run, widenings []widening) {
-	note := func(key, value string) { widenings = append(widenings, widening{"run." + key, value}) }
-	noteList := func(key string, added []string) {
-		if len(added) > 0 {
-			note(key, quoteList(added))
-		}
-	}
-	keepOn := func(key string, user, merged *bool) *bool {
-		if user != nil && *user && merged != nil && !*merged {
-			note(key, "false")
-			return user
-		}
-		return merged
-	}
-
+func narrowed(user, merged Run) (safe Run, w widenings) {
 	safe = user
 	safe.History, safe.MaxSize, safe.Timeout, safe.Fresh = merged.History, merged.MaxSize, merged.Timeout, merged.Fresh
-	if merged.On != user.On {
-		note("on", quote(merged.On))
-	}
-	noteList("include", merged.Include[len(user.Include):])
+	w.text("on", user.On, merged.On)
+	w.list("include", user.Include, merged.Include)
 	var negated []string
 	safe.Withhold = slices.Clone(user.Withhold)
 	for _, glob := range merged.Withhold[len(user.Withhold):] {
@@ -128,10 +140,14 @@ func narrowed(user, merged Run) (safe Run, widenings []widening) {
 			safe.Withhold = append(safe.Withhold, glob)
 		}
 	}
-	noteList("withhold", negated)
-	noteList("allow", merged.Allow[len(user.Allow):])
-	noteList("env", merged.Env[len(user.Env):])
-	safe.Hold = keepOn("hold", user.Hold, merged.Hold)
-	safe.Strict = keepOn("strict", user.Strict, merged.Strict)
-	return safe, widenings
+	w.list("withhold", nil, negated)
+	w.list("allow", user.Allow, merged.Allow)
+	w.list("env", user.Env, merged.Env)
+	safe.Hold = w.keepOn("hold", user.Hold, merged.Hold)
+	safe.Strict = w.keepOn("strict", user.Strict, merged.Strict)
+	safe.Sandbox = user.Sandbox.narrowed(merged.Sandbox, &w)
+	safe.Network = user.Network.narrowed(merged.Network, &w)
+	safe.Agent = user.Agent.narrowed(merged.Agent, &w)
+	safe.Tools = user.Tools.narrowed(merged.Tools, &w)
+	return safe, w
 }

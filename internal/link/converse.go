@@ -27,6 +27,8 @@ type conversation struct {
 	pending          int // tasks that must finish before the conversation can
 	offsets          [2]atomic.Int64
 	begun, ended     bool
+	// lasting ends with the conversation.
+	lasting context.Context
 	// transferred is closed when the bulk channel is free for the result.
 	transferred chan struct{}
 }
@@ -57,7 +59,8 @@ func (c *conversation) say(wish protocol.Control) error { return wire.Send(c.ses
 // converse follows the run on one session, and closes it.
 func (l *Link) converse(ctx context.Context, session *reach.Session, transfer Transfer) (err error) {
 	c := &conversation{Link: l, session: session, steps: make(chan func() error), over: make(chan struct{}), transferred: make(chan struct{})}
-	transferring, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	var cancel context.CancelFunc
+	c.lasting, cancel = context.WithCancel(context.WithoutCancel(ctx))
 	var proceeded atomic.Bool
 	for i, offset := range l.View.Offsets {
 		c.offsets[i].Store(offset)
@@ -79,7 +82,7 @@ func (l *Link) converse(ctx context.Context, session *reach.Session, transfer Tr
 	} else {
 		c.task(&c.helpers, func() error {
 			defer close(c.transferred)
-			return transfer(transferring, session.Bulk, func() error {
+			return transfer(c.lasting, session.Bulk, func() error {
 				proceeded.Store(true)
 				return c.say(protocol.Control{Proceed: true})
 			})
@@ -165,6 +168,8 @@ func (c *conversation) handle(event protocol.Event) error {
 		return protocol.CheckFault(event.Fault)
 	case event.Progress != nil:
 		c.News.Progress(*event.Progress)
+	case event.Notice != "":
+		c.News.Notice(event.Notice[:min(len(event.Notice), 2000)])
 	case event.InputTaken > 0:
 		c.input.confirm(event.InputTaken)
 	case event.Started:
@@ -191,6 +196,9 @@ func (c *conversation) begin() error {
 	}
 	if c.Leave {
 		return ErrDetached
+	}
+	if c.Beside != nil {
+		c.helpers.Go(func() { c.Beside(c.lasting, c.session.Session) })
 	}
 	if c.View.Owner {
 		c.helpers.Go(func() { c.input.send(c.Stdin, c.session.Stdin, c.over) })

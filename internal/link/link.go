@@ -46,6 +46,7 @@ type Streams struct {
 type News interface {
 	Progress(protocol.Progress)
 	Started()
+	Notice(line string)
 	Reconnecting()
 	// Missed says that bytes of an output were no longer in the node's log.
 	Missed(bytes int64)
@@ -60,6 +61,9 @@ type Link struct {
 	// Receive reads the result from the bulk channel and makes it safe at home.
 	// It is called again if the connection breaks meanwhile.
 	Receive func(*wire.Channel, protocol.Ending) error
+	// Beside, if set, runs beside each connection once the command has started,
+	// and must return when its context ends.
+	Beside func(context.Context, *wire.Session)
 	// Leave detaches as soon as the command has started.
 	Leave bool
 	// First is said to the run on each connection.

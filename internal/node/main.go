@@ -49,8 +49,9 @@ func dispatch(args []string) error {
 	case "supervise":
 		settle()
 		return supervise(dir)
+	default:
+		return podVerb(verb, dir)
 	}
-	return errUsage
 }
 
 var errUsage = errors.New("this program is started by ferry, not by hand")

@@ -74,6 +74,12 @@ func answer(dir string, request protocol.Request) (*protocol.Reply, error) {
 	case request.Collect != nil:
 		freed, err := collect(dir, *request.Collect)
 		return &protocol.Reply{Freed: freed}, err
+	case request.Fetch != nil:
+		folder, err := supervisor.FolderOf(dir, request.Fetch.Run)
+		if err != nil {
+			return nil, err
+		}
+		return folder.Fetch(request.Fetch.Name, request.Fetch.Offset)
 	case request.Attach != nil:
 		return nil, attach(dir, request)
 	case request.Start != nil:
@@ -83,9 +89,12 @@ func answer(dir string, request protocol.Request) (*protocol.Reply, error) {
 }
 
 func start(dir string, request protocol.Request) (*protocol.Reply, error) {
-	request.Path = commandPath(dir, request.Path, false)
-	if err := findProgram(request.Start.Program, request.Path); err != nil {
-		return nil, err
+	// Only an image knows what programs it has.
+	if request.Start.Sandbox.Image == "" {
+		request.Path = commandPath(dir, request.Path, false)
+		if err := findProgram(request.Start.Program, request.Path); err != nil {
+			return nil, err
+		}
 	}
 	claim, err := claimPlace(request.Start.Limit)
 	if errors.Is(err, errFull) {

@@ -57,6 +57,7 @@ type Request struct {
 	Start   *Start
 	Attach  *Attach
 	Collect *Collect
+	Fetch   *Fetch
 }
 
 // Reply answers a Request.
@@ -66,6 +67,8 @@ type Reply struct {
 	Status *Status
 	// Offers accept a Start, one for each of its Stores.
 	Offers []Offer
+	// Sandbox comes with Offers.
+	Sandbox SandboxInfo
 	// NotStarted answers an Attach: the command has not run and never will.
 	NotStarted bool
 	// Unknown comes with NotStarted if the node has no trace of the run, and so
@@ -75,6 +78,9 @@ type Reply struct {
 	InputOffset int64
 	// Freed answers a Collect, in bytes.
 	Freed int64
+	// Found answers a Fetch. Chunk has the next bytes, and is empty at the end.
+	Found bool
+	Chunk []byte
 }
 
 // Probe asks how a node is.
@@ -84,6 +90,7 @@ type Probe struct {
 	Runs    []string  // to report the end of
 	// Thorough also starts a sandbox, and asks the login shell for its PATH anew.
 	Thorough bool
+	Tools    ToolsProbe
 }
 
 // Status is how a node is.
@@ -96,6 +103,7 @@ type Status struct {
 	Path      string
 	HasStore  bool
 	Ended     []string
+	Tools     ToolsStatus
 }
 
 // Start claims a place on the node and a workspace for a new run.
@@ -112,6 +120,8 @@ type Start struct {
 	// Retention is for the clean-up that the node does now and then.
 	Retention Retention
 	View      View
+	Sandbox   Sandbox
+	Pod       Pod
 }
 
 // StoreRef names the store for one repository under one set of secret rules.
@@ -139,6 +149,12 @@ type Keys struct {
 type Attach struct {
 	Run string
 	View
+}
+
+// Fetch asks for one of a run's attachments, as it stands.
+type Fetch struct {
+	Run, Name string
+	Offset    int64
 }
 
 // View is what a client wants of a run.

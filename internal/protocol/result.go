@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"strings"
 	"syscall"
 	"time"
 
@@ -49,6 +50,8 @@ type Event struct {
 	// Progress comes now and then while a long transfer fills the workspace.
 	Progress *Progress
 	Started  bool
+	// Notice is a line for the user.
+	Notice string
 	// InputTaken, if positive, counts the bytes of stdin that need not be sent again.
 	InputTaken int64
 	// Fault ends the exchange. Before Started, the command has not run.
@@ -67,17 +70,32 @@ type Ending struct {
 	// Lost says that the supervisor died first, so Code is unknown.
 	Lost bool
 	// Rebooted says that the whole node went down, and files may be half written.
-	Rebooted bool
+	Rebooted    bool
+	OutOfMemory bool
+	// SetupFailed says that Code is the set-up's, and the command never started.
+	SetupFailed bool
+	// Checked says that the trip's check ran, and ended with CheckCode.
+	Checked   bool
+	CheckCode int
 }
 
 // Result is what a command left. For each tree there follow its changes, as an
-// encoded tree.Patch, and a pack if it has one.
+// encoded tree.Patch, and a pack if it has one; then a stream for each attachment.
 type Result struct {
 	// Gone says that home has already received the result, and nothing follows.
 	Gone      bool
 	Workspace string
 	Trees     []TreeResult
 	Timings   map[string]time.Duration
+	Reports   Reports
+	// Attachments name the files that come home beside the trees.
+	Attachments []string
+}
+
+// Reports are what a node has noticed of a command.
+type Reports struct {
+	Network NetworkReport
+	Tools   ToolsReport
 }
 
 // TreeResult is what a command left in one tree.
@@ -109,6 +127,9 @@ const (
 	MaxObjects = 2_000_000
 	MaxRefs    = 1000
 	MaxNotes   = 200
+
+	MaxAttachments    = 16
+	MaxAttachmentSize = 1 << 30
 )
 
 // CheckFault makes a node's Fault fit to be shown and to be an exit code: a node
@@ -120,4 +141,9 @@ func CheckFault(f *fault.Error) *fault.Error {
 	const longest = 2000
 	f.Message, f.Hint = f.Message[:min(len(f.Message), longest)], f.Hint[:min(len(f.Hint), longest)]
 	return f
+}
+
+// IsAttachment reports whether name may be an attachment's: a short word in lower case.
+func IsAttachment(name string) bool {
+	return name != "" && len(name) <= 32 && strings.Trim(name, "abcdefghijklmnopqrstuvwxyz") == ""
 }

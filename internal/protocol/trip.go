@@ -19,6 +19,12 @@ type Trip struct {
 	MaxResult int64
 	// Hide lists home's paths that a sandbox on the same machine must not show.
 	Hide []string
+
+	Network Network
+	Agent   Agent
+	Tools   Tools
+	// Check, if set, is a shell command that judges what the command has left.
+	Check string
 }
 
 // Command is what to run.
@@ -44,6 +50,8 @@ type Tree struct {
 	// Excludes are ignore rules for what lies in no repository.
 	Excludes []byte
 	Repos    []Repo // outer ones first
+	// Lent lists the folders that others are mounted on. They are neither swept nor captured.
+	Lent []string
 }
 
 // Flags of the entries in Tree.Files.
@@ -135,6 +143,8 @@ type Need struct{ Objects [][]object.ID }
 // Places inside the sandbox.
 const (
 	WorkspaceDir = "/workspace"
+	// ShownDir holds files that a run's supervisor has made for it.
+	ShownDir = "/.ferry/run"
 	// Program is ferry's own binary, which plays git's filters.
 	Program = "/.ferry/" + NodeName
 )

@@ -52,7 +52,11 @@ func (r *Result) Receive(bulk *wire.Channel, ending protocol.Ending, sent []tree
 		}
 		stored[i], t.record.Commits, t.record.LeftOut = t.Result, t.listCommits(r.run.ID, t.Refs), notes(t.Notes)
 	}
+	if err := r.receiveAttachments(bulk, header.Attachments); err != nil {
+		return err
+	}
 	run := r.run
+	run.Reports = header.Reports
 	for _, phase := range nodePhases {
 		run.Timings[phase] = header.Timings[phase]
 	}

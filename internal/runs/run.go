@@ -53,6 +53,11 @@ type Record struct {
 	From     string
 	Wishes   Wishes
 	Trees    []Tree
+	Sandbox  protocol.SandboxInfo
+	Agent    protocol.AgentRecord
+	Tunnels  protocol.Tunnels
+	// Deadline, if set, is when the node ends, with a result that is still on it.
+	Deadline time.Time
 
 	State          State
 	Started, Ended time.Time
@@ -61,6 +66,7 @@ type Record struct {
 	Collected bool
 	Error     *fault.Error
 	Workspace string
+	Reports   protocol.Reports
 	// Offsets say how much of stdout and stderr the user has been shown.
 	Offsets        [2]int64
 	Sent, Received int64
@@ -139,6 +145,9 @@ func (r *Run) Path(name string) string { return filepath.Join(r.dir, name) }
 
 // ObjectsDir is the folder of the content of tree i's result.
 func (r *Run) ObjectsDir(i int) string { return r.Path(fmt.Sprint("objects-", i)) }
+
+// AttachmentPath is where a file that came home beside the trees lies.
+func (r *Run) AttachmentPath(name string) string { return r.Path("attachment-" + name) }
 
 // LandingDir is the folder of what undo needs for tree i.
 func (r *Run) LandingDir(i int) string { return r.Path(fmt.Sprint("landing-", i)) }

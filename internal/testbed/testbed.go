@@ -2,6 +2,7 @@
 package testbed
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -17,6 +18,9 @@ func Missing(t testing.TB, component string) {
 	}
 	t.Skipf("skipped: needs %s", component)
 }
+
+// Tools is the folder in which scripts/test installs what is in no Debian package.
+func Tools() string { return fmt.Sprint("/var/tmp/ferry-tools-", os.Getuid()) }
 
 // Program returns the path of a program on PATH, or ends the test by Missing.
 func Program(t testing.TB, name string) string {

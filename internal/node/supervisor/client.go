@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
+	"os"
 	"sync"
 	"time"
 
@@ -159,10 +160,16 @@ func (r *run) report(c *client) {
 	if r.reportProgress(c); r.command != nil || r.folder.Started() {
 		_ = wire.Send(c.Control, protocol.Event{Started: true})
 	}
+	for _, line := range r.takeNotices() {
+		_ = wire.Send(c.Control, protocol.Event{Notice: line})
+	}
 	for i, reader := range c.readers {
 		if reader != nil {
 			go sendOutput(c.Channels.Output[i], reader)
 		}
+	}
+	if r.command != nil {
+		go r.door.serve(c.session, c.View)
 	}
 	if c.Owner && r.command != nil {
 		go r.takeInput(c)
@@ -265,6 +272,16 @@ func (r *run) sendResult(bulk *wire.Channel) error {
 			}
 		}
 	}
+	var attachments []io.Reader
+	for _, name := range r.outcome.Result.Attachments {
+		file, err := os.Open(r.folder.attachment(name))
+		if err == nil {
+			defer file.Close()
+		} else if r.folder.Received().IsZero() {
+			return err
+		}
+		attachments = append(attachments, io.LimitReader(file, protocol.MaxAttachmentSize))
+	}
 	if !r.folder.Received().IsZero() {
 		return wire.Send(bulk, protocol.Result{Gone: true})
 	}
@@ -274,10 +291,12 @@ func (r *run) sendResult(bulk *wire.Channel) error {
 			err = bulk.SendBytes(changes)
 		}
 		if err == nil && packs[i] != nil {
-			err = bulk.SendStream(func(w io.Writer) error {
-				_, err := io.Copy(w, packs[i])
-				return err
-			})
+			err = sendFrom(bulk, packs[i])
+		}
+	}
+	for _, attachment := range attachments {
+		if err == nil {
+			err = sendFrom(bulk, attachment)
 		}
 	}
 	return err

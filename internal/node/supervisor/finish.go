@@ -21,6 +21,8 @@ import (
 // before clients hear of the end, so that a run which follows at once finds it.
 func (r *run) finish(ending protocol.Ending, pooled bool, claim io.Closer) {
 	r.timings["command"] = time.Since(r.command.started)
+	r.door.close()
+	r.reports = protocol.Reports{Network: r.door.report(), Tools: r.toolsReport(ending)}
 	r.conclude(ending, pooled)
 	_ = claim.Close()
 	close(r.ended)
@@ -44,7 +46,7 @@ func (r *run) conclude(ending protocol.Ending, pooled bool) {
 
 func (r *run) capture(ending protocol.Ending) error {
 	captured := r.time("capture")
-	r.outcome = outcome{Ending: ending, Result: protocol.Result{Workspace: r.workspace.ID(), Timings: r.timings}}
+	r.outcome = outcome{Ending: ending, Result: protocol.Result{Workspace: r.workspace.ID(), Timings: r.timings, Reports: r.reports}}
 	for i, t := range r.workspace.Trees {
 		if err := os.RemoveAll(r.folder.objects(i)); err != nil {
 			return err
@@ -64,6 +66,8 @@ func (r *run) capture(ending protocol.Ending) error {
 		r.outcome.Changes = append(r.outcome.Changes, found.Changes.Append(nil))
 		r.outcome.Incomplete = r.outcome.Incomplete || found.Incomplete
 	}
+	_ = r.keepConversation() // the edits must come home without it, too
+	r.outcome.Result.Attachments = r.folder.attachments()
 	captured()
 	return state.Save(r.folder.path("outcome"), &r.outcome, state.Durable)
 }

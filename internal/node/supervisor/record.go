@@ -10,6 +10,8 @@
 //	ending          how the command ended, if its changes could not be captured
 //	outcome         how the command ended and what it changed
 //	objects-N/      the content of those changes, until home has them
+//	attachment-*    other files that come home, likewise
+//	shown/          what the sandbox sees at protocol.ShownDir
 //	received        home has the result
 package supervisor
 
@@ -49,6 +51,9 @@ func (f Folder) path(name string) string { return filepath.Join(string(f), name)
 
 func (f Folder) objects(tree int) string { return f.path(fmt.Sprint("objects-", tree)) }
 
+// shown is the folder that the sandbox sees, read-only, at protocol.ShownDir.
+func (f Folder) shown() string { return f.path("shown") }
+
 // ID is the run's id.
 func (f Folder) ID() string { return filepath.Base(string(f)) }
 
@@ -72,7 +77,7 @@ func (f Folder) Received() time.Time {
 func (f Folder) MarkReceived() error {
 	err := os.WriteFile(f.path("received"), nil, 0o600)
 	for _, name := range state.Names(string(f)) {
-		if err == nil && strings.HasPrefix(name, "objects-") {
+		if err == nil && (strings.HasPrefix(name, "objects-") || strings.HasPrefix(name, attachmentPrefix)) {
 			err = os.RemoveAll(f.path(name))
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"os"
@@ -29,6 +30,13 @@ type run struct {
 	spec      spec
 	stores    []*store.Store
 	workspace *workspace.Workspace
+	// filled is closed when the trees are in the workspace, or never will be.
+	filled chan struct{}
+	// box and door are set before anything runs, and env is what every command gets.
+	box       *sandbox.Sandbox
+	door      *door
+	env       []string
+	reports   protocol.Reports
 	logs      [2]*log
 	timings   map[string]time.Duration
 	packBytes atomic.Int64
@@ -38,6 +46,7 @@ type run struct {
 	abort   context.CancelCauseFunc
 	command *command
 	clients map[string]*client
+	notices []string
 	// settled is closed when it is known whether the command started, and ended
 	// when outcome or failure is set.
 	settled, ended chan struct{}
@@ -51,7 +60,7 @@ type run struct {
 func newRun(nodeDir string, folder Folder) (r *run, err error) {
 	r = &run{
 		nodeDir: nodeDir, folder: folder, timings: map[string]time.Duration{},
-		clients: map[string]*client{}, settled: make(chan struct{}), ended: make(chan struct{}),
+		clients: map[string]*client{}, filled: make(chan struct{}), settled: make(chan struct{}), ended: make(chan struct{}),
 	}
 	r.idle.L = &r.mu
 	for i, name := range []string{"stdout", "stderr"} {
@@ -84,6 +93,20 @@ func (r *run) closeStores() {
 		opened.Close()
 	}
 	r.stores = nil
+}
+
+// notice tells the user something when the command starts.
+func (r *run) notice(format string, args ...any) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.notices = append(r.notices, fmt.Sprintf(format, args...))
+}
+
+func (r *run) takeNotices() (notices []string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	notices, r.notices = r.notices, nil
+	return notices
 }
 
 // time starts timing a phase, and returns the function that ends it.
@@ -143,7 +166,7 @@ func create(ctx context.Context, nodeDir string, start *protocol.Start) (*run, *
 	if folder.Started() {
 		return nil, lock, fault.New(fault.Transfer, "run %s has been started already", start.Run)
 	}
-	if err := errors.Join(state.RemoveAll(folder.path("scratch")), os.Mkdir(folder.path("scratch"), 0o700)); err != nil {
+	if err := errors.Join(state.RemoveAll(folder.path("scratch")), os.Mkdir(folder.path("scratch"), 0o700), os.MkdirAll(folder.shown(), 0o755)); err != nil {
 		return nil, lock, err
 	}
 	r, err := newRun(nodeDir, folder)

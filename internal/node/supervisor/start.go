@@ -71,16 +71,26 @@ func (r *run) start(ctx context.Context, from *client, path string) error {
 		return err
 	}
 	// The sandbox needs only its folders to exist, so it starts while they fill.
-	box := sync.OnceValues(func() (*sandbox.Sandbox, error) { return sandbox.Start(r.sandboxConfig(trip, path)) })
+	box := sync.OnceValues(func() (*sandbox.Sandbox, error) {
+		config := r.sandboxConfig(trip, path)
+		if err := errors.Join(r.lend(&trip, &config), r.showNetwork(&trip, &config)); err != nil {
+			return nil, err
+		}
+		return sandbox.Start(config)
+	})
 	go func() {
 		if _, err := box(); err != nil {
 			r.interrupt(err)
 		}
 	}()
 	err = r.receiveTrees(ctx, from.Bulk)
+	close(r.filled)
 	started, boxErr := box()
 	if boxErr != nil {
 		return boxErr
+	}
+	if r.box = started; err == nil {
+		err = r.furnish(&trip)
 	}
 	if prepared(); err == nil {
 		select {
@@ -96,6 +106,22 @@ func (r *run) start(ctx context.Context, from *client, path string) error {
 		_ = started.Close()
 	}
 	return err
+}
+
+// furnish gives the sandbox all that commands need beside the trees.
+func (r *run) furnish(trip *protocol.Trip) error {
+	if err := r.equip(trip); err != nil {
+		return err
+	}
+	env, err := r.furnishHome(trip)
+	if err != nil {
+		return err
+	}
+	if r.door, err = r.openDoor(trip); err != nil {
+		return err
+	}
+	r.env = slices.Concat(r.box.Env(), env)
+	return nil
 }
 
 func (r *run) addTrees(trip protocol.Trip) error {
@@ -202,7 +228,7 @@ func (r *run) launch(ctx context.Context, box *sandbox.Sandbox, spec protocol.Co
 		return context.Cause(ctx)
 	}
 	if err = state.Save(r.folder.path("spec"), &r.spec, state.Durable); err == nil {
-		spec.Env = append(box.Env(), spec.Env...)
+		spec.Env = slices.Concat(r.env, r.door.env(), spec.Env)
 		r.command, err = startCommand(box, spec, r.logs, r.workspace.Dir)
 	}
 	if err != nil {

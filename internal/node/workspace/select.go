@@ -60,6 +60,8 @@ func (s *selector) Select(folder *tree.Item) (tree.Selector, error) {
 		item := &folder.Items[i]
 		if sent.Find(item.Path).Exists() {
 			item.Taken, item.Note = true, noteSent
+		} else if slices.Contains(s.tree.mountPoints, item.Path) {
+			item.Taken = false
 		} else if item.Taken = here.takesNew(item.Path); !item.Taken && item.Note != noteLeftover {
 			here.noteGuess(item.Path)
 		}

@@ -29,10 +29,12 @@ type Tree struct {
 	store     *store.Store
 	files     tree.Manifest
 	excludes  []byte
-	dir       *tree.Dir
-	cache     *tree.Item
-	lent      *object.Store
-	started   int64
+	// mountPoints are folders that hide what is lent, or nothing.
+	mountPoints []string
+	dir         *tree.Dir
+	cache       *tree.Item
+	lent        *object.Store
+	started     int64
 
 	shelving, saving errgroup.Group
 	saveOnce         sync.Once
@@ -60,7 +62,7 @@ func (w *Workspace) AddTree(spec protocol.Tree, from *store.Store) (*Tree, error
 	}
 	t := &Tree{
 		Name: spec.Name, Keys: protocol.Keys{Files: spec.Files.Key, Indexes: map[string]tree.Key{}},
-		workspace: w, store: from, excludes: spec.Excludes, cache: new(tree.Item),
+		workspace: w, store: from, excludes: spec.Excludes, mountPoints: spec.Lent, cache: new(tree.Item),
 	}
 	w.Trees = append(w.Trees, t)
 	for _, spec := range spec.Repos {

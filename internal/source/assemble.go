@@ -59,7 +59,9 @@ func (t *taking) assemble(ctx context.Context) (*Snapshot, error) {
 			return nil, err
 		}
 	}
-	a.out.Manifest = a.manifest()
+	if a.out.Manifest = a.manifest(); t.Ref == "" {
+		a.out.Ignored = t.outermostIgnored(a.out.Manifest)
+	}
 	for i, r := range repos {
 		if err := a.addRepo(ctx, r, absent[i]); err != nil {
 			return nil, err

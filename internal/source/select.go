@@ -104,13 +104,17 @@ func (s *scope) Select(folder *tree.Item) (tree.Selector, error) {
 			item.Taken = r.tracks(&tracked[j], item) || item.Taken
 		}
 		if !item.Taken {
-			here.selectUntracked(item)
+			if here.selectUntracked(item); item.IsFolder() && (!item.Taken || item.Note == notePassage) {
+				s.t.noteIgnored(item.Path)
+			}
 		}
 		takesAny = takesAny || item.Taken
 	}
 	// A folder that ignores all it holds, its own .gitignore too, is a tool's cache.
 	if !takesAny && (here.t == nil || folder.Child(".gitignore") != nil) {
-		folder.Note = notePassage
+		if folder.Note = notePassage; here.t != nil && folder.Path != "" {
+			s.t.noteIgnored(folder.Path)
+		}
 	}
 	return here, nil
 }

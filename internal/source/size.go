@@ -46,7 +46,7 @@ func (t *taking) checkSize(context.Context) error {
 	}
 	return fault.New(fault.Refused, "the files come to %s, over the limit of %s, so nothing was sent; the largest: %s",
 		FormatSize(total), FormatSize(t.MaxSize), strings.Join(largest, ", ")).
-		WithHint("ignore them in .gitignore, leave them with --withhold GLOB, or raise --max-size")
+		WithHint("ignore them in .gitignore, leave them with --withhold GLOB, show the node's own copy with --mount PATH, or raise --max-size")
 }
 
 // byGlob is the verdict of the user's own globs, which alone withhold a file

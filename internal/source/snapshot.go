@@ -23,6 +23,9 @@ type Snapshot struct {
 	runs.Snapshot
 	Manifest tree.Manifest
 	Indexes  []tree.Manifest // one for each of Repos
+	// Ignored lists, in order, the outermost folders that stayed home because they
+	// are ignored. It is nil unless the snapshot was just taken from a working tree.
+	Ignored []string
 
 	vault     *runs.Vault
 	memory    runs.Checkout

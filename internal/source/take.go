@@ -60,6 +60,8 @@ type taking struct {
 	mu      sync.Mutex
 	repos   []*repo
 	skipped []protocol.Note
+	// ignored lists ignored folders, of which some travel for what they hold.
+	ignored []string
 }
 
 // A file is one entry of the tree, folders too, and what is known of it.
@@ -90,6 +92,24 @@ func (t *taking) skip(path, reason string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.skipped = append(t.skipped, protocol.Note{Path: path, Reason: reason})
+}
+
+func (t *taking) noteIgnored(folder string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.ignored = append(t.ignored, folder)
+}
+
+// outermostIgnored returns the ignored folders that are not in sent, nor in one another.
+func (t *taking) outermostIgnored(sent tree.Manifest) []string {
+	slices.Sort(t.ignored)
+	outermost := []string{}
+	for _, folder := range t.ignored {
+		if last := len(outermost) - 1; !sent.Find(folder).Exists() && (last < 0 || !strings.HasPrefix(folder, outermost[last])) {
+			outermost = append(outermost, folder)
+		}
+	}
+	return outermost
 }
 
 // Take makes a snapshot, and stores in vault what home must keep of it.

@@ -1,0 +1,69 @@
+package source
+
+import (
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/ferry/ferry/internal/runs"
+	"github.com/ferry/ferry/internal/secret"
+	"github.com/ferry/ferry/internal/testbed"
+)
+
+// A scene is a repository, and a state folder that remembers it.
+type scene struct {
+	*testing.T
+	git  testbed.Git
+	dir  string
+	home *runs.Home
+}
+
+func newScene(t *testing.T, files map[string]string) *scene {
+	t.Helper()
+	t.Setenv("HOME", t.TempDir())
+	t.Setenv("XDG_CONFIG_HOME", "")
+	s := &scene{T: t, git: testbed.SystemGit(t), dir: t.TempDir()}
+	testbed.Write(t, s.dir, files)
+	s.run("init", "-qb", "main")
+	s.run("add", "-A")
+	s.run("commit", "-qm", "first")
+	var err error
+	if s.home, err = runs.Open(t.Context(), t.TempDir()); err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
+func (s *scene) run(args ...string) string { return s.git.Run(s, s.dir, args...) }
+
+func (s *scene) take(include ...string) *Snapshot {
+	s.Helper()
+	checkout, err := Find(s.Context(), s.dir)
+	if err != nil {
+		s.Fatal(err)
+	}
+	vault, err := s.home.OpenVault(s.Context(), s.home.VaultKey(checkout.Identity(), checkout.Hash()), checkout.Hash())
+	if err != nil {
+		s.Fatal(err)
+	}
+	s.Cleanup(vault.Close)
+	snapshot, err := Take(s.Context(), checkout, s.home, vault, Options{Rules: secret.New(nil, nil), Include: include, MaxSize: 1 << 30})
+	if err != nil {
+		s.Fatal(err)
+	}
+	s.Cleanup(snapshot.Close)
+	snapshot.SaveCache()
+	return snapshot
+}
+
+func TestTheOutermostIgnoredFoldersAreListed(t *testing.T) {
+	s := newScene(t, map[string]string{
+		".gitignore": "node_modules/\nout/\n", "a/node_modules/x/node_modules/y/f": "", "a/kept": "",
+		".venv/.gitignore": "*\n", ".venv/bin/python": "", "out/wanted": "", "out/other/f": "",
+	})
+	for _, visit := range []string{"first", "second"} {
+		if diff := cmp.Diff([]string{".venv/", "a/node_modules/", "out/other/"}, s.take("out/wanted").Ignored); diff != "" {
+			t.Errorf("the %s snapshot: %s", visit, diff)
+		}
+	}
+}

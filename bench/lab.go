@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -55,6 +56,7 @@ type lab struct {
 	// busy, if set, says whether a server is still at work on the last command.
 	busy func() bool
 
+	names    int
 	rows     []string
 	chart    []barGroup
 	cleanups []func()
@@ -79,6 +81,23 @@ func (l *lab) close() {
 }
 
 func (l *lab) path(name string) string { return filepath.Join(l.dir, name) }
+
+// newName returns a name that it has not returned before.
+func (l *lab) newName(kind string) string {
+	l.names++
+	return kind + "-" + strconv.Itoa(l.names)
+}
+
+// forget gives ferry a new state folder, and so nothing that a node has is its own.
+// It returns the function that goes back to that folder.
+func (l *lab) forget() (resume func()) {
+	setting := "FERRY_HOME=" + l.path(l.newName("state"))
+	resume = func() {
+		l.env = append(slices.DeleteFunc(l.env, func(v string) bool { return strings.HasPrefix(v, "FERRY_HOME=") }), setting)
+	}
+	resume()
+	return resume
+}
 
 func (l *lab) write(path, content string) {
 	must(os.MkdirAll(filepath.Dir(path), 0o755))

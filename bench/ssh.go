@@ -16,6 +16,15 @@ type sshNode struct {
 	*sshbed.Node
 	// ssh is the command by which peers reach it, on a shared connection.
 	ssh string
+	// counted is how much of what the relay has carried is accounted for.
+	counted int64
+}
+
+// traffic counts the bytes on the wire, both ways, since it was last called.
+func (n *sshNode) traffic() int64 {
+	before := n.counted
+	n.counted = n.Carried()
+	return n.counted - before
 }
 
 // startNode starts an SSH server, and makes it the one node in ferry's config.
@@ -33,5 +42,5 @@ func (l *lab) startNode() *sshNode {
 			return program != "sshd" && program != "sh" && !strings.HasPrefix(program, "mutagen")
 		})
 	}
-	return &sshNode{node, fmt.Sprintf("ssh -F %s -o ControlMaster=auto -o ControlPersist=600 -o ControlPath=%s", config, l.path("master"))}
+	return &sshNode{Node: node, ssh: fmt.Sprintf("ssh -F %s -o ControlMaster=auto -o ControlPersist=600 -o ControlPath=%s", config, l.path("master"))}
 }

@@ -1,0 +1,78 @@
+//go:build linux
+
+package main
+
+import (
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// contents has the checksum of each tracked file of a tree, and of each symlink's target.
+type contents map[string]uint32
+
+func (l *lab) contentsOf(tree string) contents {
+	list, _ := l.run(tree, "git", "ls-files", "-z")
+	found, err := checksums(tree, strings.Split(strings.TrimSuffix(list, "\x00"), "\x00"))
+	must(err)
+	return found
+}
+
+// expectIn ends the suite unless dir has every file, with the same bytes.
+func (c contents) expectIn(dir, contestant string) {
+	found, err := checksums(dir, slices.Sorted(maps.Keys(c)))
+	check(err == nil, "%s did not copy the tree: %v", contestant, err)
+	for path, sum := range c {
+		check(found[path] == sum, "%s did not copy the bytes of %s", contestant, path)
+	}
+}
+
+// checksumScript sums up a tree from inside a sandbox, or at home.
+const checksumScript = "git ls-files -z | xargs -0 cat | cksum"
+
+// expectChecksum returns a script that fails unless checksumScript prints want.
+func expectChecksum(want string) string {
+	return fmt.Sprintf(`test "$(%s)" = %q`, checksumScript, strings.TrimSpace(want))
+}
+
+func checksums(dir string, paths []string) (contents, error) {
+	const readers = 4
+	sums := make([]uint32, len(paths))
+	var group errgroup.Group
+	for reader := range readers {
+		group.Go(func() (err error) {
+			buffer := make([]byte, 256<<10)
+			for i := reader; i < len(paths) && err == nil; i += readers {
+				sums[i], err = checksum(filepath.Join(dir, paths[i]), buffer)
+			}
+			return err
+		})
+	}
+	err := group.Wait()
+	found := make(contents, len(paths))
+	for i, path := range paths {
+		found[path] = sums[i]
+	}
+	return found, err
+}
+
+func checksum(path string, buffer []byte) (uint32, error) {
+	if target, err := os.Readlink(path); err == nil {
+		return crc32.ChecksumIEEE(fmt.Append(nil, "link ", target)), nil
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return 0, err
+	}
+	sum := crc32.NewIEEE()
+	_, err = io.CopyBuffer(sum, struct{ io.Reader }{file}, buffer)
+	return sum.Sum32(), errors.Join(err, file.Close())
+}

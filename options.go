@@ -103,7 +103,12 @@ type settings struct {
 	network networkSettings
 	agent   agentSettings
 	tools   toolSettings
+	// rights say what the run may do or see beyond its checkout.
+	rights []string
 }
+
+// grant notes a right. Runs share a workspace only if they have the same ones.
+func (s *settings) grant(right string) { s.rights = append(s.rights, right) }
 
 func (k *call) settle(ctx context.Context, options Options) (*settings, error) {
 	if err := k.followAgent(ctx, &options); err != nil {

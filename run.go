@@ -16,6 +16,7 @@ import (
 	"github.com/ferry/ferry/internal/runs"
 	"github.com/ferry/ferry/internal/sandbox"
 	"github.com/ferry/ferry/internal/source"
+	"github.com/ferry/ferry/internal/state"
 	"github.com/ferry/ferry/internal/wire"
 )
 
@@ -134,6 +135,9 @@ func (t *trip) prepare(ctx context.Context) (placement *fleet.Placement, err err
 	start.Retention, start.Sandbox = protocol.Retention(t.config.GC), t.sandbox
 	if t.sandbox.Image != "" {
 		start.Program = "" // only the image knows what it has
+	}
+	if start.Pool != "" && len(t.rights) > 0 {
+		start.Pool = state.Key(append(slices.Sorted(slices.Values(t.rights)), start.Pool)...)
 	}
 	t.preparePod()
 	group, ctx := errgroup.WithContext(ctx)

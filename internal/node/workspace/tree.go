@@ -154,6 +154,9 @@ func (t *Tree) path() string { return filepath.Join(t.workspace.Root(), t.Name) 
 // LentDir is the folder that the sandbox must show at protocol.LentDir.
 func (t *Tree) LentDir() string { return filepath.Join(t.workspace.Dir, "lent", t.Name) }
 
+// HistoryDir is where the sandbox must show a repository's history.
+func (t *Tree) HistoryDir(repo *Repo) string { return protocol.HistoryDir(repo.History) }
+
 func (t *Tree) cachePath() string { return filepath.Join(t.workspace.Dir, cachePrefix+t.Name) }
 
 // saveCache starts to write the stat cache, which must not change any more. It

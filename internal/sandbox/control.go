@@ -15,20 +15,37 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The exchange with init: a blueprint goes in, and a report with ID 0 says
-// whether the sandbox stands. Then each request to run is answered by a report
-// that it started or failed, and later by one that it exited.
+// The exchange with init: a blueprint or a lodging goes in, and a report with
+// ID 0 says whether the sandbox stands. Then each request but signalOp and
+// reserveOp is answered by a report with its ID, and a command's end by a second one.
 
-// request asks init to signal command ID or, with Args, to start it.
+type operation int
+
+const (
+	runOp     operation = iota
+	signalOp            // for the command whose request had this ID
+	socketOp            // a TCP socket comes with the answer
+	pauseOp             // every process but init
+	resumeOp            // those that pauseOp stopped
+	killAllOp           // every process but init
+	reserveOp           // threads, ahead of a limit on them
+)
+
 type request struct {
+	Op     operation
 	ID     int
 	Signal syscall.Signal
+	Family int // of the socket
 
 	Args, Env []string
 	Dir       string
 	Sent      [3]bool // which of the standard streams come with the message
 	Terminal  bool
 	Size      Size
+	// Log, if set, is a file that takes the output.
+	Log string
+	// AsRoot keeps a steward from changing to the sandbox's user.
+	AsRoot bool
 }
 
 // report is init's news of command ID. The pty's master comes with the news of a start.
@@ -37,13 +54,17 @@ type report struct {
 	Exited bool
 	Code   int
 
-	Path string // for ID 0: the PATH that works inside
+	Env []string // for ID 0: what only init can know of the environment
 
 	Failure string
 	Errno   syscall.Errno
 }
 
-func failureReport(id int, err error) report {
+// reportOn says that request id has failed with err, or if that is nil, succeeded.
+func reportOn(id int, err error) report {
+	if err == nil {
+		return report{ID: id}
+	}
 	errno, _ := errors.AsType[syscall.Errno](err)
 	return report{ID: id, Failure: err.Error(), Errno: errno}
 }
@@ -79,6 +100,7 @@ const (
 	controlFD   = 3 // in init
 	lengthBytes = 4
 	maxSentFDs  = 3
+	maxMessage  = 64 << 20 // well above what the kernel takes as arguments
 )
 
 func (c *control) send(message any, fds ...int) error {
@@ -115,6 +137,9 @@ func (c *control) send(message any, fds ...int) error {
 func (c *control) receive(message any) ([]int, error) {
 	var length [lengthBytes]byte
 	fds, err := c.fill(length[:], nil)
+	if err == nil && binary.BigEndian.Uint32(length[:]) > maxMessage {
+		err = unix.EMSGSIZE
+	}
 	if err == nil {
 		body := make([]byte, binary.BigEndian.Uint32(length[:]))
 		if fds, err = c.fill(body, fds); err == nil {
@@ -155,6 +180,15 @@ func (c *control) fill(data []byte, fds []int) ([]int, error) {
 		data = data[n:]
 	}
 	return fds, nil
+}
+
+// hangUp tells the far end that no more will be sent. Any goroutine may call it.
+func (c *control) hangUp() {
+	c.sending.Lock()
+	defer c.sending.Unlock()
+	if !c.closed {
+		_ = unix.Shutdown(c.fd, unix.SHUT_WR)
+	}
 }
 
 // close is for the receiving goroutine to call, once.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"slices"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -18,6 +19,9 @@ const (
 	serveRole  = "serve"
 	launchRole = "launch"
 )
+
+// joinRole is init's where others have made the sandbox. argv[2] is a socket.
+const joinRole = "join"
 
 // initEnv keeps init's threads few on a machine with many processors.
 var initEnv = []string{"GOMAXPROCS=2"}
@@ -32,13 +36,19 @@ func Init() {
 	switch {
 	case role == launchRole:
 		os.Exit(launch(os.Args[2:]))
+	case role == joinRole:
+		if err := join(os.Args[2]); err != nil {
+			fmt.Fprintf(os.Stderr, "%s: %v\n", InitName, err)
+			break
+		}
+		os.Exit(0)
 	case os.Getpid() != 1:
 		fmt.Fprintln(os.Stderr, InitName+": only ferry starts this, as a sandbox's first process")
 		os.Exit(int(fault.Usage))
 	case role == serveRole:
-		_ = parent.send(failureReport(0, serve(parent, os.Args[2])))
+		_ = parent.send(reportOn(0, newServer(parent).serve([]string{"PATH=" + os.Args[2]})))
 	default:
-		_ = parent.send(failureReport(0, build(parent)))
+		_ = parent.send(reportOn(0, build(parent)))
 	}
 	os.Exit(int(fault.Uncontained))
 }
@@ -89,18 +99,30 @@ func raiseLoopback() error {
 	if err != nil {
 		return err
 	}
+	// As in a container, low ports are free. Where /proc/sys is read-only they are not.
+	_ = os.WriteFile("/proc/sys/net/ipv4/ip_unprivileged_port_start", []byte("0"), 0)
 	loopback.SetUint16(unix.IFF_UP | unix.IFF_LOOPBACK)
 	return unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, loopback)
 }
 
-// dropPrivileges leaves this thread with no capability and no way to gain one.
-func dropPrivileges(id identity) error {
+// dropBoundingSet leaves what this thread executes no way to any capability but those in keep.
+func dropBoundingSet(keep []uintptr) error {
 	for capability := uintptr(0); ; capability++ {
+		if slices.Contains(keep, capability) {
+			continue
+		}
 		if err := unix.Prctl(unix.PR_CAPBSET_DROP, capability, 0, 0, 0); err == unix.EINVAL && capability > 0 {
-			break // past the last that this kernel knows
+			return nil // past the last that this kernel knows
 		} else if err != nil {
 			return err
 		}
+	}
+}
+
+// dropPrivileges leaves this thread with no capability and no way to gain one.
+func dropPrivileges(id identity) error {
+	if err := dropBoundingSet(nil); err != nil {
+		return err
 	}
 	if id.Switch {
 		uid, gid := uintptr(id.Inside.UID), uintptr(id.Inside.GID)

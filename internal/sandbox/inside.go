@@ -4,7 +4,7 @@ package sandbox
 
 import (
 	"os"
-	"strings"
+	"slices"
 
 	"golang.org/x/sys/unix"
 )
@@ -12,13 +12,18 @@ import (
 // markerSource is the device name of the file systems that ferry mounts.
 const markerSource = "ferry-sandbox"
 
+// markerFile stands in for markerSource where others do the mounting.
+const markerFile = ferryDir + "/" + markerSource
+
 // Inside reports whether this process runs in one of ferry's sandboxes. Only
-// a read-only mount made by ferry counts. Outside, it costs one system call.
+// a read-only mount made for ferry counts. Outside, it costs one system call.
 func Inside() bool {
 	var fs unix.Statfs_t
-	if unix.Statfs(ferryDir, &fs) != nil || fs.Type != unix.TMPFS_MAGIC || fs.Flags&unix.ST_RDONLY == 0 {
+	if unix.Statfs(ferryDir, &fs) != nil || fs.Flags&unix.ST_RDONLY == 0 {
 		return false
 	}
-	mounts, err := os.ReadFile("/proc/self/mounts")
-	return err == nil && strings.Contains("\n"+string(mounts), "\n"+markerSource+" "+ferryDir+" tmpfs ro,")
+	_, err := os.Lstat(markerFile)
+	return slices.ContainsFunc(readMounts(), func(m mounted) bool {
+		return m.point == ferryDir && (err == nil || m.fsType == "tmpfs" && m.source == markerSource)
+	})
 }

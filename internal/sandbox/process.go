@@ -18,20 +18,24 @@ type Process struct {
 	id       int
 	terminal *os.File
 
-	started chan error
-	exited  chan struct{}
-	code    int
+	oomKillsBefore int
+
+	exited      chan struct{}
+	code        int
+	outOfMemory bool
 }
 
-var errEnded = errors.New("the sandbox has ended")
-
 // Run starts a command. One that is not found, or cannot be executed, is no
-// error: it exits 127 or 126 with a line on its stderr, as in a shell.
+// error: it exits 127 or 126 with a line on its stderr, as in a shell. Any
+// number may run side by side.
 func (s *Sandbox) Run(cmd Command) (*Process, error) {
 	if len(cmd.Args) == 0 {
 		return nil, errors.New("no command to run")
 	}
-	req := request{Args: cmd.Args, Env: cmd.Env, Dir: cmd.Dir}
+	if s.adapt != nil {
+		s.adapt(&cmd)
+	}
+	req := request{Op: runOp, Args: cmd.Args, Env: cmd.Env, Dir: cmd.Dir}
 	if cmd.Terminal != nil {
 		req.Terminal, req.Size = true, *cmd.Terminal
 	}
@@ -41,41 +45,36 @@ func (s *Sandbox) Run(cmd Command) (*Process, error) {
 			continue
 		}
 		fd := int(file.Fd()) // which also puts a pipe in the blocking mode that programs expect
-		if err := shareStream(fd); err != nil {
+		if err := shareStream(fd, s.owner); err != nil {
 			return nil, fmt.Errorf("passing %s to the sandbox: %w", file.Name(), err)
 		}
 		req.Sent[i], fds = true, append(fds, fd)
 	}
 
-	p := &Process{sandbox: s, started: make(chan error, 1), exited: make(chan struct{})}
-	s.mu.Lock()
-	s.lastID++
-	p.id, req.ID = s.lastID, s.lastID
-	s.processes[p.id] = p
-	s.mu.Unlock()
-
-	err := s.control.send(req, fds...)
+	s.paused.RLock()
+	defer s.paused.RUnlock()
+	if s.beforeRun != nil {
+		if err := s.beforeRun(); err != nil {
+			return nil, err
+		}
+	}
+	if err := s.service.ensure(s, cmd.Env); err != nil {
+		return nil, err
+	}
+	p := &Process{sandbox: s, exited: make(chan struct{}), oomKillsBefore: s.countOOMKills()}
+	masters, err := s.ask(req, p, fds...)
 	runtime.KeepAlive(cmd)
 	if err != nil {
-		s.forget(p)
-		return nil, fmt.Errorf("reaching the sandbox: %w", err)
-	}
-	select {
-	case err = <-p.started:
-	case <-s.silent:
-		if len(p.started) == 0 {
-			return nil, errEnded
-		}
-		err = <-p.started
-	}
-	if err != nil {
 		return nil, err
+	}
+	if len(masters) > 0 {
+		p.terminal = os.NewFile(uintptr(masters[0]), "pty")
 	}
 	return p, nil
 }
 
 // shareStream makes fd fit to be a command's standard stream.
-func shareStream(fd int) error {
+func shareStream(fd int, owner Owner) error {
 	var stat unix.Stat_t
 	if err := unix.Fstat(fd, &stat); err != nil {
 		return err
@@ -85,49 +84,10 @@ func shareStream(fd int) error {
 	}
 	// Opening /dev/stdout opens the pipe anew, which only its owner may do.
 	var fs unix.Statfs_t
-	if id := currentIdentity(); id.Switch && unix.Fstatfs(fd, &fs) == nil && fs.Type == unix.PIPEFS_MAGIC {
-		return unix.Fchown(fd, id.Host.UID, id.Host.GID)
+	if int(stat.Uid) != owner.UID && os.Geteuid() == 0 && unix.Fstatfs(fd, &fs) == nil && fs.Type == unix.PIPEFS_MAGIC {
+		return unix.Fchown(fd, owner.UID, owner.GID)
 	}
 	return nil
-}
-
-// listen hands init's reports to the processes that they concern.
-func (s *Sandbox) listen() {
-	defer close(s.silent)
-	defer s.control.close()
-	defer s.init.end()
-	for {
-		var news report
-		fds, err := s.control.receive(&news)
-		if err != nil {
-			return
-		}
-		s.mu.Lock()
-		p := s.processes[news.ID]
-		s.mu.Unlock()
-		switch {
-		case p == nil:
-			closeFDs(fds...)
-		case news.Exited:
-			s.forget(p)
-			p.code = news.Code
-			close(p.exited)
-		case news.err() != nil:
-			s.forget(p)
-			p.started <- news.err()
-		default:
-			if len(fds) > 0 {
-				p.terminal = os.NewFile(uintptr(fds[0]), "pty")
-			}
-			p.started <- nil
-		}
-	}
-}
-
-func (s *Sandbox) forget(p *Process) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	delete(s.processes, p.id)
 }
 
 // Terminal returns the master of the command's pty, or nil. It supports
@@ -158,11 +118,14 @@ func (p *Process) Signal(signal syscall.Signal) error {
 		return os.ErrProcessDone
 	default:
 	}
-	if p.sandbox.control.send(request{ID: p.id, Signal: signal}) != nil {
+	if p.sandbox.control.send(request{Op: signalOp, ID: p.id, Signal: signal}) != nil {
 		return os.ErrProcessDone
 	}
 	return nil
 }
+
+// Kill ends the command as Signal would with SIGKILL. Other commands go on.
+func (p *Process) Kill() error { return p.Signal(unix.SIGKILL) }
 
 // Wait returns the command's exit code, which is 128+N after signal N, and so
 // 137 after Close. It fails only if the sandbox died without reporting one.
@@ -184,5 +147,5 @@ func (p *Process) Wait() (code int, err error) {
 	if closed {
 		return signalBase + int(unix.SIGKILL), nil
 	}
-	return 0, fmt.Errorf("%w before the command did (%s)", errEnded, s.init.end())
+	return 0, fmt.Errorf("%w before the command did (%s)", errEnded, s.keeper.end())
 }

@@ -142,7 +142,7 @@ func TestTerminalBesideThreePipes(t *testing.T) {
 func TestWaitFailsWhenInitDies(t *testing.T) {
 	b := start(t, newConfig(t))
 	p, _ := b.begin(sh("sleep 9999"))
-	must(t, syscall.Kill(b.init.pid, syscall.SIGKILL))
+	must(t, syscall.Kill(b.keeper.(*initProcess).pid, syscall.SIGKILL))
 	if code, err := p.Wait(); !errors.Is(err, errEnded) {
 		t.Errorf("got %d, %v", code, err)
 	}

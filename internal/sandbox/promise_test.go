@@ -23,7 +23,7 @@ func TestPromise5NoWriteOutsideTheWorkspace(t *testing.T) {
 		must(t, os.Chmod(dir, 0o777))
 	}
 	config.Path += ":" + lent
-	config.ReadOnly = []Bind{{bound, "/.ferry/store/objects"}}
+	config.ReadOnly = []Bind{{Source: bound, Target: "/.ferry/store/objects"}}
 	b := start(t, config)
 
 	b.refuses("touch /new", "touch /dev/new", "touch /.ferry/new", "touch "+lent+"/new", "touch /.ferry/store/objects/new",

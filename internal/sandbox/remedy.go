@@ -14,6 +14,9 @@ import (
 
 // refusal explains why there is no sandbox.
 func refusal(err error) error {
+	if known, ok := errors.AsType[*fault.Error](err); ok {
+		return known
+	}
 	return fault.New(fault.Uncontained, "cannot start the sandbox: %w", err).WithHint("%s", remedy(err, readSetting))
 }
 

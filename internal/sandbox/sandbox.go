@@ -7,7 +7,11 @@
 // sandbox ends with [Sandbox.Close], or with the process that started it.
 package sandbox
 
-import "os"
+import (
+	"os"
+
+	"github.com/ferry/ferry/internal/protocol"
+)
 
 const (
 	// InitName is the argv[0] at which a program that calls Start must call
@@ -17,6 +21,9 @@ const (
 	// Program is where the running binary lies inside, read-only.
 	Program = ferryDir + "/ferry-node"
 
+	// ShownDir is where Config.Shown lies inside.
+	ShownDir = ferryDir + "/run"
+
 	ferryDir     = "/.ferry"
 	workspaceDir = "/workspace"
 )
@@ -25,10 +32,16 @@ const (
 type Owner struct{ UID, GID int }
 
 // Bind shows the node's file or folder Source at Target inside.
-type Bind struct{ Source, Target string }
+type Bind struct {
+	Source, Target string
+	Writable       bool
+}
 
 // Config says what a sandbox shows beside the system folders.
 type Config struct {
+	// Run is the id of the run that the sandbox is for.
+	Run string
+
 	// Workspace is writable at /workspace, and Home at the user's usual $HOME.
 	// Both must belong to the host owner that Identity returns. What they hold
 	// is not trusted.
@@ -41,12 +54,33 @@ type Config struct {
 	// folders, and must be readable by the host owner.
 	ReadOnly []Bind
 
+	// Layout is mounted in order, outer ones first. A target lies under
+	// /workspace, or starts with "~/".
+	Layout []Bind
+
+	// Shown, if set, is a folder that is read-only at ShownDir. Files may be
+	// added to it at any time. They and it must be readable by all.
+	Shown string
+
+	// Filled is closed once the trees are written. Nil means that they are.
+	Filled <-chan struct{}
+
 	// Hide lists paths that stay out of sight even under a system or lent
 	// folder. The real home and the three folders above need not be listed.
 	Hide []string
 
 	// Path is the PATH that toolchains are taken from.
 	Path string
+
+	// Tools says what else is lent.
+	Tools protocol.Tools
+
+	// Variables are the login shell's settings for toolchains.
+	Variables []string
+
+	// Layers is a folder, kept with the workspace, for what commands write to
+	// lent folders. Without it nothing is lent copy-on-write.
+	Layers string
 }
 
 // Command is a program to run inside.

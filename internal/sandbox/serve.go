@@ -16,15 +16,23 @@ const signalBase = 128
 type server struct {
 	parent *control
 	forked chan struct{} // wakes the reaper when there is a child again
+	// steward is nil unless init runs as root.
+	steward *steward
+	stopped []int // by pauseOp
 
 	// mu is held from a fork until its report, so an exit is never reported first.
 	mu       sync.Mutex
 	children map[int]*child // by process id
 }
 
-// serve answers requests until the parent is gone.
-func serve(parent *control, path string) error {
-	unix.CloseOnExec(controlFD)
+func newServer(parent *control) *server {
+	return &server{parent: parent, forked: make(chan struct{}, 1), children: map[int]*child{}}
+}
+
+// serve reports that the sandbox stands, with env and fds, and answers requests
+// until the parent is gone.
+func (s *server) serve(env []string, fds ...int) error {
+	unix.CloseOnExec(s.parent.fd)
 	// Commands run as the same user. This keeps them from tracing init and from
 	// its memory and descriptors in /proc.
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
@@ -33,37 +41,72 @@ func serve(parent *control, path string) error {
 	if err := deafen(); err != nil {
 		return fmt.Errorf("shielding init from signals: %w", err)
 	}
-	if err := parent.send(report{Path: path}); err != nil {
+	if err := s.parent.send(report{Env: env}, fds...); err != nil {
 		return err
 	}
-	s := &server{parent: parent, forked: make(chan struct{}, 1), children: map[int]*child{}}
 	go s.reap()
 	for {
 		var req request
-		fds, err := parent.receive(&req)
+		fds, err := s.parent.receive(&req)
+		if err == nil {
+			err = s.answer(req, fds)
+		}
 		if err != nil {
 			return err
 		}
-		if len(req.Args) == 0 {
-			s.signal(req.ID, req.Signal)
-		} else if err := s.start(req, fds); err != nil {
-			return err
-		}
 	}
+}
+
+// answer fails only if the parent is gone.
+func (s *server) answer(req request, fds []int) (err error) {
+	switch req.Op {
+	case runOp:
+		return s.start(req, fds)
+	case signalOp:
+		s.signal(req.ID, req.Signal)
+		return nil
+	case reserveOp:
+		reserveThreads()
+		return nil
+	case socketOp:
+		var socket int
+		if socket, err = unix.Socket(req.Family, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0); err == nil {
+			defer closeFDs(socket)
+			return s.parent.send(report{ID: req.ID}, socket)
+		}
+	case pauseOp:
+		if s.stopped, err = stopCrowd(); err == nil {
+			err = s.steward.handBack()
+		}
+	case resumeOp:
+		continueCrowd(s.stopped)
+		s.stopped = nil
+	case killAllOp:
+		err = s.killAll()
+	}
+	return s.parent.send(reportOn(req.ID, err))
+}
+
+func (s *server) killAll() error {
+	s.stopped = nil
+	if err := killCrowd(); err != nil {
+		return err
+	}
+	return s.steward.handBack()
 }
 
 // start starts a command and reports on it. It fails only if the parent is gone.
 func (s *server) start(req request, sent []int) error {
 	streams, err := openStreams(req, sent)
 	if err != nil {
-		return s.parent.send(failureReport(req.ID, err))
+		return s.parent.send(reportOn(req.ID, err))
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	pid, failure, err := spawn(req, streams)
+	pid, failure, err := spawn(req, streams, s.steward.rights(req, streams))
 	if err != nil {
 		streams.close()
-		return s.parent.send(failureReport(req.ID, err))
+		return s.parent.send(reportOn(req.ID, err))
 	}
 	if err := s.parent.send(report{ID: req.ID}, streams.masters()...); err != nil {
 		return err

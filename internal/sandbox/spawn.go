@@ -23,6 +23,8 @@ const (
 // spareTerminalFD is the pty in a launcher.
 const spareTerminalFD = 3
 
+const ownProgram = "/proc/self/exe"
+
 // execFailure is what a shell would say, and exit with.
 type execFailure struct {
 	code int
@@ -30,12 +32,13 @@ type execFailure struct {
 }
 
 // spawn starts a command as the leader of a new session.
-func spawn(req request, s *streams) (pid int, failure *execFailure, err error) {
+func spawn(req request, s *streams, as syscall.SysProcAttr) (pid int, failure *execFailure, err error) {
 	dir := cmp.Or(req.Dir, workspaceDir)
 	if err := unix.Access(dir+"/", unix.X_OK); err != nil {
 		return 0, nil, fmt.Errorf("cannot enter %s in the sandbox: %w", dir, err)
 	}
-	attr := &syscall.ProcAttr{Dir: dir, Env: lastOfEach(req.Env), Sys: &syscall.SysProcAttr{Setsid: true}}
+	attr := &syscall.ProcAttr{Dir: dir, Env: lastOfEach(req.Env), Sys: &as}
+	as.Setsid = true
 	for _, fd := range s.standard {
 		attr.Files = append(attr.Files, uintptr(fd))
 	}
@@ -46,7 +49,7 @@ func spawn(req request, s *streams) (pid int, failure *execFailure, err error) {
 		// Go can make a terminal controlling only if the child inherits it, so
 		// a launcher has to close it again.
 		attr.Files, attr.Sys.Ctty = append(attr.Files, uintptr(s.slave)), spareTerminalFD
-		pid, err = syscall.ForkExec(Program, append([]string{InitName, launchRole}, req.Args...), attr)
+		pid, err = syscall.ForkExec(ownProgram, append([]string{InitName, launchRole}, req.Args...), attr)
 		return pid, nil, err
 	}
 	failure = execvp(req.Args, attr.Env, dir, func(path string, args []string) (err error) {
@@ -110,17 +113,22 @@ func candidates(name string, env []string) []string {
 	if strings.Contains(name, "/") {
 		return []string{name}
 	}
-	path := defaultPath
-	for _, variable := range env {
-		if value, ok := strings.CutPrefix(variable, "PATH="); ok {
-			path = value
-		}
-	}
+	path := lookUp(append([]string{"PATH=" + defaultPath}, env...), "PATH")
 	var paths []string
 	for folder := range strings.SplitSeq(path, ":") {
 		paths = append(paths, cmp.Or(folder, ".")+"/"+name)
 	}
 	return paths
+}
+
+// lookUp returns the last setting of a variable.
+func lookUp(env []string, name string) string {
+	for _, variable := range slices.Backward(env) {
+		if value, ok := strings.CutPrefix(variable, name+"="); ok {
+			return value
+		}
+	}
+	return ""
 }
 
 // lastOfEach keeps the last setting of each variable, as os/exec does.

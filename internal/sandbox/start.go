@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"slices"
 	"sync"
 	"syscall"
 
@@ -17,23 +16,10 @@ import (
 	"github.com/ferry/ferry/internal/fault"
 )
 
-// Sandbox is a running sandbox. Its methods may be called concurrently.
-type Sandbox struct {
-	init    *initProcess
-	control *control
-	env     []string
-
-	// silent is closed once init has sent its last report.
-	silent chan struct{}
-
-	mu        sync.Mutex
-	closed    bool
-	lastID    int
-	processes map[int]*Process
-}
-
 // Start builds a sandbox. Its errors are a *fault.Error with fault.Uncontained.
-func Start(config Config) (*Sandbox, error) {
+func Start(config Config) (*Sandbox, error) { return startLimited(config, nil) }
+
+func startLimited(config Config, limits cgroupPlan) (*Sandbox, error) {
 	id := currentIdentity()
 	if id.isMachineRoot() {
 		return nil, fault.New(fault.Uncontained, "cannot start the sandbox: there is no user but root to run the command as").
@@ -43,16 +29,24 @@ func Start(config Config) (*Sandbox, error) {
 	if err != nil {
 		return nil, refusal(err)
 	}
-	s := &Sandbox{control: &control{fd: ends[0]}, silent: make(chan struct{}), processes: map[int]*Process{}}
-	s.init, err = startInit(id, ends[1])
+	s := newSandbox(ends[0])
+	first, err := startInit(id, ends[1])
 	closeFDs(ends[1])
 	if err != nil {
 		s.control.close()
 		return nil, refusal(err)
 	}
-	if err := s.furnish(config, id); err != nil {
-		s.init.end()
-		s.control.close()
+	s.keeper, s.owner = first, id.Host
+	// Init waits for its blueprint, so all that it starts will be confined too.
+	if s.cgroups, err = limits.confine(first.pid); err == nil {
+		s.oomEvents = s.cgroups.oomEvents()
+		err = s.furnish(config, id)
+	}
+	if err == nil && len(limits) > 0 {
+		err = s.control.send(request{Op: reserveOp})
+	}
+	if err != nil {
+		s.release()
 		return nil, refusal(err)
 	}
 	go s.listen()
@@ -65,27 +59,9 @@ func (s *Sandbox) furnish(config Config, id identity) error {
 	if err != nil {
 		return err
 	}
-	// If init has given up already, its report says more than a failed send.
-	_ = s.control.send(plan)
-	var ready report
-	if _, err := s.control.receive(&ready); err != nil {
-		return fmt.Errorf("its first process ended early (%s)", s.init.end())
-	}
-	s.env = append(env, "PATH="+ready.Path)
-	return ready.err()
-}
-
-// Env returns the environment that commands should build on.
-func (s *Sandbox) Env() []string { return slices.Clone(s.env) }
-
-// Close kills everything inside, and returns when no process is left.
-func (s *Sandbox) Close() error {
-	s.mu.Lock()
-	s.closed = true
-	s.mu.Unlock()
-	s.init.end()
-	<-s.silent
-	return nil
+	ready, err := s.greet(plan)
+	s.env, s.home = append(env, ready.Env...), lookUp(env, "HOME")
+	return err
 }
 
 // Check starts and closes a sandbox in a folder that it makes under scratch.
@@ -152,7 +128,7 @@ func startInit(id identity, socket int) (*initProcess, error) {
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
 		var err error
-		p.pid, err = syscall.ForkExec("/proc/self/exe", []string{InitName}, attr)
+		p.pid, err = syscall.ForkExec(ownProgram, []string{InitName}, attr)
 		started <- err
 		if err == nil {
 			p.reap()

@@ -81,8 +81,8 @@ func TestProgramOutlivesItsFile(t *testing.T) {
 func TestBadConfigs(t *testing.T) {
 	for name, spoil := range map[string]func(*Config){
 		"no workspace":   func(c *Config) { c.Workspace = "" },
-		"missing source": func(c *Config) { c.ReadOnly = []Bind{{"/absent", "/.ferry/x"}} },
-		"stray target":   func(c *Config) { c.ReadOnly = []Bind{{"/usr", "/.ferry/../x"}} },
+		"missing source": func(c *Config) { c.ReadOnly = []Bind{{Source: "/absent", Target: "/.ferry/x"}} },
+		"stray target":   func(c *Config) { c.ReadOnly = []Bind{{Source: "/usr", Target: "/.ferry/../x"}} },
 	} {
 		config := newConfig(t)
 		spoil(&config)
@@ -94,7 +94,7 @@ func TestBadConfigs(t *testing.T) {
 
 func TestRemedy(t *testing.T) {
 	atClone := func(errno syscall.Errno) error { return fmt.Errorf("%w: %w", errNamespaces, errno) }
-	atMount := func(errno syscall.Errno) error { return failureReport(0, errno).err() }
+	atMount := func(errno syscall.Errno) error { return reportOn(0, errno).err() }
 	for _, c := range []struct {
 		err                  error
 		setting, value, want string

@@ -3,7 +3,6 @@
 package sandbox
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"os"
@@ -42,8 +41,18 @@ func openStreams(req request, sent []int) (_ *streams, err error) {
 		}
 		s.owned = append(s.owned, fallback)
 	}
+	log := noFD
+	if req.Log != "" {
+		const flags = unix.O_WRONLY | unix.O_CREAT | unix.O_APPEND | unix.O_NOFOLLOW | unix.O_NONBLOCK | unix.O_CLOEXEC
+		if log, err = unix.Open(req.Log, flags, 0o644); err != nil {
+			return nil, fmt.Errorf("opening %s: %w", req.Log, err)
+		}
+		s.owned = append(s.owned, log)
+	}
 	for i := range s.standard {
 		switch {
+		case log != noFD && i > 0:
+			s.standard[i] = log
 		case !req.Sent[i]:
 			s.standard[i] = fallback
 		case len(sent) == 0:
@@ -104,12 +113,6 @@ func (s *streams) closeAllButSlave() (slave int) {
 // foregroundGroup returns the foreground group of pid's terminal, or less than
 // 1. Asking the master would mean keeping it, and then closing it would not hang up.
 func foregroundGroup(pid int) int {
-	const groupField = 5 // after the name: state, ppid, pgrp, session, tty_nr, tpgid
-	stat, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
-	fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
-	if len(fields) <= groupField {
-		return 0
-	}
-	group, _ := strconv.Atoi(string(fields[groupField]))
+	group, _ := strconv.Atoi(statField(procDir(pid), foregroundField))
 	return group
 }

@@ -3,11 +3,14 @@
 package sandbox
 
 import (
+	"context"
 	"errors"
+	"net"
 	"os"
 	"syscall"
 
 	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/protocol"
 )
 
 // Sandbox exists only on Linux.
@@ -37,10 +40,21 @@ func Check(string) error {
 		WithHint("run ferry on a Linux machine")
 }
 
-func (*Sandbox) Env() []string                 { return nil }
-func (*Sandbox) Run(Command) (*Process, error) { return nil, errors.ErrUnsupported }
-func (*Sandbox) Close() error                  { return nil }
-func (*Process) Terminal() *os.File            { return nil }
-func (*Process) Resize(Size) error             { return errors.ErrUnsupported }
-func (*Process) Signal(syscall.Signal) error   { return errors.ErrUnsupported }
-func (*Process) Wait() (code int, err error)   { return 0, errors.ErrUnsupported }
+func choose(context.Context, protocol.Sandbox, string) (*Maker, error) { return nil, Check("") }
+
+func (*Sandbox) Home() string                     { return "" }
+func (*Sandbox) Notices() []string                { return nil }
+func (*Sandbox) Listen(int) (net.Listener, error) { return nil, errors.ErrUnsupported }
+func (*Sandbox) Dial(int) (net.Conn, error)       { return nil, errors.ErrUnsupported }
+func (*Sandbox) Pause() (func(), error)           { return nil, errors.ErrUnsupported }
+func (*Sandbox) KillAll() error                   { return errors.ErrUnsupported }
+func (*Sandbox) OutOfMemory() bool                { return false }
+func (*Process) OutOfMemory() bool                { return false }
+func (*Process) Kill() error                      { return errors.ErrUnsupported }
+func (*Sandbox) Env() []string                    { return nil }
+func (*Sandbox) Run(Command) (*Process, error)    { return nil, errors.ErrUnsupported }
+func (*Sandbox) Close() error                     { return nil }
+func (*Process) Terminal() *os.File               { return nil }
+func (*Process) Resize(Size) error                { return errors.ErrUnsupported }
+func (*Process) Signal(syscall.Signal) error      { return errors.ErrUnsupported }
+func (*Process) Wait() (code int, err error)      { return 0, errors.ErrUnsupported }

@@ -1,0 +1,118 @@
+//go:build linux
+
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/ferry/ferry/internal/state"
+)
+
+// A lodging is what init must know in a sandbox that others have made.
+type lodging struct {
+	// Home is the private home. Init links into it what ImageHome holds, if that is set.
+	Home, ImageHome string
+	// Steward is set if init is root, and commands are not.
+	Steward *steward
+	// WatchMemory asks for the file that counts the sandbox's kills for memory.
+	WatchMemory bool
+}
+
+// join serves the Sandbox that listens at path. When that hangs up or dies, it
+// ends every other process and returns.
+func join(path string) error {
+	runtime.GOMAXPROCS(2)
+	runtime.LockOSThread() // what commands inherit is set by thread
+	unix.Umask(0o022)
+	// The lock lasts as long as this process, and tells others when it has gone.
+	folder, err := unix.Open(filepath.Dir(path), unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if err == nil {
+		err = unix.Flock(folder, unix.LOCK_SH)
+	}
+	if err != nil {
+		return fmt.Errorf("locking %s: %w", filepath.Dir(path), err)
+	}
+	socket, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err == nil {
+		err = unix.Connect(socket, socketIn(folder, filepath.Base(path)))
+	}
+	if err != nil {
+		return fmt.Errorf("connecting to %s: %w", path, err)
+	}
+	s := newServer(&control{fd: socket})
+	var plan lodging
+	if _, err := s.parent.receive(&plan); err != nil {
+		return err
+	}
+	s.steward = plan.Steward
+	fds, err := plan.moveIn()
+	if err == nil {
+		err = s.serve(os.Environ(), fds...)
+	}
+	_ = s.parent.send(reportOn(0, err))
+	return s.killAll()
+}
+
+// socketIn returns an address that fits, however long the folder's path is.
+func socketIn(folder int, name string) *unix.SockaddrUnix {
+	return &unix.SockaddrUnix{Name: fmt.Sprintf("/proc/self/fd/%d/%s", folder, name)}
+}
+
+// moveIn returns the descriptors for init's first report.
+func (l *lodging) moveIn() ([]int, error) {
+	// Where init is not process 1, orphans would otherwise leave its sight.
+	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
+		return nil, fmt.Errorf("adopting orphans: %w", err)
+	}
+	reserveThreads()
+	l.linkImageHome()
+	if err := l.Steward.prepare(); err != nil {
+		return nil, err
+	}
+	if !l.WatchMemory {
+		return nil, nil
+	}
+	for _, path := range []string{cgroupRoot + "/" + oomEventsV2, cgroupRoot + "/memory/" + oomEventsV1} {
+		if fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC, 0); err == nil {
+			return []int{fd}, nil
+		}
+	}
+	return nil, errors.New("the container has no memory cgroup, so --memory cannot be enforced")
+}
+
+// linkImageHome keeps the tools and settings of the image's user at their
+// usual places under ~. It leaves alone what the private home has already.
+func (l *lodging) linkImageHome() {
+	if l.ImageHome == "" || l.ImageHome == "/" {
+		return
+	}
+	for _, name := range state.Names(l.ImageHome) {
+		if name != ".cache" { // which is worth more in the private home, where it lasts
+			_ = os.Symlink(filepath.Join(l.ImageHome, name), filepath.Join(l.Home, name))
+		}
+	}
+}
+
+// reserveThreads has the runtime start, now, the threads that init will need.
+// Once commands have used up a limit on processes, starting one would be fatal.
+func reserveThreads() {
+	const threads = 5
+	var locked, done sync.WaitGroup
+	locked.Add(threads)
+	for range threads {
+		done.Go(func() {
+			runtime.LockOSThread()
+			defer runtime.UnlockOSThread()
+			locked.Done()
+			locked.Wait()
+		})
+	}
+	done.Wait()
+}

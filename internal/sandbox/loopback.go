@@ -1,0 +1,88 @@
+//go:build linux
+
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// A socket stays in the network namespace that it was made in, so init only
+// has to make one, and the rest is done from outside.
+
+// dialPatience bounds the wait for a server whose backlog is full.
+const dialPatience = 10 * time.Second
+
+// Listen listens on 127.0.0.1 inside. Port 0 picks a free one.
+func (s *Sandbox) Listen(port int) (net.Listener, error) {
+	socket, err := s.socket(unix.AF_INET, func(fd int) error {
+		if err := unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1); err != nil {
+			return err
+		}
+		if err := unix.Bind(fd, &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}, Port: port}); err != nil {
+			return err
+		}
+		return unix.Listen(fd, unix.SOMAXCONN)
+	})
+	if err != nil {
+		return nil, fmt.Errorf("listening on port %d in the sandbox: %w", port, err)
+	}
+	defer socket.Close()
+	return net.FileListener(socket)
+}
+
+// Dial connects to a port on the loopback inside: 127.0.0.1, or else ::1. The
+// connection is a *net.TCPConn.
+func (s *Sandbox) Dial(port int) (net.Conn, error) {
+	socket, err := s.socket(unix.AF_INET, connectTo(&unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}, Port: port}))
+	if errors.Is(err, unix.ECONNREFUSED) {
+		if other, otherErr := s.socket(unix.AF_INET6, connectTo(&unix.SockaddrInet6{Addr: [16]byte{15: 1}, Port: port})); otherErr == nil {
+			socket, err = other, nil
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("connecting to port %d in the sandbox: %w", port, err)
+	}
+	defer socket.Close()
+	return net.FileConn(socket)
+}
+
+func connectTo(address unix.Sockaddr) func(fd int) error {
+	return func(fd int) error {
+		err := unix.SetsockoptTimeval(fd, unix.SOL_SOCKET, unix.SO_SNDTIMEO, new(unix.NsecToTimeval(dialPatience.Nanoseconds())))
+		if err != nil {
+			return err
+		}
+		for err = unix.EINTR; err == unix.EINTR; {
+			err = unix.Connect(fd, address)
+		}
+		switch err {
+		case unix.EISCONN:
+			return nil
+		case unix.EINPROGRESS, unix.EALREADY:
+			return unix.ETIMEDOUT
+		}
+		return err
+	}
+}
+
+// socket returns a TCP socket of the sandbox's, after prepare.
+func (s *Sandbox) socket(family int, prepare func(fd int) error) (*os.File, error) {
+	fds, err := s.ask(request{Op: socketOp, Family: family}, nil)
+	if err == nil && len(fds) != 1 {
+		err = unix.EMFILE
+	}
+	if err == nil {
+		err = prepare(fds[0])
+	}
+	if err != nil {
+		closeFDs(fds...)
+		return nil, err
+	}
+	return os.NewFile(uintptr(fds[0]), "socket"), nil
+}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/ferry/ferry/internal/git"
 	"github.com/ferry/ferry/internal/landing/plan"
+	"github.com/ferry/ferry/internal/tree"
 )
 
 // MaxMergeSize is the size in bytes of the largest text that is merged, since
@@ -40,53 +41,87 @@ func (c *Checkout) mergeAll(ctx context.Context, t *task, steps []plan.Step) ([]
 	merges := make([]merge, len(steps))
 	err := inParallel(ctx, c.workers, len(steps), func(i int) (err error) {
 		if steps[i].Merge {
-			merges[i], err = c.mergeText(ctx, t, steps[i], filepath.Join(c.scratch(), strconv.Itoa(i)))
+			merges[i], err = c.mergeStep(ctx, t, steps[i], filepath.Join(c.scratch(), strconv.Itoa(i)))
 		}
 		return atPath(steps[i].Path, err)
 	})
 	return merges, err
 }
 
-func (c *Checkout) mergeText(ctx context.Context, t *task, s plan.Step, file string) (merge, error) {
-	both := "changed here and by " + t.author()
-	if max(s.From.Size, s.Base.Size, s.To.Size) > MaxMergeSize {
-		return merge{conflict: fmt.Sprintf("%s, and too large to merge (over %d MiB)", both, MaxMergeSize>>20)}, nil
-	}
+func (c *Checkout) mergeStep(ctx context.Context, t *task, s plan.Step, file string) (merge, error) {
 	if err := c.mkdir(anywhere(c.scratch()), 0o700); err != nil && !isTaken(err) {
 		return merge{}, err
 	}
+	return c.mergeText(ctx, file, textMerge{
+		both: "changed here and by " + t.author(), label: t.label(), blobs: t.blobs(), base: s.Base, ours: s.From, theirs: s.To,
+		readOurs: func(out io.Writer) error { return c.copyFromCheckout(ctx, out, s.Path, s.From) },
+	})
+}
+
+// MergeText merges two versions of a file by a landing's rules, in a temporary
+// folder under scratchDir. base may be nothing. With a conflict, which says why, there is no text.
+func MergeText(ctx context.Context, scratchDir string, blobs Blobs, base, ours, theirs tree.Version) (merged []byte, conflict string, err error) {
+	dir, err := os.MkdirTemp(scratchDir, "tmp_")
+	if err != nil {
+		return nil, "", err
+	}
+	defer os.RemoveAll(dir)
+	result, err := files{}.mergeText(ctx, filepath.Join(dir, "merged"), textMerge{
+		both: "changed on both sides", label: "theirs", blobs: blobs, base: base, ours: ours, theirs: theirs,
+		readOurs: func(out io.Writer) error { return copyBlob(ctx, out, blobs, ours) },
+	})
+	if err == nil && result.conflict == "" {
+		merged, err = os.ReadFile(result.file)
+	}
+	return merged, result.conflict, err
+}
+
+// A textMerge is what a merge starts from.
+type textMerge struct {
+	// both starts the reason for a conflict, and label names theirs in its markers.
+	both, label        string
+	blobs              Blobs
+	base, ours, theirs tree.Version
+	readOurs           func(io.Writer) error
+}
+
+// mergeText writes file, and others beside it.
+func (f files) mergeText(ctx context.Context, file string, m textMerge) (merge, error) {
+	if max(m.ours.Size, m.base.Size, m.theirs.Size) > MaxMergeSize {
+		return merge{conflict: fmt.Sprintf("%s, and too large to merge (over %d MiB)", m.both, MaxMergeSize>>20)}, nil
+	}
 	ours := git.MergeSide{Path: file + ".ours", Label: "yours"}
 	base := git.MergeSide{Path: file + ".base", Label: "base"}
-	theirs := git.MergeSide{Path: file + ".theirs", Label: t.label()}
+	theirs := git.MergeSide{Path: file + ".theirs", Label: m.label}
 	for _, input := range []struct {
 		git.MergeSide
 		write func(io.Writer) error
 	}{
-		{ours, func(out io.Writer) error { return c.copyFromCheckout(ctx, out, s.Path, s.From) }},
-		{theirs, func(out io.Writer) error { return copyBlob(ctx, out, t.blobs(), s.To) }},
+		{ours, m.readOurs},
+		{theirs, func(out io.Writer) error { return copyBlob(ctx, out, m.blobs, m.theirs) }},
 		{base, func(out io.Writer) error {
-			if !s.Base.Exists() {
+			if !m.base.Exists() {
 				return nil
 			}
-			return copyBlob(ctx, out, t.blobs(), s.Base)
+			return copyBlob(ctx, out, m.blobs, m.base)
 		}},
 	} {
-		err := c.fill(anywhere(input.Path), func(out io.Writer) error { return input.write(&textOnly{out: out}) })
+		err := f.fill(anywhere(input.Path), func(out io.Writer) error { return input.write(&textOnly{out: out}) })
 		if errors.Is(err, errBinary) {
-			return merge{conflict: both + ", and not text"}, nil
+			return merge{conflict: m.both + ", and not text"}, nil
 		} else if err != nil {
 			return merge{}, err
 		}
 	}
 	var clean bool
-	err := c.fill(anywhere(file), func(out io.Writer) (err error) {
-		clean, err = git.At(c.scratch()).MergeFile(ctx, out, ours, base, theirs)
+	err := f.fill(anywhere(file), func(out io.Writer) (err error) {
+		clean, err = git.At(filepath.Dir(file)).MergeFile(ctx, out, ours, base, theirs)
 		return err
 	})
 	if clean {
 		return merge{file: file}, err
 	}
-	return merge{file: file, conflict: both + ", in the same lines"}, err
+	return merge{file: file, conflict: m.both + ", in the same lines"}, err
 }
 
 var errBinary = errors.New("the file is binary")

@@ -65,13 +65,16 @@ type scope struct {
 func never() bool { return false }
 
 func (t *taking) rootScope(ctx context.Context) *scope {
-	s := &scope{ctx: ctx, t: t, rules: func() *ignore.Rules { return nil }, ignored: never}
+	s := &scope{ctx: ctx, t: t, ignored: never}
 	if t.Repo != nil {
 		s.enterRepo(t.repos[0])
-	} else if len(t.dir.ReadRules(".gitignore")) == 0 {
-		t.excludes = []byte(bulky)
-		s.rules = sync.OnceValue(func() *ignore.Rules { return ignore.Globs(strings.Fields(bulky)) })
+		return s
 	}
+	if t.guessed = len(t.dir.ReadRules(".gitignore")) == 0; t.guessed {
+		t.excludes = []byte(bulky)
+	}
+	t.excludes = append(t.excludes, t.Excludes...)
+	s.rules = sync.OnceValue(func() *ignore.Rules { return ignore.Globs(nil).With("", t.excludes, false) })
 	return s
 }
 
@@ -191,7 +194,7 @@ func (s *scope) selectUntracked(item *tree.Item) {
 		}
 	default:
 		item.Taken = false
-		if len(s.repos) == 0 && t.excludes != nil && !s.ignored() && ignore.Globs(strings.Fields(bulky)).Ignores(item.Path) {
+		if len(s.repos) == 0 && t.guessed && !s.ignored() && ignore.Globs(strings.Fields(bulky)).Ignores(item.Path) {
 			t.skip(item.Path, "made by a tool; --include sends it")
 		}
 	}

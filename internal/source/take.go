@@ -32,6 +32,8 @@ type Options struct {
 	// Ref, if set, names a commit to take instead of the working tree.
 	Ref     string
 	MaxSize int64
+	// Excludes are more ignore rules for a plain folder, weaker than its own.
+	Excludes []byte
 }
 
 // taking is one snapshot being made.
@@ -52,8 +54,9 @@ type taking struct {
 	cache     *tree.Item
 	files     []file
 	saveCache func() error
-	// excludes are the ignore rules of a plain folder.
+	// excludes are the ignore rules of a plain folder, and guessed says that bulky is among them.
 	excludes []byte
+	guessed  bool
 	// closed lists the folders that cannot be read.
 	closed []string
 

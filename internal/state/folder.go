@@ -41,7 +41,7 @@ func Open(dir string) error {
 }
 
 // ownNames are what ferry keeps, and cleans up, at the top of a state folder.
-var ownNames = []string{"runs", "repositories", "checkouts", "node", "lines", "ssh", "trust", "id", "collected"}
+var ownNames = []string{"runs", "repositories", "checkouts", "node", "lines", "ssh", "trust", "id", "collected", "sessions", "pods"}
 
 // create leaves alone whatever else the folder holds, and its mode if it holds anything.
 func create(dir string) error {

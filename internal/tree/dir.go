@@ -50,8 +50,9 @@ func (s Stat) GitMode() object.Mode {
 // A Dir is the open root of a tree. Its methods take a manifest's paths, and
 // never follow a symlink at the end of one.
 type Dir struct {
-	Path string
-	fd   int
+	Path    string
+	fd      int
+	guarded bool
 }
 
 // OpenDir opens the folder at path.
@@ -60,7 +61,7 @@ func OpenDir(path string) (*Dir, error) {
 	if err != nil {
 		return nil, &fs.PathError{Op: "open", Path: path, Err: err}
 	}
-	return &Dir{path, fd}, nil
+	return &Dir{Path: path, fd: fd}, nil
 }
 
 // Fd is for system calls relative to the folder.
@@ -101,7 +102,7 @@ func (c *Content) Sum(hash object.Hash) (object.ID, error) {
 
 // Open opens a file or symlink. It does not block on a FIFO.
 func (d *Dir) Open(path string) (*Content, error) {
-	fd, err := openAt(d.fd, path, unix.O_NONBLOCK)
+	fd, err := d.open(path, unix.O_NONBLOCK)
 	if errors.Is(err, unix.ELOOP) {
 		return d.openLink(path)
 	}
@@ -121,12 +122,17 @@ func (d *Dir) Open(path string) (*Content, error) {
 }
 
 func (d *Dir) openLink(path string) (*Content, error) {
+	folder, err := d.Sub(Parent(path))
+	if err != nil {
+		return nil, err
+	}
+	defer folder.Close()
 	var st unix.Stat_t
-	if err := unix.Fstatat(d.fd, path, &st, unix.AT_SYMLINK_NOFOLLOW); err != nil {
+	if err := unix.Fstatat(folder.fd, Base(path), &st, unix.AT_SYMLINK_NOFOLLOW); err != nil {
 		return nil, err
 	}
 	target := make([]byte, unix.PathMax)
-	n, err := unix.Readlinkat(d.fd, path, target)
+	n, err := unix.Readlinkat(folder.fd, Base(path), target)
 	if err != nil {
 		return nil, err
 	}
@@ -150,13 +156,4 @@ func (d *Dir) ReadRules(path string) []byte {
 	}
 	data, _ := io.ReadAll(content)
 	return data
-}
-
-func openAt(dir int, name string, flags int) (int, error) {
-	for {
-		fd, err := unix.Openat(dir, name, flags|unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
-		if !errors.Is(err, unix.EINTR) {
-			return fd, err
-		}
-	}
 }

@@ -117,15 +117,12 @@ func (h *folderHandle) open() (err error) {
 	if h.fd >= 0 {
 		return nil
 	}
-	name := "./" + strings.TrimSuffix(h.path, "/")
-	h.fd, err = openAt(h.root.fd, name, unix.O_DIRECTORY)
-	if errors.Is(err, unix.EACCES) && h.unlock && h.grant(name) == nil {
-		h.fd, err = openAt(h.root.fd, name, unix.O_DIRECTORY)
+	h.fd, err = h.root.open(h.path, unix.O_DIRECTORY)
+	if errors.Is(err, unix.EACCES) && h.unlock && h.root.Chmod(h.path, 0o755) == nil {
+		h.fd, err = h.root.open(h.path, unix.O_DIRECTORY)
 	}
 	return err
 }
-
-func (h *folderHandle) grant(name string) error { return unix.Fchmodat(h.root.fd, name, 0o755, 0) }
 
 func (h *folderHandle) close() {
 	if h.fd >= 0 {

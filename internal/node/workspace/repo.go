@@ -20,7 +20,7 @@ func (t *Tree) writeRepo(repo *Repo) error {
 		out.write(e.Path, e.Mode, t.copyOf(e.ID))
 	}
 	lent := `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace(protocol.LentDir(t.Name)) + `"`
-	out.write("objects/info/alternates", object.File, literal([]byte(protocol.HistoryDir(repo.History)+"\n"+lent+"\n")))
+	out.write("objects/info/alternates", object.File, literal([]byte(t.HistoryDir(repo)+"\n"+lent+"\n")))
 	for _, id := range repo.Withheld {
 		out.write("objects/"+object.LoosePath(id), object.File, func(w io.Writer) error {
 			return object.WriteLoose(w, object.Blob, int64(len(protocol.StandIn)), strings.NewReader(protocol.StandIn))

@@ -1,12 +1,105 @@
 package protocol
 
 // Network says what a command may reach. It holds keys, so it is never stored.
-type Network struct{ Rules []string }
+type Network struct {
+	// Rules are values of --net, with the hosts of the agent's profile among them.
+	Rules []string
+	Keys  []Key
+	// Mute lists hosts that an agent calls and does not need. Unless a rule
+	// allows them the proxy answers 404, which costs no retries as a refusal does.
+	Mute    []string
+	Capture bool
+	// Upstream is the URL of a proxy to go out through, with its password.
+	Upstream string
+	// Roots, if set, stand in for the node's own CAs, and MoreRoots add to them. Both are PEM.
+	Roots, MoreRoots []byte
+	// Packages is set if a rule or a set-up needs it.
+	Packages Packages
+	Forward  []Forward
+	// AtHome says that the node's loopback is home's.
+	AtHome bool
+}
+
+// A Key is a credential that the proxy holds for the command.
+type Key struct {
+	// Name is for logs, and says which key a renewal is for.
+	Name string
+	// Placeholder is what the sandbox holds. It never changes during a run.
+	Placeholder string
+	Secret      string
+	// Hosts are written as for --net.
+	Hosts []string
+	// Paths, if any, are the prefixes of the URL paths that get the secret.
+	Paths []string
+}
+
+// Packages is where the user's own tools get packages, without any credential.
+type Packages struct {
+	Registries []Registry
+	// Env, and the text of these two config files, tell the same tools inside.
+	Env        []string
+	Npm, Cargo string
+}
+
+// A Registry is the URL of one.
+type Registry struct {
+	URL  string
+	Kind RegistryKind
+}
+
+// RegistryKind says how a registry names the hosts of its files.
+type RegistryKind string
+
+// The kinds.
+const (
+	PlainRegistry RegistryKind = ""       // it serves them itself
+	PythonIndex   RegistryKind = "python" // in the links of a project's page
+	CargoIndex    RegistryKind = "cargo"  // in its config.json
+)
+
+// A Forward leads from a port of the sandbox's loopback to a HOST:PORT that home dials.
+type Forward struct {
+	Port   uint16
+	Target string
+}
+
+// Published is a port of the sandbox on home's loopback.
+type Published struct{ Local, Port uint16 }
 
 // Tunnels is what home remembers of a run's network, for each time it attaches.
-type Tunnels struct{ Forward []string }
+type Tunnels struct {
+	Publish []Published
+	// Dial lists every HOST:PORT that home will dial for the node.
+	Dial []string
+}
+
+// An Errand is the first message on a channel beyond a run's fixed ones, and is
+// one of its fields. An ErrandDone answers it. After one that connects, the
+// channel carries the connection's bytes.
+type Errand struct {
+	// Offer, from home, says that it takes Dial errands on this connection.
+	Offer bool
+	// Renew, from home, has the Name and the new Secret of keys.
+	Renew []Key
+	// Inside, from home, is a port of the sandbox's loopback to connect to.
+	Inside uint16
+	// Dial, from the node, is one of Tunnels.Dial to connect to.
+	Dial string
+}
+
+// ErrandDone has an Error if the errand failed.
+type ErrandDone struct{ Error string }
+
+// TrafficLog is the attachment that an egress.Log writes.
+const TrafficLog = "traffic"
+
+// MaxBlocked bounds the lists in a NetworkReport.
+const MaxBlocked = 100
 
 // NetworkReport says what became of a command's requests.
 type NetworkReport struct {
-	Blocked []string
+	// Blocked lists the hosts that were refused, and Rules the values of --net that would allow them.
+	Blocked, Rules []string
+	// Uncaptured and Unlogged count what the log had no room for.
+	Uncaptured, Unlogged int
 }

@@ -1,0 +1,120 @@
+package egress
+
+import (
+	"bufio"
+	"bytes"
+	"io"
+	"net"
+	"sync"
+)
+
+// spliceAfter is how much goes through a small buffer before the kernel is left
+// to move the bytes. That is faster, but holds two descriptors each way.
+const spliceAfter = 256 << 10
+
+// Join passes bytes both ways until both have ended or one has broken, and
+// closes both. The end of one direction is passed on as a half close.
+func Join(a, b net.Conn) (fromA, fromB int64) {
+	defer a.Close()
+	defer b.Close()
+	var back sync.WaitGroup
+	back.Go(func() { fromB = pour(a, b) })
+	fromA = pour(b, a)
+	back.Wait()
+	return fromA, fromB
+}
+
+func pour(to, from net.Conn) int64 {
+	n, err := io.CopyBuffer(struct{ io.Writer }{to}, io.LimitReader(from, spliceAfter), make([]byte, 16<<10))
+	if n == spliceAfter && err == nil {
+		var more int64
+		more, err = io.Copy(bare(to), bare(from))
+		n += more
+	}
+	if half, ok := bare(to).(interface{ CloseWrite() error }); err != nil || !ok || half.CloseWrite() != nil {
+		_, _ = to.Close(), from.Close()
+	}
+	return n
+}
+
+// A wrapper adds nothing to the bytes of a connection, once its first ones have been read.
+type wrapper interface{ unwrap() net.Conn }
+
+func bare(conn net.Conn) net.Conn {
+	for {
+		wrapped, ok := conn.(wrapper)
+		if !ok {
+			return conn
+		}
+		conn = wrapped.unwrap()
+	}
+}
+
+// A replayConn gives bytes again that were read to look at them: always fewer than spliceAfter.
+type replayConn struct {
+	net.Conn
+	head io.Reader
+}
+
+func (c *replayConn) Read(p []byte) (int, error) {
+	if n, _ := c.head.Read(p); n > 0 {
+		return n, nil
+	}
+	return c.Conn.Read(p)
+}
+
+func (c *replayConn) unwrap() net.Conn { return c.Conn }
+
+func unread(conn net.Conn, head []byte) net.Conn {
+	if len(head) == 0 {
+		return conn
+	}
+	return &replayConn{conn, bytes.NewReader(head)}
+}
+
+func unreadBuffered(conn net.Conn, reader *bufio.Reader) net.Conn {
+	head, _ := reader.Peek(reader.Buffered())
+	return unread(conn, bytes.Clone(head))
+}
+
+// A watchedConn says when it is closed.
+type watchedConn struct {
+	net.Conn
+	closed func()
+}
+
+func watch(conn net.Conn, closed func()) net.Conn { return &watchedConn{conn, sync.OnceFunc(closed)} }
+
+func (c *watchedConn) Close() error {
+	defer c.closed()
+	return c.Conn.Close()
+}
+
+func (c *watchedConn) unwrap() net.Conn { return c.Conn }
+
+// A feed is a listener whose connections are handed to it.
+type feed struct {
+	conns chan net.Conn
+	done  <-chan struct{}
+}
+
+// hand takes over conn.
+func (f feed) hand(conn net.Conn) {
+	select {
+	case f.conns <- conn:
+	case <-f.done:
+		_ = conn.Close()
+	}
+}
+
+func (f feed) Accept() (net.Conn, error) {
+	select {
+	case conn := <-f.conns:
+		return conn, nil
+	case <-f.done:
+		return nil, net.ErrClosed
+	}
+}
+
+func (feed) Close() error   { return nil }
+func (feed) Addr() net.Addr { return &net.TCPAddr{} }

@@ -1,0 +1,177 @@
+package egress
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptrace"
+	"net/http/httputil"
+	"net/textproto"
+	"net/url"
+	"slices"
+	"strings"
+	"sync/atomic"
+)
+
+// An exchange is one request and its reply.
+type exchange struct {
+	*stage
+	to    origin
+	entry *Entry
+	// guarded means that the host has a key, and so might send it back.
+	guarded bool
+	secrets secrets
+	// sent and received see the bodies, or after an upgrade the stream.
+	sent, received tap
+	address        atomic.Pointer[string]
+	capture        *capture
+}
+
+// forward passes a request on, and streams the reply back as it comes.
+func (s *stage) forward(w http.ResponseWriter, r *http.Request, to origin) {
+	x := &exchange{stage: s, to: to, guarded: s.hasKey(to.Target), secrets: s.keyring.all()}
+	// Without --capture the log keeps no query, which is where tokens tend to be.
+	address := url.URL{Scheme: to.scheme, Host: to.authority(), Path: r.URL.Path, RawPath: r.URL.RawPath}
+	if s.Capture {
+		address.RawQuery = r.URL.RawQuery
+	}
+	x.entry = s.Log.Begin(Entry{Method: r.Method, Host: to.Host, Port: to.Port, URL: x.secrets.mask(address.String())})
+	defer x.finish()
+	if s.Capture {
+		x.capture = newCapture(r, &x.sent)
+	}
+	if s.mutes(to.Target) {
+		x.entry.Status, x.entry.Error = http.StatusNotFound, "answered by ferry, since the agent does not need this host"
+		http.NotFound(w, r)
+		return
+	}
+	if claimed, _ := targetOf(&url.URL{Scheme: to.scheme, Host: r.Host}); claimed.Host != to.Host && r.Host != "" && (x.guarded || !s.allowsName(claimed) || s.chained(to.Target)) {
+		// A server that has several hosts would go by the header.
+		x.fail(w, r, &refusal{target: to.Target, why: fmt.Sprintf("the Host header names another host, %.100q", r.Host)})
+		return
+	}
+	_ = http.NewResponseController(w).EnableFullDuplex() // HTTP/2 always is
+	w.Header()["Content-Type"] = nil                     // or the server would guess one
+	proxy := httputil.ReverseProxy{
+		Rewrite: x.rewrite, Transport: x, ModifyResponse: x.inspect, ErrorHandler: x.fail,
+		FlushInterval: -1, ErrorLog: quiet(),
+	}
+	proxy.ServeHTTP(w, r)
+}
+
+// authority is the host of a URL, without a port that goes without saying.
+func (o origin) authority() string {
+	return strings.TrimSuffix(o.String(), map[string]string{"http": ":80", "https": ":443"}[o.scheme])
+}
+
+func (x *exchange) rewrite(p *httputil.ProxyRequest) {
+	out := p.Out
+	out.URL.Scheme, out.URL.Host, out.URL.RawQuery, out.URL.User = x.to.scheme, x.to.authority(), p.In.URL.RawQuery, nil
+	if out.URL.Opaque != "" {
+		out.URL.Opaque, out.URL.Path = "", "/"
+	}
+	// ReverseProxy drops these, which are the command's own business here.
+	for _, name := range []string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto"} {
+		if values, ok := p.In.Header[name]; ok {
+			out.Header[name] = slices.Clone(values)
+		}
+	}
+	if out.Body != nil {
+		out.Body = body{Reader: io.TeeReader(out.Body, &x.sent), Closer: out.Body}
+	}
+	// What must be searched or recorded has to come in a form that can be read.
+	if x.guarded || x.Capture {
+		out.Header.Del("Sec-WebSocket-Extensions")
+		if x.guarded || strings.Contains(out.Header.Get("Accept-Encoding"), "br") {
+			out.Header.Set("Accept-Encoding", "identity")
+		}
+	}
+	if x.guarded && x.to.scheme == "https" {
+		var made secrets
+		x.entry.Keys, made = x.swap(x.to.Target, out)
+		x.secrets = slices.Concat(x.keyring.all(), made)
+	}
+}
+
+// RoundTrip notes the address that the request went to. It keeps interim replies
+// of a host with a key from ReverseProxy, which would pass them on unsearched.
+func (x *exchange) RoundTrip(request *http.Request) (*http.Response, error) {
+	trace := &httptrace.ClientTrace{GotConn: func(info httptrace.GotConnInfo) { x.address.Store(new(info.Conn.RemoteAddr().String())) }}
+	if x.guarded {
+		trace.Got1xxResponse = func(_ int, header textproto.MIMEHeader) error {
+			x.secrets.coverHeader(http.Header(header))
+			return nil
+		}
+	}
+	return x.out().RoundTrip(request.WithContext(httptrace.WithClientTrace(request.Context(), trace)))
+}
+
+// A body is put together from the parts of another. The Writer is for upgrades.
+type body struct {
+	io.Reader
+	io.Writer
+	io.Closer
+}
+
+func (x *exchange) inspect(reply *http.Response) error {
+	x.entry.Status = reply.StatusCode
+	original := reply.Body
+	passed := body{Reader: original, Closer: original}
+	if upgraded, ok := original.(io.Writer); ok && reply.StatusCode == http.StatusSwitchingProtocols {
+		passed.Writer = io.MultiWriter(&x.sent, upgraded)
+	}
+	if x.guarded {
+		if encoding := encodingOf(reply.Header); encoding != "" && reply.ContentLength != 0 && reply.Request.Method != http.MethodHead {
+			decoded, err := decode(original, encoding)
+			if err != nil {
+				return fmt.Errorf("its reply cannot be searched for keys: %w", err)
+			}
+			passed.Reader, reply.ContentLength = decoded, -1
+			reply.Header.Del("Content-Encoding")
+			reply.Header.Del("Content-Length")
+		}
+		passed.Reader = &scrubber{from: trailerGuard{passed.Reader, reply, x.secrets}, secrets: x.secrets}
+		x.secrets.coverHeader(reply.Header)
+		x.secrets.coverHeader(reply.Trailer)
+	}
+	x.capture.begin(reply, &x.sent, &x.received)
+	passed.Reader = io.TeeReader(passed.Reader, &x.received)
+	reply.Body = passed
+	return nil
+}
+
+// A trailerGuard covers secrets in the trailers, which arrive with the end of the body.
+type trailerGuard struct {
+	io.Reader
+	reply   *http.Response
+	secrets secrets
+}
+
+func (g trailerGuard) Read(p []byte) (int, error) {
+	n, err := g.Reader.Read(p)
+	if err != nil {
+		g.secrets.coverHeader(g.reply.Trailer)
+	}
+	return n, err
+}
+
+func (x *exchange) fail(w http.ResponseWriter, _ *http.Request, err error) {
+	if errors.Is(err, context.Canceled) {
+		x.entry.Error = "ended before a reply came"
+		panic(http.ErrAbortHandler)
+	}
+	words := x.secrets.mask(x.failure(x.entry, err))
+	x.entry.Error = x.secrets.mask(x.entry.Error)
+	http.Error(w, words, x.entry.Status)
+}
+
+func (x *exchange) finish() {
+	x.entry.Sent, x.entry.Received = x.sent.end(), x.received.end()
+	if address := x.address.Load(); address != nil {
+		x.entry.Address = *address
+	}
+	x.capture.record(x.entry, x.secrets)
+	x.Log.End(x.entry)
+}

@@ -1,0 +1,262 @@
+package egress
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+	"time"
+)
+
+// clientFirst is how long a captured tunnel waits for the client to speak
+// before it dials, in case the protocol is one in which the server starts.
+const clientFirst = 200 * time.Millisecond
+
+const tlsHandshakeRecord = 0x16
+
+// An origin is where the requests inside an opened tunnel go, whatever they say themselves.
+type origin struct {
+	Target
+	scheme string
+}
+
+type originKey struct{}
+
+// An openedConn is a tunnel whose requests the proxy reads.
+type openedConn struct {
+	net.Conn
+	origin origin
+}
+
+func withOrigin(ctx context.Context, conn net.Conn) context.Context {
+	if secured, ok := conn.(*tls.Conn); ok {
+		conn = secured.NetConn()
+	}
+	if opened, ok := conn.(*openedConn); ok {
+		return context.WithValue(ctx, originKey{}, opened.origin)
+	}
+	return ctx
+}
+
+// A tunnel is one CONNECT.
+type tunnel struct {
+	*stage
+	target Target
+	entry  *Entry
+	// far is nil until the target has been dialled.
+	near, far net.Conn
+}
+
+func (s *stage) serveTunnel(w http.ResponseWriter, target Target) {
+	conn, buffered, err := http.NewResponseController(w).Hijack()
+	if err != nil {
+		return
+	}
+	t := &tunnel{stage: s, target: target, near: unreadBuffered(conn, buffered.Reader)}
+	t.entry = s.Log.Begin(Entry{Method: http.MethodConnect, Host: target.Host, Port: target.Port})
+	defer s.Log.End(t.entry)
+	open := s.Capture || s.hasKey(target) || s.mutes(target)
+	switch {
+	case !open:
+		err = t.dial()
+	case !s.mutes(target):
+		ctx, cancel := context.WithTimeout(s.ctx, dialTimeout)
+		defer cancel()
+		if _, err = s.admit(ctx, target); err != nil && s.Sandbox != nil && IsLoopback(target.Host) {
+			open, err = false, t.dial()
+		}
+	}
+	if err != nil {
+		t.refuse(err)
+		return
+	}
+	t.entry.Status = http.StatusOK
+	_, _ = io.WriteString(t.near, "HTTP/1.1 200 Connection established\r\n\r\n") // a failure shows at the next read
+	if open {
+		err = t.open()
+	} else {
+		err = t.passThrough()
+	}
+	if err != nil {
+		_ = t.near.Close()
+		t.failure(t.entry, err)
+	}
+}
+
+func (s *stage) mutes(target Target) bool {
+	return s.Mute.match(target) && !s.allowsName(target)
+}
+
+func (t *tunnel) dial() error {
+	far, err := t.connect(t.ctx, t.target)
+	if err == nil {
+		t.far, t.entry.Address = t.own(far), far.RemoteAddr().String()
+	}
+	return err
+}
+
+// refuse puts its reason in the status line too, since most clients show no more of a failed CONNECT.
+func (t *tunnel) refuse(err error) {
+	defer t.near.Close()
+	words := t.failure(t.entry, err)
+	line := strings.Map(func(r rune) rune {
+		if r < ' ' || r > '~' {
+			return '?'
+		}
+		return r
+	}, words)
+	_, _ = fmt.Fprintf(t.near, "HTTP/1.1 %d %s (%s)\r\nContent-Type: text/plain; charset=utf-8\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s\n",
+		t.entry.Status, http.StatusText(t.entry.Status), line, len(words)+1, words)
+}
+
+// passThrough joins the two ends without reading along, but for the name in a
+// TLS greeting: one address may serve many hosts, and that name picks among them.
+func (t *tunnel) passThrough() error {
+	if t.Public || t.target.Host == HomeHost || IsLoopback(t.target.Host) || net.ParseIP(t.target.Host) != nil {
+		t.entry.Sent, t.entry.Received = Join(t.near, t.far)
+		return nil
+	}
+	guarded := &greetingGuard{Conn: t.near, check: func(name string) error {
+		named, err := ParseTarget(name, t.target.Port)
+		if err != nil {
+			return fmt.Errorf("the name in the TLS greeting: %w", err)
+		} else if named != t.target && !t.allowsName(named) {
+			return &refusal{named, "no rule allows it, and TLS asked for it in a tunnel to " + t.target.Host, ruleFor(named)}
+		}
+		return nil
+	}}
+	t.entry.Sent, t.entry.Received = Join(guarded, t.far)
+	return guarded.err
+}
+
+// A greetingGuard holds back a TLS ClientHello until the name in it has passed.
+type greetingGuard struct {
+	net.Conn
+	check func(name string) error
+	rest  net.Conn
+	err   error
+}
+
+func (g *greetingGuard) unwrap() net.Conn { return g.Conn }
+
+func (g *greetingGuard) Read(p []byte) (int, error) {
+	if g.rest == nil {
+		var seen bytes.Buffer
+		var greeted bool
+		_ = tls.Server(eavesdropper{g.Conn, &seen}, &tls.Config{GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+			if greeted = true; hello.ServerName != "" {
+				g.err = g.check(hello.ServerName)
+			}
+			return nil, io.EOF
+		}}).Handshake()
+		if !greeted && seen.Len() > 0 && seen.Bytes()[0] == tlsHandshakeRecord {
+			g.err = errors.New("the client's TLS greeting cannot be read")
+		}
+		g.rest = unread(g.Conn, seen.Bytes())
+	}
+	if g.err != nil {
+		return 0, g.err
+	}
+	return g.rest.Read(p)
+}
+
+// An eavesdropper lets crypto/tls parse a greeting: it keeps what is read, ends
+// at once what is not TLS, and sends nothing.
+type eavesdropper struct {
+	net.Conn
+	seen *bytes.Buffer
+}
+
+func (e eavesdropper) Read(p []byte) (int, error) {
+	n, err := e.Conn.Read(p)
+	e.seen.Write(p[:n])
+	if n > 0 && e.seen.Bytes()[0] != tlsHandshakeRecord || e.seen.Len() > spliceAfter/2 {
+		return 0, io.EOF
+	}
+	return n, err
+}
+
+func (eavesdropper) Write([]byte) (int, error) { return 0, io.ErrClosedPipe }
+
+// open reads the requests in the tunnel if it carries TLS or HTTP, and passes
+// any other protocol through.
+func (t *tunnel) open() error {
+	head, err := t.firstWords()
+	t.near = unread(t.near, head)
+	secure := len(head) > 0 && head[0] == tlsHandshakeRecord
+	if err == nil && !secure && !looksLikeHTTP(head) {
+		if t.far == nil {
+			err = t.dial()
+		}
+		if err == nil {
+			return t.passThrough()
+		}
+	}
+	if t.far != nil {
+		_ = t.far.Close()
+	}
+	if errors.Is(err, io.EOF) {
+		return t.near.Close()
+	} else if err != nil {
+		return err
+	}
+	var conn net.Conn = &openedConn{t.near, origin{t.target, "http"}}
+	if secure {
+		secured := tls.Server(&openedConn{t.near, origin{t.target, "https"}}, t.Authority.serverConfig(t.target.Host))
+		if err := secured.HandshakeContext(t.ctx); err != nil {
+			return fmt.Errorf("the client did not accept the run's CA: %w", err)
+		}
+		conn = secured
+	}
+	t.entry.Opened = true
+	t.server().hand(conn)
+	return nil
+}
+
+// firstWords returns what the client says first, or nothing if the server speaks before it.
+func (t *tunnel) firstWords() ([]byte, error) {
+	// listen returns nothing if it is cut short by a deadline.
+	listen := func(conn net.Conn) ([]byte, error) {
+		head := make([]byte, 16)
+		n, err := conn.Read(head)
+		if errors.Is(err, os.ErrDeadlineExceeded) {
+			err = nil
+		}
+		return head[:n], err
+	}
+	if t.mutes(t.target) {
+		return listen(t.near)
+	}
+	defer func() { _ = t.near.SetReadDeadline(time.Time{}) }()
+	_ = t.near.SetReadDeadline(time.Now().Add(clientFirst))
+	if head, err := listen(t.near); len(head) > 0 || err != nil {
+		return head, err
+	}
+	_ = t.near.SetReadDeadline(time.Time{})
+	if err := t.dial(); err != nil {
+		return nil, err
+	}
+	greeting := make(chan []byte)
+	go func() {
+		head, _ := listen(t.far)
+		_ = t.near.SetReadDeadline(time.Now())
+		greeting <- head
+	}()
+	head, err := listen(t.near)
+	_ = t.far.SetReadDeadline(time.Now())
+	t.far = unread(t.far, <-greeting)
+	_ = t.far.SetReadDeadline(time.Time{})
+	return head, err
+}
+
+func looksLikeHTTP(head []byte) bool {
+	method, rest, _ := strings.Cut(string(head), " ")
+	return strings.HasPrefix(rest, "/") && slices.Contains([]string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"}, method)
+}

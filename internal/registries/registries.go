@@ -1,0 +1,189 @@
+// Package registries finds out where the user's own tools get packages, by
+// asking go, npm, pip and cargo. What it returns holds no credential.
+//
+// The tools are asked outside the checkout, so that a project cannot add a host,
+// and their answers are remembered while their settings stand.
+package registries
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/state"
+)
+
+const (
+	// patience is how long a tool has to answer.
+	patience = 30 * time.Second
+	// memory bounds how long an answer is believed, for a setting in a place that no tool's files list.
+	memory = 7 * 24 * time.Hour
+)
+
+// Settings is what one tool says, or all of them.
+type Settings struct {
+	protocol.Packages
+	// AuthorityFiles hold the CAs that the tools are set to trust.
+	AuthorityFiles []string
+}
+
+// A tool is one that has registries.
+type tool struct {
+	// programs are the names that it may have, best first.
+	programs []string
+	// variables are the prefixes, in upper case, of those that bear on its answer.
+	variables []string
+	// ask also returns the files that bear on the answer, whether they exist or not.
+	ask func(asker) (Settings, []string, error)
+}
+
+var tools = []tool{
+	{[]string{"go"}, []string{"GO"}, askGo},
+	{[]string{"npm"}, []string{"NPM_CONFIG_", "COREPACK_NPM_REGISTRY"}, askNpm},
+	{[]string{"pip3", "pip"}, []string{"PIP_", "UV_", "VIRTUAL_ENV"}, askPip},
+	{[]string{"cargo"}, []string{"CARGO_"}, askCargo},
+}
+
+// Find returns the settings of each tool that is installed. One that fails is noted and left out.
+func Find(ctx context.Context, stateDir string, notice func(format string, args ...any)) (all Settings) {
+	answers := make([]Settings, len(tools))
+	var asking sync.WaitGroup
+	for i, t := range tools {
+		asking.Go(func() {
+			var err error
+			if answers[i], err = t.find(ctx, filepath.Join(stateDir, "registries")); err != nil && ctx.Err() == nil {
+				notice("%s did not say which registries it uses (%s), so they are not allowed; name them with --net", t.programs[0], err)
+			}
+		})
+	}
+	asking.Wait()
+	for _, one := range answers {
+		all.Registries, all.Env = append(all.Registries, one.Registries...), append(all.Env, one.Env...)
+		all.Npm, all.Cargo, all.AuthorityFiles = all.Npm+one.Npm, all.Cargo+one.Cargo, append(all.AuthorityFiles, one.AuthorityFiles...)
+	}
+	return all
+}
+
+// AuthorityFiles lists the files that the usual variables tell this user's programs to trust.
+func AuthorityFiles() (files []string) {
+	for _, name := range []string{"SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE"} {
+		if file := os.Getenv(name); file != "" {
+			files = append(files, file)
+		}
+	}
+	return files
+}
+
+// An answer is a tool's Settings as they are remembered.
+type answer struct {
+	Settings Settings
+	Files    []string
+	Stamp    string
+	Asked    time.Time
+}
+
+func (t tool) find(ctx context.Context, dir string) (Settings, error) {
+	var program string
+	for _, name := range t.programs {
+		if path, err := exec.LookPath(name); err == nil && program == "" {
+			program = path
+		}
+	}
+	if program == "" {
+		return Settings{}, nil
+	}
+	file := filepath.Join(dir, t.programs[0])
+	known, err := state.Load[answer](file)
+	if err == nil && known.Stamp == t.stamp(program, known.Files) && time.Since(known.Asked).Abs() < memory {
+		return known.Settings, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	known = answer{Asked: time.Now()}
+	if known.Settings, known.Files, err = t.ask(asker{ctx, program}); err != nil {
+		return Settings{}, err
+	}
+	if known.Stamp = t.stamp(program, known.Files); os.MkdirAll(dir, 0o700) == nil {
+		_ = state.Save(file, &known, state.Disposable) // only speed depends on it
+	}
+	return known.Settings, nil
+}
+
+// stamp changes when the answer might. It is a hash, since variables may hold tokens.
+func (t tool) stamp(program string, files []string) string {
+	parts := slices.DeleteFunc(os.Environ(), func(variable string) bool {
+		return !slices.ContainsFunc(append([]string{"HOME=", "XDG_CONFIG_"}, t.variables...), func(prefix string) bool {
+			return strings.HasPrefix(strings.ToUpper(variable), prefix)
+		})
+	})
+	slices.Sort(parts)
+	for _, file := range append([]string{program}, files...) {
+		if info, err := os.Stat(file); err == nil {
+			parts = append(parts, fmt.Sprint(file, info.Size(), info.ModTime().UnixNano()))
+		}
+	}
+	return state.Key(parts...)
+}
+
+// An asker runs one tool.
+type asker struct {
+	ctx     context.Context
+	program string
+}
+
+// run returns what the tool prints. Its error holds nothing of that, which may quote a token.
+func (a asker) run(env []string, args ...string) ([]byte, error) {
+	cmd := exec.CommandContext(a.ctx, a.program, args...)
+	cmd.Dir, cmd.Env, cmd.WaitDelay = "/", append(os.Environ(), env...), time.Second
+	out, err := cmd.Output()
+	if failed, ok := errors.AsType[*fs.PathError](err); ok {
+		err = failed.Err
+	}
+	return out, err
+}
+
+// add takes the URL of a registry, and returns it without its credentials, or
+// "" for one that is not reached by HTTP.
+func (s *Settings) add(address string, kind protocol.RegistryKind) string {
+	parsed, err := url.Parse(strings.TrimSpace(address))
+	if err != nil || parsed.Host == "" || parsed.Scheme != "http" && parsed.Scheme != "https" {
+		return ""
+	}
+	// An "@" beyond the host is a password with a "/" in it, which has been misread.
+	if first, _, _ := strings.Cut(strings.TrimPrefix(parsed.Path, "/"), "/"); strings.Index(first, "@") > 0 {
+		return ""
+	}
+	parsed.User, parsed.RawQuery, parsed.Fragment = nil, "", ""
+	registry := protocol.Registry{URL: parsed.String(), Kind: kind}
+	if !slices.Contains(s.Registries, registry) {
+		s.Registries = append(s.Registries, registry)
+	}
+	return registry.URL
+}
+
+func (s *Settings) set(name, value string) {
+	if value != "" {
+		s.Env = append(s.Env, name+"="+value)
+	}
+}
+
+func (s *Settings) trust(file string) {
+	if filepath.IsAbs(file) {
+		s.AuthorityFiles = append(s.AuthorityFiles, file)
+	}
+}
+
+func inHome(path string) string {
+	home, _ := os.UserHomeDir() // without one, the files are simply not there
+	return filepath.Join(home, path)
+}

@@ -1,9 +1,40 @@
 package cli
 
 import (
+	"os"
+	"os/exec"
+	"syscall"
+
 	"github.com/spf13/cobra"
 
 	"github.com/ferry/ferry"
 )
 
-func agentFlags(cmd *cobra.Command, o *ferry.Agent) {}
+func agentFlags(cmd *cobra.Command, o *ferry.Agent) {
+	cmd.Flags().StringVar(&o.Profile, "agent", "", "use the profile `NAME`, such as codex or claude, or none (default: the command's name)")
+	cmd.Flags().StringArrayVar(&o.Keys, "key", nil, "keep a variable's value outside, and put it in requests to one host: `VAR@HOST`")
+}
+
+func (a *app) renewVerb() *cobra.Command {
+	return &cobra.Command{
+		Use: "renew [RUN]", Short: "Hand a detached run its agent's login whenever that is renewed here", Args: cobra.MaximumNArgs(1),
+		Example: "  ferry renew &     # only after a restart: detaching starts it",
+		RunE:    func(cmd *cobra.Command, args []string) error { return a.client.RenewLogins(cmd.Context(), runArg(args)) },
+	}
+}
+
+// keepRenewing leaves `ferry renew` behind for a run that goes on with a login. It ends with the run.
+func (a *app) keepRenewing(r *ferry.Result) {
+	if r.State != ferry.Running || r.Agent == "" {
+		return
+	}
+	self, err := os.Executable()
+	if err == nil {
+		renew := exec.Command(self, "renew", r.ID)
+		renew.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+		err = renew.Start()
+	}
+	if err != nil {
+		a.voice.warn("a renewed login will reach the run only while you are attached: %v", err)
+	}
+}

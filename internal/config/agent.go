@@ -1,17 +1,123 @@
 package config
 
-// Agent holds the defaults for the flags of its subject. Zero means unset.
-type Agent struct{}
+import (
+	"maps"
+	"path"
+	"slices"
+	"strings"
 
-// keys are those of [run]. origin is the file that is being read.
-func (x *Agent) keys(origin string) []key { return nil }
+	"github.com/ferry/ferry/internal/agent"
+	"github.com/ferry/ferry/internal/fault"
+)
+
+// Agent holds the defaults for --agent and --key. Zero means unset.
+type Agent struct {
+	Profile string
+	Keys    []string
+}
+
+// keys are those of [run].
+func (x *Agent) keys(string) []key {
+	return []key{
+		{name: "agent", set: setText(&x.Profile)},
+		{name: "key", set: addList(&x.Keys, func(text string) error {
+			_, err := agent.ParseGrant(text)
+			return err
+		})},
+	}
+}
 
 // narrowed takes the user's settings and the same with a project's laid over.
 // It returns the latter without what widens rights, and notes that in w.
-func (x Agent) narrowed(merged Agent, w *widenings) Agent { return x }
+func (x Agent) narrowed(merged Agent, w *widenings) Agent {
+	w.text("agent", x.Profile, merged.Profile)
+	w.list("key", x.Keys, merged.Keys)
+	return x
+}
 
 // Agents holds the user's own profiles and key commands.
-type Agents struct{}
+type Agents struct {
+	// KeyCommands has, by variable, the shell command that prints its value.
+	KeyCommands map[string]string
+	// own are the profiles that the user's config makes or extends.
+	own map[string]*agent.Profile
+}
 
 // keys are those at the top of the user's config.
-func (a *Agents) keys(doc *document) []key { return nil }
+func (a *Agents) keys(doc *document) []key {
+	return []key{
+		{name: "key_command", set: a.setKeyCommands},
+		{name: "agents", keys: profileKeys(doc, new(agent.Profile)), named: func(name string, table map[string]any) error {
+			if name == agent.None || name == "" || strings.ContainsFunc(name, func(r rune) bool { return !isWordOr(r, "-_.") }) {
+				return doc.blame([]string{"agents", name}, fault.New(fault.Usage, "a profile cannot have this name").WithHint("name it as the agent's program"))
+			}
+			profile, err := builtInProfile(name)
+			if err != nil {
+				return err
+			}
+			if a.own == nil {
+				a.own = map[string]*agent.Profile{}
+			}
+			a.own[name] = profile
+			return readProfile(doc, profile, table)
+		}},
+	}
+}
+
+func (a *Agents) setKeyCommands(value any) error {
+	table, ok := value.(map[string]any)
+	if !ok {
+		// One command for all would hand one provider's key to another.
+		return fault.New(fault.Usage, "each command is for one variable").WithHint(`write key_command.ANTHROPIC_API_KEY = "pass show anthropic"`)
+	}
+	a.KeyCommands = map[string]string{}
+	for _, name := range slices.Sorted(maps.Keys(table)) {
+		command, err := asText(table[name])
+		if err == nil {
+			err = checkName(name)
+		}
+		if err != nil {
+			return within(dotted([]string{name}), err)
+		}
+		a.KeyCommands[name] = command
+	}
+	return nil
+}
+
+// builtInProfile returns an empty profile for a name that ferry does not know.
+func builtInProfile(name string) (*agent.Profile, error) {
+	profile := &agent.Profile{Name: name}
+	doc, err := parseDocument("the built-in profile "+name, agent.BuiltIn(name), "")
+	if err != nil {
+		return nil, err
+	}
+	agents, _ := doc.values["agents"].(map[string]any)
+	table, _ := agents[name].(map[string]any)
+	return profile, readProfile(doc, profile, table)
+}
+
+// Profile returns the one of that name, or with no name, the one for command.
+// It is nil if there is none for command, and for the name agent.None.
+func (a *Agents) Profile(name string, command []string) (*agent.Profile, error) {
+	named := name != ""
+	if !named && len(command) > 0 {
+		name = path.Base(command[0])
+		for _, own := range slices.Sorted(maps.Keys(a.own)) {
+			if a.own[name] == nil && a.own[own].Runs(command) {
+				name = own
+			}
+		}
+	}
+	switch {
+	case a.own[name] != nil:
+		return a.own[name], nil
+	case agent.BuiltIn(name) != nil:
+		return builtInProfile(name)
+	case !named || name == agent.None:
+		return nil, nil
+	}
+	names := slices.AppendSeq(agent.BuiltInNames(), maps.Keys(a.own))
+	slices.Sort(names)
+	return nil, fault.New(fault.Usage, "there is no agent profile %q", name).
+		WithHint("use one of %s or none, or add [agents.NAME] to your config", strings.Join(slices.Compact(names), ", "))
+}

@@ -1,9 +1,53 @@
 package protocol
 
-// Agent is what an agent needs in its private home.
-type Agent struct{ Profile string }
+import "time"
+
+// Agent is what an agent needs in its sandbox. It holds placeholders, and no
+// key. Its paths are relative to the private home.
+type Agent struct {
+	Profile string
+	// Env is for every command.
+	Env []string
+	// Clear is removed before Files are written, since an earlier sandbox had this home.
+	Clear []string
+	Files []HomeFile
+	// Conversation are globs of what comes home, as ConversationAttachment.
+	Conversation []string
+}
+
+// HomeFile is a regular file in the private home.
+type HomeFile struct {
+	Path       string
+	Content    []byte
+	Executable bool
+	Modified   time.Time // zero for now
+}
+
+// ConversationAttachment is a []HomeFile in gob, of at most MaxConversation bytes of content.
+const (
+	ConversationAttachment = "conversation"
+	MaxConversation        = 128 << 20
+)
 
 // AgentRecord is what home remembers of a run's agent. It holds no secret.
 type AgentRecord struct {
 	Profile string
+	Logins  []Login
+}
+
+// Login says where at home the access token of a Key is kept, and renewed.
+type Login struct {
+	Name           string
+	File, Keychain string
+	// Field and Expires are dotted names in the JSON there.
+	Field, Expires string
+}
+
+// LoginNames is never nil.
+func (r AgentRecord) LoginNames() []string {
+	names := []string{}
+	for _, login := range r.Logins {
+		names = append(names, login.Name)
+	}
+	return names
 }

@@ -2,12 +2,178 @@
 
 package supervisor
 
-import "github.com/ferry/ferry/internal/protocol"
+import (
+	"bytes"
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
 
-// furnishHome is called once r.box has started, before anything runs in it.
-// It returns variables for every command.
-func (r *run) furnishHome(trip *protocol.Trip) (env []string, err error) { return nil, nil }
+	"github.com/ferry/ferry/internal/node/workspace"
+	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/state"
+)
+
+// conversationGlobs is the file in a run's folder that says what to keep.
+const conversationGlobs = "conversation-globs"
+
+// furnishHome is called before the sandbox starts. It returns variables for every command.
+func (r *run) furnishHome(trip *protocol.Trip) (env []string, err error) {
+	agent := &trip.Agent
+	if agent.Profile == "" {
+		return agent.Env, nil
+	}
+	root, err := os.OpenRoot(r.workspace.Home())
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	if err := (privateHome{root, r.workspace.Identity.Host}).furnish(agent); err != nil {
+		return nil, fmt.Errorf("cannot set up the home of %s: %w", agent.Profile, err)
+	}
+	return agent.Env, state.Save(r.folder.path(conversationGlobs), &agent.Conversation, state.Disposable)
+}
+
+// A privateHome may hold whatever an earlier sandbox left there. Nothing runs in it now.
+type privateHome struct {
+	*os.Root
+	owner workspace.Owner
+}
+
+func (h privateHome) furnish(agent *protocol.Agent) error {
+	for _, name := range agent.Clear {
+		if err := h.vacate(name); err != nil {
+			return err
+		}
+	}
+	for _, file := range agent.Files {
+		if err := h.vacate(file.Path); err != nil {
+			return err
+		}
+		mode := fs.FileMode(0o600)
+		if file.Executable {
+			mode = 0o700
+		}
+		err := h.WriteFile(file.Path, file.Content, mode)
+		if err = errors.Join(err, h.give(file.Path), h.Chtimes(file.Path, file.Modified, file.Modified)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// vacate leaves nothing at name, and only real folders on the way there.
+func (h privateHome) vacate(name string) error {
+	if !fs.ValidPath(name) || name == "." {
+		return fmt.Errorf("%q is no path in it", name)
+	}
+	folder := "."
+	for part := range strings.SplitSeq(path.Dir(name), "/") {
+		if err := h.ensureFolder(path.Join(folder, part)); err != nil {
+			return err
+		}
+		folder = path.Join(folder, part)
+	}
+	// This, unlike Root's, gets through folders of mode 000. It follows no symlink.
+	return state.RemoveAll(filepath.Join(h.Name(), name))
+}
+
+func (h privateHome) ensureFolder(name string) error {
+	if info, err := h.Lstat(name); err == nil && info.IsDir() {
+		if info.Mode()&0o700 == 0o700 {
+			return nil
+		}
+		return h.Chmod(name, 0o700)
+	}
+	_ = h.Remove(name) // Mkdir tells if something is still there
+	if err := h.Mkdir(name, 0o700); err != nil {
+		return err
+	}
+	return h.give(name)
+}
+
+func (h privateHome) give(name string) error {
+	if h.owner.UID == os.Geteuid() {
+		return nil
+	}
+	return h.Lchown(name, h.owner.UID, h.owner.GID)
+}
 
 // keepConversation is called when the last command has ended, also by a
 // process that recovers the run, and has only r.workspace and r.folder.
-func (r *run) keepConversation() error { return nil }
+func (r *run) keepConversation() error {
+	globs, err := state.Load[[]string](r.folder.path(conversationGlobs))
+	if err != nil {
+		return err
+	}
+	root, err := os.OpenRoot(r.workspace.Home())
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	files := privateHome{Root: root}.collect(globs)
+	if len(files) == 0 {
+		return nil
+	}
+	var encoded bytes.Buffer
+	if err := gob.NewEncoder(&encoded).Encode(files); err != nil {
+		return err
+	}
+	return state.Write(r.folder.attachment(protocol.ConversationAttachment), encoded.Bytes(), state.Durable)
+}
+
+// collect returns the regular files in and under globs, the newest first, as far as they fit.
+func (h privateHome) collect(globs []string) (files []protocol.HomeFile) {
+	const maxEntries = 20_000
+	var found []protocol.HomeFile
+	entries := 0
+	for _, glob := range globs {
+		names, _ := fs.Glob(h.FS(), glob)
+		for _, name := range names {
+			if info, err := h.Lstat(name); err != nil || !info.IsDir() && !info.Mode().IsRegular() {
+				continue
+			}
+			_ = fs.WalkDir(h.FS(), name, func(name string, entry fs.DirEntry, _ error) error {
+				if entries++; entries > maxEntries {
+					return fs.SkipAll
+				}
+				if info, err := h.Lstat(name); err == nil && info.Mode().IsRegular() {
+					found = append(found, protocol.HomeFile{Path: name, Modified: info.ModTime()})
+				}
+				return nil
+			})
+		}
+	}
+	slices.SortFunc(found, func(a, b protocol.HomeFile) int { return b.Modified.Compare(a.Modified) })
+	room := int64(protocol.MaxConversation)
+	for _, file := range found {
+		if file.Content = h.read(file.Path, room); file.Content != nil {
+			files, room = append(files, file), room-int64(len(file.Content))
+		}
+	}
+	return files
+}
+
+// read returns nil for a file that is larger than limit, or cannot be read.
+func (h privateHome) read(name string, limit int64) []byte {
+	file, err := h.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil
+	}
+	defer file.Close()
+	if info, err := file.Stat(); err != nil || info.Size() > limit {
+		return nil
+	}
+	content, err := io.ReadAll(io.LimitReader(file, limit))
+	if err != nil {
+		return nil
+	}
+	return content
+}

@@ -1,0 +1,245 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/protocol"
+)
+
+// A Grant is one --key: a variable, and where its value may go.
+type Grant struct {
+	Variable, Host string
+	Paths          []string
+}
+
+// ParseGrant reads VAR@HOST[/PATH]. Its error does not quote text, which may be a key given by mistake.
+func ParseGrant(text string) (Grant, error) {
+	variable, place, _ := strings.Cut(text, "@")
+	host, path, hasPath := strings.Cut(strings.TrimPrefix(place, "https://"), "/")
+	if !IsVariable(variable) || host == "" || strings.HasPrefix(path, "/") {
+		return Grant{}, fault.New(fault.Usage, "a key is given as VAR@HOST: the name of a variable, not its value, and a host that takes HTTPS").
+			WithHint("as in: --key GH_TOKEN@api.github.com")
+	}
+	grant := Grant{Variable: variable, Host: host}
+	if hasPath && path != "" {
+		grant.Paths = []string{"/" + path}
+	}
+	return grant, nil
+}
+
+// IsVariable reports whether a shell takes name for a variable's.
+func IsVariable(name string) bool {
+	const letters = "_abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+	return strings.IndexAny(name, letters) == 0 && strings.Trim(name, letters+"0123456789") == ""
+}
+
+// Access is a run's keys, and what stands for them inside.
+type Access struct {
+	Keys []protocol.Key
+	// Logins are where Keys that get renewed came from.
+	Logins []protocol.Login
+	// Held lists the variables whose values must stay out of the sandbox.
+	Held []string
+	// Additions hold placeholders, and no secret.
+	Additions
+}
+
+// Access finds the keys for grants, and the credentials of p, which may be nil.
+func (h *Home) Access(ctx context.Context, p *Profile, command []string, grants []Grant) (*Access, error) {
+	a := &Access{}
+	for _, grant := range grants {
+		if err := h.grant(ctx, a, p, grant); err != nil {
+			return nil, err
+		}
+	}
+	if p == nil {
+		return a, nil
+	}
+	// With --key, the agent's own settings may name a provider that the profile does not know.
+	optional := p.KeyOptional || len(grants) > 0 || mentions(p.options(command), p.Keyless)
+	if err := h.withEnvOf(p).signIn(ctx, a, p, optional); err != nil {
+		return nil, err
+	}
+	return a, nil
+}
+
+func (a *Access) key(name string) *protocol.Key {
+	if i := slices.IndexFunc(a.Keys, func(k protocol.Key) bool { return k.Name == name }); i >= 0 {
+		return &a.Keys[i]
+	}
+	return nil
+}
+
+func (a *Access) add(key protocol.Key) error {
+	if !fitsHeader(key.Secret) {
+		return fault.New(fault.Credential, "%s cannot go in an HTTP header: it has several lines, or is too long; nothing was sent", key.Name).
+			WithHint("give it the key alone")
+	}
+	a.Keys = append(a.Keys, key)
+	return nil
+}
+
+func (h *Home) grant(ctx context.Context, a *Access, p *Profile, grant Grant) (err error) {
+	key := protocol.Key{Name: grant.Variable, Placeholder: placeholder(grant.Variable), Hosts: []string{grant.Host}, Paths: grant.Paths}
+	if earlier := a.key(key.Name); earlier != nil {
+		key.Placeholder, key.Secret = earlier.Placeholder, earlier.Secret
+		return a.add(key)
+	}
+	if key.Secret, err = h.variable(ctx, key.Name); err != nil {
+		return err
+	} else if key.Secret == "" {
+		return fault.New(fault.Credential, "%s is not set, so there is no key for %s; nothing was sent", key.Name, grant.Host).
+			WithHint("export it, or add a line for it under [key_command] in your config")
+	}
+	if p != nil {
+		if i := slices.IndexFunc(p.Credentials, func(c *Credential) bool { return c.Variable == key.Name }); i >= 0 {
+			key.Placeholder = p.Credentials[i].placeholder(key.Name, token{})
+		}
+	}
+	a.Held, a.Env = append(a.Held, key.Name), append(a.Env, key.Name+"="+key.Placeholder)
+	return a.add(key)
+}
+
+// withEnvOf returns h with the variables that the agent would see.
+func (h *Home) withEnvOf(p *Profile) *Home {
+	if p.EnvFrom == "" {
+		return h
+	}
+	// The kit reads this file too, and says so if it cannot.
+	values, _ := h.readSettings(p, p.EnvFrom)
+	seen := *h
+	seen.Getenv = func(name string) string {
+		value, _ := lookUp(values, "env."+name).(string)
+		return cmp.Or(value, h.Getenv(name))
+	}
+	return &seen
+}
+
+func (h *Home) signIn(ctx context.Context, a *Access, p *Profile, optional bool) error {
+	var signedIn bool
+	var failures []error
+	for _, c := range p.Credentials {
+		if !p.AllCredentials && (signedIn || failures != nil) {
+			// It is of no use inside, and no less a key. Nor does a failure move the bill to another account.
+			a.Held = append(a.Held, c.Variable)
+			continue
+		}
+		used, err := h.use(ctx, a, p, c)
+		if signedIn = signedIn || used; err != nil {
+			failures = append(failures, err)
+		}
+	}
+	if !signedIn && !optional {
+		return cmp.Or(append(failures, h.missing(p))...)
+	}
+	for _, err := range failures {
+		h.Notice("%s", strings.TrimSuffix(err.Error(), "; nothing was sent"))
+	}
+	return nil
+}
+
+func (h *Home) missing(p *Profile) error {
+	var variables, places []string
+	for _, c := range p.Credentials {
+		if from := h.source(p, c); c.Variable != "" {
+			variables = append(variables, c.Variable)
+		} else if from.Keychain != "" {
+			places = append(places, from.File, "the Keychain")
+		} else {
+			places = append(places, from.File)
+		}
+	}
+	if len(p.Credentials) == 0 {
+		return nil
+	}
+	slices.Sort(places)
+	return fault.New(fault.Credential, "%s has no key or login here, in %s; nothing was sent", p.Name, strings.Join(append(variables, slices.Compact(places)...), ", ")).
+		WithHint("sign in to %s on this machine, set one of those variables or give it a key_command; --key VAR@HOST is for another provider, and --agent none runs without", p.Name)
+}
+
+// use adds c to a if it is there to be found.
+func (h *Home) use(ctx context.Context, a *Access, p *Profile, c *Credential) (used bool, err error) {
+	var found token
+	from := h.source(p, c)
+	key := protocol.Key{Name: cmp.Or(c.Variable, from.Name), Hosts: c.Hosts, Paths: c.Paths}
+	granted := a.key(key.Name)
+	switch {
+	case granted != nil:
+		found.secret = granted.Secret
+	case c.Variable != "":
+		found.secret, err = h.variable(ctx, c.Variable)
+	default:
+		found, err = h.readStored(ctx, from)
+	}
+	if err != nil || found.secret == "" {
+		return false, err
+	}
+	if base := cmp.Or(h.Passed[c.BaseURL], h.Getenv(c.BaseURL)); base != "" {
+		to, err := url.Parse(base)
+		if err != nil || to.Scheme != "https" || to.Host == "" || to.User != nil {
+			return h.useInTheClear(c, key.Name)
+		}
+		if !slices.Contains(c.Hosts, to.Host) {
+			key.Hosts, key.Paths = []string{to.Host}, nil
+		}
+		a.Env = append(a.Env, c.BaseURL+"="+base)
+	}
+	key.Secret, key.Placeholder = found.secret, c.placeholder(key.Name, found)
+	if granted == nil {
+		if err := h.checkExpiry(p, key.Name, found.expires); err != nil {
+			return false, err
+		} else if err := a.add(key); err != nil {
+			return false, err
+		}
+	}
+	if c.Login {
+		a.Logins = append(a.Logins, from)
+	}
+	if c.Variable != "" {
+		a.Held, a.Env = append(a.Held, c.Variable), append(a.Env, c.Variable+"="+key.Placeholder)
+	}
+	a.Additions.fill(c.Additions, filler(key.Placeholder, found))
+	return true, nil
+}
+
+// useInTheClear is for a base URL without TLS, where the proxy swaps no key.
+func (h *Home) useInTheClear(c *Credential, name string) (used bool, err error) {
+	if h.Passed[c.Variable] == "" {
+		return false, fault.New(fault.Credential, "%s is not a plain https URL, and %s goes only over verified TLS; nothing was sent", c.BaseURL, name).
+			WithHint("use https, or give the sandbox a key that it may read, with -e")
+	}
+	h.Notice("%s is not https, so the command can read %s, which you passed with -e", c.BaseURL, name)
+	return true, nil
+}
+
+func (h *Home) checkExpiry(p *Profile, name string, expires time.Time) error {
+	advice := fmt.Sprintf("use %s on this machine, which renews it", p.Name)
+	if p.LongLived != "" {
+		advice += ", or for long runs " + p.LongLived
+	}
+	switch left := time.Until(expires); {
+	case expires.IsZero() || left > time.Hour:
+	case left <= 0:
+		return fault.New(fault.Credential, "the %s has expired, and ferry never spends its refresh token; nothing was sent", name).WithHint("%s", advice)
+	default:
+		h.Notice("the %s expires in %d min; %s", name, left/time.Minute+1, advice)
+	}
+	return nil
+}
+
+// fill adds more, with its blanks filled in. A variable that comes out empty is left out.
+func (a *Additions) fill(more Additions, replace func(string) []string) {
+	for _, variable := range more.Env {
+		if filled := replace(variable)[0]; filled == variable || !strings.HasSuffix(filled, "=") {
+			a.Env = append(a.Env, filled)
+		}
+	}
+	a.Set.fill(more.Set, replace)
+}

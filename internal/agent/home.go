@@ -1,0 +1,111 @@
+package agent
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/ferry/ferry/internal/fault"
+)
+
+// Home is the user's side: where credentials and settings are found.
+type Home struct {
+	Dir    string
+	Getenv func(string) string
+	// Passed has the variables that the user gave the command. They beat Getenv.
+	Passed map[string]string
+	// KeyCommands has, by variable, a shell command that prints its value.
+	KeyCommands map[string]string
+	// Security is the program that reads the macOS Keychain, or "".
+	Security string
+	// Notice takes a line for the user.
+	Notice func(format string, args ...any)
+}
+
+// locate returns where a path of the profile lies at home, and the value of the
+// variable that has moved it, if one has.
+func (h *Home) locate(p *Profile, path string) (full, movedTo string) {
+	for _, move := range p.MovedBy {
+		variable, folder, _ := strings.Cut(move, "=")
+		rest, err := filepath.Rel(folder, path)
+		if to := h.Getenv(variable); to != "" && err == nil && filepath.IsLocal(rest) {
+			full, _ = filepath.Abs(filepath.Join(to, rest))
+			return full, to
+		}
+	}
+	return filepath.Join(cmp.Or(h.Dir, os.DevNull), path), ""
+}
+
+// maxFile bounds one file of the user's.
+const maxFile = 16 << 20
+
+// readFile never blocks on a FIFO. A path through a file is fs.ErrNotExist too.
+func readFile(path string) ([]byte, error) {
+	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if errors.Is(err, syscall.ENOTDIR) {
+		return nil, fs.ErrNotExist
+	} else if err != nil {
+		return nil, errors.Unwrap(err)
+	}
+	defer file.Close()
+	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
+		return nil, errors.New("it is not a regular file")
+	} else if info.Size() > maxFile {
+		return nil, fmt.Errorf("it is larger than %d MiB", maxFile>>20)
+	}
+	return io.ReadAll(io.LimitReader(file, maxFile))
+}
+
+// unlockTime is how long a password manager may wait for the user.
+const unlockTime = 2 * time.Minute
+
+// ask runs a program that prints a secret. Its error ends in the program's last word on stderr.
+func (h *Home) ask(ctx context.Context, program string, args ...string) ([]byte, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, unlockTime, fmt.Errorf("no answer in %v", unlockTime))
+	defer cancel()
+	cmd := exec.CommandContext(ctx, program, args...)
+	// A checkout's files must have no say, and a daemon that it starts keeps the pipes.
+	cmd.Dir, cmd.WaitDelay = "/", time.Second
+	if info, err := os.Stat(h.Dir); err == nil && info.IsDir() {
+		cmd.Dir = h.Dir
+	}
+	out, err := cmd.Output()
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	} else if failed, ok := errors.AsType[*exec.ExitError](err); ok {
+		if said := bytes.TrimSpace(failed.Stderr); len(said) > 0 {
+			err = fmt.Errorf("%w: %.200s", err, said[bytes.LastIndexByte(said, '\n')+1:])
+		}
+	} else if errors.Is(err, exec.ErrWaitDelay) {
+		err = nil
+	}
+	return out, err
+}
+
+// variable returns the value of a variable that holds a key, or "".
+func (h *Home) variable(ctx context.Context, name string) (string, error) {
+	if value := strings.TrimSpace(cmp.Or(h.Passed[name], h.Getenv(name))); value != "" || h.KeyCommands[name] == "" {
+		return value, nil
+	}
+	out, err := h.ask(ctx, "/bin/sh", "-c", h.KeyCommands[name])
+	// Password managers print notes on the lines after the first.
+	value, _, _ := strings.Cut(strings.TrimSpace(string(out)), "\n")
+	if err == nil && value == "" {
+		err = errors.New("it printed nothing")
+	}
+	if err != nil {
+		return "", fault.New(fault.Credential, "the key_command for %s failed: %w; nothing was sent", name, err).
+			WithHint("unlock your password manager, or mend the command in your config")
+	}
+	return strings.TrimSpace(value), nil
+}

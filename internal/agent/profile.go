@@ -1,0 +1,120 @@
+// Package agent turns a profile, which is data about one coding agent, into
+// what a run needs: keys for the proxy, placeholders for the sandbox, files for
+// its private home, and the agent's arguments. It runs at home only, and never
+// writes there. docs/agents.md describes each field of a profile.
+package agent
+
+import (
+	"embed"
+	"path"
+	"slices"
+	"strings"
+)
+
+// None is the name that turns profiles off.
+const None = "none"
+
+// A Profile describes an agent. Its paths are relative to a home folder.
+type Profile struct {
+	Name     string
+	Programs []string
+	// Hosts are allowed whatever the credential. Mute ones get a 404 from the proxy.
+	Hosts, Mute []string
+	Additions
+	// Contained counts only where ferry's sandbox stands in for the agent's own.
+	Contained Contained
+
+	// Credentials are tried in order. The first that is found is used, or with
+	// AllCredentials, each.
+	Credentials                 []*Credential
+	AllCredentials, KeyOptional bool
+	// Keyless are arguments with which the agent needs no credential.
+	Keyless []string
+	// EnvFrom is a settings file whose "env" the agent adds to its environment.
+	EnvFrom string
+	// LongLived tells the user of a credential that does not expire.
+	LongLived string
+
+	// State is emptied before each run. MovedBy says, as VAR=FOLDER, which
+	// variables put a folder elsewhere at home.
+	State, MovedBy []string
+	// Carry are globs of what is copied whole. Keep has, by settings file, dotted
+	// globs of the settings that are copied.
+	Carry []string
+	Keep  map[string][]string
+
+	// DirFlags name the agent's working directory.
+	DirFlags []string
+	Resume   Resume
+}
+
+// Additions are what the sandbox gains: variables, as NAME=VALUE or the NAME of
+// one at home, and settings.
+type Additions struct {
+	Env []string
+	Set Settings
+}
+
+// Contained switches off the agent's own sandbox, approvals and trust dialog.
+type Contained struct {
+	Additions
+	// Args follow the program's name, unless one of Unless is among the user's.
+	Args, Unless []string
+	// Drop lists arguments, as "--flag" or "--flag value", that ask for the agent's own sandbox.
+	Drop []string
+}
+
+// Resume says how a conversation goes on in another run.
+type Resume struct {
+	// Files are globs of what holds conversations.
+	Files []string
+	// ID is a regular expression for a conversation's file, whose group is its id.
+	ID string
+	// Args follow the program's name, or come last if one of LastWith is among
+	// the user's. They are left out if one of Unless is.
+	Args, LastWith, Unless []string
+}
+
+// A Credential is one way for an agent to sign in: a Variable, or a Field of
+// the JSON in a File or Keychain item.
+type Credential struct {
+	Name                            string
+	Variable, File, Keychain, Field string
+	// Login says that it is an access token, which the agent renews at home.
+	// Expires is the field with its expiry, if the token does not hold that.
+	Login   bool
+	Expires string
+
+	Hosts, Paths []string
+	// BaseURL is a variable that, if set, names the host in the place of Hosts.
+	BaseURL string
+
+	// Prefix starts the placeholder. With ClaimsFrom, the field of a JWT, the
+	// placeholder is an unsigned JWT that describes the same account.
+	Prefix, ClaimsFrom string
+	// Additions may hold {key}, {key_end} and {field:NAME}.
+	Additions
+}
+
+//go:embed profiles/*.toml
+var builtIn embed.FS
+
+// BuiltIn returns a profile that comes with ferry, as a user's config would have it, or nil.
+func BuiltIn(name string) []byte {
+	text, _ := builtIn.ReadFile("profiles/" + name + ".toml")
+	return text
+}
+
+// BuiltInNames lists those profiles.
+func BuiltInNames() (names []string) {
+	entries, _ := builtIn.ReadDir("profiles")
+	for _, entry := range entries {
+		names = append(names, strings.TrimSuffix(entry.Name(), ".toml"))
+	}
+	return names
+}
+
+// Runs reports whether command starts the agent itself.
+func (p *Profile) Runs(command []string) bool {
+	return len(command) > 0 && (path.Base(command[0]) == p.Name || slices.Contains(p.Programs, path.Base(command[0])))
+}

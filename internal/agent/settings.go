@@ -1,0 +1,127 @@
+package agent
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"path"
+	"regexp"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+)
+
+// A table is a JSON object or a TOML table.
+type table = map[string]any
+
+// Settings has, by the path of a JSON or TOML file, values for it.
+type Settings map[string]map[string]any
+
+// IsSettingsFile reports whether ferry can read and write a file of that name.
+func IsSettingsFile(name string) bool { return path.Ext(name) == ".json" || path.Ext(name) == ".toml" }
+
+// Add lays more over s, table by table, and shares nothing with it.
+func (s *Settings) Add(more Settings) {
+	s.fill(more, func(text string) []string { return []string{text} })
+}
+
+// fill is Add with each text replaced. A name that becomes several is set under each.
+func (s *Settings) fill(more Settings, replace func(string) []string) {
+	if *s == nil {
+		*s = Settings{}
+	}
+	for file, values := range more {
+		(*s)[file] = overlay((*s)[file], values, replace).(table)
+	}
+}
+
+func overlay(under, over any, replace func(string) []string) any {
+	switch over := over.(type) {
+	case table:
+		merged, _ := under.(table)
+		if merged == nil {
+			merged = table{}
+		}
+		for name, value := range over {
+			for _, name := range replace(name) {
+				merged[name] = overlay(merged[name], value, replace)
+			}
+		}
+		return merged
+	case []any:
+		items := []any{}
+		for _, item := range over {
+			items = append(items, overlay(nil, item, replace))
+		}
+		return items
+	case string:
+		return replace(over)[0]
+	}
+	return over
+}
+
+// lookUp returns the value with a dotted name, or nil.
+func lookUp(in table, name string) any {
+	first, rest, dotted := strings.Cut(name, ".")
+	if below, _ := in[first].(table); dotted {
+		return lookUp(below, rest)
+	}
+	return in[first]
+}
+
+// pick returns the values whose dotted names match one of globs.
+func pick(from table, globs []string) table {
+	picked := table{}
+	for name, value := range from {
+		var deeper []string
+		for _, glob := range globs {
+			first, rest, dotted := strings.Cut(glob, ".")
+			if matches, _ := path.Match(first, strings.ReplaceAll(name, "/", "_")); matches && dotted {
+				deeper = append(deeper, rest)
+			} else if matches {
+				picked[name] = value
+			}
+		}
+		if below, _ := value.(table); picked[name] == nil {
+			if below = pick(below, deeper); len(below) > 0 {
+				picked[name] = below
+			}
+		}
+	}
+	return picked
+}
+
+// decode reads a settings file. Its error quotes nothing, since the file may hold a login.
+func decode(name string, content []byte) (values table, err error) {
+	if content = bytes.TrimPrefix(content, []byte("\ufeff")); len(bytes.TrimSpace(content)) == 0 {
+		return nil, nil
+	}
+	if path.Ext(name) == ".toml" {
+		if toml.Unmarshal(content, &values) != nil {
+			return nil, errors.New("it is not valid TOML")
+		}
+		return values, nil
+	}
+	if !json.Valid(content) {
+		content = withoutComments(content)
+	}
+	decoder := json.NewDecoder(bytes.NewReader(content))
+	if decoder.UseNumber(); decoder.Decode(&values) != nil {
+		return nil, errors.New("it is not a valid JSON object")
+	}
+	return values, nil
+}
+
+func encode(name string, values table) ([]byte, error) {
+	if path.Ext(name) == ".toml" {
+		return toml.Marshal(values)
+	}
+	return json.MarshalIndent(values, "", "  ")
+}
+
+// withoutComments makes JSON of what several agents also take: comments, and commas before a closing bracket.
+func withoutComments(content []byte) []byte {
+	const text = `("(?:[^"\\]|\\.)*")`
+	content = regexp.MustCompile(text+`|//.*|(?s:/\*.*?\*/)`).ReplaceAll(content, []byte("$1"))
+	return regexp.MustCompile(text+`|,\s*([}\]])`).ReplaceAll(content, []byte("$1$2"))
+}

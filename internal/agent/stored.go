@@ -1,0 +1,155 @@
+package agent
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os/exec"
+	"strings"
+	"time"
+
+	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/protocol"
+)
+
+// A token is a credential as it was found. The zero token is one that was not.
+type token struct {
+	secret  string
+	expires time.Time // zero if unknown
+	// document is the JSON that held it, with the refresh token: it stays in this package.
+	document table
+}
+
+func (h *Home) source(p *Profile, c *Credential) protocol.Login {
+	login := protocol.Login{Name: p.Name + " " + c.Name, Field: c.Field, Expires: c.Expires}
+	file, movedTo := h.locate(p, c.File)
+	if c.File != "" {
+		login.File = file
+	}
+	suffix := ""
+	if movedTo != "" {
+		suffix = fmt.Sprintf("-%.4x", sha256.Sum256([]byte(movedTo)))
+	}
+	if h.Security != "" {
+		login.Keychain = strings.ReplaceAll(c.Keychain, "{moved}", suffix)
+	}
+	return login
+}
+
+// readStored returns the token from the file or the Keychain, whichever lasts
+// longer: an agent that has moved to one leaves a stale copy in the other.
+func (h *Home) readStored(ctx context.Context, from protocol.Login) (best token, failure error) {
+	consider := func(place string, content []byte, err error) {
+		var found token
+		if err == nil {
+			found, err = parseToken(content, from)
+		}
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			failure = fault.New(fault.Credential, "cannot read the %s from %s: %w; nothing was sent", from.Name, place, err).
+				WithHint("mend that, or sign in to the agent again")
+		} else if found.secret != "" && (best.secret == "" || found.expires.After(best.expires)) {
+			best = found
+		}
+	}
+	if from.Keychain != "" {
+		content, err := h.readKeychain(ctx, from.Keychain)
+		consider("the Keychain", content, err)
+	}
+	if from.File != "" {
+		content, err := readFile(from.File)
+		consider(from.File, content, err)
+	}
+	if best.secret != "" {
+		return best, nil
+	}
+	return token{}, failure
+}
+
+func (h *Home) readKeychain(ctx context.Context, service string) ([]byte, error) {
+	const itemNotFound = 44
+	out, err := h.ask(ctx, h.Security, "find-generic-password", "-s", service, "-w")
+	if failed, ok := errors.AsType[*exec.ExitError](err); ok && failed.ExitCode() == itemNotFound {
+		return nil, fs.ErrNotExist
+	}
+	// It prints in hex what is not all printable ASCII.
+	out = bytes.TrimSpace(out)
+	if decoded, hexErr := hex.AppendDecode(nil, out); hexErr == nil && json.Valid(decoded) {
+		out = decoded
+	}
+	return out, err
+}
+
+func parseToken(content []byte, from protocol.Login) (token, error) {
+	document, err := decode(".json", content)
+	if err != nil {
+		return token{}, err
+	}
+	found := token{document: document}
+	found.secret, _ = lookUp(document, from.Field).(string)
+	expires := lookUp(document, from.Expires)
+	if expires == nil {
+		expires = claimsOf(found.secret)["exp"]
+	}
+	switch when := expires.(type) {
+	case string:
+		found.expires, _ = time.Parse(time.RFC3339, when)
+	case json.Number:
+		const firstInMilliseconds = 1e11
+		if n, _ := when.Float64(); n >= firstInMilliseconds {
+			found.expires = time.UnixMilli(int64(n))
+		} else if n > 0 {
+			found.expires = time.Unix(int64(n), 0)
+		}
+	}
+	return found, nil
+}
+
+// claimsOf returns the payload of a JWT, or nil.
+func claimsOf(jwt string) table {
+	parts := strings.Split(jwt, ".")
+	if len(parts) != 3 {
+		return nil
+	}
+	payload, _ := base64.RawURLEncoding.DecodeString(strings.TrimRight(parts[1], "="))
+	claims, _ := decode(".json", payload)
+	return claims
+}
+
+// How often logins are read again. The Keychain costs a process.
+const (
+	filePeriod     = time.Second
+	keychainPeriod = 30 * time.Second
+)
+
+// Watch calls hand with the logins as they stand, and again with each that the
+// agent renews at home. It returns when ctx ends.
+func (h *Home) Watch(ctx context.Context, logins []protocol.Login, hand func([]protocol.Key)) {
+	handed, period := map[string]string{}, filePeriod
+	for {
+		var renewed []protocol.Key
+		for _, login := range logins {
+			if login.Keychain != "" {
+				period = keychainPeriod
+			}
+			// One that is half written, or gone, leaves the run with what it has.
+			if now, _ := h.readStored(ctx, login); fitsHeader(now.secret) && now.secret != handed[login.Name] {
+				handed[login.Name] = now.secret
+				renewed = append(renewed, protocol.Key{Name: login.Name, Secret: now.secret})
+			}
+		}
+		if len(renewed) > 0 {
+			hand(renewed)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(period):
+		}
+	}
+}

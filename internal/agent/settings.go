@@ -6,6 +6,7 @@ import (
 	"errors"
 	"path"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
@@ -18,7 +19,9 @@ type table = map[string]any
 type Settings map[string]map[string]any
 
 // IsSettingsFile reports whether ferry can read and write a file of that name.
-func IsSettingsFile(name string) bool { return path.Ext(name) == ".json" || path.Ext(name) == ".toml" }
+func IsSettingsFile(name string) bool {
+	return slices.Contains([]string{".json", ".jsonc", ".toml"}, path.Ext(name))
+}
 
 // Add lays more over s, table by table, and shares nothing with it.
 func (s *Settings) Add(more Settings) {

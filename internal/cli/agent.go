@@ -19,7 +19,9 @@ func (a *app) renewVerb() *cobra.Command {
 	return &cobra.Command{
 		Use: "renew [RUN]", Short: "Hand a detached run its agent's login whenever that is renewed here", Args: cobra.MaximumNArgs(1),
 		Example: "  ferry renew &     # only after a restart: detaching starts it",
-		RunE:    func(cmd *cobra.Command, args []string) error { return a.client.RenewLogins(cmd.Context(), runArg(args)) },
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return a.client.RenewLogins(cmd.Context(), runArg(args))
+		},
 	}
 }
 

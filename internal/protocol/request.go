@@ -74,6 +74,8 @@ type Reply struct {
 	// Unknown comes with NotStarted if the node has no trace of the run, and so
 	// cannot speak for another machine that had its address.
 	Unknown bool
+	// Over answers an Attach for a new Job or an Exchange: the session has ended.
+	Over bool
 	// InputOffset accepts an Attach: so many bytes of stdin have arrived.
 	InputOffset int64
 	// Freed answers a Collect, in bytes.
@@ -122,6 +124,8 @@ type Start struct {
 	View      View
 	Sandbox   Sandbox
 	Pod       Pod
+	// Layout says that the trip will have mounts, files, or a tree with a Dest.
+	Layout bool
 }
 
 // StoreRef names the store for one repository under one set of secret rules.
@@ -149,6 +153,9 @@ type Keys struct {
 type Attach struct {
 	Run string
 	View
+	// In a session, one of these may be set.
+	Job      Job
+	Exchange Exchange
 }
 
 // Fetch asks for one of a run's attachments, as it stands.

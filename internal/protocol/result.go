@@ -7,6 +7,7 @@ import (
 
 	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/object"
+	"github.com/ferry/ferry/internal/tree"
 )
 
 // Control is something that a client wants of a run.
@@ -50,6 +51,8 @@ type Event struct {
 	// Progress comes now and then while a long transfer fills the workspace.
 	Progress *Progress
 	Started  bool
+	// Ready says that a session is set up, and that its own output has ended.
+	Ready bool
 	// Notice is a line for the user.
 	Notice string
 	// InputTaken, if positive, counts the bytes of stdin that need not be sent again.
@@ -72,12 +75,17 @@ type Ending struct {
 	// Rebooted says that the whole node went down, and files may be half written.
 	Rebooted    bool
 	OutOfMemory bool
+	// Expired says that a session ended because it was idle.
+	Expired bool
 	// SetupFailed says that Code is the set-up's, and the command never started.
 	SetupFailed bool
 	// Checked says that the trip's check ran, and ended with CheckCode.
 	Checked   bool
 	CheckCode int
 }
+
+// TimeoutCode is the exit code of a command that was stopped at its timeout.
+const TimeoutCode = 124
 
 // Result is what a command left. For each tree there follow its changes, as an
 // encoded tree.Patch, and a pack if it has one; then a stream for each attachment.
@@ -100,6 +108,9 @@ type Reports struct {
 
 // TreeResult is what a command left in one tree.
 type TreeResult struct {
+	// Against names the manifest that the changes start from. Only in a session
+	// is that another than the one that the trip brought.
+	Against tree.Key
 	Refs []Ref
 	// Notes name what stayed out of the result, up to MaxNotes.
 	Notes []Note

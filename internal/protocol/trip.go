@@ -25,6 +25,9 @@ type Trip struct {
 	Tools   Tools
 	// Check, if set, is a shell command that judges what the command has left.
 	Check string
+	Layout Layout
+	// Idle, if positive, makes the run a session, and Command the model of its jobs.
+	Idle time.Duration
 }
 
 // Command is what to run.
@@ -46,6 +49,8 @@ type Size = struct{ Rows, Cols uint16 }
 // Tree is one folder under WorkspaceDir.
 type Tree struct {
 	Name  string
+	// Dest, if set, is where the tree lies instead: an absolute path, or one that starts with "~/".
+	Dest string
 	Files Delta
 	// Excludes are ignore rules for what lies in no repository.
 	Excludes []byte

@@ -9,7 +9,6 @@ import (
 
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/state"
-	"github.com/ferry/ferry/internal/wire"
 )
 
 const attachmentPrefix = "attachment-"
@@ -38,9 +37,3 @@ func (f Folder) Fetch(name string, offset int64) (*protocol.Reply, error) {
 	return &protocol.Reply{Found: true, Chunk: chunk}, err
 }
 
-func sendFrom(to *wire.Channel, from io.Reader) error {
-	return to.SendStream(func(w io.Writer) error {
-		_, err := io.Copy(w, from)
-		return err
-	})
-}

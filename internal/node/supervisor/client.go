@@ -6,12 +6,11 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
-	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ferry/ferry/internal/fault"
-	"github.com/ferry/ferry/internal/object"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/wire"
 )
@@ -35,8 +34,10 @@ type client struct {
 	proceed  func()
 	mayStart chan struct{}
 	// input counts the bytes of stdin taken from this client, over all its
-	// connections. It is guarded by the run's mutex.
+	// connections. It is guarded by the job's roll.
 	input int64
+	// received says that the client has seen the job to its end.
+	received *atomic.Bool
 }
 
 func (c *client) closeReaders() {
@@ -49,65 +50,57 @@ func (c *client) closeReaders() {
 
 var errInterrupted = fault.New(fault.Transfer, "interrupted before the command started; nothing was changed")
 
-// attach answers an Attach to a living supervisor.
-func (r *run) attach(stream io.ReadWriteCloser, request protocol.Request) {
+// answer serves an Attach to a living supervisor.
+func (r *run) answer(stream io.ReadWriteCloser, request protocol.Request) {
+	switch {
+	case request.Attach.Exchange != "":
+		r.attachExchange(stream, request)
+	case request.Attach.Job.ID != "":
+		r.attachJob(stream, request)
+	default:
+		r.attach(r.job, stream, request)
+	}
+}
+
+// attach joins a job that another connection began.
+func (r *run) attach(j *job, stream io.ReadWriteCloser, request protocol.Request) {
 	// A client that comes back in the middle of its own transfer has lost the
 	// stream which that was on. Any other waits for the transfer to end.
-	r.mu.Lock()
-	earlier := r.clients[request.Attach.Client]
-	r.mu.Unlock()
+	j.roll.Lock()
+	earlier := j.clients[request.Attach.Client]
+	j.roll.Unlock()
 	if earlier != nil {
 		earlier.session.Close()
 		<-earlier.gone
 	}
-	if <-r.settled; r.command == nil {
+	if <-j.settled; !j.started {
 		_ = wire.Send(wire.NewChannel(stream, false), protocol.Reply{NotStarted: true})
 		return
 	}
-	r.welcome(stream, request)
-}
-
-// welcome accepts an Attach and serves it to its end.
-func (r *run) welcome(stream io.ReadWriteCloser, request protocol.Request) {
 	var reply protocol.Reply
-	r.mu.Lock()
-	if earlier := r.clients[request.Attach.Client]; earlier != nil {
+	j.roll.Lock()
+	if earlier := j.clients[request.Attach.Client]; earlier != nil {
 		// From here on the earlier connection's input does not count.
 		successor := *earlier
-		r.clients[request.Attach.Client], reply.InputOffset = &successor, earlier.input
+		j.clients[request.Attach.Client], reply.InputOffset = &successor, earlier.input
 	}
-	r.mu.Unlock()
+	j.roll.Unlock()
 	if wire.Send(wire.NewChannel(stream, false), reply) == nil {
-		<-r.join(wire.Server(stream, request.Compress), request.Attach.View).gone
+		<-r.join(j, wire.Server(stream, request.Compress), request.Attach.View).gone
 	}
 }
 
 // join starts serving a session.
-func (r *run) join(session *wire.Session, view protocol.View) *client {
-	c := &client{View: view, session: session, ready: make(chan struct{}), gone: make(chan struct{}), mayStart: make(chan struct{})}
+func (r *run) join(j *job, session *wire.Session, view protocol.View) *client {
+	c := &client{View: view, session: session, ready: make(chan struct{}), gone: make(chan struct{}), mayStart: make(chan struct{}), received: new(atomic.Bool)}
 	c.proceed = sync.OnceFunc(func() { close(c.mayStart) })
-	for i, log := range r.logs {
+	for i, log := range j.logs {
 		if view.Output {
 			c.readers[i] = log.reader(view.Offsets[i], view.Owner, view.Snapshot)
 		}
 	}
-	r.mu.Lock()
-	if earlier := r.clients[view.Client]; earlier != nil {
-		c.input = earlier.input
-	}
-	// Whoever asks for the result has taken the place of an owner that was lost.
-	for _, other := range r.clients {
-		select {
-		case <-other.gone:
-			if view.Result {
-				other.closeReaders()
-			}
-		default:
-		}
-	}
-	r.clients[view.Client] = c
-	r.visitors++
-	r.mu.Unlock()
+	j.enrol(c)
+	r.visit(1)
 	go func() {
 		defer r.visit(-1)
 		defer close(c.gone)
@@ -115,8 +108,8 @@ func (r *run) join(session *wire.Session, view protocol.View) *client {
 		left := false
 		c.Channels, c.err = protocol.NewChannels(session.Accept)
 		if close(c.ready); c.err == nil {
-			go r.report(c)
-			left = r.obey(c)
+			go r.report(j, c)
+			left = r.obey(j, c)
 		}
 		if c.Owner && !left {
 			time.AfterFunc(returnGrace, c.closeReaders)
@@ -127,12 +120,31 @@ func (r *run) join(session *wire.Session, view protocol.View) *client {
 	return c
 }
 
+func (j *job) enrol(c *client) {
+	j.roll.Lock()
+	defer j.roll.Unlock()
+	if earlier := j.clients[c.Client]; earlier != nil {
+		c.input = earlier.input
+	}
+	for name, other := range j.clients {
+		switch {
+		case !isClosed(other.gone):
+		case !other.Owner:
+			delete(j.clients, name)
+		case c.Result:
+			// Whoever asks for the result has taken the place of an owner that was lost.
+			other.closeReaders()
+		}
+	}
+	j.clients[c.Client] = c
+}
+
 // obey carries out a client's wishes until it goes, and reports whether it meant to.
-func (r *run) obey(c *client) (left bool) {
+func (r *run) obey(j *job, c *client) (left bool) {
 	for {
 		wish, err := wire.Receive[protocol.Control](c.Control, protocol.MaxSmall)
 		if err != nil || wish.Leave {
-			return err == nil
+			return err == nil || c.received.Load()
 		}
 		for i, offset := range wish.Shown {
 			if offset > 0 && c.readers[i] != nil {
@@ -143,60 +155,72 @@ func (r *run) obey(c *client) (left bool) {
 			c.proceed()
 			continue
 		}
-		if wish.Signal != "" || wish.Kill || wish.Stop {
+		if j == r.job && (wish.Signal != "" || wish.Kill || wish.Stop) {
 			r.interrupt(errInterrupted)
 		}
-		if <-r.settled; wish.Received {
+		if <-j.settled; !wish.Received {
+			j.steer(wish)
+		} else if c.received.Store(true); j == r.job {
 			_ = r.folder.MarkReceived() // if it fails, the next clean-up from home does it
-		} else if r.command != nil {
-			r.command.control(wish)
 		}
 	}
 }
 
 // report tells a client all that it asked for. A failure to send means that the
 // client has gone, which obey notices too.
-func (r *run) report(c *client) {
-	if r.reportProgress(c); r.command != nil || r.folder.Started() {
-		_ = wire.Send(c.Control, protocol.Event{Started: true})
+func (r *run) report(j *job, c *client) {
+	if j == r.job {
+		r.reportProgress(c)
 	}
-	for _, line := range r.takeNotices() {
-		_ = wire.Send(c.Control, protocol.Event{Notice: line})
+	if <-j.settled; j.started {
+		for _, line := range r.takeNotices() {
+			_ = wire.Send(c.Control, protocol.Event{Notice: line})
+		}
+		_ = wire.Send(c.Control, protocol.Event{Started: true})
 	}
 	for i, reader := range c.readers {
 		if reader != nil {
 			go sendOutput(c.Channels.Output[i], reader)
 		}
 	}
-	if r.command != nil {
+	if j.started && r.door != nil {
 		go r.door.serve(c.session, c.View)
+		if c.Owner {
+			go j.takeInput(c)
+		}
 	}
-	if c.Owner && r.command != nil {
-		go r.takeInput(c)
+	if c.await(j.ready) && j == r.job && r.isSession() {
+		_ = wire.Send(c.Control, protocol.Event{Ready: true})
 	}
-	select {
-	case <-c.gone:
-		return
-	case <-r.ended:
-	}
-	if r.failure != nil {
-		_ = wire.Send(c.Control, protocol.Event{Fault: r.failure})
+	if !c.await(j.ended) {
 		return
 	}
-	_ = wire.Send(c.Control, protocol.Event{Ended: &r.outcome.Ending})
-	if c.Result {
-		if err := r.sendResult(c.Bulk); err != nil && !errors.Is(err, wire.ErrLost) {
+	if j.failure != nil {
+		_ = wire.Send(c.Control, protocol.Event{Fault: j.failure})
+		return
+	}
+	_ = wire.Send(c.Control, protocol.Event{Ended: &j.ending})
+	if c.Result && j == r.job {
+		if err := r.folder.sendResult(c.Bulk, r.outcome, r.spec.Stores); err != nil && !errors.Is(err, wire.ErrLost) {
 			_ = wire.Send(c.Control, protocol.Event{Fault: fault.From(err, fault.Transfer)})
 		}
 	}
 }
 
+// await reports whether signal came before the client went.
+func (c *client) await(signal <-chan struct{}) bool {
+	select {
+	case <-c.gone:
+		return false
+	case <-signal:
+		return true
+	}
+}
+
 // reportProgress returns when the transfer is over.
 func (r *run) reportProgress(c *client) {
-	select {
-	case <-r.settled:
+	if isClosed(r.settled) {
 		return // a run that is replayed has no workspace to ask
-	default:
 	}
 	ticker := time.NewTicker(200 * time.Millisecond)
 	defer ticker.Stop()
@@ -228,7 +252,7 @@ func sendOutput(channel *wire.Channel, reader *logReader) {
 	}
 }
 
-func (r *run) takeInput(c *client) {
+func (j *job) takeInput(c *client) {
 	for confirmed := int64(0); ; {
 		chunk, err := c.Stdin.ReceiveBytes(protocol.MaxSmall)
 		if err != nil {
@@ -236,18 +260,18 @@ func (r *run) takeInput(c *client) {
 		}
 		// Counting and writing are one step, so that a chunk which a later
 		// connection is told has arrived is written before that one's.
-		r.command.writing.Lock()
-		r.mu.Lock()
-		current := r.clients[c.Client] == c
+		j.writing.Lock()
+		j.roll.Lock()
+		current := j.clients[c.Client] == c
 		if current {
 			c.input += int64(len(chunk))
 		}
 		taken := c.input
-		r.mu.Unlock()
+		j.roll.Unlock()
 		if current {
-			r.command.write(chunk)
+			j.write(chunk)
 		}
-		r.command.writing.Unlock()
+		j.writing.Unlock()
 		if taken-confirmed >= protocol.ConfirmEvery {
 			confirmed = taken
 			_ = wire.Send(c.Control, protocol.Event{InputTaken: taken})
@@ -255,49 +279,3 @@ func (r *run) takeInput(c *client) {
 	}
 }
 
-func (r *run) sendResult(bulk *wire.Channel) error {
-	// The packs are opened first: another client may receive the result meanwhile.
-	packs := make([]*io.SectionReader, len(r.outcome.Changes))
-	for i, result := range r.outcome.Result.Trees {
-		if result.PackSize > 0 && r.folder.Received().IsZero() {
-			objects, err := object.OpenStore(r.folder.objects(i), r.spec.Stores[i].Hash)
-			if err != nil {
-				return err
-			}
-			defer objects.Close()
-			if found := objects.Packs(); len(found) == 1 {
-				packs[i] = found[0]
-			} else if r.folder.Received().IsZero() {
-				return errors.New("the result on the node is damaged")
-			}
-		}
-	}
-	var attachments []io.Reader
-	for _, name := range r.outcome.Result.Attachments {
-		file, err := os.Open(r.folder.attachment(name))
-		if err == nil {
-			defer file.Close()
-		} else if r.folder.Received().IsZero() {
-			return err
-		}
-		attachments = append(attachments, io.LimitReader(file, protocol.MaxAttachmentSize))
-	}
-	if !r.folder.Received().IsZero() {
-		return wire.Send(bulk, protocol.Result{Gone: true})
-	}
-	err := wire.Send(bulk, r.outcome.Result)
-	for i, changes := range r.outcome.Changes {
-		if err == nil {
-			err = bulk.SendBytes(changes)
-		}
-		if err == nil && packs[i] != nil {
-			err = sendFrom(bulk, packs[i])
-		}
-	}
-	for _, attachment := range attachments {
-		if err == nil {
-			err = sendFrom(bulk, attachment)
-		}
-	}
-	return err
-}

@@ -11,8 +11,6 @@ import (
 	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/sandbox"
 )
@@ -20,31 +18,25 @@ import (
 // grace is how long a command has between being asked to end and being killed.
 const grace = 5 * time.Second
 
-// flushAfter is how long a command runs before its workspace is synced, so
-// that a crash of the node does not take the files that were sent.
-const flushAfter = 30 * time.Second
-
 // A command is the user's program in its sandbox, with its streams.
 type command struct {
-	box      *sandbox.Sandbox
 	process  *sandbox.Process
-	started  time.Time
-	timers   []*time.Timer
+	timeout  *time.Timer
 	timedOut atomic.Bool
 
 	outputs [2]*os.File // read ends; nil where a stream shares another's
 	drained sync.WaitGroup
+	released sync.Once
 	// screen is the log of the pty, if there is one.
 	screen *log
 	modes  terminalModes
 
-	writing  sync.Mutex
 	input    *os.File
 	inputPty bool
 }
 
-func startCommand(box *sandbox.Sandbox, spec protocol.Command, logs [2]*log, workspaceDir string) (c *command, err error) {
-	c = &command{box: box, inputPty: spec.Terminal[0]}
+func startCommand(box *sandbox.Sandbox, spec protocol.Command, logs [2]*log) (c *command, err error) {
+	c = &command{inputPty: spec.Terminal[0]}
 	inside := sandbox.Command{Args: spec.Args, Env: spec.Env, Dir: spec.Dir}
 	var errs [3]error
 	if !spec.Terminal[0] {
@@ -69,7 +61,6 @@ func startCommand(box *sandbox.Sandbox, spec protocol.Command, logs [2]*log, wor
 	if c.process, err = box.Run(inside); err != nil {
 		return nil, err
 	}
-	c.started = time.Now()
 	if pty := c.process.Terminal(); pty != nil {
 		if c.outputs[0] = pty; c.inputPty {
 			c.input = pty
@@ -83,35 +74,68 @@ func startCommand(box *sandbox.Sandbox, spec protocol.Command, logs [2]*log, wor
 		if spec.Terminal[1] && i == 0 {
 			to, c.screen = io.MultiWriter(to, &c.modes), logs[i]
 		}
-		c.drained.Go(func() {
-			defer logs[i].finish()
-			drain(output, to)
-		})
+		if output != nil {
+			c.drained.Go(func() { drain(output, to) })
+		}
 	}
-	c.timers = append(c.timers, time.AfterFunc(flushAfter, func() { flush(workspaceDir) }))
 	if spec.Timeout > 0 {
-		c.timers = append(c.timers, time.AfterFunc(spec.Timeout, func() {
+		c.timeout = time.AfterFunc(spec.Timeout, func() {
 			c.timedOut.Store(true)
 			c.stop()
-		}))
+		})
 	}
 	return c, nil
 }
 
-// drain copies an output to its log. If the log cannot be written the pipe is
-// closed, so the command learns of it as it would of a full disk of its own.
+// drain copies an output to its log, until it ends or is released. If the log
+// cannot be written the pipe is closed, so the command learns of it as it would
+// of a full disk of its own.
 func drain(output *os.File, to io.Writer) {
-	if output != nil {
-		defer output.Close()
-		_, _ = io.CopyBuffer(to, struct{ io.Reader }{output}, make([]byte, 64<<10))
+	const largestPipe = 1 << 20
+	buffer := make([]byte, 64<<10)
+	if _, err := io.CopyBuffer(to, struct{ io.Reader }{output}, buffer); !errors.Is(err, os.ErrDeadlineExceeded) {
+		_ = output.Close()
+		return
 	}
+	_ = output.SetReadDeadline(time.Time{})
+	_, _ = io.CopyBuffer(to, io.LimitReader(buffered{output}, largestPipe), buffer)
+	go func() {
+		_, _ = io.Copy(io.Discard, output)
+		_ = output.Close()
+	}()
 }
 
-func flush(dir string) {
-	if file, err := os.Open(dir); err == nil {
-		_ = unix.Syncfs(int(file.Fd()))
-		_ = file.Close()
+// buffered reads what has been written to a pipe or pty so far.
+type buffered struct{ *os.File }
+
+func (b buffered) Read(p []byte) (n int, err error) {
+	raw, err := b.SyscallConn()
+	if err == nil {
+		err = raw.Read(func(fd uintptr) bool {
+			n, _ = syscall.Read(int(fd), p)
+			return true
+		})
 	}
+	if err != nil || n <= 0 {
+		return 0, io.EOF
+	}
+	return n, nil
+}
+
+// release returns when all that a command which has ended wrote is in the logs.
+// What its background processes write later is thrown away, and does not hurt them.
+func (c *command) release() {
+	c.released.Do(func() {
+		if c.input != nil && !c.inputPty {
+			_ = c.input.Close()
+		}
+		for _, output := range c.outputs {
+			if output != nil {
+				_ = output.SetReadDeadline(time.Unix(1, 0))
+			}
+		}
+		c.drained.Wait()
+	})
 }
 
 // write passes on a chunk of stdin; an empty one ends it.
@@ -130,7 +154,7 @@ func (c *command) write(chunk []byte) {
 
 func (c *command) stop() {
 	_ = c.process.Signal(syscall.SIGTERM)
-	time.AfterFunc(grace, func() { _ = c.box.Close() })
+	time.AfterFunc(grace, func() { _ = c.process.Kill() })
 }
 
 // control carries out a client's wishes. Errors mean that the command has ended.
@@ -142,7 +166,7 @@ func (c *command) control(wish protocol.Control) {
 		c.stop()
 	}
 	if wish.Kill {
-		_ = c.box.Close()
+		_ = c.process.Kill()
 	}
 	if size := wish.Resize; size != nil && c.process.Terminal() != nil {
 		if wish.Redraw {
@@ -161,13 +185,11 @@ func (c *command) control(wish protocol.Control) {
 	}
 }
 
-// wait returns when the command has ended and nothing that it started is left.
+// wait returns when the command's own process has ended.
 func (c *command) wait() protocol.Ending {
 	code, err := c.process.Wait()
-	for _, timer := range c.timers {
-		timer.Stop()
+	if c.timeout != nil {
+		c.timeout.Stop()
 	}
-	ending := protocol.Ending{Code: code, TimedOut: c.timedOut.Load(), Lost: err != nil}
-	_ = c.box.Close()
-	return ending
+	return protocol.Ending{Code: code, TimedOut: c.timedOut.Load(), Lost: err != nil, OutOfMemory: c.process.OutOfMemory()}
 }

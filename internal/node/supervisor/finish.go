@@ -3,6 +3,7 @@
 package supervisor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -11,27 +12,55 @@ import (
 
 	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/node/workspace"
-	"github.com/ferry/ferry/internal/object"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/state"
 	"github.com/ferry/ferry/internal/wire"
 )
 
-// finish captures what the command left. The workspace is back in its pool
-// before clients hear of the end, so that a run which follows at once finds it.
-func (r *run) finish(ending protocol.Ending, pooled bool, claim io.Closer) {
-	r.timings["command"] = time.Since(r.command.started)
+// finish captures what the command left, and has it checked if the trip asks.
+// The workspace is back in its pool before clients hear of the end, so that a
+// run which follows at once finds it.
+func (r *run) finish(ending protocol.Ending, start *protocol.Start, check string, claim io.Closer) {
+	var err error
+	checks := check != "" && r.proper != nil && !ending.Lost && !ending.TimedOut && !isClosed(r.halted)
+	if checks {
+		err = r.check(check, ending, start.Sandbox.Entrypoint)
+	}
+	_ = r.box.Close()
 	r.door.close()
-	r.reports = protocol.Reports{Network: r.door.report(), Tools: r.toolsReport(ending)}
-	r.conclude(ending, pooled)
+	if !checks || err != nil {
+		err = r.capture(ending, false)
+	}
+	r.outcome.Result.Reports = protocol.Reports{Network: r.door.report(), Tools: r.toolsReport(ending)}
+	r.conclude(ending, err, start.Pool != "")
 	_ = claim.Close()
 	close(r.ended)
-	r.command.drained.Wait()
+	if r.current != nil {
+		r.current.release()
+	}
+	r.finishLogs()
 }
 
-// conclude sets outcome or failure, and lets go of the workspace.
-func (r *run) conclude(ending protocol.Ending, pooled bool) {
-	switch err := r.capture(ending); {
+// capture sets the outcome, which is not on disk yet.
+func (r *run) capture(ending protocol.Ending, live bool) (err error) {
+	defer r.time("capture")()
+	r.outcome, err = r.collect(r.folder, live)
+	r.outcome.Ending, r.outcome.Result.Timings = ending, r.timings
+	return err
+}
+
+func (r *run) saveOutcome() error { return state.Save(r.folder.path("outcome"), &r.outcome, state.Durable) }
+
+// conclude saves the outcome, or sets failure if that or the capture has
+// failed, and lets go of the workspace.
+func (r *run) conclude(ending protocol.Ending, err error, pooled bool) {
+	if err == nil {
+		_ = r.keepConversation() // the edits must come home without it, too
+		r.outcome.Result.Attachments = r.folder.attachments()
+		err = r.saveOutcome()
+		_ = os.Remove(r.folder.path("checking"))
+	}
+	switch r.ending = r.outcome.Ending; {
 	case err != nil:
 		r.failure = fault.New(fault.Transfer, "the command's edits could not be collected: %w", err).
 			WithHint("they are safe on the node in %s; mend the cause, then: ferry wait %s", r.workspace.Root(), r.folder.ID())
@@ -42,34 +71,6 @@ func (r *run) conclude(ending protocol.Ending, pooled bool) {
 	case !pooled || r.workspace.Release() != nil:
 		_ = r.workspace.Discard() // clean-up finishes what this cannot
 	}
-}
-
-func (r *run) capture(ending protocol.Ending) error {
-	captured := r.time("capture")
-	r.outcome = outcome{Ending: ending, Result: protocol.Result{Workspace: r.workspace.ID(), Timings: r.timings, Reports: r.reports}}
-	for i, t := range r.workspace.Trees {
-		if err := os.RemoveAll(r.folder.objects(i)); err != nil {
-			return err
-		}
-		objects, err := object.OpenStore(r.folder.objects(i), r.stores[i].Hash)
-		if err != nil {
-			return err
-		}
-		found, err := t.Capture(context.Background(), objects, r.spec.MaxResult)
-		if err == nil && found.PackSize > 0 {
-			err = objects.Sync()
-		}
-		if objects.Close(); err != nil {
-			return err
-		}
-		r.outcome.Result.Trees = append(r.outcome.Result.Trees, found.TreeResult)
-		r.outcome.Changes = append(r.outcome.Changes, found.Changes.Append(nil))
-		r.outcome.Incomplete = r.outcome.Incomplete || found.Incomplete
-	}
-	_ = r.keepConversation() // the edits must come home without it, too
-	r.outcome.Result.Attachments = r.folder.attachments()
-	captured()
-	return state.Save(r.folder.path("outcome"), &r.outcome, state.Durable)
 }
 
 // ErrAlive is the error of Replay for a run that has a supervisor.
@@ -85,6 +86,9 @@ func Replay(nodeDir string, folder Folder, request protocol.Request, stream io.R
 	defer lock.Release()
 	if errors.Is(err, os.ErrNotExist) || err == nil && !folder.Started() {
 		return wire.Send(wire.NewChannel(stream, false), protocol.Reply{NotStarted: true, Unknown: err != nil})
+	}
+	if attach := request.Attach; attach.Job.ID != "" || attach.Exchange != "" {
+		return wire.Send(wire.NewChannel(stream, false), protocol.Reply{Over: true})
 	}
 	var r *run
 	if err == nil {
@@ -102,12 +106,12 @@ func Replay(nodeDir string, folder Folder, request protocol.Request, stream io.R
 		}
 	}
 	lock.Release()
+	r.started, r.ending = true, r.outcome.Ending
 	close(r.settled)
+	r.open(nil)
 	close(r.ended)
-	for _, log := range r.logs {
-		log.finish()
-	}
-	r.welcome(stream, request)
+	r.finishLogs()
+	r.attach(r.job, stream, request)
 	return nil
 }
 
@@ -121,7 +125,7 @@ func (r *run) recover() (err error) {
 	if err := r.openStores(context.Background()); err != nil {
 		return err
 	}
-	r.workspace, err = besideCleanUp(func() (*workspace.Workspace, error) { return workspace.Reopen(r.spec.Workspace, identity()) })
+	r.workspace, err = besideCleanUp(func() (*workspace.Workspace, error) { return workspace.Reopen(r.spec.Workspace, cmp.Or(r.spec.Identity, builtInIdentity())) })
 	if err != nil {
 		return err
 	}
@@ -135,6 +139,6 @@ func (r *run) recover() (err error) {
 			t.TrustOlderThan(r.spec.Started)
 		}
 	}
-	r.conclude(ending, false)
-	return state.RemoveAll(r.folder.path("scratch"))
+	r.conclude(ending, r.capture(ending, false), false)
+	return r.folder.removeScratch()
 }

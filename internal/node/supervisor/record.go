@@ -9,6 +9,9 @@
 //	stdout, stderr  the latest output
 //	ending          how the command ended, if its changes could not be captured
 //	outcome         how the command ended and what it changed
+//	checking        the outcome is saved, and a check is judging it
+//	jobs/           the output of a session's commands
+//	files/          those of --file
 //	objects-N/      the content of those changes, until home has them
 //	attachment-*    other files that come home, likewise
 //	shown/          what the sandbox sees at protocol.ShownDir
@@ -25,6 +28,7 @@ import (
 	"time"
 
 	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/node/workspace"
 	"github.com/ferry/ferry/internal/state"
 )
 
@@ -62,7 +66,7 @@ func (f Folder) Started() bool { return state.Exists(f.path("spec")) }
 
 // Ended reports whether the command is over, or never started and never will.
 func (f Folder) Ended() bool {
-	return state.Exists(f.path("outcome")) || !state.Busy(string(f))
+	return state.Exists(f.path("outcome")) && !state.Exists(f.path("checking")) || !state.Busy(string(f))
 }
 
 // Received returns when home took the result, or the zero time.
@@ -80,6 +84,14 @@ func (f Folder) MarkReceived() error {
 		if err == nil && (strings.HasPrefix(name, "objects-") || strings.HasPrefix(name, attachmentPrefix)) {
 			err = os.RemoveAll(f.path(name))
 		}
+	}
+	return err
+}
+
+// removeScratch deletes what only a living sandbox needs.
+func (f Folder) removeScratch() (err error) {
+	for _, name := range []string{"scratch", "jobs", "files", "exchange", "shown"} {
+		err = errors.Join(err, state.RemoveAll(f.path(name)))
 	}
 	return err
 }
@@ -115,6 +127,8 @@ type spec struct {
 	Workspace string
 	MaxResult int64
 	Boot      string
+	// Identity is zero where it is the built-in sandbox's.
+	Identity workspace.Identity
 	Started   int64 // on the file system's clock
 }
 

@@ -23,58 +23,53 @@ import (
 	"github.com/ferry/ferry/internal/wire"
 )
 
-// A run is one command's life on the node.
+// A run is one command's life on the node, or one session's.
 type run struct {
+	*job
 	nodeDir   string
 	folder    Folder
 	spec      spec
 	stores    []*store.Store
 	workspace *workspace.Workspace
+	maker     *sandbox.Maker
 	// filled is closed when the trees are in the workspace, or never will be.
 	filled chan struct{}
-	// box and door are set before anything runs, and env is what every command gets.
-	box       *sandbox.Sandbox
-	door      *door
-	env       []string
-	reports   protocol.Reports
-	logs      [2]*log
+	// These are set before anything runs. Every command gets env, and starts from model.
+	box   *sandbox.Sandbox
+	door  *door
+	env   []string
+	model protocol.Command
+
 	timings   map[string]time.Duration
 	packBytes atomic.Int64
+	// outcome is valid once the job has ended with no failure.
+	outcome outcome
+	// exchanging is held for a session's pull or push.
+	exchanging sync.Mutex
 
 	mu sync.Mutex
 	// abort ends the transfer. It is nil once the command is sure to start.
 	abort   context.CancelCauseFunc
-	command *command
-	clients map[string]*client
+	session *session
 	notices []string
-	// settled is closed when it is known whether the command started, and ended
-	// when outcome or failure is set.
-	settled, ended chan struct{}
-	outcome        outcome
-	failure        *fault.Error
-	// visitors counts the connections that are being served.
-	visitors int
-	idle     sync.Cond
+	// visitors counts the connections that are being served, and a session's commands.
+	visitors  int
+	lastVisit time.Time
+	idle      sync.Cond
 }
 
 func newRun(nodeDir string, folder Folder) (r *run, err error) {
-	r = &run{
-		nodeDir: nodeDir, folder: folder, timings: map[string]time.Duration{},
-		clients: map[string]*client{}, filled: make(chan struct{}), settled: make(chan struct{}), ended: make(chan struct{}),
-	}
+	r = &run{nodeDir: nodeDir, folder: folder, timings: map[string]time.Duration{}, filled: make(chan struct{})}
 	r.idle.L = &r.mu
-	for i, name := range []string{"stdout", "stderr"} {
-		if r.logs[i], err = openLog(folder.path(name), logCapacity); err != nil {
-			return nil, err
-		}
-	}
-	return r, nil
+	r.job, err = newJob(string(folder) + "/")
+	return r, err
 }
 
-func identity() workspace.Identity {
-	host, inside := sandbox.Identity()
+func identityOf(host, inside sandbox.Owner) workspace.Identity {
 	return workspace.Identity{Host: workspace.Owner(host), Inside: workspace.Owner(inside)}
 }
+
+func builtInIdentity() workspace.Identity { return identityOf(sandbox.Identity()) }
 
 func (r *run) openStores(ctx context.Context) error {
 	for _, ref := range r.spec.Stores {
@@ -134,21 +129,26 @@ func Supervise(nodeDir string, request protocol.Request, stream io.ReadWriteClos
 			offers, err = r.acquire(ctx, request.Start)
 		}
 	}
-	if sendErr := wire.Send(greeting, protocol.Reply{Fault: fault.From(err, fault.Transfer), Offers: offers}); err != nil {
+	reply := protocol.Reply{Fault: fault.From(err, fault.Transfer), Offers: offers}
+	if err == nil {
+		reply.Sandbox = r.maker.Info()
+	}
+	if sendErr := wire.Send(greeting, reply); err != nil {
 		return errors.Join(err, sendErr)
 	}
 	go r.accept(listener)
 
-	first := r.join(wire.Server(stream, request.Compress), request.Start.View)
-	err = r.start(ctx, first, request.Path)
-	close(r.settled)
-	if err == nil {
-		r.finish(r.command.wait(), request.Start.Pool != "", claim)
+	first := r.join(r.job, wire.Server(stream, request.Compress), request.Start.View)
+	var trip protocol.Trip
+	perform, err := r.start(ctx, first, &trip, request.Path)
+	r.started = err == nil
+	if close(r.settled); err == nil {
+		r.finish(perform(), request.Start, trip.Check, claim)
 	} else {
 		r.fail(cmp.Or(context.Cause(ctx), err), claim)
 	}
 	r.awaitIdle()
-	return state.RemoveAll(r.folder.path("scratch"))
+	return r.folder.removeScratch()
 }
 
 // create makes the run's folder, or takes over the one of a transfer that broke.
@@ -166,7 +166,7 @@ func create(ctx context.Context, nodeDir string, start *protocol.Start) (*run, *
 	if folder.Started() {
 		return nil, lock, fault.New(fault.Transfer, "run %s has been started already", start.Run)
 	}
-	if err := errors.Join(state.RemoveAll(folder.path("scratch")), os.Mkdir(folder.path("scratch"), 0o700), os.MkdirAll(folder.shown(), 0o755)); err != nil {
+	if err := errors.Join(folder.removeScratch(), os.Mkdir(folder.path("scratch"), 0o700), os.MkdirAll(folder.shown(), 0o755)); err != nil {
 		return nil, lock, err
 	}
 	r, err := newRun(nodeDir, folder)
@@ -178,6 +178,7 @@ func (r *run) fail(err error, claim io.Closer) {
 	r.workspace.Forget()
 	_ = claim.Close()
 	r.failure = fault.From(err, fault.Transfer)
+	r.open(nil)
 	close(r.ended)
 }
 
@@ -192,7 +193,7 @@ func (r *run) accept(listener *net.UnixListener) {
 			defer r.visit(-1)
 			defer conn.Close()
 			if request, err := wire.Receive[protocol.Request](wire.NewChannel(conn, false), protocol.MaxSmall); err == nil && request.Attach != nil {
-				r.attach(conn, request)
+				r.answer(conn, request)
 			}
 		}()
 	}
@@ -201,7 +202,7 @@ func (r *run) accept(listener *net.UnixListener) {
 func (r *run) visit(change int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.visitors += change
+	r.visitors, r.lastVisit = r.visitors+change, time.Now()
 	r.idle.Broadcast()
 }
 

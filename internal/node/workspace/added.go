@@ -1,7 +1,6 @@
 package workspace
 
 import (
-	"os"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -14,19 +13,19 @@ import (
 // ignored is work all the same: after `git mv` to an ignored path, the result
 // would otherwise show only a deletion.
 func (t *Tree) addedToGit() (added tree.Manifest) {
-	root, err := os.OpenRoot(t.dir.Path)
-	if err != nil {
-		return nil
-	}
-	defer root.Close()
 	for _, repo := range t.Repos {
 		path := repo.Path + ".git/index"
 		var st unix.Stat_t
 		if unix.Lstat(t.dir.Join(path), &st) != nil || tree.StatOf(&st) == repo.indexWritten {
 			continue
 		}
+		root, err := t.openGit(repo)
+		if err != nil {
+			continue
+		}
+		data := readText(root, "index")
+		_ = root.Close()
 		// Ferry writes no version 4, in which a small index can spell out huge paths.
-		data := readText(root, path)
 		if strings.HasPrefix(data, "DIRC\x00\x00\x00\x04") {
 			continue
 		}

@@ -31,13 +31,21 @@ type Captured struct {
 // crash of the node leaves content that was never synced.
 func (t *Tree) TrustOlderThan(started int64) { t.started = started }
 
+// CaptureOptions say how to capture.
+type CaptureOptions struct {
+	MaxBytes int64
+	// Live says that the sandbox's processes are only paused. One may wake up, so
+	// no path is trusted to stay what it was. Otherwise none may be left.
+	Live bool
+}
+
 // Capture finds what differs from the snapshot and adds the objects that home
 // needs for it to out. What cannot be read is named and counts as unchanged,
-// never as deleted. No process may be left in the workspace.
-func (t *Tree) Capture(ctx context.Context, out *object.Store, maxBytes int64) (Captured, error) {
-	c := capture{Tree: t, batch: out.NewBatch()}
+// never as deleted.
+func (t *Tree) Capture(ctx context.Context, out *object.Store, options CaptureOptions) (Captured, error) {
+	c, maxBytes := capture{Tree: t, batch: out.NewBatch(), live: options.Live}, options.MaxBytes
 	defer c.batch.Discard()
-	if info, err := os.Lstat(t.path()); err != nil || !info.IsDir() {
+	if !c.stands() {
 		t.cache = new(tree.Item)
 		reason, moved := "the command removed or replaced the whole folder", len(state.Names(t.workspace.Root())) > 0
 		if moved {
@@ -52,7 +60,10 @@ func (t *Tree) Capture(ctx context.Context, out *object.Store, maxBytes int64) (
 		return Captured{}, err
 	}
 	changes := c.withoutOneWay(tree.Diff(t.files, c.list(make(tree.Manifest, 0, len(t.files)+64), t.cache)))
-	if t.saveCache(); len(changes) > protocol.MaxChanges {
+	if !c.live {
+		t.saveCache()
+	}
+	if len(changes) > protocol.MaxChanges {
 		return Captured{}, fmt.Errorf("the command changed %d paths, over the limit of %d", len(changes), protocol.MaxChanges)
 	}
 	if err := c.pack(changes); err != nil {
@@ -80,19 +91,28 @@ type capture struct {
 	*Tree
 	batch      *object.Batch
 	notes      notes
-	incomplete bool
+	live, incomplete bool
 }
 
-func (c *capture) scan(ctx context.Context) (err error) {
-	// The folder is opened anew, since the command may have put another in its place.
+// stands reports whether the tree's folder is still one. It is closed, since
+// the command may have put another in its place.
+func (c *capture) stands() bool {
 	if c.dir != nil {
 		c.dir.Close()
 		c.dir = nil
 	}
-	if err := errors.Join(os.Chmod(c.workspace.Root(), 0o755), os.Chmod(c.path(), 0o755)); err != nil {
-		return err
+	_ = os.Chmod(c.workspace.Root(), 0o755) // the look below tells whether it mattered
+	info, err := os.Lstat(c.Path())
+	return err == nil && info.IsDir()
+}
+
+func (c *capture) scan(ctx context.Context) (err error) {
+	if c.live {
+		c.dir, err = tree.OpenGuarded(c.Path())
+	} else if err = os.Chmod(c.Path(), 0o755); err == nil {
+		c.dir, err = tree.OpenDir(c.Path())
 	}
-	if c.dir, err = tree.OpenDir(c.path()); err != nil {
+	if err != nil {
 		return err
 	}
 	return c.dir.Scan(ctx, c.cache, c.newSelector(&c.notes, c.addedToGit()), tree.ScanOptions{Unlock: true})
@@ -126,7 +146,7 @@ func (c *capture) hash(ctx context.Context, maxBytes int64) error {
 
 func (c *capture) hashFile(item *tree.Item) error {
 	content, err := c.dir.Open(item.Path)
-	if errors.Is(err, unix.EACCES) && unix.Fchmodat(c.dir.Fd(), item.Path, item.Stat.Mode&0o777|0o400, 0) == nil {
+	if errors.Is(err, unix.EACCES) && c.dir.Chmod(item.Path, item.Stat.Mode&0o777|0o400) == nil {
 		content, err = c.dir.Open(item.Path)
 	}
 	if err != nil {

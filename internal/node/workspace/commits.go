@@ -27,10 +27,10 @@ func (c *capture) commits(repo *Repo, spillDir string, maxBytes int64) ([]protoc
 		return nil, nil
 	}
 	path := c.dir.Join(repo.Path + ".git")
-	root, err := os.OpenRoot(path)
-	if errors.Is(err, fs.ErrPermission) {
+	root, err := c.openGit(repo)
+	if errors.Is(err, fs.ErrPermission) && !c.live {
 		unlock(path)
-		root, err = os.OpenRoot(path)
+		root, err = c.openGit(repo)
 	}
 	if err != nil {
 		c.notes.add(repo.Path+".git/", "could not be read, so commits made in it stay on the node at "+path)
@@ -38,9 +38,7 @@ func (c *capture) commits(repo *Repo, spillDir string, maxBytes int64) ([]protoc
 		return nil, nil
 	}
 	defer root.Close()
-	refs := slices.DeleteFunc(readRefs(root), func(ref protocol.Ref) bool {
-		return ref.ID.Hash() != c.store.Hash || repo.Store.Objects.Has(ref.ID)
-	})
+	refs := c.ownRefs(repo, root)
 	objectsRoot, err := root.OpenRoot("objects")
 	if len(refs) == 0 || err != nil {
 		return nil, nil //nolint:nilerr // with no object folder there are no new commits
@@ -74,6 +72,24 @@ func (c *capture) commits(repo *Repo, spillDir string, maxBytes int64) ([]protoc
 		sound = append(sound, ref)
 	}
 	return sound, nil
+}
+
+// openGit opens a .git folder by way of the folder above the tree, which no command can replace.
+func (t *Tree) openGit(repo *Repo) (*os.Root, error) {
+	above, err := os.OpenRoot(filepath.Dir(t.Path()))
+	if err != nil {
+		return nil, err
+	}
+	defer above.Close()
+	// The dot keeps a FIFO in the folder's place from being opened.
+	return above.OpenRoot(t.Name + "/" + repo.Path + ".git/.")
+}
+
+// ownRefs lists the refs that lead to commits which home has not sent.
+func (t *Tree) ownRefs(repo *Repo, root *os.Root) []protocol.Ref {
+	return slices.DeleteFunc(readRefs(root), func(ref protocol.Ref) bool {
+		return ref.ID.Hash() != t.store.Hash || repo.Store.Objects.Has(ref.ID)
+	})
 }
 
 // hasGitFolder relies on the scan: a folder that was taken is a real one, and so is each above it.

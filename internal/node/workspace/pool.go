@@ -2,16 +2,18 @@
 // and that folder back into a result. A workspace is:
 //
 //	root/NAME   each tree; the sandbox's /workspace
+//	apart/NAME  each tree that is mounted elsewhere
 //	home/       the sandbox's home
 //	lent/NAME   staged and filtered blobs, shown read-only
 //	stat-NAME   each tree's stat cache
 //	ledger      whether the next run may use all this
 //
 // Everything under root and home was written by a command, and is untrusted.
-// Nothing here touches a workspace while a command runs in it.
+// While commands are in it, only a live Capture and an Update touch it.
 package workspace
 
 import (
+	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -148,7 +150,9 @@ func (w *Workspace) Begin(trees []protocol.Tree) error {
 	}
 	var names, withheld []string
 	for _, t := range trees {
-		names = append(names, t.Name)
+		if t.Dest == "" {
+			names = append(names, t.Name)
+		}
 		for _, repo := range t.Repos {
 			for _, id := range repo.Withheld {
 				withheld = append(withheld, id.String())
@@ -157,10 +161,8 @@ func (w *Workspace) Begin(trees []protocol.Tree) error {
 	}
 	// An earlier command may have copied what is withheld now into a cache.
 	if key := state.Key(withheld...); key != w.ledger.Withheld {
-		for _, name := range state.Names(w.Dir) {
-			if err := state.RemoveAll(filepath.Join(w.Dir, name)); err != nil {
-				return err
-			}
+		if err := w.empty(); err != nil {
+			return err
 		}
 		w.ledger = Ledger{Withheld: key}
 	}
@@ -177,9 +179,28 @@ func (w *Workspace) Begin(trees []protocol.Tree) error {
 	return nil
 }
 
+// empty keeps the root and the home themselves, which a pod has mounted already.
+func (w *Workspace) empty() (err error) {
+	for _, name := range state.Names(w.Dir) {
+		path := filepath.Join(w.Dir, name)
+		if path != w.Root() && path != w.Home() {
+			err = errors.Join(err, state.RemoveAll(path))
+			continue
+		}
+		err = errors.Join(err, w.ensureFolder(path))
+		for _, inner := range state.Names(path) {
+			err = errors.Join(err, state.RemoveAll(filepath.Join(path, inner)))
+		}
+	}
+	return err
+}
+
 // ensureFolder makes path a real folder that the command can use.
 func (w *Workspace) ensureFolder(path string) error {
 	if info, err := os.Lstat(path); err == nil && info.IsDir() {
+		if info.Mode().Perm() == 0o755 {
+			return nil
+		}
 		return os.Chmod(path, 0o755)
 	}
 	if err := os.RemoveAll(path); err != nil {
@@ -218,6 +239,16 @@ func (w *Workspace) Release() error {
 		w.ledger.Keys = append(w.ledger.Keys, t.Keys)
 	}
 	return state.Save(filepath.Join(w.Dir, "ledger"), &w.ledger, state.Disposable)
+}
+
+// Rescan brings the stat caches up to date after a live Capture, once no
+// process is left, so that the next run undoes what was written since.
+func (w *Workspace) Rescan(ctx context.Context) {
+	for _, t := range w.Trees {
+		if c := (capture{Tree: t}); !c.stands() || c.scan(ctx) != nil {
+			t.cache = new(tree.Item)
+		}
+	}
 }
 
 // Forget returns to its pool a workspace that no command has run in since

@@ -21,10 +21,12 @@ import (
 
 // A Tree is one of a workspace's trees, with the snapshot that it was given.
 type Tree struct {
-	Name  string
+	// Dest is as in protocol.Tree.
+	Name, Dest string
 	Keys  protocol.Keys
 	Repos []*Repo
 
+	index int
 	workspace *Workspace
 	store     *store.Store
 	files     tree.Manifest
@@ -60,19 +62,33 @@ func (w *Workspace) AddTree(spec protocol.Tree, from *store.Store) (*Tree, error
 	if tree.CheckPath(spec.Name) != nil || strings.Contains(spec.Name, "/") {
 		return nil, fmt.Errorf("%q is no name for a tree", spec.Name)
 	}
-	t := &Tree{
-		Name: spec.Name, Keys: protocol.Keys{Files: spec.Files.Key, Indexes: map[string]tree.Key{}},
-		workspace: w, store: from, excludes: spec.Excludes, mountPoints: spec.Lent, cache: new(tree.Item),
-	}
+	t := w.newTree(spec, from, len(w.Trees))
 	w.Trees = append(w.Trees, t)
+	var loading errgroup.Group
+	loading.Go(func() error { return t.load(spec) })
+	if load := w.caches[t.cachePath()]; load != nil && w.ledger.Idle {
+		t.cache = load()
+	}
+	return t, loading.Wait()
+}
+
+func (w *Workspace) newTree(spec protocol.Tree, from *store.Store, index int) *Tree {
+	return &Tree{
+		Name: spec.Name, Dest: spec.Dest, Keys: protocol.Keys{Files: spec.Files.Key, Indexes: map[string]tree.Key{}},
+		index: index, workspace: w, store: from, excludes: spec.Excludes, mountPoints: spec.Lent, cache: new(tree.Item),
+	}
+}
+
+// load reads the manifests that spec names.
+func (t *Tree) load(spec protocol.Tree) error {
 	for _, spec := range spec.Repos {
 		meta, err := tree.ParsePatch(string(spec.Meta), math.MaxInt)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		repo := &Repo{Repo: spec, meta: tree.Manifest(meta)}
-		if repo.Store, err = from.History(spec.History); err != nil {
-			return nil, err
+		if repo.Store, err = t.store.History(spec.History); err != nil {
+			return err
 		}
 		t.Repos, t.Keys.Indexes[spec.Path] = append(t.Repos, repo), spec.Index.Key
 		for _, e := range meta {
@@ -91,13 +107,10 @@ func (w *Workspace) AddTree(spec protocol.Tree, from *store.Store) (*Tree, error
 		return err
 	})
 	group.Go(func() (err error) {
-		if load := w.caches[t.cachePath()]; load != nil && w.ledger.Idle {
-			t.cache = load()
-		}
-		t.lent, err = object.OpenStore(t.LentDir(), from.Hash)
+		t.lent, err = object.OpenStore(t.LentDir(), t.store.Hash)
 		return err
 	})
-	return t, group.Wait()
+	return group.Wait()
 }
 
 // resolve lets the tree be filled while the manifest is checked and stored.
@@ -149,13 +162,26 @@ func (w *Workspace) awaitPreload() {
 
 const cachePrefix = "stat-"
 
-func (t *Tree) path() string { return filepath.Join(t.workspace.Root(), t.Name) }
+// Path is the tree's folder on the node.
+func (t *Tree) Path() string {
+	if t.Dest != "" {
+		return filepath.Join(t.workspace.Dir, "apart", t.Name)
+	}
+	return filepath.Join(t.workspace.Root(), t.Name)
+}
+
+func (t *Tree) path() string { return t.Path() }
 
 // LentDir is the folder that the sandbox must show at protocol.LentDir.
 func (t *Tree) LentDir() string { return filepath.Join(t.workspace.Dir, "lent", t.Name) }
 
 // HistoryDir is where the sandbox must show a repository's history.
-func (t *Tree) HistoryDir(repo *Repo) string { return protocol.HistoryDir(repo.History) }
+func (t *Tree) HistoryDir(repo *Repo) string {
+	if t.index == 0 {
+		return protocol.HistoryDir(repo.History)
+	}
+	return protocol.HistoryDir(fmt.Sprint(t.index, "-", repo.History))
+}
 
 func (t *Tree) cachePath() string { return filepath.Join(t.workspace.Dir, cachePrefix+t.Name) }
 

@@ -1,0 +1,236 @@
+package workspace
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/ferry/ferry/internal/object"
+	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/tree"
+)
+
+// An Update moves a tree in which commands are paused to another snapshot, just
+// after a live Capture. All is first written to a folder that no command can
+// reach, and then renamed into place through descriptors, so that a process
+// which wakes up meanwhile cannot lead a write astray.
+type Update struct {
+	// Next is the tree that the update's packs are for.
+	Next *Tree
+	// Notices say what Stage has left as it is.
+	Notices []string
+
+	tree   *Tree
+	spec   protocol.Tree
+	writes tree.Patch
+	// withGit says that each .git is replaced too.
+	withGit bool
+}
+
+// BeginUpdate takes the new snapshot, and the encoded patch to make on disk.
+func (t *Tree) BeginUpdate(spec protocol.Tree, writes []byte) (u *Update, err error) {
+	spec.Name, spec.Dest, spec.Lent = t.Name, t.Dest, t.mountPoints
+	u = &Update{tree: t, spec: spec, Next: t.workspace.newTree(spec, t.store, t.index)}
+	if u.writes, err = tree.ParsePatch(string(writes), math.MaxInt); err == nil {
+		err = u.Next.load(spec)
+	}
+	u.Next.pending = map[object.ID][]pendingFile{}
+	for _, e := range u.writes {
+		if err = cmp.Or(err, tree.CheckPath(e.Path)); e.Mode.IsBlob() {
+			u.Next.pending[e.ID] = nil
+		}
+	}
+	if err != nil {
+		u.Close()
+		return nil, err
+	}
+	return u, nil
+}
+
+func (u *Update) stagePath() string {
+	return filepath.Join(u.tree.workspace.Dir, fmt.Sprint("stage-", u.tree.index))
+}
+
+// Close deletes what was staged, and what was replaced.
+func (u *Update) Close() {
+	u.Next.close()
+	_ = os.RemoveAll(u.stagePath()) // the next update tries again
+}
+
+// Stage writes all new content, and changes nothing that a command sees. With
+// git, the repositories follow home's too, if nothing is lost by that.
+func (u *Update) Stage(git bool) (err error) {
+	if err := cmp.Or(u.Next.shelving.Wait(), os.RemoveAll(u.stagePath()), os.Mkdir(u.stagePath(), 0o700)); err != nil {
+		return err
+	}
+	if u.Next.dir, err = tree.OpenDir(u.stagePath()); err != nil {
+		return err
+	}
+	if u.tree.dir == nil && len(u.writes) > 0 {
+		return fmt.Errorf("the folder %q is gone from the session", u.tree.Name)
+	}
+	for i, e := range u.writes {
+		if e.Mode.IsBlob() {
+			if _, err := u.Next.create(fmt.Sprint(i), e.Mode, u.Next.copyOf(e.ID)); err != nil {
+				return fmt.Errorf("writing %q: %w", e.Path, err)
+			}
+		}
+	}
+	if !git || slices.EqualFunc(u.tree.Repos, u.Next.Repos, sameState) {
+		return nil
+	}
+	if reason := u.keepsGit(); reason != "" {
+		u.Notices = append(u.Notices, fmt.Sprintf("git in %s/%s keeps its own HEAD and index, since %s; the files were pushed", protocol.WorkspaceDir, u.tree.Name, reason))
+		return nil
+	}
+	u.withGit = true
+	return u.stageGit()
+}
+
+// sameState reports whether git would find the same refs, config and staged content in both.
+func sameState(a, b *Repo) bool {
+	const ofTheFile = protocol.IndexClean | protocol.IndexFiltered
+	return a.Path == b.Path && string(a.Meta) == string(b.Meta) && slices.EqualFunc(a.index, b.index, func(a, b tree.Entry) bool {
+		return a.Path == b.Path && a.Same(b.Version) && a.Flags&^ofTheFile == b.Flags&^ofTheFile
+	})
+}
+
+// keepsGit is why the repositories cannot follow home's, or "".
+func (u *Update) keepsGit() string {
+	if !slices.EqualFunc(u.tree.Repos, u.Next.Repos, func(a, b *Repo) bool { return a.Path == b.Path && a.History == b.History }) {
+		return "home has other repositories or withheld commits than when the session began"
+	}
+	for _, repo := range u.tree.Repos {
+		root, err := u.tree.openGit(repo)
+		if err != nil {
+			return "its .git is gone"
+		}
+		defer root.Close()
+		if _, err := root.Lstat("index.lock"); err == nil {
+			return "a git command is at work there"
+		}
+		if len(u.tree.ownRefs(repo, root)) > 0 {
+			return "it has commits that no branch sent from home has"
+		}
+	}
+	return ""
+}
+
+func (u *Update) stageGit() error {
+	u.Next.cache = u.tree.cache
+	for i, repo := range u.Next.Repos {
+		// Only a file that is as home has it may get home's word that it is clean.
+		repo.index = slices.Clone(repo.index)
+		for j := range repo.index {
+			path := repo.Path + repo.index[j].Path
+			if item := u.tree.cache.Find(path); item == nil || !item.Version().Same(u.Next.files.Find(path)) {
+				repo.index[j].Flags &^= protocol.IndexClean
+			}
+		}
+		staged := &Tree{Name: u.tree.Name, index: u.tree.index, workspace: u.tree.workspace, store: u.tree.store, cache: u.tree.cache}
+		dir := u.Next.dir.Join(fmt.Sprint("git-", i))
+		err := os.MkdirAll(filepath.Join(dir, repo.Path), 0o700)
+		if err == nil {
+			staged.dir, err = tree.OpenDir(dir)
+		}
+		if err == nil {
+			err = staged.writeRepo(repo)
+			staged.dir.Close()
+		}
+		if err != nil {
+			return fmt.Errorf("writing the repository in %q: %w", u.tree.Name+"/"+repo.Path, err)
+		}
+	}
+	return nil
+}
+
+// Write puts all that was staged in place.
+func (u *Update) Write() error {
+	stage, owner := u.Next.dir.Fd(), u.tree.workspace.Identity.Host
+	for _, e := range slices.Backward(u.writes) {
+		if e.Exists() {
+			continue
+		}
+		err := u.at(e.Path, func(parent int, name string) error {
+			if strings.HasSuffix(e.Path, "/") {
+				return unix.Unlinkat(parent, name, unix.AT_REMOVEDIR)
+			}
+			return unix.Unlinkat(parent, name, 0)
+		})
+		// A folder that holds ignored files stays.
+		if err != nil && !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.ENOTEMPTY) {
+			return err
+		}
+	}
+	for i, e := range u.writes {
+		if !e.Exists() {
+			continue
+		}
+		err := u.at(e.Path, func(parent int, name string) error {
+			if e.Mode != object.Folder {
+				return unix.Renameat(stage, fmt.Sprint(i), parent, name)
+			}
+			if err := unix.Mkdirat(parent, name, 0o755); err != nil || !u.tree.workspace.foreign() {
+				return err
+			}
+			return unix.Fchownat(parent, name, owner.UID, owner.GID, unix.AT_SYMLINK_NOFOLLOW)
+		})
+		if err != nil && (e.Mode != object.Folder || !errors.Is(err, unix.EEXIST)) {
+			return err
+		}
+	}
+	if u.withGit {
+		return u.replaceGit()
+	}
+	return nil
+}
+
+func (u *Update) replaceGit() error {
+	stage := u.Next.dir.Fd()
+	for i, repo := range u.Next.Repos {
+		err := u.at(repo.Path+".git", func(parent int, name string) error {
+			if err := unix.Renameat(parent, name, stage, fmt.Sprint("old-", i)); err != nil {
+				return err
+			}
+			return unix.Renameat(stage, fmt.Sprint("git-", i, "/", repo.Path, name), parent, name)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return u.Next.lend()
+}
+
+// at calls do with the open folder that holds path, and path's name in it.
+func (u *Update) at(path string, do func(parent int, name string) error) error {
+	parent, err := u.tree.dir.Sub(tree.Parent(path))
+	if err == nil {
+		defer parent.Close()
+		err = do(parent.Fd(), tree.Base(path))
+	}
+	if err != nil {
+		return fmt.Errorf("writing %q in the session: %w", path, err)
+	}
+	return nil
+}
+
+// Commit makes the new snapshot the one that captures compare with. It takes
+// the spec that the tree had, and returns the one that it has now.
+func (u *Update) Commit(before protocol.Tree) protocol.Tree {
+	t, next := u.tree, u.Next
+	t.files, t.excludes, t.Keys.Files = next.files, next.excludes, next.Keys.Files
+	if u.withGit {
+		t.Repos, t.Keys = next.Repos, next.Keys
+		t.lent, next.lent = next.lent, t.lent
+	} else {
+		u.spec.Repos = before.Repos
+	}
+	return u.spec
+}

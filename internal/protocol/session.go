@@ -1,0 +1,39 @@
+package protocol
+
+// A session is a run with no command of its own. Its sandbox stays until it is
+// stopped or has been idle for Trip.Idle, and then it ends as any run does.
+// Meanwhile an Attach may name a Job, or ask for an Exchange.
+//
+// A new job's Command comes on the bulk channel, and all else is as for a run
+// with no result. An exchange is:
+//
+//	bulk     ← Result, its changes and packs
+//	         → Update, and for each tree a pack of merged files and those of a Trip
+//	         ← Need     → the packs needed
+//	control  ← Events: notices, then Ended or a Fault
+
+// Job names a command in a session.
+type Job struct {
+	// ID is a key that home has made up.
+	ID string
+	// New says that its Command follows. Kept jobs stay in the session's list
+	// when their client has seen their end.
+	New, Kept bool
+}
+
+// Exchange is the kind of a session's exchange of edits.
+type Exchange string
+
+// A Pull stops the session's processes only for the capture, and a Push until the Update is in place.
+const (
+	Pull Exchange = "pull"
+	Push Exchange = "push"
+)
+
+// Update gives a session's trees the snapshots that later captures compare
+// with. With no Trees it changes nothing.
+type Update struct {
+	Trees []Tree
+	// Writes has, for each tree of a Push, the encoded tree.Patch to make on disk.
+	Writes [][]byte
+}

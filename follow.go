@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"maps"
 	"sync"
@@ -153,8 +154,8 @@ func (f *follower) finish(ctx context.Context, linkErr error) error {
 			err = f.land(ctx, opened)
 			landed()
 		}
-		if run.Ending.Lost && run.Error == nil {
-			run.Error = lostError(run)
+		if run.Error == nil {
+			run.Error = endingError(run)
 		}
 		if maps.Copy(run.Timings, f.timings); f.link.StopOnCancel {
 			run.Timings["total"] = time.Since(run.Started)
@@ -175,7 +176,7 @@ func (f *follower) land(ctx context.Context, opened *result.Result) error {
 	case f.run.Ending.Rebooted:
 		return opened.Hold(fault.New(fault.Held, "%s went down while the command ran; its edits so far are held, since files may be half written", f.run.Node.Name).
 			WithHint("look at them with `ferry diff %[1]s`, and land them with `ferry apply %[1]s`", f.run.ID))
-	case wishes.Hold:
+	case wishes.Hold || f.run.Ending.SetupFailed:
 		return opened.Hold(nil)
 	case wishes.Branch != "":
 		return opened.Branch(ctx, wishes.Branch)
@@ -187,7 +188,21 @@ func (f *follower) land(ctx context.Context, opened *result.Result) error {
 	return opened.Land(ctx, result.How{Unattended: true})
 }
 
-func lostError(run *runs.Run) *fault.Error {
+// endingError says why a command has no exit code, or is nil.
+func endingError(run *runs.Run) *fault.Error {
+	switch ending := run.Ending; {
+	case ending.SetupFailed:
+		how := fmt.Sprint("failed with exit code ", ending.Code)
+		if ending.TimedOut {
+			how = "was stopped at the timeout"
+		} else if ending.Code == 0 {
+			how = "was interrupted"
+		}
+		return fault.New(fault.Transfer, "the set-up %s, so the command was not started; your checkout is untouched", how).
+			WithHint("mend --setup and run again; its output is in: ferry logs %s", run.ID)
+	case !ending.Lost:
+		return nil
+	}
 	return fault.New(fault.Transfer, "the command was cut off on %s, so it has no exit code; its edits so far came home", run.Node.Name).
 		WithHint("go on from them with: ferry run --from %s -- COMMAND", run.ID)
 }

@@ -29,6 +29,8 @@ type Result struct {
 	Loosened []string `json:"loosened"`
 	// Agent is the profile that the command ran with.
 	Agent string `json:"agent"`
+	// Logins names the agent's logins, which [Client.RenewLogins] keeps fresh.
+	Logins []string `json:"logins"`
 	// Terminal says that the command has a pty.
 	Terminal bool  `json:"terminal"`
 	State    State `json:"state"`
@@ -58,6 +60,8 @@ type Result struct {
 
 	// Blocked lists the hosts that the proxy refused.
 	Blocked []string `json:"blocked"`
+	// Unblock lists the values of --net that would have allowed those.
+	Unblock []string `json:"unblock"`
 	// Hidden lists programs of the node's that the command did not get.
 	Hidden []Note `json:"hidden"`
 	// Attempt counts from 1, for a run that is one of several from one snapshot.
@@ -124,12 +128,11 @@ type Commit struct {
 	Subject string `json:"subject"`
 }
 
-const timeoutExitCode = 124
-
 func describe(run *runs.Run) *Result {
 	r := &Result{
 		ID: run.ID, Name: run.Name, Command: append([]string{}, run.Command...), Dir: run.Dir, From: run.From,
 		Node: run.Node.Name, Sandbox: cmp.Or(run.Sandbox.Kind, "ns"), Image: run.Sandbox.Image, Network: "enforced", Terminal: run.Terminal,
+		Unblock: append([]string{}, run.Reports.Network.Rules...), Logins: append([]string{}, run.Agent.LoginNames()...),
 		Loosened: append([]string{}, run.Sandbox.Loosened...), Agent: run.Agent.Profile, OutOfMemory: run.Ending.OutOfMemory, Hidden: describeNotes(run.Reports.Tools.Hidden),
 		State: State(run.State), Finished: run.State != runs.Running, Branch: run.Branch,
 		Withheld: []Withheld{}, Skipped: []Note{}, Changes: []Change{}, Conflicts: []Note{}, LeftOut: []Note{},
@@ -151,8 +154,10 @@ func describe(run *runs.Run) *Result {
 	if !run.Ended.IsZero() {
 		r.EndedAt = new(run.Ended)
 	}
-	if r.TimedOut = run.Ending.TimedOut; r.TimedOut {
-		r.ExitCode = new(timeoutExitCode)
+	if r.TimedOut = run.Ending.TimedOut; run.Ending.SetupFailed {
+		r.ExitCode = nil
+	} else if r.TimedOut {
+		r.ExitCode = new(protocol.TimeoutCode)
 	} else if run.Collected && !run.Ending.Lost {
 		r.ExitCode = new(run.Ending.Code)
 	}

@@ -45,7 +45,7 @@ func Main(args []string, localNode string) int {
 	root.PersistentFlags().StringVarP(&a.client.Dir, "dir", "C", "", "act as if started in `DIR`")
 	root.AddCommand(
 		a.runVerb(), a.planVerb(), a.lsVerb(), a.showVerb(), a.logsVerb(), a.attachVerb(), a.waitVerb(), a.stopVerb(),
-		a.diffVerb(), a.applyVerb(), a.undoVerb(), a.dropVerb(), a.nodesVerb(), a.trustVerb(), a.gcVerb(), a.doctorVerb(), versionVerb(),
+		a.diffVerb(), a.applyVerb(), a.undoVerb(), a.dropVerb(), a.nodesVerb(), a.trustVerb(), a.gcVerb(), a.doctorVerb(), versionVerb(), a.renewVerb(),
 	)
 	root.AddCommand(a.networkVerbs()...)
 	for _, verb := range root.Commands() {

@@ -61,6 +61,7 @@ func (e *ending) end(r *ferry.Result, err error, console *console) error {
 	if r.ExitCode != nil {
 		e.voice.summarizeSending(r)
 	}
+	e.keepRenewing(r)
 	e.voice.summarizeNetwork(r)
 	e.voice.summarize(r)
 	if r.ExitCode != nil && *r.ExitCode != 0 {

@@ -96,6 +96,9 @@ func showRun(out *table, r *ferry.Result) {
 	for _, c := range r.Commits {
 		out.row("commit", fmt.Sprintf("%.10s %s (%s; %s)", c.ID, c.Subject, c.Author, c.Ref))
 	}
+	for _, host := range r.Blocked {
+		out.row("blocked", host)
+	}
 	showNotes(out, "conflict", r.Conflicts)
 	showNotes(out, "left out", r.LeftOut)
 }

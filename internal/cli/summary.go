@@ -111,7 +111,7 @@ func (v *voice) list(label string, notes []ferry.Note, run string) {
 	}
 }
 
-var phaseOrder = []string{"snapshot", "connect", "prepare", "command", "capture", "receive", "land", "total"}
+var phaseOrder = []string{"snapshot", "connect", "prepare", "setup", "command", "capture", "check", "receive", "land", "total"}
 
 func timings(r *ferry.Result) string {
 	var parts []string

@@ -80,7 +80,7 @@ func parseDocument(path string, text []byte, enc encoding) (*document, error) {
 
 // noteKey records where the key of node stands, and those of a table written inline.
 func (d *document) noteKey(table []string, node *unstable.Node) (path []string, offset int) {
-	const deepest = 3 // as in nodes.NAME.ssh; no message names a longer key
+	const deepest = 5 // as in agents.NAME.credentials.NAME.hosts; no message names a longer key
 	path = slices.Clone(table)
 	for parts := node.Key(); parts.Next(); {
 		if offset = int(parts.Node().Raw.Offset); len(path) == deepest {

@@ -111,7 +111,7 @@ type TreeResult struct {
 	// Against names the manifest that the changes start from. Only in a session
 	// is that another than the one that the trip brought.
 	Against tree.Key
-	Refs []Ref
+	Refs    []Ref
 	// Notes name what stayed out of the result, up to MaxNotes.
 	Notes []Note
 	// PackSize is zero if no pack follows.

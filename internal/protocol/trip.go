@@ -24,7 +24,7 @@ type Trip struct {
 	Agent   Agent
 	Tools   Tools
 	// Check, if set, is a shell command that judges what the command has left.
-	Check string
+	Check  string
 	Layout Layout
 	// Idle, if positive, makes the run a session, and Command the model of its jobs.
 	Idle time.Duration
@@ -48,9 +48,9 @@ type Size = struct{ Rows, Cols uint16 }
 
 // Tree is one folder under WorkspaceDir.
 type Tree struct {
-	Name  string
+	Name string
 	// Dest, if set, is where the tree lies instead: an absolute path, or one that starts with "~/".
-	Dest string
+	Dest  string
 	Files Delta
 	// Excludes are ignore rules for what lies in no repository.
 	Excludes []byte

@@ -23,7 +23,7 @@ import (
 func Limit(maxSize int64) int64 { return max(2*maxSize, 8<<30) }
 
 // nodePhases are the timings that a node may report.
-var nodePhases = []string{"prepare", "command", "capture"}
+var nodePhases = []string{"prepare", "setup", "command", "capture", "check"}
 
 // Receive checks a result as it arrives and stores it, immutable and synced,
 // with the run as held. sent are the manifests that went out, if still at hand.
@@ -58,7 +58,9 @@ func (r *Result) Receive(bulk *wire.Channel, ending protocol.Ending, sent []tree
 	run := r.run
 	run.Reports = header.Reports
 	for _, phase := range nodePhases {
-		run.Timings[phase] = header.Timings[phase]
+		if took, timed := header.Timings[phase]; timed {
+			run.Timings[phase] = took
+		}
 	}
 	run.Collected, run.Ending, run.Workspace, run.Ended, run.Error = true, ending, header.Workspace, time.Now(), nil
 	if run.State, run.LandingDue = runs.Unchanged, false; slices.ContainsFunc(r.Trees, (*Tree).hasWork) {

@@ -36,4 +36,3 @@ func (f Folder) Fetch(name string, offset int64) (*protocol.Reply, error) {
 	chunk, err := io.ReadAll(io.NewSectionReader(file, offset, protocol.MaxSmall/2))
 	return &protocol.Reply{Found: true, Chunk: chunk}, err
 }
-

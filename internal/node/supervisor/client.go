@@ -278,4 +278,3 @@ func (j *job) takeInput(c *client) {
 		}
 	}
 }
-

@@ -24,8 +24,8 @@ type command struct {
 	timeout  *time.Timer
 	timedOut atomic.Bool
 
-	outputs [2]*os.File // read ends; nil where a stream shares another's
-	drained sync.WaitGroup
+	outputs  [2]*os.File // read ends; nil where a stream shares another's
+	drained  sync.WaitGroup
 	released sync.Once
 	// screen is the log of the pty, if there is one.
 	screen *log

@@ -49,7 +49,9 @@ func (r *run) capture(ending protocol.Ending, live bool) (err error) {
 	return err
 }
 
-func (r *run) saveOutcome() error { return state.Save(r.folder.path("outcome"), &r.outcome, state.Durable) }
+func (r *run) saveOutcome() error {
+	return state.Save(r.folder.path("outcome"), &r.outcome, state.Durable)
+}
 
 // conclude saves the outcome, or sets failure if that or the capture has
 // failed, and lets go of the workspace.
@@ -125,7 +127,9 @@ func (r *run) recover() (err error) {
 	if err := r.openStores(context.Background()); err != nil {
 		return err
 	}
-	r.workspace, err = besideCleanUp(func() (*workspace.Workspace, error) { return workspace.Reopen(r.spec.Workspace, cmp.Or(r.spec.Identity, builtInIdentity())) })
+	r.workspace, err = besideCleanUp(func() (*workspace.Workspace, error) {
+		return workspace.Reopen(r.spec.Workspace, cmp.Or(r.spec.Identity, builtInIdentity()))
+	})
 	if err != nil {
 		return err
 	}

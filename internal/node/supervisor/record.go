@@ -27,8 +27,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/node/workspace"
+	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/state"
 )
 
@@ -129,7 +129,7 @@ type spec struct {
 	Boot      string
 	// Identity is zero where it is the built-in sandbox's.
 	Identity workspace.Identity
-	Started   int64 // on the file system's clock
+	Started  int64 // on the file system's clock
 }
 
 type outcome struct {

@@ -57,8 +57,6 @@ func (r *run) awaitSessionEnd(idle time.Duration) protocol.Ending {
 		select {
 		case <-r.halted:
 			return protocol.Ending{}
-		case <-r.box.Done():
-			return protocol.Ending{Lost: true, OutOfMemory: r.box.OutOfMemory()}
 		case <-time.After(wait):
 		}
 		r.mu.Lock()
@@ -177,7 +175,7 @@ func (r *run) startJob(j *job, from *client) (*command, error) {
 		spec.Dir = path.Join(r.model.Dir, spec.Dir)
 	}
 	if j.keyboard = spec.Terminal[0]; len(spec.Args) > 0 && spec.Args[0] == protocol.Program {
-		spec.Args[0] = r.box.Program()
+		spec.Args[0] = protocol.Program
 	} else {
 		spec.Timeout = cmp.Or(spec.Timeout, r.model.Timeout)
 	}

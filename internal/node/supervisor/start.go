@@ -75,6 +75,11 @@ func (r *run) start(ctx context.Context, from *client, trip *protocol.Trip, path
 	if err := r.addTrees(trip); err != nil {
 		return nil, err
 	}
+	// This empties folders of the home, so it comes before anything is mounted there.
+	homeEnv, err := r.furnishHome(trip)
+	if err != nil {
+		return nil, err
+	}
 	config, err := r.sandboxConfig(trip, path)
 	if err != nil {
 		return nil, err
@@ -98,7 +103,7 @@ func (r *run) start(ctx context.Context, from *client, trip *protocol.Trip, path
 		return nil, boxErr
 	}
 	if r.box = started; err == nil {
-		err = r.furnish(trip)
+		err = r.furnish(trip, homeEnv)
 	}
 	if prepared(); err == nil {
 		select {
@@ -111,21 +116,19 @@ func (r *run) start(ctx context.Context, from *client, trip *protocol.Trip, path
 		}
 	}
 	if err != nil {
-		_ = started.Close()
+		if _ = started.Close(); r.door != nil {
+			r.door.close()
+		}
 	}
 	return perform, err
 }
 
 // furnish gives the sandbox all that commands need beside the trees.
-func (r *run) furnish(trip *protocol.Trip) error {
+func (r *run) furnish(trip *protocol.Trip, env []string) (err error) {
 	for _, line := range r.box.Notices() {
 		r.notice("%s", line)
 	}
 	if err := r.equip(trip); err != nil {
-		return err
-	}
-	env, err := r.furnishHome(trip)
-	if err != nil {
 		return err
 	}
 	if r.door, err = r.openDoor(trip); err != nil {

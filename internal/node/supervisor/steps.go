@@ -21,7 +21,7 @@ const flushAfter = 30 * time.Second
 // launch passes the point of no return: once the spec is on disk, every later
 // connection takes the command to have run. It starts the first step, and
 // returns the function that sees the steps through to the command's end.
-func (r *run) launch(ctx context.Context, trip *protocol.Trip) (perform func() protocol.Ending, err error) {
+func (r *run) launch(ctx context.Context, trip *protocol.Trip) (_ func() protocol.Ending, err error) {
 	if r.spec.Started, err = r.workspace.Settle(); err != nil {
 		return nil, err
 	}
@@ -32,6 +32,7 @@ func (r *run) launch(ctx context.Context, trip *protocol.Trip) (perform func() p
 		return nil, context.Cause(ctx)
 	}
 	r.model, r.keyboard = trip.Command, trip.Command.Terminal[0]
+	var perform func() protocol.Ending
 	if err = r.saveSpec(); err == nil {
 		if due, done := r.setupDue(trip); due {
 			perform, err = r.startSetup(trip, done)

@@ -89,8 +89,8 @@ func (t *Tree) Capture(ctx context.Context, out *object.Store, options CaptureOp
 
 type capture struct {
 	*Tree
-	batch      *object.Batch
-	notes      notes
+	batch            *object.Batch
+	notes            notes
 	live, incomplete bool
 }
 

@@ -23,10 +23,10 @@ import (
 type Tree struct {
 	// Dest is as in protocol.Tree.
 	Name, Dest string
-	Keys  protocol.Keys
-	Repos []*Repo
+	Keys       protocol.Keys
+	Repos      []*Repo
 
-	index int
+	index     int
 	workspace *Workspace
 	store     *store.Store
 	files     tree.Manifest

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -13,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/ferry/ferry/internal/heap"
 	"github.com/ferry/ferry/internal/object"
 )
 
@@ -39,13 +39,12 @@ func (r *Repo) ReadIndex(ctx context.Context) (Index, error) {
 	if err != nil {
 		return Index{}, err
 	}
-	var data strings.Builder
-	data.Grow(int(info.Size()))
-	if _, err := io.CopyBuffer(&data, struct{ io.Reader }{file}, make([]byte, 256<<10)); err != nil {
+	data, err := heap.ReadString(file, int(info.Size()))
+	if err != nil {
 		return Index{}, err
 	}
 	index := Index{Written: info.ModTime(), Version: fileVersion(info)}
-	if index.Entries, err = object.ParseIndex(data.String(), r.Hash); err != nil {
+	if index.Entries, err = object.ParseIndex(data, r.Hash); err != nil {
 		index.Entries, err = r.listIndex(ctx)
 	}
 	return index, err

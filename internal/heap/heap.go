@@ -1,14 +1,45 @@
-// Package heap tunes the garbage collector of ferry's own programs.
+// Package heap tunes how ferry gets its memory. Only speed depends on it.
 package heap
+
+import (
+	"io"
+	"runtime"
+	"runtime/debug"
+	"unsafe"
+)
 
 // floor is never touched, so it takes no memory. The collector still counts it.
 var floor []byte
 
-// CollectLate lets the heap grow by some tens of megabytes before the first
-// collection. A trip allocates little beyond its lists of files and then exits,
-// so most need none; unlike a memory limit, this costs a huge tree nothing.
+// CollectLate is for ferry's own programs. It puts off the first collection
+// until 128 MiB are allocated: a trip allocates little beyond its lists of files
+// and then exits, so most need none. Unlike a memory limit, this costs a huge
+// tree nothing.
 func CollectLate() {
-	if floor == nil {
-		floor = make([]byte, 48<<20)
+	// The runtime starts at 4 MiB times this percentage.
+	usual := debug.SetGCPercent(3200)
+	runtime.AddCleanup(new([32]byte), func(percent int) {
+		floor = make([]byte, 24<<20)
+		debug.SetGCPercent(percent)
+	}, usual)
+}
+
+// Make is make for a list that may be large and will be filled at once. On Linux
+// it asks for huge pages, since faulting in small ones costs more than filling them.
+func Make[T any](length, capacity int) []T {
+	list := make([]T, length, capacity)
+	var element T
+	if size := uintptr(capacity) * unsafe.Sizeof(element); size >= 512<<10 {
+		adviseHuge(uintptr(unsafe.Pointer(unsafe.SliceData(list))), size)
 	}
+	return list
+}
+
+// ReadString reads exactly size bytes into memory that Make gives.
+func ReadString(from io.Reader, size int) (string, error) {
+	data := Make[byte](size, size)
+	if _, err := io.ReadFull(from, data); err != nil {
+		return "", err
+	}
+	return unsafe.String(unsafe.SliceData(data), size), nil // nothing else refers to data
 }

@@ -7,8 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"golang.org/x/sync/errgroup"
+	"sync"
 
 	"github.com/ferry/ferry/internal/config"
 	"github.com/ferry/ferry/internal/object"
@@ -54,14 +53,17 @@ func (t *taking) assemble(ctx context.Context) (*Snapshot, error) {
 	repos := slices.DeleteFunc(slices.Clone(t.repos), func(r *repo) bool { return r.foreign })
 	absent := make([][]string, len(repos))
 	a.out.Indexes = make([]tree.Manifest, len(repos))
+	keys := make([]func() tree.Key, len(repos))
 	for i, r := range repos {
 		if a.out.Indexes[i], absent[i], err = a.index(ctx, r); err != nil {
 			return nil, err
 		}
+		keys[i] = keyOf(a.out.Indexes[i])
 	}
 	if a.out.Manifest = a.manifest(); t.Ref == "" {
 		a.out.Ignored = t.outermostIgnored(a.out.Manifest)
 	}
+	files := keyOf(a.out.Manifest)
 	for i, r := range repos {
 		if err := a.addRepo(ctx, r, absent[i]); err != nil {
 			return nil, err
@@ -77,8 +79,19 @@ func (t *taking) assemble(ctx context.Context) (*Snapshot, error) {
 	if err := a.store(repos); err != nil {
 		return nil, err
 	}
+	for i, key := range keys {
+		a.out.Repos[i].Index = key()
+	}
+	a.out.Files, a.out.saveCache = files(), a.saveCache
 	a.out.open()
 	return a.out, nil
+}
+
+// keyOf starts on a manifest's Key, and returns the function that waits for it.
+func keyOf(m tree.Manifest) func() tree.Key {
+	key := sync.OnceValue(m.Key)
+	go key()
+	return key
 }
 
 func describe(verdict secret.Verdict) string {
@@ -95,7 +108,7 @@ func (a *assembly) withhold(path, rule string, past bool) {
 // index returns the repository's index as it is to be inside, and the tracked
 // paths that will have no file there because they are withheld.
 func (a *assembly) index(ctx context.Context, r *repo) (index tree.Manifest, absent []string, err error) {
-	index = make(tree.Manifest, 0, len(r.index.Entries))
+	index = tree.NewManifest(len(r.index.Entries))
 	var substituted []*file
 	for i := range r.index.Entries {
 		e, f := r.index.Entries[i], r.files[i]
@@ -169,7 +182,7 @@ func (a *assembly) measure(ctx context.Context, r *repo, files []*file) error {
 }
 
 func (a *assembly) manifest() tree.Manifest {
-	files := make(tree.Manifest, 0, len(a.files))
+	files := tree.NewManifest(len(a.files))
 	// Folders that travel only for what they hold wait here until something does.
 	var passages tree.Manifest
 	for i := range a.files {
@@ -257,21 +270,13 @@ func (a *assembly) finishLists() {
 	slices.SortFunc(a.out.Skipped, func(x, y protocol.Note) int { return strings.Compare(x.Path, y.Path) })
 }
 
-// store names the manifests and commits the blobs. The caches can wait until
-// the snapshot is on its way.
+// store commits the blobs and git's answers. The stat cache can wait until the
+// snapshot is on its way.
 func (a *assembly) store(repos []*repo) error {
-	var group errgroup.Group
-	for i := range a.out.Repos {
-		group.Go(func() error {
-			a.out.Repos[i].Index = a.out.Indexes[i].Key()
-			return repos[i].saveMemo()
-		})
+	// An entry that is only meant to be added has the empty blob, which git may not have stored.
+	_, err := a.batch.AddBlob(nil)
+	for _, r := range repos {
+		err = cmp.Or(err, r.saveMemo())
 	}
-	group.Go(func() error {
-		// An entry that is only meant to be added has the empty blob, which git may not have stored.
-		_, err := a.batch.AddBlob(nil)
-		return cmp.Or(err, a.batch.Commit())
-	})
-	a.out.Files, a.out.saveCache = a.out.Manifest.Key(), a.saveCache
-	return group.Wait()
+	return cmp.Or(err, a.batch.Commit())
 }

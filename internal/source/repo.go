@@ -8,11 +8,11 @@ import (
 	"slices"
 	"sort"
 	"strings"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/ferry/ferry/internal/git"
+	"github.com/ferry/ferry/internal/heap"
 	"github.com/ferry/ferry/internal/object"
 	"github.com/ferry/ferry/internal/runs"
 	"github.com/ferry/ferry/internal/state"
@@ -168,30 +168,34 @@ func entriesFrom(entries []object.IndexEntry, path string) []object.IndexEntry {
 // join pairs the index with files, which are those under the repository.
 func (r *repo) join(files []file) {
 	entries := r.index.Entries
-	r.files = make([]*file, len(entries))
-	next := 0
+	r.files = heap.Make[*file](len(entries), len(entries))
+	next, written := 0, r.index.Written.UnixNano()
 	for i := range files {
 		f := &files[i]
 		path := f.Path[len(r.path):]
-		for next < len(entries) && entries[next].Path < path {
-			next++
+		order := -1
+		for ; next < len(entries); next++ {
+			if order = strings.Compare(entries[next].Path, path); order >= 0 {
+				break
+			}
 		}
-		if next == len(entries) || entries[next].Path != path {
+		if order != 0 {
 			if f.entry == nil {
 				f.repo = r
 			}
 			continue
 		}
 		f.repo, f.entry, r.files[next] = r, &entries[next], f
-		f.clean = !r.foreign && statMatches(f.entry, f.Stat, r.index.Written)
+		f.clean = !r.foreign && statMatches(f.entry, f.Stat, written)
+		next++
 	}
 }
 
 // statMatches reports whether the index vouches for a file's content.
-func statMatches(e *object.IndexEntry, stat tree.Stat, written time.Time) bool {
+func statMatches(e *object.IndexEntry, stat tree.Stat, written int64) bool {
 	same := func(sec, nsec uint32, t int64) bool { return sec == uint32(t/1e9) && nsec == uint32(t%1e9) }
 	// An entry as recent as the index may hide a change made within that instant.
-	racy := max(stat.Mtime, stat.Ctime) >= written.UnixNano()
+	racy := max(stat.Mtime, stat.Ctime) >= written
 	return e.Flags&(object.StageMask|object.IntentToAdd) == 0 && e.Mode.IsBlob() && !racy &&
 		e.Stat.Size == uint32(stat.Size) && e.Stat.Ino == uint32(stat.Ino) &&
 		same(e.Stat.MtimeSec, e.Stat.MtimeNsec, stat.Mtime) && same(e.Stat.CtimeSec, e.Stat.CtimeNsec, stat.Ctime)

@@ -97,6 +97,7 @@ func (s *scope) Select(folder *tree.Item) (tree.Selector, error) {
 		tracked[i] = r.index.Entries
 	}
 	takesAny := false
+	s.t.listed.Add(int64(len(folder.Items)))
 	for i := range folder.Items {
 		item := &folder.Items[i]
 		item.Taken, item.Note = false, 0
@@ -166,6 +167,10 @@ func (s *scope) enter(folder *tree.Item) (*scope, error) {
 // index from some earlier path on, and is advanced.
 func (r *repo) tracks(rest *[]object.IndexEntry, item *tree.Item) bool {
 	path := item.Path[len(r.path):]
+	if len(*rest) > 1 && (*rest)[1].Path == path && !item.IsFolder() {
+		*rest = (*rest)[1:]
+		return true
+	}
 	*rest = entriesFrom(*rest, path)
 	if !item.IsFolder() {
 		return len(*rest) > 0 && (*rest)[0].Path == path

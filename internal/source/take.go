@@ -9,12 +9,14 @@ import (
 	"sort"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/git"
+	"github.com/ferry/ferry/internal/heap"
 	"github.com/ferry/ferry/internal/ignore"
 	"github.com/ferry/ferry/internal/object"
 	"github.com/ferry/ferry/internal/protocol"
@@ -50,8 +52,10 @@ type taking struct {
 	// statePath is ferry's state folder as a path in the tree, or "" if it lies outside.
 	statePath string
 
-	dir       *tree.Dir
-	cache     *tree.Item
+	dir   *tree.Dir
+	cache *tree.Item
+	// listed counts the names that the scan has seen.
+	listed    atomic.Int64
 	files     []file
 	saveCache func() error
 	// excludes are the ignore rules of a plain folder, and guessed says that bulky is among them.
@@ -193,7 +197,7 @@ func (t *taking) gatherWorkingTree(ctx context.Context) (err error) {
 
 // list turns the scan into files, and joins each repository's index to them.
 func (t *taking) list() {
-	t.files = make([]file, 0, t.cache.Count())
+	t.files = heap.Make[file](0, int(t.listed.Load()))
 	for item := range t.cache.All() {
 		f := file{Item: item}
 		switch {

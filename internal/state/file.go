@@ -9,10 +9,15 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
+	"sync"
 	"unsafe"
+
+	"github.com/ferry/ferry/internal/heap"
 )
 
 // Durability says what a file must survive.
@@ -26,11 +31,14 @@ const (
 	Disposable Durability = false
 )
 
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+var castagnoli = sync.OnceValue(func() *crc32.Table { return crc32.MakeTable(crc32.Castagnoli) })
+
+// Checksum is what Write puts after data.
+func Checksum(data []byte) uint32 { return crc32.Checksum(data, castagnoli()) }
 
 // Write replaces the file at path with data and a checksum.
 func Write(path string, data []byte, durability Durability) error {
-	return replace(path, durability, data, binary.BigEndian.AppendUint32(nil, crc32.Checksum(data, castagnoli)))
+	return replace(path, durability, data, binary.BigEndian.AppendUint32(nil, Checksum(data)))
 }
 
 func replace(path string, durability Durability, parts ...[]byte) error {
@@ -74,16 +82,44 @@ func SyncDir(path string) error {
 
 // Read returns what Write wrote, as a string so that parsers can share it.
 func Read(path string) (string, error) {
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return "", err
-	}
-	end := len(data) - 4
-	if end < 0 || crc32.Checksum(data[:end], castagnoli) != binary.BigEndian.Uint32(data[end:]) {
-		return "", fmt.Errorf("%s is damaged", path)
-	}
-	return unsafe.String(unsafe.SliceData(data), end), nil // nothing else refers to data
+	data, _, err := ReadSummed(path)
+	return data, err
 }
+
+// ReadSummed is Read that also returns the Checksum.
+func ReadSummed(path string) (string, uint32, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", 0, err
+	}
+	defer file.Close()
+	content, sum, err := Unchecked(file)
+	if err != nil {
+		return "", 0, err
+	}
+	data, err := heap.ReadString(content, int(content.Size()))
+	if err == nil && Checksum(unsafe.Slice(unsafe.StringData(data), len(data))) != sum {
+		return "", 0, damaged(path)
+	}
+	return data, sum, err
+}
+
+// Unchecked returns the data in a file that Write wrote, and the Checksum that it should have.
+func Unchecked(file *os.File) (*io.SectionReader, uint32, error) {
+	info, err := file.Stat()
+	if err != nil {
+		return nil, 0, err
+	}
+	var sum [4]byte
+	size := info.Size() - int64(len(sum))
+	if size < 0 {
+		return nil, 0, damaged(file.Name())
+	}
+	_, err = file.ReadAt(sum[:], size)
+	return io.NewSectionReader(file, 0, size), binary.BigEndian.Uint32(sum[:]), err
+}
+
+func damaged(path string) error { return fmt.Errorf("%s is damaged", path) }
 
 // Save writes a value in gob, which unlike JSON keeps paths that are not UTF-8.
 // Fields may be added to a saved type, but never renamed or given another type.
@@ -102,7 +138,7 @@ func Load[T any](path string) (T, error) {
 	if err != nil {
 		return zero, err
 	}
-	if err := gob.NewDecoder(bytes.NewBufferString(data)).Decode(&value); err != nil {
+	if err := gob.NewDecoder(strings.NewReader(data)).Decode(&value); err != nil {
 		return zero, fmt.Errorf("%s: %w", path, err)
 	}
 	return value, nil

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/ferry/ferry/internal/heap"
 	"github.com/ferry/ferry/internal/object"
 )
 
@@ -32,16 +33,19 @@ func (m Manifest) Key() (key Key) {
 }
 
 func (e *Entry) append(b []byte) []byte {
-	b = append(binary.AppendUvarint(b, uint64(len(e.Path))), e.Path...)
-	b = append(binary.AppendUvarint(b, uint64(e.Mode)), e.Flags)
+	b = append(binary.AppendUvarint(appendText(b, e.Path), uint64(e.Mode)), e.Flags)
 	return binary.AppendUvarint(appendID(b, e.ID), uint64(e.Size))
+}
+
+func appendText[Text string | []byte](b []byte, text Text) []byte {
+	return append(binary.AppendUvarint(b, uint64(len(text))), text...)
 }
 
 func appendID(b []byte, id object.ID) []byte { return id.Append(append(b, byte(id.Hash()))) }
 
 // Append encodes p: a count, then for each entry its path, mode, flags, id and size.
 func (p Patch) Append(b []byte) []byte {
-	b = binary.AppendUvarint(append(make([]byte, 0, len(b)+len(p)*80), b...), uint64(len(p)))
+	b = binary.AppendUvarint(append(heap.Make[byte](0, len(b)+len(p)*80), b...), uint64(len(p)))
 	for i := range p {
 		b = p[i].append(b)
 	}
@@ -61,7 +65,7 @@ func ParsePatch(data string, limit int) (Patch, error) {
 	if count > uint64(len(data)) {
 		return nil, errMalformed
 	}
-	patch := make(Patch, count)
+	patch := Patch(heap.Make[Entry](int(count), int(count)))
 	for i := range patch {
 		e := &patch[i]
 		if in.entry(e); in.failed || i > 0 && patch[i-1].Path >= e.Path {

@@ -106,6 +106,10 @@ func (c *Cursor) Seek(path string) Manifest {
 
 // Find returns what stands at path.
 func (c *Cursor) Find(path string) Version {
+	if len(c.rest) > 1 && c.rest[1].Path == path {
+		c.rest = c.rest[1:]
+		return c.rest[0].Version
+	}
 	if rest := c.Seek(path); len(rest) > 0 && rest[0].Path == path {
 		return rest[0].Version
 	}

@@ -8,6 +8,7 @@ import (
 	"sort"
 	"strings"
 
+	"github.com/ferry/ferry/internal/heap"
 	"github.com/ferry/ferry/internal/object"
 )
 
@@ -41,6 +42,9 @@ type Entry struct {
 // it holds, and files stand as they do in git's index.
 type Manifest []Entry
 
+// NewManifest returns an empty manifest with room for count entries.
+func NewManifest(count int) Manifest { return heap.Make[Entry](0, count) }
+
 // Find returns what stands at path.
 func (m Manifest) Find(path string) Version {
 	if i := m.search(path); i < len(m) && m[i].Path == path {
@@ -51,7 +55,10 @@ func (m Manifest) Find(path string) Version {
 
 // Under returns the entries whose paths start with prefix.
 func (m Manifest) Under(prefix string) Manifest {
-	rest := m[m.search(prefix):]
+	rest := m
+	if len(m) > 0 && m[0].Path < prefix {
+		rest = m[m.search(prefix):]
+	}
 	return rest[:sort.Search(len(rest), func(i int) bool { return !strings.HasPrefix(rest[i].Path, prefix) })]
 }
 
@@ -109,7 +116,7 @@ func (m Manifest) Apply(patch Patch) Manifest {
 	if len(patch) == 0 {
 		return m
 	}
-	out := make(Manifest, 0, len(m)+len(patch))
+	out := NewManifest(len(m) + len(patch))
 	for _, e := range patch {
 		i := m.search(e.Path)
 		out, m = append(out, m[:i]...), m[i:]

@@ -109,7 +109,7 @@ func (s *Shelf) Get(key Key) (Manifest, error) {
 		if err != nil || most == 0 {
 			return nil, err
 		}
-		m := make(Manifest, 0, most)
+		m := NewManifest(most)
 		for e := range all {
 			m = append(m, *e)
 		}

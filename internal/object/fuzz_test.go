@@ -165,11 +165,14 @@ func FuzzLinks(f *testing.F) {
 }
 
 func encodeIndex(entries []IndexEntry, hash Hash) string {
-	w := NewIndexWriter(hash, len(entries))
-	for _, e := range entries {
-		w.Add(e)
+	var flags IndexFlags
+	var pointers []*IndexEntry
+	for i := range entries {
+		flags, pointers = flags|entries[i].Flags, append(pointers, &entries[i])
 	}
-	return string(w.Bytes())
+	var out bytes.Buffer
+	_ = hash.Summed(&out, func(w io.Writer) error { return WriteIndex(w, len(entries), flags, slices.Values(pointers)) })
+	return out.String()
 }
 
 func FuzzIndex(f *testing.F) {

@@ -3,7 +3,11 @@ package object
 import (
 	"encoding/binary"
 	"errors"
+	"io"
+	"iter"
 	"strings"
+
+	"github.com/ferry/ferry/internal/heap"
 )
 
 // IndexFlags are the stage and the flags of an entry in git's index.
@@ -76,7 +80,7 @@ func ParseIndex(data string, hash Hash) ([]IndexEntry, error) {
 	if count > len(rest)/(indexStatSize+hash.Size()) {
 		return nil, corrupt("the index is cut short")
 	}
-	entries, previous := make([]IndexEntry, count), ""
+	entries, previous := heap.Make[IndexEntry](count, count), ""
 	for i := range entries {
 		size := entries[i].parse(rest, hash, version, previous)
 		if size < 0 {
@@ -133,22 +137,30 @@ func (e *IndexEntry) parse(data string, hash Hash, version uint32, previous stri
 	return -1
 }
 
-// An IndexWriter builds an index from entries given in order.
-type IndexWriter struct {
-	hash     Hash
-	data     []byte
-	count    uint32
-	extended bool
+// WriteIndex writes an index, all but its checksum, of count entries that come
+// in order. flags are those of all its entries together.
+func WriteIndex(w io.Writer, count int, flags IndexFlags, entries iter.Seq[*IndexEntry]) error {
+	const chunk = 64 << 10
+	version := uint32(2)
+	if flags&(SkipWorktree|IntentToAdd) != 0 {
+		version = 3
+	}
+	out := append(make([]byte, 0, min(chunk, count*128)+1024), "DIRC"...)
+	out = binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32(out, version), uint32(count))
+	for e := range entries {
+		if out = e.append(out); len(out) >= chunk {
+			if _, err := w.Write(out); err != nil {
+				return err
+			}
+			out = out[:0]
+		}
+	}
+	_, err := w.Write(out)
+	return err
 }
 
-// NewIndexWriter returns a writer with room for about count entries.
-func NewIndexWriter(hash Hash, count int) *IndexWriter {
-	return &IndexWriter{hash: hash, data: append(make([]byte, 0, 64+count*120), "DIRC\x00\x00\x00\x02\x00\x00\x00\x00"...)}
-}
-
-// Add appends an entry.
-func (w *IndexWriter) Add(e IndexEntry) {
-	out, s := w.data, e.Stat
+func (e *IndexEntry) append(out []byte) []byte {
+	start, s := len(out), &e.Stat
 	for _, field := range [...]uint32{s.CtimeSec, s.CtimeNsec, s.MtimeSec, s.MtimeNsec, s.Dev, s.Ino, uint32(e.Mode), s.UID, s.GID, s.Size} {
 		out = binary.BigEndian.AppendUint32(out, field)
 	}
@@ -166,18 +178,7 @@ func (w *IndexWriter) Add(e IndexEntry) {
 		out = binary.BigEndian.AppendUint16(out, basic)
 	} else {
 		out = binary.BigEndian.AppendUint32(out, uint32(basic|extendedBit)<<16|uint32(extended))
-		w.extended = true
 	}
 	out = append(out, e.Path...)
-	w.data = append(out, make([]byte, 8-(len(out)-len(w.data))%8)...)
-	w.count++
-}
-
-// Bytes finishes the index.
-func (w *IndexWriter) Bytes() []byte {
-	if w.extended {
-		w.data[7] = 3
-	}
-	binary.BigEndian.PutUint32(w.data[8:], w.count)
-	return w.hash.appendChecksum(w.data)
+	return append(out, "\x00\x00\x00\x00\x00\x00\x00\x00"[(len(out)-start)%8:]...)
 }

@@ -120,20 +120,27 @@ func (e *entryWriter) write(w io.Writer, kind Kind, size int64, content io.Reade
 
 // WritePack streams a pack of the given objects.
 func WritePack(w io.Writer, hash Hash, from Source, ids []ID) error {
-	digest := hash.digest()
-	out := bufio.NewWriterSize(io.MultiWriter(w, digest), 64<<10)
-	_, _ = out.Write(packHeader(len(ids)))
-	var entries entryWriter
-	for _, id := range ids {
-		r, err := from.Open(id)
-		if err != nil {
-			return err
+	return hash.Summed(w, func(w io.Writer) error {
+		out := bufio.NewWriterSize(w, 64<<10)
+		_, _ = out.Write(packHeader(len(ids)))
+		var entries entryWriter
+		for _, id := range ids {
+			r, err := from.Open(id)
+			if err != nil {
+				return err
+			}
+			if err := errors.Join(entries.write(out, r.Kind, r.Size, r), r.Close()); err != nil {
+				return err
+			}
 		}
-		if err := errors.Join(entries.write(out, r.Kind, r.Size, r), r.Close()); err != nil {
-			return err
-		}
-	}
-	if err := out.Flush(); err != nil {
+		return out.Flush()
+	})
+}
+
+// Summed follows what write writes with its checksum, as git ends its files.
+func (h Hash) Summed(w io.Writer, write func(io.Writer) error) error {
+	digest := h.digest()
+	if err := write(io.MultiWriter(w, digest)); err != nil {
 		return err
 	}
 	_, err := w.Write(digest.Sum(nil))

@@ -26,11 +26,15 @@ func (t *Tree) Clear(ctx context.Context) (err error) {
 		return err
 	}
 	t.pending = map[object.ID][]pendingFile{}
-	return t.dir.Scan(ctx, t.cache, clearing{t}, tree.ScanOptions{Unchanged: true, Unlock: true})
+	return t.dir.Scan(ctx, t.cache, clearing{t, t.files}, tree.ScanOptions{Unchanged: true, Unlock: true})
 }
 
 // clearing is a Selector that makes each folder's listing match the snapshot.
-type clearing struct{ *Tree }
+type clearing struct {
+	*Tree
+	// near is a part of the snapshot that has the folder.
+	near tree.Manifest
+}
 
 func (c clearing) Select(folder *tree.Item) (tree.Selector, error) {
 	if folder.Stat.Mode&0o7777 != 0o755 {
@@ -38,13 +42,19 @@ func (c clearing) Select(folder *tree.Item) (tree.Selector, error) {
 			return nil, err
 		}
 	}
-	wanted := children(c.files, folder.Path)
-	if c.matches(folder, wanted) {
+	if c.near = c.near.Under(folder.Path); folder.Path != "" && len(c.near) > 0 {
+		c.near = c.near[1:]
+	}
+	if matches(folder, c.near) {
 		return c, nil
 	}
 	kept, err := c.removeUnwanted(folder)
 	if err != nil {
 		return nil, err
+	}
+	var wanted []*tree.Entry
+	for rest := c.near; len(rest) > 0; rest = pastFirst(rest) {
+		wanted = append(wanted, &rest[0])
 	}
 	items := make([]tree.Item, 0, len(wanted)+len(kept))
 	var pending []pendingFile
@@ -81,34 +91,24 @@ func (c clearing) Select(folder *tree.Item) (tree.Selector, error) {
 	return c, nil
 }
 
-// children returns the entries that lie directly in folder.
-func children(m tree.Manifest, folder string) (direct []*tree.Entry) {
-	rest := m.Under(folder)
-	if folder != "" && len(rest) > 0 {
-		rest = rest[1:]
+// pastFirst drops the first entry, and all that it holds.
+func pastFirst(m tree.Manifest) tree.Manifest {
+	if m[0].Mode == object.Folder {
+		return m[len(m.Under(m[0].Path)):]
 	}
-	for len(rest) > 0 {
-		direct = append(direct, &rest[0])
-		if rest[0].Mode == object.Folder {
-			rest = rest[len(rest.Under(rest[0].Path)):]
-		} else {
-			rest = rest[1:]
-		}
-	}
-	return direct
+	return m[1:]
 }
 
-// matches is the usual case: the folder holds just what is wanted.
-func (clearing) matches(folder *tree.Item, wanted []*tree.Entry) bool {
-	if len(folder.Items) != len(wanted) {
-		return false
-	}
-	for i, e := range wanted {
-		if item := &folder.Items[i]; item.Path != e.Path || !item.Taken || !stands(item, e.Version) {
+// matches is the usual case: the folder holds just what is wanted, which is all that lies under it.
+func matches(folder *tree.Item, wanted tree.Manifest) bool {
+	for i := range folder.Items {
+		item := &folder.Items[i]
+		if len(wanted) == 0 || item.Path != wanted[0].Path || !item.Taken || !stands(item, wanted[0].Version) {
 			return false
 		}
+		wanted = pastFirst(wanted)
 	}
-	return true
+	return len(wanted) == 0
 }
 
 // stands reports whether item is as writing version would leave it.
@@ -129,6 +129,8 @@ func (c clearing) removeUnwanted(folder *tree.Item) (kept []tree.Item, err error
 		switch name := tree.Base(item.Path); {
 		case version.Exists() && stands(&item, version):
 			item.Taken = true
+		case item.Path == folder.Path+".git/" && c.hasRepo(folder.Path):
+			continue // writeRepo sees to it
 		case version.Exists(), item.Taken, name == ".git", name == ".gitignore", c.files.Find(otherType(item.Path)).Exists():
 			if err := state.RemoveAll(c.dir.Join(item.Path)); err != nil {
 				return nil, err

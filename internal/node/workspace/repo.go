@@ -1,108 +1,201 @@
 package workspace
 
 import (
+	"bytes"
+	"cmp"
 	"errors"
 	"io"
+	"iter"
+	"maps"
+	"os"
+	"slices"
 	"strings"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/ferry/ferry/internal/object"
 	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/state"
 	"github.com/ferry/ferry/internal/tree"
 )
 
-// writeRepo writes a .git folder anew. Clear has removed the last one.
+// writeRepo makes a .git folder hold just what the snapshot says. Of what the
+// last command left there, only that stays which has the very bytes.
 func (t *Tree) writeRepo(repo *Repo) error {
-	out := gitFolder{tree: t, path: repo.Path + ".git/", made: map[string]bool{}}
+	g := gitFolder{tree: t, path: repo.Path + ".git/", wanted: map[string]*gitFile{}}
 	for _, folder := range []string{"hooks/", "objects/pack/", "refs/heads/", "refs/tags/"} {
-		out.mkdirAll(folder)
+		g.want(folder, &gitFile{mode: object.Folder})
 	}
 	for _, e := range repo.meta {
-		out.write(e.Path, e.Mode, t.copyOf(e.ID))
+		if err := tree.CheckPath(e.Path); err != nil {
+			return err
+		}
+		g.want(e.Path, &gitFile{mode: e.Mode, content: t.copyOf(e.ID)})
 	}
 	lent := `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace(protocol.LentDir(t.Name)) + `"`
-	out.write("objects/info/alternates", object.File, literal([]byte(t.HistoryDir(repo)+"\n"+lent+"\n")))
-	for _, id := range repo.Withheld {
-		out.write("objects/"+object.LoosePath(id), object.File, func(w io.Writer) error {
-			return object.WriteLoose(w, object.Blob, int64(len(protocol.StandIn)), strings.NewReader(protocol.StandIn))
-		})
-	}
-	repo.indexWritten = out.write("index", object.File, literal(t.encodeIndex(repo)))
-	if repo.Partial {
-		return errors.Join(out.err, repo.Store.MarkPartial())
-	}
-	return out.err
-}
-
-func literal(content []byte) func(io.Writer) error {
-	return func(w io.Writer) error {
-		_, err := w.Write(content)
+	g.want("objects/info/alternates", &gitFile{mode: object.File, content: func(w io.Writer) error {
+		_, err := io.WriteString(w, t.HistoryDir(repo)+"\n"+lent+"\n")
 		return err
+	}})
+	for _, id := range repo.Withheld {
+		g.want("objects/"+object.LoosePath(id), &gitFile{mode: object.File, content: func(w io.Writer) error {
+			return object.WriteLoose(w, object.Blob, int64(len(protocol.StandIn)), strings.NewReader(protocol.StandIn))
+		}})
 	}
+	var flags uint8
+	for i := range repo.index {
+		flags |= repo.index[i].Flags
+	}
+	index := &gitFile{mode: object.File, summed: true, content: func(w io.Writer) error {
+		return object.WriteIndex(w, len(repo.index), object.IndexFlags(flags), t.indexEntries(repo))
+	}}
+	g.want("index", index)
+	err := g.prune("")
+	if err == nil {
+		err = g.complete()
+	}
+	if repo.indexWritten = index.stat; repo.Partial {
+		return errors.Join(err, repo.Store.MarkPartial())
+	}
+	return err
 }
 
-// gitFolder writes files until the first error.
+// A gitFolder is a .git as it is to be.
 type gitFolder struct {
 	tree *Tree
 	path string
-	made map[string]bool
-	err  error
+	// wanted has the folders too, and the .git itself as "".
+	wanted map[string]*gitFile
+	buffer []byte
 }
 
-func (g *gitFolder) mkdirAll(folder string) {
-	if g.made[folder] {
-		return
-	}
-	if g.made[folder] = true; folder != "" {
-		g.mkdirAll(tree.Parent(folder))
-	}
-	if g.err == nil {
-		g.err = g.tree.workspace.mkdir(g.tree.dir.Join(g.path + folder))
+type gitFile struct {
+	mode    object.Mode
+	content func(io.Writer) error
+	// summed says that a checksum follows the content.
+	summed bool
+	// stat is zero until the file is as wanted.
+	stat tree.Stat
+}
+
+func (g *gitFolder) want(path string, file *gitFile) {
+	if g.wanted[path] = file; path != "" {
+		g.want(tree.Parent(path), &gitFile{mode: object.Folder})
 	}
 }
 
-func (g *gitFolder) write(path string, mode object.Mode, content func(io.Writer) error) (stat tree.Stat) {
-	if g.err == nil {
-		g.err = tree.CheckPath(path)
+// prune removes what stands under name unless it is as wanted, and does the same for all in it.
+func (g *gitFolder) prune(name string) error {
+	path := strings.TrimSuffix(g.path+name, "/")
+	var st unix.Stat_t
+	if err := unix.Fstatat(g.tree.dir.Fd(), path, &st, unix.AT_SYMLINK_NOFOLLOW); errors.Is(err, unix.ENOENT) {
+		return nil
 	}
-	if g.mkdirAll(tree.Parent(path)); g.err == nil {
-		stat, g.err = g.tree.create(g.path+path, mode, content)
+	stat := tree.StatOf(&st)
+	if stat.GitMode() == object.Folder && name != "" {
+		name += "/"
 	}
-	return stat
+	file := g.wanted[name]
+	if file == nil || int(st.Uid) != g.tree.workspace.Identity.Host.UID || !g.holds(path, stat, file) {
+		return state.RemoveAll(g.tree.dir.Join(path))
+	}
+	if file.stat = stat; file.mode != object.Folder {
+		return nil
+	}
+	entries, err := os.ReadDir(g.tree.dir.Join(path))
+	for _, entry := range entries {
+		err = cmp.Or(err, g.prune(name+entry.Name()))
+	}
+	return err
 }
 
-// encodeIndex gives each entry that is clean at home the status of its file
+var errDiffers = errors.New("the file has other bytes")
+
+// holds does not check a checksum: the bytes that it sums up are right.
+func (g *gitFolder) holds(path string, stat tree.Stat, file *gitFile) bool {
+	if file.mode == object.Folder {
+		return stat.Mode == unix.S_IFDIR|0o755
+	}
+	// By an index dated in the future, git would overlook edits.
+	if stat.Mode != uint32(file.mode) || stat.Linked || stat.Mtime > stat.Ctime {
+		return false
+	}
+	existing, err := g.tree.dir.Open(path)
+	if err != nil {
+		return false
+	}
+	defer existing.Close()
+	left := existing.Size()
+	if file.summed {
+		left -= int64(g.tree.store.Hash.Size())
+	}
+	return file.content(writerFunc(func(p []byte) (int, error) {
+		g.buffer, left = slices.Grow(g.buffer[:0], len(p))[:len(p)], left-int64(len(p))
+		if _, err := io.ReadFull(existing, g.buffer); err != nil || !bytes.Equal(g.buffer, p) {
+			return 0, errDiffers
+		}
+		return len(p), nil
+	})) == nil && left == 0
+}
+
+type writerFunc func([]byte) (int, error)
+
+func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
+
+// complete writes what is wanted and not there.
+func (g *gitFolder) complete() (err error) {
+	for _, name := range slices.Sorted(maps.Keys(g.wanted)) {
+		switch file := g.wanted[name]; {
+		case file.stat != tree.Stat{}:
+		case file.mode == object.Folder:
+			err = g.tree.workspace.mkdir(g.tree.dir.Join(g.path + name))
+		case file.summed:
+			file.stat, err = g.tree.create(g.path+name, file.mode, func(w io.Writer) error { return g.tree.store.Hash.Summed(w, file.content) })
+		default:
+			file.stat, err = g.tree.create(g.path+name, file.mode, file.content)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// indexEntries gives each entry that is clean at home the status of its file
 // here, so that git inside reads no file to find that out again. The others
 // keep only their size, and git compares them as it would at home.
-func (t *Tree) encodeIndex(repo *Repo) []byte {
-	out := object.NewIndexWriter(t.store.Hash, len(repo.index))
-	inside, rest := t.workspace.Identity.Inside, repo.index
-	add := func(item *tree.Item) {
-		e := &rest[0]
-		entry := object.IndexEntry{Path: protocol.PathInIndex(e), Mode: e.Mode, ID: e.ID, Flags: object.IndexFlags(e.Flags)}
-		if entry.Stat.Size = uint32(e.Size); item != nil && e.Flags&protocol.IndexClean != 0 {
-			const second = 1e9
-			entry.Stat = object.IndexStat{
-				CtimeSec: uint32(item.Stat.Ctime / second), CtimeNsec: uint32(item.Stat.Ctime % second),
-				MtimeSec: uint32(item.Stat.Mtime / second), MtimeNsec: uint32(item.Stat.Mtime % second),
-				Ino: uint32(item.Stat.Ino), UID: uint32(inside.UID), GID: uint32(inside.GID), Size: uint32(item.Stat.Size),
+func (t *Tree) indexEntries(repo *Repo) iter.Seq[*object.IndexEntry] {
+	return func(yield func(*object.IndexEntry) bool) {
+		inside, rest := t.workspace.Identity.Inside, repo.index
+		var entry object.IndexEntry
+		next := func(item *tree.Item) bool {
+			e := &rest[0]
+			entry = object.IndexEntry{Path: protocol.PathInIndex(e), Mode: e.Mode, ID: e.ID, Flags: object.IndexFlags(e.Flags)}
+			if entry.Stat.Size = uint32(e.Size); item != nil && e.Flags&protocol.IndexClean != 0 {
+				const second = 1e9
+				entry.Stat = object.IndexStat{
+					CtimeSec: uint32(item.Stat.Ctime / second), CtimeNsec: uint32(item.Stat.Ctime % second),
+					MtimeSec: uint32(item.Stat.Mtime / second), MtimeNsec: uint32(item.Stat.Mtime % second),
+					Ino: uint32(item.Stat.Ino), UID: uint32(inside.UID), GID: uint32(inside.GID), Size: uint32(item.Stat.Size),
+				}
+			}
+			rest = rest[1:]
+			return yield(&entry)
+		}
+		for item := range cmp.Or(t.cache.Find(repo.Path), new(tree.Item)).All() {
+			for path := item.Path[len(repo.Path):]; len(rest) > 0; {
+				order := strings.Compare(rest[0].Path, path)
+				if order < 0 && !next(nil) || order == 0 && !next(item) {
+					return
+				} else if order >= 0 {
+					break
+				}
 			}
 		}
-		out.Add(entry)
-		rest = rest[1:]
-	}
-	if folder := t.cache.Find(repo.Path); folder != nil {
-		for item := range folder.All() {
-			path := item.Path[len(repo.Path):]
-			for len(rest) > 0 && rest[0].Path < path {
-				add(nil)
-			}
-			if len(rest) > 0 && rest[0].Path == path {
-				add(item)
+		for len(rest) > 0 {
+			if !next(nil) {
+				return
 			}
 		}
 	}
-	for len(rest) > 0 {
-		add(nil)
-	}
-	return out.Bytes()
 }

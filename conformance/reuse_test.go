@@ -1,0 +1,25 @@
+//go:build linux
+
+package conformance
+
+import "testing"
+
+func TestPromise2AReusedGitFolderIsAsIfWrittenAnew(t *testing.T) {
+	everywhere(t, func(w *world) {
+		w.commit("echo a >file; echo b >other; git init -q nested; git -C nested commit -q --allow-empty -m nested")
+		const look = `find .git nested/.git -printf '%p %y %m\n' | sort; find .git -type f -links +1 -o -type f -newermt tomorrow
+			cat .git/HEAD .git/config .git/info/exclude .git/packed-refs; git ls-files -s -v; git diff-files --name-only`
+		want := w.run(look).exits(0).stdout
+		for _, mess := range []string{
+			"git checkout -qb side; echo c >file; git commit -qam c; git tag t; git config a.b c; git gc -q; git -C nested tag t",
+			"cd .git; mkdir ~/kept; mv HEAD refs ~/kept; ln -s ~/kept/HEAD ~/kept/refs .; ln config ../held.log; rm packed-refs; mkfifo packed-refs",
+			"cd .git; echo x >>HEAD; truncate -s -1 config; tr a-z A-Z <info/exclude >x; cat x >info/exclude; chmod 0 hooks; touch -d '+2 days' index",
+			"rm .git/index; mkdir .git/index; chmod 600 .git/HEAD; echo : >.git/hooks/pre-commit; rm -r nested/.git; ln -s ../.git nested/.git",
+			"git update-index --assume-unchanged other; chmod 1777 .git",
+			"touch -d yesterday other",
+		} {
+			w.run(mess, "--hold").exits(0)
+			w.run(look).exits(0).prints(want)
+		}
+	})
+}

@@ -1,39 +1,213 @@
 package ferry
 
 import (
+	"cmp"
 	"context"
+	"crypto/x509"
+	"encoding/pem"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
 
+	"github.com/ferry/ferry/internal/config"
+	"github.com/ferry/ferry/internal/egress"
+	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/protocol"
-	"github.com/ferry/ferry/internal/wire"
+	"github.com/ferry/ferry/internal/reach"
+	"github.com/ferry/ferry/internal/registries"
+	"github.com/ferry/ferry/internal/state"
 )
 
 // Network says what the command may reach, and what may reach it.
 type Network struct {
-	// Allow lists rules: HOST[:PORT], *.DOMAIN, packages, public or none.
+	// Allow lists rules: HOST[:PORT], *.DOMAIN, ADDRESS/BITS, packages, public,
+	// direct, or none, which also cancels the config's and the agent's.
 	Allow []string
+	// Capture records whole requests and replies for [Client.Traffic].
+	Capture *bool
+	// UpstreamProxy is the URL of a proxy to go out through. UpstreamCA is a
+	// file with more certificates to trust, such as that proxy's.
+	UpstreamProxy, UpstreamCA string
+	// Publish puts ports of the sandbox on this machine's loopback: [LOCAL:]PORT.
+	// Forward does the reverse, for anything that this machine can reach:
+	// [[INSIDE:]HOST:]PORT. Both last only while a caller is attached.
+	Publish, Forward []string
 }
 
-type networkSettings struct{}
+type networkSettings struct {
+	egress.Rules
+	// given are the values of --net that count, without the agent's hosts.
+	given    []string
+	upstream *egress.Upstream
+	publish  []protocol.Published
+	message  protocol.Network
+}
 
 // settleNetwork sets s.network. The agent is settled by then.
-func (s *settings) settleNetwork(ctx context.Context, k *call) error { return nil }
+func (s *settings) settleNetwork(ctx context.Context, k *call) (err error) {
+	n, options, defaults := &s.network, s.Network, s.config.Run.Network
+	if n.given, n.Rules, err = netRules(defaults.Allow, options.Allow); err != nil {
+		known := fault.From(err, fault.Usage)
+		return fault.New(fault.Usage, "--net: %w", err).WithHint("%s", known.Hint)
+	}
+	n.message.Rules, n.message.Capture = n.given, *cmp.Or(options.Capture, defaults.Capture, new(false))
+	if n.message.Upstream = cmp.Or(options.UpstreamProxy, defaults.UpstreamProxy); n.message.Upstream != "" {
+		if n.upstream, err = egress.ParseUpstream(n.message.Upstream); err != nil {
+			return fault.New(fault.Usage, "--upstream-proxy: %w", err).WithHint("give one such as http://proxy.example.com:3128")
+		}
+	}
+	if file := cmp.Or(options.UpstreamCA, defaults.UpstreamCA); file != "" {
+		if n.message.MoreRoots, err = readCA(k.fromDir(file)); err != nil {
+			return fault.New(fault.Usage, "--upstream-ca: %w", err).WithHint("give a file with the certificate of the proxy's CA, in PEM or DER")
+		}
+	}
+	if n.publish, err = parsePublished(slices.Concat(defaults.Publish, options.Publish)); err != nil {
+		return err
+	}
+	n.message.Forward, err = parseForwards(slices.Concat(defaults.Forward, options.Forward))
+	return err
+}
+
+// netRules lays the flags over the config. "none" cancels what comes before it,
+// and gives way to what a later source adds.
+func netRules(configured, flags []string) (given []string, rules egress.Rules, err error) {
+	if rules, err = config.ParseNet(flags); err != nil || rules.None {
+		return []string{"none"}, rules, err
+	}
+	for _, text := range slices.Concat(configured, flags) {
+		if one, _ := config.ParseNet([]string{text}); one.None || rules.None {
+			given, rules.None = nil, one.None
+		}
+		if !slices.Contains(given, text) {
+			given = append(given, text)
+		}
+	}
+	rules, err = config.ParseNet(given)
+	return given, rules, err
+}
+
+// fromDir resolves a path of the user's as if ferry had been started in the client's folder.
+func (k *call) fromDir(path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(k.client.Dir, path)
+}
+
+// readCA returns a file's certificates in PEM. Burp exports its own in DER.
+func readCA(path string) ([]byte, error) {
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := x509.ParseCertificate(content); err == nil {
+		return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: content}), nil
+	}
+	if bundle := egress.Certificates(content); x509.NewCertPool().AppendCertsFromPEM(bundle) {
+		return bundle, nil
+	}
+	return nil, fmt.Errorf("%q holds no certificate", path)
+}
 
 // prepareNetwork runs before a node is asked for. It sets t.run.Tunnels.
-func (t *trip) prepareNetwork(ctx context.Context) error { return nil }
+func (t *trip) prepareNetwork(ctx context.Context) error {
+	n := &t.network
+	homePorts := n.Hosts.HomePorts()
+	for _, key := range n.message.Keys {
+		hosts, _ := egress.ParsePatterns(key.Hosts...) // the agent's settings have checked them
+		homePorts = append(homePorts, hosts.HomePorts()...)
+	}
+	if n.upstream != nil && n.upstream.Host == egress.HomeHost {
+		homePorts = append(homePorts, n.upstream.Port)
+	}
+	authorities := registries.AuthorityFiles()
+	if n.Packages || t.needsSetup() {
+		found := registries.Find(ctx, t.home.Dir, t.notice)
+		n.message.Packages, authorities = found.Packages, append(authorities, found.AuthorityFiles...)
+		for _, registry := range found.Registries {
+			if target, err := egress.TargetOfURL(registry.URL); err == nil && egress.IsLoopback(target.Host) {
+				homePorts = append(homePorts, target.Port)
+			}
+		}
+	}
+	if t.reachesOut() {
+		n.message.MoreRoots = withAuthorities(n.message.MoreRoots, authorities)
+	}
+	t.run.Tunnels = protocol.Tunnels{Publish: n.publish}
+	for _, port := range homePorts {
+		t.run.Tunnels.Dial = append(t.run.Tunnels.Dial, egress.AtHome(port))
+	}
+	for _, forward := range n.message.Forward {
+		t.run.Tunnels.Dial = append(t.run.Tunnels.Dial, forward.Target)
+	}
+	if t.Detach && len(n.publish)+len(n.message.Forward) > 0 {
+		t.notice("ports are open only while ferry is attached: ferry attach %s", t.run.ID)
+	}
+	return context.Cause(ctx)
+}
+
+func (s *settings) needsSetup() bool { return false }
+
+// reachesOut reports whether anything at all may leave the sandbox.
+func (s *settings) reachesOut() bool {
+	return s.needsSetup() || !s.network.None && len(s.network.message.Rules)+len(s.network.message.Keys) > 0
+}
+
+// withAuthorities adds the certificates in files to roots. A file that cannot be
+// read is of no use to the user's own tools either.
+func withAuthorities(roots []byte, files []string) []byte {
+	texts := [][]byte{roots}
+	for _, file := range slices.Compact(slices.Sorted(slices.Values(files))) {
+		content, _ := os.ReadFile(file)
+		texts = append(texts, content)
+	}
+	return egress.Certificates(texts...)
+}
 
 // packNetwork fills in its part of the trip for t.run.Node.
-func (t *trip) packNetwork(ctx context.Context, message *protocol.Trip) error { return nil }
+func (t *trip) packNetwork(ctx context.Context, message *protocol.Trip) error {
+	message.Network = t.network.message
+	message.Network.AtHome = reach.IsLocal(t.run.Node)
+	return nil
+}
 
-func (t *trip) planNetwork(plan *Plan) {}
+// rights names what the command may reach, for the pool of workspaces and for a session's settings.
+func (n *networkSettings) rights() string {
+	parts := slices.Sorted(slices.Values(n.message.Rules))
+	for _, forward := range n.message.Forward {
+		parts = append(parts, fmt.Sprint(forward))
+	}
+	if n.upstream != nil {
+		parts = append(parts, "through "+n.upstream.String())
+	}
+	if len(parts) == 0 || slices.Equal(parts, []string{"none"}) {
+		return ""
+	}
+	return state.Key(parts...)
+}
 
-type tunnels struct{}
-
-// openTunnels sets f.tunnels from f.run.Tunnels before the first connection of
-// a client that sees a command through: run, attach, wait, or a session's exec.
-func (f *follower) openTunnels(ctx context.Context) (end func(), err error) { return func() {}, nil }
-
-// beside runs beside each connection to the run, once its command has started, until ctx ends.
-func (f *follower) beside(ctx context.Context, session *wire.Session) {}
+func (t *trip) planNetwork(plan *Plan) {
+	n := t.network
+	plan.Net = append([]string{}, n.message.Rules...)
+	for _, forward := range n.message.Forward {
+		plan.Net = append(plan.Net, fmt.Sprintf("port %d to %s", forward.Port, forward.Target))
+	}
+	if n.upstream != nil {
+		plan.Net = append(plan.Net, "through "+n.upstream.String())
+	}
+}
 
 // flagsGiven names the flags that a run in place cannot honour.
-func (Network) flagsGiven() []string { return nil }
+func (n Network) flagsGiven() (flags []string) {
+	for flag, given := range map[string]bool{
+		"--net": len(n.Allow) > 0, "--capture": n.Capture != nil && *n.Capture, "--upstream-proxy": n.UpstreamProxy != "",
+		"--upstream-ca": n.UpstreamCA != "", "-p": len(n.Publish) > 0, "--forward": len(n.Forward) > 0,
+	} {
+		if given {
+			flags = append(flags, flag)
+		}
+	}
+	slices.Sort(flags)
+	return flags
+}

@@ -1,0 +1,121 @@
+package ferry
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"io/fs"
+	"net/http"
+	"time"
+	"unicode/utf8"
+
+	"github.com/ferry/ferry/internal/egress"
+	"github.com/ferry/ferry/internal/protocol"
+)
+
+// An Exchange is one request or tunnel that a command asked the proxy for. All
+// its text comes from the command or the network: escape it for a terminal.
+type Exchange struct {
+	ID        int       `json:"id"`
+	StartedAt time.Time `json:"started_at"`
+	// DurationMS is nil while it lasts.
+	DurationMS *float64 `json:"duration_ms"`
+	// Method is CONNECT for a tunnel, and FORWARD for a forwarded port.
+	Method string `json:"method"`
+	Host   string `json:"host"`
+	Port   int    `json:"port"`
+	// URL is set for a request that the proxy could read. It has its query only when captured.
+	URL string `json:"url,omitempty"`
+	// Address is what was dialled.
+	Address string `json:"address,omitempty"`
+	Status  int    `json:"status"`
+	Blocked bool   `json:"blocked"`
+	// Opened marks a tunnel whose requests follow as exchanges of their own.
+	Opened        bool   `json:"opened,omitempty"`
+	Error         string `json:"error,omitempty"`
+	BytesSent     int64  `json:"bytes_sent"`
+	BytesReceived int64  `json:"bytes_received"`
+	// Keys names those that the proxy put into the request.
+	Keys []string `json:"keys,omitempty"`
+	// Request and Reply are set by Network.Capture, and Frames for a WebSocket.
+	Request *Message  `json:"request,omitempty"`
+	Reply   *Message  `json:"reply,omitempty"`
+	Frames  []Message `json:"frames,omitempty"`
+}
+
+// A Message is a captured request, reply or WebSocket message, with keys masked.
+type Message struct {
+	Protocol string      `json:"protocol,omitempty"`
+	Header   http.Header `json:"header,omitempty"`
+	// Body is decompressed, and in base64 if Base64 says so. Cut means that there was more.
+	Body   string `json:"body"`
+	Base64 bool   `json:"base64,omitempty"`
+	Cut    bool   `json:"cut,omitempty"`
+	// Time and Sent are for WebSocket messages. Sent is true for the command's.
+	Time time.Time `json:"time,omitzero"`
+	Sent bool      `json:"sent,omitempty"`
+}
+
+// Traffic returns what a run has asked the network for so far, oldest first.
+func (c *Client) Traffic(ctx context.Context, run string) ([]Exchange, error) {
+	return do(ctx, c, func(k *call) ([]Exchange, error) {
+		found, err := k.find(ctx, run)
+		if err != nil {
+			return nil, err
+		}
+		log, err := k.attachment(ctx, found, protocol.TrafficLog)
+		if errors.Is(err, fs.ErrNotExist) {
+			return []Exchange{}, nil
+		} else if err != nil {
+			return nil, err
+		}
+		defer log.Close()
+		entries, err := egress.ReadLog(log)
+		if report := found.Reports.Network; report.Uncaptured+report.Unlogged > 0 {
+			k.notice("the log was full: %d exchanges lack their content, and %d are missing", report.Uncaptured, report.Unlogged)
+		}
+		exchanges := make([]Exchange, len(entries))
+		for i, entry := range entries {
+			exchanges[i] = describeExchange(entry)
+		}
+		return exchanges, err
+	})
+}
+
+func describeExchange(entry egress.Entry) Exchange {
+	x := Exchange{
+		ID: entry.ID, StartedAt: entry.Time, Method: entry.Method, Host: entry.Host, Port: int(entry.Port), URL: entry.URL, Address: entry.Address,
+		Status: entry.Status, Blocked: entry.Blocked, Opened: entry.Opened, Error: entry.Error, BytesSent: entry.Sent, BytesReceived: entry.Received,
+		Keys: entry.Keys, Request: describeMessage(entry.Request), Reply: describeMessage(entry.Reply),
+	}
+	if entry.Duration > 0 {
+		x.DurationMS = new(float64(entry.Duration.Microseconds()) / 1000)
+	}
+	for _, frame := range entry.Frames {
+		message := Message{Time: frame.Time, Sent: frame.Sent}
+		message.setBody(frame.Data, frame.Binary)
+		x.Frames = append(x.Frames, message)
+	}
+	return x
+}
+
+func describeMessage(captured *egress.Message) *Message {
+	if captured == nil {
+		return nil
+	}
+	message, body := &Message{Protocol: captured.Protocol, Header: captured.Header, Cut: captured.Cut}, captured.Body
+	// Text that was cut within a character is still text.
+	for less := 1; captured.Cut && less < min(utf8.UTFMax, len(body)) && !utf8.Valid(body); less++ {
+		if utf8.Valid(body[:len(body)-less]) {
+			body = body[:len(body)-less]
+		}
+	}
+	message.setBody(body, false)
+	return message
+}
+
+func (m *Message) setBody(body []byte, binary bool) {
+	if m.Body, m.Base64 = string(body), binary || !utf8.Valid(body); m.Base64 {
+		m.Body = base64.StdEncoding.EncodeToString(body)
+	}
+}

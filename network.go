@@ -16,7 +16,6 @@ import (
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/reach"
 	"github.com/ferry/ferry/internal/registries"
-	"github.com/ferry/ferry/internal/state"
 )
 
 // Network says what the command may reach, and what may reach it.
@@ -37,8 +36,6 @@ type Network struct {
 
 type networkSettings struct {
 	egress.Rules
-	// given are the values of --net that count, without the agent's hosts.
-	given    []string
 	upstream *egress.Upstream
 	publish  []protocol.Published
 	message  protocol.Network
@@ -47,11 +44,13 @@ type networkSettings struct {
 // settleNetwork sets s.network. The agent is settled by then.
 func (s *settings) settleNetwork(ctx context.Context, k *call) (err error) {
 	n, options, defaults := &s.network, s.Network, s.config.Run.Network
-	if n.given, n.Rules, err = netRules(defaults.Allow, options.Allow); err != nil {
-		known := fault.From(err, fault.Usage)
-		return fault.New(fault.Usage, "--net: %w", err).WithHint("%s", known.Hint)
+	if n.message.Rules, n.Rules, err = netRules(defaults.Allow, options.Allow); err != nil {
+		return fault.New(fault.Usage, "--net: %w", err).WithHint("%s", fault.From(err, fault.Usage).Hint)
 	}
-	n.message.Rules, n.message.Capture = n.given, *cmp.Or(options.Capture, defaults.Capture, new(false))
+	if !n.None {
+		n.message.Hosts = slices.DeleteFunc(slices.Clone(s.agent.hosts), func(host string) bool { return slices.Contains(n.message.Rules, host) })
+	}
+	n.message.Capture = *cmp.Or(options.Capture, defaults.Capture, new(false))
 	if n.message.Upstream = cmp.Or(options.UpstreamProxy, defaults.UpstreamProxy); n.message.Upstream != "" {
 		if n.upstream, err = egress.ParseUpstream(n.message.Upstream); err != nil {
 			return fault.New(fault.Usage, "--upstream-proxy: %w", err).WithHint("give one such as http://proxy.example.com:3128")
@@ -65,8 +64,15 @@ func (s *settings) settleNetwork(ctx context.Context, k *call) (err error) {
 	if n.publish, err = parsePublished(slices.Concat(defaults.Publish, options.Publish)); err != nil {
 		return err
 	}
-	n.message.Forward, err = parseForwards(slices.Concat(defaults.Forward, options.Forward))
-	return err
+	if n.message.Forward, err = parseForwards(slices.Concat(defaults.Forward, options.Forward)); err != nil {
+		return err
+	}
+	for _, right := range n.reach() {
+		if right != "none" {
+			s.grant("net " + right)
+		}
+	}
+	return nil
 }
 
 // netRules lays the flags over the config. "none" cancels what comes before it,
@@ -113,16 +119,19 @@ func readCA(path string) ([]byte, error) {
 // prepareNetwork runs before a node is asked for. It sets t.run.Tunnels.
 func (t *trip) prepareNetwork(ctx context.Context) error {
 	n := &t.network
-	homePorts := n.Hosts.HomePorts()
-	for _, key := range n.message.Keys {
-		hosts, _ := egress.ParsePatterns(key.Hosts...) // the agent's settings have checked them
-		homePorts = append(homePorts, hosts.HomePorts()...)
+	if !n.None {
+		n.message.Keys, n.message.Mute = t.agent.keys, t.agent.mute
 	}
+	agentHosts, err := egress.ParsePatterns(n.message.Hosts...)
+	if err != nil {
+		return fault.New(fault.Usage, "a host of the agent: %w", err).WithHint("write it as for --net")
+	}
+	homePorts := slices.Concat(n.Hosts, agentHosts).HomePorts()
 	if n.upstream != nil && n.upstream.Host == egress.HomeHost {
 		homePorts = append(homePorts, n.upstream.Port)
 	}
 	authorities := registries.AuthorityFiles()
-	if n.Packages || t.needsSetup() {
+	if n.Packages || t.Tools.Setup != "" {
 		found := registries.Find(ctx, t.home.Dir, t.notice)
 		n.message.Packages, authorities = found.Packages, append(authorities, found.AuthorityFiles...)
 		for _, registry := range found.Registries {
@@ -147,11 +156,9 @@ func (t *trip) prepareNetwork(ctx context.Context) error {
 	return context.Cause(ctx)
 }
 
-func (s *settings) needsSetup() bool { return false }
-
 // reachesOut reports whether anything at all may leave the sandbox.
 func (s *settings) reachesOut() bool {
-	return s.needsSetup() || !s.network.None && len(s.network.message.Rules)+len(s.network.message.Keys) > 0
+	return s.Tools.Setup != "" || !s.network.None && len(s.network.message.Rules)+len(s.network.message.Hosts) > 0
 }
 
 // withAuthorities adds the certificates in files to roots. A file that cannot be
@@ -169,34 +176,26 @@ func withAuthorities(roots []byte, files []string) []byte {
 func (t *trip) packNetwork(ctx context.Context, message *protocol.Trip) error {
 	message.Network = t.network.message
 	message.Network.AtHome = reach.IsLocal(t.run.Node)
+	// A node in a container or a pod has no CAs of its own.
+	if !message.Network.AtHome && t.run.Node.SSH == "" && t.reachesOut() {
+		message.Network.Roots = egress.SystemRoots()
+	}
 	return nil
 }
 
-// rights names what the command may reach, for the pool of workspaces and for a session's settings.
-func (n *networkSettings) rights() string {
-	parts := slices.Sorted(slices.Values(n.message.Rules))
+// reach says in words all that the command may connect to.
+func (n *networkSettings) reach() []string {
+	words := append(append([]string{}, n.message.Rules...), n.message.Hosts...)
 	for _, forward := range n.message.Forward {
-		parts = append(parts, fmt.Sprint(forward))
+		words = append(words, fmt.Sprintf("port %d to %s", forward.Port, forward.Target))
 	}
 	if n.upstream != nil {
-		parts = append(parts, "through "+n.upstream.String())
+		words = append(words, "through "+n.upstream.String())
 	}
-	if len(parts) == 0 || slices.Equal(parts, []string{"none"}) {
-		return ""
-	}
-	return state.Key(parts...)
+	return words
 }
 
-func (t *trip) planNetwork(plan *Plan) {
-	n := t.network
-	plan.Net = append([]string{}, n.message.Rules...)
-	for _, forward := range n.message.Forward {
-		plan.Net = append(plan.Net, fmt.Sprintf("port %d to %s", forward.Port, forward.Target))
-	}
-	if n.upstream != nil {
-		plan.Net = append(plan.Net, "through "+n.upstream.String())
-	}
-}
+func (t *trip) planNetwork(plan *Plan) { plan.Net = t.network.reach() }
 
 // flagsGiven names the flags that a run in place cannot honour.
 func (n Network) flagsGiven() (flags []string) {

@@ -143,9 +143,15 @@ func (f *follower) publish(ctx context.Context, port protocol.Published) (net.Li
 // beside runs beside each connection to the run, once its command has started, until ctx ends.
 func (f *follower) beside(ctx context.Context, session *wire.Session) {
 	f.offerToDial(ctx, session)
-	for {
+	for renewals := f.renewals(ctx); ; {
 		select {
 		case f.tunnels.sessions <- session:
+		case keys, ok := <-renewals:
+			if !ok {
+				renewals = nil
+			} else if egress.Send(ctx, session, protocol.Errand{Renew: keys}) != nil {
+				return // the next connection gets them again
+			}
 		case <-ctx.Done():
 			return
 		}

@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"strings"
+
 	"github.com/spf13/cobra"
 
 	"github.com/ferry/ferry"
@@ -17,11 +19,16 @@ func networkFlags(cmd *cobra.Command, o *ferry.Network) {
 }
 
 // networkVerbs are the verbs of this file that stand at the top.
-func (a *app) networkVerbs() []*cobra.Command { return nil }
+func (a *app) networkVerbs() []*cobra.Command { return []*cobra.Command{a.trafficVerb()} }
 
 // summarizeNetwork says what was blocked.
 func (v *voice) summarizeNetwork(r *ferry.Result) {
-	if len(r.Blocked) > 0 {
-		v.say("blocked %s; --net allows a host", some(r.Blocked, 5, itself))
+	if len(r.Blocked) == 0 {
+		return
 	}
+	remedy := "`ferry traffic " + r.ID + "` says why"
+	if len(r.Unblock) > 0 {
+		remedy = "allow with --net " + strings.Join(r.Unblock[:min(len(r.Unblock), 5)], " --net ")
+	}
+	v.say("blocked %s; %s", some(r.Blocked, 5, itself), remedy)
 }

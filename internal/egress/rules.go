@@ -187,7 +187,7 @@ type Rules struct {
 	Packages bool
 	// None also takes away what an agent's profile would allow.
 	None bool
-	// Direct asks for a route out beside the proxy.
+	// Direct asks for a route out beside the proxy, and implies Public.
 	Direct bool
 }
 
@@ -205,7 +205,7 @@ func ParseRules(texts []string) (rules Rules, err error) {
 			case "packages":
 				rules.Packages = true
 			case "direct":
-				rules.Direct = true
+				rules.Direct, rules.Public = true, true
 			default:
 				hosts, err := ParsePatterns(text)
 				if err != nil {

@@ -2,9 +2,9 @@ package protocol
 
 // Network says what a command may reach. It holds keys, so it is never stored.
 type Network struct {
-	// Rules are values of --net, with the hosts of the agent's profile among them.
-	Rules []string
-	Keys  []Key
+	// Rules are values of --net. Hosts are the agent's and the keys', which a set-up does not get.
+	Rules, Hosts []string
+	Keys         []Key
 	// Mute lists hosts that an agent calls and does not need. Unless a rule
 	// allows them the proxy answers 404, which costs no retries as a refusal does.
 	Mute    []string

@@ -95,9 +95,8 @@ func (r *run) openDoor(trip *protocol.Trip) (*door, error) {
 }
 
 func (d *door) configure() (config egress.Config, err error) {
-	rules, rulesErr := egress.ParseRules(d.Rules)
+	rules, rulesErr := egress.ParseRules(slices.Concat(d.Rules, d.Hosts))
 	mute, muteErr := egress.ParsePatterns(d.Mute...)
-	rules.Public = rules.Public || rules.Direct
 	d.policy = egress.Policy{Rules: rules, Registries: d.Packages.Registries, Keys: d.Keys, Mute: mute}
 	config = egress.Config{Capture: d.Capture, Home: d.dialHome, Roots: sync.OnceValue(func() []byte {
 		roots := d.Roots
@@ -106,7 +105,7 @@ func (d *door) configure() (config egress.Config, err error) {
 		}
 		return slices.Concat(d.MoreRoots, []byte("\n"), roots)
 	})}
-	if d.namesLoopback() {
+	if rules.Hosts.NameLoopback() {
 		config.Sandbox = d.dialInside
 	}
 	if d.Upstream != "" {
@@ -118,14 +117,6 @@ func (d *door) configure() (config egress.Config, err error) {
 		d.sidecar, config.Upstream = upstream.URL.String(), nil
 	}
 	return config, errors.Join(rulesErr, muteErr, err)
-}
-
-// namesLoopback reports whether requests to loopback must come to the proxy.
-func (d *door) namesLoopback() bool {
-	return d.policy.Hosts.NameLoopback() || slices.ContainsFunc(d.Keys, func(key protocol.Key) bool {
-		hosts, _ := egress.ParsePatterns(key.Hosts...) // Enforce reports the error
-		return hosts.NameLoopback()
-	})
 }
 
 // listen opens the forwarded ports, and then the proxy's own.
@@ -222,14 +213,15 @@ func (d *door) envFor(policy egress.Policy, sidecar string) (env []string) {
 	if sidecar != "" {
 		first = sidecar
 	}
-	if d.namesLoopback() {
+	// A rule that names the node's loopback can work only if such requests come to the proxy.
+	if policy.Hosts.NameLoopback() {
 		own = ""
 	}
 	set(first, "http_proxy", "HTTP_PROXY", "https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY")
 	set(own, "no_proxy", "NO_PROXY")
 	set(d.address, "FERRY_PROXY")
 	set(egress.HomeHost, "HOST_GATEWAY")
-	if !policy.None && (len(d.Rules) > 0 || policy.Packages) {
+	if len(policy.Hosts) > 0 || policy.Public || policy.Packages {
 		set("1", "NODE_USE_ENV_PROXY") // some versions of Node print a warning for it
 	}
 	return env
@@ -237,9 +229,10 @@ func (d *door) envFor(policy egress.Policy, sidecar string) (env []string) {
 
 // forSetup lets packages in, and no key out, until end is called.
 func (d *door) forSetup() (env []string, end func()) {
-	policy := egress.Policy{Rules: d.policy.Rules, Registries: d.policy.Registries}
-	policy.Packages, policy.None = true, false
-	// Only a key can be refused, and openDoor has passed those.
+	// openDoor has passed the rules and the keys, so nothing here can fail.
+	rules, _ := egress.ParseRules(d.Rules)
+	rules.Packages = true
+	policy := egress.Policy{Rules: rules, Registries: d.policy.Registries}
 	_ = d.enforce(policy)
 	return d.envFor(policy, ""), func() { _ = d.enforce(d.policy) }
 }

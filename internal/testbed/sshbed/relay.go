@@ -43,7 +43,8 @@ type link struct {
 	dead bool
 }
 
-func newRelay(dial func() (net.Conn, error)) (*Relay, error) {
+// NewRelay listens on loopback, and passes each connection on to one that dial makes.
+func NewRelay(dial func() (net.Conn, error)) (*Relay, error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, err
@@ -126,7 +127,8 @@ func (r *Relay) Accepted() int {
 	return r.accepted
 }
 
-func (r *Relay) close() {
+// Stop ends the relay and its connections.
+func (r *Relay) Stop() {
 	r.listener.Close()
 	r.SetMode(Refuse)
 	r.Cut()

@@ -89,7 +89,7 @@ func Start(options Options) (*Node, error) {
 		Identity: filepath.Join(dir, "identity"), KnownHosts: filepath.Join(dir, "known_hosts"),
 		dir: dir, options: options,
 	}
-	if n.Relay, err = newRelay(n.dial); err != nil {
+	if n.Relay, err = NewRelay(n.dial); err != nil {
 		return nil, errors.Join(err, os.Remove(dir))
 	}
 	if err = n.writeFiles(); err == nil {
@@ -146,7 +146,7 @@ func (n *Node) Reboot() error {
 
 // Close ends the node and removes its files.
 func (n *Node) Close() error {
-	n.close()
+	n.Stop()
 	if s := n.server.Load(); s != nil {
 		s.stop()
 	}
@@ -256,13 +256,18 @@ func (n *Node) boot() error {
 	return nil
 }
 
-// dial connects to the server. A socket stays in the namespace it was made in.
 func (n *Node) dial() (net.Conn, error) {
 	s := n.server.Load()
 	if s == nil {
 		return nil, errors.New("the node has not booted")
 	}
-	inside, err := os.Open(fmt.Sprintf("/proc/%d/ns/net", s.cmd.Process.Pid))
+	return DialInside(s.cmd.Process.Pid, s.exited, 22)
+}
+
+// DialInside connects to a port on the loopback of a process's network
+// namespace, unless exited is closed. A socket stays in the namespace it was made in.
+func DialInside(pid int, exited <-chan struct{}, port int) (net.Conn, error) {
+	inside, err := os.Open(fmt.Sprintf("/proc/%d/ns/net", pid))
 	if err != nil {
 		return nil, err
 	}
@@ -276,7 +281,7 @@ func (n *Node) dial() (net.Conn, error) {
 	defer outside.Close()
 	// The id of a server that has ended may be another process's by now.
 	select {
-	case <-s.exited:
+	case <-exited:
 		return nil, errors.New("the node is down")
 	default:
 	}
@@ -288,5 +293,5 @@ func (n *Node) dial() (net.Conn, error) {
 			panic(fmt.Sprint("a thread cannot leave a node's network: ", err))
 		}
 	}()
-	return net.DialTCP("tcp", nil, &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: 22})
+	return net.DialTCP("tcp", nil, &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: port})
 }

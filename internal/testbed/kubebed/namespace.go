@@ -1,0 +1,203 @@
+//go:build linux
+
+package kubebed
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/rand"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/ferry/ferry/internal/testbed/sshbed"
+)
+
+// A Namespace enforces the restricted Pod Security level.
+type Namespace struct {
+	// Relay is the network between Kubeconfig's user and the API server.
+	*sshbed.Relay
+	Name string
+	// Kubeconfig is a file that logs in with the rights of deploy/role.yaml here, and no others.
+	Kubeconfig string
+
+	cluster *Cluster
+	closed  chan struct{}
+}
+
+var shippedRole = sync.OnceValues(func() ([]byte, error) {
+	module, err := exec.Command("go", "env", "GOMOD").Output()
+	if err != nil {
+		return nil, err
+	}
+	return os.ReadFile(filepath.Join(filepath.Dir(string(module)), "deploy/role.yaml"))
+})
+
+// NewNamespace returns a namespace that is ready for pods.
+func (c *Cluster) NewNamespace() (*Namespace, error) {
+	role, err := shippedRole()
+	if err != nil {
+		return nil, err
+	}
+	n := &Namespace{Name: "test-" + strings.ToLower(rand.Text()[:8]), cluster: c, closed: make(chan struct{})}
+	if n.Relay, err = sshbed.NewRelay(c.dial); err != nil {
+		return nil, err
+	}
+	n.Kubeconfig = c.path(n.Name + ".json")
+	rbac := "/apis/rbac.authorization.k8s.io/v1/namespaces/" + n.Name
+	err = errors.Join(
+		os.WriteFile(n.Kubeconfig, []byte(kubeconfig(n.Port(), c.userToken, n.Name)), 0o644),
+		c.post("/api/v1/namespaces", `{metadata: {name: `+n.Name+`, labels: {pod-security.kubernetes.io/enforce: restricted}}}`),
+		c.post(rbac+"/roles", string(role)),
+		c.post(rbac+"/rolebindings", `{metadata: {name: ferry}, roleRef: {kind: Role, name: ferry}, subjects: [{kind: User, name: `+user+`}]}`),
+	)
+	if err == nil {
+		err = c.await(func() error { return c.get(n.core("serviceaccounts/default"), nil) })
+	}
+	return n, err
+}
+
+// Close removes the namespace's pods, which would go on costing processor time.
+func (n *Namespace) Close() error {
+	close(n.closed)
+	n.Stop()
+	return n.cluster.request(http.MethodDelete, n.core("pods"), "", nil)
+}
+
+func (n *Namespace) core(resource string) string {
+	return "/api/v1/namespaces/" + n.Name + "/" + resource
+}
+
+// Kubectl runs kubectl in the namespace as the cluster's administrator, and returns its output.
+func (n *Namespace) Kubectl(stdin string, args ...string) (string, error) {
+	cmd := exec.Command(filepath.Join(BinDir(), "kubectl"), append([]string{
+		"--kubeconfig", n.cluster.path("admin.json"), "--cache-dir", n.cluster.path("cache"), "--namespace", n.Name,
+	}, args...)...)
+	var stderr strings.Builder
+	cmd.Stdin, cmd.Stderr = strings.NewReader(stdin), &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		err = fmt.Errorf("kubectl %q: %w: %s", args, err, &stderr)
+	}
+	return string(out), err
+}
+
+// Evict evicts a pod, as draining its node would.
+func (n *Namespace) Evict(pod string) error {
+	return n.cluster.post(n.core("pods/"+pod+"/eviction"), `{apiVersion: policy/v1, kind: Eviction, metadata: {name: `+pod+`}}`)
+}
+
+// NewClaim makes a volume claim that is bound to a new folder, and returns that.
+func (n *Namespace) NewClaim(name string) (dir string, err error) {
+	volume := n.Name + "-" + name
+	dir = n.cluster.path(volume)
+	const both = `accessModes: [ReadWriteOnce], storageClassName: ""`
+	err = errors.Join(os.Mkdir(dir, 0o777), os.Chmod(dir, 0o777),
+		n.cluster.post("/api/v1/persistentvolumes", fmt.Sprintf(`{metadata: {name: %s}, spec: {%s, capacity: {storage: 1Gi}, hostPath: {path: %q}}}`, volume, both, dir)))
+	if err == nil {
+		err = n.cluster.await(func() error { return n.cluster.inPhase("/api/v1/persistentvolumes/"+volume, "Available") })
+	}
+	err = cmp.Or(err, n.cluster.post(n.core("persistentvolumeclaims"),
+		fmt.Sprintf(`{metadata: {name: %s}, spec: {%s, volumeName: %s, resources: {requests: {storage: 1Gi}}}}`, name, both, volume)))
+	if err == nil {
+		err = n.cluster.await(func() error { return n.cluster.inPhase(n.core("persistentvolumeclaims/"+name), "Bound") })
+	}
+	return dir, err
+}
+
+func (c *Cluster) inPhase(path, phase string) error {
+	var object struct{ Status struct{ Phase string } }
+	if err := c.get(path, &object); err != nil || object.Status.Phase != phase {
+		return cmp.Or(err, fmt.Errorf("%s is %s", path, object.Status.Phase))
+	}
+	return nil
+}
+
+// EnforcePolicies stands in for a network plugin that enforces policies. From
+// now on, the node drops what comes from a pod that a policy with no egress rule selects.
+func (n *Namespace) EnforcePolicies() {
+	go func() {
+		for sealed := map[string]bool{}; ; {
+			select {
+			case <-n.closed:
+				return
+			case <-time.After(100 * time.Millisecond):
+			}
+			for _, address := range n.deniedAddresses() {
+				rules := fmt.Sprintf("table ip policies { chain in { type filter hook prerouting priority 0; ip saddr %s drop; }; }", address)
+				sealed[address] = sealed[address] || n.cluster.onNode(strings.NewReader(rules), "nft", "-f", "-") == nil
+			}
+		}
+	}()
+}
+
+// deniedAddresses leaves out what it cannot read now, for the next look.
+func (n *Namespace) deniedAddresses() (addresses []string) {
+	var policies struct {
+		Items []struct {
+			Spec struct {
+				PodSelector struct{ MatchLabels map[string]string }
+				Egress      []any
+			}
+		}
+	}
+	_ = n.cluster.get("/apis/networking.k8s.io/v1/namespaces/"+n.Name+"/networkpolicies", &policies)
+	for _, policy := range policies.Items {
+		var selector []string
+		for label, value := range policy.Spec.PodSelector.MatchLabels {
+			selector = append(selector, label+"="+value)
+		}
+		var pods struct {
+			Items []struct{ Status struct{ PodIP string } }
+		}
+		_ = n.cluster.get(n.core("pods?labelSelector="+strings.Join(selector, ",")), &pods)
+		for _, pod := range pods.Items {
+			if pod.Status.PodIP != "" && len(policy.Spec.Egress) == 0 {
+				addresses = append(addresses, pod.Status.PodIP)
+			}
+		}
+	}
+	return addresses
+}
+
+var client = sync.OnceValue(func() *http.Client {
+	return &http.Client{Timeout: patience, Transport: &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}}
+})
+
+func (c *Cluster) get(path string, into any) error { return c.request(http.MethodGet, path, "", into) }
+
+func (c *Cluster) post(path, yaml string) error {
+	// What starts with a brace would be taken for JSON.
+	return c.request(http.MethodPost, path, "---\n"+yaml, nil)
+}
+
+// request asks the API server as the administrator, far more cheaply than kubectl would.
+func (c *Cluster) request(method, path, yaml string, into any) error {
+	request, err := http.NewRequest(method, fmt.Sprint("https://127.0.0.1:", c.relay.Port(), path), strings.NewReader(yaml))
+	if err != nil {
+		return err
+	}
+	request.Header = http.Header{"Authorization": {"Bearer " + c.adminToken}, "Content-Type": {"application/yaml"}, "Accept": {"application/json"}}
+	response, err := client().Do(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if response.StatusCode >= http.StatusMultipleChoices {
+		return fmt.Errorf("%s %s: %s", method, path, bytes.TrimSpace(body))
+	}
+	if err != nil || into == nil {
+		return err
+	}
+	return json.Unmarshal(body, into)
+}

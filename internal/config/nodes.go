@@ -12,7 +12,7 @@ import (
 // noSSHConfig as a Node's SSHConfig means that ssh reads no config file.
 const noSSHConfig = "none"
 
-// Node is a machine that ssh reaches.
+// Node is a machine that ssh reaches, unless Kubernetes or Engine is set.
 type Node struct {
 	Name string
 	// SSH is a destination that ParseDestination takes.
@@ -26,6 +26,11 @@ type Node struct {
 	MaxRuns int
 	// Registry says that the node comes from the JSON registry.
 	Registry bool
+
+	// Kubernetes makes the node a pod for each run.
+	Kubernetes *Kubernetes
+	// Engine makes the node a container on this machine's engine.
+	Engine *Engine
 }
 
 // HasNodes reports whether a node or a registry is configured. It reads nothing,

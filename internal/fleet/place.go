@@ -1,18 +1,14 @@
 package fleet
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"math"
 	"math/rand/v2"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/ferry/ferry/internal/config"
-	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/reach"
 )
@@ -27,18 +23,23 @@ type Placer struct {
 
 	// failed has, by name, why a node was passed over.
 	failed map[string]error
+	// told has the names of those of which the user has heard.
+	told map[string]bool
+	// last is the node of the latest Placement.
+	last config.Node
 }
 
 // A Placement is a node that has accepted the run.
 type Placement struct {
 	*reach.Session
-	Offers []protocol.Offer
+	Offers  []protocol.Offer
+	Sandbox protocol.SandboxInfo
 }
 
 // PassOver keeps later placements away from a node.
 func (p *Placer) PassOver(node config.Node, reason error) {
 	if p.failed == nil {
-		p.failed = map[string]error{}
+		p.failed, p.told = map[string]error{}, map[string]bool{}
 	}
 	p.failed[node.Name] = reason
 }
@@ -49,14 +50,23 @@ func (p *Placer) Place(ctx context.Context) (*Placement, error) {
 	if p.Named {
 		p.Start.Program = ""
 	}
+	if p.failed[p.last.Name] != nil {
+		_ = p.Dialer.Release(context.WithoutCancel(ctx), p.last, p.Start.Run) // clean-up finishes what this cannot
+	}
 	line := newLine(p.Dialer.StateDir, p.Nodes(), p.Start.Program, p.Waiting)
 	defer line.leave()
 	for wait := 100 * time.Millisecond; ; wait = min(wait*3/2, time.Second) {
 		if err := line.awaitTurn(ctx); err != nil {
 			return nil, err
 		}
-		for _, group := range p.Groups {
-			if placed, err := p.placeIn(ctx, p.remaining(group)); placed != nil || err != nil {
+		for i, group := range p.Groups {
+			p.locate(ctx, group)
+			placed, err := p.placeIn(ctx, p.remaining(group))
+			if placed != nil {
+				p.last = placed.Node()
+				p.tellPassedOver(p.Groups[:i])
+			}
+			if placed != nil || err != nil {
 				return placed, err
 			}
 		}
@@ -66,6 +76,19 @@ func (p *Placer) Place(ctx context.Context) (*Placement, error) {
 		line.join()
 		if err := pause(ctx, wait); err != nil {
 			return nil, err
+		}
+	}
+}
+
+// locate pins each cluster of group, once its turn has come.
+func (p *Placer) locate(ctx context.Context, group []config.Node) {
+	for i, node := range group {
+		var err error
+		if p.failed[node.Name] == nil {
+			group[i], err = p.Dialer.Locate(ctx, node)
+		}
+		if err != nil {
+			p.PassOver(node, err)
 		}
 	}
 }
@@ -81,23 +104,6 @@ func pause(ctx context.Context, d time.Duration) error {
 
 func (p *Placer) remaining(nodes []config.Node) []config.Node {
 	return slices.DeleteFunc(slices.Clone(nodes), func(n config.Node) bool { return p.failed[n.Name] != nil })
-}
-
-func (p *Placer) refusal() error {
-	nodes := p.Nodes()
-	first := fault.From(p.failed[nodes[0].Name], fault.NoNode)
-	if p.Named && reach.IsLocal(nodes[0]) {
-		return first
-	}
-	if p.Named {
-		return fault.New(first.Code, "%s: %w", nodes[0].Name, first).WithHint("%s", cmp.Or(first.Hint, "`ferry doctor` checks the node and says how to mend it"))
-	}
-	var reasons []string
-	for _, node := range nodes {
-		reasons = append(reasons, fmt.Sprintf("%s: %v", node.Name, p.failed[node.Name]))
-	}
-	return fault.New(fault.NoNode, "no node can take the run; nothing was started. %s", strings.Join(slices.Compact(reasons), "; ")).
-		WithHint("`ferry doctor` checks each node and says how to mend it; --on local runs here")
 }
 
 // placeIn returns nothing if every node of the group is full or has failed.
@@ -159,11 +165,12 @@ func (p *Placer) accept(ctx context.Context, node config.Node, conn *reach.Conn,
 	if err == nil {
 		var session *reach.Session
 		if session, err = conn.Session(); err == nil {
-			return &Placement{session, reply.Offers}, nil
+			return &Placement{session, reply.Offers, reply.Sandbox}, nil
 		}
 	}
 	if conn != nil {
 		conn.Close()
+		_ = p.Dialer.Release(context.WithoutCancel(ctx), node, p.Start.Run) // clean-up finishes what this cannot
 	}
 	p.PassOver(node, err)
 	return nil, context.Cause(ctx)

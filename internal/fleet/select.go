@@ -50,6 +50,9 @@ func resolve(place string, cfg *config.Config) ([]config.Node, error) {
 	if place == reach.Local.Name {
 		return []config.Node{reach.Local}, nil
 	}
+	if cluster, ok, err := cfg.Cluster.Node(place); ok {
+		return []config.Node{cluster}, err
+	}
 	if destination, ok := strings.CutPrefix(place, "ssh://"); ok {
 		if _, _, _, err := config.ParseDestination(destination); err != nil {
 			return nil, fault.New(fault.Usage, "--on: %w", err).WithHint("write it as ssh://[USER@]HOST[:PORT]")
@@ -67,5 +70,5 @@ func resolve(place string, cfg *config.Config) ([]config.Node, error) {
 		return nodes[i : i+1], nil
 	}
 	return nil, fault.New(fault.Usage, "there is no node %q", place).
-		WithHint("--on takes local, any, role:NAME, ssh://HOST or a name from `ferry nodes`")
+		WithHint("--on takes local, any, role:NAME, ssh://HOST, k8s://CONTEXT/NAMESPACE or a name from `ferry nodes`")
 }

@@ -2,5 +2,91 @@
 
 package node
 
+import (
+	"os"
+	"os/signal"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/ferry/ferry/internal/node/supervisor"
+	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/sandbox"
+	"github.com/ferry/ferry/internal/state"
+	"github.com/ferry/ferry/internal/wire"
+)
+
 // podVerb plays the parts that only a pod has.
-func podVerb(verb, dir string) error { return errUsage }
+func podVerb(verb, dir string) error {
+	switch verb {
+	case protocol.InitVerb:
+		return sandbox.PodInit(dir)
+	case protocol.KeepVerb:
+		keepPod()
+		return nil
+	case protocol.ServeVerb:
+		// The environment is the image's, which has no say in what the node does.
+		os.Clearenv()
+		settle()
+		return serve(filepath.Join(dir, protocol.PodState))
+	case protocol.FurnishVerb:
+		return furnishPod(dir)
+	case protocol.LeaveVerb:
+		return leavePod(filepath.Join(dir, protocol.PodState, "node"))
+	}
+	return errUsage
+}
+
+// keepPod holds the node's container open, and reaps the supervisor, until the pod is deleted.
+func keepPod() {
+	signals := make(chan os.Signal, 4)
+	signal.Notify(signals, syscall.SIGTERM, syscall.SIGCHLD)
+	for <-signals != syscall.SIGTERM {
+		for reaped := 1; reaped > 0; {
+			reaped, _ = syscall.Wait4(-1, nil, syscall.WNOHANG, nil)
+		}
+	}
+}
+
+// greetHome starts an exchange with home.
+func greetHome() (*wire.Channel, error) {
+	_, err := os.Stdout.WriteString(wire.Marker + " " + protocol.Ready + "\n")
+	return wire.NewChannel(stdio{}, true), err
+}
+
+// leavePod says whether the pod may be deleted, and if so hands over its logs.
+func leavePod(nodeDir string) error {
+	home, err := greetHome()
+	if err != nil {
+		return err
+	}
+	leave, err := wire.Receive[protocol.Leave](home, protocol.MaxSmall)
+	if err != nil {
+		return err
+	}
+	run, err := supervisor.FolderOf(nodeDir, leave.Run)
+	if err != nil {
+		return err
+	}
+	// Others may still be reading the output of a command that has ended.
+	const lingering = 10 * time.Second
+	for began := time.Now(); leave.Settled && run.Started() && run.Ended() && state.Busy(string(run)) && time.Since(began) < lingering; {
+		time.Sleep(5 * time.Millisecond)
+	}
+	if leave.Settled && run.Started() {
+		if err := run.MarkReceived(); err != nil {
+			return err
+		}
+	}
+	inUse := state.Busy(string(run)) || run.Started() && run.Received().IsZero()
+	leaving := protocol.Leaving{Keep: inUse && !leave.Settled || run.Holds() != ""}
+	if err := wire.Send(home, leaving); err != nil || leaving.Keep {
+		return err
+	}
+	if err := run.SendLogs(home); err != nil {
+		return err
+	}
+	// kubectl can drop the last output of a program that has ended, so home hangs up first.
+	_, _ = home.ReceiveBytes(0)
+	return nil
+}

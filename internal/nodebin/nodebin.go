@@ -15,6 +15,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 
@@ -86,6 +87,16 @@ func fits(path, arch string) (bool, error) {
 		return false, fmt.Errorf("%q is no Linux program: %w", path, err)
 	}
 	return file.Machine == elfMachines[arch], file.Close()
+}
+
+// Static reports whether the Linux program at path needs no libraries.
+func Static(path string) bool {
+	file, err := elf.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	return !slices.ContainsFunc(file.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP })
 }
 
 func describe(path string) (Program, error) {

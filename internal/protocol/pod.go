@@ -1,4 +1,82 @@
 package protocol
 
 // Pod is what a cluster must know of a run beside its Sandbox, before there is a node to ask.
-type Pod struct{ Advisory bool }
+type Pod struct {
+	// Closed says that the command may reach nothing, so the pod needs no network at all.
+	Closed bool
+	// Advisory lets the command run where nothing keeps it from going around the proxy.
+	Advisory bool
+	// Seconds is the command's timeout, or zero.
+	Seconds int64
+}
+
+// A pod has one volume, which the node's containers see whole, at PodDir.
+// The command's container is shown the four folders that follow it.
+const (
+	PodDir = "/ferry"
+
+	PodShown     = "shown" // read-only, at /.ferry
+	PodWorkspace = PodWork + "/root"
+	PodHome      = PodWork + "/home"
+	PodScratch   = "scratch"
+
+	// PodWork is the run's workspace, and PodState the node's state folder.
+	PodWork  = "work"
+	PodState = "state"
+
+	// PodHomeInside is the command's $HOME.
+	PodHomeInside = "/home/ferry"
+	// ClaimDir is where the node's containers see the volume claim, if there is one.
+	ClaimDir = "/claim"
+	// ClaimState is the state folder on it.
+	ClaimState = ClaimDir + "/ferry"
+)
+
+// The parts that the node program plays in a pod. Each takes PodDir.
+const (
+	// FurnishVerb runs in the first container, which ends when it has.
+	//
+	//	→ Furnishing   (← Furnished   → bool)   ← Furnished   → bool, whether to go on
+	FurnishVerb = "pod-furnish"
+	// KeepVerb and InitVerb are process 1 of the node's container and the command's.
+	KeepVerb = "pod-keep"
+	InitVerb = "pod-init"
+	// ServeVerb is the node at the end of a stream.
+	ServeVerb = "pod-serve"
+	// LeaveVerb comes before the pod is deleted.
+	//
+	//	→ Leave   ← Leaving, then unless it says Keep, the log of stdout and of stderr
+	LeaveVerb = "pod-leave"
+)
+
+// Furnishing sets up a pod.
+type Furnishing struct {
+	// Sum is the SHA-256 that the program must have.
+	Sum   string
+	Claim bool
+	// Nest asks for a network namespace for commands. Seal offers, if the pod
+	// cannot make one, a policy that cuts off the whole pod.
+	Nest, Seal bool
+}
+
+// Furnished answers a Furnishing.
+type Furnished struct {
+	// WantsPolicy takes up the offer. Home says whether it has made one, and another Furnished follows.
+	WantsPolicy bool
+	// Enclosed says that commands have no way around the proxy.
+	Enclosed bool
+	Fault    string
+}
+
+// Leave asks whether a pod may be deleted.
+type Leave struct {
+	Run string
+	// Settled says that home has the result, or does not want it.
+	Settled bool
+}
+
+// Leaving answers a Leave.
+type Leaving struct {
+	// Keep says that the pod is in use, or has work that is nowhere else.
+	Keep bool
+}

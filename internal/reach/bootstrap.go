@@ -68,10 +68,9 @@ func (n *sshNode) dial(ctx context.Context, request protocol.Request, alive func
 	if alive != nil {
 		alive()
 	}
-	kernel, machine, _ := strings.Cut(system, " ")
-	arch := nodebin.Machines[machine]
-	if kernel != "Linux" || arch == "" {
-		return nil, fault.New(fault.NoNode, "it runs %.40q", system).WithHint("a node needs Linux on x86-64 or arm64")
+	arch, err := architecture(system)
+	if err != nil {
+		return nil, err
 	}
 	if program, err = n.Programs.Program(ctx, arch); err != nil {
 		return nil, err
@@ -93,6 +92,15 @@ func (n *sshNode) dial(ctx context.Context, request protocol.Request, alive func
 		err = errors.New("its program vanished after the upload")
 	}
 	return conn, err
+}
+
+// architecture takes what `uname -s -m` prints.
+func architecture(system string) (string, error) {
+	kernel, machine, _ := strings.Cut(system, " ")
+	if arch := nodebin.Machines[machine]; kernel == "Linux" && arch != "" {
+		return arch, nil
+	}
+	return "", fault.New(fault.NoNode, "it runs %.40q", system).WithHint("a node needs Linux on x86-64 or arm64")
 }
 
 const dirHint = "set `dir` for the node, in the config, to a folder where you can write and run programs"

@@ -2,7 +2,175 @@
 
 package sandbox
 
-import "github.com/ferry/ferry/internal/protocol"
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/state"
+)
+
+// Enclosure is what keeps the commands of a pod from the network.
+type Enclosure string
+
+// The enclosures. A pod that has none must not be taken to have one.
+const (
+	Open   Enclosure = "open"
+	Nested Enclosure = "nested" // a network namespace that init makes
+	Sealed Enclosure = "sealed" // a policy that was seen to cut off the whole pod
+)
+
+// enclosureFile lies in the folder that commands are shown, where init reads it too.
+const enclosureFile = "enclosure"
+
+// initPatience is how long init may take to come, once its container runs.
+const initPatience = time.Minute
+
+// A pod is the folder of its volume, as the node sees it.
+type pod string
+
+func (p pod) path(parts ...string) string {
+	return filepath.Join(append([]string{string(p)}, parts...)...)
+}
+
+// FurnishPod makes, in the volume at dir, what the command's container mounts.
+// program is this one's path.
+func FurnishPod(dir, program string, enclosure Enclosure) error {
+	p := pod(dir)
+	for _, folder := range []string{protocol.PodShown, protocol.PodWorkspace, protocol.PodHome, protocol.PodScratch} {
+		// A volume with a group passes on a setgid bit, which folders at home do not have.
+		if err := errors.Join(os.MkdirAll(p.path(folder), 0o755), os.Chmod(p.path(folder), 0o755)); err != nil {
+			return err
+		}
+	}
+	return errors.Join(
+		os.Chmod(p.path(protocol.PodScratch), 0o777|os.ModeSticky),
+		Duplicate(program, p.path(protocol.PodShown, protocol.NodeName)),
+		os.WriteFile(p.path(protocol.PodShown, markerSource), nil, 0o644),
+		os.WriteFile(p.path(protocol.PodShown, enclosureFile), []byte(enclosure), 0o644),
+	)
+}
 
 // choosePod reports whether this node runs in a pod, which is then the sandbox.
-func choosePod(protocol.Sandbox, string) (*Maker, bool, error) { return nil, false, nil }
+// Home has made that as spec asks, and has refused what a pod cannot be.
+func choosePod(spec protocol.Sandbox, nodeDir string) (*Maker, bool, error) {
+	if filepath.Dir(nodeDir) != path.Join(protocol.PodDir, protocol.PodState) {
+		return nil, false, nil
+	}
+	p := pod(protocol.PodDir)
+	text, err := state.Read(p.path(protocol.PodShown, enclosureFile))
+	if err != nil {
+		return nil, !errors.Is(err, os.ErrNotExist), err
+	}
+	owner := Owner{os.Geteuid(), os.Getegid()}
+	m := &Maker{
+		info: protocol.SandboxInfo{Kind: "pod", Image: spec.Image, Advisory: Enclosure(text) != Nested && Enclosure(text) != Sealed},
+		key:  state.Key("pod", spec.Image), host: owner, inside: owner, workspace: p.path(protocol.PodWork),
+	}
+	m.start = func(config Config) (*Sandbox, error) {
+		s, err := p.start(config, owner, spec.Memory > 0)
+		if _, known := errors.AsType[*fault.Error](err); err != nil && !known {
+			err = fault.New(fault.Uncontained, "cannot start the sandbox in the pod: %w", err).WithHint("the cluster's runtime may not let two containers share a Unix socket")
+		}
+		return s, err
+	}
+	return m, true, nil
+}
+
+func (p pod) start(config Config, owner Owner, watchMemory bool) (*Sandbox, error) {
+	if config.Workspace != p.path(protocol.PodWorkspace) {
+		return nil, fmt.Errorf("its workspace cannot be %s", config.Workspace)
+	}
+	shown := &mirror{root: p.path(protocol.PodShown), binds: slices.Clone(config.ReadOnly)}
+	if config.Shown != "" {
+		shown.binds = append(shown.binds, Bind{Source: config.Shown, Target: ShownDir})
+	}
+	links, err := p.layOut(config.Layout, shown)
+	if err != nil {
+		return nil, err
+	}
+	porch, err := openPorch(shown.root)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeoutCause(context.Background(), initPatience, errors.New("the command's container does not answer"))
+	defer cancel()
+	s, err := porch.admit(ctx, lodging{Home: protocol.PodHomeInside, WatchMemory: watchMemory}, owner, kubelet{})
+	if err != nil {
+		return nil, err
+	}
+	s.env = podEnv(s.env)
+	s.beforeRun = func() error { return errors.Join(shown.update(), links()) }
+	return s, nil
+}
+
+// podEnv takes the image's environment, as a container has it. What the
+// cluster has added leads to an API server for which commands have no token.
+func podEnv(env []string) []string {
+	env = slices.DeleteFunc(env, func(variable string) bool {
+		return strings.HasPrefix(variable, "KUBERNETES_SERVICE_") || strings.HasPrefix(variable, "KUBERNETES_PORT")
+	})
+	return slices.Concat([]string{"PATH=" + defaultPath}, env, []string{"HOME=" + protocol.PodHomeInside})
+}
+
+// A podLink stands in for a mount, since a pod's are fixed before it is known what a run needs.
+type podLink struct{ folder, name, leadsTo string }
+
+// layOut adds what is read-only in layout to shown, and returns the function that makes the links.
+func (p pod) layOut(layout []Bind, shown *mirror) (func() error, error) {
+	var links []podLink
+	for i, bind := range layout {
+		link := podLink{p.path(protocol.PodWorkspace), strings.TrimPrefix(bind.Target, workspaceDir+"/"), fmt.Sprint(ferryDir, "/layout/", i, "/", path.Base(bind.Target))}
+		if name, atHome := strings.CutPrefix(bind.Target, "~/"); atHome {
+			link.folder, link.name = p.path(protocol.PodHome), name
+		}
+		if tree, inWorkspace := strings.CutPrefix(bind.Source, p.path(protocol.PodWorkspace)+"/"); inWorkspace && bind.Writable {
+			link.leadsTo = path.Join(workspaceDir, tree)
+		} else if bind.Writable {
+			return nil, fault.New(fault.Uncontained, "a pod cannot be lent a writable folder at %s", bind.Target).WithHint("carry it with --source")
+		} else {
+			shown.binds = append(shown.binds, Bind{Source: bind.Source, Target: link.leadsTo})
+		}
+		links = append(links, link)
+	}
+	return func() (err error) {
+		for _, link := range links {
+			err = errors.Join(err, link.make())
+		}
+		return err
+	}, nil
+}
+
+// make stays within the link's folder, whatever commands have put there.
+func (l podLink) make() error {
+	folder, err := os.OpenRoot(l.folder)
+	if err != nil {
+		return err
+	}
+	defer folder.Close()
+	if now, _ := folder.Readlink(l.name); now == l.leadsTo {
+		return nil
+	}
+	_ = folder.Remove(l.name) // a place that was made for a mount
+	if err = errors.Join(folder.MkdirAll(path.Dir(l.name), 0o755), folder.Symlink(l.leadsTo, l.name)); errors.Is(err, unix.EEXIST) {
+		return nil // a command has put its own there
+	}
+	return err
+}
+
+// kubelet is the landlord of a pod's init, and out of the node's reach.
+type kubelet struct{}
+
+func (kubelet) evict() {}
+
+func (kubelet) vacate() string { return "its container has ended" }

@@ -152,7 +152,9 @@ func (c *Cluster) awaitNode() error {
 	return c.await(func() error {
 		var node struct {
 			Spec   struct{ Taints []any }
-			Status struct{ Conditions []struct{ Type, Status string } }
+			Status struct {
+				Conditions []struct{ Type, Status string }
+			}
 		}
 		err := c.get("/api/v1/nodes/node", &node)
 		for _, condition := range node.Status.Conditions {

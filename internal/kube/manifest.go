@@ -1,0 +1,171 @@
+package kube
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ferry/ferry/internal/config"
+	"github.com/ferry/ferry/internal/protocol"
+)
+
+// A pod's containers. The first waits for the node program, and the others start from it.
+const (
+	UploadContainer  = "upload"
+	NodeContainer    = "node"
+	commandContainer = "command"
+)
+
+// Program is the node program in the NodeContainer.
+const Program = protocol.PodDir + "/" + protocol.PodShown + "/" + protocol.NodeName
+
+const (
+	managerLabel = "app.kubernetes.io/managed-by"
+	runLabel     = "ferry/run"
+
+	defaultUser = 1000
+	// resultWait is how long a pod lasts by default, beyond its command's timeout.
+	resultWait = 24 * time.Hour
+)
+
+// UploadLimit is how long the UploadContainer waits.
+const UploadLimit = 15 * time.Minute
+
+// awaitUpload ends well at a signal from the uploaded program, and badly if home has gone.
+const awaitUpload = `trap "exit 0" USR1; trap "exit 1" TERM; sleep %.0f & wait; echo "nothing was uploaded"; exit 1`
+
+type object = map[string]any
+
+// Name is that of a run's pod, and of its policy.
+func Name(run string) string { return "ferry-" + run }
+
+// Lifetime is how long the cluster lets a run's pod live.
+func (c Client) Lifetime(start *protocol.Start) time.Duration {
+	return cmp.Or(c.Deadline, resultWait+time.Duration(start.Pod.Seconds)*time.Second)
+}
+
+func (c Client) manifest(start *protocol.Start) object {
+	box := start.Sandbox
+	whole := []object{{"name": "ferry", "mountPath": protocol.PodDir}}
+	volumes := []object{{"name": "ferry", "emptyDir": object{}}}
+	if c.Claim != "" {
+		whole = append(whole, object{"name": "claim", "mountPath": protocol.ClaimDir})
+		volumes = append(volumes, object{"name": "claim", "persistentVolumeClaim": object{"claimName": c.Claim}})
+	}
+	part := func(folder, target string) object {
+		return object{"name": "ferry", "subPath": folder, "mountPath": target, "readOnly": folder == protocol.PodShown}
+	}
+	shown := []object{
+		part(protocol.PodShown, "/.ferry"), part(protocol.PodWorkspace, protocol.WorkspaceDir),
+		part(protocol.PodHome, protocol.PodHomeInside), part(protocol.PodScratch, "/tmp"),
+	}
+	container := func(name, image string, box protocol.Sandbox, resources object, mounts []object, command ...string) object {
+		return compact(object{
+			"name": name, "image": image, "imagePullPolicy": c.PullPolicy, "command": command, "workingDir": "/",
+			"resources": resources, "volumeMounts": mounts, "securityContext": privileges(box),
+			"terminationMessagePolicy": "FallbackToLogsOnError",
+		})
+	}
+	var secrets []object
+	for _, name := range c.PullSecrets {
+		secrets = append(secrets, object{"name": name})
+	}
+	return object{
+		"apiVersion": "v1", "kind": "Pod",
+		"metadata": object{
+			"name":   Name(start.Run),
+			"labels": merged(merged(map[string]string{"sidecar.istio.io/inject": "false"}, c.Labels), map[string]string{managerLabel: "ferry", runLabel: start.Run}),
+			// A pod that is moved loses its run.
+			"annotations": merged(map[string]string{"cluster-autoscaler.kubernetes.io/safe-to-evict": "false", "karpenter.sh/do-not-disrupt": "true"}, c.Annotations),
+		},
+		"spec": compact(object{
+			"restartPolicy": "Never", "terminationGracePeriodSeconds": 2, "activeDeadlineSeconds": int64(math.Ceil(c.Lifetime(start).Seconds())),
+			"automountServiceAccountToken": false, "enableServiceLinks": false, "hostname": "ferry",
+			"securityContext": c.identity(), "serviceAccountName": c.ServiceAccount, "runtimeClassName": c.RuntimeClass,
+			"nodeSelector": merged(map[string]string{"kubernetes.io/os": "linux"}, c.NodeSelector), "tolerations": c.tolerations(),
+			"imagePullSecrets": secrets, "volumes": volumes,
+			"initContainers": []object{
+				container(UploadContainer, cmp.Or(c.ShellImage, box.Image), protocol.Sandbox{}, nodeResources(box), whole, "sh", "-c", fmt.Sprintf(awaitUpload, UploadLimit.Seconds())),
+			},
+			"containers": []object{
+				container(commandContainer, box.Image, box, commandResources(box), shown, protocol.Program, protocol.InitVerb, protocol.PodDir),
+				container(NodeContainer, box.Image, protocol.Sandbox{}, nodeResources(box), whole, Program, protocol.KeepVerb, protocol.PodDir),
+			},
+		}),
+	}
+}
+
+// compact leaves out the settings that are empty text.
+func compact(settings object) object {
+	maps.DeleteFunc(settings, func(_ string, value any) bool { return value == "" })
+	return settings
+}
+
+func merged(base, over map[string]string) map[string]string {
+	maps.Copy(base, over)
+	return base
+}
+
+// identity is the same for every container, since they share files.
+func (c Client) identity() object {
+	identity := object{"runAsNonRoot": true, "seccompProfile": object{"type": "RuntimeDefault"}}
+	if c.SeccompProfile != "" {
+		identity["seccompProfile"] = object{"type": "Localhost", "localhostProfile": c.SeccompProfile}
+	}
+	if user := cmp.Or(c.User, defaultUser); user != config.AssignedUser {
+		if identity["runAsUser"], identity["runAsGroup"] = user, user; c.Claim != "" {
+			identity["fsGroup"], identity["fsGroupChangePolicy"] = user, "OnRootMismatch"
+		}
+	}
+	return identity
+}
+
+func privileges(box protocol.Sandbox) object {
+	added := slices.Clone(box.CapAdd)
+	for i, name := range added {
+		added[i] = strings.TrimPrefix(name, "CAP_")
+	}
+	capabilities := object{"add": added}
+	if !box.AllowSudo {
+		capabilities["drop"] = []string{"ALL"}
+	}
+	return object{"allowPrivilegeEscalation": box.AllowSudo, "capabilities": capabilities}
+}
+
+func (c Client) tolerations() (all []object) {
+	for _, t := range c.Tolerations {
+		operator := "Equal"
+		if t.Value == "" {
+			operator = "Exists"
+		}
+		all = append(all, compact(object{"key": t.Key, "operator": operator, "value": t.Value, "effect": t.Effect}))
+	}
+	return all
+}
+
+func commandResources(box protocol.Sandbox) object {
+	amounts := object{}
+	if box.CPUs > 0 {
+		amounts["cpu"] = fmt.Sprintf("%.0fm", math.Ceil(box.CPUs*1000))
+	}
+	if box.Memory > 0 {
+		amounts["memory"] = fmt.Sprint(box.Memory)
+	}
+	return object{"requests": amounts, "limits": amounts}
+}
+
+// nodeResources has a limit where the command has one, since a quota on limits wants one of every container.
+func nodeResources(box protocol.Sandbox) object {
+	limits := object{}
+	if box.CPUs > 0 {
+		limits["cpu"] = "1"
+	}
+	if box.Memory > 0 {
+		limits["memory"] = "1Gi"
+	}
+	return object{"requests": object{"cpu": "10m", "memory": "64Mi"}, "limits": limits}
+}

@@ -1,0 +1,72 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"time"
+
+	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/protocol"
+)
+
+var create = []string{"create", "--validate=false", "--filename=-"}
+
+// Create makes the pod for a run.
+func (c Client) Create(ctx context.Context, start *protocol.Start) error {
+	const tries = 8
+	for try := 1; ; try++ {
+		// Pods that come at once contend for their quota's record.
+		if err := c.run(ctx, c.manifest(start), nil, create...); !errors.Is(err, errConflict) || try == tries {
+			return err
+		}
+		time.Sleep(rand.N(time.Duration(try) * 200 * time.Millisecond))
+	}
+}
+
+// Check says what would keep a run's pod from being made or reached. It makes nothing.
+func (c Client) Check(ctx context.Context, start *protocol.Start) error {
+	if err := c.run(ctx, c.manifest(start), nil, append(create, "--dry-run=server")...); err != nil {
+		return err
+	}
+	for _, right := range [][]string{{"create", "pods", "--subresource=exec"}, {"watch", "pods"}, {"delete", "pods"}} {
+		if c.run(ctx, nil, nil, append([]string{"auth", "can-i"}, right...)...) != nil {
+			return fault.New(fault.NoNode, "forbidden: you lack the right %v there", right).WithHint("ask for the rights in ferry's deploy/role.yaml")
+		}
+	}
+	return nil
+}
+
+// Pod returns a run's pod, or nil if the cluster that it was made in has none.
+func (c Client) Pod(ctx context.Context, run string) (pod *Pod, err error) {
+	if err := c.run(ctx, nil, &pod, "get", "pod", Name(run), "--ignore-not-found"); err != nil || pod != nil {
+		return pod, err
+	}
+	return nil, c.checkServer(ctx)
+}
+
+// checkServer keeps another cluster from speaking for the one that a run went to.
+func (c Client) checkServer(ctx context.Context) error {
+	now, err := c.Locate(ctx)
+	if err == nil && now.Server != c.Server {
+		return fault.New(fault.NoNode, "the context %q led to %s when the run started, and now leads to %s, which has no such pod", c.Context, c.Server, now.Server).
+			WithHint("point the context back, or if that cluster is gone, `ferry drop` the run")
+	}
+	return err
+}
+
+// Pods lists ferry's pods in the namespace, every user's.
+func (c Client) Pods(ctx context.Context) ([]*Pod, error) {
+	var list struct{ Items []*Pod }
+	err := c.run(ctx, nil, &list, "get", "pods", "--selector="+managerLabel+"=ferry,"+runLabel)
+	return list.Items, err
+}
+
+// Delete removes a run's pod if there is one, and with wait, returns when its name is free.
+func (c Client) Delete(ctx context.Context, run string, wait bool) error {
+	args := []string{"delete", "pod", Name(run), "--ignore-not-found", "--wait=false"}
+	if wait {
+		args = args[:len(args)-1]
+	}
+	return c.run(ctx, nil, nil, args...)
+}

@@ -1,0 +1,151 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ferry/ferry/internal/fault"
+)
+
+const (
+	// A pod can be unschedulable, or warned of, for a moment before all goes well.
+	scheduleGrace = 2 * time.Second
+	warningGrace  = 10 * time.Second
+	// startLimit bounds what gives no sign of trouble, such as pulling an image.
+	startLimit = 15 * time.Minute
+	// eventsEvery is how often a pod that takes long is asked why.
+	eventsEvery = 5 * time.Second
+)
+
+// A Watch follows a pod while it starts.
+type Watch struct {
+	client Client
+	notice func(format string, args ...any)
+	told   map[string]bool
+	// changes is closed after err is set.
+	changes chan *Pod
+	err     error
+	pod     *Pod
+}
+
+// Watch follows a run's pod until ctx ends. notice is told why it takes long.
+func (c Client) Watch(ctx context.Context, run string, notice func(format string, args ...any)) *Watch {
+	w := &Watch{client: c, notice: notice, told: map[string]bool{}, changes: make(chan *Pod), pod: new(Pod)}
+	go func() {
+		defer close(w.changes)
+		// The server ends a watch now and then, and so does a network.
+		for w.err == nil {
+			w.err = w.follow(ctx, run)
+		}
+	}()
+	return w
+}
+
+// follow returns nil if the watch worked for a while.
+func (w *Watch) follow(ctx context.Context, run string) error {
+	cmd := w.client.Command(ctx, "get", "pod", Name(run), "--watch", "--output=json")
+	var stderr strings.Builder
+	cmd.Stderr = &stderr
+	out, err := cmd.StdoutPipe()
+	if err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
+		return err
+	}
+	worked := false
+	for decoder := json.NewDecoder(out); ; worked = true {
+		pod := new(Pod)
+		if decoder.Decode(pod) != nil {
+			break
+		}
+		select {
+		case w.changes <- pod:
+		case <-ctx.Done():
+		}
+	}
+	_ = out.Close()
+	if _ = cmd.Wait(); worked || ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return Explain(stderr.String())
+}
+
+// Until returns the pod once reached holds for it, or says why it never will.
+func (w *Watch) Until(ctx context.Context, reached func(*Pod) bool) (*Pod, error) {
+	scheduleWait := max(w.client.ScheduleWait, scheduleGrace)
+	limit := time.After(startLimit + scheduleWait)
+	asking := time.NewTicker(eventsEvery)
+	defer asking.Stop()
+	var unschedulable, warned patience
+	var warning string
+	for {
+		if err := w.pod.trouble(); err != nil || reached(w.pod) {
+			return w.pod, err
+		}
+		reason := w.pod.unschedulable()
+		if reason != "" && scheduleWait > scheduleGrace {
+			w.tell("waiting up to " + scheduleWait.String() + " for room in the cluster")
+		}
+		select {
+		case pod, ok := <-w.changes:
+			if !ok {
+				return nil, w.err
+			}
+			w.pod = pod
+		case <-unschedulable.while(reason != "", scheduleWait):
+			return nil, fault.New(fault.NoNode, "the pod is unschedulable: %s", reason).
+				WithHint("ask for less, or check `node_selector` and `tolerations` under [kubernetes]; `schedule_wait` there waits for room")
+		case <-warned.while(warning != "" && reason == "", max(warningGrace, scheduleWait)):
+			return nil, fault.New(fault.NoNode, "the pod cannot start: %s", warning).WithHint("check [kubernetes] in the config; `schedule_wait` there waits longer")
+		case <-asking.C:
+			warning = w.latestWarning(ctx)
+		case <-limit:
+			return nil, fault.New(fault.NoNode, "the pod has not started in %v", startLimit).WithHint("`kubectl get events` may say why")
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+	}
+}
+
+// patience runs out when something has held for a time without a break.
+type patience struct{ out <-chan time.Time }
+
+func (p *patience) while(holds bool, limit time.Duration) <-chan time.Time {
+	if !holds {
+		p.out = nil
+	} else if p.out == nil {
+		p.out = time.After(limit)
+	}
+	return p.out
+}
+
+func (w *Watch) tell(line string) {
+	if !w.told[line] {
+		w.told[line] = true
+		w.notice("%s", line)
+	}
+}
+
+// latestWarning returns what the pod's last event says, if that is a warning
+// from its machine. A pod's status is silent on a volume or a runtime that fails.
+func (w *Watch) latestWarning(ctx context.Context) string {
+	type event struct{ Type, Reason, Message, LastTimestamp string }
+	var list struct{ Items []event }
+	// Without the right to list events, the limit still ends the wait.
+	if w.client.run(ctx, nil, &list, "get", "events", "--field-selector=involvedObject.uid="+w.pod.Metadata.UID) != nil || len(list.Items) == 0 {
+		return ""
+	}
+	slices.SortStableFunc(list.Items, func(a, b event) int { return cmp.Compare(a.LastTimestamp, b.LastTimestamp) })
+	switch last := list.Items[len(list.Items)-1]; {
+	case last.Reason == "Pulling":
+		w.tell("the cluster is pulling the image")
+	case last.Type == "Warning" && strings.HasPrefix(last.Reason, "Failed") && last.Reason != "FailedScheduling":
+		return clip(last.Message)
+	}
+	return ""
+}

@@ -1,0 +1,203 @@
+package reach
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/kube"
+	"github.com/ferry/ferry/internal/nodebin"
+	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/state"
+	"github.com/ferry/ferry/internal/wire"
+)
+
+// receiveScript runs the node program, from the claim if an earlier pod has left
+// it there, and else from stdin. Home sends nothing more until the program has
+// answered, so head cannot read past its end.
+const receiveScript = `echo "` + wire.Marker + ` ` + protocol.Ready + `"; echo "` + wire.Marker + ` $(uname -s) $(uname -m)"; read -r sum size; ` +
+	`p=` + protocol.ClaimState + `/` + protocol.ProgramsDir + `/` + protocol.ProgramPrefix + `$sum; ` +
+	`test -x "$p" || { p=` + protocol.PodDir + `/upload; echo "` + wire.Marker + ` missing"; head -c "$size" >$p && chmod 755 $p; } && ` +
+	`exec "$p" ` + protocol.FurnishVerb + ` ` + protocol.PodDir
+
+// launch makes the pod for start, and sends request to its node. If that fails, no pod is left.
+func (p *pod) launch(ctx context.Context, start *protocol.Start, request protocol.Request) (conn *Conn, reply protocol.Reply, err error) {
+	if err := checkForPod(start.Sandbox); err != nil {
+		return nil, reply, err
+	}
+	// Until the node has the run, only this lock tells clean-up that the pod is wanted.
+	note := p.note(p.run)
+	lock, err := state.Acquire(ctx, string(note), state.Exclusive)
+	if err != nil {
+		return nil, reply, err
+	}
+	defer lock.Release()
+	// A pod's init serves one sandbox, so a transfer that broke starts over in a new pod.
+	if earlier, ok := p.madePod(p.run); ok {
+		if err := earlier.remove(ctx, true); err != nil {
+			return nil, reply, err
+		}
+	}
+	settings := *p.node.Kubernetes
+	settings.Image, settings.Ends = start.Sandbox.Image, time.Now().Add(p.cluster.Lifetime(start))
+	p.node.Kubernetes = &settings
+	if err := note.save(p.node); err != nil {
+		return nil, reply, err
+	}
+	// It is not interrupted, so that it is known whether there is a pod to remove.
+	if err := p.cluster.Create(context.WithoutCancel(ctx), start); err != nil {
+		if !errors.Is(err, wire.ErrLost) {
+			note.forgetPod()
+		}
+		return nil, reply, err
+	}
+	if err = p.prepare(ctx, start); err == nil {
+		conn, reply, err = p.serve(ctx, request)
+	}
+	if err != nil {
+		_ = p.remove(context.WithoutCancel(ctx), false) // the note stays for clean-up if this fails
+	}
+	return conn, reply, err
+}
+
+func checkForPod(box protocol.Sandbox) error {
+	switch {
+	case box.Image == "":
+		return fault.New(fault.Usage, "a pod needs an image").WithHint("name one with --image, or with `image` under [run] in the config")
+	case box.Pids > 0:
+		return fault.New(fault.Uncontained, "--pids cannot be enforced: a cluster sets that limit for all its pods").WithHint("leave it out")
+	case box.Entrypoint:
+		return fault.New(fault.Uncontained, "--entrypoint cannot be had in a pod, since a cluster does not tell an image's entrypoint").WithHint("start the service in your command, or in a session")
+	}
+	return nil
+}
+
+// prepare takes a new pod to where it can take a command.
+func (p *pod) prepare(ctx context.Context, start *protocol.Start) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	watch := p.cluster.Watch(ctx, p.run, p.Tell)
+	waiting, err := watch.Until(ctx, (*kube.Pod).AwaitsUpload)
+	if err != nil {
+		return err
+	}
+	conn, _, err := p.exec(ctx, kube.UploadContainer, "", "sh", "-c", receiveScript)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	defer context.AfterFunc(ctx, conn.Close)()
+	// The pod would end by then, but a stream that is dead need not.
+	defer time.AfterFunc(kube.UploadLimit, conn.Close).Stop()
+	program, err := p.upload(ctx, conn)
+	if err == nil {
+		err = p.furnish(ctx, wire.NewChannel(stream{conn}, true), waiting, start, program)
+	}
+	if errors.Is(err, wire.ErrLost) {
+		err = conn.explain(ctx, err)
+	}
+	if complaint, ok := errors.AsType[*Unreachable](err); ok && strings.Contains(complaint.All, "command terminated with exit code") {
+		said, _, _ := strings.Cut(complaint.All, "\n")
+		return fault.New(fault.NoNode, "the pod cannot receive ferry's program: %.200s", said).WithHint(kube.ShellHint)
+	} else if err != nil {
+		return err
+	}
+	_, err = watch.Until(ctx, (*kube.Pod).Ready)
+	return err
+}
+
+// upload is home's side of receiveScript.
+func (p *pod) upload(ctx context.Context, conn *Conn) (program nodebin.Program, err error) {
+	system, err := wire.AwaitMarker(conn.out)
+	if err != nil {
+		return program, err
+	}
+	if system == "" {
+		return program, fault.New(fault.NoNode, "the pod cannot receive ferry's program: its image has no uname").WithHint(kube.ShellHint)
+	}
+	arch, err := architecture(system)
+	if err != nil {
+		return program, err
+	}
+	if program, err = p.Programs.Program(ctx, arch); err != nil {
+		return program, err
+	}
+	content, err := os.ReadFile(program.Path)
+	if err != nil {
+		return program, err
+	}
+	// If a write fails, so does the next read, which has more to say.
+	_, _ = fmt.Fprintln(conn.in, program.Sum, len(content))
+	word, err := wire.AwaitMarker(conn.out)
+	if word == "missing" {
+		_, _ = conn.in.Write(content)
+		word, err = wire.AwaitMarker(conn.out)
+	}
+	if err == nil && word != protocol.Ready {
+		err = fmt.Errorf("%w: the pod answered %.80q", wire.ErrProtocol, word)
+	}
+	return program, err
+}
+
+// furnish settles what keeps commands from the network, and lets the pod go on if that is enough.
+func (p *pod) furnish(ctx context.Context, to *wire.Channel, waiting *kube.Pod, start *protocol.Start, program nodebin.Program) error {
+	box := start.Sandbox
+	advisory := start.Pod.Advisory || p.cluster.NetAdvisory || box.Direct
+	asked := protocol.Furnishing{
+		Sum: program.Sum, Claim: p.cluster.Claim != "",
+		// Sudo and capabilities would mean nothing in a user namespace.
+		Nest: !box.Direct && !box.AllowSudo && len(box.CapAdd) == 0,
+		// The proxy shares the pod's network, so a policy cannot let it alone through.
+		Seal: start.Pod.Closed && !box.Direct && (!advisory || !p.policiesFailedLately()),
+	}
+	answer, err := exchange(to, asked)
+	obstacle := "nothing there shows whether a NetworkPolicy works"
+	if !start.Pod.Closed {
+		obstacle = "a NetworkPolicy can only serve a run with --net none"
+	}
+	if err == nil && answer.WantsPolicy {
+		obstacle = "it does not enforce a NetworkPolicy"
+		refused := cmp.Or(p.note(p.run).markPolicy(), p.cluster.DenyAll(ctx, waiting))
+		if refused != nil {
+			obstacle = fmt.Sprintf("a NetworkPolicy cannot be had (%v)", refused)
+		}
+		answer, err = exchange(to, refused == nil)
+	}
+	switch {
+	case err != nil:
+		return err
+	case answer.Fault != "":
+		return fault.New(fault.NoNode, "the pod cannot be set up: %.500s", answer.Fault).WithHint("check `claim` and `user` under [kubernetes] in the config")
+	case answer.Enclosed:
+	case !advisory:
+		return fault.New(fault.Uncontained, "the command cannot be kept from the network: the pod cannot have a network namespace inside, and %s", obstacle).
+			WithHint("this is usual on a restricted cluster; --net-advisory runs it all the same, held to --net only if it heeds the proxy's variables")
+	case asked.Seal:
+		_ = os.WriteFile(p.policyFailure(), nil, 0o600) // only speed depends on it
+	}
+	return wire.Send(to, true)
+}
+
+func exchange[T any](to *wire.Channel, message T) (protocol.Furnished, error) {
+	if err := wire.Send(to, message); err != nil {
+		return protocol.Furnished{}, err
+	}
+	return wire.Receive[protocol.Furnished](to, protocol.MaxSmall)
+}
+
+// policyFailure is the file whose time says when a policy last failed in the pod's namespace.
+func (p *pod) policyFailure() string {
+	return filepath.Join(p.podsDir(), "open-"+state.Key(p.cluster.Server, p.cluster.Namespace))
+}
+
+// policiesFailedLately spares runs that can do without a policy the seconds that it takes to see one fail.
+func (p *pod) policiesFailedLately() bool {
+	info, err := os.Stat(p.policyFailure())
+	return err == nil && time.Since(info.ModTime()) < day
+}

@@ -1,0 +1,110 @@
+package reach
+
+import (
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/ferry/ferry/internal/config"
+	"github.com/ferry/ferry/internal/state"
+)
+
+const day = 24 * time.Hour
+
+// A podNote is the folder in which home remembers a run's pod. It is written
+// before the pod is made, so clean-up finds every pod, whenever ferry was killed.
+//
+//	node            where the pod is
+//	made, policy    the pod, and a policy for it, may exist
+//	stdout, stderr  its logs, once it is removed
+type podNote string
+
+func (d *Dialer) podsDir() string { return filepath.Join(d.StateDir, "pods") }
+
+func (d *Dialer) note(run string) podNote { return podNote(filepath.Join(d.podsDir(), run)) }
+
+func (n podNote) path(name string) string { return filepath.Join(string(n), name) }
+
+func (n podNote) save(node config.Node) error {
+	if err := state.Save(n.path("node"), &node, state.Durable); err != nil {
+		return err
+	}
+	return os.WriteFile(n.path("made"), nil, 0o600)
+}
+
+func (n podNote) node() (config.Node, bool) {
+	node, err := state.Load[config.Node](n.path("node"))
+	return node, err == nil && node.Kubernetes != nil
+}
+
+func (n podNote) made() bool { return state.Exists(n.path("made")) }
+
+func (n podNote) markPolicy() error { return os.WriteFile(n.path("policy"), nil, 0o600) }
+
+func (n podNote) hasPolicy() bool { return state.Exists(n.path("policy")) }
+
+// forgetPod is best effort: a mark that stays makes clean-up look once more.
+func (n podNote) forgetPod() { _, _ = os.Remove(n.path("policy")), os.Remove(n.path("made")) }
+
+func (n podNote) logs() [2]string { return [2]string{n.path("stdout"), n.path("stderr")} }
+
+// madePod returns a run's pod, unless it is known to have none.
+func (d *Dialer) madePod(run string) (*pod, bool) {
+	node, ok := d.note(run).node()
+	if !ok || !d.note(run).made() {
+		return nil, false
+	}
+	return d.pod(node, run), true
+}
+
+func (d *Dialer) notedRuns() []string {
+	return slices.DeleteFunc(state.Names(d.podsDir()), func(name string) bool { return !state.IsKey(name) })
+}
+
+// Clusters lists, by name, where this home may have a pod, or a store on a claim.
+func (d *Dialer) Clusters() (nodes []config.Node) {
+	for _, run := range d.notedRuns() {
+		node, ok := d.note(run).node()
+		if ok && !slices.ContainsFunc(nodes, func(n config.Node) bool { return n.Name == node.Name }) {
+			nodes = append(nodes, node)
+		}
+	}
+	return nodes
+}
+
+// KeptOutput writes the logs of a run whose pod has been removed, if that is such a run.
+func (d *Dialer) KeptOutput(run string, stdout, stderr io.Writer) (kept bool, err error) {
+	logs := d.note(run).logs()
+	if !state.Exists(logs[1]) {
+		return false, nil
+	}
+	for i, to := range []io.Writer{stdout, stderr} {
+		content, readErr := os.ReadFile(logs[i])
+		if err = errors.Join(err, readErr); to != nil && len(content) > 0 {
+			_, writeErr := to.Write(content)
+			err = errors.Join(err, writeErr)
+		}
+	}
+	return true, err
+}
+
+// forgetOld removes the notes, and so the logs, of pods that were removed before maxAge.
+func (d *Dialer) forgetOld(runs []string, maxAge time.Duration) (freed int64) {
+	for _, run := range runs {
+		note := d.note(run)
+		lock, err := state.TryLock(string(note), state.Exclusive)
+		if err != nil {
+			continue
+		}
+		if info, err := os.Stat(string(note)); err == nil && !note.made() && time.Since(info.ModTime()) > maxAge {
+			if size := state.Usage(string(note)); state.RemoveAll(string(note)) == nil {
+				freed += size
+			}
+		}
+		lock.Release()
+	}
+	return freed
+}

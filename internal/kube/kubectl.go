@@ -154,6 +154,11 @@ func (l lost) Error() string { return unreachablePrefix + string(l) }
 
 func (lost) Unwrap() error { return wire.ErrLost }
 
+// MayHaveArrived reports whether a request that failed with err may have been carried out.
+func MayHaveArrived(err error) bool {
+	return errors.Is(err, wire.ErrLost) && !strings.Contains(err.Error(), "dial tcp") && !strings.Contains(err.Error(), "was refused")
+}
+
 func unreachable(said string) error {
 	return fault.New(fault.NoNode, "%w", lost(said)).WithHint("check that `kubectl get pods` works in that context and namespace")
 }

@@ -3,7 +3,9 @@ package kube
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math/rand/v2"
+	"strings"
 	"time"
 
 	"github.com/ferry/ferry/internal/fault"
@@ -62,11 +64,20 @@ func (c Client) Pods(ctx context.Context) ([]*Pod, error) {
 	return list.Items, err
 }
 
-// Delete removes a run's pod if there is one, and with wait, returns when its name is free.
-func (c Client) Delete(ctx context.Context, run string, wait bool) error {
-	args := []string{"delete", "pod", Name(run), "--ignore-not-found", "--wait=false"}
-	if wait {
-		args = args[:len(args)-1]
+// Delete has a run's pod removed, if there is one.
+func (c Client) Delete(ctx context.Context, run string) error {
+	return c.run(ctx, nil, nil, "delete", "pod", Name(run), "--ignore-not-found", "--wait=false")
+}
+
+// Purge is Delete for several runs, and returns when their pods are gone.
+func (c Client) Purge(ctx context.Context, runs ...string) error {
+	return c.deleteAll(ctx, "pods", runs)
+}
+
+func (c Client) deleteAll(ctx context.Context, kind string, runs []string, flags ...string) error {
+	if len(runs) == 0 {
+		return nil
 	}
-	return c.run(ctx, nil, nil, args...)
+	selector := fmt.Sprintf("--selector=%s=ferry,%s in (%s)", managerLabel, runLabel, strings.Join(runs, ","))
+	return c.run(ctx, nil, nil, append([]string{"delete", kind, selector, "--ignore-not-found"}, flags...)...)
 }

@@ -62,7 +62,8 @@ func (c Client) DenyAll(ctx context.Context, pod *Pod) error {
 	}, nil, create...)
 }
 
-// DeletePolicy removes a run's policy at once, which the cluster would some time after its pod.
-func (c Client) DeletePolicy(ctx context.Context, run string) error {
-	return c.run(ctx, nil, nil, "delete", "networkpolicies.networking.k8s.io", Name(run), "--ignore-not-found", "--wait=false")
+// DeletePolicies removes the policies of runs at once, which the cluster would
+// some time after their pods. Those must be gone, or a command could get out.
+func (c Client) DeletePolicies(ctx context.Context, runs ...string) error {
+	return c.deleteAll(ctx, "networkpolicies.networking.k8s.io", runs, "--wait=false")
 }

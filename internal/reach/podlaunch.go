@@ -1,7 +1,6 @@
 package reach
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -39,8 +38,8 @@ func (p *pod) launch(ctx context.Context, start *protocol.Start, request protoco
 	}
 	defer lock.Release()
 	// A pod's init serves one sandbox, so a transfer that broke starts over in a new pod.
-	if earlier, ok := p.madePod(p.run); ok {
-		if err := earlier.remove(ctx, true); err != nil {
+	if earlier, ok := note.node(); ok && note.has(made) {
+		if err := p.purge(ctx, kube.Client{Kubernetes: earlier.Kubernetes}, []string{p.run}); err != nil {
 			return nil, reply, err
 		}
 	}
@@ -52,16 +51,19 @@ func (p *pod) launch(ctx context.Context, start *protocol.Start, request protoco
 	}
 	// It is not interrupted, so that it is known whether there is a pod to remove.
 	if err := p.cluster.Create(context.WithoutCancel(ctx), start); err != nil {
-		if !errors.Is(err, wire.ErrLost) {
-			note.forgetPod()
+		if !kube.MayHaveArrived(err) {
+			note.unmark(made)
 		}
 		return nil, reply, err
 	}
 	if err = p.prepare(ctx, start); err == nil {
+		err = note.mark(reached)
+	}
+	if err == nil {
 		conn, reply, err = p.serve(ctx, request)
 	}
 	if err != nil {
-		_ = p.remove(context.WithoutCancel(ctx), false) // the note stays for clean-up if this fails
+		_ = p.remove(context.WithoutCancel(ctx)) // the note stays for clean-up if this fails
 	}
 	return conn, reply, err
 }
@@ -163,7 +165,10 @@ func (p *pod) furnish(ctx context.Context, to *wire.Channel, waiting *kube.Pod, 
 	}
 	if err == nil && answer.WantsPolicy {
 		obstacle = "it does not enforce a NetworkPolicy"
-		refused := cmp.Or(p.note(p.run).markPolicy(), p.cluster.DenyAll(ctx, waiting))
+		refused := p.note(p.run).mark(policy)
+		if refused == nil {
+			refused = p.cluster.DenyAll(ctx, waiting)
+		}
 		if refused != nil {
 			obstacle = fmt.Sprintf("a NetworkPolicy cannot be had (%v)", refused)
 		}

@@ -16,11 +16,17 @@ const day = 24 * time.Hour
 
 // A podNote is the folder in which home remembers a run's pod. It is written
 // before the pod is made, so clean-up finds every pod, whenever ferry was killed.
-//
-//	node            where the pod is
-//	made, policy    the pod, and a policy for it, may exist
-//	stdout, stderr  its logs, once it is removed
+// It holds the file node, marks, and once the pod is removed, its logs.
 type podNote string
+
+// A podMark is an empty file in a podNote.
+type podMark string
+
+const (
+	made    podMark = "made"    // the pod may exist
+	policy  podMark = "policy"  // and so may a policy for it
+	reached podMark = "reached" // a command may have started in it
+)
 
 func (d *Dialer) podsDir() string { return filepath.Join(d.StateDir, "pods") }
 
@@ -32,7 +38,8 @@ func (n podNote) save(node config.Node) error {
 	if err := state.Save(n.path("node"), &node, state.Durable); err != nil {
 		return err
 	}
-	return os.WriteFile(n.path("made"), nil, 0o600)
+	n.unmark(reached)
+	return n.mark(made)
 }
 
 func (n podNote) node() (config.Node, bool) {
@@ -40,25 +47,14 @@ func (n podNote) node() (config.Node, bool) {
 	return node, err == nil && node.Kubernetes != nil
 }
 
-func (n podNote) made() bool { return state.Exists(n.path("made")) }
+func (n podNote) mark(m podMark) error { return state.Write(n.path(string(m)), nil, state.Durable) }
 
-func (n podNote) markPolicy() error { return os.WriteFile(n.path("policy"), nil, 0o600) }
+// unmark is best effort: a mark that stays makes clean-up look once more.
+func (n podNote) unmark(m podMark) { _ = os.Remove(n.path(string(m))) }
 
-func (n podNote) hasPolicy() bool { return state.Exists(n.path("policy")) }
-
-// forgetPod is best effort: a mark that stays makes clean-up look once more.
-func (n podNote) forgetPod() { _, _ = os.Remove(n.path("policy")), os.Remove(n.path("made")) }
+func (n podNote) has(m podMark) bool { return state.Exists(n.path(string(m))) }
 
 func (n podNote) logs() [2]string { return [2]string{n.path("stdout"), n.path("stderr")} }
-
-// madePod returns a run's pod, unless it is known to have none.
-func (d *Dialer) madePod(run string) (*pod, bool) {
-	node, ok := d.note(run).node()
-	if !ok || !d.note(run).made() {
-		return nil, false
-	}
-	return d.pod(node, run), true
-}
 
 func (d *Dialer) notedRuns() []string {
 	return slices.DeleteFunc(state.Names(d.podsDir()), func(name string) bool { return !state.IsKey(name) })
@@ -99,7 +95,7 @@ func (d *Dialer) forgetOld(runs []string, maxAge time.Duration) (freed int64) {
 		if err != nil {
 			continue
 		}
-		if info, err := os.Stat(string(note)); err == nil && !note.made() && time.Since(info.ModTime()) > maxAge {
+		if info, err := os.Stat(string(note)); err == nil && !note.has(made) && time.Since(info.ModTime()) > maxAge {
 			if size := state.Usage(string(note)); state.RemoveAll(string(note)) == nil {
 				freed += size
 			}

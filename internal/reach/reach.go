@@ -20,7 +20,9 @@ import (
 var Local = config.Node{Name: "local"}
 
 // IsLocal reports whether node is this machine.
-func IsLocal(node config.Node) bool { return node.SSH == "" && node.Kubernetes == nil && node.Engine == nil }
+func IsLocal(node config.Node) bool {
+	return node.SSH == "" && node.Kubernetes == nil && node.Engine == nil
+}
 
 // A Dialer is safe for concurrent use.
 type Dialer struct {

@@ -18,6 +18,9 @@ type Placer struct {
 	Selection
 	Dialer *reach.Dialer
 	Start  protocol.Start
+	// NeedsProgram keeps Start.Program for a named node too, where a missing one
+	// would be the command's own exit 127.
+	NeedsProgram bool
 	// Waiting is called when every node is full.
 	Waiting func()
 
@@ -47,7 +50,7 @@ func (p *Placer) PassOver(node config.Node, reason error) {
 // Place claims a place on the best node, and waits in line while all are full.
 // It never falls back to a node outside the selection.
 func (p *Placer) Place(ctx context.Context) (*Placement, error) {
-	if p.Named {
+	if p.Named && !p.NeedsProgram {
 		p.Start.Program = ""
 	}
 	if p.failed[p.last.Name] != nil {

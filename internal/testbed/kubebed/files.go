@@ -9,6 +9,9 @@ import (
 	"path/filepath"
 )
 
+// ServiceAddress is where pods find the API server.
+const ServiceAddress = "10.96.0.1"
+
 // Permissive names a seccomp profile on the node that allows user namespaces, and all else.
 const Permissive = "permissive.json"
 

@@ -12,11 +12,15 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"slices"
 	"strings"
 )
 
 // Busybox is an image with a shell. Its entrypoint sleeps, so it also holds each pod's namespaces.
 const Busybox = "localhost/busybox:test"
+
+// BusyboxUser is that image's.
+const BusyboxUser = "2345"
 
 // ImageConfig is what an image says beside its files.
 type ImageConfig struct {
@@ -46,8 +50,8 @@ func addFile(files *tar.Writer, name string, content []byte) error {
 	return errors.Join(err, writeErr)
 }
 
-// BusyboxLayer returns the files of the image Busybox.
-func BusyboxLayer() ([]byte, error) {
+// BusyboxLayer returns the files of the image Busybox, or of one with only some of its programs.
+func BusyboxLayer(only ...string) ([]byte, error) {
 	path, err := exec.LookPath("busybox")
 	if err != nil {
 		return nil, err
@@ -58,7 +62,7 @@ func BusyboxLayer() ([]byte, error) {
 	files := tar.NewWriter(&layer)
 	err = errors.Join(err, listErr, files.WriteHeader(&tar.Header{Typeflag: tar.TypeDir, Name: "bin/", Mode: 0o755}), addFile(files, "bin/busybox", program))
 	for applet := range strings.FieldsSeq(string(applets)) {
-		if applet != "busybox" {
+		if applet != "busybox" && (only == nil || slices.Contains(only, applet)) {
 			err = errors.Join(err, files.WriteHeader(&tar.Header{Typeflag: tar.TypeSymlink, Name: "bin/" + applet, Linkname: "busybox"}))
 		}
 	}
@@ -71,5 +75,5 @@ func (c *Cluster) importBusybox() error {
 	if err != nil {
 		return err
 	}
-	return c.Import(Busybox, layer, ImageConfig{Entrypoint: []string{"sleep", "inf"}, Env: []string{"PATH=/bin"}})
+	return c.Import(Busybox, layer, ImageConfig{Entrypoint: []string{"sleep", "inf"}, Env: []string{"PATH=/bin"}, User: BusyboxUser})
 }

@@ -32,10 +32,13 @@ type Network struct {
 	// Forward does the reverse, for anything that this machine can reach:
 	// [[INSIDE:]HOST:]PORT. Both last only while a caller is attached.
 	Publish, Forward []string
+	// Advisory accepts a cluster that cannot keep the command from going around the proxy.
+	Advisory *bool
 }
 
 type networkSettings struct {
 	egress.Rules
+	advisory bool
 	upstream *egress.Upstream
 	publish  []protocol.Published
 	message  protocol.Network
@@ -51,6 +54,7 @@ func (s *settings) settleNetwork(ctx context.Context, k *call) (err error) {
 		n.message.Hosts = slices.DeleteFunc(slices.Clone(s.agent.hosts), func(host string) bool { return slices.Contains(n.message.Rules, host) })
 	}
 	n.message.Capture = *cmp.Or(options.Capture, defaults.Capture, new(false))
+	n.advisory = *cmp.Or(options.Advisory, defaults.Advisory, new(false))
 	if n.message.Upstream = cmp.Or(options.UpstreamProxy, defaults.UpstreamProxy); n.message.Upstream != "" {
 		if n.upstream, err = egress.ParseUpstream(n.message.Upstream); err != nil {
 			return fault.New(fault.Usage, "--upstream-proxy: %w", err).WithHint("give one such as http://proxy.example.com:3128")

@@ -11,6 +11,7 @@ import (
 func networkFlags(cmd *cobra.Command, o *ferry.Network) {
 	flags := cmd.Flags()
 	flags.StringArrayVar(&o.Allow, "net", nil, "let the command reach `RULE`: HOST[:PORT], *.DOMAIN, packages, public or none")
+	switchFlag(cmd, &o.Advisory, "net-advisory", "on a cluster that cannot enforce --net, run all the same")
 	switchFlag(cmd, &o.Capture, "capture", "record whole requests and replies for ferry traffic")
 	flags.StringVar(&o.UpstreamProxy, "upstream-proxy", "", "go out through the proxy at `URL`")
 	flags.StringVar(&o.UpstreamCA, "upstream-ca", "", "also trust the certificates in `FILE`")

@@ -12,7 +12,7 @@ import (
 type Network struct {
 	// Allow may hold "none", which cancels the entries before it.
 	Allow                     []string
-	Capture                   *bool
+	Capture, Advisory         *bool
 	UpstreamProxy, UpstreamCA string
 	Publish, Forward          []string
 }
@@ -24,6 +24,7 @@ func (x *Network) keys(origin string) []key {
 			_, err := ParseNet([]string{rule})
 			return err
 		})},
+		{name: "net_advisory", set: setSwitch(&x.Advisory)},
 		{name: "capture", set: setSwitch(&x.Capture)},
 		{name: "upstream_proxy", set: setText(&x.UpstreamProxy)},
 		{name: "upstream_ca", set: setPath(&x.UpstreamCA, origin)},
@@ -64,6 +65,11 @@ func (x Network) narrowed(merged Network, w *widenings) Network {
 		x.Allow = merged.Allow
 	}
 	w.list("net", x.Allow, merged.Allow)
+	if on := merged.Advisory; on == nil || !*on {
+		x.Advisory = on
+	} else if x.Advisory == nil || !*x.Advisory {
+		w.note("net_advisory", "true")
+	}
 	x.Capture = w.keepOn("capture", x.Capture, merged.Capture)
 	if merged.UpstreamProxy != x.UpstreamProxy {
 		w.note("upstream_proxy", quote(withoutPassword(merged.UpstreamProxy)))

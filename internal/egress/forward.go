@@ -95,8 +95,8 @@ func (x *exchange) rewrite(p *httputil.ProxyRequest) {
 	}
 }
 
-// RoundTrip notes the address that the request went to. It keeps interim replies
-// of a host with a key from ReverseProxy, which would pass them on unsearched.
+// RoundTrip notes the address that the request went to, and covers secrets in
+// interim replies: its hook runs before the one by which ReverseProxy passes those on.
 func (x *exchange) RoundTrip(request *http.Request) (*http.Response, error) {
 	trace := &httptrace.ClientTrace{GotConn: func(info httptrace.GotConnInfo) { x.address.Store(new(info.Conn.RemoteAddr().String())) }}
 	if x.guarded {

@@ -1,38 +1,192 @@
 package ferry
 
 import (
+	"cmp"
 	"context"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
 
-	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/config"
+	"github.com/ferry/ferry/internal/dotenv"
+	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/object"
 	"github.com/ferry/ferry/internal/source"
 )
 
-// Tools says what the project needs beside its files.
+// Tools says what the project needs beside its files. Relative paths start at the Client's Dir.
 type Tools struct {
 	// Setup is a shell command that runs first, in a new workspace and when a lockfile has changed.
 	Setup string
+	// Folders of the node's are lent read-only. One that starts with "~/" lies in its user's home.
+	Folders []string
+	// NoLend lends no package cache and no dependency folder. Toolchains are still lent.
+	NoLend *bool
+	// EnvFiles hold variables. Later ones beat earlier ones, and Options.Env beats them.
+	EnvFiles []string
+	// StandIns are PATH=FILE: FILE travels, one way, in the place of the withheld PATH.
+	StandIns []string
 }
 
-// Lent is a folder of the node's that a sandbox shows.
-type Lent struct {
-	Path string `json:"path"`
+type toolSettings struct {
+	folders  []string
+	noLend   bool
+	standIns []standIn
 }
 
-type toolSettings struct{}
+type standIn struct {
+	path    string // in the checkout
+	content []byte
+	mode    object.Mode
+}
 
-// settleTools sets s.tools, and may add to s.Env.
-func (s *settings) settleTools(ctx context.Context, k *call) error { return nil }
+// The limits on files that are read whole.
+const (
+	maxEnvFile = 1 << 20
+	maxStandIn = 16 << 20
+)
 
-// packTools fills in its part of the trip for t.run.Node.
-func (t *trip) packTools(ctx context.Context, message *protocol.Trip) error {
-	message.Tools.Setup = t.Tools.Setup
+// settleTools sets s.tools, and adds to s.Env.
+func (s *settings) settleTools(_ context.Context, k *call) error {
+	defaults, tools := s.config.Run.Tools, &s.tools
+	s.Tools.Setup, tools.noLend = cmp.Or(s.Tools.Setup, defaults.Setup), *cmp.Or(s.Tools.NoLend, defaults.NoLend, new(false))
+	if strings.Contains(s.Tools.Setup, "\x00") {
+		return fault.New(fault.Usage, "--setup holds a NUL byte").WithHint("give a shell command")
+	}
+	here, err := filepath.Abs(k.client.Dir)
+	if err != nil {
+		return err
+	}
+	for _, folder := range slices.Concat(defaults.Tool, s.Tools.Folders) {
+		if folder == "" {
+			return fault.New(fault.Usage, "--tool is empty").WithHint("give a folder of the node's")
+		} else if !filepath.IsAbs(folder) && !strings.HasPrefix(folder, "~/") {
+			folder = filepath.Join(here, folder)
+		}
+		tools.folders = append(tools.folders, folder)
+		s.grant("tool " + folder)
+	}
+	for _, chain := range s.config.Toolchains {
+		s.grant(fmt.Sprintf("tools %q", chain))
+	}
+	if tools.noLend {
+		s.grant("no-lend")
+	}
+	root := cmp.Or(k.root(), here)
+	if err := s.readEnvFiles(k, root, here); err != nil {
+		return err
+	}
+	return s.readStandIns(k, root, here)
+}
+
+// readEnvFiles puts the variables of the config's files before the config's
+// own, and those of the options' files before the options' own.
+func (s *settings) readEnvFiles(k *call, root, here string) error {
+	var reader dotenv.Reader
+	read := func(files []string, from string) ([]string, error) {
+		before := len(reader.Variables)
+		for _, name := range files {
+			data, _, err := readWhole("--env-file", from, name, maxEnvFile)
+			if err == nil {
+				err = reader.Read(name, data)
+			}
+			if err != nil {
+				return nil, err
+			}
+		}
+		return reader.Variables[before:], nil
+	}
+	configured, err := read(s.config.Run.Tools.EnvFile, root)
+	if err != nil {
+		return err
+	}
+	given, err := read(s.Tools.EnvFiles, here)
+	for _, warning := range reader.Warnings[:min(len(reader.Warnings), 5)] {
+		k.notice("%s", warning)
+	}
+	own := min(len(s.config.Run.Env), len(s.Env))
+	s.Env = slices.Concat(configured, s.Env[:own], given, s.Env[own:])
+	return err
+}
+
+func (s *settings) readStandIns(k *call, root, here string) error {
+	configured := s.config.Run.Tools.StandIn
+	if s.NoWorkspace || s.From != "" {
+		if len(s.Tools.StandIns) > 0 {
+			return fault.New(fault.Usage, "--stand-in does not go with --no-workspace or --from").WithHint("leave it out; --from keeps the earlier run's stand-ins")
+		}
+		return nil
+	}
+	for i, text := range slices.Concat(configured, s.Tools.StandIns) {
+		path, file, err := config.ParseStandIn(text)
+		if err != nil {
+			return err
+		}
+		from := root
+		if i >= len(configured) {
+			if from = here; !filepath.IsAbs(path) {
+				path = filepath.Join(k.checkout.Subfolder, path)
+			}
+		}
+		in := standIn{path: strings.TrimPrefix(filepath.Clean(path), root+"/")}
+		if in.content, in.mode, err = readWhole("--stand-in", from, file, maxStandIn); err != nil {
+			return err
+		}
+		s.tools.standIns = append(s.tools.standIns, in)
+		s.grant("stand-in " + in.path)
+	}
 	return nil
 }
 
-func (t *trip) planTools(ctx context.Context, plan *Plan) error { return nil }
+// readWhole reads a file that flag names. It may be a pipe, as a shell's <(…) is.
+func readWhole(flag, from, name string, limit int64) (data []byte, mode object.Mode, err error) {
+	path, err := config.ExpandHome(name)
+	if err != nil {
+		return nil, 0, err
+	}
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(from, path)
+	}
+	file, err := os.Open(path)
+	if err == nil {
+		defer file.Close()
+		data, err = io.ReadAll(io.LimitReader(file, limit+1))
+	}
+	if err != nil {
+		return nil, 0, fault.New(fault.Usage, "%s: %w", flag, err).WithHint("give a file of this machine's that you can read")
+	}
+	if int64(len(data)) > limit {
+		return nil, 0, fault.New(fault.Usage, "%s: %q is larger than %s", flag, name, source.FormatSize(limit)).WithHint("check that it is the file you meant")
+	}
+	if info, err := file.Stat(); err == nil && info.Mode()&0o100 != 0 {
+		return data, object.Executable, nil
+	}
+	return data, object.File, nil
+}
 
-// standIn may change the checkout's snapshot before it is put on record.
-func (t *trip) standIn(snapshot *source.Snapshot) error { return nil }
+// standIn changes the checkout's snapshot before it is put on record.
+func (t *trip) standIn(snapshot *source.Snapshot) error {
+	for _, in := range t.tools.standIns {
+		if err := snapshot.StandIn(in.path, in.content, in.mode); err != nil {
+			return err
+		}
+	}
+	return nil
+}
 
 // flagsGiven names the flags that a run in place cannot honour.
-func (Tools) flagsGiven() []string { return nil }
+func (t Tools) flagsGiven() (flags []string) {
+	for flag, given := range map[string]bool{
+		"--setup": t.Setup != "", "--tool": len(t.Folders) > 0, "--no-lend": t.NoLend != nil && *t.NoLend,
+		"--env-file": len(t.EnvFiles) > 0, "--stand-in": len(t.StandIns) > 0,
+	} {
+		if given {
+			flags = append(flags, flag)
+		}
+	}
+	slices.Sort(flags)
+	return flags
+}

@@ -1,6 +1,31 @@
 package cli
 
-import "github.com/ferry/ferry"
+import (
+	"slices"
+	"strings"
+
+	"github.com/ferry/ferry"
+	"github.com/ferry/ferry/internal/ignore"
+	"github.com/ferry/ferry/internal/toolchain"
+)
 
 // advise says, after a command has failed, what ferry kept from it.
-func (v *voice) advise(r *ferry.Result) {}
+func (v *voice) advise(r *ferry.Result) {
+	for _, hidden := range r.Hidden {
+		v.warn("the command failed, and the sandbox hides %s; %s lends it", hidden.Path, hidden.Reason)
+	}
+	if len(r.Withheld) == 0 {
+		return
+	}
+	// A file of variables is what a command is most likely to miss.
+	first := r.Withheld[max(slices.IndexFunc(r.Withheld, func(w ferry.Withheld) bool { return holdsVariables(w.Path) }), 0)].Path
+	ways := "--allow " + toolchain.Quote(ignore.Literal(first)) + " sends it, --stand-in " + toolchain.Quote(first) + "=FILE another in its place"
+	if holdsVariables(first) {
+		ways += ", --env-file " + toolchain.Quote(first) + " its variables"
+	}
+	v.say("the command failed; if it needs %s: %s", first, ways)
+}
+
+func holdsVariables(path string) bool {
+	return strings.HasSuffix(path, ".env") || strings.Contains("/"+path, "/.env.")
+}

@@ -1,16 +1,61 @@
 package protocol
 
-// Tools says what a sandbox is lent, and how it is set up.
+// Tools says what a sandbox is lent, and how it is set up. A path of the
+// node's may start with "~/".
 type Tools struct {
 	// Setup is a shell command that runs before the command, when it is due.
 	Setup string
+	// Locks sums up the project's lockfiles. Setup is due when it changes.
+	Locks string
+
+	// Folders are lent read-only, and the run is refused if one cannot be.
+	Folders []string
+	// Toolchains are the user's additions to the table.
+	Toolchains []Toolchain
+	// Languages choose the package caches, and Pins names the version files that were sent.
+	Languages, Pins []string
+
+	// Local says that the node is home itself, whose environment it has.
+	Local bool
+	// Checkouts are set only then.
+	Checkouts []Checkout
+}
+
+// A Toolchain is lent as far as a node has it.
+type Toolchain struct {
+	Name string
+	// Lend is read-only and Caches are copy-on-write. Hide is masked in both.
+	Lend, Caches, Hide []string
+}
+
+// A Checkout is the folder at home that a Tree is a copy of.
+type Checkout struct {
+	Tree, Path string
+	// Dependencies are the ignored folders to lend, as paths in the Tree.
+	Dependencies []string
+	// Stamp changes when a package manager has changed any of them.
+	Stamp string
 }
 
 // ToolsReport says what a command may have missed.
-type ToolsReport struct{ Hidden []Note }
+type ToolsReport struct {
+	// Hidden has a program or library of the node's that the sandbox did not
+	// show as its Path, and the flag that lends it as its Reason.
+	Hidden []Note
+}
 
 // ToolsProbe asks a node about its tools.
-type ToolsProbe struct{ Programs []string }
+type ToolsProbe struct {
+	// Languages are those whose programs' versions are wanted.
+	Languages []string
+}
 
 // ToolsStatus answers a ToolsProbe.
-type ToolsStatus struct{ Versions map[string]string }
+type ToolsStatus struct {
+	// Versions has, by name, the programs that the node has.
+	Versions map[string]string
+	// Lent names the toolchains and caches that a run would get.
+	Lent []string
+	// Notices say what cannot be lent as it should be.
+	Notices []string
+}

@@ -17,6 +17,12 @@ type blueprint struct {
 	Mounts   []mount // parents first
 	Etc      map[string]string
 	Path     []pathEntry
+
+	lent *lending
+	// trees has a descriptor for each of Mounts that is Sent.
+	trees []int
+	// notices are for the user.
+	notices []string
 }
 
 type mountKind int
@@ -24,13 +30,34 @@ type mountKind int
 const (
 	readOnly mountKind = iota // the node's Source
 	writable                  // the node's Source
+	folderOf                  // the user's Source, which may be a file
+	overlay                   // the node's Source, copy-on-write
 	symlink                   // to Source
-	mask                      // something empty, over what another mount shows
+	alias                     // the sandbox's own Source, once more
+	text                      // a file that holds Source
+	mask                      // something empty, over the node's Source
 )
 
 type mount struct {
 	Kind           mountKind
 	Source, Target string
+	// Sent says that a mount of Source comes from outside, with its owner changed.
+	Sent     bool
+	Writable bool // of folderOf
+	// InFolder says that Target lies in a folderOf, where nothing may be replaced.
+	InFolder bool
+
+	// Upper takes an overlay's changes, and Work is the kernel's. If there is no
+	// overlay Source is lent read-only if Readable, which is news unless Quiet.
+	Upper, Work     string
+	Readable, Quiet bool
+
+	// stamp sums up a Source whose Upper must not outlive a change to it.
+	stamp string
+	// mapped asks for Sent if Source is closed to others.
+	mapped bool
+	// certain says that a mask is needed, whatever is mounted around it.
+	certain bool
 }
 
 // draw decides what a sandbox shows, and returns its environment, less PATH.
@@ -42,40 +69,74 @@ func draw(config Config, id identity) (*blueprint, []string, error) {
 		}
 		*folder = resolved
 	}
-	user := currentAccount()
-	v := newView(user.homes, append([]string{config.Workspace, config.Home, config.Scratch}, config.Hide...))
-	plan := &blueprint{Identity: id, Stage: filepath.Join(config.Scratch, "root")}
+	l, err := lendAll(config)
+	if err != nil {
+		return nil, nil, err
+	}
+	own, err := ownMounts(config, l)
+	if err != nil {
+		return nil, nil, err
+	}
+	layout, err := l.layOut(config.Layout)
+	if err != nil {
+		return nil, nil, err
+	}
+	shell := l.user.shellInside(l.view)
+	plan := &blueprint{
+		Identity: id, Stage: filepath.Join(config.Scratch, "root"), Mounts: l.mounts(slices.Concat(own, l.own, layout)),
+		Etc: etcFiles(l.user.name, l.home, shell, id.Inside), Path: l.path, lent: l,
+	}
 	if err := os.Mkdir(plan.Stage, 0o700); err != nil {
 		return nil, nil, err
 	}
+	if err := plan.mapOwners(); err != nil {
+		plan.close()
+		return nil, nil, err
+	}
+	if err := plan.addLayers(config); err != nil {
+		plan.close()
+		return nil, nil, err
+	}
+	// Filling a tree removes what it does not know, mount points too.
+	if len(layout) > 0 || slices.ContainsFunc(plan.Mounts, func(m mount) bool { return m.Kind == alias || m.inTree() }) {
+		config.awaitTrees()
+	}
+	return plan, append([]string{"HOME=" + l.home, "USER=" + l.user.name, "LOGNAME=" + l.user.name, "SHELL=" + shell}, l.env...), nil
+}
 
-	own := []mount{{writable, config.Workspace, workspaceDir}, {writable, config.Home, v.home}}
+func (m mount) inTree() bool { return m.Kind == overlay && within(m.Target, workspaceDir) }
+
+func (c Config) awaitTrees() {
+	if c.Filled != nil {
+		<-c.Filled
+	}
+}
+
+// ownMounts are those of the run's own folders.
+func ownMounts(config Config, l *lending) ([]mount, error) {
+	own := []mount{{Kind: writable, Source: config.Workspace, Target: workspaceDir}, {Kind: writable, Source: config.Home, Target: l.home}}
 	for name, target := range map[string]string{"tmp": "/tmp", "var-tmp": "/var/tmp"} {
 		source := filepath.Join(config.Scratch, name)
 		if err := os.Mkdir(source, 0o700); err != nil {
-			return nil, nil, err
+			return nil, err
 		}
 		if err := os.Chmod(source, os.ModeSticky|0o777); err != nil {
-			return nil, nil, err
+			return nil, err
 		}
-		own = append(own, mount{writable, source, target})
+		own = append(own, mount{Kind: writable, Source: source, Target: target})
 	}
 	for _, bind := range config.ReadOnly {
 		target := filepath.Clean(bind.Target)
-		if !strings.HasPrefix(target, ferryDir+"/") || slices.Contains([]string{Program, nodeProfile, ownEtc}, target) {
-			return nil, nil, fmt.Errorf("%q is no free path under %s", bind.Target, ferryDir)
+		if !strings.HasPrefix(target, ferryDir+"/") || slices.Contains([]string{Program, nodeProfile, ownEtc, ShownDir}, target) {
+			return nil, fmt.Errorf("%q is no free path under %s", bind.Target, ferryDir)
 		}
-		own = append(own, mount{readOnly, bind.Source, target})
+		own = append(own, mount{Kind: readOnly, Source: bind.Source, Target: target})
 	}
-	if profile, ok := resolve("/etc/profile"); ok && v.shows(profile) {
-		own = append(own, mount{readOnly, profile, nodeProfile})
+	if config.Shown != "" {
+		own = append(own, mount{Kind: readOnly, Source: config.Shown, Target: ShownDir})
 	}
-
-	path, goEnv := lendGo(v, lendPath(v, config.Path))
-	plan.Path = path
-	plan.Mounts = v.mounts(own)
-	shell := user.shellInside(v)
-	plan.Etc = etcFiles(user.name, v.home, shell, id.Inside)
-	env := []string{"HOME=" + v.home, "USER=" + user.name, "LOGNAME=" + user.name, "SHELL=" + shell}
-	return plan, append(env, goEnv...), nil
+	if profile, ok := resolve("/etc/profile"); ok && l.shows(profile) {
+		own = append(own, mount{Kind: readOnly, Source: profile, Target: nodeProfile})
+	}
+	return own, nil
 }

@@ -19,6 +19,7 @@ type keeper interface {
 
 // Sandbox is a running sandbox. Its methods may be called concurrently.
 type Sandbox struct {
+	lent    *lending // of the built-in one
 	keeper  keeper
 	control *control
 	env     []string
@@ -68,6 +69,10 @@ func newSandbox(socket int) *Sandbox {
 func (s *Sandbox) greet(plan any) (answer, error) {
 	// If init has given up already, its report says more than a failed send.
 	_ = s.control.send(plan)
+	return s.awaitReady()
+}
+
+func (s *Sandbox) awaitReady() (answer, error) {
 	var ready answer
 	var err error
 	if ready.fds, err = s.control.receive(&ready.report); err != nil {

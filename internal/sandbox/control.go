@@ -54,7 +54,8 @@ type report struct {
 	Exited bool
 	Code   int
 
-	Env []string // for ID 0: what only init can know of the environment
+	Env     []string // for ID 0: what only init can know of the environment
+	Notices []string // of a blueprint's overlays
 
 	Failure string
 	Errno   syscall.Errno

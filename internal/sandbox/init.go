@@ -58,15 +58,10 @@ func Init() {
 // /proc/self/exe that leads to the node. It returns only on failure.
 func build(parent *control) error {
 	runtime.LockOSThread() // privileges are dropped by thread
-	var plan blueprint
-	if _, err := parent.receive(&plan); err != nil {
+	plan, err := buildFromBlueprint(parent)
+	if err != nil {
 		return err
 	}
-	umask := unix.Umask(0)
-	if err := buildRoot(&plan); err != nil {
-		return err
-	}
-	unix.Umask(umask)
 	for _, step := range []struct {
 		name string
 		do   func() error
@@ -85,7 +80,7 @@ func build(parent *control) error {
 			return fmt.Errorf("%s: %w", step.name, err)
 		}
 	}
-	err := syscall.Exec(Program, []string{InitName, serveRole, usablePath(plan.Path)}, initEnv)
+	err = syscall.Exec(Program, []string{InitName, serveRole, usablePath(plan.Path)}, initEnv)
 	return fmt.Errorf("executing %s: %w", Program, err)
 }
 

@@ -3,10 +3,15 @@
 package sandbox
 
 import (
+	"cmp"
+	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/ferry/ferry/internal/state"
 )
 
 // rootTree is a file tree under construction. It reaches every mount point by
@@ -17,10 +22,14 @@ type rootTree struct {
 	fd     int
 	user   Owner
 	sealed []int // mounts that turn read-only when the tree is complete
+	sent   []int // mounts from outside, in the order of their use
+	// inFolder is set while mounting in a folder of the user's.
+	inFolder bool
+	notices  []string
 }
 
 // option is a file system's mount option.
-type option struct{ name, value string }
+type option struct{ name, value string } // with no value, a flag
 
 func newRoot(stage string, user Owner) (*rootTree, error) {
 	fd, err := freshTree("tmpfs", plainAttrs, option{"mode", "755"})
@@ -63,13 +72,78 @@ func (r *rootTree) addSealed(target string) error {
 	return r.attach(tree, target)
 }
 
+// link makes a symlink, in place of whatever an earlier command has left there.
 func (r *rootTree) link(destination, target string) error {
 	parent, err := r.openFolder(filepath.Dir(target))
 	if err != nil {
 		return err
 	}
 	defer closeFDs(parent)
-	return unix.Symlinkat(destination, parent, filepath.Base(target))
+	name := filepath.Base(target)
+	if found, _ := os.Readlink(fdPath(parent, name)); found == destination {
+		return nil
+	}
+	if err := r.clear(parent, name); err != nil {
+		return err
+	}
+	return unix.Symlinkat(destination, parent, name)
+}
+
+// write makes a file of the command's, likewise.
+func (r *rootTree) write(target, content string) error {
+	parent, err := r.openFolder(filepath.Dir(target))
+	if err != nil {
+		return err
+	}
+	defer closeFDs(parent)
+	name := filepath.Base(target)
+	if err := r.clear(parent, name); err != nil {
+		return err
+	}
+	fd, err := unix.Openat(parent, name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o644)
+	if err != nil {
+		return err
+	}
+	defer closeFDs(fd)
+	if _, err := unix.Write(fd, []byte(content)); err != nil {
+		return err
+	}
+	return unix.Fchown(fd, r.user.UID, r.user.GID)
+}
+
+// clear removes name from parent, if it is there.
+func (r *rootTree) clear(parent int, name string) error {
+	if r.inFolder {
+		return unix.EEXIST
+	}
+	if err := r.unlock(parent); err != nil {
+		return err
+	}
+	switch err := unix.Unlinkat(parent, name, 0); err {
+	case unix.EISDIR:
+		return state.RemoveAll(fdPath(parent, name))
+	case unix.ENOENT:
+		return nil
+	default:
+		return err
+	}
+}
+
+// unlock lets the command use a folder of its own that an earlier one has closed.
+func (r *rootTree) unlock(folder int) error {
+	var stat unix.Stat_t
+	if err := unix.Fstat(folder, &stat); err != nil || r.inFolder || int(stat.Uid) != r.user.UID || stat.Mode&0o700 == 0o700 {
+		return err
+	}
+	if err := unix.Fchmodat(folder, ".", stat.Mode&0o7777|0o700, 0); err != unix.EROFS {
+		return err
+	}
+	return nil
+}
+
+// fdPath names what is open as fd, or with a name, something in it.
+func fdPath(fd int, name ...string) string {
+	return filepath.Join("/proc/self/fd", strconv.Itoa(fd), filepath.Join(name...))
 }
 
 // attach mounts tree at target, making the mount point if need be.
@@ -99,6 +173,10 @@ func (r *rootTree) openFile(target string) (int, error) {
 	defer closeFDs(parent)
 	name := filepath.Base(target)
 	fd, err := unix.Openat(parent, name, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	if stat := new(unix.Stat_t); err == nil && unix.Fstat(fd, stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFDIR {
+		closeFDs(fd)
+		err = cmp.Or[error](r.clear(parent, name), unix.ENOENT)
+	}
 	if err == unix.ENOENT {
 		return unix.Openat(parent, name, unix.O_RDONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o444)
 	}
@@ -123,19 +201,13 @@ func (r *rootTree) openFolder(target string) (int, error) {
 // anything else of that name, and leaves both folders usable by the command.
 // The node's own folders are read-only by now, and so cannot be changed.
 func (r *rootTree) openChild(parent int, name string) (int, error) {
-	var stat unix.Stat_t
-	if err := unix.Fstat(parent, &stat); err != nil {
+	if err := r.unlock(parent); err != nil {
 		return 0, err
-	}
-	if int(stat.Uid) == r.user.UID && stat.Mode&0o700 != 0o700 {
-		if err := unix.Fchmodat(parent, ".", stat.Mode&0o7777|0o700, 0); err != nil && err != unix.EROFS {
-			return 0, err
-		}
 	}
 	const flags = unix.O_PATH | unix.O_DIRECTORY | unix.O_NOFOLLOW | unix.O_CLOEXEC
 	child, err := unix.Openat(parent, name, flags, 0)
 	if err == unix.ENOTDIR || err == unix.ELOOP {
-		if err := unix.Unlinkat(parent, name, 0); err != nil {
+		if err := r.clear(parent, name); err != nil {
 			return 0, err
 		}
 	} else if err != unix.ENOENT {
@@ -172,11 +244,16 @@ func (r *rootTree) enter() error {
 
 // cloneTree returns a detached copy of the mounts at source, with attrs set on all.
 func cloneTree(source string, attrs uint64) (int, error) {
-	tree, err := unix.OpenTree(unix.AT_FDCWD, source, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_RECURSIVE)
+	return cloneAt(unix.AT_FDCWD, source, 0, attrs)
+}
+
+// cloneAt's copy is private, so that nothing mounted on it reaches the node's mounts.
+func cloneAt(folder int, source string, flags uint, attrs uint64) (int, error) {
+	tree, err := unix.OpenTree(folder, source, flags|unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_RECURSIVE)
 	if err != nil {
 		return 0, err
 	}
-	if err := unix.MountSetattr(tree, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, &unix.MountAttr{Attr_set: attrs}); err != nil {
+	if err := unix.MountSetattr(tree, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, &unix.MountAttr{Attr_set: attrs, Propagation: unix.MS_PRIVATE}); err != nil {
 		closeFDs(tree)
 		return 0, err
 	}
@@ -191,7 +268,12 @@ func freshTree(fsType string, attrs int, options ...option) (int, error) {
 	}
 	defer closeFDs(fs)
 	for _, o := range append(options, option{"source", markerSource}) {
-		if err := unix.FsconfigSetString(fs, o.name, o.value); err != nil {
+		if o.value == "" {
+			err = unix.FsconfigSetFlag(fs, o.name)
+		} else {
+			err = unix.FsconfigSetString(fs, o.name, o.value)
+		}
+		if err != nil {
 			return 0, err
 		}
 	}

@@ -14,47 +14,22 @@ import (
 // defaultPath serves where there is no PATH.
 const defaultPath = "/usr/local/bin:/usr/bin:/bin"
 
-// pathEntry is a folder of PATH. Real is empty for a relative one.
+// pathEntry is a folder of PATH. Real is empty for one that is taken on trust.
 type pathEntry struct{ Written, Real string }
 
-// lendPath lends the folders of path, and returns those that are then seen inside.
-func lendPath(v *view, path string) []pathEntry {
-	if path == "" {
-		path = defaultPath
-	}
-	var entries, last []pathEntry
-	for _, written := range filepath.SplitList(path) {
+// pathInside returns the folders of the PATH that are seen inside. One in a
+// checkout, such as an active virtualenv's, is seen in that checkout's copy.
+func (l *lending) pathInside() (entries []pathEntry) {
+	for _, written := range l.nodePath {
 		if !filepath.IsAbs(written) {
 			entries = append(entries, pathEntry{Written: written})
-			continue
-		}
-		folder, ok := resolve(written)
-		if !ok || !v.shows(folder) && (holdsAny(folder, v.hidden) || holdsOnlyShims(folder) || !v.lend(folder)) {
-			continue
-		}
-		if holdsProxies(folder) {
-			last = append(last, pathEntry{written, folder})
-		} else {
-			entries = append(entries, pathEntry{written, folder})
+		} else if real, ok := resolve(written); ok && l.shows(real) {
+			entries = append(entries, pathEntry{written, real})
+		} else if ok && withinAny(real, l.checkouts) {
+			entries = append(entries, pathEntry{Written: real})
 		}
 	}
-	return append(entries, last...)
-}
-
-// holdsOnlyShims recognises the launchers of pyenv, rbenv, asdf, mise and
-// snap, which need folders or services that are not there inside.
-func holdsOnlyShims(folder string) bool {
-	return filepath.Base(folder) == "shims" || folder == "/snap/bin" || folder == "/var/lib/snapd/snap/bin"
-}
-
-// holdsProxies recognises the folders of rustup and Volta. Their proxies do
-// not work inside, but the programs installed beside them do.
-func holdsProxies(folder string) bool {
-	if folder == "/usr/bin" || folder == "/usr/local/bin" {
-		return false
-	}
-	return sameFile(filepath.Join(folder, "cargo"), filepath.Join(folder, "rustup")) ||
-		sameFile(filepath.Join(folder, "node"), filepath.Join(folder, "volta-shim"))
+	return entries
 }
 
 func sameFile(a, b string) bool {

@@ -21,7 +21,8 @@ const (
 	deviceAttrs   = unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NOEXEC
 )
 
-// buildRoot assembles the sandbox's file tree and makes it the only one.
+// buildRoot assembles the sandbox's file tree and makes it the only one. It adds
+// to the plan's notices.
 func buildRoot(plan *blueprint) error {
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		return fmt.Errorf("making mounts private: %w", err)
@@ -33,11 +34,13 @@ func buildRoot(plan *blueprint) error {
 	if err := root.addFerry(); err != nil {
 		return fmt.Errorf("mounting %s: %w", Program, err)
 	}
+	root.sent = plan.trees
 	for _, m := range plan.Mounts {
 		if err := root.add(m); err != nil {
 			return fmt.Errorf("mounting %s: %w", m.Target, err)
 		}
 	}
+	plan.notices = root.notices
 	for name, content := range plan.Etc {
 		if err := root.replaceEtc(name, content); err != nil {
 			return fmt.Errorf("mounting /etc/%s: %w", name, err)
@@ -56,19 +59,68 @@ func buildRoot(plan *blueprint) error {
 }
 
 func (r *rootTree) add(m mount) error {
+	r.inFolder = m.InFolder
+	defer func() { r.inFolder = false }()
 	switch m.Kind {
-	case readOnly:
-		return r.bind(m.Source, m.Target, readOnlyAttrs)
-	case writable:
-		return r.bind(m.Source, m.Target, plainAttrs)
+	case readOnly, writable, folderOf:
+		return r.show(m)
+	case overlay:
+		r.addOverlay(m)
+		return nil
 	case symlink:
 		return r.link(m.Source, m.Target)
+	case alias:
+		return r.addAlias(m)
+	case text:
+		_ = r.write(m.Target, m.Source) // a toolchain says for itself what it lacks
+		return nil
 	default:
-		if isFolder(m.Target) {
+		if isFolder(m.Source) {
 			return r.addSealed(m.Target)
 		}
 		return r.bind(os.DevNull, m.Target, readOnlyAttrs)
 	}
+}
+
+func (m mount) attrs() uint64 {
+	if m.Kind == writable || m.Writable {
+		return plainAttrs
+	}
+	return readOnlyAttrs
+}
+
+// clone returns a detached mount of Source. Only ferry's own paths may end in a symlink.
+func (m mount) clone() (int, error) {
+	if m.Kind == folderOf || m.Kind == overlay {
+		return cloneAt(unix.AT_FDCWD, m.Source, unix.AT_SYMLINK_NOFOLLOW, m.attrs())
+	}
+	return cloneTree(m.Source, m.attrs())
+}
+
+// show mounts Source at Target.
+func (r *rootTree) show(m mount) (err error) {
+	var tree int
+	if m.Sent {
+		tree, r.sent = r.sent[0], r.sent[1:]
+	} else if tree, err = m.clone(); err != nil {
+		return err
+	}
+	defer closeFDs(tree)
+	return r.attach(tree, m.Target)
+}
+
+func (r *rootTree) addAlias(m mount) error {
+	source, err := r.openFolder(m.Source)
+	if err != nil {
+		return err
+	}
+	defer closeFDs(source)
+	tree, err := cloneAt(source, "", unix.AT_EMPTY_PATH, plainAttrs)
+	if err != nil {
+		return err
+	}
+	defer closeFDs(tree)
+	return r.attach(tree, m.Target)
 }
 
 // addFerry mounts the marker that Inside looks for, with this program in it.

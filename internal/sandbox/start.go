@@ -59,7 +59,11 @@ func (s *Sandbox) furnish(config Config, id identity) error {
 	if err != nil {
 		return err
 	}
-	ready, err := s.greet(plan)
+	s.lent = plan.lent
+	if s.notices, err = plan.deliver(s.control); err != nil {
+		return err
+	}
+	ready, err := s.awaitReady()
 	s.env, s.home = append(env, ready.Env...), lookUp(env, "HOME")
 	return err
 }

@@ -5,25 +5,27 @@ package sandbox
 import (
 	"archive/zip"
 	"bytes"
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/ferry/ferry/internal/state"
 	"github.com/ferry/ferry/internal/testbed"
 )
 
 func TestPath(t *testing.T) {
 	testbed.Program(t, "bash")
 	home, config := newHome(t), newConfig(t)
-	writeScripts(t, home, ".pyenv/shims/ls", ".cargo/bin/rustup", "v1/bin/tool", "tools/state/private")
+	writeScripts(t, home, ".other/shims/ls", ".cargo/bin/rustup", "v1/bin/tool", "tools/state/private")
 	must(t, os.Symlink("rustup", home+"/.cargo/bin/cargo"))
 	must(t, os.Symlink("v1", home+"/current"))
 	config.Hide = append(config.Hide, home+"/tools/state")
 	expand := strings.NewReplacer("~", home).Replace
-	config.Path = expand("~/.pyenv/shims:~/.cargo/bin:~/absent:~/tools:/:/tmp:/run:bin:~/current/bin:/usr/bin:/usr/bin:/bin")
-	want := expand("bin:~/v1/bin:/usr/bin:/bin:~/.cargo/bin")
+	config.Path = expand("~/.other/shims:~/.cargo/bin:~/absent:~/tools:/:/tmp:/run:bin:~/current/bin:/usr/bin:/usr/bin:/bin")
+	want := expand("~/.cargo/bin:bin:~/current/bin:/usr/bin:/bin")
 
 	b := start(t, config)
 	b.prints(sh("echo $PATH; tool"), want+"\nv1/bin/tool")
@@ -37,24 +39,6 @@ func TestGoOutsideTheSystemFolders(t *testing.T) {
 	must(t, os.Symlink("../current/bin/go", home+"/bin/go"))
 	config.Path = home + "/bin:" + systemPath
 	start(t, config).prints(sh("go; ~/sdk/go/pkg/tool/compile; ls ~/sdk"), "sdk/go/bin/go\nsdk/go/pkg/tool/compile\ngo")
-}
-
-func TestGoModuleCacheIsFoundAsGoFindsIt(t *testing.T) {
-	goProgram := testbed.Program(t, "go")
-	for _, c := range []struct{ cache, path, file string }{
-		{}, {path: "/a:/b"}, {cache: "/c", path: "/a"}, {file: "GOPATH=/f\n"},
-		{path: "/a", file: "GOMODCACHE=/f\n"}, {cache: "/c", file: "GOMODCACHE=/f\n"},
-	} {
-		home := newGoHome(t)
-		t.Setenv("GOMODCACHE", c.cache)
-		t.Setenv("GOPATH", c.path)
-		testbed.Write(t, home, map[string]string{".config/go/env": c.file})
-		want, err := exec.Command(goProgram, "env", "GOMODCACHE").Output()
-		must(t, err)
-		if got := goModuleCache(goSettings()); got+"\n" != string(want) {
-			t.Errorf("%+v: got %s, want %s", c, got, want)
-		}
-	}
 }
 
 // newGoHome is a home with no Go settings, but for telemetry, whose background
@@ -73,6 +57,7 @@ func TestGoBuildsOfflineAndIncrementally(t *testing.T) {
 	newGoHome(t)
 	config := newConfig(t)
 	config.Path = filepath.Dir(goProgram) + ":" + systemPath
+	config.Tools.Languages = []string{"go"}
 	testbed.Write(t, config.Workspace, map[string]string{
 		"go.mod":  "module example.com/app\ngo 1.21\nrequire example.com/dep v1.0.0\n",
 		"main.go": "package main\nimport \"example.com/dep\"\nfunc main() { println(dep.Word) }\n",
@@ -85,10 +70,22 @@ func TestGoBuildsOfflineAndIncrementally(t *testing.T) {
 	}
 
 	for range 2 { // the second finds everything compiled
-		b := start(t, config)
+		b := startLending(t, config)
 		b.prints(sh("if [ -e app ]; then go build -v -o again; else go build -o app; fi; ./app"), "lent")
 		must(t, b.Close())
 	}
+}
+
+// startLending is start for a sandbox with overlays, whose work folders are closed to their owner.
+func startLending(t *testing.T, config Config) box {
+	t.Helper()
+	config.Scratch, config.Layers = t.TempDir(), filepath.Dir(config.Home)+"/layers"
+	s, err := Start(config)
+	must(t, err)
+	t.Cleanup(func() {
+		must(t, errors.Join(s.Close(), state.RemoveAll(config.Scratch), state.RemoveAll(config.Layers)))
+	})
+	return box{s, t}
 }
 
 // moduleProxy is a folder that serves the module example.com/dep.

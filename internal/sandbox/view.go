@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/ferry/ferry/internal/toolchain"
 )
 
 var (
@@ -16,6 +18,9 @@ var (
 		"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/opt",
 		"/sys/devices/system/cpu", "/sys/devices/system/node",
 	}
+
+	// socketFolders hold the node's sockets, devices and processes.
+	socketFolders = []string{"/dev", "/proc", "/sys", "/run"}
 
 	// reservedFolders take nothing of the node's, at any depth.
 	reservedFolders = []string{workspaceDir, ferryDir, "/dev", "/proc", "/sys", "/run"}
@@ -32,15 +37,14 @@ type view struct {
 	homes  []string // real homes: hidden, but folders in them may be lent
 	hidden []string // hidden with all that is in them
 	shown  []string
+	named  []string // those of shown that the user has asked for
 	links  []mount
 }
 
 func newView(homes, hide []string) *view {
 	v := &view{home: fallbackHome}
 	for _, path := range hide {
-		if resolved, ok := resolve(path); ok && resolved != "/" {
-			v.hidden = append(v.hidden, resolved)
-		}
+		v.hide(path)
 	}
 	for _, home := range homes {
 		if resolved, ok := resolve(home); ok && !isSystemHome(resolved) {
@@ -53,7 +57,7 @@ func newView(homes, hide []string) *view {
 			continue
 		}
 		if resolved != folder {
-			v.links = append(v.links, mount{symlink, resolved, folder})
+			v.links = append(v.links, mount{Kind: symlink, Source: resolved, Target: folder})
 		}
 		if !v.shows(resolved) {
 			v.shown = append(v.shown, resolved)
@@ -73,16 +77,16 @@ func isSystemHome(home string) bool {
 
 // placeHome puts the private home at the usual path, if a folder can be there.
 func (v *view) placeHome(usual string) {
-	if inSystemFolder(usual) || withinAny(usual, v.shown) {
-		// No mount point can be made there, so the real one must serve.
-		resolved, ok := resolve(usual)
-		if !ok || !isFolder(resolved) || withinAny(resolved, v.hidden) {
-			return
-		}
+	// What is lent from the real home appears at its real path.
+	resolved, links := follow(usual)
+	if isFolder(resolved) && !withinAny(resolved, v.hidden) {
 		usual = resolved
+	} else if inSystemFolder(usual) || withinAny(usual, v.shown) {
+		return // no mount point can be made there
 	}
 	if fitsPasswd(usual) && !isSystemHome(usual) && !withinAny(usual, reservedFolders) && !holdsAny(usual, privateFolders) {
 		v.home = usual
+		v.keepLinks(links)
 	}
 }
 
@@ -91,71 +95,107 @@ func (v *view) shows(path string) bool {
 	return !withinAny(path, v.hidden) && len(innermost(path, v.shown)) > len(innermost(path, v.homes))
 }
 
-// lend shows a real folder read-only, if that is allowed, and reports whether
-// it is now seen. Hidden paths in it are masked.
-func (v *view) lend(folder string) bool {
-	if v.shows(folder) {
+// hide keeps something of the node's out of sight, if it exists.
+func (v *view) hide(path string) {
+	if resolved, ok := resolve(path); ok && resolved != "/" {
+		v.hidden = append(v.hidden, resolved)
+	}
+}
+
+// bars reports whether nothing in a real path can be lent.
+func (v *view) bars(path string) bool {
+	return withinAny(path, v.hidden) || withinAny(path, reservedFolders)
+}
+
+func (v *view) mayLend(path string) bool {
+	return !v.bars(path) && !holdsAny(path, v.homes) && !within(v.home, path) && !holdsAny(path, privateFolders)
+}
+
+// lend shows a real file or folder read-only, if that is allowed, and reports
+// whether it is now seen. Hidden paths in it are masked.
+func (v *view) lend(path string) bool {
+	if v.shows(path) {
 		return true
 	}
-	if !isFolder(folder) || withinAny(folder, v.hidden) || withinAny(folder, reservedFolders) ||
-		holdsAny(folder, v.homes) || within(v.home, folder) || holdsAny(folder, privateFolders) {
+	if info, err := os.Stat(path); err != nil || !info.IsDir() && !info.Mode().IsRegular() || !v.mayLend(path) {
 		return false
 	}
-	v.shown = append(v.shown, folder)
+	v.shown = append(v.shown, path)
 	return true
+}
+
+// keepLinks has the node's symlinks made again inside, where they are not seen anyway.
+func (v *view) keepLinks(links []mount) {
+	for _, link := range links {
+		if !v.bars(link.Target) && !within(v.home, link.Target) && !holdsAny(link.Target, privateFolders) && !slices.Contains(v.links, link) {
+			v.links = append(v.links, link)
+		}
+	}
 }
 
 // mounts returns own together with the mounts that make up the view, parents first.
 func (v *view) mounts(own []mount) []mount {
 	all := slices.Concat(own, v.links)
-	for _, folder := range v.shown {
-		all = append(all, mount{readOnly, folder, folder})
+	for _, path := range v.shown {
+		if !slices.ContainsFunc(own, func(m mount) bool { return m.Kind == overlay && m.Source == path && m.Target == path }) {
+			all = append(all, mount{Kind: readOnly, Source: path, Target: path, mapped: slices.Contains(v.named, path)})
+		}
 	}
 	for _, path := range slices.Concat(v.hidden, v.homes) {
-		all = append(all, mount{Kind: mask, Target: path})
+		all = append(all, mount{Kind: mask, Source: path, Target: path})
+	}
+	for _, m := range own {
+		if m.Kind == folderOf || m.Kind == overlay && !m.showsNode() {
+			all = append(all, v.masksIn(m)...)
+		}
 	}
 	slices.SortStableFunc(all, func(a, b mount) int { return strings.Compare(a.Target, b.Target) })
 
-	var needed []mount
+	var needed, last []mount
 	for _, m := range all {
-		exposed := false // whether the mounts so far show the node's m.Target
-		for _, outer := range needed {
-			if within(m.Target, outer.Target) {
-				exposed = outer.showsNode()
+		var outer mount
+		for _, above := range needed {
+			if above.Kind != symlink && within(m.Target, above.Target) {
+				outer = above
 			}
 		}
-		if m.Kind == mask && !exposed || m.showsNode() && exposed {
-			continue
+		exposed := outer.showsNode() // whether the mounts so far show the node's m.Target
+		switch m.InFolder = outer.Kind == folderOf; {
+		case m.Kind == alias && exposed:
+			last = append(last, m) // no symlink can be made there, and a mount needs its source complete
+		case m.Kind == alias && !m.InFolder:
+			m.Kind = symlink
+			needed = append(needed, m)
+		case m.Kind == alias, m.Kind == mask && !m.certain && !exposed, m.Kind == readOnly && m.showsNode() && exposed:
+		case (m.Kind == symlink || m.Kind == text) && (exposed || m.InFolder):
+		default:
+			needed = append(needed, m)
 		}
-		needed = append(needed, m)
 	}
-	return needed
+	return append(needed, last...)
 }
 
-func (m mount) showsNode() bool { return m.Kind == readOnly && m.Source == m.Target }
-
-// resolve returns the real path of something that exists.
-func resolve(path string) (string, bool) {
-	absolute, err := filepath.Abs(path)
-	if err != nil || path == "" {
-		return "", false
+// masksIn hides what must stay hidden in a folder that is shown at another path than its own.
+func (v *view) masksIn(m mount) (masks []mount) {
+	inner := slices.DeleteFunc(slices.Concat(v.hidden, v.homes, socketFolders), func(path string) bool { return path == m.Source || !within(path, m.Source) })
+	slices.Sort(inner)
+	for i, path := range inner {
+		if _, exists := resolve(path); exists && !withinAny(path, inner[:i]) {
+			masks = append(masks, mount{Kind: mask, Source: path, Target: filepath.Join(m.Target, path[len(m.Source):]), certain: true})
+		}
 	}
-	resolved, err := filepath.EvalSymlinks(absolute)
-	return resolved, err == nil
+	return masks
 }
 
-func isFolder(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.IsDir()
+func (m mount) showsNode() bool {
+	return (m.Kind == readOnly || m.Kind == overlay) && m.Source == m.Target && m.Source != ""
 }
+
+func isFolder(path string) bool { return toolchain.IsFolder(path) }
 
 func inSystemFolder(path string) bool { return withinAny(path, systemFolders) }
 
-// within reports whether path is folder or lies in it. Both are clean and absolute.
-func within(path, folder string) bool {
-	rest, ok := strings.CutPrefix(path, folder)
-	return ok && (rest == "" || rest[0] == '/' || folder == "/")
-}
+func within(path, folder string) bool { return toolchain.Within(path, folder) }
 
 func withinAny(path string, folders []string) bool { return innermost(path, folders) != "" }
 

@@ -3,20 +3,94 @@
 package supervisor
 
 import (
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/sandbox"
+	"github.com/ferry/ferry/internal/state"
 )
 
+// VariablesFile is where a node remembers its login shell's settings for
+// toolchains, a line each.
+func VariablesFile(nodeDir string) string { return filepath.Join(nodeDir, "variables") }
+
+// Variables returns what VariablesFile holds.
+func Variables(nodeDir string) []string {
+	saved, _ := state.Read(VariablesFile(nodeDir))
+	return strings.FieldsFunc(saved, func(c rune) bool { return c == '\n' })
+}
+
 // lend completes the sandbox's config. The trees are added, and not filled yet.
-func (r *run) lend(trip *protocol.Trip, config *sandbox.Config) error { return nil }
+func (r *run) lend(trip *protocol.Trip, config *sandbox.Config) error {
+	config.Tools, config.Filled, config.Layers = trip.Tools, r.filled, filepath.Join(r.workspace.Dir, "layers")
+	if !trip.Tools.Local {
+		config.Variables = Variables(r.nodeDir)
+	}
+	return nil
+}
 
 // equip is called when the trees are filled and r.box has started, before anything runs in it.
-func (r *run) equip(trip *protocol.Trip) error { return nil }
+func (r *run) equip(*protocol.Trip) error {
+	for _, notice := range r.box.Notices() {
+		r.notice("%s", notice)
+	}
+	return nil
+}
 
-// setupDue reports whether the trip's set-up must run. done is called if it then succeeds.
+// setupDue reports whether the trip's set-up must run: the workspace has not
+// seen this one succeed with these lockfiles, over these dependency folders.
+// done is called if it then succeeds.
 func (r *run) setupDue(trip *protocol.Trip) (due bool, done func() error) {
-	return trip.Tools.Setup != "", func() error { return nil }
+	tools, stamp := trip.Tools, filepath.Join(r.workspace.Dir, "setup")
+	if tools.Setup == "" {
+		return false, nil
+	}
+	parts := []string{tools.Setup, tools.Locks}
+	for _, checkout := range tools.Checkouts {
+		parts = append(parts, checkout.Stamp)
+	}
+	key := state.Key(parts...)
+	if last, _ := state.Read(stamp); last == key {
+		return false, nil
+	}
+	_ = os.Remove(stamp) // one that fails half way has undone the last that did not
+	return true, func() error { return state.Write(stamp, []byte(key), state.Disposable) }
 }
 
 // toolsReport is called when the command has ended.
-func (r *run) toolsReport(ending protocol.Ending) protocol.ToolsReport { return protocol.ToolsReport{} }
+func (r *run) toolsReport(ending protocol.Ending) protocol.ToolsReport {
+	if ending.Code == 0 || ending.Lost || r.current == nil {
+		return protocol.ToolsReport{}
+	}
+	// The last words may still be in the pipes. A slow reader at home can keep them there.
+	drained := make(chan struct{})
+	go func() {
+		r.current.release()
+		close(drained)
+	}()
+	select {
+	case <-drained:
+	case <-time.After(time.Second):
+	}
+	return protocol.ToolsReport{Hidden: r.box.Hidden(r.logs[0].tail() + "\n" + r.logs[1].tail())}
+}
+
+// tail returns the last of what has been written.
+func (l *log) tail() string {
+	const most = 16 << 10
+	l.mu.Lock()
+	from := l.end - most
+	l.mu.Unlock()
+	reader := l.reader(from, false, true)
+	defer reader.close()
+	var text strings.Builder
+	for chunk := make([]byte, most); ; {
+		_, n, err := reader.next(chunk)
+		if text.Write(chunk[:n]); err != nil {
+			return text.String()
+		}
+	}
+}

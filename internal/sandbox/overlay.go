@@ -1,0 +1,143 @@
+//go:build linux
+
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/ferry/ferry/internal/state"
+)
+
+// Config.Layers has a folder for each overlay, named by what it lies over:
+//
+//	KEY/upper   what commands have changed
+//	KEY/point   for one in a tree, a symlink whose text is its path inside
+
+// addLayers gives each overlay its folders, and drops those of dependency
+// folders that have changed or gone.
+func (plan *blueprint) addLayers(config Config) error {
+	stale := state.Names(config.Layers)
+	for i := range plan.Mounts {
+		m := &plan.Mounts[i]
+		if m.Kind != overlay || config.Layers == "" {
+			continue
+		}
+		key := state.Key(m.Source, m.Target, m.stamp)
+		m.Upper, m.Work = filepath.Join(config.Layers, key, "upper"), filepath.Join(config.Scratch, "work-"+strconv.Itoa(i))
+		if err := os.Mkdir(m.Work, 0o700); err != nil {
+			return err
+		}
+		if at := slices.Index(stale, key); at >= 0 {
+			stale = slices.Delete(stale, at, at+1)
+		} else if err := plan.newLayer(m); err != nil {
+			return err
+		}
+	}
+	for _, key := range stale {
+		layer := filepath.Join(config.Layers, key)
+		point, err := os.Readlink(filepath.Join(layer, "point"))
+		if err != nil {
+			continue // a cache's, which a later run may be lent again
+		}
+		if !slices.ContainsFunc(plan.Mounts, func(m mount) bool { return m.Target == point }) {
+			config.awaitTrees()
+			removeMountPoint(config.Workspace, point)
+		}
+		// There it is deleted after the run, when nobody waits.
+		if err := os.Rename(layer, filepath.Join(config.Scratch, key)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (plan *blueprint) newLayer(m *mount) error {
+	if err := os.MkdirAll(m.Upper, 0o755); err != nil {
+		return err
+	}
+	if m.inTree() {
+		if err := os.Symlink(m.Target, filepath.Join(filepath.Dir(m.Upper), "point")); err != nil {
+			return err
+		}
+	}
+	if !plan.Identity.Switch {
+		return nil
+	}
+	return os.Chown(m.Upper, plan.Identity.Host.UID, plan.Identity.Host.GID)
+}
+
+// removeMountPoint leaves no empty node_modules to pass for an installed one.
+func removeMountPoint(workspace, point string) {
+	root, err := os.OpenRoot(workspace)
+	if err != nil {
+		return
+	}
+	defer root.Close()
+	name := strings.TrimPrefix(point, workspaceDir+"/")
+	if info, err := root.Lstat(name); err == nil && info.IsDir() {
+		_ = root.Remove(name) // if it holds anything, that is an earlier command's
+	}
+}
+
+// addOverlay mounts Source read-only, and then an overlay on that. A command
+// can do without either, so a failure is only a notice.
+func (r *rootTree) addOverlay(m mount) {
+	if err := r.show(m); err != nil {
+		r.notices = append(r.notices, fmt.Sprintf("%s is not lent: %v", m.Source, err))
+		return
+	}
+	lower, err := r.openFolder(m.Target)
+	if err == nil {
+		defer closeFDs(lower)
+		err = r.layOver(lower, m)
+	}
+	switch {
+	case err == nil, m.Quiet:
+	case m.Readable || unix.Unmount(fdPath(lower), unix.MNT_DETACH) != nil:
+		r.notices = append(r.notices, fmt.Sprintf("%s is lent read-only, not copy-on-write: %v", m.Source, err))
+	default:
+		r.notices = append(r.notices, fmt.Sprintf("%s is not lent, since it cannot be copy-on-write: %v", m.Source, err))
+	}
+}
+
+var (
+	errNotOurs   = errors.New("it is another user's, or its file system cannot show it as the command's")
+	errNoOverlay = errors.New("the kernel makes no overlay of it with ferry's state folder; try a FERRY_HOME on ext4, XFS or Btrfs")
+)
+
+func (r *rootTree) layOver(lower int, m mount) error {
+	// The kernel copies up no file whose owner the sandbox does not know.
+	var stat unix.Stat_t
+	if unix.Fstat(lower, &stat) != nil || int(stat.Uid) != r.user.UID || int(stat.Gid) != r.user.GID {
+		return errNotOurs
+	}
+	// Descriptors stand for the paths, which may hold anything and be of any length.
+	options := []option{{"lowerdir", fdPath(lower)}, {"userxattr", ""}, {"volatile", ""}}
+	for name, folder := range map[string]string{"upperdir": m.Upper, "workdir": m.Work} {
+		fd, err := unix.Open(folder, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+		if err != nil {
+			return errNoOverlay
+		}
+		defer closeFDs(fd)
+		options = append(options, option{name, fdPath(fd)})
+	}
+	tree, err := freshTree("overlay", plainAttrs, options...)
+	if err != nil {
+		return errNoOverlay
+	}
+	defer closeFDs(tree)
+	// With a work folder that it cannot use, the kernel makes the overlay read-only.
+	var fs unix.Statfs_t
+	if unix.Fstatfs(tree, &fs) != nil || fs.Flags&unix.ST_RDONLY != 0 {
+		return errNoOverlay
+	}
+	return unix.MoveMount(tree, "", lower, "", unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH)
+}

@@ -1,0 +1,52 @@
+package toolchain
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// Within reports whether path is folder or lies in it. Both are clean and absolute.
+func Within(path, folder string) bool {
+	rest, ok := strings.CutPrefix(path, folder)
+	return ok && (rest == "" || rest[0] == '/' || folder == "/")
+}
+
+// IsFolder reports whether path leads to a folder.
+func IsFolder(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
+}
+
+// IsProgram reports whether path leads to a file that someone may execute.
+func IsProgram(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+// glob returns what matches patterns below root, whose own name is no pattern.
+func glob(root string, patterns ...string) (paths []string) {
+	for _, pattern := range patterns {
+		matches, _ := fs.Glob(os.DirFS(root), pattern)
+		for _, match := range matches {
+			paths = append(paths, filepath.Join(root, match))
+		}
+	}
+	return paths
+}
+
+// readSettings returns a small regular file's text, or "".
+func readSettings(path string) string {
+	const most = 1 << 20
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Size() > most {
+		return ""
+	}
+	text, _ := os.ReadFile(path)
+	return string(text)
+}

@@ -1,0 +1,165 @@
+package toolchain
+
+import (
+	"cmp"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// setting answers as `go env` does for Go's variables: the environment first,
+// then the file of `go env -w`.
+func (s *survey) setting(name string) string { return cmp.Or(s.Getenv(name), s.goSaved[name]) }
+
+func (s *survey) configFolder() string {
+	return cmp.Or(s.expand("$XDG_CONFIG_HOME"), s.expand("~/.config"))
+}
+
+func (s *survey) readGoSettings() {
+	s.goSaved = map[string]string{}
+	if file := cmp.Or(s.Getenv("GOENV"), filepath.Join(s.configFolder(), "go", "env")); filepath.IsAbs(file) {
+		for line := range strings.SplitSeq(readSettings(file), "\n") {
+			if name, value, ok := strings.Cut(line, "="); ok {
+				s.goSaved[name] = value
+			}
+		}
+	}
+	for _, name := range goVariables {
+		s.set(name, s.setting(name))
+	}
+}
+
+// passGoRoot serves a go that cannot find its installation by its own path.
+func (s *survey) passGoRoot(root string) {
+	if root == s.expand("$GOROOT") {
+		s.set("GOROOT", root)
+	}
+}
+
+// followPin passes on the version that a file chooses for the checkout, if that
+// file is ignored or lies above the checkout, and so is not there inside.
+func (s *survey) followPin(p pin) {
+	if p.file == "" || s.Checkout == "" || slices.Contains(s.Pins, p.file) {
+		return
+	}
+	for folder := s.Checkout; folder != "/"; folder = filepath.Dir(folder) {
+		var versions []string
+		for line := range strings.Lines(readSettings(filepath.Join(folder, p.file))) {
+			if words := strings.Fields(line); len(words) > 0 && words[0][0] != '#' {
+				versions = append(versions, words[0])
+			}
+		}
+		if len(versions) > 0 {
+			s.set(p.variable, strings.Join(versions, ":"))
+			return
+		}
+	}
+}
+
+// copyRustupSettings gives rustup its default toolchain. An override goes by a
+// folder's real path, which is another inside, so it becomes a variable. The
+// default must not: a variable would beat the project's rust-toolchain.toml.
+func (s *survey) copyRustupSettings(root string) {
+	file := filepath.Join(root, "settings.toml")
+	settings := readSettings(file)
+	if settings == "" {
+		return
+	}
+	s.kit.Files[file] = settings
+	nearest := ""
+	for line := range strings.Lines(keepTables(settings, "overrides")) {
+		key, value, _ := strings.Cut(strings.TrimSpace(line), " = ")
+		folder, err := strconv.Unquote(key)
+		if err == nil && Within(s.Checkout, folder) && len(folder) > len(nearest) && s.Getenv("RUSTUP_TOOLCHAIN") == "" {
+			nearest = folder
+			s.set("RUSTUP_TOOLCHAIN", strings.Trim(value, `"'`))
+		}
+	}
+}
+
+// copyCargoSources names the user's mirrors, by which Cargo finds its cache.
+// The rest of its config may hold tokens, and programs that are not lent.
+func (s *survey) copyCargoSources(root string) {
+	config := cmp.Or(readSettings(filepath.Join(root, "config")), readSettings(filepath.Join(root, "config.toml")))
+	var kept strings.Builder
+	for line := range strings.Lines(keepTables(config, "source", "registries")) {
+		key, value, _ := strings.Cut(line, "=")
+		value, _, _ = strings.Cut(value, "#")
+		known := slices.Contains([]string{"replace-with", "registry", "index", "protocol"}, strings.TrimSpace(key))
+		if line[0] == '[' {
+			kept.WriteString(line)
+		} else if known && !strings.ContainsAny(value, "@?") {
+			kept.WriteString(key + "=" + strings.TrimRight(value, " \r\n") + "\n")
+		}
+	}
+	if kept.Len() > 0 {
+		s.kit.Files["~/.cargo/config.toml"] = kept.String()
+	}
+}
+
+func (s *survey) copyToolVersions(string) {
+	if versions := readSettings(s.expand("~/.tool-versions")); versions != "" {
+		s.kit.Files["~/.tool-versions"] = versions
+	}
+}
+
+// copyMiseTools gives mise the user's default versions, and not the [env] beside them.
+func (s *survey) copyMiseTools(root string) {
+	s.copyToolVersions(root)
+	folder := cmp.Or(s.expand("$MISE_CONFIG_DIR"), filepath.Join(s.configFolder(), "mise"))
+	if tools := keepTables(readSettings(filepath.Join(folder, "config.toml")), "tools"); tools != "" {
+		s.kit.Files["~/.config/mise/config.toml"] = tools
+	}
+	s.set("MISE_TRUSTED_CONFIG_PATHS", "/workspace")
+}
+
+// placeUvPythons tells uv of a folder that is not its usual one.
+func (s *survey) placeUvPythons(root string) {
+	if root != s.expand("~/.local/share/uv/python") {
+		s.set("UV_PYTHON_INSTALL_DIR", root)
+	}
+}
+
+// pointAtPnpmStore keeps pnpm from making a new store because the usual one is
+// on another mount than the project, and from installing anew before each
+// script because the project has moved. Each major version reads one of the files.
+func (s *survey) pointAtPnpmStore(store string) {
+	if !IsFolder(store) {
+		return
+	}
+	s.kit.Files["~/.config/pnpm/rc"] = "store-dir=" + strconv.Quote(store) + "\nverify-deps-before-run=false\n"
+	s.kit.Files["~/.config/pnpm/config.yaml"] = "storeDir: " + strconv.Quote(store) + "\nverifyDepsBeforeRun: false\n"
+}
+
+// useBasePython lends the interpreter that a virtualenv was made from.
+func (s *survey) useBasePython(environment string) {
+	if exists(filepath.Join(environment, "pyvenv.cfg")) {
+		for _, name := range []string{"python", "python3"} {
+			s.useProgram(filepath.Join(environment, "bin", name))
+		}
+		for line := range strings.Lines(readSettings(filepath.Join(environment, "pyvenv.cfg"))) {
+			if key, home, _ := strings.Cut(line, "="); strings.TrimSpace(key) == "home" && filepath.IsAbs(strings.TrimSpace(home)) {
+				s.useProgram(filepath.Join(strings.TrimSpace(home), "python3"))
+			}
+		}
+	}
+}
+
+// keepTables returns the tables of a TOML text that have one of names, with the
+// tables in them. Each header starts its line, and loses its comment.
+func keepTables(text string, names ...string) string {
+	var kept strings.Builder
+	keeping := false
+	for line := range strings.Lines(text) {
+		if header, ok := strings.CutPrefix(strings.TrimSpace(line), "["); ok {
+			header, _, _ = strings.Cut(header, "#")
+			name, _, _ := strings.Cut(strings.Trim(header, "[] \t"), ".")
+			keeping, line = slices.Contains(names, name), "["+strings.TrimSpace(header)+"\n"
+		}
+		if keeping {
+			kept.WriteString(line)
+		}
+	}
+	return kept.String()
+}

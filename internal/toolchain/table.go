@@ -1,0 +1,168 @@
+// Package toolchain knows where language managers keep their programs and
+// caches, and which of them a project uses. It reads the disk and changes
+// nothing on it; package sandbox decides what may be shown, and mounts it.
+//
+// A manager's own folder is never lent whole, since that is where credentials
+// are kept. The table names the parts that are.
+package toolchain
+
+// In the tables a place is "~/…", "$VARIABLE", "$VARIABLE/…" or an absolute
+// path. Parts and secrets are globs below a root.
+
+// A manager is a program that installs toolchains, or one such installation.
+type manager struct {
+	name string
+	// roots are the places where it may be; the first that exists counts. It is
+	// lent if a PATH folder lies in it, or if one of programs is on the PATH.
+	roots, programs []string
+	// marker, if it exists beside a PATH folder, makes that folder's parent a root.
+	marker string
+	parts  []string
+	// secrets are masked even where they lie in a part or in a system folder.
+	secrets []string
+	// rootVariable names the root inside, and variables are passed on as they are.
+	rootVariable string
+	variables    []string
+	// pin chooses the version for a folder and those below it.
+	pin pin
+	// adjust adds what a table cannot say.
+	adjust func(s *survey, root string)
+}
+
+// A pin is a file whose content can be given in a variable instead.
+type pin struct{ file, variable string }
+
+var managers = []manager{
+	{
+		name: "Go", roots: []string{"$GOROOT"}, programs: []string{"go"}, marker: "pkg/tool",
+		parts:  []string{"bin", "pkg", "src", "lib", "api", "misc", "go.env", "VERSION"},
+		adjust: (*survey).passGoRoot,
+	},
+	{
+		name: "rustup", roots: []string{"$RUSTUP_HOME", "~/.rustup"}, programs: []string{"rustup", "cargo"},
+		parts: []string{"toolchains"}, rootVariable: "RUSTUP_HOME", variables: []string{"RUSTUP_TOOLCHAIN"},
+		adjust: (*survey).copyRustupSettings,
+	},
+	{
+		name: "Cargo", roots: []string{"$CARGO_HOME", "~/.cargo"}, programs: []string{"cargo"},
+		secrets: []string{"credentials", "credentials.toml"}, adjust: (*survey).copyCargoSources,
+	},
+	{
+		name: "pyenv", roots: []string{"$PYENV_ROOT", "~/.pyenv"}, marker: "libexec/pyenv",
+		parts:   []string{"bin", "libexec", "plugins", "pyenv.d", "shims", "version", "versions"},
+		secrets: []string{"versions/*/pip.conf"}, rootVariable: "PYENV_ROOT", variables: []string{"PYENV_VERSION"},
+		pin: pin{".python-version", "PYENV_VERSION"},
+	},
+	{
+		name: "rbenv", roots: []string{"$RBENV_ROOT", "~/.rbenv"}, marker: "libexec/rbenv",
+		parts:        []string{"bin", "libexec", "plugins", "rbenv.d", "shims", "version", "versions"},
+		rootVariable: "RBENV_ROOT", variables: []string{"RBENV_VERSION"}, pin: pin{".ruby-version", "RBENV_VERSION"},
+	},
+	{
+		name: "uv", roots: []string{"$UV_PYTHON_INSTALL_DIR", "$XDG_DATA_HOME/uv/python", "~/.local/share/uv/python"}, programs: []string{"uv"},
+		parts: []string{"*python-*", "pypy-*", "graalpy-*"}, variables: []string{"UV_PYTHON"}, adjust: (*survey).placeUvPythons,
+	},
+	{name: "pip --user", roots: []string{"~/.local"}, parts: []string{"lib/python*/site-packages"}},
+	{
+		name: "nvm", roots: []string{"$NVM_DIR", "~/.nvm", "~/.config/nvm"},
+		parts: []string{"alias", "nvm-exec", "nvm.sh", "versions"}, secrets: []string{"versions/node/*/etc/npmrc"}, rootVariable: "NVM_DIR",
+	},
+	{
+		name: "fnm", roots: []string{"$FNM_DIR", "$XDG_DATA_HOME/fnm", "~/.local/share/fnm", "~/.fnm"}, programs: []string{"fnm"},
+		parts: []string{"aliases", "node-versions"}, secrets: []string{"node-versions/*/installation/etc/npmrc"}, rootVariable: "FNM_DIR",
+	},
+	{
+		name: "Volta", roots: []string{"$VOLTA_HOME", "~/.volta"},
+		parts: []string{"bin", "layout.v*", "tools"}, secrets: []string{"tools/image/node/*/etc/npmrc"}, rootVariable: "VOLTA_HOME",
+	},
+	{
+		name: "pnpm", roots: []string{"$PNPM_HOME", "$XDG_DATA_HOME/pnpm", "~/.local/share/pnpm"}, programs: []string{"pnpm"},
+		parts: []string{".tools", "global", "nodejs", "store/*/links"}, variables: []string{"PNPM_HOME"},
+	},
+	{
+		name: "asdf", roots: []string{"$ASDF_DATA_DIR", "~/.asdf"},
+		parts:   []string{"asdf.sh", "bin", "installs", "lib", "plugins", "shims", "version.txt"},
+		secrets: []string{"installs/nodejs/*/etc/npmrc"}, rootVariable: "ASDF_DATA_DIR", variables: []string{"ASDF_DIR"},
+		adjust: (*survey).copyToolVersions,
+	},
+	{
+		name: "mise", roots: []string{"$MISE_DATA_DIR", "$XDG_DATA_HOME/mise", "~/.local/share/mise"}, programs: []string{"mise"},
+		parts: []string{"installs", "plugins", "shims"}, secrets: []string{"installs/node/*/etc/npmrc"}, rootVariable: "MISE_DATA_DIR",
+		adjust: (*survey).copyMiseTools,
+	},
+	{
+		name: "conda", marker: "conda-meta",
+		parts:     []string{"bin", "sbin", "condabin", "conda-meta", "etc", "go", "include", "lib", "libexec", "share", "ssl", "*-conda*-linux-gnu"},
+		secrets:   []string{"conda-meta/state", "etc/npmrc"},
+		variables: []string{"CONDA_PREFIX", "CONDA_DEFAULT_ENV"},
+	},
+	{
+		name: "SDKMAN", roots: []string{"$SDKMAN_DIR", "~/.sdkman"},
+		parts: []string{"candidates"}, secrets: []string{"candidates/maven/*/conf/settings.xml"},
+	},
+	{
+		name: "Homebrew", roots: []string{"$HOMEBREW_PREFIX", "/home/linuxbrew/.linuxbrew", "~/.linuxbrew"}, marker: "Cellar",
+		parts:   []string{"bin", "sbin", "Caskroom", "Cellar", "Homebrew", "etc", "include", "lib", "opt", "share"},
+		secrets: []string{"etc/homebrew/brew.env", "etc/npmrc", "etc/pip.conf"}, rootVariable: "HOMEBREW_PREFIX",
+	},
+	{name: "Nix", roots: []string{"/nix"}, parts: []string{"store"}, variables: []string{"LOCALE_ARCHIVE"}},
+	{
+		name: "virtualenv", marker: "pyvenv.cfg",
+		parts: []string{"bin", "include", "lib", "lib64", "pyvenv.cfg", "share"}, variables: []string{"VIRTUAL_ENV"},
+		adjust: (*survey).useBasePython,
+	},
+	{name: "Python", marker: "lib/python3*/os.py", parts: []string{"bin", "include", "lib"}},
+	{name: "Node.js", marker: "include/node/node.h", parts: []string{"bin", "include", "lib"}},
+	{
+		name: "Java", roots: []string{"$JAVA_HOME"}, programs: []string{"java", "mvn", "gradle"}, marker: "lib/jvm.cfg",
+		parts: []string{"bin", "conf", "include", "jmods", "jre", "lib", "release"}, variables: []string{"JAVA_HOME"},
+	},
+}
+
+// A cache is a folder that a package manager writes to.
+type cache struct {
+	name string
+	// language is that of the projects that are lent it.
+	language string
+	// places are where it may be; the first that is set counts. The last is the
+	// usual one, where a program that is told nothing looks.
+	places []string
+	// readable says that it is of use even if it cannot be written.
+	readable bool
+	// fixed says that it must be at the same path inside, which others record.
+	fixed bool
+	// installs says that it is a toolchain's folder, which is made writable if it is lent anyway.
+	installs bool
+	adjust   func(s *survey, path string)
+}
+
+var caches = []cache{
+	{name: "Go modules", language: "go", places: []string{"$GOMODCACHE", "$GOPATH/pkg/mod", "~/go/pkg/mod"}, readable: true},
+	{name: "go install", language: "go", places: []string{"~/go/bin"}, installs: true},
+	{name: "Cargo registry", language: "rust", places: []string{"$CARGO_HOME/registry", "~/.cargo/registry"}, readable: true},
+	{name: "Cargo git", language: "rust", places: []string{"$CARGO_HOME/git", "~/.cargo/git"}, readable: true},
+	{name: "cargo install", language: "rust", places: []string{"~/.cargo/bin"}, installs: true},
+	{name: "npm", language: "node", places: []string{"$npm_config_cache/_cacache", "$NPM_CONFIG_CACHE/_cacache", "~/.npm/_cacache"}},
+	{name: "Corepack", language: "node", places: []string{"$COREPACK_HOME", "$XDG_CACHE_HOME/node/corepack", "~/.cache/node/corepack"}, readable: true},
+	{name: "Playwright", language: "node", places: []string{"$XDG_CACHE_HOME/ms-playwright", "~/.cache/ms-playwright"}, readable: true},
+	{
+		name: "pnpm store", language: "pnpm", places: []string{"$PNPM_HOME/store", "$XDG_DATA_HOME/pnpm/store", "~/.local/share/pnpm/store"},
+		fixed: true, adjust: (*survey).pointAtPnpmStore,
+	},
+	{name: "pnpm metadata", language: "pnpm", places: []string{"$XDG_CACHE_HOME/pnpm", "~/.cache/pnpm"}},
+	{name: "Yarn 1", language: "yarn", places: []string{"$YARN_CACHE_FOLDER", "$XDG_CACHE_HOME/yarn", "~/.cache/yarn"}},
+	{name: "Yarn", language: "yarn", places: []string{"~/.yarn/berry/cache"}, readable: true},
+	{name: "Bun", language: "bun", places: []string{"$BUN_INSTALL/install/cache", "~/.bun/install/cache"}},
+	{name: "pip", language: "python", places: []string{"$PIP_CACHE_DIR", "$XDG_CACHE_HOME/pip", "~/.cache/pip"}},
+	{name: "uv", language: "python", places: []string{"$UV_CACHE_DIR", "$XDG_CACHE_HOME/uv", "~/.cache/uv"}},
+	{name: "pip --user", language: "python", places: []string{"~/.local/bin"}, installs: true},
+	{name: "pip --user", language: "python", places: []string{"~/.local/lib/python*/site-packages"}, installs: true},
+	{name: "Maven", language: "java", places: []string{"~/.m2/repository"}, readable: true},
+	{name: "Maven wrapper", language: "java", places: []string{"~/.m2/wrapper"}, readable: true},
+	{name: "Gradle", language: "java", places: []string{"$GRADLE_USER_HOME/caches/modules-2", "~/.gradle/caches/modules-2"}},
+	{name: "Gradle wrapper", language: "java", places: []string{"$GRADLE_USER_HOME/wrapper/dists", "~/.gradle/wrapper/dists"}},
+}
+
+// goVariables are passed on from the environment or from `go env -w`. GOPROXY
+// is not, since its URL may hold a password.
+var goVariables = []string{"GOFLAGS", "GOTOOLCHAIN", "GOEXPERIMENT", "GOPRIVATE", "GONOSUMDB", "CGO_ENABLED"}

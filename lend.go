@@ -1,0 +1,125 @@
+package ferry
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/ferry/ferry/internal/config"
+	"github.com/ferry/ferry/internal/ignore"
+	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/reach"
+	"github.com/ferry/ferry/internal/sandbox"
+	"github.com/ferry/ferry/internal/source"
+	"github.com/ferry/ferry/internal/toolchain"
+)
+
+// Lent is a file or folder of the node's that a sandbox shows.
+type Lent struct {
+	Path string `json:"path"`
+	// For names the toolchain or cache that it belongs to.
+	For string `json:"for"`
+	// CopyOnWrite says that the command can change it, though only for itself.
+	// All else is read-only.
+	CopyOnWrite bool `json:"copy_on_write"`
+}
+
+// packTools fills in its part of the trip for t.run.Node.
+func (t *trip) packTools(_ context.Context, message *protocol.Trip) error {
+	message.Tools = t.toolsFor(t.run.Node)
+	for i := range message.Trees {
+		for _, checkout := range message.Tools.Checkouts {
+			if checkout.Tree == message.Trees[i].Name {
+				message.Trees[i].Lent = append(message.Trees[i].Lent, checkout.Dependencies...)
+			}
+		}
+	}
+	return nil
+}
+
+func (t *trip) sources() []*source.Snapshot {
+	if t.snapshot == nil {
+		return nil
+	}
+	return []*source.Snapshot{t.snapshot}
+}
+
+// borrows reports whether the sandbox is the built-in one, which alone is lent the node's toolchains.
+func (s *settings) borrows(node config.Node) bool {
+	return slices.Contains([]string{"", "auto", "ns"}, s.sandbox.Kind) && s.sandbox.Image == ""
+}
+
+func (t *trip) toolsFor(node config.Node) protocol.Tools {
+	var project toolchain.Project
+	for _, snapshot := range t.sources() {
+		project.Add(snapshot.Manifest)
+	}
+	if len(t.Command) > 0 {
+		project.AddCommand(t.Command[0])
+	}
+	tools := protocol.Tools{Setup: t.Tools.Setup, Folders: t.tools.folders, Pins: project.Pins, Local: reach.IsLocal(node)}
+	if tools.Setup != "" {
+		tools.Locks = project.Locks()
+	}
+	if !t.tools.noLend {
+		tools.Languages = project.Languages
+	}
+	var more []string
+	for _, chain := range t.config.Toolchains {
+		if more = append(more, chain.Dependencies...); t.tools.noLend {
+			chain.Caches = nil
+		}
+		tools.Toolchains = append(tools.Toolchains, protocol.Toolchain{Name: chain.Name, Lend: chain.Lend, Caches: chain.Caches, Hide: chain.Hide})
+	}
+	for _, snapshot := range t.sources() {
+		if !tools.Local || !t.borrows(node) {
+			break
+		}
+		checkout := protocol.Checkout{Tree: snapshot.Name, Path: snapshot.Root}
+		if !t.tools.noLend {
+			checkout.Dependencies, checkout.Stamp = toolchain.Dependencies(snapshot.Root, t.lendable(snapshot), ignore.Globs(more).Covers)
+		}
+		tools.Checkouts = append(tools.Checkouts, checkout)
+	}
+	return tools
+}
+
+// lendable lists a snapshot's ignored folders that hold nothing that is sent,
+// nor anything that --withhold names by a path into them.
+func (t *trip) lendable(snapshot *source.Snapshot) []string {
+	ignored := snapshot.Ignored
+	if ignored == nil {
+		ignored = toolchain.UsualDependencies(snapshot.Root, snapshot.Manifest)
+	}
+	withheld := ignore.Globs(t.wishes.Withhold)
+	byPath := ignore.Globs(slices.DeleteFunc(slices.Clone(t.wishes.Withhold), func(glob string) bool {
+		return !strings.Contains(strings.TrimSuffix(glob, "/"), "/") || strings.HasPrefix(glob, "**/")
+	}))
+	return slices.DeleteFunc(slices.Clone(ignored), func(folder string) bool {
+		return snapshot.Manifest.Find(folder).Exists() || withheld.Covers(folder) || byPath.MayMatchBelow(folder)
+	})
+}
+
+// planTools lists what this machine would lend. Of another node's, it can know
+// only what is asked for by name.
+func (t *trip) planTools(_ context.Context, plan *Plan) error {
+	nodes := t.placer.Nodes()
+	local := slices.IndexFunc(nodes, reach.IsLocal)
+	if local < 0 || !t.borrows(nodes[local]) {
+		for _, folder := range t.tools.folders {
+			plan.Lent = append(plan.Lent, Lent{Path: folder, For: "--tool"})
+		}
+		return nil
+	}
+	config := sandbox.Config{Path: os.Getenv("PATH"), Tools: t.toolsFor(nodes[local]), Hide: []string{filepath.Clean(t.home.Dir)}}
+	for _, snapshot := range t.sources() {
+		config.Hide = append(config.Hide, snapshot.Folders...)
+	}
+	loans, err := sandbox.Lent(config)
+	for _, loan := range loans {
+		plan.Lent = append(plan.Lent, Lent{loan.Path, loan.For, loan.Writable})
+	}
+	return err
+}

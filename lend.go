@@ -47,7 +47,7 @@ func (t *trip) sources() []*source.Snapshot {
 }
 
 // borrows reports whether the sandbox is the built-in one, which alone is lent the node's toolchains.
-func (s *settings) borrows(node config.Node) bool {
+func (s *settings) borrows() bool {
 	return slices.Contains([]string{"", "auto", "ns"}, s.sandbox.Kind) && s.sandbox.Image == ""
 }
 
@@ -66,15 +66,13 @@ func (t *trip) toolsFor(node config.Node) protocol.Tools {
 	if !t.tools.noLend {
 		tools.Languages = project.Languages
 	}
+	tools.Toolchains = toolchainsOf(t.config, !t.tools.noLend)
 	var more []string
 	for _, chain := range t.config.Toolchains {
-		if more = append(more, chain.Dependencies...); t.tools.noLend {
-			chain.Caches = nil
-		}
-		tools.Toolchains = append(tools.Toolchains, protocol.Toolchain{Name: chain.Name, Lend: chain.Lend, Caches: chain.Caches, Hide: chain.Hide})
+		more = append(more, chain.Dependencies...)
 	}
 	for _, snapshot := range t.sources() {
-		if !tools.Local || !t.borrows(node) {
+		if !tools.Local || !t.borrows() {
 			break
 		}
 		checkout := protocol.Checkout{Tree: snapshot.Name, Path: snapshot.Root}
@@ -84,6 +82,16 @@ func (t *trip) toolsFor(node config.Node) protocol.Tools {
 		tools.Checkouts = append(tools.Checkouts, checkout)
 	}
 	return tools
+}
+
+func toolchainsOf(cfg *config.Config, withCaches bool) (chains []protocol.Toolchain) {
+	for _, chain := range cfg.Toolchains {
+		if !withCaches {
+			chain.Caches = nil
+		}
+		chains = append(chains, protocol.Toolchain{Name: chain.Name, Lend: chain.Lend, Caches: chain.Caches, Hide: chain.Hide})
+	}
+	return chains
 }
 
 // lendable lists a snapshot's ignored folders that hold nothing that is sent,
@@ -107,7 +115,7 @@ func (t *trip) lendable(snapshot *source.Snapshot) []string {
 func (t *trip) planTools(_ context.Context, plan *Plan) error {
 	nodes := t.placer.Nodes()
 	local := slices.IndexFunc(nodes, reach.IsLocal)
-	if local < 0 || !t.borrows(nodes[local]) {
+	if local < 0 || !t.borrows() {
 		for _, folder := range t.tools.folders {
 			plan.Lent = append(plan.Lent, Lent{Path: folder, For: "--tool"})
 		}

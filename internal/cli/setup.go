@@ -81,6 +81,10 @@ func (a *app) nodesAddVerb() *cobra.Command {
 		for _, check := range checks {
 			if check.Name == node.Name && check.Error == nil {
 				a.voice.say("added %s: %s", node.Name, check.Detail)
+			} else if check.Name == node.Name+" tools" {
+				for _, note := range check.Notes {
+					a.voice.say("%s", note)
+				}
 			} else if check.Error != nil {
 				a.voice.warn("added %s, but it cannot take a run yet", node.Name)
 				a.voice.failure(check.Error)
@@ -112,6 +116,9 @@ func (a *app) doctorVerb() *cobra.Command {
 			for _, check := range checks {
 				if check.Error == nil {
 					out.row("ok", check.Name, check.Detail)
+					for _, note := range check.Notes {
+						out.row("note", "", note)
+					}
 				} else {
 					out.row("FAIL", check.Name, check.Error.Message)
 					out.row("", "", "hint: "+check.Error.Hint)

@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -22,6 +23,7 @@ import (
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/sandbox"
 	"github.com/ferry/ferry/internal/state"
+	"github.com/ferry/ferry/internal/toolchain"
 )
 
 func probe(dir string, request protocol.Request) (*protocol.Status, error) {
@@ -37,6 +39,9 @@ func probe(dir string, request protocol.Request) (*protocol.Status, error) {
 	}
 	found := status(dir)
 	found.Path = path
+	if asked.Thorough {
+		found.Tools = probeTools(dir, path, asked.Tools)
+	}
 	found.HasStore = asked.Store != nil && state.Exists(store.Path(dir, *asked.Store))
 	for _, run := range asked.Runs {
 		if folder, err := supervisor.FolderOf(dir, run); err == nil && folder.Ended() {
@@ -44,6 +49,26 @@ func probe(dir string, request protocol.Request) (*protocol.Status, error) {
 		}
 	}
 	return found, nil
+}
+
+func probeTools(dir, path string, asked protocol.ToolsProbe) (found protocol.ToolsStatus) {
+	config := sandbox.Config{Path: path, Tools: asked.Tools, Hide: []string{filepath.Dir(dir)}}
+	if !asked.Tools.Local {
+		config.Variables = supervisor.Variables(dir)
+		found.Versions = toolchain.Versions(context.Background(), asked.Tools.Languages, path, config.Variables)
+	}
+	loans, err := sandbox.Lent(config)
+	if err != nil {
+		found.Notices = []string{err.Error()}
+		return found
+	}
+	for _, loan := range loans {
+		if name := loan.For; !slices.Contains(found.Lent, name) {
+			found.Lent = append(found.Lent, name)
+		}
+	}
+	found.Notices = sandbox.TryLending(dir, config)
+	return found
 }
 
 func status(dir string) *protocol.Status {
@@ -108,7 +133,9 @@ func commandPath(dir, given string, refresh bool) string {
 	defer lock.Release()
 	path := remembered()
 	if path == "" {
-		path = cmp.Or(askShell(), os.Getenv("PATH"), "/usr/local/bin:/usr/bin:/bin")
+		asked, variables := askShell()
+		_ = state.Write(supervisor.VariablesFile(dir), []byte(strings.Join(variables, "\n")), state.Disposable) // without them, toolchains are looked for in their usual places
+		path = cmp.Or(asked, os.Getenv("PATH"), "/usr/local/bin:/usr/bin:/bin")
 		_ = state.Write(file, []byte(path), state.Disposable) // if it fails, the shell is asked again
 	}
 	return path
@@ -125,7 +152,8 @@ func expandHome(path string) string {
 	return strings.Join(dirs, string(filepath.ListSeparator))
 }
 
-func askShell() (path string) {
+// askShell returns the login shell's PATH, and those of its variables that say where toolchains are.
+func askShell() (path string, variables []string) {
 	ctx, cancel := context.WithTimeout(context.Background(), shellDeadline)
 	defer cancel()
 	shell := cmp.Or(os.Getenv("SHELL"), "/bin/sh")
@@ -136,10 +164,14 @@ func askShell() (path string) {
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	cmd.WaitDelay = 100 * time.Millisecond
 	out, _ := cmd.Output()
+	wanted := toolchain.Variables()
 	for line := range strings.Lines(string(out)) {
-		if value, ok := strings.CutPrefix(line, "PATH="); ok {
-			path = strings.TrimRight(value, "\r\n")
+		line = strings.TrimRight(line, "\r\n")
+		if name, value, ok := strings.Cut(line, "="); ok && name == "PATH" {
+			path = value
+		} else if ok && slices.Contains(wanted, name) {
+			variables = append(variables, line)
 		}
 	}
-	return path
+	return path, variables
 }

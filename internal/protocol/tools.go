@@ -46,8 +46,8 @@ type ToolsReport struct {
 
 // ToolsProbe asks a node about its tools.
 type ToolsProbe struct {
-	// Languages are those whose programs' versions are wanted.
-	Languages []string
+	// Tools are those of a run. The versions of its Languages' programs are wanted too.
+	Tools Tools
 }
 
 // ToolsStatus answers a ToolsProbe.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/state"
 	"github.com/ferry/ferry/internal/toolchain"
 )
 
@@ -177,6 +178,26 @@ func (l *lending) lendCheckout(checkout protocol.Checkout) (folders []string) {
 	return folders
 }
 
+// TryLending starts and closes a sandbox in a folder that it makes under
+// scratch, and returns its notices. Check says why none starts.
+func TryLending(scratch string, config Config) []string {
+	dir, err := os.MkdirTemp(scratch, "check-")
+	if err != nil {
+		return nil
+	}
+	defer func() { _ = state.RemoveAll(dir) }()
+	config.Workspace, config.Home, config.Scratch, config.Layers = dir+"/workspace", dir+"/home", dir+"/scratch", dir+"/layers"
+	for _, folder := range []string{config.Workspace, config.Home, config.Scratch} {
+		_ = os.Mkdir(folder, 0o755) // Start finds one that is missing
+	}
+	s, err := Start(config)
+	if err != nil {
+		return nil
+	}
+	_ = s.Close()
+	return s.Notices()
+}
+
 // Lent lists what a built-in sandbox with this config would borrow from this
 // machine, beside the system folders.
 func Lent(config Config) ([]Loan, error) {
@@ -186,7 +207,7 @@ func Lent(config Config) ([]Loan, error) {
 	}
 	for _, m := range l.own {
 		if m.Kind == text && !l.shows(m.Target) {
-			l.loans = append(l.loans, Loan{Path: m.Target, For: "settings", Writable: true})
+			l.loans = append(l.loans, Loan{Path: m.Target, For: Settings, Writable: true})
 		}
 	}
 	slices.SortFunc(l.loans, func(a, b Loan) int { return strings.Compare(a.Path, b.Path) })

@@ -1,5 +1,8 @@
 package sandbox
 
+// Settings is the Loan.For of a settings file that is written anew for each sandbox.
+const Settings = "settings"
+
 // A Loan is a file or folder of the node's that a sandbox shows.
 type Loan struct {
 	Path string

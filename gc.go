@@ -63,25 +63,57 @@ func (k *call) collectOnNodes(ctx context.Context, nodes []config.Node, request 
 	for _, node := range used {
 		// A node that was taken out of the config or the registry is no longer the user's to contact.
 		adHoc := reach.IsLocal(node) || node.Name == "ssh://"+node.SSH
-		if adHoc && !slices.ContainsFunc(nodes, func(n config.Node) bool { return n.Name == node.Name }) {
-			nodes = append(nodes, node)
+		if adHoc {
+			nodes = addNode(nodes, node)
 		}
 	}
+	for _, cluster := range k.dialer.Clusters() {
+		nodes = addNode(nodes, cluster)
+	}
+	nodes = append(nodes, k.dialer.Volumes()...)
 	freed := make([]Freed, len(nodes))
 	var asking sync.WaitGroup
 	for i, node := range nodes {
 		asking.Go(func() {
 			request := request
 			request.Settled = settled[node.Name]
-			reply, err := k.dialer.Ask(ctx, node, protocol.Request{Collect: &request})
-			if freed[i] = (Freed{Where: node.Name, Bytes: reply.Freed}); err != nil {
-				freed[i].Error = publicError(err)
-			} else {
-				k.home.Forget(request.Settled)
-			}
+			freed[i] = k.collectOn(ctx, node, request)
 		})
 	}
 	asking.Wait()
+	// The nodes on this machine's engines share the name "local", and so its list.
+	for i, node := range nodes {
+		if freed[i].Error != nil {
+			delete(settled, node.Name)
+		}
+	}
+	for _, node := range nodes {
+		k.home.Forget(settled[node.Name])
+		delete(settled, node.Name)
+	}
+	return freed
+}
+
+func addNode(nodes []config.Node, node config.Node) []config.Node {
+	if slices.ContainsFunc(nodes, func(n config.Node) bool { return n.Name == node.Name }) {
+		return nodes
+	}
+	return append(nodes, node)
+}
+
+func (k *call) collectOn(ctx context.Context, node config.Node, request protocol.Collect) Freed {
+	freed := Freed{Where: node.Name}
+	var reply protocol.Reply
+	var err error
+	if node.Engine != nil {
+		freed.Where += " (" + node.Engine.Kind + "'s volume)"
+		reply, err = k.dialer.CollectVolume(ctx, node, request)
+	} else {
+		reply, err = k.dialer.Ask(ctx, node, protocol.Request{Collect: &request})
+	}
+	if freed.Bytes = reply.Freed; err != nil {
+		freed.Error = publicError(err)
+	}
 	return freed
 }
 

@@ -1,28 +1,129 @@
 package ferry
 
 import (
+	"cmp"
 	"context"
+	"fmt"
+	"runtime"
+	"slices"
 
+	"github.com/ferry/ferry/internal/config"
+	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/reach"
 )
 
-// Sandbox says what contains the command.
+// Sandbox says what contains the command. What is zero is left to the config.
 type Sandbox struct {
-	// Kind is auto, ns, docker, podman or none.
-	Kind  string
+	// Kind is auto, ns, docker, podman or none. auto is an engine if there is an
+	// Image, and else ns, the built-in sandbox.
+	Kind string
+	// Image must be on the engine already.
 	Image string
+	// Entrypoint starts the image's entrypoint as a service beside the command.
+	Entrypoint *bool
+	// AllowSudo and CapAdd loosen a container: the command may become root in
+	// it, or has those capabilities.
+	AllowSudo *bool
+	CapAdd    []string
+	// Memory, in bytes, CPUs and Pids are limits. One that cannot be enforced is an error.
+	Memory int64
+	CPUs   float64
+	Pids   int
 }
 
 // settleSandbox sets s.sandbox. The network is settled by then.
-func (s *settings) settleSandbox(ctx context.Context, k *call) error {
-	s.sandbox = protocol.Sandbox{Kind: s.Sandbox.Kind, Image: s.Sandbox.Image}
+func (s *settings) settleSandbox(context.Context, *call) error {
+	asked, defaults := s.Sandbox, s.config.Run.Sandbox
+	// A kind or an image that is asked for sets aside the defaults that it rules out.
+	if isImageless(asked.Kind) {
+		defaults = config.Sandbox{Memory: defaults.Memory, CPUs: defaults.CPUs, Pids: defaults.Pids}
+	} else if asked.Image != "" && isImageless(defaults.Kind) {
+		defaults.Kind = ""
+	}
+	spec := protocol.Sandbox{
+		Kind: cmp.Or(asked.Kind, defaults.Kind), Image: cmp.Or(asked.Image, defaults.Image), Direct: s.sandbox.Direct,
+		Entrypoint: *cmp.Or(asked.Entrypoint, defaults.Entrypoint, new(false)), AllowSudo: *cmp.Or(asked.AllowSudo, defaults.AllowSudo, new(false)),
+		Memory: cmp.Or(asked.Memory, defaults.Memory), CPUs: cmp.Or(asked.CPUs, defaults.CPUs), Pids: cmp.Or(asked.Pids, defaults.Pids),
+	}
+	for _, text := range slices.Concat(defaults.CapAdd, asked.CapAdd) {
+		name, err := config.ParseCapability(text)
+		if err != nil {
+			return err
+		}
+		spec.CapAdd = append(spec.CapAdd, name)
+	}
+	spec.CapAdd = slices.Compact(slices.Sorted(slices.Values(spec.CapAdd)))
+	for _, flag := range spec.Loosened() {
+		s.grant(flag)
+	}
+	s.sandbox = spec
+	return checkSandbox(spec)
+}
+
+func isImageless(kind string) bool { return kind == protocol.Namespaces || kind == protocol.NoSandbox }
+
+func checkSandbox(spec protocol.Sandbox) error {
+	switch {
+	case isImageless(spec.Kind) && spec.Image != "":
+		return fault.New(fault.Usage, "--sandbox %s and --image do not go together", spec.Kind).WithHint("leave out one of them")
+	case (spec.Kind == protocol.Docker || spec.Kind == protocol.Podman) && spec.Image == "":
+		return fault.New(fault.Usage, "--sandbox %s needs an image", spec.Kind).WithHint("name one with --image")
+	}
+	return cmp.Or(config.CheckSandboxKind(spec.Kind), config.CheckImage(spec.Image),
+		checkLimit(spec.Memory, config.ParseMemory), checkLimit(spec.CPUs, config.ParseCPUs), checkLimit(spec.Pids, config.ParsePids))
+}
+
+// checkLimit holds a library's caller to the range of the flag.
+func checkLimit[T int | int64 | float64](limit T, parse func(string) (T, error)) (err error) {
+	if limit != 0 {
+		_, err = parse(fmt.Sprint(limit))
+	}
+	return err
+}
+
+// reachSandbox puts a node in a container in the place of the local one, if the
+// engine cannot see this machine's folders.
+func (t *trip) reachSandbox(ctx context.Context) error {
+	if t.sandbox.Image == "" {
+		return nil
+	}
+	for _, group := range t.placer.Selection.Groups {
+		if i := slices.IndexFunc(group, reach.IsLocal); i >= 0 {
+			node, err := t.dialer.LocalFor(ctx, t.sandbox)
+			// On Linux the local node meets the same error, and can be passed over.
+			if err != nil && runtime.GOOS != "linux" && t.placer.Selection.Named {
+				return err
+			}
+			group[i] = node
+		}
+	}
 	return nil
 }
 
-// reachSandbox may change t.placer.Selection, for a sandbox that decides how its node is reached.
-func (t *trip) reachSandbox(ctx context.Context) error { return nil }
-
-func (t *trip) planSandbox(plan *Plan) { plan.Sandbox = "ns" }
+func (t *trip) planSandbox(plan *Plan) {
+	plan.Sandbox, plan.Image = t.sandbox.Kind, t.sandbox.Image
+	if plan.Sandbox != "" && plan.Sandbox != protocol.Auto {
+		return
+	}
+	if plan.Sandbox = protocol.Namespaces; plan.Image != "" {
+		plan.Sandbox = protocol.Auto // only the node knows which engine has the image
+	}
+}
 
 // flagsGiven names the flags that a run in place cannot honour.
-func (Sandbox) flagsGiven() []string { return nil }
+func (s Sandbox) flagsGiven() (flags []string) {
+	for _, flag := range []struct {
+		name  string
+		given bool
+	}{
+		{"--image", s.Image != ""}, {"--sandbox", s.Kind != "" && s.Kind != protocol.Auto && s.Kind != protocol.NoSandbox},
+		{"--entrypoint", s.Entrypoint != nil && *s.Entrypoint}, {"--allow-sudo", s.AllowSudo != nil && *s.AllowSudo}, {"--cap-add", len(s.CapAdd) > 0},
+		{"--memory", s.Memory != 0}, {"--cpus", s.CPUs != 0}, {"--pids", s.Pids != 0},
+	} {
+		if flag.given {
+			flags = append(flags, flag.name)
+		}
+	}
+	return flags
+}

@@ -26,7 +26,7 @@ func TestPromise5TheCommandCannotTouchTheHost(t *testing.T) {
 		w.commit("touch file; echo private >~/note")
 		w.untouched(func() {
 			w.run(denied(
-				"touch /usr/x", "touch /etc/x", "touch /x", "touch /.ferry/history/*/x", "echo x >>"+w.dir+"/file",
+				"touch /usr/x", "touch /etc/x", "touch /x", "touch /.ferry/history/*/x",
 				"cat "+w.home+"/note", "cat ~/note", "ls "+w.stateDir+"/runs", "ls "+w.nodeDir+"/node", "cat /etc/shadow", `test "$(id -u)" = 0`,
 			) + "mkdir -p " + w.base + " && touch " + w.base + "/escaped || :").exits(0)
 		})

@@ -52,7 +52,7 @@ var (
 	sharedNode = sync.OnceValues(func() (*sshbed.Node, error) {
 		node, err := sshbed.Start(sshbed.Options{})
 		if err == nil {
-			atExit = append(atExit, func() { _ = node.Close() })
+			stopAtExit(node)
 		}
 		return node, err
 	})

@@ -7,9 +7,12 @@ package conformance
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
+	"sync"
 	"testing"
 
 	"github.com/ferry/ferry/internal/state"
@@ -42,10 +45,15 @@ var (
 	backends = []backend{asRoot, asUser}
 )
 
-// everywhere runs test on every back end.
+// everywhere runs test on every back end, but on a container's only if it is in its share.
 func everywhere(t *testing.T, test func(*world)) {
+	on(t, test, slices.Concat(backends, containerBackends(t))...)
+}
+
+// on runs test on some back ends.
+func on(t *testing.T, test func(*world), some ...backend) {
 	t.Parallel()
-	for _, b := range backends {
+	for _, b := range some {
 		t.Run(b.name, func(t *testing.T) {
 			t.Parallel()
 			test(newWorld(t, b))
@@ -66,8 +74,15 @@ var (
 	// variable that they are started with. Each returns if it is not meant.
 	parts []func()
 	// atExit stops what tests have started for all of them to share.
-	atExit []func()
+	atExit     []func()
+	atExitLock sync.Mutex
 )
+
+func stopAtExit(server io.Closer) {
+	atExitLock.Lock()
+	defer atExitLock.Unlock()
+	atExit = append(atExit, func() { _ = server.Close() })
+}
 
 func TestMain(m *testing.M) {
 	for _, play := range parts {

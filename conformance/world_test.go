@@ -24,6 +24,7 @@ import (
 	"github.com/ferry/ferry"
 	"github.com/ferry/ferry/internal/state"
 	"github.com/ferry/ferry/internal/testbed"
+	"github.com/ferry/ferry/internal/testbed/enginebed"
 )
 
 // patience only keeps a hang from stalling the suite. No test depends on speed.
@@ -42,6 +43,8 @@ type world struct {
 	uid int
 	// wrapper is put before every command.
 	wrapper []string
+	// engine is the one that runs go to, if any.
+	engine *enginebed.Engine
 }
 
 func newWorld(t *testing.T, b backend) *world {

@@ -3,6 +3,7 @@
 package node
 
 import (
+	"context"
 	"errors"
 	"os"
 	"path/filepath"
@@ -14,6 +15,7 @@ import (
 	"github.com/ferry/ferry/internal/node/supervisor"
 	"github.com/ferry/ferry/internal/node/workspace"
 	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/sandbox"
 	"github.com/ferry/ferry/internal/state"
 )
 
@@ -36,6 +38,7 @@ type spare struct {
 func collect(dir string, request protocol.Collect) (int64, error) {
 	c := collector{Collect: request, dir: dir}
 	before := state.Usage(dir)
+	c.containers()
 	c.runs()
 	for _, repository := range state.Names(store.Root(dir)) {
 		c.repository(repository)
@@ -76,6 +79,15 @@ func (c *collector) discard(dir string) bool {
 	err = state.Discard(dir)
 	c.errs = append(c.errs, err)
 	return err == nil
+}
+
+// containers removes those whose supervisor has gone, which holds its run's
+// folder from before there is one.
+func (c *collector) containers() {
+	c.errs = append(c.errs, sandbox.Reap(context.Background(), c.dir, func(run string) bool {
+		folder, err := supervisor.FolderOf(c.dir, run)
+		return err == nil && !state.Busy(string(folder))
+	}))
 }
 
 func (c *collector) runs() {

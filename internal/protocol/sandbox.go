@@ -1,17 +1,81 @@
 package protocol
 
+import "slices"
+
+// The kinds of sandbox that a user can name.
+const (
+	Auto       = "auto"
+	Namespaces = "ns"
+	Docker     = "docker"
+	Podman     = "podman"
+	NoSandbox  = "none"
+)
+
 // Sandbox says what is to contain a command.
 type Sandbox struct {
+	// An empty Kind is Auto.
 	Kind, Image string
 	// Entrypoint starts the image's entrypoint as a service.
 	Entrypoint bool
-	// AllowSudo, Direct and CapAdd loosen containment.
+	// AllowSudo, Direct and CapAdd loosen containment. CapAdd has names from Capabilities.
 	AllowSudo, Direct bool
 	CapAdd            []string
 	// Limits that are zero do not apply.
 	Memory int64
 	CPUs   float64
 	Pids   int
+
+	// Beside is set for a node that runs in a container of the engine itself.
+	Beside *Beside
+}
+
+// Loosened names the flags in s that loosen containment.
+func (s Sandbox) Loosened() (flags []string) {
+	if s.Kind == NoSandbox {
+		return []string{"--sandbox none"}
+	}
+	for _, capability := range s.CapAdd {
+		flags = append(flags, "--cap-add "+capability)
+	}
+	if s.AllowSudo {
+		flags = append(flags, "--allow-sudo")
+	}
+	if s.Direct {
+		flags = append(flags, "--net direct")
+	}
+	return flags
+}
+
+// CPUPeriod is the time, in microseconds, over which a limit on processors holds.
+const CPUPeriod = 100_000
+
+// CPUQuota is the processor time that s allows in each CPUPeriod.
+func (s Sandbox) CPUQuota() int { return int(s.CPUs*CPUPeriod + 0.5) }
+
+// Beside is what home has found out for a node that cannot call the engine.
+type Beside struct {
+	Image Image
+	// UID and GID are the user's at home.
+	UID, GID int
+	// Courier names the socket that takes the order for the container home.
+	Courier string
+}
+
+// Image is what ferry needs to know of a container image.
+type Image struct {
+	ID  string
+	Env []string
+	// Service is its entrypoint and command, which start in Dir.
+	Service []string
+	Dir     string
+	User    Account
+}
+
+// Account is an image's user. Name and Home are empty if it is only a number.
+type Account struct {
+	UID, GID   int
+	Groups     []int
+	Name, Home string
 }
 
 // SandboxInfo says what contains a command.
@@ -21,4 +85,23 @@ type SandboxInfo struct {
 	Advisory bool
 	// Loosened names the flags by which the user loosened containment.
 	Loosened []string
+}
+
+// Capabilities are Linux's, in the order of their numbers.
+var Capabilities = []string{
+	"CHOWN", "DAC_OVERRIDE", "DAC_READ_SEARCH", "FOWNER", "FSETID", "KILL", "SETGID", "SETUID", "SETPCAP", "LINUX_IMMUTABLE",
+	"NET_BIND_SERVICE", "NET_BROADCAST", "NET_ADMIN", "NET_RAW", "IPC_LOCK", "IPC_OWNER", "SYS_MODULE", "SYS_RAWIO", "SYS_CHROOT", "SYS_PTRACE",
+	"SYS_PACCT", "SYS_ADMIN", "SYS_BOOT", "SYS_NICE", "SYS_RESOURCE", "SYS_TIME", "SYS_TTY_CONFIG", "MKNOD", "LEASE", "AUDIT_WRITE",
+	"AUDIT_CONTROL", "SETFCAP", "MAC_OVERRIDE", "MAC_ADMIN", "SYSLOG", "WAKE_ALARM", "BLOCK_SUSPEND", "AUDIT_READ", "PERFMON", "BPF",
+	"CHECKPOINT_RESTORE",
+}
+
+// CapabilityNumbers returns those of CapAdd.
+func (s Sandbox) CapabilityNumbers() (numbers []uintptr) {
+	for number, name := range Capabilities {
+		if slices.Contains(s.CapAdd, name) {
+			numbers = append(numbers, uintptr(number))
+		}
+	}
+	return numbers
 }

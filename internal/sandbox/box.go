@@ -29,8 +29,7 @@ type Sandbox struct {
 	cgroups cgroups
 	// oomEvents is the cgroup's file that counts kills for memory, or nil.
 	oomEvents *os.File
-	// adapt, if set, sees each command before it is started.
-	adapt func(*Command)
+	places    places
 	// beforeRun, if set, is called before a command starts or resumes.
 	beforeRun func() error
 	// service is started before the first command, and again after KillAll.
@@ -86,6 +85,13 @@ func (s *Sandbox) Env() []string { return slices.Clone(s.env) }
 
 // Home returns the path of the private home inside.
 func (s *Sandbox) Home() string { return s.home }
+
+// Path returns where a command finds what is usually at path, such as Program.
+// That differs only where there is no sandbox.
+func (s *Sandbox) Path(usual string) string { return s.places.find(usual) }
+
+// Done is closed when the sandbox has ended, for whatever reason.
+func (s *Sandbox) Done() <-chan struct{} { return s.silent }
 
 // Notices say where the sandbox shows less than it should.
 func (s *Sandbox) Notices() []string { return slices.Clone(s.notices) }

@@ -25,7 +25,6 @@ const (
 	cgroupPrefix = "ferry-"
 	oomEventsV1  = "memory.oom_control"
 	oomEventsV2  = "memory.events"
-	cpuPeriod    = 100_000 // microseconds
 )
 
 // A limit is what one controller is to enforce, in either version of cgroups.
@@ -46,7 +45,7 @@ func limitsOf(spec protocol.Sandbox) (limits []limit) {
 			[]setting{{"memory.limit_in_bytes", bytes, false}, {"memory.memsw.limit_in_bytes", bytes, true}, {"memory.swappiness", "0", true}},
 			[]setting{{"memory.max", bytes, false}, {"memory.swap.max", "0", true}}})
 	}
-	if quota, period := strconv.Itoa(int(spec.CPUs*cpuPeriod)), strconv.Itoa(cpuPeriod); spec.CPUs > 0 {
+	if quota, period := strconv.Itoa(spec.CPUQuota()), strconv.Itoa(protocol.CPUPeriod); spec.CPUs > 0 {
 		limits = append(limits, limit{"--cpus", "cpu",
 			[]setting{{"cpu.cfs_period_us", period, false}, {"cpu.cfs_quota_us", quota, false}},
 			[]setting{{"cpu.max", quota + " " + period, false}}})

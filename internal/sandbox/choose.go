@@ -4,28 +4,50 @@ package sandbox
 
 import (
 	"context"
+	"path/filepath"
 
 	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/protocol"
 )
 
-func choose(_ context.Context, spec protocol.Sandbox, nodeDir string) (*Maker, error) {
+func choose(ctx context.Context, spec protocol.Sandbox, nodeDir string) (*Maker, error) {
 	if m, ok, err := choosePod(spec, nodeDir); ok {
 		return m, err
 	}
-	if spec.Kind != "" && spec.Kind != "auto" && spec.Kind != "ns" || spec.Image != "" {
-		return nil, fault.New(fault.Uncontained, "this node has no sandbox of the kind %q", spec.Kind)
+	if spec.Image != "" {
+		return chooseContainer(ctx, spec, filepath.Dir(nodeDir))
 	}
-	return chooseNamespaces(spec)
-}
-
-func chooseNamespaces(spec protocol.Sandbox) (*Maker, error) {
+	if flag := needsImage(spec); flag != "" {
+		return nil, fault.New(fault.Uncontained, "%s needs a container", flag).WithHint("name one with --image, or leave out %s", flag)
+	}
 	limits, err := findCgroups(spec)
 	if err != nil {
 		return nil, err
 	}
-	m := &Maker{info: protocol.SandboxInfo{Kind: "ns"}}
+	if spec.Kind == protocol.NoSandbox {
+		return chooseNone(spec, limits), nil
+	}
+	m := &Maker{info: protocol.SandboxInfo{Kind: protocol.Namespaces}}
 	m.host, m.inside = Identity()
 	m.start = func(config Config) (*Sandbox, error) { return startLimited(config, limits) }
 	return m, nil
+}
+
+// needsImage names a flag in spec that only a container can honour, or is empty.
+func needsImage(spec protocol.Sandbox) string {
+	switch {
+	case spec.Kind == protocol.Docker || spec.Kind == protocol.Podman:
+		return "--sandbox " + spec.Kind
+	case spec.Entrypoint:
+		return "--entrypoint"
+	case len(spec.CapAdd) > 0:
+		return "--cap-add"
+	case spec.Kind == protocol.NoSandbox:
+		return "" // which has sudo and the network anyway
+	case spec.AllowSudo:
+		return "--allow-sudo"
+	case spec.Direct:
+		return "--net direct"
+	}
+	return ""
 }

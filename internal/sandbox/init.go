@@ -42,9 +42,14 @@ func Init() {
 			break
 		}
 		os.Exit(0)
+	case role == courierRole && carry(os.Args[2]) == nil:
+		os.Exit(0)
 	case os.Getpid() != 1:
 		fmt.Fprintln(os.Stderr, InitName+": only ferry starts this, as a sandbox's first process")
 		os.Exit(int(fault.Usage))
+	case role == keepRole:
+		keep()
+		os.Exit(0)
 	case role == serveRole:
 		_ = parent.send(reportOn(0, newServer(parent).serve([]string{"PATH=" + os.Args[2]})))
 	default:

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -23,6 +24,8 @@ type lodging struct {
 	Steward *steward
 	// WatchMemory asks for the file that counts the sandbox's kills for memory.
 	WatchMemory bool
+	// Filter adds the built-in sandbox's seccomp filter.
+	Filter bool
 }
 
 // join serves the Sandbox that listens at path. When that hangs up or dies, it
@@ -72,9 +75,16 @@ func (l *lodging) moveIn() ([]int, error) {
 		return nil, fmt.Errorf("adopting orphans: %w", err)
 	}
 	reserveThreads()
-	l.linkImageHome()
 	if err := l.Steward.prepare(); err != nil {
 		return nil, err
+	}
+	if l.ImageHome != "" && l.ImageHome != "/" {
+		l.linkImageHome(".")
+	}
+	if l.Filter {
+		if err := installFilter(); err != nil {
+			return nil, fmt.Errorf("installing the seccomp filter: %w", err)
+		}
 	}
 	if !l.WatchMemory {
 		return nil, nil
@@ -87,15 +97,26 @@ func (l *lodging) moveIn() ([]int, error) {
 	return nil, errors.New("the container has no memory cgroup, so --memory cannot be enforced")
 }
 
+// sharedFolders are those of a home that all programs write to. They stay in
+// the private home, where they are writable and last from run to run.
+var sharedFolders = []string{".cache", ".config", ".local", ".local/share", ".local/state", ".npm"}
+
 // linkImageHome keeps the tools and settings of the image's user at their
-// usual places under ~. It leaves alone what the private home has already.
-func (l *lodging) linkImageHome() {
-	if l.ImageHome == "" || l.ImageHome == "/" {
-		return
-	}
-	for _, name := range state.Names(l.ImageHome) {
-		if name != ".cache" { // which is worth more in the private home, where it lasts
-			_ = os.Symlink(filepath.Join(l.ImageHome, name), filepath.Join(l.Home, name))
+// usual places under ~. It leaves alone what the private home has already, and
+// a link that cannot be made costs no more than that convenience.
+func (l *lodging) linkImageHome(folder string) {
+	for _, name := range state.Names(filepath.Join(l.ImageHome, folder)) {
+		name = filepath.Join(folder, name)
+		private := filepath.Join(l.Home, name)
+		if !slices.Contains(sharedFolders, name) {
+			_ = os.Symlink(filepath.Join(l.ImageHome, name), private)
+			continue
+		}
+		if os.Mkdir(private, 0o755) == nil && l.Steward != nil {
+			_ = os.Lchown(private, l.Steward.User.UID, l.Steward.User.GID)
+		}
+		if info, err := os.Lstat(private); err == nil && info.IsDir() && name != ".cache" {
+			l.linkImageHome(name)
 		}
 	}
 }

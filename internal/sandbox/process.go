@@ -32,9 +32,7 @@ func (s *Sandbox) Run(cmd Command) (*Process, error) {
 	if len(cmd.Args) == 0 {
 		return nil, errors.New("no command to run")
 	}
-	if s.adapt != nil {
-		s.adapt(&cmd)
-	}
+	s.places.adapt(&cmd)
 	req := request{Op: runOp, Args: cmd.Args, Env: cmd.Env, Dir: cmd.Dir}
 	if cmd.Terminal != nil {
 		req.Terminal, req.Size = true, *cmd.Terminal

@@ -62,6 +62,10 @@ type Config struct {
 	// added to it at any time. They and it must be readable by all.
 	Shown string
 
+	// GitDirs are the trees' .git folders on the node. They name paths inside,
+	// which a kind that cannot show things at those paths rewrites.
+	GitDirs []string
+
 	// Filled is closed once the trees are written. Nil means that they are.
 	Filled <-chan struct{}
 

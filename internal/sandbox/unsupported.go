@@ -42,6 +42,8 @@ func Check(string) error {
 
 func choose(context.Context, protocol.Sandbox, string) (*Maker, error) { return nil, Check("") }
 
+func (*Sandbox) Path(usual string) string         { return usual }
+func (*Sandbox) Done() <-chan struct{}            { return nil }
 func (*Sandbox) Home() string                     { return "" }
 func (*Sandbox) Notices() []string                { return nil }
 func (*Sandbox) Listen(int) (net.Listener, error) { return nil, errors.ErrUnsupported }

@@ -1,0 +1,221 @@
+package engine
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/ferry/ferry/internal/protocol"
+)
+
+// A Mount shows a file or folder of the engine's machine at Target.
+type Mount struct {
+	Source, Target string
+	Writable       bool
+}
+
+// option writes m for --mount, which reads it as a line of CSV.
+func (m Mount) option() string {
+	fields := []string{"type=bind", "source=" + m.Source, "target=" + m.Target}
+	if !m.Writable {
+		fields = append(fields, "readonly")
+	}
+	for i, field := range fields {
+		if strings.ContainsAny(field, ",\"\r\n") {
+			fields[i] = `"` + strings.ReplaceAll(field, `"`, `""`) + `"`
+		}
+	}
+	return strings.Join(fields, ",")
+}
+
+// An Order is what only the node knows of a run's container.
+type Order struct {
+	Mounts []Mount
+	// UID, GID and Groups are the command's, inside.
+	UID, GID int
+	Groups   []int
+	// Steward starts init as root, with what it takes to start commands as that user.
+	Steward bool
+}
+
+// A Container is the sandbox of one run.
+type Container struct {
+	Order
+	Run, Image string
+	Spec       protocol.Sandbox
+	// KeepUser has rootless Podman show its own user as the command's.
+	KeepUser bool
+}
+
+// Places in a Container.
+const (
+	InitPath   = "/.ferry/ferry-init"
+	SocketPath = "/.ferry/control"
+	hostname   = "ferry"
+)
+
+// stewardCaps let init change user, signal commands and give files back.
+var stewardCaps = []string{"SETUID", "SETGID", "SETPCAP", "KILL", "CHOWN", "DAC_OVERRIDE"}
+
+// sudoCaps are what package managers need beside those. The engines' own
+// defaults add raw sockets and device files, which are for --cap-add to give.
+var sudoCaps = []string{"FOWNER", "FSETID", "SETFCAP", "SYS_CHROOT", "NET_BIND_SERVICE", "AUDIT_WRITE"}
+
+// RunArgs returns the container's name, and the arguments that start it with
+// more options. It removes itself when its init ends.
+func (e *Engine) RunArgs(c Container, more ...string) (name string, args []string, err error) {
+	labels, err := e.labels(c.Run)
+	name = newName(c.Run)
+	args = slices.Concat([]string{
+		"run", "--name", name, "--hostname", hostname, "--add-host", hostname + ":127.0.1.1", "--shm-size", "1g",
+		"--no-healthcheck", "--stop-signal", "KILL", "--workdir", "/", "--entrypoint", InitPath,
+	}, more, labels, e.commonOptions(), e.rights(c), limits(c.Spec))
+	for _, m := range c.Mounts {
+		args = append(args, "--mount", m.option())
+	}
+	return name, append(args, c.Image, "join", SocketPath), err
+}
+
+// commonOptions undo whatever an engine's config may add to a container.
+func (e *Engine) commonOptions() []string {
+	options := []string{"--rm", "--pull", "never", "--init=false", "--log-driver", "none", "--ipc", "private", "--cap-drop", "ALL"}
+	if e.Podman {
+		options = append(options, "--pid", "private", "--uts", "private", "--systemd", "false", "--http-proxy=false")
+	}
+	if e.SELinux {
+		// Its labels would bar the socket to init, and relabelling changes the node's files.
+		options = append(options, "--security-opt", "label=disable")
+	}
+	return options
+}
+
+func (e *Engine) rights(c Container) (options []string) {
+	user, caps := fmt.Sprintf("%d:%d", c.UID, c.GID), c.Spec.CapAdd
+	if c.Steward {
+		user, caps = "0:0", slices.Concat(caps, stewardCaps)
+	}
+	if c.Spec.AllowSudo {
+		caps = slices.Concat(caps, sudoCaps)
+	} else {
+		options = append(options, "--security-opt", "no-new-privileges")
+	}
+	if !c.Spec.Direct {
+		options = append(options, "--network", "none")
+	}
+	options = append(options, "--user", user)
+	for _, gid := range c.Groups {
+		options = append(options, "--group-add", strconv.Itoa(gid))
+	}
+	for _, capability := range slices.Compact(slices.Sorted(slices.Values(caps))) {
+		options = append(options, "--cap-add", capability)
+	}
+	if c.KeepUser && e.MapsUser {
+		options = append(options, "--userns", fmt.Sprintf("keep-id:uid=%d,gid=%d", c.UID, c.GID))
+	} else if c.KeepUser {
+		options = append(options, "--userns", "keep-id")
+	}
+	return options
+}
+
+func limits(spec protocol.Sandbox) (options []string) {
+	if bytes := strconv.FormatInt(spec.Memory, 10); spec.Memory > 0 {
+		options = append(options, "--memory", bytes, "--memory-swap", bytes)
+	}
+	if spec.CPUs > 0 {
+		// Unlike --cpus, these are not refused for being more than the machine has.
+		options = append(options, "--cpu-period", strconv.Itoa(protocol.CPUPeriod), "--cpu-quota", strconv.Itoa(spec.CPUQuota()))
+	}
+	if spec.Pids > 0 {
+		options = append(options, "--pids-limit", strconv.Itoa(spec.Pids))
+	}
+	return options
+}
+
+// The labels on all that ferry makes. runLabel has a run's id, or one of the two words.
+const (
+	ownerLabel = "ferry.owner"
+	runLabel   = "ferry.run"
+
+	surveyLabel = "survey"
+	nodeLabel   = "node"
+)
+
+func (e *Engine) labels(run string) ([]string, error) {
+	owner, err := e.Owner()
+	return []string{"--label", ownerLabel + "=" + owner, "--label", runLabel + "=" + run}, err
+}
+
+// newName ends in the time and some randomness, since an earlier try at a run
+// may not have gone yet.
+func newName(run string) string {
+	return fmt.Sprintf("ferry-%s-%s%s", run, strconv.FormatInt(time.Now().Unix(), 36), strings.ToLower(rand.Text()[:saltLength]))
+}
+
+const saltLength = 4
+
+// parseName reverses newName.
+func parseName(name string) (run string, made time.Time) {
+	rest, _ := strings.CutPrefix(name, "ferry-")
+	cut := strings.LastIndexByte(rest, '-')
+	if cut < 0 || len(rest)-cut <= saltLength {
+		return "", made
+	}
+	seconds, _ := strconv.ParseInt(rest[cut+1:len(rest)-saltLength], 36, 64)
+	return rest[:cut], time.Unix(seconds, 0)
+}
+
+// Remove kills and removes containers. It is no error if they have gone, or are going.
+func (e *Engine) Remove(ctx context.Context, names ...string) error {
+	args := []string{"rm", "--force", "--volumes"}
+	if e.Podman {
+		args = append(args, "--ignore")
+	}
+	_, err := e.Call(ctx, append(args, names...)...)
+	if said := strings.ToLower(fmt.Sprint(err)); strings.Contains(said, "no such container") || strings.Contains(said, "already in progress") {
+		return nil
+	}
+	return err
+}
+
+// ErrNoList is in Reap's error for an engine that is not running, and so runs no container.
+var ErrNoList = errors.New("listing containers")
+
+// Reap removes the containers of this state folder's runs that have ended.
+// ended picks those from the runs that have one.
+func (e *Engine) Reap(ctx context.Context, ended func(runs []string) ([]string, error)) error {
+	owner, err := e.Owner()
+	if err != nil {
+		return err
+	}
+	list, err := e.Call(ctx, "ps", "--all", "--filter", "label="+ownerLabel+"="+owner, "--format", "{{.Names}}")
+	if err != nil {
+		return fmt.Errorf("%w: %w", ErrNoList, err)
+	}
+	var runs, doomed []string
+	names := map[string][]string{}
+	for name := range strings.FieldsSeq(list) {
+		switch run, made := parseName(name); {
+		case run == surveyLabel && time.Since(made) > 2*patience:
+			doomed = append(doomed, name)
+		case run != surveyLabel && run != nodeLabel && run != "":
+			runs, names[run] = append(runs, run), append(names[run], name)
+		}
+	}
+	if len(runs) > 0 {
+		if runs, err = ended(runs); err != nil {
+			return err
+		}
+	}
+	for _, run := range runs {
+		doomed = append(doomed, names[run]...)
+	}
+	if len(doomed) == 0 {
+		return nil
+	}
+	return e.Remove(ctx, doomed...)
+}

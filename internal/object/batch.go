@@ -10,6 +10,8 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // tempPrefix starts the name of a file that a killed process may leave behind.
@@ -186,7 +188,12 @@ func (s *Store) install(file *os.File, rows []located, sum []byte) error {
 	name := "pack-" + hex.EncodeToString(sum)
 	path := filepath.Join(s.dir, "pack", name)
 	// Read for all: a sandbox that borrows the folder may run as another user.
-	if err := errors.Join(file.Chmod(0o444), index.Chmod(0o444), file.Sync(), index.Sync()); err != nil {
+	if err := errors.Join(file.Chmod(0o444), index.Chmod(0o444)); err != nil {
+		return err
+	}
+	var syncing errgroup.Group
+	syncing.Go(index.Sync)
+	if err := errors.Join(file.Sync(), syncing.Wait()); err != nil {
 		return err
 	}
 	if err := os.Rename(file.Name(), path+".pack"); err != nil {

@@ -2,15 +2,11 @@ package object
 
 import (
 	"bufio"
-	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"io"
-	"os"
 )
-
-// inMemory is the size up to which an object is held whole in memory.
-const inMemory = 4 << 20
 
 // maxDeltaResult bounds what a few bytes of delta can make ferry write. Git
 // makes no deltas of files past 512 MiB unless it is configured to.
@@ -19,97 +15,36 @@ const maxDeltaResult = 4 << 30
 // maxDeltaDepth is the longest chain of deltas that git writes.
 const maxDeltaDepth = 4095
 
-// A body is an object's whole content with random access, as a delta needs of
-// its base. A large one lies in a temporary file with no name.
-type body struct {
-	size   int64
-	memory []byte
-	file   *os.File
-}
-
-func newBody(size int64, spillDir string) (*body, error) {
-	if size <= inMemory {
-		return &body{size: size, memory: make([]byte, 0, size)}, nil
-	}
-	file, err := os.CreateTemp(spillDir, tempPrefix)
-	if err != nil {
-		return nil, err
-	}
-	return &body{size: size, file: file}, os.Remove(file.Name())
-}
-
-func readBody(r io.Reader, size int64, spillDir string) (*body, error) {
-	b, err := newBody(size, spillDir)
-	if err != nil {
-		return nil, err
-	}
-	if b.file == nil {
-		b.memory = b.memory[:size]
-		_, err = io.ReadFull(r, b.memory)
-	} else {
-		err = copyExactly(b.file, r, size)
-	}
-	if err != nil {
-		b.release()
-		return nil, noEOF(err)
-	}
-	return b, nil
-}
-
-func (b *body) Write(p []byte) (int, error) {
-	if b.file != nil {
-		return b.file.Write(p)
-	}
-	b.memory = append(b.memory, p...)
-	return len(p), nil
-}
-
-func (b *body) section(offset, size int64) io.Reader {
-	if b.file != nil {
-		return io.NewSectionReader(b.file, offset, size)
-	}
-	return bytes.NewReader(b.memory[offset : offset+size])
-}
-
-func (b *body) copyTo(w io.Writer, offset, size int64) error {
-	if b.file != nil {
-		return copyExactly(w, b.section(offset, size), size)
-	}
-	_, err := w.Write(b.memory[offset : offset+size])
-	return err
-}
-
-func (b *body) release() {
-	if b.file != nil {
-		_ = b.file.Close()
-	}
-}
-
 // applyDelta builds the object that instructions describe in terms of base.
-func applyDelta(base *body, instructions io.Reader, spillDir string) (*body, error) {
+func applyDelta(base *body, instructions io.Reader, room *room) (*body, error) {
 	delta := bufio.NewReaderSize(instructions, 512)
 	baseSize, err := binary.ReadUvarint(delta)
 	size, sizeErr := binary.ReadUvarint(delta)
 	if errors.Join(err, sizeErr) != nil || baseSize != uint64(base.size) || size > maxDeltaResult {
 		return nil, corrupt("a delta does not fit its base")
 	}
-	out, err := newBody(int64(size), spillDir)
+	out, err := room.newBody(int64(size))
 	if err != nil {
 		return nil, err
 	}
-	for left := out.size; left > 0; {
-		n, err := deltaStep(out, base, delta, left)
-		if err != nil {
-			out.release()
-			return nil, noEOF(err)
-		}
-		left -= n
+	// Most instructions copy a few bytes.
+	to, flush := io.Writer(out), func() error { return nil }
+	if out.file != nil {
+		buffered := bufio.NewWriterSize(out.file, 256<<10)
+		to, flush = buffered, buffered.Flush
+	}
+	for left, n := out.size, int64(0); left > 0 && err == nil; left -= n {
+		n, err = deltaStep(to, base, delta, left)
+	}
+	if err = cmp.Or(err, flush()); err != nil {
+		out.release()
+		return nil, noEOF(err)
 	}
 	return out, nil
 }
 
 // deltaStep carries out one instruction, which may write at most limit bytes.
-func deltaStep(out, base *body, delta *bufio.Reader, limit int64) (int64, error) {
+func deltaStep(out io.Writer, base *body, delta *bufio.Reader, limit int64) (int64, error) {
 	op, err := delta.ReadByte()
 	if err != nil {
 		return 0, err

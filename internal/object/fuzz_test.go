@@ -118,7 +118,7 @@ func FuzzDelta(f *testing.F) {
 		if size > fuzzLimit && size <= maxDeltaResult {
 			return
 		}
-		out, err := applyDelta(&body{size: int64(len(base)), memory: base}, bytes.NewReader(delta), "")
+		out, err := applyDelta(&body{size: int64(len(base)), memory: base}, bytes.NewReader(delta), new(room))
 		if err == nil && uint64(len(out.memory)) != size {
 			t.Fatalf("made %d bytes, where the delta says %d", len(out.memory), size)
 		}

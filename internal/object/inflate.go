@@ -22,12 +22,14 @@ func corrupt(format string, args ...any) error {
 // a better one.
 type inflater struct {
 	source *bufio.Reader
-	flate  io.ReadCloser
+	// flate streams, and starts on a stream's first Read.
+	flate     io.ReadCloser
+	streaming bool
+	unpacker  unpacker
 }
 
 func newInflater(r io.Reader, buffer int) *inflater {
-	source := bufio.NewReaderSize(r, buffer)
-	return &inflater{source, flate.NewReader(source)}
+	return &inflater{source: bufio.NewReaderSize(r, buffer)}
 }
 
 var inflaters = sync.Pool{New: func() any { return newInflater(nil, 16<<10) }}
@@ -45,15 +47,45 @@ func (z *inflater) start() error {
 	if err != nil {
 		return noEOF(err)
 	}
-	const deflate, presetDictionary = 8, 0x20
-	if header[0]&0x0f != deflate || header[1]&presetDictionary != 0 {
+	const deflated, presetDictionary = 8, 0x20
+	if header[0]&0x0f != deflated || header[1]&presetDictionary != 0 {
 		return corrupt("not a zlib stream")
 	}
 	_, _ = z.source.Discard(2)
-	return z.flate.(flate.Resetter).Reset(z.source, nil)
+	z.streaming = false
+	return nil
 }
 
+// all reads the whole of a pack's entry, which must have the given size, and steps over its trailer.
+func (z *inflater) all(size int64, room *room) (*body, error) {
+	b, err := room.newBody(size)
+	if err != nil {
+		return nil, err
+	}
+	if b.file == nil {
+		b.memory = b.memory[:size]
+		if err = z.unpacker.unpack(b.memory, z.source); err == nil {
+			_, err = z.source.Discard(zlibTrailer)
+		}
+	} else if err = copyExactly(b.file, z, size); err == nil {
+		err = z.finish()
+	}
+	if err != nil {
+		b.release()
+		return nil, noEOF(err)
+	}
+	return b, nil
+}
+
+const zlibTrailer = 4
+
 func (z *inflater) Read(p []byte) (int, error) {
+	if z.flate == nil {
+		z.flate = flate.NewReader(z.source)
+	} else if !z.streaming {
+		_ = z.flate.(flate.Resetter).Reset(z.source, nil) // it cannot fail
+	}
+	z.streaming = true
 	n, err := z.flate.Read(p)
 	if _, damaged := errors.AsType[flate.CorruptInputError](err); damaged {
 		err = corrupt("%v", err)
@@ -69,7 +101,7 @@ func (z *inflater) finish() error {
 	} else if err != io.EOF {
 		return err
 	}
-	_, err := z.source.Discard(4)
+	_, err := z.source.Discard(zlibTrailer)
 	return noEOF(err)
 }
 

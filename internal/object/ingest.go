@@ -2,6 +2,7 @@ package object
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -49,54 +50,72 @@ type ingested struct {
 // it to the store. Every id is computed from content. Memory use does not
 // depend on the size of the pack or of its objects.
 func (s *Store) Ingest(r io.Reader, options IngestOptions) error {
+	var header [packHeaderSize]byte
+	count, err := readPackHeader(r, &header)
+	if err != nil {
+		return err
+	} else if options.MaxObjects > 0 && count > options.MaxObjects {
+		return fmt.Errorf("%w: %d objects, over the limit of %d", ErrTooLarge, count, options.MaxObjects)
+	} else if count == 0 {
+		return s.checkTrailer(r, s.hash.appendChecksum(header[:])[packHeaderSize:])
+	}
 	file, err := os.CreateTemp(s.dir, tempPrefix)
 	if err != nil {
 		return err
 	}
 	defer discardTemp(file)
 	in := &ingestion{
-		IngestOptions: options, pack: &pack{file: file, hash: s.hash, spillDir: s.spillDir},
+		IngestOptions: options, pack: &pack{file: file, hash: s.hash, room: &s.room},
 		byOffset: map[int64][]*ingested{}, byID: map[ID][]*ingested{},
 	}
-	size, trailer, err := in.receive(r)
+	size, trailer, err := in.receive(io.MultiReader(bytes.NewReader(header[:]), r), count)
 	if err != nil {
-		return err
-	}
-	if err := in.resolveDeltas(); err != nil {
 		return err
 	}
 	rows := make([]located, len(in.entries))
 	for i, entry := range in.entries {
-		if rows[i] = entry.located; entry.id.IsZero() {
-			return corrupt("a delta has no base")
-		}
+		rows[i].offset = entry.offset
 	}
+	var group errgroup.Group
+	group.Go(in.resolveDeltas)
 	sum, err := checksumPack(file, size, rows, s.hash)
-	if err != nil {
+	if err := cmp.Or(group.Wait(), err, s.checkTrailer(bytes.NewReader(trailer), sum)); err != nil {
 		return err
 	}
-	if !bytes.Equal(sum, trailer) {
-		return corrupt("a pack does not match its checksum")
-	}
-	if len(rows) == 0 {
-		return nil
+	for i, entry := range in.entries {
+		if rows[i].id = entry.id; entry.id.IsZero() {
+			return corrupt("a delta has no base")
+		}
 	}
 	return s.install(file, rows, sum)
 }
 
+// checkTrailer sees that sum is all that is left of a pack.
+func (s *Store) checkTrailer(rest io.Reader, sum []byte) error {
+	trailer, err := io.ReadAll(io.LimitReader(rest, int64(s.hash.Size())+1))
+	if err == nil && !bytes.Equal(sum, trailer) {
+		return corrupt("a pack does not match its checksum")
+	}
+	return err
+}
+
 // spool copies to a file what is read through it.
 type spool struct {
-	from io.Reader
-	to   *os.File
-	size int64
-	err  error
+	from           io.Reader
+	to             *os.File
+	size, flushing int64
+	err            error
 }
 
 func (s *spool) Read(p []byte) (int, error) {
 	n, err := s.from.Read(p)
-	s.size += int64(n)
 	if _, writeErr := s.to.Write(p[:n]); writeErr != nil {
 		n, err = 0, writeErr
+	}
+	// The pack is synced in the end, and the disk may as well start now.
+	if s.size += int64(n); s.size-s.flushing >= 8<<20 {
+		startFlush(s.to, s.flushing, s.size-s.flushing)
+		s.flushing = s.size
 	}
 	if err != io.EOF && s.err == nil {
 		s.err = err
@@ -106,17 +125,11 @@ func (s *spool) Read(p []byte) (int, error) {
 
 // receive spools the pack and inflates it. Only inflating finds where an entry
 // ends, so that is sequential, and workers do all the rest.
-func (in *ingestion) receive(r io.Reader) (size int64, trailer []byte, err error) {
+func (in *ingestion) receive(r io.Reader, count int64) (size int64, trailer []byte, err error) {
 	input := &spool{from: r, to: in.pack.file}
 	z := newInflater(input, 256<<10)
 	position := func() int64 { return input.size - int64(z.source.Buffered()) }
-	count, err := readPackHeader(z.source)
-	if err != nil {
-		return 0, nil, err
-	}
-	if in.MaxObjects > 0 && count > in.MaxObjects {
-		return 0, nil, fmt.Errorf("%w: %d objects, over the limit of %d", ErrTooLarge, count, in.MaxObjects)
-	}
+	_, err = z.source.Discard(packHeaderSize)
 	workers := in.startWorkers()
 	for ; count > 0 && err == nil; count-- {
 		err = in.receiveEntry(z, position(), workers)
@@ -161,7 +174,7 @@ func (in *ingestion) receiveEntry(z *inflater, offset int64, workers *ingestWork
 		entry.kind, entry.id = header.kind, hasher.ID()
 	default:
 		entry.kind = header.kind
-		err = workers.submit(entry, z, header.size, in.pack.spillDir)
+		return workers.submit(entry, z, header.size, in.pack.room)
 	}
 	if err != nil {
 		return err
@@ -200,11 +213,11 @@ func (in *ingestion) startWorkers() *ingestWorkers {
 	return w
 }
 
-func (w *ingestWorkers) submit(entry *ingested, r io.Reader, size int64, spillDir string) error {
+func (w *ingestWorkers) submit(entry *ingested, z *inflater, size int64, room *room) error {
 	if err := w.memory.Acquire(w.ctx, min(size, inMemory)); err != nil {
 		return err
 	}
-	content, err := readBody(r, size, spillDir)
+	content, err := z.all(size, room)
 	if err != nil {
 		return err
 	}

@@ -10,14 +10,14 @@ import (
 
 // A pack gives random access to the entries of a pack file.
 type pack struct {
-	name     string
-	file     *os.File
-	size     int64
-	hash     Hash
-	index    packIndex
-	mapped   []byte
-	spillDir string
-	bases    *baseCache
+	name   string
+	file   *os.File
+	size   int64
+	hash   Hash
+	index  packIndex
+	mapped []byte
+	room   *room
+	bases  *baseCache
 }
 
 // openEntry returns an entry's header and an inflater at the start of its data.
@@ -43,22 +43,28 @@ func (p *pack) expand(offset int64, base *body) (*body, error) {
 	}
 	defer z.release()
 	if header.isDelta() {
-		return applyDelta(base, io.LimitReader(z, header.size), p.spillDir)
+		return applyDelta(base, io.LimitReader(z, header.size), p.room)
 	}
-	return readBody(z, header.size, p.spillDir)
+	return z.all(header.size, p.room)
 }
 
-// open streams a whole entry, and resolves a delta first.
+// open streams a whole entry, and resolves a delta first. A small one is
+// inflated at once, which is faster.
 func (p *pack) open(offset int64) (*Reader, error) {
 	header, z, err := p.openEntry(offset)
 	if err != nil {
 		return nil, err
 	}
-	if !header.isDelta() {
+	if !header.isDelta() && header.size > inMemory/4 {
 		return &Reader{Kind: header.kind, Size: header.size, source: z, release: z.release}, nil
 	}
+	kind, content := header.kind, (*body)(nil)
+	if header.isDelta() {
+		kind, content, err = p.resolve(offset)
+	} else {
+		content, err = z.all(header.size, p.room)
+	}
 	z.release()
-	kind, content, err := p.resolve(offset)
 	if err != nil {
 		return nil, err
 	}
@@ -132,7 +138,7 @@ func (c *baseCache) get(p *pack, offset int64) (Kind, *body) {
 }
 
 func (c *baseCache) put(p *pack, offset int64, kind Kind, content *body) {
-	if content.file != nil {
+	if content.size > inMemory {
 		return
 	}
 	c.mu.Lock()

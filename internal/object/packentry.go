@@ -20,8 +20,7 @@ func packHeader(count int) []byte {
 	return binary.BigEndian.AppendUint32([]byte("PACK\x00\x00\x00\x02"), uint32(count))
 }
 
-func readPackHeader(r io.Reader) (count int64, err error) {
-	var header [packHeaderSize]byte
+func readPackHeader(r io.Reader, header *[packHeaderSize]byte) (count int64, err error) {
 	if _, err := io.ReadFull(r, header[:]); err != nil {
 		return 0, noEOF(err)
 	}

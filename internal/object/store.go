@@ -19,12 +19,12 @@ var ErrMissing = errors.New("no such object")
 // A Store is a git object folder. It is safe for concurrent use, and several
 // processes may add to one folder: a pack appears whole or not at all.
 type Store struct {
-	dir      string
-	hash     Hash
-	root     *os.Root
-	foreign  bool
-	spillDir string
-	bases    baseCache
+	dir     string
+	hash    Hash
+	root    *os.Root
+	foreign bool
+	room    room
+	bases   baseCache
 
 	mu             sync.RWMutex
 	packs, retired []*pack
@@ -40,7 +40,7 @@ func OpenStore(dir string, hash Hash) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{dir: dir, hash: hash, root: root, spillDir: dir}
+	s := &Store{dir: dir, hash: hash, root: root, room: room{dir: dir}}
 	return s, s.loadPacks()
 }
 
@@ -48,7 +48,7 @@ func OpenStore(dir string, hash Hash) (*Store, error) {
 // for reading. Nothing outside it is read, whatever symlinks or alternates it
 // holds. Large deltas are expanded in spillDir.
 func OpenForeign(root *os.Root, hash Hash, spillDir string) *Store {
-	s := &Store{hash: hash, root: root, foreign: true, spillDir: spillDir}
+	s := &Store{hash: hash, root: root, foreign: true, room: room{dir: spillDir}}
 	_ = s.loadPacks() // a folder with no readable packs may still have loose objects
 	return s
 }
@@ -124,7 +124,7 @@ func (s *Store) loadPack(name string) error {
 	if err != nil {
 		return err
 	}
-	p := &pack{name: name, hash: s.hash, spillDir: s.spillDir, bases: &s.bases}
+	p := &pack{name: name, hash: s.hash, room: &s.room, bases: &s.bases}
 	p.mapped, err = syscall.Mmap(int(indexFile.Fd()), 0, int(size), syscall.PROT_READ, syscall.MAP_SHARED)
 	_ = indexFile.Close()
 	if err != nil {

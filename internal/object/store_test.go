@@ -101,9 +101,14 @@ func TestIngestReadsGitsPacks(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			eachRepo(t, func(r repo) {
 				r.history(c.size, c.versions)
-				for _, flags := range [][]string{{"--delta-base-offset"}, nil} {
-					s := newStore(r, r.hash)
+				for i, flags := range [][]string{{"--delta-base-offset"}, nil} {
+					// The second time there is no room in memory.
+					s, taken := newStore(r, r.hash), int64(i*largeBodies)
+					s.room.large.Store(taken)
 					must(r, s.Ingest(strings.NewReader(r.pack(flags...)), IngestOptions{}))
+					if left := s.room.large.Load() - taken; left != 0 {
+						r.Errorf("%d bytes of room were not given back", left)
+					}
 					if r.holdsAll(s); !strings.Contains(r.verify(s), "chain length") {
 						r.Error("the pack has no deltas")
 					}

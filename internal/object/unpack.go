@@ -1,0 +1,205 @@
+package object
+
+import (
+	"bufio"
+	"encoding/binary"
+	"io"
+)
+
+// An unpacker inflates a pack's entry into memory. Since it has all the output
+// at hand, it needs no window of its own and is twice as fast as a streaming
+// reader; inflating is the one step of a first trip that takes turns with nothing.
+//
+// It looks up to lookahead bytes past the data. In a pack, checksums fill those.
+type unpacker struct {
+	source *bufio.Reader
+	// in is what source has buffered. The bytes before next are used, or in bits.
+	in   []byte
+	next int
+	// bits has count bits of input, and above them zeros or the bits that follow.
+	bits                uint64
+	count               uint
+	literals, distances code
+}
+
+const lookahead = 16
+
+var errDeflate = corrupt("an object is not deflated data of the size that its header says")
+
+// unpack fills out from the deflated data that comes next in source, which must be as long.
+func (u *unpacker) unpack(out []byte, source *bufio.Reader) error {
+	u.source, u.in, u.next, u.bits, u.count = source, nil, 0, 0, 0
+	filled := 0
+	for last := false; !last; {
+		err := u.refill()
+		if err != nil {
+			return err
+		}
+		last = u.take(1) == 1
+		switch u.take(2) {
+		case 0:
+			filled, err = u.stored(out, filled)
+		case 1:
+			filled, err = u.block(out, filled, &alphabet().fixedLiterals, &alphabet().fixedDistances)
+		case 2:
+			if err = u.readCodes(); err == nil {
+				filled, err = u.block(out, filled, &u.literals, &u.distances)
+			}
+		default:
+			err = errDeflate
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if u.giveBack(); filled != len(out) {
+		return errDeflate
+	}
+	return nil
+}
+
+// giveBack moves source to the first byte of which no bit is used.
+func (u *unpacker) giveBack() {
+	_, _ = u.source.Discard(u.next - int(u.count/8))
+	u.in, u.next, u.count = nil, 0, u.count%8
+	u.bits &= 1<<u.count - 1
+}
+
+// refill makes count at least 56.
+func (u *unpacker) refill() error {
+	if u.next+8 > len(u.in) {
+		u.giveBack()
+		if _, err := u.source.Peek(lookahead); err != nil {
+			return noEOF(err)
+		}
+		u.in, _ = u.source.Peek(u.source.Buffered())
+	}
+	u.bits |= binary.LittleEndian.Uint64(u.in[u.next:]) << u.count
+	u.next, u.count = u.next+int((63-u.count)/8), u.count|56
+	return nil
+}
+
+func (u *unpacker) take(count uint) int {
+	value := int(u.bits & (1<<count - 1))
+	u.bits, u.count = u.bits>>count, u.count-count
+	return value
+}
+
+func (u *unpacker) stored(out []byte, filled int) (int, error) {
+	u.take(u.count % 8)
+	size := u.take(16)
+	if u.take(16) != size^0xffff || size > len(out)-filled {
+		return 0, errDeflate
+	}
+	u.giveBack()
+	_, err := io.ReadFull(u.source, out[filled:filled+size])
+	return filled + size, noEOF(err)
+}
+
+// readCodes reads the two codes of a block, whose lengths are in a third.
+func (u *unpacker) readCodes() error {
+	literals, distances, given := u.take(5)+257, u.take(5)+1, u.take(4)+4
+	var lengths [maxLiteralCodes + maxDistanceCodes]uint8
+	order := [...]uint8{16, 17, 18, 0, 8, 7, 9, 6, 10, 5, 11, 4, 12, 3, 13, 2, 14, 1, 15}
+	for _, symbol := range order[:given] {
+		if err := u.refill(); err != nil {
+			return err
+		}
+		lengths[symbol] = uint8(u.take(3))
+	}
+	meanings := alphabet()
+	if literals > 286 || distances > 30 || !u.literals.build(lengths[:len(order)], meanings.literals[:]) {
+		return errDeflate
+	}
+	for i := 0; i < literals+distances; {
+		if err := u.refill(); err != nil {
+			return err
+		}
+		m := u.literals.find(u.bits)
+		u.take(m.length())
+		length, repeat := uint8(0), 1
+		switch symbol := m.value(); {
+		case m == 0 || symbol == 16 && i == 0:
+			return errDeflate
+		case symbol == 16:
+			length, repeat = lengths[i-1], 3+u.take(2)
+		case symbol == 17:
+			repeat = 3 + u.take(3)
+		case symbol == 18:
+			repeat = 11 + u.take(7)
+		default:
+			length = uint8(symbol)
+		}
+		if i+repeat > literals+distances {
+			return errDeflate
+		}
+		for range repeat {
+			lengths[i], i = length, i+1
+		}
+	}
+	if !u.literals.build(lengths[:literals], meanings.literals[:]) || !u.distances.build(lengths[literals:][:distances], meanings.distances[:]) {
+		return errDeflate
+	}
+	return nil
+}
+
+// block inflates to the end of a block.
+func (u *unpacker) block(out []byte, filled int, literals, distances *code) (int, error) {
+	for ended := false; !ended; {
+		if err := u.refill(); err != nil {
+			return 0, err
+		}
+		if filled, ended = u.symbols(out, filled, literals, distances); filled < 0 {
+			return 0, errDeflate
+		}
+	}
+	return filled, nil
+}
+
+// symbols goes on until the block or the buffered input ends, and returns -1
+// for bad data. It works on copies of the fields, which can then stay in registers.
+func (u *unpacker) symbols(out []byte, filled int, literals, distances *code) (_ int, ended bool) {
+	in, next, bits, count := u.in, u.next, u.bits, u.count
+	for {
+		// A length and a distance take 48 bits at most, and there are 56.
+		m := literals.find(bits)
+		bits, count = bits>>m.length(), count-m.length()
+		if m&isLiteral != 0 && filled < len(out) {
+			out[filled] = byte(m.value())
+			filled++
+		} else if m&isNumber != 0 {
+			length := m.value() + int(bits&(1<<m.extra()-1))
+			bits, count = bits>>m.extra(), count-m.extra()
+			m = distances.find(bits)
+			bits, count = bits>>m.length(), count-m.length()
+			distance := m.value() + int(bits&(1<<m.extra()-1))
+			bits, count = bits>>m.extra(), count-m.extra()
+			if m&isNumber == 0 || distance > filled || length > len(out)-filled {
+				return -1, false
+			}
+			// Copying too much is faster than counting, and what follows overwrites it.
+			const run = 16
+			from, end := filled-distance, filled+length
+			if distance >= run && end+run <= len(out) {
+				for ; filled < end; from, filled = from+run, filled+run {
+					*(*[run]byte)(out[filled:]) = [run]byte(out[from:])
+				}
+			}
+			for filled < end {
+				filled += copy(out[filled:end], out[from:filled])
+			}
+			filled = end
+		} else if ended = true; m&isEnd != 0 {
+			break
+		} else {
+			return -1, false
+		}
+		if next+8 > len(in) {
+			break
+		}
+		bits |= binary.LittleEndian.Uint64(in[next:]) << (count & 63)
+		next, count = next+int((63-count)/8), count|56
+	}
+	u.next, u.bits, u.count = next, bits, count
+	return filled, ended
+}

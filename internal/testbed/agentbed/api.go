@@ -8,13 +8,7 @@ package agentbed
 
 import (
 	"bytes"
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
 	"crypto/tls"
-	"crypto/x509"
-	"crypto/x509/pkix"
-	"encoding/pem"
 	"io"
 	"log"
 	"net"
@@ -22,9 +16,10 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/klauspost/compress/zstd"
+
+	"github.com/ferry/ferry/internal/egress"
 )
 
 // API is the mock. It is an http.Handler for a proxy's port.
@@ -32,11 +27,10 @@ type API struct {
 	// CA is the certificate, in PEM, that signs for every host.
 	CA []byte
 
-	authority *x509.Certificate
-	key       *ecdsa.PrivateKey
+	authority *egress.Authority
+	accepted  string
 
 	mu       sync.Mutex
-	accepted string
 	requests []Request
 }
 
@@ -49,30 +43,13 @@ type Request struct {
 	Body       string
 }
 
-// NewAPI returns a mock whose model answers only those who show credential.
+// NewAPI returns a mock that answers only those who show credential.
 func NewAPI(credential string) (*API, error) {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	authority, err := egress.NewAuthority("mock")
 	if err != nil {
 		return nil, err
 	}
-	a := &API{accepted: credential, key: key, authority: &x509.Certificate{
-		Subject: pkix.Name{CommonName: "mock model API"}, IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
-	}}
-	der, err := a.sign(a.authority)
-	a.CA = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})
-	return a, err
-}
-
-func (a *API) sign(certificate *x509.Certificate) ([]byte, error) {
-	certificate.NotBefore, certificate.NotAfter = time.Now().Add(-time.Hour), time.Now().Add(24*time.Hour)
-	return x509.CreateCertificate(rand.Reader, certificate, a.authority, &a.key.PublicKey, a.key)
-}
-
-// Accept replaces the credential, as a renewal does.
-func (a *API) Accept(credential string) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.accepted = credential
+	return &API{CA: authority.PEM(), authority: authority, accepted: credential}, nil
 }
 
 // Requests returns all so far.
@@ -88,7 +65,7 @@ func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	host, _, _ := net.SplitHostPort(r.Host)
-	der, err := a.sign(&x509.Certificate{Subject: pkix.Name{CommonName: host}, DNSNames: []string{host}})
+	certificate, err := a.authority.Issue(host)
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusBadGateway)
 		return
@@ -98,7 +75,7 @@ func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	_, _ = io.WriteString(conn, "HTTP/1.1 200 OK\r\n\r\n")
-	config := &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: a.key}}}
+	config := &tls.Config{Certificates: []tls.Certificate{*certificate}}
 	server := http.Server{Handler: http.HandlerFunc(a.answer), ErrorLog: log.New(io.Discard, "", 0)}
 	_ = server.Serve(&tunnel{conn: tls.Server(conn, config), addr: conn.LocalAddr()})
 }
@@ -130,7 +107,6 @@ func (a *API) answer(w http.ResponseWriter, r *http.Request) {
 	request.Credential = r.Header.Get("X-Api-Key") + r.Header.Get("X-Goog-Api-Key") + strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")
 	a.mu.Lock()
 	a.requests = append(a.requests, request)
-	authorised := request.Credential == a.accepted
 	a.mu.Unlock()
 
 	model := modelAt(request.Path)
@@ -140,10 +116,10 @@ func (a *API) answer(w http.ResponseWriter, r *http.Request) {
 	case strings.HasSuffix(request.Path, "/accounts/check"):
 		w.Header().Set("Content-Type", "application/json")
 		_, _ = io.WriteString(w, `{"accounts":[{"id":"`+Account+`","workspace_backend_origin":"https://chatgpt.com","account_routing_override":"NO_CONSTRAINT"}]}`)
+	case request.Credential != a.accepted:
+		http.Error(w, `{"error":{"type":"authentication_error","message":"the mock does not know this key"}}`, http.StatusUnauthorized)
 	case model == nil:
 		http.NotFound(w, r)
-	case !authorised:
-		http.Error(w, `{"error":{"type":"authentication_error","message":"the mock does not know this key"}}`, http.StatusUnauthorized)
 	default:
 		w.Header().Set("Content-Type", "text/event-stream")
 		model(w, body)

@@ -41,6 +41,17 @@ func (r *run) furnishHome(trip *protocol.Trip) (env []string, err error) {
 	return agent.Env, state.Save(r.folder.path(conversationGlobs), &agent.Conversation, state.Disposable)
 }
 
+// agentEnv returns the variables for every command, once r.box has started.
+func (r *run) agentEnv(trip *protocol.Trip) (env []string) {
+	for _, variable := range trip.Agent.Env {
+		if name, value, _ := strings.Cut(variable, "="); strings.HasPrefix(value, "~/") {
+			variable = name + "=" + r.box.Home() + value[1:]
+		}
+		env = append(env, variable)
+	}
+	return env
+}
+
 // A privateHome may hold whatever an earlier sandbox left there. Nothing runs in it now.
 type privateHome struct {
 	*os.Root

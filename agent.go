@@ -177,6 +177,9 @@ func (t *trip) prepareAgent(ctx context.Context) error {
 		return nil
 	}
 	t.run.Agent = protocol.AgentRecord{Profile: profile.Name, Logins: t.agent.logins}
+	// A set-up may install the agent, and the user's PATH may lead to it.
+	t.placer.NeedsProgram = (len(t.Command) == 0 || profile.Runs(t.Command)) && t.Tools.Setup == "" &&
+		!slices.ContainsFunc(t.Env, func(variable string) bool { return strings.HasPrefix(variable, "PATH=") })
 	if t.run.From == "" {
 		return nil
 	}

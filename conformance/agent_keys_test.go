@@ -24,7 +24,7 @@ func TestKeyGoesOnlyToItsHost(t *testing.T) {
 	for _, b := range []backend{asUser, agentsOverSSH} {
 		t.Run(b.name, func(t *testing.T) {
 			w := newModelWorld(t, b)
-			script := callModel("K", "one.example") + callModel("K", "two.example") + callModel("K", "other.example") + dumpSandbox + "true"
+			script := callModel("K", "one.example") + callModel("K", "two.example") + callModel("K", "other.example") + dumpSandbox
 			// -e would pass the value itself, and must not.
 			o := w.with("K="+madeUpKey).run(script, "-e", "K", "--key", "K@one.example", "--key", "K@two.example/v1/", "--net", "other.example")
 			o.exits(0).prints("200\n200\n401\n")

@@ -22,15 +22,15 @@ type realAgent struct {
 	ready string
 }
 
-const skill = "---\nname: knots\ndescription: ties the bowline\n---\nLoop it.\n"
+const skill = "---\nname: bowline\ndescription: ties a knot\n---\nLoop it.\n"
 
 var realAgents = []realAgent{
 	{"codex", "exec", "OPENAI_API_KEY", map[string]string{
-		".codex/AGENTS.md": "Always mind the tide.\n", ".codex/skills/knots/SKILL.md": skill,
+		".codex/AGENTS.md": "Always mind the tide.\n", ".codex/skills/bowline/SKILL.md": skill,
 		".codex/config.toml": "model = \"own-model\"\n[mcp_servers.x]\ncommand = \"x\"\nenv.TOKEN = \"" + madeUpRefresh + "\"\n",
 	}, "? for shortcuts"},
 	{"claude", "-p", "ANTHROPIC_API_KEY", map[string]string{
-		".claude/CLAUDE.md": "Always mind the tide.\n", ".claude/skills/knots/SKILL.md": skill,
+		".claude/CLAUDE.md": "Always mind the tide.\n", ".claude/skills/bowline/SKILL.md": skill,
 		".claude/settings.json": `{"model": "own-model", "env": {"TOKEN": "` + madeUpRefresh + `"}}`,
 	}, "bypass permissions on"},
 }
@@ -62,7 +62,7 @@ func TestRealAgentEditsAFileAndNeverHoldsTheKey(t *testing.T) {
 		if record := w.record("last"); record.Agent != agent.name || len(record.Blocked) > 0 {
 			w.Errorf("the profile was %q, and %q were blocked", record.Agent, record.Blocked)
 		}
-		for _, own := range []string{"mind the tide", "ties the bowline", `"model":"own-model"`} {
+		for _, own := range []string{"mind the tide", "bowline", `"model":"own-model"`} {
 			if !strings.Contains(w.lastTurn(prompt), own) {
 				w.Errorf("the model did not get the user's %s", own)
 			}

@@ -102,7 +102,7 @@ func (w modelWorld) lastTurn(prompt string) string {
 
 // dumpSandbox writes to a file in the workspace all that a command could learn a key from.
 const dumpSandbox = `{ env; cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline; ` +
-	`find "$HOME" /tmp /.ferry/run -type f -size -4096k -exec cat {} +; } >dump 2>/dev/null; `
+	`find "$HOME" /tmp /.ferry/run -type f -size -4096k -exec cat {} +; } >dump 2>/dev/null || true; `
 
 // holdsNoKey wants no credential in the checkout, in ferry's state here or on the node, or in texts.
 func (w modelWorld) holdsNoKey(texts ...string) {

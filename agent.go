@@ -241,7 +241,7 @@ func (t *trip) packAgent(_ context.Context, message *protocol.Trip) (err error) 
 		return err
 	}
 	message.Agent.Env = environment(message.Agent.Env)
-	command.Args = profile.WithDir(command.Args, command.Dir)
+	command.Args = withDir(profile, *command, contained)
 	if earlier := t.agent.conversation; earlier != nil {
 		message.Agent.Files = append(message.Agent.Files, earlier.Files...)
 		command.Args = profile.Resuming(command.Args, earlier.ID)
@@ -254,6 +254,15 @@ func (t *trip) packAgent(_ context.Context, message *protocol.Trip) (err error) 
 
 // uncontained is the kind of sandbox in which an agent keeps its own.
 const uncontained = "none"
+
+// withDir points the agent's flag at the folder that the command starts in.
+// Without a sandbox only the node knows that folder's path.
+func withDir(profile *agent.Profile, command protocol.Command, contained bool) []string {
+	if !contained {
+		command.Dir = "."
+	}
+	return profile.WithDir(command.Args, command.Dir)
+}
 
 // adaptJob may change a command that is to run in the session that run is.
 func (k *call) adaptJob(ctx context.Context, run *runs.Run, command *protocol.Command) error {
@@ -268,6 +277,7 @@ func (k *call) adaptJob(ctx context.Context, run *runs.Run, command *protocol.Co
 		k.notice("this session has no key or settings for %[1]s; `ferry session up --agent %[1]s` starts one that has", profile.Name)
 		return nil
 	}
+	contained := run.Sandbox.Kind != uncontained
 	// A path inside stands as it is: the session has its trees already.
 	if flag := profile.WorkingDir(command.Args); flag != nil && !strings.HasPrefix(flag.Dir+"/", protocol.WorkspaceDir+"/") {
 		named, err := k.findAgentDir(ctx, profile, flag)
@@ -280,9 +290,9 @@ func (k *call) adaptJob(ctx context.Context, run *runs.Run, command *protocol.Co
 				WithHint("name a folder of its checkout, or start a session there")
 		}
 		command.Dir = path.Join(protocol.WorkspaceDir, run.Trees[i].Base.Name, named.Subfolder)
-		command.Args = profile.WithDir(command.Args, command.Dir)
+		command.Args = withDir(profile, *command, contained)
 	}
-	if run.Sandbox.Kind != uncontained {
+	if contained {
 		command.Args = profile.WithoutOwnSandbox(command.Args)
 	}
 	return nil

@@ -27,7 +27,7 @@ func (a *app) renewVerb() *cobra.Command {
 
 // keepRenewing leaves `ferry renew` behind for a run that goes on with a login. It ends with the run.
 func (a *app) keepRenewing(r *ferry.Result) {
-	if r.State != ferry.Running || r.Agent == "" {
+	if r.State != ferry.Running || len(r.Logins) == 0 {
 		return
 	}
 	self, err := os.Executable()

@@ -50,7 +50,9 @@ func (s *settings) settleNetwork(ctx context.Context, k *call) (err error) {
 	if n.message.Rules, n.Rules, err = netRules(defaults.Allow, options.Allow); err != nil {
 		return fault.New(fault.Usage, "--net: %w", err).WithHint("%s", fault.From(err, fault.Usage).Hint)
 	}
-	if !n.None {
+	if s.sandbox.Direct = n.Direct; n.None && len(s.Agent.Keys) > 0 {
+		k.notice("with --net none, no key can be used")
+	} else if !n.None {
 		n.message.Hosts = slices.DeleteFunc(slices.Clone(s.agent.hosts), func(host string) bool { return slices.Contains(n.message.Rules, host) })
 	}
 	n.message.Capture = *cmp.Or(options.Capture, defaults.Capture, new(false))

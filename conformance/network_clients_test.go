@@ -158,7 +158,7 @@ func TestPackagesComeFromTheUsersOwnRegistries(t *testing.T) {
 			w.commit("echo registry=https://project.test >.npmrc")
 			w = w.with("PATH="+path, "PIP_INDEX_URL="+withLogin+"/simple")
 			w.run(`cd /tmp && go mod download example.test/m@v1.0.0 && npm install --silent --no-audit --no-update-notifier @acme/m && node -e 'require("@acme/m")' &&
-				npm config get @acme:registry && ! { env; cat /.ferry/run/*; } | grep made-up-token &&
+				npm config get @acme:registry && ! { env; cat /.ferry/run/*; } | grep 'made-up-toke[n]' &&
 				node -e 'require("net").connect(new URL(process.env.http_proxy).port, "127.0.0.1").end("CONNECT project.test:443 HTTP/1.1\r\n\r\n").resume()'`,
 				append(flags, "--net", "packages")...).exits(0).prints("from npm\n" + plain + "/acme/\n").says("blocked project.test")
 			w.sh(`! grep -r made-up-token "$FERRY_HOME"`)

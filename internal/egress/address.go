@@ -1,6 +1,7 @@
 package egress
 
 import (
+	"net"
 	"net/netip"
 	"strings"
 	"sync"
@@ -15,6 +16,7 @@ const (
 	loopback  scope = "loopback"
 	linkLocal scope = "link-local"
 	reserved  scope = "reserved"
+	local     scope = "local"
 )
 
 type scopedRange struct {
@@ -65,6 +67,17 @@ func carriedAddress(address netip.Addr) netip.Addr {
 		return netip.AddrFrom4([4]byte(b[2:6]))
 	}
 	return address
+}
+
+// interfaceAddresses lists this machine's own.
+func interfaceAddresses() (addresses []netip.Addr) {
+	found, _ := net.InterfaceAddrs() // where they cannot be listed, the ranges still hold
+	for _, one := range found {
+		if prefix, err := netip.ParsePrefix(one.String()); err == nil {
+			addresses = append(addresses, prefix.Addr())
+		}
+	}
+	return addresses
 }
 
 // IsLoopback reports whether a [Target]'s host means the machine itself, whatever a resolver says.

@@ -47,9 +47,8 @@ func (s *stage) forward(w http.ResponseWriter, r *http.Request, to origin) {
 		http.NotFound(w, r)
 		return
 	}
-	if claimed, _ := targetOf(&url.URL{Scheme: to.scheme, Host: r.Host}); claimed.Host != to.Host && r.Host != "" && (x.guarded || !s.allowsName(claimed) || s.chained(to.Target)) {
-		// A server that has several hosts would go by the header.
-		x.fail(w, r, &refusal{target: to.Target, why: fmt.Sprintf("the Host header names another host, %.100q", r.Host)})
+	if err := x.checkHost(r.Host); err != nil {
+		x.fail(w, r, err)
 		return
 	}
 	_ = http.NewResponseController(w).EnableFullDuplex() // HTTP/2 always is
@@ -59,6 +58,21 @@ func (s *stage) forward(w http.ResponseWriter, r *http.Request, to origin) {
 		FlushInterval: -1, ErrorLog: quiet(),
 	}
 	proxy.ServeHTTP(w, r)
+}
+
+// checkHost refuses a Host header by which a server of several hosts, or an
+// upstream proxy, would take the request where it may not go.
+func (x *exchange) checkHost(header string) error {
+	claimed, err := ParseTarget(header, x.to.Port)
+	switch {
+	case header == "" || err == nil && claimed == x.to.Target:
+		return nil
+	case err != nil || x.guarded || x.chained(x.to.Target):
+		return &refusal{target: x.to.Target, why: fmt.Sprintf("the Host header names another host, %.100q", header)}
+	case !x.allowsName(claimed):
+		return &refusal{claimed, "no rule allows it, and a Host header asked for it in a tunnel to " + x.to.Host, ruleFor(claimed)}
+	}
+	return nil
 }
 
 // authority is the host of a URL, without a port that goes without saying.
@@ -92,6 +106,8 @@ func (x *exchange) rewrite(p *httputil.ProxyRequest) {
 		var made secrets
 		x.entry.Keys, made = x.swap(x.to.Target, out)
 		x.secrets = slices.Concat(x.keyring.all(), made)
+	} else if x.guarded {
+		x.entry.Error = "no key is sent without TLS"
 	}
 }
 
@@ -157,13 +173,16 @@ func (g trailerGuard) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (x *exchange) fail(w http.ResponseWriter, _ *http.Request, err error) {
+func (x *exchange) fail(w http.ResponseWriter, r *http.Request, err error) {
 	if errors.Is(err, context.Canceled) {
 		x.entry.Error = "ended before a reply came"
 		panic(http.ErrAbortHandler)
 	}
 	words := x.secrets.mask(x.failure(x.entry, err))
 	x.entry.Error = x.secrets.mask(x.entry.Error)
+	if r.ContentLength != 0 {
+		w.Header().Set("Connection", "close") // in full duplex, a body left unread spoils the next request
+	}
 	http.Error(w, words, x.entry.Status)
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 	"strings"
 
 	"github.com/ferry/ferry/internal/protocol"
@@ -86,7 +87,11 @@ func (s *stage) resolve(ctx context.Context, target Target, registry bool) (rout
 	var refused *refusal
 	for _, address := range found {
 		exact := Target{address.String(), target.Port}
-		switch scope := scopeOf(address); {
+		scope := scopeOf(address)
+		if scope == public && !named && slices.Contains(s.ownAddresses(), address) {
+			scope = local // a firewall would not stand between the sandbox and its node
+		}
+		switch {
 		case scope == public, s.Hosts.match(exact),
 			scope == loopback && named && IsLoopback(target.Host),
 			registry && scope != linkLocal && !address.IsUnspecified():

@@ -2,6 +2,7 @@ package egress
 
 import (
 	"fmt"
+	"io"
 	"net/http"
 	"net/netip"
 	"slices"
@@ -41,7 +42,7 @@ func TestScopes(t *testing.T) {
 }
 
 func TestPromise5OnlyWhatIsAllowedIsDialled(t *testing.T) {
-	const open = somePublic + ":443"
+	const open, ownPublic = somePublic + ":443", "93.184.216.35"
 	for _, c := range []struct{ name, rules, target, resolves, dials, flag string }{
 		{"a host", "a.test", "a.test:443", somePublic, open, ""},
 		{"in another spelling", "A.Test.", "a.TEST.:443", somePublic, open, ""},
@@ -58,6 +59,7 @@ func TestPromise5OnlyWhatIsAllowedIsDialled(t *testing.T) {
 		{"public, private address", "public", "10.0.0.5:443", "", "", "10.0.0.5"},
 		{"public, loopback", "public", "localhost:443", "", "", "localhost:443"},
 		{"public, mapped loopback", "public", "[::ffff:127.0.0.1]:443", "", "", "127.0.0.1:443"},
+		{"public, the node itself", "public", "a.test:443", ownPublic, "", ownPublic},
 		{"public, home", "public,*.internal", HomeHost + ":443", "", "", HomeHost + ":443"},
 		{"resolves to loopback", "a.test", "a.test:443", "127.0.0.1", "", "127.0.0.1:443"},
 		{"resolves to private", "*.test", "a.test:443", "192.168.0.9", "", "192.168.0.9"},
@@ -75,6 +77,7 @@ func TestPromise5OnlyWhatIsAllowedIsDialled(t *testing.T) {
 			r := newRig(t)
 			target := must(ParseTarget(c.target, 0))
 			r.names[target.Host] = c.resolves
+			r.ownAddresses = func() []netip.Addr { return []netip.Addr{netip.MustParseAddr(ownPublic)} }
 			r.raw(443, echo)
 			r.allow(c.rules)
 			_, status := r.connect(c.target)
@@ -113,6 +116,26 @@ func TestPromise5ATunnelServesOnlyTheHostThatItNames(t *testing.T) {
 	r.want(r.get("https://a.test/"), "200 hello from a.test")
 	r.logged()
 	r.want(fmt.Sprint(r.Config.Log.Report().Blocked), "[b.test]")
+}
+
+func TestPromise5ACapturedRequestServesOnlyAHostThatIsAllowed(t *testing.T) {
+	r := newRig(t, capturing)
+	r.web(hello)
+	r.allow("a.test", "c.test", "10.0.0.0/8")
+	r.wantIn(r.get("https://a.test/", "Host: b.test"), "403", "--net b.test")
+	r.wantIn(r.get("https://a.test/", "Host: b.test:0"), "403")
+	r.want(r.get("https://a.test/", "Host: c.test"), "200 hello from c.test")
+}
+
+func TestEachUploadOnOneClientIsRefusedInWords(t *testing.T) {
+	r := newRig(t)
+	r.allow("none")
+	transport := r.transport()
+	for range 50 {
+		reply := must(transport.RoundTrip(request(http.MethodPost, "http://a.test/", strings.NewReader("body"))))
+		r.wantIn(string(must(io.ReadAll(reply.Body))), "--net a.test")
+		_ = reply.Body.Close()
+	}
 }
 
 func TestPackagesAllowsRegistriesAndTheHostsOfTheirFiles(t *testing.T) {

@@ -17,6 +17,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -49,9 +50,10 @@ type Config struct {
 // A Proxy serves one sandbox. It is safe for concurrent use.
 type Proxy struct {
 	Config
-	roots   func() *x509.CertPool
-	keyring keyring
-	current atomic.Pointer[stage]
+	roots        func() *x509.CertPool
+	ownAddresses func() []netip.Addr
+	keyring      keyring
+	current      atomic.Pointer[stage]
 }
 
 // New returns a proxy that allows nothing until [Proxy.Enforce] is called.
@@ -66,7 +68,7 @@ func New(config Config) *Proxy {
 			return new(net.Dialer).DialContext(ctx, "tcp", address.String())
 		}
 	}
-	p := &Proxy{Config: config, roots: sync.OnceValue(func() *x509.CertPool {
+	p := &Proxy{Config: config, ownAddresses: sync.OnceValue(interfaceAddresses), roots: sync.OnceValue(func() *x509.CertPool {
 		pool := x509.NewCertPool()
 		pool.AppendCertsFromPEM(config.Roots())
 		return pool
@@ -257,6 +259,8 @@ func (s *stage) failure(entry *Entry, err error) string {
 	entry.Status, entry.Error = http.StatusBadGateway, s.keyring.mask(err.Error())
 	if _, untrusted := errors.AsType[x509.UnknownAuthorityError](err); untrusted {
 		entry.Error += "; trust its CA with --upstream-ca FILE"
+	} else if s.Upstream == nil && entry.Host != HomeHost && os.Getenv("https_proxy")+os.Getenv("HTTPS_PROXY") != "" {
+		entry.Error += "; if the node needs its own proxy to get out, name that with --upstream-proxy"
 	}
 	return "ferry could not reach " + Target{entry.Host, entry.Port}.String() + ": " + entry.Error
 }

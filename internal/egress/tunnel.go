@@ -211,7 +211,7 @@ func (t *tunnel) open() error {
 	if secure {
 		secured := tls.Server(&openedConn{t.near, origin{t.target, "https"}}, t.Authority.serverConfig(t.target.Host))
 		if err := secured.HandshakeContext(t.ctx); err != nil {
-			return fmt.Errorf("the client did not accept the run's CA: %w", err)
+			return fmt.Errorf("TLS with the command failed, perhaps because it does not trust the run's CA: %w", err)
 		}
 		conn = secured
 	}

@@ -61,7 +61,7 @@ func (c Client) manifest(start *protocol.Start) object {
 	}
 	shown := []object{
 		part(protocol.PodShown, "/.ferry"), part(protocol.PodWorkspace, protocol.WorkspaceDir),
-		part(protocol.PodHome, protocol.PodHomeInside), part(protocol.PodScratch, "/tmp"),
+		part(protocol.PodHome, protocol.PodHomeInside), part(protocol.PodApart, protocol.PodApartInside), part(protocol.PodScratch, "/tmp"),
 	}
 	container := func(name, image string, box protocol.Sandbox, resources object, mounts []object, command ...string) object {
 		return compact(object{
@@ -133,7 +133,8 @@ func privileges(box protocol.Sandbox) object {
 	if !box.AllowSudo {
 		capabilities["drop"] = []string{"ALL"}
 	}
-	return object{"allowPrivilegeEscalation": box.AllowSudo, "capabilities": capabilities}
+	// A pod's user is not root, and so gets a capability only from a program that grants it.
+	return object{"allowPrivilegeEscalation": box.AllowSudo || len(added) > 0, "capabilities": capabilities}
 }
 
 func (c Client) tolerations() (all []object) {

@@ -94,8 +94,8 @@ func clusterServices() (addresses []string) {
 		}
 	}
 	add(os.Getenv("KUBERNETES_SERVICE_HOST"), os.Getenv("KUBERNETES_SERVICE_PORT"))
-	resolver, _ := state.Read("/etc/resolv.conf")
-	for line := range strings.Lines(resolver) {
+	resolver, _ := os.ReadFile("/etc/resolv.conf")
+	for line := range strings.Lines(string(resolver)) {
 		if host, ok := strings.CutPrefix(line, "nameserver"); ok {
 			add(strings.TrimSpace(host), "53")
 		}

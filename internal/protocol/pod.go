@@ -11,13 +11,14 @@ type Pod struct {
 }
 
 // A pod has one volume, which the node's containers see whole, at PodDir.
-// The command's container is shown the four folders that follow it.
+// The command's container is shown the five folders that follow it.
 const (
 	PodDir = "/ferry"
 
 	PodShown     = "shown" // read-only, at /.ferry
 	PodWorkspace = PodWork + "/root"
 	PodHome      = PodWork + "/home"
+	PodApart     = PodWork + "/apart" // trees that are not in the workspace
 	PodScratch   = "scratch"
 
 	// PodWork is the run's workspace, and PodState the node's state folder.
@@ -26,6 +27,8 @@ const (
 
 	// PodHomeInside is the command's $HOME.
 	PodHomeInside = "/home/ferry"
+	// PodApartInside is where PodApart is shown.
+	PodApartInside = "/.ferry/apart"
 	// ClaimDir is where the node's containers see the volume claim, if there is one.
 	ClaimDir = "/claim"
 	// ClaimState is the state folder on it.

@@ -78,9 +78,9 @@ func (d *Dialer) KeptOutput(run string, stdout, stderr io.Writer) (kept bool, er
 		return false, nil
 	}
 	for i, to := range []io.Writer{stdout, stderr} {
-		content, readErr := os.ReadFile(logs[i])
+		content, readErr := state.Read(logs[i])
 		if err = errors.Join(err, readErr); to != nil && len(content) > 0 {
-			_, writeErr := to.Write(content)
+			_, writeErr := io.WriteString(to, content)
 			err = errors.Join(err, writeErr)
 		}
 	}

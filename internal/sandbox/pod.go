@@ -13,8 +13,6 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/state"
@@ -47,7 +45,8 @@ func (p pod) path(parts ...string) string {
 // program is this one's path.
 func FurnishPod(dir, program string, enclosure Enclosure) error {
 	p := pod(dir)
-	for _, folder := range []string{protocol.PodShown, protocol.PodWorkspace, protocol.PodHome, protocol.PodScratch} {
+	apartPoint := protocol.PodShown + strings.TrimPrefix(protocol.PodApartInside, ferryDir)
+	for _, folder := range []string{protocol.PodShown, protocol.PodWorkspace, protocol.PodHome, protocol.PodApart, protocol.PodScratch, apartPoint} {
 		// A volume with a group passes on a setgid bit, which folders at home do not have.
 		if err := errors.Join(os.MkdirAll(p.path(folder), 0o755), os.Chmod(p.path(folder), 0o755)); err != nil {
 			return err
@@ -57,7 +56,7 @@ func FurnishPod(dir, program string, enclosure Enclosure) error {
 		os.Chmod(p.path(protocol.PodScratch), 0o777|os.ModeSticky),
 		Duplicate(program, p.path(protocol.PodShown, protocol.NodeName)),
 		os.WriteFile(p.path(protocol.PodShown, markerSource), nil, 0o644),
-		os.WriteFile(p.path(protocol.PodShown, enclosureFile), []byte(enclosure), 0o644),
+		state.Write(p.path(protocol.PodShown, enclosureFile), []byte(enclosure), state.Disposable),
 	)
 }
 
@@ -95,8 +94,7 @@ func (p pod) start(config Config, owner Owner, watchMemory bool) (*Sandbox, erro
 	if config.Shown != "" {
 		shown.binds = append(shown.binds, Bind{Source: config.Shown, Target: ShownDir})
 	}
-	links, err := p.layOut(config.Layout, shown)
-	if err != nil {
+	if err := p.layOut(config.Layout, shown); err != nil {
 		return nil, err
 	}
 	porch, err := openPorch(shown.root)
@@ -110,7 +108,7 @@ func (p pod) start(config Config, owner Owner, watchMemory bool) (*Sandbox, erro
 		return nil, err
 	}
 	s.env = podEnv(s.env)
-	s.beforeRun = func() error { return errors.Join(shown.update(), links()) }
+	s.beforeRun = shown.update
 	return s, nil
 }
 
@@ -121,51 +119,6 @@ func podEnv(env []string) []string {
 		return strings.HasPrefix(variable, "KUBERNETES_SERVICE_") || strings.HasPrefix(variable, "KUBERNETES_PORT")
 	})
 	return slices.Concat([]string{"PATH=" + defaultPath}, env, []string{"HOME=" + protocol.PodHomeInside})
-}
-
-// A podLink stands in for a mount, since a pod's are fixed before it is known what a run needs.
-type podLink struct{ folder, name, leadsTo string }
-
-// layOut adds what is read-only in layout to shown, and returns the function that makes the links.
-func (p pod) layOut(layout []Bind, shown *mirror) (func() error, error) {
-	var links []podLink
-	for i, bind := range layout {
-		link := podLink{p.path(protocol.PodWorkspace), strings.TrimPrefix(bind.Target, workspaceDir+"/"), fmt.Sprint(ferryDir, "/layout/", i, "/", path.Base(bind.Target))}
-		if name, atHome := strings.CutPrefix(bind.Target, "~/"); atHome {
-			link.folder, link.name = p.path(protocol.PodHome), name
-		}
-		if tree, inWorkspace := strings.CutPrefix(bind.Source, p.path(protocol.PodWorkspace)+"/"); inWorkspace && bind.Writable {
-			link.leadsTo = path.Join(workspaceDir, tree)
-		} else if bind.Writable {
-			return nil, fault.New(fault.Uncontained, "a pod cannot be lent a writable folder at %s", bind.Target).WithHint("carry it with --source")
-		} else {
-			shown.binds = append(shown.binds, Bind{Source: bind.Source, Target: link.leadsTo})
-		}
-		links = append(links, link)
-	}
-	return func() (err error) {
-		for _, link := range links {
-			err = errors.Join(err, link.make())
-		}
-		return err
-	}, nil
-}
-
-// make stays within the link's folder, whatever commands have put there.
-func (l podLink) make() error {
-	folder, err := os.OpenRoot(l.folder)
-	if err != nil {
-		return err
-	}
-	defer folder.Close()
-	if now, _ := folder.Readlink(l.name); now == l.leadsTo {
-		return nil
-	}
-	_ = folder.Remove(l.name) // a place that was made for a mount
-	if err = errors.Join(folder.MkdirAll(path.Dir(l.name), 0o755), folder.Symlink(l.leadsTo, l.name)); errors.Is(err, unix.EEXIST) {
-		return nil // a command has put its own there
-	}
-	return err
 }
 
 // kubelet is the landlord of a pod's init, and out of the node's reach.

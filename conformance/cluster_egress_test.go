@@ -1,0 +1,57 @@
+//go:build linux
+
+package conformance
+
+import (
+	"testing"
+
+	"github.com/ferry/ferry/internal/testbed/kubebed"
+)
+
+// goAround says whether a command that ignores the proxy reaches the test cluster's API server.
+const goAround = "if nc -w 2 " + kubebed.ServiceAddress + " 443 </dev/null 2>/dev/null; then echo out; else echo in; fi"
+
+func (w tenant) networkIs(network, printed string, flags ...string) {
+	w.Helper()
+	w.run(goAround, flags...).exits(0).prints(printed + "\n")
+	if record := w.record("last"); record.Network != network {
+		w.Errorf("the record says that the network was %s, want %s", record.Network, network)
+	}
+}
+
+func TestPromise5APodsEgressIsEnforcedOrRefused(t *testing.T) {
+	someHost := []string{"--net", "example.test"}
+	together(t, map[string]func(*testing.T){
+		"by a namespace inside": func(t *testing.T) {
+			newTenant(t, nesting).networkIs("enforced", "in", someHost...)
+		},
+		"by a policy that works": func(t *testing.T) {
+			w := newTenant(t)
+			w.EnforcePolicies()
+			w.networkIs("enforced", "in", "--net", "none")
+			w.collectsAll()
+		},
+		"not by a policy, if hosts are allowed": func(t *testing.T) {
+			w := newTenant(t)
+			w.EnforcePolicies()
+			w.cannotStart(someHost, 84, "--net none", "--net-advisory")
+		},
+		"not by a policy that another one opens": func(t *testing.T) {
+			w := newTenant(t)
+			w.EnforcePolicies()
+			w.apply("{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: dns}, spec: {podSelector: {}, egress: [{ports: [{port: 53, protocol: UDP}]}]}}")
+			w.cannotStart(nil, 84, `"dns" lets traffic out`)
+		},
+		"not by a policy that is ignored": func(t *testing.T) {
+			w := newTenant(t)
+			w.cannotStart([]string{"--net", "none"}, 84, "does not enforce a NetworkPolicy", "--net-advisory")
+			w.collectsAll()
+		},
+		"or advisory, by flag": func(t *testing.T) {
+			newTenant(t).networkIs("advisory", "out", append(someHost, "--net-advisory")...)
+		},
+		"or advisory, by config": func(t *testing.T) {
+			newTenant(t, "net_advisory = true").networkIs("advisory", "out")
+		},
+	})
+}

@@ -1,0 +1,155 @@
+//go:build linux
+
+package conformance
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/ferry/ferry/internal/testbed/kubebed"
+)
+
+func TestClusterPods(t *testing.T) {
+	together(t, map[string]func(*testing.T){
+		"are made as the config says, and keep the command from the node": func(t *testing.T) {
+			w := newTenant(t, nesting, `node_selector = { "kubernetes.io/hostname" = "node" }`, `pull_secrets = ["registry"]`,
+				"[clusters.big]", `runtime_class = "ferry-test"`, `tolerations = ["gpu=yes:NoSchedule", "spot"]`, "user = 4321", `labels = { team = "a" }`)
+			_, _ = w.Kubectl("---\n{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: ferry-test}, handler: runc}", "create", "--validate=false", "-f-") // -count may have made it
+			p := w.pause(`
+				test "$(id -u):$HOME" = 4321:/home/ferry
+				for path in /ferry /var/run/secrets/kubernetes.io; do test ! -e $path; done
+				test -z "$(env | grep KUBERNETES)$(ps -o args | grep 'pod-kee[p]\|supervis[e]' | grep -v grep)"
+				pack=$(find /.ferry/history -name '*.pack')
+				for try in "chmod u+w $pack" "rm $pack" "ln $pack /workspace/link" "touch /.ferry/ferry-node"; do if $try 2>/dev/null; then exit 9; fi; done
+				echo new >file`, "--on", "big", "--cpus", "0.25", "--memory", "64M")
+			field := w.podField("last")
+			for path, want := range map[string]string{
+				"metadata.labels.team":              `"a"`,
+				"spec.automountServiceAccountToken": "false",
+				"spec.shareProcessNamespace":        "null",
+				"spec.activeDeadlineSeconds":        "86400",
+				"spec.runtimeClassName":             `"ferry-test"`,
+				"spec.imagePullSecrets":             `[{"name":"registry"}]`,
+				"spec.nodeSelector":                 `{"kubernetes.io/hostname":"node","kubernetes.io/os":"linux"}`,
+				"spec.tolerations.0":                `{"effect":"NoSchedule","key":"gpu","operator":"Equal","value":"yes"}`,
+				"spec.tolerations.1":                `{"key":"spot","operator":"Exists"}`,
+				"spec.containers.0.resources":       `{"limits":{"cpu":"250m","memory":"67108864"},"requests":{"cpu":"250m","memory":"67108864"}}`,
+			} {
+				if got := field(path); got != want {
+					t.Errorf("%s is %s, want %s", path, got, want)
+				}
+			}
+			p.wait().exits(0)
+			w.has("file", "new\n")
+			if record := w.record("last"); record.Node != "big" || record.Sandbox != "pod" || record.Network != "enforced" {
+				t.Errorf("the record says %+v", record)
+			}
+			w.leftNoPod()
+		},
+		"take an image with no shell, given one that has": func(t *testing.T) {
+			w := newTenant(t, nesting, "[clusters.helped]", "shell_image = '"+kubebed.Busybox+"'", "user = 'assigned'")
+			const image = "localhost/bare:test"
+			cluster, _ := sharedCluster()
+			layer, err := kubebed.BusyboxLayer("id")
+			w.check(err)
+			w.check(cluster.Import(image, layer, kubebed.ImageConfig{User: kubebed.BusyboxUser, Env: []string{"PATH=/bin"}}))
+			w.ferry("run", "--image", image, "--", "id").exits(80).says("has no shell", "shell_image")
+			w.ferry("run", "--on", "helped", "--image", image, "--", "id", "-u").exits(0).prints(kubebed.BusyboxUser + "\n")
+		},
+		"keep their stores on a claim": func(t *testing.T) {
+			w := newTenant(t, nesting, "claim = 'store'")
+			dir, err := w.NewClaim("store")
+			w.check(err)
+			w.commit("head -c 2000000 /dev/urandom >big")
+			w.run("echo first >file").exits(0)
+			first, before := w.record("last").BytesSent, w.Carried()
+			w.run("wc -c <big; cat file; find /.ferry/history -name '*.pack' | grep -q .").exits(0).prints("2000000\nfirst\n")
+			// The relay counts the node program too.
+			if second, carried := w.record("last").BytesSent, w.Carried()-before; first < 2e6 || second > 20e3 || carried > 500e3 {
+				t.Errorf("the first run sent %d bytes, and the second %d, of %d in all", first, second, carried)
+			}
+			stores := filepath.Join(dir, "ferry/node/stores/*/*")
+			if found, _ := filepath.Glob(stores); len(found) != 1 {
+				t.Fatalf("the claim has the stores %q", found)
+			}
+			w.ferry("gc", "--max-age", "0").exits(0)
+			if found, _ := filepath.Glob(stores); len(found) != 0 {
+				t.Errorf("gc has left %q", found)
+			}
+			w.collectsAll()
+		},
+		"stay until a detached run is home, and leave their logs": func(t *testing.T) {
+			w := newTenant(t, nesting)
+			id := strings.TrimSpace(w.run("echo out; echo err >&2; echo new >file; sleep 1000", "-d").exits(0).says("pod ends").stdout)
+			w.eventually("the run has printed", func() bool { return w.ferry("logs").stderr == "err\n" })
+			// The record leads to the pod, whatever is current by now.
+			elsewhere := w.with("KUBECONFIG=" + os.DevNull)
+			elsewhere.ferry("gc").exits(0)
+			if live := w.livePods(); live != "ferry-"+id {
+				t.Fatalf("after gc, the pods are %q", live)
+			}
+			elsewhere.ferry("stop").exits(0)
+			elsewhere.ferry("wait").exits(143)
+			w.has("file", "new\n")
+			w.leftNoPod()
+			w.ferry("logs").exits(0).prints("out\n").says("err\n")
+			if node := w.record(id).Node; node != "k8s://"+kubebed.Context+"/"+w.Namespace.Name {
+				t.Errorf("the record's node is %q", node)
+			}
+		},
+		"outlast a stream that is cut": func(t *testing.T) {
+			w := newTenant(t, nesting)
+			p := w.start(runArgs(`while read -r line; do echo "$line" | tee -a lines; done`, nil)...)
+			for _, line := range []string{"one", "two", "three"} {
+				fmt.Fprintln(p.stdin, line)
+				p.await(line)
+				w.Cut()
+			}
+			p.wait().exits(0).prints("")
+			w.has("lines", "one\ntwo\nthree\n")
+		},
+		"are replaced if the transfer is cut": func(t *testing.T) {
+			w := newTenant(t, nesting)
+			w.sh("head -c 4000000 /dev/urandom >big")
+			program, _ := nodeProgram()
+			info, err := os.Stat(program)
+			w.check(err)
+			w.CutAfter(info.Size() + 2e6)
+			w.run("wc -c <big").exits(0).prints("4000000\n")
+			if carried := w.Carried(); carried < 2*info.Size() {
+				t.Errorf("only %d bytes passed, so nothing was cut", carried)
+			}
+			w.collectsAll()
+		},
+		"are collected if ferry dies while they start": func(t *testing.T) {
+			w := newTenant(t, nesting, "node_selector = { pool = 'none' }", "schedule_wait = '1h'")
+			p := w.start(runArgs("true", nil)...)
+			w.eventually("there is a pod", func() bool { return w.livePods() != "" })
+			w.ferry("gc").exits(0)
+			if w.livePods() == "" {
+				t.Fatal("gc has removed a pod that was waited for")
+			}
+			w.check(p.cmd.Process.Kill())
+			p.wait()
+			w.collectsAll()
+		},
+	})
+}
+
+func TestTwentyRunsAtOnceOnACluster(t *testing.T) {
+	t.Parallel()
+	w := newTenant(t)
+	w.EnforcePolicies()
+	var all []*process
+	for i := range 20 {
+		all = append(all, w.start(runArgs(fmt.Sprintf("echo %d >made-%[1]d", i), nil)...))
+	}
+	for i, p := range all {
+		p.wait().exits(0)
+		w.has(fmt.Sprint("made-", i), fmt.Sprintln(i))
+	}
+	w.collectsAll()
+}

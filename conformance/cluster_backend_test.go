@@ -48,8 +48,8 @@ func (w *world) joinCluster(settings ...string) tenant {
 			w.env[i] += ":" + kubebed.BinDir()
 		}
 	}
-	w.env = append(w.env, "FERRY_NODE="+program, "KUBECONFIG="+namespace.Kubeconfig, "FERRY_ON=k8s://", "FERRY_IMAGE="+kubebed.Busybox)
-	w.configure("[kubernetes]\n" + strings.Join(settings, "\n"))
+	w.env = append(w.env, "FERRY_NODE="+program, "KUBECONFIG="+namespace.Kubeconfig, "FERRY_ON=k8s://")
+	w.configure("[kubernetes]\nimage = '" + kubebed.Busybox + "'\n" + strings.Join(settings, "\n"))
 	return tenant{w, namespace}
 }
 

@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"github.com/ferry/ferry"
-	"github.com/ferry/ferry/internal/testbed/sshbed"
 )
 
 // cannotStart wants a run to be refused with code and texts, and to leave nothing.
@@ -65,7 +64,9 @@ func TestAPodThatCannotStartSaysWhy(t *testing.T) {
 			w := newTenant(t)
 			w.cannotStart([]string{"--pids", "100"}, 84, "--pids")
 			w.cannotStart([]string{"--on", "k8s:///No_Good"}, 2, "No_Good")
-			w.with("FERRY_IMAGE=").run("true").exits(2).says("--image")
+			w.cannotStart([]string{"--sandbox", "ns"}, 84, "--sandbox ns")
+			w.cannotStart([]string{"--mount", "/etc", "--net", "example.test", "--net-advisory"}, 84, "--mount", "--source")
+			w.with("FERRY_CONFIG="+os.DevNull).run("true").exits(2).says("--image")
 		},
 	})
 }
@@ -129,16 +130,16 @@ func TestAPodThatEndsSaysWhatWasLost(t *testing.T) {
 
 func TestAClusterFallsBackToTheFleetOnlyBeforeTheStart(t *testing.T) {
 	t.Parallel()
-	w := newTenant(t, nesting)
+	w := newTenant(t, nesting, "[clusters.full]", "node_selector = { pool = 'none' }")
 	w.newNode("far")
-	both := []string{"--on", "k8s://,any"}
-	w.with("FERRY_IMAGE=").run("echo new >file", both...).exits(0).says("passed over k8s://", "running on far instead")
+	w.run("echo new >file", "--on", "full,any").exits(0).says("passed over full: the pod is unschedulable", "running on far instead")
 	w.has("file", "new\n")
+	w.leftNoPod()
 
-	p := w.pause("true", both...)
-	sessions := w.newNode("spare")
+	p := w.pause("true", "--on", "k8s://,any")
 	w.admin("delete", "pod", w.podOf("last"), "--wait=false")
 	p.waitWithInputOpen().exits(82).prints("").says("was deleted")
-	_ = sessions
-	_ = sshbed.Pass
+	if runs := w.globOnNode("node/runs/*"); len(runs) != 1 {
+		t.Errorf("the fleet has had the runs %q", runs)
+	}
 }

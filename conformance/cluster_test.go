@@ -113,13 +113,12 @@ func TestClusterPods(t *testing.T) {
 		},
 		"are replaced if the transfer is cut": func(t *testing.T) {
 			w := newTenant(t, nesting)
-			w.sh("head -c 4000000 /dev/urandom >big")
-			program, _ := nodeProgram()
-			info, err := os.Stat(program)
-			w.check(err)
-			w.CutAfter(info.Size() + 2e6)
-			w.run("wc -c <big").exits(0).prints("4000000\n")
-			if carried := w.Carried(); carried < 2*info.Size() {
+			w.sh("head -c 16000000 /dev/urandom >big")
+			// The node program comes first, and is smaller than this.
+			const cut = 12e6
+			w.CutAfter(cut)
+			w.run("wc -c <big").exits(0).prints("16000000\n")
+			if carried := w.Carried(); carried < cut+16e6 {
 				t.Errorf("only %d bytes passed, so nothing was cut", carried)
 			}
 			w.collectsAll()

@@ -22,6 +22,8 @@ type Kubernetes struct {
 	// Kubeconfig is the value of $KUBECONFIG to use, or "" for the environment's.
 	Kubeconfig string
 
+	// Image is for a run that names none. In a run's record it is the pod's.
+	Image string
 	// ShellImage receives the node program, where the run's image cannot or should not.
 	ShellImage, PullPolicy            string
 	PullSecrets                       []string
@@ -38,10 +40,10 @@ type Kubernetes struct {
 	Deadline, ScheduleWait time.Duration
 	NetAdvisory            bool
 
-	// Server, Image and Ends are filled in for a run: the address that Context
-	// led to, the image of its pod, and when the cluster ends that pod.
-	Server, Image string
-	Ends          time.Time
+	// Server and Ends are filled in for a run: the address that Context led to,
+	// and when the cluster ends its pod.
+	Server string
+	Ends   time.Time
 }
 
 // AssignedUser leaves a pod's user to the image, or to a cluster that assigns one.
@@ -115,6 +117,7 @@ func (k *Kubernetes) keys(origin string) []key {
 		{name: "context", set: setText(&k.Context)},
 		{name: "namespace", set: setObjectName(&k.Namespace)},
 		{name: "kubeconfig", set: setPath(&k.Kubeconfig, origin)},
+		{name: "image", set: setText(&k.Image)},
 		{name: "shell_image", set: setText(&k.ShellImage)},
 		{name: "pull_policy", set: k.setPullPolicy},
 		{name: "pull_secrets", set: addList(&k.PullSecrets, checkObjectName)},

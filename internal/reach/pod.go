@@ -68,7 +68,10 @@ func (d *Dialer) pod(node config.Node, run string) *pod {
 func (d *Dialer) dialPod(ctx context.Context, node config.Node, request protocol.Request) (*Conn, protocol.Reply, error) {
 	switch {
 	case request.Start != nil:
-		return d.pod(node, request.Start.Run).launch(ctx, request.Start, request)
+		start := *request.Start
+		start.Sandbox.Image = cmp.Or(start.Sandbox.Image, node.Kubernetes.Image)
+		start.Program, request.Start = "", &start // only the command's container knows what it has
+		return d.pod(node, start.Run).launch(ctx, &start, request)
 	case request.Attach != nil:
 		return d.pod(node, request.Attach.Run).serve(ctx, request)
 	case request.Fetch != nil:

@@ -17,14 +17,6 @@ import (
 	"github.com/ferry/ferry/internal/wire"
 )
 
-// receiveScript runs the node program, from the claim if an earlier pod has left
-// it there, and else from stdin. Home sends nothing more until the program has
-// answered, so head cannot read past its end.
-const receiveScript = `echo "` + wire.Marker + ` ` + protocol.Ready + `"; echo "` + wire.Marker + ` $(uname -s) $(uname -m)"; read -r sum size; ` +
-	`p=` + protocol.ClaimState + `/` + protocol.ProgramsDir + `/` + protocol.ProgramPrefix + `$sum; ` +
-	`test -x "$p" || { p=` + protocol.PodDir + `/upload; echo "` + wire.Marker + ` missing"; head -c "$size" >$p && chmod 755 $p; } && ` +
-	`exec "$p" ` + protocol.FurnishVerb + ` ` + protocol.PodDir
-
 // launch makes the pod for start, and sends request to its node. If that fails, no pod is left.
 func (p *pod) launch(ctx context.Context, start *protocol.Start, request protocol.Request) (conn *Conn, reply protocol.Reply, err error) {
 	if err := checkForPod(start.Sandbox); err != nil {
@@ -70,8 +62,10 @@ func (p *pod) launch(ctx context.Context, start *protocol.Start, request protoco
 
 func checkForPod(box protocol.Sandbox) error {
 	switch {
+	case box.Kind == "ns" || box.Kind == "none":
+		return fault.New(fault.Uncontained, "--sandbox %s cannot be had on a cluster, where the pod is the sandbox", box.Kind).WithHint("leave it out")
 	case box.Image == "":
-		return fault.New(fault.Usage, "a pod needs an image").WithHint("name one with --image, or with `image` under [run] in the config")
+		return fault.New(fault.Usage, "a pod needs an image").WithHint("name one with --image, or with `image` under [kubernetes] in the config")
 	case box.Pids > 0:
 		return fault.New(fault.Uncontained, "--pids cannot be enforced: a cluster sets that limit for all its pods").WithHint("leave it out")
 	case box.Entrypoint:
@@ -112,39 +106,6 @@ func (p *pod) prepare(ctx context.Context, start *protocol.Start) error {
 	}
 	_, err = watch.Until(ctx, (*kube.Pod).Ready)
 	return err
-}
-
-// upload is home's side of receiveScript.
-func (p *pod) upload(ctx context.Context, conn *Conn) (program nodebin.Program, err error) {
-	system, err := wire.AwaitMarker(conn.out)
-	if err != nil {
-		return program, err
-	}
-	if system == "" {
-		return program, fault.New(fault.NoNode, "the pod cannot receive ferry's program: its image has no uname").WithHint(kube.ShellHint)
-	}
-	arch, err := architecture(system)
-	if err != nil {
-		return program, err
-	}
-	if program, err = p.Programs.Program(ctx, arch); err != nil {
-		return program, err
-	}
-	content, err := os.ReadFile(program.Path)
-	if err != nil {
-		return program, err
-	}
-	// If a write fails, so does the next read, which has more to say.
-	_, _ = fmt.Fprintln(conn.in, program.Sum, len(content))
-	word, err := wire.AwaitMarker(conn.out)
-	if word == "missing" {
-		_, _ = conn.in.Write(content)
-		word, err = wire.AwaitMarker(conn.out)
-	}
-	if err == nil && word != protocol.Ready {
-		err = fmt.Errorf("%w: the pod answered %.80q", wire.ErrProtocol, word)
-	}
-	return program, err
 }
 
 // furnish settles what keeps commands from the network, and lets the pod go on if that is enough.

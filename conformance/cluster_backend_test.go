@@ -4,21 +4,41 @@ package conformance
 
 import (
 	"encoding/json"
+	"errors"
 	"strings"
 	"sync"
 	"testing"
 
 	"github.com/ferry/ferry/internal/testbed"
+	"github.com/ferry/ferry/internal/testbed/enginebed"
 	"github.com/ferry/ferry/internal/testbed/kubebed"
 )
 
 var sharedCluster = sync.OnceValues(func() (*kubebed.Cluster, error) {
 	cluster, err := kubebed.Start()
 	if err == nil {
-		atExit = append(atExit, func() { _ = cluster.Close() })
+		stopAtExit(cluster)
 	}
 	return cluster, err
 })
+
+var importTools = sync.OnceValue(func() error {
+	cluster, err := sharedCluster()
+	layer, _, layerErr := enginebed.Tools.Layer()
+	if err := errors.Join(err, layerErr); err != nil {
+		return err
+	}
+	return cluster.Import(toolsImage, layer, kubebed.ImageConfig{})
+})
+
+// toolsImage has git.
+const toolsImage = string(enginebed.Tools) + ":test"
+
+var inPod = backend{"kubernetes", func(w *world) {
+	w.joinCluster(nesting)
+	w.check(importTools())
+	w.env = append(w.env, "FERRY_IMAGE="+toolsImage)
+}}
 
 // nesting is the config under which a pod may have a network namespace inside.
 const nesting = "seccomp_profile = '" + kubebed.Permissive + "'"

@@ -35,6 +35,9 @@ func shares() []share {
 		{inDockerOverSSH, core[:1]},
 		{inPodman, more(TestPromise5TheCommandCannotReachTheHostsLoopback, TestExitCodesAreAShells, TestASecondInterruptKillsAndEditsSoFarComeHome)},
 		{inRootlessPodman, more(TestAWorkspaceKeepsCachesUntilFresh, TestOnlyAllowedVariablesPass)},
+		{inPod, more(
+			TestPromise3GitWorksAroundACommittedSecret, TestPromise4ARunOutlivesTheFerryThatStartedIt, TestStreamsPassByteForByte,
+		)},
 		{onVolume, more(
 			TestPromise6AWarmTripMovesOnlyWhatChanged, TestPromise5RunsSideBySideAreApart, TestPromise4ARunOutlivesTheFerryThatStartedIt,
 			TestStreamsPassByteForByte, TestPromise4GCKeepsLiveHeldAndUncollectedResults,

@@ -88,8 +88,14 @@ func (c *Cluster) Node(place string) (node Node, ok bool, err error) {
 	return node, true, err
 }
 
-// Names lists the clusters that the config names.
-func (c *Cluster) Names() []string { return slices.Sorted(maps.Keys(c.named)) }
+// Named returns the clusters that the config names, sorted.
+func (c *Cluster) Named() (nodes []Node) {
+	for _, name := range slices.Sorted(maps.Keys(c.named)) {
+		node, _, _ := c.Node(name) // its keys were checked as the config was read
+		nodes = append(nodes, node)
+	}
+	return nodes
+}
 
 // keys are those at the top of the user's config.
 func (c *Cluster) keys(doc *document) []key {

@@ -62,7 +62,7 @@ func (p *pod) launch(ctx context.Context, start *protocol.Start, request protoco
 
 func checkForPod(box protocol.Sandbox) error {
 	switch {
-	case box.Kind == "ns" || box.Kind == "none":
+	case box.Kind == protocol.Namespaces || box.Kind == protocol.NoSandbox:
 		return fault.New(fault.Uncontained, "--sandbox %s cannot be had on a cluster, where the pod is the sandbox", box.Kind).WithHint("leave it out")
 	case box.Image == "":
 		return fault.New(fault.Usage, "a pod needs an image").WithHint("name one with --image, or with `image` under [kubernetes] in the config")

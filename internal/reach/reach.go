@@ -95,13 +95,10 @@ func (d *Dialer) Ask(ctx context.Context, node config.Node, request protocol.Req
 // Release removes what a node has made for one run alone. It is for a run whose
 // result is safe at home or unwanted, or that never started, and may be called twice.
 func (d *Dialer) Release(ctx context.Context, node config.Node, run string) error {
-	switch {
-	case node.Kubernetes != nil:
-		return d.releasePod(ctx, run)
-	case node.Engine != nil:
-		return d.releaseVolume(ctx, node, run)
+	if node.Kubernetes == nil {
+		return nil
 	}
-	return nil
+	return d.releasePod(ctx, run)
 }
 
 func (d *Dialer) dialLocal(ctx context.Context, request protocol.Request) (*Conn, error) {

@@ -191,6 +191,3 @@ func (d *Dialer) CollectVolume(ctx context.Context, node config.Node, request pr
 	})
 	return reply, errors.Join(err, v.Retire(ctx))
 }
-
-// releaseVolume has nothing to do: a run's container removes itself.
-func (d *Dialer) releaseVolume(context.Context, config.Node, string) error { return nil }

@@ -73,11 +73,15 @@ func choosePod(spec protocol.Sandbox, nodeDir string) (*Maker, bool, error) {
 	}
 	owner := Owner{os.Geteuid(), os.Getegid()}
 	m := &Maker{
-		info: protocol.SandboxInfo{Kind: "pod", Image: spec.Image, Advisory: Enclosure(text) != Nested && Enclosure(text) != Sealed},
+		info: protocol.SandboxInfo{Kind: "pod", Image: spec.Image, Loosened: spec.Loosened(), Advisory: Enclosure(text) != Nested && Enclosure(text) != Sealed},
 		key:  state.Key("pod", spec.Image), host: owner, inside: owner, workspace: p.path(protocol.PodWork),
 	}
 	m.start = func(config Config) (*Sandbox, error) {
-		s, err := p.start(config, owner, spec.Memory > 0)
+		s, err := p.start(config, owner, lodging{
+			Home: protocol.PodHomeInside, WatchMemory: spec.Memory > 0,
+			// The filter comes with the flag that keeps a program from granting rights.
+			Filter: !spec.AllowSudo && len(spec.CapAdd) == 0,
+		})
 		if _, known := errors.AsType[*fault.Error](err); err != nil && !known {
 			err = fault.New(fault.Uncontained, "cannot start the sandbox in the pod: %w", err).WithHint("the cluster's runtime may not let two containers share a Unix socket")
 		}
@@ -86,7 +90,7 @@ func choosePod(spec protocol.Sandbox, nodeDir string) (*Maker, bool, error) {
 	return m, true, nil
 }
 
-func (p pod) start(config Config, owner Owner, watchMemory bool) (*Sandbox, error) {
+func (p pod) start(config Config, owner Owner, plan lodging) (*Sandbox, error) {
 	if config.Workspace != p.path(protocol.PodWorkspace) {
 		return nil, fmt.Errorf("its workspace cannot be %s", config.Workspace)
 	}
@@ -103,7 +107,7 @@ func (p pod) start(config Config, owner Owner, watchMemory bool) (*Sandbox, erro
 	}
 	ctx, cancel := context.WithTimeoutCause(context.Background(), initPatience, errors.New("the command's container does not answer"))
 	defer cancel()
-	s, err := porch.admit(ctx, lodging{Home: protocol.PodHomeInside, WatchMemory: watchMemory}, owner, kubelet{})
+	s, err := porch.admit(ctx, plan, owner, kubelet{})
 	if err != nil {
 		return nil, err
 	}
@@ -118,7 +122,8 @@ func podEnv(env []string) []string {
 	env = slices.DeleteFunc(env, func(variable string) bool {
 		return strings.HasPrefix(variable, "KUBERNETES_SERVICE_") || strings.HasPrefix(variable, "KUBERNETES_PORT")
 	})
-	return slices.Concat([]string{"PATH=" + defaultPath}, env, []string{"HOME=" + protocol.PodHomeInside})
+	env = slices.Concat([]string{"PATH=" + defaultPath, "SHELL=/bin/sh"}, env, []string{"HOME=" + protocol.PodHomeInside, "USER=" + guestName, "LOGNAME=" + guestName})
+	return lastOfEach(env)
 }
 
 // kubelet is the landlord of a pod's init, and out of the node's reach.

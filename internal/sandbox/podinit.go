@@ -26,7 +26,7 @@ const (
 
 // PodInit is process 1 of the command's container, or with one of the stages above, its child.
 func PodInit(stage string) error {
-	runtime.LockOSThread() // privileges and the filter are set by thread
+	runtime.LockOSThread() // privileges are dropped by thread
 	switch stage {
 	case nestStage, trialStage:
 		if err := errors.Join(raiseLoopback(), dropPrivileges(identity{})); err != nil || stage == trialStage {
@@ -94,12 +94,6 @@ func joinPod() error {
 		pause := min(5*time.Millisecond+waited/200, time.Second)
 		time.Sleep(pause)
 		waited += pause
-	}
-	// With --allow-sudo there is no filter, which would need the same flag as keeps sudo from working.
-	if locked, _ := unix.PrctlRetInt(unix.PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0); locked == 1 {
-		if err := installFilter(); err != nil {
-			return fmt.Errorf("installing the seccomp filter: %w", err)
-		}
 	}
 	return join(socket)
 }

@@ -1,0 +1,57 @@
+package kube
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+)
+
+func decode[T any](t *testing.T, text string) (value T) {
+	t.Helper()
+	if err := json.Unmarshal([]byte(text), &value); err != nil {
+		t.Fatal(err)
+	}
+	return value
+}
+
+// The conformance suite meets the fates that a test cluster can deal out. These need a machine in trouble.
+func TestFate(t *testing.T) {
+	for status, want := range map[string]string{
+		`{"phase": "Failed", "reason": "Evicted", "message": "The node was low on\n resource: memory."}`:                     "was evicted (The node was low on resource: memory.)",
+		`{"phase": "Failed", "reason": "OutOfcpu", "message": "Pod was rejected"}`:                                           "failed (Pod was rejected)",
+		`{"phase": "Running", "containerStatuses": [{"name": "node", "state": {"terminated": {"reason": "OOMKilled"}}}]}`:    "had ferry's own container killed for memory",
+		`{"phase": "Running", "containerStatuses": [{"name": "command", "state": {"terminated": {"reason": "OOMKilled"}}}]}`: "",
+		`{"phase": "Running", "conditions": [{"type": "DisruptionTarget", "status": "True"}]}`:                               "",
+		`{"phase": "Unknown"}`: "",
+	} {
+		if got := decode[*Pod](t, `{"status": `+status+`}`).Fate(); got != want {
+			t.Errorf("%s: got %q, want %q", status, got, want)
+		}
+	}
+}
+
+func TestSelects(t *testing.T) {
+	labels := map[string]string{"team": "a"}
+	for text, want := range map[string]bool{
+		`{}`:                             true,
+		`{"matchLabels": {"team": "a"}}`: true,
+		`{"matchLabels": {"other": ""}}`: false,
+		`{"matchExpressions": [{"key": "team", "operator": "In", "values": ["b"]}]}`:    false,
+		`{"matchExpressions": [{"key": "team", "operator": "NotIn", "values": ["a"]}]}`: false,
+		`{"matchExpressions": [{"key": "app", "operator": "NotIn", "values": ["db"]}]}`: true,
+		`{"matchExpressions": [{"key": "app", "operator": "Exists"}]}`:                  false,
+		`{"matchExpressions": [{"key": "app", "operator": "DoesNotExist"}]}`:            true,
+		`{"matchExpressions": [{"key": "app", "operator": "FromALaterVersion"}]}`:       true,
+	} {
+		if got := decode[selector](t, text).selects(labels); got != want {
+			t.Errorf("%s: got %v", text, got)
+		}
+	}
+}
+
+func TestAComplaintIsOneShortLine(t *testing.T) {
+	noisy := "E0101 10:00:00.1 1 memcache.go:265] \"Unhandled Error\"\nWarning: old\nerror: no\ngood " + strings.Repeat("é", 1000) + "\n"
+	if got := complaint(noisy); !strings.HasPrefix(got, "no good é") || len(got) > 510 {
+		t.Errorf("got %q", got)
+	}
+}

@@ -64,8 +64,8 @@ func (w *world) joinCluster(settings ...string) tenant {
 	program, err := nodeProgram()
 	w.check(err)
 	for i, variable := range w.env {
-		if strings.HasPrefix(variable, "PATH=") {
-			w.env[i] += ":" + kubebed.BinDir()
+		if path, ok := strings.CutPrefix(variable, "PATH="); ok {
+			w.env[i] = "PATH=" + kubebed.BinDir() + ":" + path
 		}
 	}
 	w.env = append(w.env, "FERRY_NODE="+program, "KUBECONFIG="+namespace.Kubeconfig, "FERRY_ON=k8s://")

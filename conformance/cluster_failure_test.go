@@ -52,8 +52,9 @@ func TestAPodThatCannotStartSaysWhy(t *testing.T) {
 		"no way to the cluster": func(t *testing.T) {
 			w := newTenant(t)
 			w.cannotStart([]string{"--on", "k8s://other"}, 80, "other", "get-contexts")
-			w.with("KUBECONFIG="+os.DevNull).run("true").exits(80).says("no current context")
-			w.with("PATH="+binDir+":/usr/bin:/bin").run("true").exits(80).says("kubectl is not on PATH")
+			w.with("KUBECONFIG=" + os.DevNull).run("true").exits(80).says("no current context")
+			w.sh(`mkdir ../bin; ln -s "$(command -v git)" ../bin`)
+			w.with("PATH=" + binDir + ":" + w.home + "/bin").run("true").exits(80).says("kubectl is not on PATH")
 			w.sh(`sed 's/"token": "/&wrong/' "$KUBECONFIG" >../wrong.json`)
 			w.with("KUBECONFIG=../wrong.json").run("true").exits(81).says("not logged in")
 			w.Stop()
@@ -66,7 +67,7 @@ func TestAPodThatCannotStartSaysWhy(t *testing.T) {
 			w.cannotStart([]string{"--on", "k8s:///No_Good"}, 2, "No_Good")
 			w.cannotStart([]string{"--sandbox", "ns"}, 84, "--sandbox ns")
 			w.cannotStart([]string{"--mount", "/etc", "--net", "example.test", "--net-advisory"}, 84, "--mount", "--source")
-			w.with("FERRY_CONFIG="+os.DevNull).run("true").exits(2).says("--image")
+			w.with("FERRY_CONFIG=" + os.DevNull).run("true").exits(2).says("--image")
 		},
 	})
 }

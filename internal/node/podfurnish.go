@@ -27,8 +27,8 @@ import (
 const (
 	// dialPatience is how long a service in the cluster has to accept a connection.
 	dialPatience = time.Second
-	// policyPatience is how long a network plugin has to enforce a new policy.
-	policyPatience = 5 * time.Second
+	// A network plugin has so many pauses to enforce a new policy.
+	policyTries, policyPause = 60, 100 * time.Millisecond
 )
 
 // furnishPod runs in a pod's first container, before anything of the user's
@@ -77,11 +77,12 @@ func enclose(home *wire.Channel, asked protocol.Furnishing) (sandbox.Enclosure, 
 		return sandbox.Open, err
 	}
 	made, err := wire.Receive[bool](home, protocol.MaxSmall)
-	for began := time.Now(); made && time.Since(began) < policyPatience; time.Sleep(100 * time.Millisecond) {
+	for try := 0; made && try < policyTries; try++ {
 		// Twice, since one connection can fail by chance.
 		if len(reachable(services)) == 0 && len(reachable(services)) == 0 {
 			return sandbox.Sealed, nil
 		}
+		time.Sleep(policyPause)
 	}
 	return sandbox.Open, err
 }

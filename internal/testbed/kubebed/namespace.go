@@ -17,7 +17,6 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/ferry/ferry/internal/testbed/sshbed"
 )
@@ -120,53 +119,6 @@ func (c *Cluster) inPhase(path, phase string) error {
 		return cmp.Or(err, fmt.Errorf("%s is %s", path, object.Status.Phase))
 	}
 	return nil
-}
-
-// EnforcePolicies stands in for a network plugin that enforces policies. From
-// now on, the node drops what comes from a pod that a policy with no egress rule selects.
-func (n *Namespace) EnforcePolicies() {
-	go func() {
-		for sealed := map[string]bool{}; ; {
-			select {
-			case <-n.closed:
-				return
-			case <-time.After(100 * time.Millisecond):
-			}
-			for _, address := range n.deniedAddresses() {
-				rules := fmt.Sprintf("table ip policies { chain in { type filter hook prerouting priority 0; ip saddr %s drop; }; }", address)
-				sealed[address] = sealed[address] || n.cluster.onNode(strings.NewReader(rules), "nft", "-f", "-") == nil
-			}
-		}
-	}()
-}
-
-// deniedAddresses leaves out what it cannot read now, for the next look.
-func (n *Namespace) deniedAddresses() (addresses []string) {
-	var policies struct {
-		Items []struct {
-			Spec struct {
-				PodSelector struct{ MatchLabels map[string]string }
-				Egress      []any
-			}
-		}
-	}
-	_ = n.cluster.get("/apis/networking.k8s.io/v1/namespaces/"+n.Name+"/networkpolicies", &policies)
-	for _, policy := range policies.Items {
-		var selector []string
-		for label, value := range policy.Spec.PodSelector.MatchLabels {
-			selector = append(selector, label+"="+value)
-		}
-		var pods struct {
-			Items []struct{ Status struct{ PodIP string } }
-		}
-		_ = n.cluster.get(n.core("pods?labelSelector="+strings.Join(selector, ",")), &pods)
-		for _, pod := range pods.Items {
-			if pod.Status.PodIP != "" && len(policy.Spec.Egress) == 0 {
-				addresses = append(addresses, pod.Status.PodIP)
-			}
-		}
-	}
-	return addresses
 }
 
 var client = sync.OnceValue(func() *http.Client {

@@ -96,7 +96,7 @@ func (v *Volume) raise(ctx context.Context) error {
 }
 
 func (v *Volume) provide(ctx context.Context, labels []string) error {
-	if _, err := v.mountPoint(ctx); err != nil {
+	if _, err := v.MountPoint(ctx); err != nil {
 		if _, err := v.Call(ctx, slices.Concat([]string{"volume", "create"}, labels, []string{v.name})...); err != nil {
 			return err
 		}
@@ -131,24 +131,22 @@ func (v *Volume) layer() (*bytes.Buffer, error) {
 	return &layer, errors.Join(err, files.Close())
 }
 
-func (v *Volume) mountPoint(ctx context.Context) (string, error) {
+// MountPoint returns where the volume lies on the engine's machine.
+func (v *Volume) MountPoint(ctx context.Context) (string, error) {
 	point, err := v.Call(ctx, "volume", "inspect", "--format", "{{.Mountpoint}}", v.name)
 	return strings.TrimSpace(point), err
 }
 
-// Locator returns a function that rewrites mounts from the node's paths to the
-// engine's. It refuses a source that is not in the node's state.
-func (v *Volume) Locator(ctx context.Context) (func([]Mount) error, error) {
-	point, err := v.mountPoint(ctx)
-	return func(mounts []Mount) error {
-		for i, m := range mounts {
-			if m.Source != path.Clean(m.Source) || !strings.HasPrefix(m.Source, NodeStateDir+"/") {
-				return fmt.Errorf("%q is not on ferry's volume", m.Source)
-			}
-			mounts[i].Source = point + strings.TrimPrefix(m.Source, VolumeDir)
+// Locate rewrites mounts from the node's paths to the engine's, given the
+// volume's MountPoint. It refuses a source that is not in the node's state.
+func Locate(mounts []Mount, point string) error {
+	for i, m := range mounts {
+		if m.Source != path.Clean(m.Source) || !strings.HasPrefix(m.Source, NodeStateDir+"/") {
+			return fmt.Errorf("%q is not on ferry's volume", m.Source)
 		}
-		return nil
-	}, err
+		mounts[i].Source = point + strings.TrimPrefix(m.Source, VolumeDir)
+	}
+	return nil
 }
 
 // Start starts a run's container, and leaves it to itself.

@@ -153,13 +153,13 @@ func sendCourier(v *engine.Volume, start *protocol.Start) (recall func(), err er
 	go func() {
 		defer courier.Wait() //nolint:errcheck // if it fails, the node says that nobody came
 		defer back.Close()
-		locate, err := v.Locator(ctx)
+		point, err := v.MountPoint(ctx)
 		container := engine.Container{Run: start.Run, Image: start.Sandbox.Beside.Image.ID, Spec: start.Sandbox}
 		if gob.NewDecoder(io.LimitReader(orders, protocol.MaxSmall)).Decode(&container.Order) != nil {
 			return
 		}
 		if err == nil {
-			err = locate(container.Mounts)
+			err = engine.Locate(container.Mounts, point)
 		}
 		if err == nil {
 			err = v.Start(ctx, container)

@@ -1,0 +1,278 @@
+//go:build linux
+
+package conformance
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/ferry/ferry/internal/testbed"
+	"github.com/ferry/ferry/internal/testbed/enginebed"
+)
+
+// owns wants the file at path to belong to the world's user.
+func (w *world) owns(path string) {
+	w.Helper()
+	info, err := os.Lstat(filepath.Join(w.dir, path))
+	w.check(err)
+	if uid := int(info.Sys().(*syscall.Stat_t).Uid); uid != w.uid {
+		w.Errorf("%s belongs to %d, want %d", path, uid, w.uid)
+	}
+}
+
+func TestAnImageNeedsNoShellLibraryOrAccount(t *testing.T) {
+	on(t, func(w *world) {
+		testbed.Program(w, "musl-gcc")
+		w.commit("echo cargo >file")
+		w.useImage(enginebed.Scratch)
+		w.ferry("run", "--", "/cp", "file", "copy").exits(0)
+		w.has("copy", "cargo\n")
+		w.useImage(enginebed.Musl)
+		w.ferry("run", "--", "/note", "file").exits(0)
+		w.has("file", "ferry")
+		w.owns("copy")
+	}, inDocker, inPodman)
+}
+
+func TestAnImagesOwnUserVariablesAndHomeApply(t *testing.T) {
+	on(t, func(w *world) {
+		w.commit("echo old >file; chmod 600 file")
+		w.useImage(enginebed.App)
+		inside := map[bool]string{true: fmt.Sprint(enginebed.AppUID, " app"), false: fmt.Sprint(w.uid, " ferry")}[!strings.HasSuffix(w.Name(), "docker_as_a_user")]
+		w.run(`hello; cat ~/.apprc; echo $GREETING $FERRY_HOST_UID:$FERRY_HOST_GID $(id -u) $(id -un); test ! -e /tmp/served
+			umask 077; echo new >>file; mkdir made ~/.local/state; echo new >made/file`).exits(0).
+			prints(fmt.Sprintf("hello from the image\nfrom the image's home\nahoy %d:%[1]d %s\n", w.uid, inside))
+		w.has("file", "old\nnew\n")
+		w.has("made/file", "new\n")
+		w.owns("made/file")
+	}, inDocker, inDockerAsRoot, inRootlessPodman, onVolume)
+}
+
+// rights prints a command's capabilities, whether it may gain more, and its network devices.
+const rights = `awk '/^(Cap(Eff|Bnd)|NoNewPrivs)/ { print $2 }' /proc/self/status; ls /sys/class/net` + "\n"
+
+func TestPromise5AContainerHasNoCapabilityNetworkOrEngine(t *testing.T) {
+	on(t, func(w *world) {
+		w.commit("touch file")
+		const none = "0000000000000000\n0000000000000000\n1\nlo\n"
+		w.run(rights + denied("sudo -n true", "unshare -U true", "touch /.ferry/x", "echo >/.ferry/ferry-node") +
+			"find /.ferry /run /var /tmp /home -type s 2>/dev/null || :").exits(0).prints(none)
+		r := w.record("last")
+		if r.Sandbox != w.engine.Kind || r.Image != string(enginebed.Tools) || r.Network != "enforced" || len(r.Loosened) > 0 {
+			w.Errorf("the record is %+v", r)
+		}
+		if w.nodeDir == w.stateDir && len(w.containers()) > 0 {
+			w.Errorf("%q is left", w.containers())
+		}
+	}, inDocker, inRootlessDocker, inPodman, inRootlessPodman, onVolume)
+}
+
+func TestToolsInRootsHomeRunWithoutRoot(t *testing.T) {
+	on(t, func(w *world) {
+		w.commit("touch file")
+		w.useImage(enginebed.RootTools)
+		w.run("hello; id -un; " + rights + denied("touch /root/x")).exits(0).
+			prints("hello from the image\nferry\n0000000000000000\n0000000000000000\n1\nlo\n")
+	}, inDocker)
+}
+
+func TestACapabilityIsTheCommandsAndOnRecord(t *testing.T) {
+	on(t, func(w *world) {
+		w.commit("touch file")
+		w.run(rights+"ping -c 1 127.0.0.1 >/dev/null", "--cap-add", "cap_net_raw").exits(0).prints("0000000000002000\n0000000000002000\n1\nlo\n")
+		if got := w.record("last").Loosened; !slices.Equal(got, []string{"--cap-add NET_RAW"}) {
+			w.Errorf("the record says %q", got)
+		}
+	}, inDocker, inRootlessPodman)
+}
+
+func TestWhatSudoWritesComesHomeAsTheUsers(t *testing.T) {
+	on(t, func(w *world) {
+		w.commit("echo old >file")
+		w.run(`sudo sh -c 'id -u; umask 077; mkdir made ~ferry/cache; echo new >made/file; touch /etc/x'; sudo sleep 1000 &`, "--allow-sudo").exits(0).prints("0\n")
+		w.has("made/file", "new\n")
+		w.owns("made/file")
+		w.sh("rm -r made")
+		w.run("test ! -e made; touch ~/cache/x", "--allow-sudo").exits(0)
+	}, inDocker, inRootlessPodman)
+}
+
+func TestTheEntrypointServesBesideTheCommand(t *testing.T) {
+	on(t, func(w *world) {
+		w.commit("touch file")
+		w.run("true", "--entrypoint").exits(2).says("no entrypoint")
+		w.useImage(enginebed.App)
+		w.run("until cat /tmp/served 2>/dev/null; do sleep 0.01; done", "--entrypoint", "-e", "GREETING=hoy").exits(0).prints("serving hoy\n")
+	}, inDocker)
+}
+
+func TestNetDirectGivesTheEnginesNetwork(t *testing.T) {
+	on(t, func(w *world) {
+		w.commit("touch file")
+		w.run("ls /sys/class/net", "--net", "direct").exits(0).prints("eth0\nlo\n")
+		if r := w.record("last"); r.Network != "advisory" || !slices.Equal(r.Loosened, []string{"--net direct"}) {
+			w.Errorf("the record is %+v", r)
+		}
+	}, inDocker)
+}
+
+func TestAStateFolderOfAnyNameIsMounted(t *testing.T) {
+	on(t, func(w *world) {
+		w.commit("echo old >file")
+		w.with(`FERRY_HOME=` + w.base + `/a,ro "b": c=d`).run("git log --format=%s >file").exits(0)
+		w.has("file", "commit\n")
+	}, inDocker, inPodman)
+}
+
+func TestAMissingImageOrEngineIsRefusedBeforeAnythingTravels(t *testing.T) {
+	on(t, func(w *world) {
+		w.commit("touch file")
+		refused := func(o outcome, texts ...string) {
+			w.Helper()
+			o.exits(84).says(append(texts, "hint:")...)
+			if stores := w.globOnNode("node/stores/*"); len(stores) > 0 {
+				w.Errorf("the node has %q", stores)
+			}
+		}
+		refused(w.run("true", "--image", "absent:1"), `has no image "absent:1"`, w.engine.Kind+" pull absent:1")
+		w.run("true", "--image", "Capital").exits(2).says("no name of an image")
+		if w.engine.Kind == "docker" {
+			refused(w.with("DOCKER_HOST=unix://"+w.base+"/absent.sock").run("true"), "docker does not answer")
+		}
+		w.sh(`mkdir ~/bin; ln -s "$(command -v git)" ~/bin`)
+		bare := w.with("PATH=" + binDir + ":" + w.home + "/bin")
+		refused(bare.run("true"), w.engine.Kind+" is not on PATH")
+		refused(bare.run("true", "--sandbox", "auto"), "neither is on PATH")
+	}, inDocker, inPodman, onVolume)
+}
+
+func TestSandboxFlagsThatCannotWorkAreRefused(t *testing.T) {
+	w := locally(t)
+	w.commit("touch file")
+	for flags, want := range map[string]string{
+		"--sandbox vm": "no kind of sandbox", "--sandbox docker": "needs an image", "--sandbox ns --image x": "do not go together",
+		"--image=--privileged": "no name of an image", "--image x --cap-add ALL": "no capability",
+		"--memory 1k": "too little", "--cpus 0": "no number of processors", "--cpus NaN": "no number of processors", "--pids 1": "no limit on processes",
+	} {
+		w.run("touch ran", strings.Fields(flags)...).exits(2).says(want)
+	}
+	for _, flags := range []string{"--entrypoint", "--allow-sudo", "--cap-add NET_RAW", "--net direct"} {
+		w.run("touch ran", strings.Fields(flags)...).exits(84).says(strings.TrimSuffix(flags, " NET_RAW") + " needs a container")
+	}
+	w.lacks("ran")
+}
+
+func TestPromise5AProjectChoosesNoSandboxUntilTrusted(t *testing.T) {
+	w := locally(t)
+	w.commit(`printf '[run]\nsandbox = "none"\n' >.ferry.toml`)
+	w.run("pwd").exits(0).prints("/workspace/project\n").says("run.sandbox")
+	w.ferry("trust").exits(0)
+	w.run(`test "$PWD" != /workspace/project`).exits(0)
+	w.run("pwd", "--sandbox", "ns").exits(0).prints("/workspace/project\n")
+}
+
+func TestAutoTakesTheEngineThatHasTheImage(t *testing.T) {
+	on(t, func(w *world) {
+		w.commit("touch file")
+		other := podman(w)
+		w.check(other.Image(enginebed.Busybox))
+		_, err := other.Call("tag", string(enginebed.Busybox), "localhost/podmans-alone")
+		w.check(err)
+		w.with(other.Env(0)...).run("true", "--sandbox", "auto", "--image", "localhost/podmans-alone").exits(0)
+		if kind := w.record("last").Sandbox; kind != "podman" {
+			w.Errorf("it ran in %s", kind)
+		}
+	}, inDockerAsRoot)
+}
+
+func TestPromise6TheCountOfEngineCallsIsFixed(t *testing.T) {
+	on(t, func(w *world) {
+		w.commit("touch file")
+		w.sh(`mkdir ~/bin; printf '#!/bin/sh\necho $1 >>~/calls; exec %s "$@"\n' "$(command -v docker)" >~/bin/docker; chmod +x ~/bin/docker`)
+		counting := w.with("PATH=" + w.home + "/bin:" + binDir + ":/usr/bin:/bin")
+		counting.run("true").exits(0)
+		w.sh("rm ~/calls; " + manyFiles(400))
+		counting.run("for file in d2/*; do echo more >>$file; done").exits(0)
+		want := "image\nrun\n"
+		if w.nodeDir != w.stateDir {
+			want = "exec\nexec\nimage\nrun\nvolume\n"
+		}
+		w.start("sh", "-c", "sort ~/calls").wait().prints(want)
+	}, inDocker, onVolume)
+}
+
+func TestPromise4GCReapsAContainerWhoseOwnerDiedAndKeepsItsEdits(t *testing.T) {
+	on(t, func(w *world) {
+		w.commit("touch file")
+		begin := func(script string) (id, container string) {
+			id = strings.TrimSpace(w.run(script+"; echo ready; sleep 1000", "-d").exits(0).stdout)
+			w.eventually("it is ready", func() bool { return w.ferry("logs", id).stdout == "ready\n" })
+			return id, w.containers("label=ferry.run=" + id)[0]
+		}
+		doomed, container := begin("echo edit >file")
+		// Frozen, its init cannot notice that the supervisor has gone.
+		_, err := w.engine.Call("pause", container)
+		w.check(err)
+		w.killSupervisors()
+		living, _ := begin("true")
+		w.ferry("gc").exits(0)
+		w.eventually("it is gone", func() bool { return len(w.containers("label=ferry.run="+doomed)) == 0 })
+		if len(w.containers("label=ferry.run="+living)) != 1 {
+			w.Error("gc took the container of a living run")
+		}
+		w.ferry("wait", doomed)
+		w.has("file", "edit\n")
+		w.ferry("stop", living).exits(0)
+	}, inDocker, onVolume)
+}
+
+// killSupervisors kills those of the world's node, which its own runs started.
+func (w *world) killSupervisors() {
+	w.Helper()
+	if w.nodeDir != w.stateDir {
+		_, err := w.engine.Call("kill", w.containers("label=ferry.run=node")[0])
+		w.check(err)
+		return
+	}
+	procs, _ := filepath.Glob("/proc/[0-9]*")
+	for _, proc := range procs {
+		var pid int
+		if args, _ := os.ReadFile(proc + "/cmdline"); strings.HasSuffix(string(args), "\x00supervise\x00"+w.nodeDir+"/node\x00") {
+			_, _ = fmt.Sscanf(proc, "/proc/%d", &pid)
+			w.check(syscall.Kill(pid, syscall.SIGKILL))
+		}
+	}
+}
+
+func TestGCLetsTheNodesContainerGo(t *testing.T) {
+	on(t, func(w *world) {
+		w.commit("touch file")
+		w.run("true").exits(0)
+		w.ferry("gc", "--max-age", "0s").exits(0)
+		if left := w.globOnNode(everyWorkspace); len(left) > 0 {
+			w.Errorf("the volume still has %q", left)
+		}
+		w.eventually("no container is left", func() bool { return len(w.containers()) == 0 })
+	}, onVolume)
+}
+
+func TestWithNoSandboxTheTripIsTheSame(t *testing.T) {
+	on(t, func(w *world) {
+		w.commit("mkdir sub; echo old >sub/file; echo '*.bin filter=lfs' >.gitattributes")
+		w.sh("echo staged >staged; git add staged")
+		for _, word := range []string{"one", "two"} {
+			w.in("sub").run(`git show :staged; git fsck 2>&1 >/dev/null; echo `+word+` | tee -a file >x.bin; git add x.bin; git commit -qm inside file
+				setsid sleep 271828 & test "$HOME" != `+w.home, "--sandbox", "none").exits(0).prints("staged\n")
+		}
+		w.has("sub/file", "old\none\ntwo\n")
+		w.sh("! grep -qa 'sleep.27182[8]' /proc/[0-9]*/cmdline")
+		if r := w.record("last"); r.Sandbox != "none" || r.Network != "advisory" || len(r.Commits) == 0 {
+			w.Errorf("the record is %+v", r)
+		}
+	}, asUser)
+}

@@ -1,0 +1,45 @@
+//go:build linux
+
+package sandbox
+
+import (
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/testbed"
+)
+
+// Plain folders stand in for cgroup v2, which not every machine that tests has.
+func TestVersion2LimitsGoBesideThisProcess(t *testing.T) {
+	top := t.TempDir()
+	testbed.Write(t, top, map[string]string{
+		"cgroup.procs": "", "cgroup.subtree_control": "cpu memory pids\n",
+		"app.slice/cgroup.procs": "", "app.slice/cgroup.subtree_control": "memory pids\n",
+	})
+	mounts := []mounted{{root: "/", point: top, fsType: "cgroup2"}}
+	limits := limitsOf(protocol.Sandbox{Memory: 1 << 30, Pids: 99})
+	for membership, parent := range map[string]string{"0::/app.slice/term.scope": top + "/app.slice", "0::/": top} {
+		plan, err := planCgroups(limits, membership, mounts)
+		must(t, err)
+		if got := slices.Collect(maps.Keys(plan)); !slices.Equal(got, []string{parent}) {
+			t.Fatalf("%s: the parents are %q, want %s", membership, got, parent)
+		}
+		made, err := plan.confine(42)
+		must(t, err)
+		for file, want := range map[string]string{"memory.max": "1073741824", "pids.max": "99", "cgroup.procs": "42"} {
+			if got, _ := os.ReadFile(filepath.Join(made[0], file)); string(got) != want {
+				t.Errorf("%s holds %q, want %q", file, got, want)
+			}
+		}
+	}
+	for _, membership := range []string{"0::/app.slice/term.scope", ""} {
+		if _, err := planCgroups(limitsOf(protocol.Sandbox{CPUs: 1}), membership, mounts); err == nil || !strings.Contains(err.Error(), "--cpus") {
+			t.Errorf("%q: got %v, want a refusal of --cpus", membership, err)
+		}
+	}
+}

@@ -105,7 +105,7 @@ func TestWhatSudoWritesComesHomeAsTheUsers(t *testing.T) {
 func TestTheEntrypointServesBesideTheCommand(t *testing.T) {
 	on(t, func(w *world) {
 		w.commit("touch file")
-		w.run("true", "--entrypoint").exits(2).says("no entrypoint")
+		w.run("true", "--entrypoint").exits(84).says("no entrypoint")
 		w.useImage(enginebed.App)
 		w.run("until cat /tmp/served 2>/dev/null; do sleep 0.01; done", "--entrypoint", "-e", "GREETING=hoy").exits(0).prints("serving hoy\n")
 	}, inDocker)
@@ -140,7 +140,7 @@ func TestAMissingImageOrEngineIsRefusedBeforeAnythingTravels(t *testing.T) {
 			}
 		}
 		refused(w.run("true", "--image", "absent:1"), `has no image "absent:1"`, w.engine.Kind+" pull absent:1")
-		w.run("true", "--image", "Capital").exits(2).says("no name of an image")
+		refused(w.run("true", "--image", "Capital"), "no name of an image")
 		if w.engine.Kind == "docker" {
 			refused(w.with("DOCKER_HOST=unix://"+w.base+"/absent.sock").run("true"), "docker does not answer")
 		}

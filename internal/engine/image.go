@@ -39,10 +39,10 @@ func (e *Engine) inspect(ctx context.Context, name string) (found inspected, err
 		return all[0], nil
 	}
 	switch said := strings.ToLower(fmt.Sprint(err)); {
+	case strings.Contains(said, "invalid reference") || strings.Contains(said, "must be lowercase"):
+		return found, fault.New(fault.Uncontained, "%q is no name of an image", name).WithHint("write [REGISTRY/]NAME[:TAG], with the name in lower case")
 	case err == nil || strings.Contains(said, "no such image") || strings.Contains(said, "image not known"):
 		return found, fault.New(fault.Uncontained, "%s %w %q", e.Kind, errNoImage, name).WithHint("ferry pulls nothing; run: %s pull %s", e.Kind, name)
-	case strings.Contains(said, "reference"):
-		return found, fault.New(fault.Usage, "%q is no name of an image: %w", name, err).WithHint("write NAME[:TAG], in lower case")
 	}
 	e.Doubt()
 	return found, e.silent(err)

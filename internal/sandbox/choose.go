@@ -27,10 +27,34 @@ func choose(ctx context.Context, spec protocol.Sandbox, nodeDir string) (*Maker,
 	if spec.Kind == protocol.NoSandbox {
 		return chooseNone(spec, limits), nil
 	}
+	return chooseNamespaces(limits), nil
+}
+
+// chooseNamespaces boots the first sandbox at once, while home is still busy with its snapshot.
+func chooseNamespaces(limits cgroupPlan) *Maker {
+	early := make(chan *Sandbox, 1)
+	go func() {
+		defer close(early)
+		if s, err := boot(limits); err == nil { // Start meets an error again
+			early <- s
+		}
+	}()
 	m := &Maker{info: protocol.SandboxInfo{Kind: protocol.Namespaces}}
 	m.host, m.inside = Identity()
-	m.start = func(config Config) (*Sandbox, error) { return startLimited(config, limits) }
-	return m, nil
+	m.start = func(config Config) (s *Sandbox, err error) {
+		if s = <-early; s == nil {
+			if s, err = boot(limits); err != nil {
+				return nil, err
+			}
+		}
+		return s.build(config)
+	}
+	m.close = func() {
+		if s := <-early; s != nil {
+			s.release()
+		}
+	}
+	return m
 }
 
 // needsImage names a flag in spec that only a container can honour, or is empty.

@@ -41,7 +41,7 @@ func chooseContainer(ctx context.Context, spec protocol.Sandbox, stateDir string
 		kind = c.engine.Kind
 	}
 	if spec.Entrypoint && len(c.image.Service) == 0 {
-		return nil, fault.New(fault.Usage, "the image %q has no entrypoint and no command", spec.Image).WithHint("leave out --entrypoint")
+		return nil, fault.New(fault.Uncontained, "the image %q has no entrypoint and no command", spec.Image).WithHint("leave out --entrypoint")
 	}
 	c.chooseUser(Owner{os.Geteuid(), os.Getegid()})
 	return &Maker{

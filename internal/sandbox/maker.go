@@ -13,10 +13,11 @@ type Maker struct {
 	host, inside Owner
 	workspace    string
 	start        func(Config) (*Sandbox, error)
+	close        func() // or nil
 }
 
 // Choose refuses, with a *fault.Error, a sandbox that this node cannot make.
-// nodeDir is where it may remember what it finds out.
+// nodeDir is where it may remember what it finds out. The caller closes the Maker.
 func Choose(ctx context.Context, spec protocol.Sandbox, nodeDir string) (*Maker, error) {
 	return choose(ctx, spec, nodeDir)
 }
@@ -34,6 +35,13 @@ func (m *Maker) Identity() (host, inside Owner) { return m.host, m.inside }
 
 // Workspace returns the folder that the run's workspace must be, or "" if any will do.
 func (m *Maker) Workspace() string { return m.workspace }
+
+// Close ends what was begun for a Start that never came. It leaves sandboxes alone.
+func (m *Maker) Close() {
+	if m != nil && m.close != nil {
+		m.close()
+	}
+}
 
 // Start builds a sandbox. Its errors are a *fault.Error.
 func (m *Maker) Start(config Config) (*Sandbox, error) { return m.start(config) }

@@ -17,9 +17,17 @@ import (
 )
 
 // Start builds a sandbox. Its errors are a *fault.Error with fault.Uncontained.
-func Start(config Config) (*Sandbox, error) { return startLimited(config, nil) }
+func Start(config Config) (*Sandbox, error) {
+	s, err := boot(nil)
+	if err != nil {
+		return nil, err
+	}
+	return s.build(config)
+}
 
-func startLimited(config Config, limits cgroupPlan) (*Sandbox, error) {
+// boot starts an init that waits for its blueprint, so all that it starts
+// will be within limits too.
+func boot(limits cgroupPlan) (*Sandbox, error) {
 	id := currentIdentity()
 	if id.isMachineRoot() {
 		return nil, fault.New(fault.Uncontained, "cannot start the sandbox: there is no user but root to run the command as").
@@ -37,12 +45,18 @@ func startLimited(config Config, limits cgroupPlan) (*Sandbox, error) {
 		return nil, refusal(err)
 	}
 	s.keeper, s.owner = first, id.Host
-	// Init waits for its blueprint, so all that it starts will be confined too.
-	if s.cgroups, err = limits.confine(first.pid); err == nil {
-		s.oomEvents = s.cgroups.oomEvents()
-		err = s.furnish(config, id)
+	if s.cgroups, err = limits.confine(first.pid); err != nil {
+		s.release()
+		return nil, refusal(err)
 	}
-	if err == nil && len(limits) > 0 {
+	s.oomEvents = s.cgroups.oomEvents()
+	return s, nil
+}
+
+// build finishes what boot began, or ends it.
+func (s *Sandbox) build(config Config) (*Sandbox, error) {
+	err := s.furnish(config, currentIdentity())
+	if err == nil && len(s.cgroups) > 0 {
 		err = s.control.send(request{Op: reserveOp})
 	}
 	if err != nil {

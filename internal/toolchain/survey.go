@@ -249,7 +249,11 @@ func (s *survey) findCaches() {
 		}
 		usual := c.places[len(c.places)-1]
 		if c.installs && path != "" {
-			for _, path := range glob(s.Home, usual[len("~/"):]) {
+			paths := []string{path}
+			if strings.Contains(usual, "*") {
+				paths = glob(s.Home, usual[len("~/"):])
+			}
+			for _, path := range paths {
 				s.kit.Caches = append(s.kit.Caches, Cache{Name: c.name, Path: path, Usual: path, Readable: true, Installs: true})
 			}
 		} else if IsFolder(path) {

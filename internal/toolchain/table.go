@@ -143,6 +143,7 @@ var caches = []cache{
 	{name: "Cargo git", language: "rust", places: []string{"$CARGO_HOME/git", "~/.cargo/git"}, readable: true},
 	{name: "cargo install", language: "rust", places: []string{"~/.cargo/bin"}, installs: true},
 	{name: "npm", language: "node", places: []string{"$npm_config_cache/_cacache", "$NPM_CONFIG_CACHE/_cacache", "~/.npm/_cacache"}},
+	{name: "nvm", language: "node", places: []string{"$NVM_DIR/versions", "~/.nvm/versions"}, installs: true},
 	{name: "Corepack", language: "node", places: []string{"$COREPACK_HOME", "$XDG_CACHE_HOME/node/corepack", "~/.cache/node/corepack"}, readable: true},
 	{name: "Playwright", language: "node", places: []string{"$XDG_CACHE_HOME/ms-playwright", "~/.cache/ms-playwright"}, readable: true},
 	{
@@ -157,6 +158,9 @@ var caches = []cache{
 	{name: "uv", language: "python", places: []string{"$UV_CACHE_DIR", "$XDG_CACHE_HOME/uv", "~/.cache/uv"}},
 	{name: "pip --user", language: "python", places: []string{"~/.local/bin"}, installs: true},
 	{name: "pip --user", language: "python", places: []string{"~/.local/lib/python*/site-packages"}, installs: true},
+	{name: "pyenv", language: "python", places: []string{"$PYENV_ROOT/versions", "~/.pyenv/versions"}, installs: true},
+	// Its pip fails if it cannot write the shims anew.
+	{name: "pyenv", language: "python", places: []string{"$PYENV_ROOT/shims", "~/.pyenv/shims"}, installs: true},
 	{name: "Maven", language: "java", places: []string{"~/.m2/repository"}, readable: true},
 	{name: "Maven wrapper", language: "java", places: []string{"~/.m2/wrapper"}, readable: true},
 	{name: "Gradle", language: "java", places: []string{"$GRADLE_USER_HOME/caches/modules-2", "~/.gradle/caches/modules-2"}},

@@ -1,0 +1,129 @@
+package toolchain
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/ferry/ferry/internal/object"
+	"github.com/ferry/ferry/internal/testbed"
+	"github.com/ferry/ferry/internal/tree"
+)
+
+func folderWith(t *testing.T, files map[string]string) string {
+	dir, err := filepath.EvalSymlinks(t.TempDir())
+	if err != nil {
+		t.Fatal(err)
+	}
+	testbed.Write(t, dir, files)
+	for name := range files {
+		if err := os.Chmod(filepath.Join(dir, name), 0o755); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return dir
+}
+
+func surveyHome(home, path string, needs Needs, env map[string]string) *Kit {
+	never := func(string) bool { return false }
+	return Survey(Machine{Home: home, Path: []string{filepath.Join(home, path)}, Getenv: func(name string) string { return env[name] }, Shown: never, Barred: never}, needs)
+}
+
+func TestGoModuleCacheIsFoundAsGoFindsIt(t *testing.T) {
+	goProgram := testbed.Program(t, "go")
+	for _, c := range []struct{ cache, path, file string }{
+		{}, {path: "~/a:~/b"}, {cache: "~/c", path: "~/a"}, {file: "GOPATH=~/f\n"}, {path: "~/a", file: "GOMODCACHE=~/f\n"}, {cache: "~/c", file: "GOMODCACHE=~/f\n"},
+	} {
+		home := folderWith(t, map[string]string{"go/pkg/mod/x": "", "a/pkg/mod/x": "", "b/pkg/mod/x": "", "c/x": "", "f/pkg/mod/x": "", ".config/go/telemetry/mode": "off"})
+		expand := strings.NewReplacer("~", home).Replace
+		testbed.Write(t, home, map[string]string{".config/go/env": expand(c.file)})
+		ask := exec.Command(goProgram, "env", "GOMODCACHE")
+		ask.Dir, ask.Env = "/", []string{"HOME=" + home, "GOENV=" + home + "/.config/go/env", "GOMODCACHE=" + expand(c.cache), "GOPATH=" + expand(c.path)}
+		want, err := ask.Output()
+		got := surveyHome(home, "bin", Needs{Languages: []string{"go"}}, map[string]string{"GOMODCACHE": expand(c.cache), "GOPATH": expand(c.path)}).Caches[0].Path
+		if err != nil || got+"\n" != string(want) {
+			t.Errorf("%+v: got %s, want %s (%v)", c, got, want, err)
+		}
+	}
+}
+
+func TestSettingsComeWithoutCredentials(t *testing.T) {
+	home := folderWith(t, map[string]string{
+		"bin/cargo": "", "bin/mise": "", ".local/share/mise/installs/x": "",
+		".cargo/config.toml": "[registry]\ntoken = 'private'\n[source.crates-io] # private\nreplace-with = 'm' # private\n" +
+			"[registries.m]\nindex = 'sparse+https://m.example/'\ntoken = 'private'\n[source.n]\nregistry = 'https://me:private@n.example/'\n",
+		".config/mise/config.toml": "[env]\nKEY = 'private'\n[tools]\nnode = '22'\n[settings]\ntoken = 'private'\n",
+	})
+	files := surveyHome(home, "bin", Needs{}, nil).Files
+	for name, want := range map[string]string{
+		"~/.cargo/config.toml":       "[source.crates-io]\nreplace-with = 'm'\n[registries.m]\nindex = 'sparse+https://m.example/'\n[source.n]\n",
+		"~/.config/mise/config.toml": "[tools]\nnode = '22'\n",
+	} {
+		if files[name] != want {
+			t.Errorf("%s is %q, want %q", name, files[name], want)
+		}
+	}
+}
+
+func TestVersionsChosenOutsideTheSnapshotCarryOver(t *testing.T) {
+	home := folderWith(t, map[string]string{".pyenv/shims/cargo": "", "work/.python-version": "# ours\n3.12\r\n3.11\n"})
+	testbed.Write(t, home, map[string]string{".rustup/settings.toml": "default_toolchain = \"stable\"\n[overrides]\n\"" + home + "/work\" = \"nightly\"\n"})
+	for _, c := range []struct {
+		needs Needs
+		env   map[string]string
+		want  string
+	}{
+		{Needs{Checkout: home + "/work/app"}, nil, "RUSTUP_TOOLCHAIN=nightly PYENV_VERSION=3.12:3.11"},
+		{Needs{Checkout: home + "/work/app", Pins: []string{".python-version"}}, nil, "RUSTUP_TOOLCHAIN=nightly"},
+		{Needs{Checkout: home + "/work"}, map[string]string{"RUSTUP_TOOLCHAIN": "beta", "PYENV_VERSION": "2"}, "RUSTUP_TOOLCHAIN=beta PYENV_VERSION=2"},
+		{Needs{Checkout: home + "/other"}, nil, ""},
+	} {
+		env := slices.DeleteFunc(surveyHome(home, ".pyenv/shims", c.needs, c.env).Env, func(v string) bool { return strings.Contains(v, home) })
+		if got := strings.Join(env, " "); got != c.want {
+			t.Errorf("%+v: got %q, want %q", c.needs, got, c.want)
+		}
+	}
+}
+
+func TestProposedSetup(t *testing.T) {
+	for files, want := range map[string]string{
+		"README":                         "",
+		"package.json package-lock.json": "npm ci",
+		"package.json pnpm-lock.yaml a/package.json testdata/go.mod": "pnpm install --frozen-lockfile",
+		"pyproject.toml requirements.txt uv.lock":                    "uv sync --frozen",
+		"go.mod it's/yarn.lock":                                      `go mod download && (cd './it'\''s/' && yarn install --frozen-lockfile)`,
+	} {
+		names := map[string]string{}
+		for name := range strings.FieldsSeq(files) {
+			names[name] = ""
+		}
+		if got := Glance(folderWith(t, names)).Setup(); got != want {
+			t.Errorf("%s: got %q, want %q", files, got, want)
+		}
+	}
+}
+
+func TestLocksFollowTheLockfiles(t *testing.T) {
+	locks := func(files, changed string) string {
+		var manifest tree.Manifest
+		for name := range strings.FieldsSeq(files) {
+			entry := tree.Entry{Path: name, Version: tree.Version{Mode: object.File}}
+			if name == changed {
+				entry.ID, _ = object.ParseID(strings.Repeat("1", 40))
+			}
+			manifest = append(manifest, entry)
+		}
+		var p Project
+		p.Add(manifest)
+		return p.Locks()
+	}
+	const files = "Cargo.toml a/flake.lock go.sum main.go package.json requirements/dev.txt web/pnpm-lock.yaml"
+	for name := range strings.FieldsSeq(files) {
+		if counts, want := locks(files, name) != locks(files, ""), name != "main.go" && name != "package.json"; counts != want {
+			t.Errorf("%s counts as a lockfile: %v", name, counts)
+		}
+	}
+}

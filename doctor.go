@@ -79,6 +79,7 @@ func checkSetup(cfg *config.Config, proposed string) (_ Check, relevant bool) {
 }
 
 func (k *call) checkNodes(ctx context.Context, nodes []config.Node, tools protocol.Tools) (checks []Check) {
+	checks, nodes = k.checkClusters(ctx, nodes)
 	here := sync.OnceValue(func() map[string]string { return toolchain.Versions(ctx, tools.Languages, os.Getenv("PATH"), nil) })
 	probed, found := k.probe(ctx, nodes, func(node config.Node) protocol.Probe {
 		tools := tools
@@ -135,5 +136,5 @@ func (k *call) nodesToCheck(on string) ([]config.Node, error) {
 	if runtime.GOOS == "linux" || len(nodes) == 0 {
 		nodes = slices.Insert(nodes, 0, reach.Local)
 	}
-	return nodes, err
+	return append(nodes, cfg.Cluster.Named()...), err
 }

@@ -51,6 +51,8 @@ type mount struct {
 	// overlay Source is lent read-only if Readable, which is news unless Quiet.
 	Upper, Work     string
 	Readable, Quiet bool
+	// Nested says that Source has mounts in it.
+	Nested bool
 
 	// stamp sums up a Source whose Upper must not outlive a change to it.
 	stamp string

@@ -74,7 +74,10 @@ func lendAll(config Config) (*lending, error) {
 		}
 		l.own = append(l.own, mount{Kind: text, Source: content, Target: l.inside(name)})
 	}
-	l.path, l.env = l.pathInside(), kit.Env
+	if l.path, l.env = l.pathInside(), kit.Env; len(needs.Environments) > 0 {
+		// A package's install script may look for the repository above it.
+		l.env = append(l.env, "GIT_DISCOVERY_ACROSS_FILESYSTEM=1")
+	}
 	return l, nil
 }
 

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -24,12 +25,13 @@ import (
 // addLayers gives each overlay its folders, and drops those of dependency
 // folders that have changed or gone.
 func (plan *blueprint) addLayers(config Config) error {
-	stale := state.Names(config.Layers)
+	stale, nodeMounts := state.Names(config.Layers), sync.OnceValue(readMounts)
 	for i := range plan.Mounts {
 		m := &plan.Mounts[i]
 		if m.Kind != overlay || config.Layers == "" {
 			continue
 		}
+		m.Nested = slices.ContainsFunc(nodeMounts(), func(inner mounted) bool { return inner.point != m.Source && within(inner.point, m.Source) })
 		key := state.Key(m.Source, m.Target, m.stamp)
 		m.Upper, m.Work = filepath.Join(config.Layers, key, "upper"), filepath.Join(config.Scratch, "work-"+strconv.Itoa(i))
 		if err := os.Mkdir(m.Work, 0o700); err != nil {
@@ -110,10 +112,14 @@ func (r *rootTree) addOverlay(m mount) {
 
 var (
 	errNotOurs   = errors.New("it is another user's, or its file system cannot show it as the command's")
+	errNested    = errors.New("something is mounted in it, which an overlay would not show")
 	errNoOverlay = errors.New("the kernel makes no overlay of it with ferry's state folder; try a FERRY_HOME on ext4, XFS or Btrfs")
 )
 
 func (r *rootTree) layOver(lower int, m mount) error {
+	if m.Nested {
+		return errNested
+	}
 	// The kernel copies up no file whose owner the sandbox does not know.
 	var stat unix.Stat_t
 	if unix.Fstat(lower, &stat) != nil || int(stat.Uid) != r.user.UID || int(stat.Gid) != r.user.GID {

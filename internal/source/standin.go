@@ -2,6 +2,7 @@ package source
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/object"
@@ -18,7 +19,7 @@ func (s *Snapshot) StandIn(path string, content []byte, mode object.Mode) error 
 	}
 	withheld := slices.ContainsFunc(s.Withheld, func(w runs.Withheld) bool { return w.Path == path && !w.Past })
 	switch sent := s.Manifest.Find(path); {
-	case tree.CheckPath(path) != nil:
+	case tree.CheckPath(path) != nil || strings.Contains(strings.ToLower("/"+path+"/"), "/.git/"):
 		return refuse("is no file of the checkout", "give a path in the checkout, outside .git")
 	case s.Manifest.Find(path + "/").Exists():
 		return refuse("is a folder", "name a file in it")
@@ -41,5 +42,18 @@ func (s *Snapshot) StandIn(path string, content []byte, mode object.Mode) error 
 	added.Sort()
 	s.Manifest = s.Manifest.Apply(tree.Patch(added))
 	s.Files = s.Manifest.Key()
+	s.hideFromGit(path)
 	return batch.Commit()
+}
+
+// hideFromGit keeps `git commit -a` inside from taking a stand-in for an edit of a tracked file.
+func (s *Snapshot) hideFromGit(path string) {
+	for i := range s.Repos {
+		inRepo, ok := strings.CutPrefix(path, s.Repos[i].Path)
+		if version := s.Indexes[i].Find(inRepo); ok && version.Exists() {
+			version.Flags |= uint8(object.AssumeUnchanged)
+			s.Indexes[i] = s.Indexes[i].Apply(tree.Patch{{Path: inRepo, Version: version}})
+			s.Repos[i].Index = s.Indexes[i].Key()
+		}
+	}
 }

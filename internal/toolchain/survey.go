@@ -94,6 +94,11 @@ func Survey(machine Machine, needs Needs) *Kit {
 	}
 	for _, folder := range s.Environments {
 		s.useBasePython(folder)
+		for _, name := range []string{"VIRTUAL_ENV", "CONDA_PREFIX"} {
+			if active, _ := filepath.EvalSymlinks(s.Getenv(name)); active == folder {
+				s.set(name, folder)
+			}
+		}
 		s.kit.Secrets = append(s.kit.Secrets, glob(folder, ".env", ".netrc", ".npmrc", "pip.conf")...)
 	}
 	s.findCaches()
@@ -119,8 +124,10 @@ func (s *survey) expand(place string) string {
 		return place
 	case first == "~":
 		first = s.Home
+	case first == "$GOPATH":
+		first, _, _ = strings.Cut(s.setting("GOPATH"), ":")
 	default:
-		first, _, _ = strings.Cut(s.setting(first[1:]), ":") // GOPATH is a list
+		first = s.setting(first[1:])
 	}
 	if !filepath.IsAbs(first) {
 		return ""

@@ -7,13 +7,16 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
+
+	"github.com/ferry/ferry/internal/testbed/enginebed"
 )
 
 // A peer is a way to get a tree to the node, with the best settings known for it.
 type peer struct {
-	// detail says what its first trip leaves out.
+	// detail says how its first trip differs from ferry's.
 	name, detail string
 	// first copies a tree to a node that has nothing, and says where the files are.
 	first func(tree string) (copied string, took time.Duration)
@@ -40,7 +43,7 @@ func (l *lab) scripted(node *sshNode, name, detail, first, warm string) peer {
 	p := peer{name: name, detail: detail, first: func(tree string) (string, time.Duration) {
 		folder = l.newName("copy")
 		run(tree, `mkdir "$SCRATCH"; $SSH node mkdir $COPY; sync`)
-		node.counted = node.Carried()
+		node.traffic()
 		return filepath.Join(node.Home, folder), run(tree, first)
 	}}
 	if warm != "" {
@@ -75,12 +78,32 @@ func (l *lab) peers(node *sshNode) []peer {
 		l.scripted(node, "git pipeline", "", "$SSH node git init -q $COPY\n"+gitPush+`$SSH node "`+gitCheckout+`"`,
 			gitPush+`$SSH node "`+gitCheckout+` && $SCRIPT && git add -A && git diff --cached --binary" | git apply`),
 	}
+	if err := enginebed.Check(enginebed.Options{}); err == nil {
+		peers = append(peers, l.dockerCopy())
+	} else {
+		fmt.Fprintln(os.Stderr, "bench: `docker cp` is left out, since it needs", err)
+	}
 	if _, err := exec.LookPath("mutagen"); err == nil {
 		peers = append(peers, l.mutagen(node))
 	} else {
 		fmt.Fprintln(os.Stderr, "bench: Mutagen is left out, since it is not on PATH")
 	}
 	return peers
+}
+
+// dockerCopy copies to a volume, which is faster than a container's own layer.
+func (l *lab) dockerCopy() peer {
+	engine, err := enginebed.Start(enginebed.Options{})
+	must(err)
+	l.cleanup(func() { must(engine.Close()) })
+	must(engine.Image(enginebed.Busybox))
+	return peer{name: "docker cp", detail: "with no SSH", first: func(tree string) (string, time.Duration) {
+		name, docker := l.newName("copy"), slices.Concat([]string{"env"}, engine.Env(0), []string{"docker"})
+		l.run(tree, append(docker, "create", "--name", name, "--network", "none", "-v", name+":/copy", string(enginebed.Busybox), "true")...)
+		l.run(tree, "sync")
+		_, took := l.run(tree, append(docker, "cp", ".", name+":/copy")...)
+		return engine.VolumeDir(name), took
+	}}
 }
 
 // mutagen does not watch, so that it takes no processor time from the others.
@@ -91,7 +114,7 @@ func (l *lab) mutagen(node *sshNode) peer {
 		must(os.Chmod(l.path("wrappers/"+program), 0o755))
 	}
 	l.env = append(l.env, "MUTAGEN_SSH_PATH="+l.path("wrappers"))
-	const create = "mutagen sync create --name $COPY --watch-mode no-watch --ignore-vcs --symlink-mode posix-raw --compression zstandard . node:$COPY; "
+	const create = "mutagen sync create --name $COPY --watch-mode no-watch --ignore-vcs --symlink-mode posix-raw . node:$COPY; "
 	const flush = "mutagen sync flush $COPY; "
 	l.cleanup(func() { l.shell(l.dir, "mutagen sync terminate --all; mutagen daemon stop") })
 	p := l.scripted(node, "Mutagen", "files only", create+flush, flush+`$SSH node "cd $COPY && $SCRIPT"; `+flush)

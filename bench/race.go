@@ -33,6 +33,7 @@ func (l *lab) raceFirst(node *sshNode, peers []peer, name, tree string, files co
 	moved, contestants := make([]int64, len(peers)), make([]func() time.Duration, len(peers))
 	for i, p := range peers {
 		contestants[i] = func() time.Duration {
+			node.traffic()
 			copied, took := p.first(tree)
 			moved[i] = node.traffic()
 			files.expectIn(copied, p.name)

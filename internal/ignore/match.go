@@ -66,9 +66,6 @@ func (s *segment) matches(name string) bool {
 		matchBytes(s.middle, name[len(s.prefix):end])
 }
 
-// matchBytes retries only the latest star after a mismatch. Whatever an earlier
-// star could take in addition, the latest can take too, so no match is lost
-// and no case is exponential.
 func matchBytes(elements []element, text string) bool {
 	// Matching from the end first settles "*.py[cod]" without a search.
 	for len(elements) > 0 && !elements[len(elements)-1].star {
@@ -77,15 +74,26 @@ func matchBytes(elements []element, text string) bool {
 		}
 		elements, text = elements[:len(elements)-1], text[:len(text)-1]
 	}
+	return MatchStars(len(elements), text,
+		func(i int) bool { return elements[i].star }, func(i int, b byte) bool { return elements[i].accepts(b) })
+}
+
+// MatchStars matches text against a pattern of count elements, each a star,
+// which takes any bytes, or one that accepts a single byte. No two stars adjoin.
+//
+// It retries only the latest star after a mismatch. Whatever an earlier star
+// could take in addition, the latest can take too, so no match is lost and no
+// case is exponential.
+func MatchStars(count int, text string, isStar func(int) bool, accepts func(int, byte) bool) bool {
 	next, retryNext, retryAt := 0, -1, 0
 	for at := 0; at < len(text); {
 		switch {
-		case next < len(elements) && elements[next].star:
-			if next++; next == len(elements) {
+		case next < count && isStar(next):
+			if next++; next == count {
 				return true
 			}
 			retryNext, retryAt = next, at
-		case next < len(elements) && elements[next].accepts(text[at]):
+		case next < count && accepts(next, text[at]):
 			next++
 			at++
 		case retryNext >= 0:
@@ -95,7 +103,7 @@ func matchBytes(elements []element, text string) bool {
 			return false
 		}
 	}
-	return next == len(elements) || next == len(elements)-1 && elements[next].star
+	return next == count || next == count-1 && isStar(next)
 }
 
 // matchNames is matchBytes one level up: names for bytes, "**" for the star.

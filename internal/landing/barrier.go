@@ -1,6 +1,7 @@
 package landing
 
 import (
+	"cmp"
 	"context"
 	"path/filepath"
 	"sync"
@@ -51,7 +52,7 @@ func (f files) barrier(set ...dirty) error {
 		devices = map[uint64]int{} // an open file on each
 	)
 	bulk := len(set) >= bulkSync
-	err := inParallel(context.Background(), 4*f.workers-3, len(set), func(i int) error {
+	err := tree.InParallel(context.Background(), 4*f.workers-3, len(set), func(i int) error {
 		fd, err := set[i].open()
 		if isGone(err) {
 			return nil
@@ -69,7 +70,7 @@ func (f files) barrier(set ...dirty) error {
 		mutex.Lock()
 		defer mutex.Unlock()
 		if _, seen := devices[deviceOf(&st)]; seen {
-			return firstOf(err, unix.Close(fd))
+			return cmp.Or(err, unix.Close(fd))
 		}
 		devices[deviceOf(&st)] = fd
 		return err

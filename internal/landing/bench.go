@@ -1,6 +1,7 @@
 package landing
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strconv"
@@ -39,7 +40,7 @@ func (c *Checkout) markBench(bench folder) error {
 
 // stageAll fills the slots, and corrects each After to what the filesystem made of it.
 func (c *Checkout) stageAll(ctx context.Context, j *journal, b benches, blobs Blobs) error {
-	return inParallel(ctx, c.workers, len(j.steps), func(i int) (err error) {
+	return tree.InParallel(ctx, c.workers, len(j.steps), func(i int) (err error) {
 		switch s := &j.steps[i]; {
 		case s.After.Exists():
 			s.After, err = c.stage(ctx, b.slot(j, i), s, s.After, blobs)
@@ -83,7 +84,7 @@ func (c *Checkout) stageFile(ctx context.Context, slot place, s *step, want stat
 			return nil
 		})
 	}
-	return firstOf(err, out.file.Close())
+	return cmp.Or(err, out.file.Close())
 }
 
 // benchFiles lists what must be flushed for the filled benches to be durable.
@@ -113,7 +114,7 @@ func (c *Checkout) removeBench(j *journal, i int) error {
 	if err != nil {
 		return err
 	}
-	err = inParallel(context.Background(), c.workers, len(names), func(n int) error {
+	err = tree.InParallel(context.Background(), c.workers, len(names), func(n int) error {
 		slot := place{bench, names[n]}
 		if now, err := glance(slot); err != nil {
 			return err

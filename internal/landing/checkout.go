@@ -1,6 +1,7 @@
 package landing
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -41,11 +42,11 @@ func lockWith(ctx context.Context, root, stateDir string, f files) (*Checkout, e
 		return nil, err
 	}
 	if c.root, err = openRoot(root); err != nil {
-		return nil, firstOf(fmt.Errorf("cannot open the checkout: %w", err), c.lock.Close())
+		return nil, cmp.Or(fmt.Errorf("cannot open the checkout: %w", err), c.lock.Close())
 	}
 	c.clearScratch()
 	if c.recovered, err = c.recoverJournal(); err != nil {
-		return nil, firstOf(err, c.Close())
+		return nil, cmp.Or(err, c.Close())
 	}
 	return c, nil
 }

@@ -2,6 +2,7 @@ package landing
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -165,7 +166,7 @@ func copyChecked(ctx context.Context, out io.Writer, in io.ReadCloser, want tree
 	if err == nil && id != want.ID {
 		err = errWrongBytes
 	}
-	return firstOf(err, in.Close())
+	return cmp.Or(err, in.Close())
 }
 
 func copyBlob(ctx context.Context, out io.Writer, blobs Blobs, want tree.Version) error {

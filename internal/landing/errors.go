@@ -87,13 +87,3 @@ func (t *task) explain(outcome Outcome, err error) (Outcome, error) {
 	return Outcome{}, fault.New(fault.Held, "cannot %s run %s: %w; your checkout is as it was", verb, t.Run, err).
 		WithHint("%s, then: ferry %s %s", remedy(err), verb, t.Run)
 }
-
-// firstOf returns the first failure. Unlike errors.Join, it keeps a message on one line.
-func firstOf(errs ...error) error {
-	for _, err := range errs {
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}

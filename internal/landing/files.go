@@ -1,15 +1,13 @@
 package landing
 
 import (
-	"context"
+	"cmp"
 	"errors"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"sync/atomic"
 
-	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 )
 
@@ -69,7 +67,7 @@ func (f files) fill(p place, write func(io.Writer) error) error {
 	if err != nil {
 		return err
 	}
-	return firstOf(write(out), out.file.Close())
+	return cmp.Or(write(out), out.file.Close())
 }
 
 func (f files) writeFile(p place, data []byte) error {
@@ -151,28 +149,4 @@ func aside(slot place) place { return place{slot.in, slot.name + ".aside"} }
 
 func isUnsupported(err error) bool {
 	return errors.Is(err, unix.EINVAL) || errors.Is(err, errors.ErrUnsupported)
-}
-
-// inParallel calls work(0) to work(count-1), and stops at the first error.
-func inParallel(ctx context.Context, workers, count int, work func(int) error) error {
-	group, ctx := errgroup.WithContext(ctx)
-	var next atomic.Int64
-	loop := func() error {
-		for i := int(next.Add(1)) - 1; i < count; i = int(next.Add(1)) - 1 {
-			if ctx.Err() != nil {
-				return context.Cause(ctx)
-			}
-			if err := work(i); err != nil {
-				return err
-			}
-		}
-		return nil
-	}
-	if workers = min(workers, count); workers <= 1 {
-		return firstOf(loop(), group.Wait())
-	}
-	for range workers {
-		group.Go(loop)
-	}
-	return group.Wait()
 }

@@ -1,6 +1,7 @@
 package landing
 
 import (
+	"cmp"
 	"errors"
 	"os"
 	"path/filepath"
@@ -85,7 +86,7 @@ func (j *journal) appendSteps() error {
 		return err
 	}
 	_, err = newFile{file, j.files}.Write(data)
-	return firstOf(err, file.Close())
+	return cmp.Or(err, file.Close())
 }
 
 // enter makes a new phase durable. After an error, either phase may be on disk.

@@ -39,7 +39,7 @@ func (c *Checkout) clearScratch() { _ = os.RemoveAll(c.scratch()) }
 // mergeAll merges the steps that ask for it, outside the checkout.
 func (c *Checkout) mergeAll(ctx context.Context, t *task, steps []plan.Step) ([]merge, error) {
 	merges := make([]merge, len(steps))
-	err := inParallel(ctx, c.workers, len(steps), func(i int) (err error) {
+	err := tree.InParallel(ctx, c.workers, len(steps), func(i int) (err error) {
 		if steps[i].Merge {
 			merges[i], err = c.mergeStep(ctx, t, steps[i], filepath.Join(c.scratch(), strconv.Itoa(i)))
 		}

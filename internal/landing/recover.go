@@ -10,6 +10,7 @@ import (
 
 	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/object"
+	"github.com/ferry/ferry/internal/tree"
 )
 
 // A Recovery is what became of an interrupted landing.
@@ -120,7 +121,7 @@ func (c *Checkout) swapBack(j *journal) ([]string, error) {
 	}
 	kept := make([][]string, len(j.steps))
 	for _, wave := range slices.Backward(waves(j.steps)) {
-		err := inParallel(context.Background(), c.workers, len(wave), func(n int) (err error) {
+		err := tree.InParallel(context.Background(), c.workers, len(wave), func(n int) (err error) {
 			i := wave[n]
 			if slot := b.slot(j, i); slot.in != noFolder {
 				kept[i], err = c.takeBack(j, &j.steps[i], slot)

@@ -61,7 +61,7 @@ func (c *Checkout) survey(ctx context.Context, changes []tree.Change) (*survey, 
 		at.removal = at.removal || isFolderPath(change.Path) && !change.New.Exists()
 	}
 	for _, level := range s.levels {
-		err := inParallel(ctx, c.workers, len(level), func(i int) error { return s.visitChildren(ctx, level[i], c.workers) })
+		err := tree.InParallel(ctx, c.workers, len(level), func(i int) error { return s.visitChildren(ctx, level[i], c.workers) })
 		if err != nil {
 			return nil, err
 		}
@@ -125,7 +125,7 @@ func (s *survey) visitChildren(ctx context.Context, parent *site, workers int) e
 			return err
 		}
 	}
-	return inParallel(ctx, workers, len(parent.children), func(i int) error {
+	return tree.InParallel(ctx, workers, len(parent.children), func(i int) error {
 		child := parent.children[i]
 		return child.block(child.readContent(ctx, place{dir, tree.Base(child.name)}))
 	})

@@ -67,7 +67,7 @@ func (c *Checkout) advance(ctx context.Context, t *task, j *journal) error {
 		return err
 	}
 	for _, wave := range waves(j.steps) {
-		err := inParallel(ctx, c.workers, len(wave), func(n int) error { return c.take(&j.steps[wave[n]], b.slot(j, wave[n])) })
+		err := tree.InParallel(ctx, c.workers, len(wave), func(n int) error { return c.take(&j.steps[wave[n]], b.slot(j, wave[n])) })
 		if err != nil {
 			return err
 		}
@@ -192,7 +192,7 @@ func (c *Checkout) flushSwaps(j *journal) error {
 // That catches an edit which came between check and swap, which kept size and
 // time, or which came through a file that was already open.
 func (c *Checkout) checkDisplaced(ctx context.Context, j *journal, b benches) error {
-	return inParallel(ctx, c.workers, len(j.steps), func(i int) error {
+	return tree.InParallel(ctx, c.workers, len(j.steps), func(i int) error {
 		s := &j.steps[i]
 		if !s.Before.Mode.IsBlob() {
 			return nil

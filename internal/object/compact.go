@@ -14,13 +14,13 @@ import (
 // manyPacks is the count of packs past which opening a store starts to cost.
 const manyPacks = 16
 
-// Compact merges small packs once there are many. Readers in other processes
-// are not disturbed: the merged pack is in place before its parts go.
+// Compact merges small packs once the store has opened many. Readers in other
+// processes are not disturbed: the merged pack is in place before its parts go.
 func (s *Store) Compact() error {
 	if len(s.packs) <= manyPacks {
 		return nil
 	}
-	packs := slices.SortedFunc(slices.Values(s.packs), func(a, b *pack) int { return cmp.Compare(a.size, b.size) })
+	packs := slices.SortedFunc(slices.Values(s.open()), func(a, b *pack) int { return cmp.Compare(a.size, b.size) })
 	// Leave out packs that dwarf all smaller ones together, so that a byte is
 	// rewritten only a logarithmic number of times.
 	var smaller int64
@@ -90,7 +90,7 @@ func (s *Store) Prune(keep func(ID) bool) error {
 	batch := s.NewBatch()
 	defer batch.Discard()
 	var rewritten []*pack
-	for _, p := range slices.Clone(s.packs) {
+	for _, p := range s.open() {
 		var kept []ID
 		for row := range p.index.count {
 			if id := NewID(p.index.rawID(row)); keep(id) {
@@ -140,7 +140,7 @@ func (s *Store) replace(old []*pack, batch *Batch) error {
 func (s *Store) retire(old []*pack) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.packs = slices.DeleteFunc(s.packs, func(p *pack) bool { return slices.Contains(old, p) })
+	s.packs = slices.DeleteFunc(slices.Clone(s.packs), func(p *pack) bool { return slices.Contains(old, p) })
 	s.retired = append(s.retired, old...)
 }
 
@@ -155,11 +155,9 @@ func (s *Store) Sync() error {
 
 // Packs returns the content of each of the store's packs.
 func (s *Store) Packs() []*io.SectionReader {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	packs := make([]*io.SectionReader, len(s.packs))
-	for i, p := range s.packs {
-		packs[i] = io.NewSectionReader(p.file, 0, p.size)
+	var packs []*io.SectionReader
+	for _, p := range s.open() {
+		packs = append(packs, io.NewSectionReader(p.file, 0, p.size))
 	}
 	return packs
 }

@@ -60,7 +60,7 @@ func must(t testing.TB, err error) {
 }
 
 func idsIn(s *Store) (ids []ID) {
-	for _, p := range s.packs {
+	for _, p := range s.open() {
 		for row := range p.index.count {
 			ids = append(ids, NewID(p.index.rawID(row)))
 		}

@@ -26,6 +26,8 @@ type Store struct {
 	room    room
 	bases   baseCache
 
+	// listing opens the packs when the first is needed: many a store is opened in vain.
+	listing        sync.Once
 	mu             sync.RWMutex
 	packs, retired []*pack
 }
@@ -40,17 +42,14 @@ func OpenStore(dir string, hash Hash) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{dir: dir, hash: hash, root: root, room: room{dir: dir}}
-	return s, s.loadPacks()
+	return &Store{dir: dir, hash: hash, root: root, room: room{dir: dir}}, nil
 }
 
 // OpenForeign takes over root, an object folder that anyone may have written,
 // for reading. Nothing outside it is read, whatever symlinks or alternates it
 // holds. Large deltas are expanded in spillDir.
 func OpenForeign(root *os.Root, hash Hash, spillDir string) *Store {
-	s := &Store{hash: hash, root: root, foreign: true, room: room{dir: spillDir}}
-	_ = s.loadPacks() // a folder with no readable packs may still have loose objects
-	return s
+	return &Store{hash: hash, root: root, foreign: true, room: room{dir: spillDir}}
 }
 
 // Dir is the store's folder, as git takes it for an alternate.
@@ -87,20 +86,25 @@ func OpenRegular(root *os.Root, name string) (*os.File, int64, error) {
 	return file, info.Size(), nil
 }
 
-// loadPacks opens the packs that the store has not opened yet. A damaged pack
-// is passed over, so its objects count as missing. One that vanishes has been
-// merged into a new one, which a second listing shows.
-func (s *Store) loadPacks() error {
+// open returns the packs, in a list that never changes.
+func (s *Store) open() []*pack {
+	s.listing.Do(s.loadPacks)
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.packs
+}
+
+// loadPacks opens the packs that the store has not opened yet. What cannot be
+// read is passed over, so its objects count as missing. A pack that vanishes has
+// been merged into a new one, which a second listing shows.
+func (s *Store) loadPacks() {
 	for range 5 {
 		folder, err := s.root.OpenFile("pack", os.O_RDONLY|syscall.O_DIRECTORY, 0)
 		if err != nil {
-			return err
+			return
 		}
-		names, err := folder.Readdirnames(-1)
+		names, _ := folder.Readdirnames(-1)
 		_ = folder.Close()
-		if err != nil {
-			return err
-		}
 		vanished := false
 		for _, name := range names {
 			if name, ok := strings.CutSuffix(name, ".idx"); ok {
@@ -108,10 +112,9 @@ func (s *Store) loadPacks() error {
 			}
 		}
 		if !vanished {
-			break
+			return
 		}
 	}
-	return nil
 }
 
 func (s *Store) loadPack(name string) error {
@@ -142,9 +145,7 @@ func (s *Store) loadPack(name string) error {
 }
 
 func (s *Store) find(id ID) (*pack, int64) {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	for _, p := range s.packs {
+	for _, p := range s.open() {
 		if offset, ok := p.index.find(id); ok {
 			return p, offset
 		}

@@ -2,7 +2,6 @@ package source
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -11,9 +10,6 @@ import (
 	"runtime"
 	"slices"
 	"strings"
-	"sync/atomic"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/ferry/ferry/internal/git"
 	"github.com/ferry/ferry/internal/object"
@@ -144,20 +140,7 @@ func (t *taking) identify(ctx context.Context) error {
 
 // each calls do for every file, from several goroutines.
 func each(ctx context.Context, files []*file, do func(*file) error) error {
-	group, ctx := errgroup.WithContext(ctx)
-	workers := min(len(files), runtime.GOMAXPROCS(0))
-	var next atomic.Int64
-	for range workers {
-		group.Go(func() error {
-			for i := next.Add(1) - 1; i < int64(len(files)); i = next.Add(1) - 1 {
-				if err := cmp.Or(ctx.Err(), do(files[i])); err != nil {
-					return err
-				}
-			}
-			return nil
-		})
-	}
-	return group.Wait()
+	return tree.InParallel(ctx, runtime.GOMAXPROCS(0), len(files), func(i int) error { return do(files[i]) })
 }
 
 // setContent records what was read, which may be newer than what the scan saw.

@@ -1,0 +1,34 @@
+package tree
+
+import (
+	"cmp"
+	"context"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// InParallel calls work(0) to work(count-1) from at most so many workers, and
+// stops at the first error.
+func InParallel(ctx context.Context, workers, count int, work func(int) error) error {
+	group, ctx := errgroup.WithContext(ctx)
+	var next atomic.Int64
+	loop := func() error {
+		for i := int(next.Add(1)) - 1; i < count; i = int(next.Add(1)) - 1 {
+			if ctx.Err() != nil {
+				return context.Cause(ctx)
+			}
+			if err := work(i); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	if workers = min(workers, count); workers <= 1 {
+		return cmp.Or(loop(), group.Wait())
+	}
+	for range workers {
+		group.Go(loop)
+	}
+	return group.Wait()
+}

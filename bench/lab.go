@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -63,6 +64,9 @@ type lab struct {
 }
 
 func (s *site) newLab(name string) *lab {
+	// A child's peak memory starts at this process's, so that is brought down.
+	debug.FreeOSMemory()
+	must(os.WriteFile("/proc/self/clear_refs", []byte("5"), 0))
 	l := &lab{site: s, dir: filepath.Join(s.scratch, name)}
 	l.env = []string{
 		"PATH=" + os.Getenv("PATH"), "HOME=" + l.path("home"), "FERRY_HOME=" + l.path("state"), "FERRY_NODE=" + s.ferryNode, "GIT_CONFIG_NOSYSTEM=1",

@@ -27,6 +27,9 @@ func besidePeers(l *lab) {
 		l.chart = append(l.chart, barGroup{"Warm round trip, " + name, l.raceWarm(node, peers, t.name, t.dir, t.goal)})
 	}
 	l.chart = append(l.chart, cold...)
+	few := l.generated(100)
+	l.raceFirst(node, peers, "100 files", few, l.contentsOf(few))
+	l.raceWarm(node, peers, "100 files", few, 0)
 }
 
 func (l *lab) raceFirst(node *sshNode, peers []peer, name, tree string, files contents) []bar {
@@ -64,7 +67,7 @@ func (l *lab) raceWarm(node *sshNode, peers []peer, name, tree string, goal floa
 // against adds a row for each peer but the first, which is ferry.
 func (l *lab) against(measure string, peers []peer, times []time.Duration, moved []int64) (bars []bar) {
 	cell := func(i int) string {
-		if moved[i] == 0 {
+		if moved[i] < 1000 {
 			return ms(times[i])
 		}
 		return ms(times[i]) + ", " + size(moved[i])
@@ -77,7 +80,7 @@ func (l *lab) against(measure string, peers []peer, times []time.Duration, moved
 		if p.detail != "" && strings.HasPrefix(measure, "first") {
 			name += ", " + p.detail
 		}
-		if p.name == "tar | zstd" {
+		if p.name == "tar | zstd" && !strings.HasSuffix(measure, "100 files") {
 			goal = "under 1×"
 		}
 		r := ratio(times[0], times[i])

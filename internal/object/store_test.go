@@ -185,9 +185,10 @@ func TestCompactAndPruneKeepWhatIsWanted(t *testing.T) {
 		must(r, s.Ingest(strings.NewReader(r.pack("--delta-base-offset", "--window=0")), IngestOptions{}))
 		extra := addPacks(r, s, manyPacks+4)
 		reader := openStore(r, s.Dir(), r.hash)
+		reader.open()
 		must(r, s.Compact())
 		reopened := openStore(r, s.Dir(), r.hash)
-		if len(reopened.packs) != 1 {
+		if len(reopened.open()) != 1 {
 			r.Errorf("%d packs remain", len(reopened.packs))
 		}
 		r.holdsAll(reader)

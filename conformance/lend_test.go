@@ -24,7 +24,7 @@ func atHome(t *testing.T, test func(*world)) {
 }
 
 // dependencies makes a folder that git ignores, and one that ignores itself.
-const dependencies = `mkdir -p a/b/node_modules/x .venv; touch a/b/file .venv/pyvenv.cfg; echo '*' >.venv/.gitignore; echo home >a/b/node_modules/x/file; chmod 600 a/b/node_modules/x/file`
+const dependencies = `mkdir -p a/b/node_modules/x .venv; touch a/b/package.json .venv/pyvenv.cfg; echo '*' >.venv/.gitignore; echo home >a/b/node_modules/x/file; chmod 600 a/b/node_modules/x/file`
 
 func TestPromise5DependencyFoldersAreLentAndNeverComeHome(t *testing.T) {
 	atHome(t, func(w *world) {
@@ -36,12 +36,13 @@ func TestPromise5DependencyFoldersAreLentAndNeverComeHome(t *testing.T) {
 			w.run("test ! -e a/b/node_modules; test ! -e .venv", "--no-lend").exits(0)
 			w.run("test ! -e a/b/node_modules; test -e .venv", "--withhold", "a/b/node_modules/x").exits(0).says("changed nothing")
 		})
+		w.run("rm -r a/b/node_modules").exits(1).says("a/b/node_modules is lent", "--no-lend")
 		// A new install at home takes the place of what commands have done.
 		w.run("touch a/b/node_modules/new").exits(0)
 		w.sh("rm -r a/b/node_modules; mkdir a/b/node_modules; touch a/b/node_modules/y")
 		w.run("ls a/b/node_modules").exits(0).prints("y\n")
 		w.sh("rm -r a/b/node_modules .venv")
-		w.run("ls -A . a/b").exits(0).prints(".:\n.git\n.gitignore\na\n\na/b:\nfile\n").says("changed nothing")
+		w.run("ls -A . a/b").exits(0).prints(".:\n.git\n.gitignore\na\n\na/b:\npackage.json\n").says("changed nothing")
 	})
 }
 

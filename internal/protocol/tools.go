@@ -40,9 +40,13 @@ type Checkout struct {
 // ToolsReport says what a command may have missed.
 type ToolsReport struct {
 	// Hidden has a program or library of the node's that the sandbox did not
-	// show as its Path, and the flag that lends it as its Reason.
+	// show as its Path, and the flag that lends it as its Reason. Or it has a
+	// lent folder that was in the command's way, and NoLendFlag.
 	Hidden []Note
 }
+
+// NoLendFlag turns off the lending of caches and dependency folders.
+const NoLendFlag = "--no-lend"
 
 // ToolsProbe asks a node about its tools.
 type ToolsProbe struct {

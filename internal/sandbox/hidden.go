@@ -40,7 +40,22 @@ func (s *Sandbox) Hidden(output string) (hidden []protocol.Note) {
 			hidden = append(hidden, note)
 		}
 	}
-	return hidden
+	return append(hidden, s.lent.stuck(output)...)
+}
+
+// stuck names a dependency folder that the command could not remove or rename, since it is a mount.
+func (l *lending) stuck(output string) []protocol.Note {
+	for line := range strings.Lines(output) {
+		if !strings.Contains(strings.ToLower(line), "resource busy") {
+			continue
+		}
+		for _, m := range l.own {
+			if m.inTree() && strings.Contains(line, filepath.Base(m.Target)) {
+				return []protocol.Note{{Path: m.Source, Reason: protocol.NoLendFlag}}
+			}
+		}
+	}
+	return nil
 }
 
 // missed returns the node's file that word names, and what to lend for it, if it is code that is not shown.

@@ -71,7 +71,7 @@ func UsualDependencies(root string, files tree.Manifest) (folders []string) {
 	}
 	slices.Sort(parents)
 	for _, parent := range slices.Compact(parents) {
-		for _, name := range []string{".venv/", "node_modules/", "vendor/", "venv/"} {
+		for _, name := range []string{".venv/", "node_modules/", "venv/"} {
 			if !files.Find(parent+name).Exists() && IsFolder(filepath.Join(root, parent, name)) {
 				folders = append(folders, parent+name)
 			}

@@ -93,7 +93,7 @@ var managers = []manager{
 	{
 		name: "conda", marker: "conda-meta",
 		parts:     []string{"bin", "sbin", "condabin", "conda-meta", "etc", "go", "include", "lib", "libexec", "share", "ssl", "*-conda*-linux-gnu"},
-		secrets:   []string{"conda-meta/state", "etc/npmrc"},
+		secrets:   []string{"conda-meta/state", "etc/conda/activate.d/env_vars.sh", "etc/npmrc"},
 		variables: []string{"CONDA_PREFIX", "CONDA_DEFAULT_ENV"},
 	},
 	{

@@ -66,7 +66,7 @@ func (s *Snapshot) delta(base, key tree.Key, m tree.Manifest) (protocol.Delta, t
 	if base == key {
 		return protocol.Delta{Base: key, Key: key}, nil
 	}
-	patch, err := s.vault.Shelf.Diff(base, m)
+	patch, err := s.vault.Shelf.Diff(base, key, m)
 	if err != nil {
 		base, patch = tree.Key{}, slices.Clip(tree.Patch(m))
 	}

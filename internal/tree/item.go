@@ -2,7 +2,7 @@ package tree
 
 import (
 	"iter"
-	"slices"
+	"sort"
 	"strings"
 	"syscall"
 
@@ -44,9 +44,7 @@ func (it *Item) Version() Version {
 // Child returns the item in this folder with the given name, which for a
 // folder ends in "/", or nil.
 func (it *Item) Child(name string) *Item {
-	i, ok := slices.BinarySearchFunc(it.Items, name, func(child Item, name string) int {
-		return strings.Compare(child.Path[len(it.Path):], name)
-	})
+	i, ok := sort.Find(len(it.Items), func(i int) int { return strings.Compare(name, it.Items[i].Path[len(it.Path):]) })
 	if !ok {
 		return nil
 	}

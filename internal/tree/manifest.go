@@ -116,6 +116,13 @@ func (m Manifest) Apply(patch Patch) Manifest {
 	if len(patch) == 0 {
 		return m
 	}
+	return m.merge(patch, false)
+}
+
+// then returns the patch that does what p and after it next do.
+func (p Patch) then(next Patch) Patch { return Patch(Manifest(p).merge(next, true)) }
+
+func (m Manifest) merge(patch Patch, keepRemovals bool) Manifest {
 	out := NewManifest(len(m) + len(patch))
 	for _, e := range patch {
 		i := m.search(e.Path)
@@ -123,7 +130,7 @@ func (m Manifest) Apply(patch Patch) Manifest {
 		if len(m) > 0 && m[0].Path == e.Path {
 			m = m[1:]
 		}
-		if e.Exists() {
+		if e.Exists() || keepRemovals {
 			out = append(out, e)
 		}
 	}

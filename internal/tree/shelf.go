@@ -6,6 +6,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 
 	"github.com/ferry/ferry/internal/state"
@@ -17,8 +18,9 @@ import (
 // safe for concurrent use.
 type Shelf struct {
 	dir       string
-	files     memo[shelved]
-	manifests memo[Manifest]
+	files     memo[Key, shelved]
+	manifests memo[Key, Manifest]
+	patches   memo[[2]Key, Patch]
 }
 
 type shelved struct {
@@ -26,19 +28,22 @@ type shelved struct {
 	encoded string
 }
 
-// A memo computes the value for each key once, unless that fails.
-type memo[T any] struct {
+// A memo computes the value for each key once, unless that fails. It starts
+// anew when it is full, since a session's shelf stays open for days.
+type memo[K comparable, T any] struct {
 	mu     sync.Mutex
-	values map[Key]func() (T, error)
+	values map[K]func() (T, error)
 }
 
-func (m *memo[T]) get(key Key, compute func() (T, error)) (T, error) {
+const memoSize = 12
+
+func (m *memo[K, T]) get(key K, compute func() (T, error)) (T, error) {
 	m.mu.Lock()
-	if m.values == nil {
-		m.values = map[Key]func() (T, error){}
-	}
 	once := m.values[key]
 	if once == nil {
+		if m.values == nil || len(m.values) == memoSize {
+			m.values = map[K]func() (T, error){}
+		}
 		once = sync.OnceValues(compute)
 		m.values[key] = once
 	}
@@ -117,8 +122,16 @@ func (s *Shelf) Get(key Key) (Manifest, error) {
 	})
 }
 
-// Diff returns the patch that turns the manifest named base into m.
-func (s *Shelf) Diff(base Key, m Manifest) (patch Patch, err error) {
+// Diff returns the patch that turns the manifest named base into m, whose Key
+// is key. The caller must not change it.
+func (s *Shelf) Diff(base, key Key, m Manifest) (Patch, error) {
+	if base == (Key{}) {
+		return slices.Clip(Patch(m)), nil
+	}
+	return s.patches.get([2]Key{base, key}, func() (Patch, error) { return s.diff(base, m) })
+}
+
+func (s *Shelf) diff(base Key, m Manifest) (patch Patch, err error) {
 	all, _, err := s.entries(base)
 	if err != nil {
 		return nil, err
@@ -145,16 +158,28 @@ func (s *Shelf) Put(key Key, m Manifest, near Key) error {
 	if s.Has(key) {
 		return nil
 	}
-	anchor, patch := Key{}, Patch(m)
-	if neighbour, err := s.read(near); err == nil && near != (Key{}) {
-		if neighbour.anchor != (Key{}) {
-			near = neighbour.anchor
-		}
-		if changes, err := s.Diff(near, m); err == nil && len(changes) < len(m)/8 {
-			anchor, patch = near, changes
-		}
+	patch, err := s.Diff(near, key, m)
+	if err != nil {
+		near = Key{}
 	}
-	return state.Write(s.path(key), patch.Append(anchor[:]), state.Durable)
+	return s.PutPatched(key, m, near, patch)
+}
+
+// PutPatched is Put for a manifest that patch makes of the one named base.
+func (s *Shelf) PutPatched(key Key, m Manifest, base Key, patch Patch) error {
+	if s.Has(key) {
+		return nil
+	}
+	neighbour, err := s.read(base)
+	if err == nil && neighbour.anchor != (Key{}) {
+		var earlier Patch
+		earlier, err = ParsePatch(neighbour.encoded, math.MaxInt)
+		base, patch = neighbour.anchor, earlier.then(patch)
+	}
+	if err != nil || base == (Key{}) || len(patch) >= len(m)/8 {
+		base, patch = Key{}, Patch(m)
+	}
+	return state.Write(s.path(key), patch.Append(base[:]), state.Durable)
 }
 
 // Prune removes all manifests but those in keep and their anchors, and calls

@@ -182,6 +182,24 @@ func TestAShelfKeepsPatchesAndTheirAnchors(t *testing.T) {
 	}
 }
 
+func TestPatchesOnAShelfAddUp(t *testing.T) {
+	random, dir := rand.New(rand.NewPCG(5, 6)), t.TempDir()
+	shelf, err := OpenShelf(dir)
+	must(t, err)
+	kept := []Manifest{nil, edit(random, nil, 400)}
+	for range 80 {
+		near, m := kept[len(kept)-2+random.IntN(2)], edit(random, kept[len(kept)-1-random.IntN(min(3, len(kept)-1))], 2)
+		must(t, shelf.Put(m.Key(), m, near.Key()))
+		kept = append(kept, m)
+	}
+	shelf, _ = OpenShelf(dir)
+	for i, want := range kept[2:] {
+		if got, err := shelf.Get(want.Key()); err != nil || !slices.Equal(got, want) {
+			t.Errorf("manifest %d came back as another (%v)", i, err)
+		}
+	}
+}
+
 func TestCheckPath(t *testing.T) {
 	for _, path := range []string{"", "/", "/a", "a//b", "a//", ".", "a/./b", "../a", "a/../", "a\x00", strings.Repeat("a", MaxPath+1)} {
 		if CheckPath(path) == nil {

@@ -62,7 +62,7 @@ func (k *call) followAgent(ctx context.Context, options *Options) error {
 	if err != nil {
 		return err
 	}
-	profile, err := cfg.Agents.Profile(cmp.Or(options.Agent.Profile, cfg.Run.Agent.Profile), options.Command)
+	profile, err := cfg.Profile(options.Agent.Profile, options.Command)
 	if profile == nil {
 		return err
 	}
@@ -100,12 +100,11 @@ func (k *call) findAgentDir(ctx context.Context, profile *agent.Profile, flag *a
 
 // settleAgent sets s.agent, and takes the keys out of s.Env. In a session there is no command yet.
 func (s *settings) settleAgent(ctx context.Context, k *call) (err error) {
-	defaults := s.config.Run.Agent
-	profile, err := s.config.Agents.Profile(cmp.Or(s.Agent.Profile, defaults.Profile), s.Command)
+	profile, err := s.config.Profile(s.Agent.Profile, s.Command)
 	if err != nil {
 		return err
 	}
-	grants, err := parseGrants(slices.Concat(defaults.Keys, s.Agent.Keys))
+	grants, err := parseGrants(slices.Concat(s.config.Run.Agent.Keys, s.Agent.Keys))
 	if err != nil || profile == nil && len(grants) == 0 {
 		return err
 	}

@@ -33,6 +33,13 @@ func TestKeyGoesOnlyToItsHost(t *testing.T) {
 	}
 }
 
+func TestKeyInAnEnvFileStaysOutside(t *testing.T) {
+	w := newModelWorld(t, asUser)
+	w.atHome(map[string]string{"keys.env": "ANTHROPIC_AUTH_TOKEN=" + madeUpKey + "\nMOOD=calm\n"})
+	w.run("echo $MOOD\n"+callModel("ANTHROPIC_AUTH_TOKEN", "api.anthropic.com")+dumpSandbox, "--agent", "claude", "--env-file", "../keys.env").exits(0).prints("calm\n200\n")
+	w.holdsNoKey()
+}
+
 func TestKeyCommand(t *testing.T) {
 	w := newModelWorld(t, asUser)
 	w.atHome(map[string]string{"vault": madeUpKey + "\nuser: me\n"})

@@ -87,6 +87,12 @@ func TestEarlierSandboxCannotSteerTheKit(t *testing.T) {
 	}
 }
 
+func TestAgentKeepsItsOwnSandboxWhereFerryHasNone(t *testing.T) {
+	w := standInWorld(t, asUser, `echo "$*"; ! grep -e danger -e trust ~/.codex/config.toml`)
+	w.ferry("run", "--sandbox", "none", "--", "codex", "exec", "--full-auto", "-C", w.dir).exits(0).prints("exec --full-auto -C .\n")
+	w.lacks("../.codex")
+}
+
 func TestUsersMakeAndExtendProfiles(t *testing.T) {
 	w := standInWorld(t, asUser, "")
 	w.standIn("my-codex", `echo "$*" "$MOOD"; grep effort ~/.codex/config.toml`)
@@ -106,6 +112,8 @@ credentials.key = { variable = "BOT_KEY", hosts = ["bot.example"] }`)
 	bot := w.with("BOT_KEY=" + madeUpKey)
 	bot.ferry("run", "--", "bot").exits(0).prints("--yes\nturn\n200\n")
 	bot.ferry("run", "--from", "last", "--", "bot").exits(0).prints("--yes --chat=7\nturn\nturn\n200\n")
+	bot.with("FERRY_AGENT=bot").run(`test "$BOT_KEY"`).exits(0)
+	w.with("FERRY_AGENT=bot").ferry("run", "--", "my-codex").exits(0)
 	w.run("true", "--agent", "bots").exits(2).says("no agent profile", "bot, claude, codex")
 	w.configure("[agents.claude.credentials.mine]\nvarible = 'K'")
 	w.run("true").exits(2).says("config.toml:13", "variable")

@@ -89,6 +89,17 @@ func TestFromResumesThatRunsOwnConversation(t *testing.T) {
 	})
 }
 
+func TestRealAgentWorksInASession(t *testing.T) {
+	withRealAgents(t, asUser, agentsOverSSH, func(w modelWorld, agent realAgent) {
+		w.ferry("session", "up", "work", "--agent", agent.name).exits(0)
+		w.Cleanup(func() { w.ferry("session", "down", "work") })
+		w.ferry("session", "exec", "work", "--", agent.name, agent.batch, agentbed.Prompt("echo new >file")).exits(0)
+		w.ferry("session", "pull", "work").exits(0)
+		w.has("file", "new\n")
+		w.holdsNoKey()
+	})
+}
+
 // A pane is a shell in a tmux server of the test's own.
 type pane struct {
 	*world

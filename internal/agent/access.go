@@ -181,26 +181,23 @@ func (h *Home) use(ctx context.Context, a *Access, p *Profile, c *Credential) (u
 	if err != nil || found.secret == "" {
 		return false, err
 	}
-	if base := cmp.Or(h.Passed[c.BaseURL], h.Getenv(c.BaseURL)); base != "" {
-		to, err := url.Parse(base)
-		if err != nil || to.Scheme != "https" || to.Host == "" || to.User != nil {
-			return h.useInTheClear(c, key.Name)
-		}
-		if !slices.Contains(c.Hosts, to.Host) {
-			key.Hosts, key.Paths = []string{to.Host}, nil
-		}
-		a.Env = append(a.Env, c.BaseURL+"="+base)
-	}
 	key.Secret, key.Placeholder = found.secret, c.placeholder(key.Name, found)
-	if granted == nil {
+	switch secure := h.followBaseURL(a, c, &key); {
+	case granted != nil:
+	case !secure && h.Passed[c.Variable] != "":
+		h.Notice("%s is not https, so the command can read %s, which you passed in", c.BaseURL, key.Name)
+		return true, nil
+	case !secure:
+		// A model on the user's own machine takes any key.
+		h.Notice("%s is not https, so that server gets a placeholder for %s; -e gives the command a key to read", c.BaseURL, key.Name)
+	default:
 		if err := h.checkExpiry(p, key.Name, found.expires); err != nil {
 			return false, err
 		} else if err := a.add(key); err != nil {
 			return false, err
+		} else if c.Login {
+			a.Logins = append(a.Logins, from)
 		}
-	}
-	if c.Login {
-		a.Logins = append(a.Logins, from)
 	}
 	if c.Variable != "" {
 		a.Held, a.Env = append(a.Held, c.Variable), append(a.Env, c.Variable+"="+key.Placeholder)
@@ -209,14 +206,23 @@ func (h *Home) use(ctx context.Context, a *Access, p *Profile, c *Credential) (u
 	return true, nil
 }
 
-// useInTheClear is for a base URL without TLS, where the proxy swaps no key.
-func (h *Home) useInTheClear(c *Credential, name string) (used bool, err error) {
-	if h.Passed[c.Variable] == "" {
-		return false, fault.New(fault.Credential, "%s is not a plain https URL, and %s goes only over verified TLS; nothing was sent", c.BaseURL, name).
-			WithHint("use https, or give the sandbox a key that it may read, with -e")
+// followBaseURL moves key to the host of c's base URL, if one is set. It
+// reports whether the agent will use TLS, without which the proxy swaps no key.
+func (h *Home) followBaseURL(a *Access, c *Credential, key *protocol.Key) (secure bool) {
+	base := cmp.Or(h.Passed[c.BaseURL], h.Getenv(c.BaseURL))
+	if base == "" {
+		return true
 	}
-	h.Notice("%s is not https, so the command can read %s, which you passed with -e", c.BaseURL, name)
-	return true, nil
+	to, err := url.Parse(base)
+	if err != nil {
+		to = &url.URL{}
+	}
+	to.User = nil // a password there is a secret too
+	a.Env = append(a.Env, c.BaseURL+"="+to.String())
+	if !slices.Contains(c.Hosts, to.Host) {
+		key.Hosts, key.Paths = []string{to.Host}, nil
+	}
+	return to.Scheme == "https" && to.Host != ""
 }
 
 func (h *Home) checkExpiry(p *Profile, name string, expires time.Time) error {

@@ -57,7 +57,7 @@ func TestCredentials(t *testing.T) {
 		{"a folder in the login's place", "codex", texts{".codex/auth.json/x": ""}, nil, "not a regular file", ""},
 		{"a long-lived token beats the login", "claude", texts{".claude/.credentials.json": claudeLogin("SECRET", -time.Hour)}, texts{"CLAUDE_CODE_OAUTH_TOKEN": "SECRET"}, "CLAUDE_CODE_OAUTH_TOKEN@api.anthropic.com", ""},
 		{"a gateway's key goes to the gateway", "claude", texts{".claude/settings.json": `{"env":{"ANTHROPIC_BASE_URL":"https://gate.example:8443/a","ANTHROPIC_AUTH_TOKEN":"SECRET"}}`}, nil, "ANTHROPIC_AUTH_TOKEN@gate.example:8443", ""},
-		{"but not in the clear", "claude", nil, texts{"ANTHROPIC_BASE_URL": "http://gate.example", "ANTHROPIC_API_KEY": "SECRET"}, "only over verified TLS", ""},
+		{"but not in the clear", "claude", nil, texts{"ANTHROPIC_BASE_URL": "http://gate.example", "ANTHROPIC_API_KEY": "SECRET"}, "", "gets a placeholder"},
 		{"settings that cannot be read", "claude", texts{".claude/settings.json": `{"model": SECRET`}, texts{"ANTHROPIC_API_KEY": "SECRET"}, "ANTHROPIC_API_KEY@api.anthropic.com", "settings.json stays here"},
 		{"gemini's login", "gemini", texts{".gemini/oauth_creds.json": `{"access_token":"SECRET","refresh_token":"SECRET-refresh"}`}, nil, "gemini login@cloudcode-pa.googleapis.com", ""},
 		{"each provider that pi has", "pi", texts{".pi/agent/auth.json": fmt.Sprintf(`{"anthropic":{"access":"SECRET","expires":1},"openai-codex":{"access":%q,"refresh":"SECRET-refresh"}}`, jwt(9*time.Hour))},
@@ -70,7 +70,7 @@ func TestCredentials(t *testing.T) {
 			home, said := newHome(t, c.files, c.env)
 			access, err := home.Access(t.Context(), p, nil, nil)
 			if err != nil {
-				if !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "SECRET") {
+				if c.want == "" || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "SECRET") {
 					t.Fatalf("got %v, want %s", err, c.want)
 				}
 				return
@@ -118,6 +118,7 @@ func TestKeychain(t *testing.T) {
 		{"an item", `[ "$*" = "find-generic-password -s Claude Code-credentials -w" ] && echo '` + fresh + `'`, stale, nil, "from the Keychain"},
 		{"in hex", "echo " + hex.EncodeToString([]byte(fresh)), nil, nil, "from the Keychain"},
 		{"of another config folder", `case $3 in *-credentials-????????) echo '` + fresh + `';; *) exit 44;; esac`, nil, texts{"CLAUDE_CONFIG_DIR": "~/work"}, "from the Keychain"},
+		{"a saved key", `[ "$3" = "Claude Code" ] && echo bare || exit 44`, nil, nil, "bare"},
 		{"no item", "exit 44", nil, nil, "has no key or login"},
 		{"locked", "echo User interaction is not allowed >&2; exit 36", nil, nil, "User interaction is not allowed"},
 		{"locked, beside a file", "exit 36", stale, nil, "from the file"},

@@ -59,6 +59,9 @@ func (h *Home) readStored(ctx context.Context, from protocol.Login) (best token,
 	}
 	if from.Keychain != "" {
 		content, err := h.readKeychain(ctx, from.Keychain)
+		if err == nil && !bytes.HasPrefix(content, []byte("{")) {
+			return token{secret: string(content)}, nil
+		}
 		consider("the Keychain", content, err)
 	}
 	if from.File != "" {

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"maps"
 	"path"
 	"slices"
@@ -94,6 +95,20 @@ func builtInProfile(name string) (*agent.Profile, error) {
 	agents, _ := doc.values["agents"].(map[string]any)
 	table, _ := agents[name].(map[string]any)
 	return profile, readProfile(doc, profile, table)
+}
+
+// Profile returns the one that flag names, else the one for command, else the
+// config's default. A default that is agent.None, or is for command too, comes second.
+func (c *Config) Profile(flag string, command []string) (*agent.Profile, error) {
+	if flag != "" || c.Run.Agent.Profile == "" {
+		return c.Agents.Profile(flag, command)
+	}
+	usual, err := c.Agents.Profile(c.Run.Agent.Profile, nil)
+	if usual == nil || usual.Runs(command) {
+		return usual, err
+	}
+	own, err := c.Agents.Profile("", command)
+	return cmp.Or(own, usual), err
 }
 
 // Profile returns the one of that name, or with no name, the one for command.

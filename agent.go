@@ -16,6 +16,7 @@ import (
 	"github.com/ferry/ferry/internal/config"
 	"github.com/ferry/ferry/internal/egress"
 	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/ignore"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/result"
 	"github.com/ferry/ferry/internal/runs"
@@ -240,6 +241,7 @@ func (t *trip) packAgent(_ context.Context, message *protocol.Trip) (err error) 
 		return err
 	}
 	message.Agent.Env = environment(message.Agent.Env)
+	t.signInWhereSynced(message)
 	command.Args = withDir(profile, *command, contained)
 	if earlier := t.agent.conversation; earlier != nil {
 		message.Agent.Files = append(message.Agent.Files, earlier.Files...)
@@ -249,6 +251,23 @@ func (t *trip) packAgent(_ context.Context, message *protocol.Trip) (err error) 
 		command.Args = profile.WithoutOwnSandbox(command.Args)
 	}
 	return nil
+}
+
+// signInWhereSynced is for an agent whose own folder goes with --sync, less its
+// login. The file with the placeholder takes that place, and does not come home.
+func (t *trip) signInWhereSynced(message *protocol.Trip) {
+	message.Agent.InTrees = map[string][]protocol.HomeFile{}
+	for i := range message.Trees {
+		tree := &message.Trees[i]
+		for _, file := range message.Agent.Files {
+			name, hidden := strings.CutPrefix("~/"+file.Path, tree.Dest+"/")
+			if hidden && t.agent.kit.IsLogin(file.Path) {
+				tree.Excludes = slices.Concat(tree.Excludes, []byte("\n"+ignore.Literal(name)+"\n"))
+				file.Path = name
+				message.Agent.InTrees[tree.Name] = append(message.Agent.InTrees[tree.Name], file)
+			}
+		}
+	}
 }
 
 // uncontained is the kind of sandbox in which an agent keeps its own.

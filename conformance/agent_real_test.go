@@ -100,6 +100,22 @@ func TestRealAgentWorksInASession(t *testing.T) {
 	})
 }
 
+func TestRealAgentsOwnFolderCanBeSynced(t *testing.T) {
+	withRealAgents(t, agentsOverSSH, asRoot, func(w modelWorld, agent realAgent) {
+		w.atHome(map[string]string{"." + agent.name + "/notes": "mine\n"})
+		folder := w.in("../." + agent.name)
+		logins := func() string { return folder.sh("cat auth.json .credentials.json 2>/dev/null || true") }
+		before, prompt := logins(), agentbed.Prompt("cat ~/."+agent.name+"/notes >file")
+		o := w.ferry("run", "--sync", folder.dir, "--", agent.name, agent.batch, prompt).exits(0)
+		w.has("file", "mine\n")
+		folder.sh("grep -rq " + prompt + " --include=*.jsonl .")
+		if after := logins(); after != before {
+			w.Errorf("the login at home became %s", after)
+		}
+		w.holdsNoKey(o.stderr)
+	})
+}
+
 // A pane is a shell in a tmux server of the test's own.
 type pane struct {
 	*world

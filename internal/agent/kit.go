@@ -128,6 +128,9 @@ func (k *Kit) mayTravel(name string, content []byte, paths ...string) bool {
 	return true
 }
 
+// IsLogin reports whether Furnish writes a placeholder at path, where the user's own file is withheld.
+func (k *Kit) IsLogin(path string) bool { return k.access.Set[path] != nil && k.rules.Suspect(path) }
+
 // Furnish returns what the node is to put in the sandbox. dirs are the folders
 // inside that the agent may be started in.
 func (k *Kit) Furnish(dirs []string, contained bool) (protocol.Agent, error) {

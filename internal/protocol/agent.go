@@ -11,6 +11,8 @@ type Agent struct {
 	// Clear is removed before Files are written, since an earlier sandbox had this home.
 	Clear []string
 	Files []HomeFile
+	// InTrees has, by Tree.Name, files for a synced folder that hides their place in the home.
+	InTrees map[string][]HomeFile
 	// Conversation are globs of what comes home, as ConversationAttachment.
 	Conversation []string
 }

@@ -30,15 +30,34 @@ func (r *run) furnishHome(trip *protocol.Trip) (env []string, err error) {
 	if agent.Profile == "" {
 		return agent.Env, nil
 	}
-	root, err := os.OpenRoot(r.workspace.Home())
-	if err != nil {
+	if err := r.furnishFolder(r.workspace.Home(), agent); err != nil {
 		return nil, err
 	}
-	defer root.Close()
-	if err := (privateHome{root, r.workspace.Identity.Host}).furnish(agent); err != nil {
-		return nil, fmt.Errorf("cannot set up the home of %s: %w", agent.Profile, err)
-	}
 	return agent.Env, state.Save(r.folder.path(conversationGlobs), &agent.Conversation, state.Disposable)
+}
+
+// furnishTrees is called once the trees are filled, before anything runs.
+func (r *run) furnishTrees(trip *protocol.Trip) error {
+	for _, t := range r.workspace.Trees {
+		if files := trip.Agent.InTrees[t.Name]; len(files) > 0 {
+			if err := r.furnishFolder(t.Path(), &protocol.Agent{Profile: trip.Agent.Profile, Files: files}); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (r *run) furnishFolder(dir string, agent *protocol.Agent) error {
+	root, err := os.OpenRoot(dir)
+	if err == nil {
+		defer root.Close()
+		err = privateHome{root, r.workspace.Identity.Host}.furnish(agent)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot set up the home of %s: %w", agent.Profile, err)
+	}
+	return nil
 }
 
 // agentEnv returns the variables for every command, once r.box has started.

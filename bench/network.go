@@ -37,6 +37,7 @@ func init() {
 func proxyLoad(l *lab) {
 	self, err := os.Executable()
 	must(err)
+	// It holds ferry's own patterns of secrets, so it travels only with --allow.
 	tree := l.path("client")
 	l.run(l.dir, "install", "-D", self, filepath.Join(tree, loadProgram))
 
@@ -55,7 +56,7 @@ func proxyLoad(l *lab) {
 			return took
 		}
 	}
-	times := medians(min(l.rounds, 5), download(l.ferry, "run", "-q", "--net", source, "--"), download("env", "https_proxy="))
+	times := medians(min(l.rounds, 5), download(l.ferry, "run", "-q", "--allow", loadProgram, "--net", source, "--"), download("env", "https_proxy="))
 	rate := func(took time.Duration) string {
 		return fmt.Sprintf("%.0f MiB/s", float64(downloaded>>20)/took.Seconds())
 	}
@@ -75,7 +76,7 @@ func proxyLoad(l *lab) {
 		case <-time.After(10 * time.Second):
 		}
 	})
-	out, _ := l.run(tree, l.ferry, "run", "-q", "--net", meeting, "--", "./"+loadProgram, "crowd", meeting)
+	out, _ := l.run(tree, l.ferry, "run", "-q", "--allow", loadProgram, "--net", meeting, "--", "./"+loadProgram, "crowd", meeting)
 	var succeeded int
 	var took time.Duration
 	_, err = fmt.Sscan(out, &succeeded, &took)

@@ -166,6 +166,18 @@ func TestPackagesComeFromTheUsersOwnRegistries(t *testing.T) {
 	}
 }
 
+func TestCargoIsToldOfTheUsersMirror(t *testing.T) {
+	w := locally(t)
+	// The tests of package registries ask the real cargo.
+	testbed.Write(w, w.home, map[string]string{"bin/cargo": `#!/bin/sh
+			echo '{"source": {"crates-io": {"replace-with": "m"}, "m": {"registry": "sparse+https://mirror.test/"}}}'`})
+	w.check(os.Chmod(w.home+"/bin/cargo", 0o755))
+	w.commit("echo text >file")
+	w.with("PATH="+w.home+"/bin:"+binDir+":/usr/bin:/bin").run("tail -n 1 ../.cargo/config.toml", "--net", "packages").
+		exits(0).prints("registry = \"sparse+https://mirror.test/\"\n")
+	w.run("ls -A ..").exits(0).prints("project\n")
+}
+
 func TestASidecarComesBeforeTheProxyAndSeesNoKey(t *testing.T) {
 	w := locally(t)
 	testbed.Program(t, "curl")

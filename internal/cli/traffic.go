@@ -50,6 +50,9 @@ func (a *app) trafficVerb() *cobra.Command {
 				out.row("ID", "TIME", "STATUS", "SENT", "RECEIVED", "REQUEST")
 			}
 			for _, x := range list {
+				if x.Opened {
+					continue // its requests have lines of their own
+				}
 				out.row(fmt.Sprint(x.ID), x.StartedAt.Local().Format(time.TimeOnly), statusOf(x), source.FormatSize(x.BytesSent), source.FormatSize(x.BytesReceived), requestOf(x))
 				if *full {
 					showContent(out, x)

@@ -29,7 +29,6 @@ const proxyPort = 19128
 const (
 	bundleFile = "ca-bundle.pem"
 	npmFile    = "npmrc"
-	cargoFile  = "cargo.toml"
 )
 
 // A door is a sandbox's one way out.
@@ -48,14 +47,25 @@ type door struct {
 	listeners, registries []net.Listener
 }
 
-// showNetwork completes the sandbox's config, and may put files in r.folder.shown().
-func (r *run) showNetwork(trip *protocol.Trip, config *sandbox.Config) error {
-	packages := trip.Network.Packages
-	if packages.Cargo != "" {
-		// Cargo takes a registry's replacement from no variable, but looks in each folder above the project.
-		config.ReadOnly = append(config.ReadOnly, sandbox.Bind{Source: filepath.Join(r.folder.shown(), cargoFile), Target: "/.cargo/config.toml"})
+// showNetwork may complete the sandbox's config.
+func (r *run) showNetwork(trip *protocol.Trip, _ *sandbox.Config) error { return nil }
+
+// tellCargo writes its config beside the trees, which the next trip clears away.
+// Cargo takes a registry's replacement from no variable, but looks in each folder above a project.
+func (r *run) tellCargo(config string) error {
+	if config == "" {
+		return nil
 	}
-	return errors.Join(r.show(npmFile, []byte(packages.Npm)), r.show(cargoFile, []byte(packages.Cargo)))
+	root, err := os.OpenRoot(r.workspace.Root())
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	const folder, file = ".cargo", ".cargo/config.toml"
+	if err := root.Mkdir(folder, 0o755); errors.Is(err, os.ErrExist) {
+		return nil // the user has put one there
+	}
+	return errors.Join(root.WriteFile(file, []byte(config), 0o644), root.Chmod(file, 0o644), root.Chmod(folder, 0o755))
 }
 
 // show writes a file for the sandbox to read, unless it would be empty.
@@ -73,6 +83,9 @@ func (r *run) openDoor(trip *protocol.Trip) (*door, error) {
 	config, err := d.configure()
 	if err != nil {
 		return nil, fault.New(fault.Usage, "the run's network: %w", err)
+	}
+	if err := errors.Join(r.show(npmFile, []byte(d.Packages.Npm)), r.tellCargo(d.Packages.Cargo)); err != nil {
+		return nil, err
 	}
 	config.Log = &egress.Log{Path: r.folder.attachment(protocol.TrafficLog)}
 	if d.trusts = d.Capture || len(d.Keys)+len(d.Mute)+len(d.Roots)+len(d.MoreRoots) > 0; d.trusts {

@@ -17,8 +17,8 @@ func (k *call) attachment(ctx context.Context, run *runs.Run, name string) (io.R
 	if run.State != runs.Running {
 		return os.Open(run.AttachmentPath(name))
 	}
-	node := k.nodeOf(run)
-	if err := k.mayContact(node); err != nil {
+	node, err := k.reachable(run)
+	if err != nil {
 		return nil, err
 	}
 	fetch := &protocol.Fetch{Run: run.ID, Name: name}

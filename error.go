@@ -32,6 +32,9 @@ const (
 
 // publicError takes an error that is not nil.
 func publicError(err error) *Error {
+	if public, ok := err.(*Error); ok { //nolint:errorlint // a wrapper has more to say
+		return public
+	}
 	known := fault.From(err, fault.Transfer)
 	hint := known.Hint
 	if hint == "" {

@@ -1,8 +1,9 @@
 // Package ferry runs a command on a copy of a checkout, in a sandbox, here or
 // on another machine, and brings its edits home as uncommitted changes.
 //
-// [Run] makes the whole trip. A [Client] does the same with more control, and
-// has a method for each verb of the ferry command. Nothing here prints, and
+// [Run] makes the whole trip. [Open] starts a [Session], a sandbox that stays for
+// many commands. A [Client] does both with more control, and has a method for
+// each verb of the ferry command. Nothing here prints, and
 // nothing starts the calling program again: the far end of a trip is a small
 // program of its own, compiled on first use unless FERRY_NODE names one.
 package ferry
@@ -26,7 +27,7 @@ import (
 //
 //go:embed go.mod go.sum cmd/ferry-node/*.go internal/node/*.go internal/node/*/*.go internal/sandbox/*.go
 //go:embed internal/fault/*.go internal/heap/*.go internal/ignore/*.go internal/object/*.go internal/protocol/*.go
-//go:embed internal/state/*.go internal/tree/*.go internal/wire/*.go internal/egress/*.go
+//go:embed internal/state/*.go internal/tree/*.go internal/wire/*.go internal/egress/*.go internal/toolchain/*.go internal/engine/*.go
 var nodeSource embed.FS
 
 // Run makes one trip from the checkout that holds dir. See [Client.Run].
@@ -58,6 +59,11 @@ type Event struct {
 	// Notice, if set, is a line for the user, and Phase is then empty. It may
 	// quote file names, so escape it before it reaches a terminal.
 	Notice string
+	// Node comes with the first Event of Sending.
+	Node string
+	// Attempt says which one the Event is about, if any. Result comes with its last.
+	Attempt int
+	Result  *Result
 }
 
 // Phase is a step of a trip. More may be added.
@@ -65,10 +71,13 @@ type Phase string
 
 // The phases, in order.
 const (
+	Preparing Phase = "preparing" // the snapshot is taken, and a node found
 	Sending   Phase = "sending"
 	Started   Phase = "started"
 	Receiving Phase = "receiving"
 	Ended     Phase = "ended" // the command's output is all through
+	Ready     Phase = "ready" // a session takes commands
+	Done      Phase = "done"  // an attempt is over
 )
 
 // A call is what one method call works with.
@@ -76,14 +85,15 @@ type call struct {
 	client *Client
 	home   *runs.Home
 	dialer *reach.Dialer
-	mu     sync.Mutex
+	// telling orders Events, also between the attempts of one call.
+	telling *sync.Mutex
+	attempt int
 	// checkout is nil, and notFound says why, where Dir is of no use.
 	checkout *source.Checkout
 	notFound error
 }
 
-// begin opens the state folder, finds the checkout, and recovers a landing
-// that was interrupted there.
+// begin opens the state folder.
 func (c *Client) begin(ctx context.Context) (*call, error) {
 	stateDir, err := filepath.Abs(c.StateDir)
 	if c.StateDir == "" {
@@ -92,18 +102,23 @@ func (c *Client) begin(ctx context.Context) (*call, error) {
 	if err != nil {
 		return nil, err
 	}
-	k := &call{client: c}
+	k := &call{client: c, telling: new(sync.Mutex)}
 	if k.home, err = runs.Open(ctx, stateDir); err != nil {
 		return nil, err
 	}
-	k.dialer = &reach.Dialer{StateDir: k.home.Dir, LocalProgram: c.LocalNode, Programs: &nodebin.Builder{
+	k.dialer = &reach.Dialer{StateDir: k.home.Dir, LocalProgram: c.LocalNode, Notice: k.notice, Programs: &nodebin.Builder{
 		Source: nodeSource, Fallback: k.home.Dir,
 		Compiling: func(arch string) { k.notice("compiling ferry's node program for linux/%s, once", arch) },
 	}}
-	if k.checkout, k.notFound = source.Find(ctx, c.Dir); k.checkout != nil {
-		err = result.Recover(ctx, k.home, k.checkout.Root, k.notice)
+	return k, nil
+}
+
+// findCheckout also recovers a landing that was interrupted there.
+func (k *call) findCheckout(ctx context.Context) error {
+	if k.checkout, k.notFound = source.Find(ctx, k.client.Dir); k.checkout == nil {
+		return nil
 	}
-	return k, err
+	return result.Recover(ctx, k.home, k.checkout.Root, k.notice)
 }
 
 // root is the checkout's, or "".
@@ -118,8 +133,9 @@ func (k *call) config() (*config.Config, error) { return config.Load(k.root(), k
 
 func (k *call) notify(event Event) {
 	if k.client.Notify != nil {
-		k.mu.Lock()
-		defer k.mu.Unlock()
+		k.telling.Lock()
+		defer k.telling.Unlock()
+		event.Attempt = k.attempt
 		k.client.Notify(event)
 	}
 }
@@ -128,8 +144,18 @@ func (k *call) notice(format string, args ...any) {
 	k.notify(Event{Notice: fmt.Sprintf(format, args...)})
 }
 
-// do runs one method's work, and gives its error the public type.
-func do[T any](ctx context.Context, c *Client, work func(*call) (T, error)) (value T, err error) {
+// do runs one method's work in the Client's checkout, and gives its error the public type.
+func do[T any](ctx context.Context, c *Client, work func(*call) (T, error)) (T, error) {
+	return doAnywhere(ctx, c, func(k *call) (value T, err error) {
+		if err := k.findCheckout(ctx); err != nil {
+			return value, err
+		}
+		return work(k)
+	})
+}
+
+// doAnywhere is do for work that needs no checkout.
+func doAnywhere[T any](ctx context.Context, c *Client, work func(*call) (T, error)) (value T, err error) {
 	k, err := c.begin(ctx)
 	if err == nil {
 		value, err = work(k)

@@ -8,11 +8,14 @@ import (
 	"io"
 	"maps"
 	"sync"
+	"syscall"
 	"time"
 
+	"github.com/ferry/ferry/internal/config"
 	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/link"
 	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/reach"
 	"github.com/ferry/ferry/internal/result"
 	"github.com/ferry/ferry/internal/runs"
 	"github.com/ferry/ferry/internal/source"
@@ -32,6 +35,8 @@ type follower struct {
 	sent []tree.Manifest
 	// spareTime, if set, is work for when home only waits for its disk.
 	spareTime func()
+	// started, if set, is called when the command has.
+	started func()
 
 	timing  sync.Mutex
 	timings map[string]time.Duration
@@ -50,7 +55,7 @@ func (f *follower) connect(streams Streams, view protocol.View) {
 	f.timings = map[string]time.Duration{}
 	f.link = &link.Link{
 		Streams: link.Streams{Stdin: streams.Stdin, Output: [2]io.Writer{streams.Stdout, streams.Stderr}, Signals: streams.Signals, Detach: streams.Leave},
-		Run:     f.run.ID, Dialer: f.dialer, News: news{f.call}, Receive: f.receive, Beside: f.beside, View: view,
+		Run:     f.run.ID, Dialer: f.dialer, News: news{f}, Receive: f.receive, Beside: f.beside, View: view,
 	}
 	if terminal := streams.Terminal; terminal != nil {
 		f.link.Resize = terminal.Resize
@@ -81,13 +86,17 @@ func errInterrupted() error {
 }
 
 // news passes on what a link has to say.
-type news struct{ *call }
+type news struct{ *follower }
 
 func (n news) Progress(p protocol.Progress) {
 	n.notify(Event{Phase: Sending, Done: p.Done, Total: p.Total})
 }
 func (n news) Notice(line string) { n.notice("%s", line) }
-func (n news) Started()           { n.notify(Event{Phase: Started}) }
+func (n news) Started() {
+	if n.notify(Event{Phase: Started}); n.started != nil {
+		n.started()
+	}
+}
 func (n news) Reconnecting() {
 	n.notice("the connection was lost; the run goes on, and ferry keeps trying")
 }
@@ -110,22 +119,50 @@ func (k *call) withResult(ctx context.Context, run *runs.Run, use func(*result.R
 	return use(opened)
 }
 
+func (f *follower) receiving(p protocol.Progress) {
+	f.notify(Event{Phase: Receiving, Done: p.Done, Total: p.Total})
+}
+
 func (f *follower) receive(bulk *wire.Channel, ending protocol.Ending) error {
 	defer f.time("receive")()
 	if f.spareTime != nil {
 		go f.spareTime()
 	}
+	if ending.Lost && f.dialer.KilledForMemory(context.Background(), f.run.Node, f.run.ID) {
+		ending = protocol.Ending{Code: 128 + int(syscall.SIGKILL), OutOfMemory: true}
+	}
 	err := f.withResult(context.Background(), f.run, func(opened *result.Result) error {
 		if f.run.Collected {
 			return nil
 		}
-		return opened.Receive(bulk, ending, f.sent, func(p protocol.Progress) { f.notify(Event{Phase: Receiving, Done: p.Done, Total: p.Total}) })
+		return opened.Receive(bulk, ending, f.sent, f.receiving)
 	})
 	if _, known := errors.AsType[*fault.Error](err); err == nil || known || errors.Is(err, wire.ErrLost) {
 		return err
 	}
 	return fault.New(fault.Transfer, "the result could not be stored here: %w; it is safe on the node, and your checkout is untouched", err).
 		WithHint("mend the cause, then: ferry wait %s", f.run.ID)
+}
+
+// isFinal reports whether a link's error says that no result will ever come.
+func isFinal(linkErr error) bool {
+	_, notStarted := errors.AsType[*link.NotStarted](linkErr)
+	_, gone := errors.AsType[*reach.Gone](linkErr)
+	return notStarted || gone
+}
+
+// partWithNode lets the node go if nothing more can come from it, and passes linkErr on.
+func (f *follower) partWithNode(ctx context.Context, linkErr error) error {
+	if f.link.View.Result && (linkErr == nil && f.run.Collected || isFinal(linkErr)) {
+		f.releaseNode(ctx, f.run.Node, f.run.ID)
+	}
+	return linkErr
+}
+
+func (k *call) releaseNode(ctx context.Context, node config.Node, run string) {
+	if err := k.dialer.Release(context.WithoutCancel(ctx), node, run); err != nil {
+		k.notice("%v; `ferry gc` tries again", err)
+	}
 }
 
 // finish records how following the run went, which linkErr says, and does the
@@ -145,7 +182,9 @@ func (f *follower) finish(ctx context.Context, linkErr error) error {
 		if run.Sent, run.Received = run.Sent+f.link.Sent, run.Received+f.link.Received; f.link.View.Owner {
 			run.Offsets = f.link.View.Offsets
 		}
-		if _, notStarted := errors.AsType[*link.NotStarted](linkErr); notStarted {
+		if isFinal(linkErr) && run.Collected {
+			linkErr = nil // another process has fetched the result, and let the node go
+		} else if isFinal(linkErr) {
 			run.State, run.Ended, run.Error = runs.Failed, time.Now(), fault.From(linkErr, fault.Transfer)
 		}
 		var err error
@@ -153,6 +192,9 @@ func (f *follower) finish(ctx context.Context, linkErr error) error {
 			landed := f.time("land")
 			err = f.land(ctx, opened)
 			landed()
+		}
+		if run.Attempt > 0 && run.Collected && run.Lines == nil {
+			run.Lines, _ = opened.CountLines(ctx) // they are only for comparing
 		}
 		if run.Error == nil {
 			run.Error = endingError(run)
@@ -176,13 +218,13 @@ func (f *follower) land(ctx context.Context, opened *result.Result) error {
 	case f.run.Ending.Rebooted:
 		return opened.Hold(fault.New(fault.Held, "%s went down while the command ran; its edits so far are held, since files may be half written", f.run.Node.Name).
 			WithHint("look at them with `ferry diff %[1]s`, and land them with `ferry apply %[1]s`", f.run.ID))
-	case wishes.Hold || f.run.Ending.SetupFailed:
+	case wishes.Hold || f.run.Ending.SetupFailed || f.run.IsSession():
 		return opened.Hold(nil)
 	case wishes.Branch != "":
 		return opened.Branch(ctx, wishes.Branch)
 	case wishes.Strict:
 		return opened.Land(ctx, result.How{Unattended: true, Veto: func(t *runs.Tree) ([]protocol.Note, error) {
-			return f.changedSince(ctx, t.Baseline, wishes)
+			return f.changedSince(ctx, t, wishes)
 		}})
 	}
 	return opened.Land(ctx, result.How{Unattended: true})
@@ -202,6 +244,8 @@ func endingError(run *runs.Run) *fault.Error {
 			WithHint("mend --setup and run again; its output is in: ferry logs %s", run.ID)
 	case !ending.Lost:
 		return nil
+	case run.IsSession():
+		return fault.New(fault.Transfer, "session %q was cut off on %s; its unpulled work came home", run.Session.Name, run.Node.Name).WithHint("see it with: ferry show %s", run.ID)
 	}
 	return fault.New(fault.Transfer, "the command was cut off on %s, so it has no exit code; its edits so far came home", run.Node.Name).
 		WithHint("go on from them with: ferry run --from %s -- COMMAND", run.ID)

@@ -42,6 +42,7 @@ func refuseInPlace(o Options) error {
 		{"--hold", set(o.Hold)}, {"--strict", set(o.Strict)}, {"--fresh", set(o.Fresh)}, {"--branch", o.Branch != ""},
 		{"--on", o.On != ""}, {"--ref", o.Ref != ""}, {"--from", o.From != ""}, {"-d", o.Detach},
 		{"--withhold", len(o.Withhold) > 0}, {"--history", o.History != ""}, {"--no-workspace", o.NoWorkspace}, {"--check", o.Check != ""},
+		{"--source", len(o.Sources) > 0}, {"--mount", len(o.Mounts) > 0}, {"--file", len(o.Files) > 0}, {"--sync", len(o.Sync) > 0},
 	} {
 		if flag.given {
 			given = append(given, flag.name)
@@ -50,8 +51,12 @@ func refuseInPlace(o Options) error {
 	if len(given) == 0 {
 		return nil
 	}
-	return fault.New(fault.Uncontained, "this is already a ferry sandbox, where commands run in place, so %s cannot be honoured", given[0]).
-		WithHint("leave out %s, or start this run outside the sandbox", given[0])
+	return cannotInPlace(given[0])
+}
+
+func cannotInPlace(what string) error {
+	return fault.New(fault.Uncontained, "this is already a ferry sandbox, where commands run in place, so %s cannot be honoured", what).
+		WithHint("do without %s, or start this outside the sandbox", what)
 }
 
 func execute(ctx context.Context, dir string, options Options) (code int, timedOut bool, err error) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/ferry/ferry/internal/fault"
@@ -61,7 +62,7 @@ func (c *Client) Apply(ctx context.Context, run string, options ApplyOptions) (*
 		if options.Branch != "" {
 			return opened.Branch(ctx, options.Branch)
 		}
-		only, err := k.pathsIn(run.Dir, options.Paths)
+		only, err := k.pathsIn(run, options.Paths)
 		if err != nil {
 			return err
 		}
@@ -69,27 +70,40 @@ func (c *Client) Apply(ctx context.Context, run string, options ApplyOptions) (*
 	})
 }
 
-// pathsIn makes paths relative to root. Outside that checkout they are taken to be so already.
-func (k *call) pathsIn(root string, paths []string) (relative []string, err error) {
-	here := root
-	if k.root() == root {
-		here = filepath.Join(root, k.checkout.Subfolder)
+// pathsIn sorts paths by the run's tree that each lies in. Outside its checkout,
+// a relative one counts from that checkout's top.
+func (k *call) pathsIn(run *runs.Run, paths []string) (byTree [][]string, err error) {
+	if len(paths) == 0 {
+		return nil, nil
 	}
+	here := run.Dir
+	if k.root() == run.Dir || slices.ContainsFunc(run.Trees, func(t runs.Tree) bool { return t.Base.Root == k.root() }) {
+		here = filepath.Join(k.root(), k.checkout.Subfolder)
+	}
+	byTree = make([][]string, len(run.Trees))
 	for _, path := range paths {
-		full := path
+		full := filepath.Clean(path)
 		if !filepath.IsAbs(path) {
 			full = filepath.Join(here, path)
 		}
-		inside, err := filepath.Rel(root, full)
-		if err != nil || inside == ".." || strings.HasPrefix(inside, "../") {
-			return nil, fault.New(fault.Usage, "%q lies outside the checkout %q", path, root).WithHint("name paths in it, as `ferry show` lists them")
+		i := treeAt(run, full)
+		if i < 0 {
+			return nil, fault.New(fault.Usage, "%q lies outside the checkout %q", path, run.Dir).WithHint("name paths in it, as `ferry show` lists them")
 		}
-		if inside == "." {
-			return nil, nil
-		}
-		relative = append(relative, inside)
+		byTree[i] = append(byTree[i], strings.TrimPrefix(full[len(run.Trees[i].Base.Root):], "/"))
 	}
-	return relative, nil
+	return byTree, nil
+}
+
+// treeAt returns the innermost of a run's trees that holds path, or -1.
+func treeAt(run *runs.Run, path string) int {
+	found := -1
+	for i, t := range run.Trees {
+		if holds(t.Base.Root, path) && (found < 0 || len(t.Base.Root) > len(run.Trees[found].Base.Root)) {
+			found = i
+		}
+	}
+	return found
 }
 
 // Undo takes back what a run has landed, and keeps edits made since. Doing it
@@ -104,6 +118,9 @@ type DiffOptions struct {
 	Stat  bool
 	Width int
 	Color bool
+	// Tree, if set, is the folder here of the one tree to write, with paths from its
+	// top. Otherwise the paths of a source or a synced folder lead out of the checkout.
+	Tree string
 }
 
 // Diff writes a run's result as a patch of raw bytes that `git apply` takes.
@@ -116,7 +133,16 @@ func (c *Client) Diff(ctx context.Context, run string, out io.Writer, options Di
 			return err
 		}
 		defer opened.Close()
-		return opened.Diff(ctx, out, result.Format{Stat: options.Stat, Color: options.Color, Width: options.Width})
+		format := result.Format{Stat: options.Stat, Color: options.Color, Width: options.Width}
+		if options.Tree != "" {
+			folder, _ := filepath.EvalSymlinks(k.absolute(options.Tree))
+			i := treeAt(run, folder)
+			if i < 0 {
+				return fault.New(fault.Usage, "run %s has no tree at %q", run.ID, options.Tree).WithHint("`ferry show %s` lists its trees", run.ID)
+			}
+			format.Tree = run.Trees[i].Base.Root
+		}
+		return opened.Diff(ctx, out, format)
 	})
 	return err
 }
@@ -147,10 +173,15 @@ func (c *Client) Drop(ctx context.Context, ref string, options DropOptions) (*Re
 					WithHint("if its work is not wanted: ferry drop --force %s", run.ID)
 			}
 		}
+		if run.State == runs.Running {
+			k.releaseNode(ctx, run.Node, run.ID)
+		}
 		return k.withResult(ctx, run, func(opened *result.Result) error {
 			opened.RemoveRefs(ctx)
-			if err := k.home.Checkout(run.Dir).Spoil(ctx, run.Workspace); err != nil {
-				return err
+			if len(run.Trees) > 0 {
+				if err := k.home.Checkout(run.Trees[0].Base.Root).Spoil(ctx, run.Workspace); err != nil {
+					return err
+				}
 			}
 			return run.Drop()
 		})

@@ -17,7 +17,6 @@ import (
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/runs"
 	"github.com/ferry/ferry/internal/secret"
-	"github.com/ferry/ferry/internal/source"
 )
 
 // Options describe a run. They are the flags of `ferry run`. One that is left
@@ -31,7 +30,7 @@ type Options struct {
 	Name string
 
 	// Ref sends that commit instead of the working tree. From goes on from that
-	// run's result. NoWorkspace sends nothing.
+	// run's result. NoWorkspace leaves the checkout at home.
 	Ref, From   string
 	NoWorkspace bool
 	// History is auto, full, none or a number of commits.
@@ -44,7 +43,15 @@ type Options struct {
 	// Fresh starts in a new workspace, with none of an earlier run's caches.
 	Fresh *bool
 
-	Timeout time.Duration
+	// These lie beside the checkout in the sandbox. With NoWorkspace they still travel.
+	Sources []Source
+	Mounts  []Mount
+	Files   []File
+	Sync    []Sync
+
+	// Timeout is for each command. Idle ends a session that has had no command
+	// running, and nobody connected, for so long; an hour by default.
+	Timeout, Idle time.Duration
 	// Hold fetches the result and does not land it. Strict lands it only if the
 	// checkout has not changed. Branch puts it on a new branch and touches no file.
 	Hold, Strict *bool
@@ -99,6 +106,7 @@ type settings struct {
 	rules  *secret.Rules
 	fresh  bool
 
+	layout  layout
 	sandbox protocol.Sandbox
 	network networkSettings
 	agent   agentSettings
@@ -135,11 +143,11 @@ func (k *call) settle(ctx context.Context, options Options) (*settings, error) {
 		MaxSize:  cmp.Or(options.MaxSize, defaults.MaxSize, defaultMaxSize),
 	}}
 	s.On, s.Timeout, s.Env = cmp.Or(s.On, defaults.On), cmp.Or(s.Timeout, defaults.Timeout), slices.Concat(defaults.Env, s.Env)
-	s.rules = secret.New(s.wishes.Withhold, s.wishes.Allow)
+	s.Idle, s.rules = cmp.Or(s.Idle, defaults.Idle, defaultIdle), secret.New(s.wishes.Withhold, s.wishes.Allow)
 	if s.wishes.History, err = config.ParseHistory(cmp.Or(s.History, defaults.History)); err != nil {
 		return nil, fault.New(fault.Usage, "--history: %w", err).WithHint("give auto, full, none or a number of commits")
 	}
-	for _, settle := range []func(context.Context, *call) error{s.settleAgent, s.settleNetwork, s.settleSandbox, s.settleTools} {
+	for _, settle := range []func(context.Context, *call) error{s.settleLayout, s.settleTools, s.settleAgent, s.settleNetwork, s.settleSandbox} {
 		if err := settle(ctx, k); err != nil {
 			return nil, err
 		}
@@ -175,26 +183,29 @@ func (s *settings) check() error {
 		return clash("--no-workspace", "--ref, --from or --branch")
 	case s.Branch != "" && s.Hold != nil && *s.Hold:
 		return clash("--branch", "--hold")
-	case s.Timeout < 0 || s.MaxSize < 0:
-		return fault.New(fault.Usage, "a limit cannot be negative").WithHint("mend --timeout or --max-size")
 	case s.Name == "last" || len(s.Name) > 100 || strings.HasPrefix(s.Name, "-") || strings.ContainsFunc(s.Name, unicode.IsControl):
 		return fault.New(fault.Usage, "a run cannot be named %q", s.Name).WithHint("use up to 100 printable characters that start with no dash, and not \"last\"")
 	}
-	for _, text := range slices.Concat(s.Command, s.Env) {
-		if strings.Contains(text, "\x00") {
-			return fault.New(fault.Usage, "an argument or variable holds a NUL byte").WithHint("pass such data on stdin")
-		}
-	}
-	if slices.ContainsFunc(s.Env, func(v string) bool { return v == "" || v[0] == '=' }) {
-		return fault.New(fault.Usage, "a variable has no name").WithHint("write -e NAME or -e NAME=VALUE")
+	return cmp.Or(checkLimits(min(s.Timeout, s.Idle), s.MaxSize), checkText(append([]string{s.Check}, s.Command...), s.Env))
+}
+
+func checkLimits(duration time.Duration, size int64) error {
+	if duration < 0 || size < 0 {
+		return fault.New(fault.Usage, "a limit cannot be negative").WithHint("mend --timeout, --idle or --max-size")
 	}
 	return nil
 }
 
-func sourceOptions(wishes runs.Wishes, ref string) source.Options {
-	return source.Options{
-		Rules: secret.New(wishes.Withhold, wishes.Allow), Include: wishes.Include, History: wishes.History, Ref: ref, MaxSize: wishes.MaxSize,
+func checkText(args, env []string) error {
+	for _, text := range slices.Concat(args, env) {
+		if strings.Contains(text, "\x00") {
+			return fault.New(fault.Usage, "an argument or variable holds a NUL byte").WithHint("pass such data on stdin")
+		}
 	}
+	if slices.ContainsFunc(env, func(v string) bool { return v == "" || v[0] == '=' }) {
+		return fault.New(fault.Usage, "a variable has no name").WithHint("write -e NAME or -e NAME=VALUE")
+	}
+	return nil
 }
 
 // passedOn are the variables that every command gets: how to talk to the

@@ -1,7 +1,9 @@
 package ferry
 
 import (
+	"cmp"
 	"context"
+	"path"
 
 	"github.com/ferry/ferry/internal/config"
 	"github.com/ferry/ferry/internal/protocol"
@@ -21,6 +23,8 @@ type Plan struct {
 	Net  []string `json:"net"`
 	Keys []string `json:"keys"`
 	Lent []Lent   `json:"lent"`
+	// Places says where in the sandbox each tree, mount and file would lie.
+	Places []Place `json:"places"`
 	// Files and Bytes count all that the command would see. A node that has
 	// some of it is not sent that again.
 	Files   int    `json:"files"`
@@ -31,6 +35,14 @@ type Plan struct {
 	Repositories []Repository `json:"repositories"`
 	Withheld     []Withheld   `json:"withheld"`
 	Skipped      []Note       `json:"skipped"`
+}
+
+// Place is something that a sandbox shows at Inside. Kind is checkout, source, sync, mount or file.
+type Place struct {
+	Kind     string `json:"kind"`
+	Path     string `json:"path"`
+	Inside   string `json:"inside"`
+	Writable bool   `json:"writable"`
 }
 
 // Part is a file or folder and the bytes in it.
@@ -49,12 +61,9 @@ type Repository struct {
 // Plan says what Run would send with these options. It contacts no node.
 func (c *Client) Plan(ctx context.Context, options Options) (*Plan, error) {
 	return do(ctx, c, func(k *call) (plan *Plan, err error) {
-		t := &trip{follower: follower{call: k, run: &runs.Run{}}}
+		t := newTrip(options)
 		defer t.close()
-		if t.settings, err = k.settle(ctx, options); err != nil {
-			return nil, err
-		}
-		if err := t.selectNodes(ctx); err != nil {
+		if err := t.plan(ctx, k, options); err != nil {
 			return nil, err
 		}
 		take, err := t.chooseSource(ctx)
@@ -74,31 +83,52 @@ func (c *Client) Plan(ctx context.Context, options Options) (*Plan, error) {
 		if err := t.planTools(ctx, plan); err != nil {
 			return nil, err
 		}
-		if t.snapshot == nil {
-			return plan, nil
+		plan.Places = t.describePlaces()
+		for i, snapshot := range t.snapshots {
+			err = cmp.Or(err, plan.add(ctx, &t.records[i], snapshot))
 		}
-		return plan, plan.fill(ctx, t.snapshot)
+		return plan, err
 	})
 }
 
-func (p *Plan) fill(ctx context.Context, snapshot *source.Snapshot) error {
-	p.Withheld, p.Skipped = describeWithheld(snapshot.Withheld), describeNotes(snapshot.Skipped)
+func (t *trip) describePlaces() []Place {
+	places := []Place{}
+	for _, p := range t.parts {
+		kind := "checkout"
+		if p.origin.Dest != "" {
+			kind = "sync"
+		} else if p.origin.Beside {
+			kind = "source"
+		}
+		places = append(places, Place{kind, p.checkout.Root, p.place(), true})
+	}
+	for _, mount := range t.layout.Mounts {
+		places = append(places, Place{"mount", mount.Path, path.Join(protocol.WorkspaceDir, mount.Name), mount.Writable})
+	}
+	for i, file := range t.layout.Files {
+		places = append(places, Place{"file", t.Files[i].Path, path.Join(protocol.WorkspaceDir, file.Dest), false})
+	}
+	return places
+}
+
+func (p *Plan) add(ctx context.Context, record *runs.Tree, snapshot *source.Snapshot) error {
+	p.Withheld, p.Skipped = append(p.Withheld, withheldAt(record, snapshot.Withheld)...), append(p.Skipped, notesAt(record, snapshot.Skipped)...)
 	for _, e := range snapshot.Manifest {
 		if e.Mode.IsBlob() {
 			if p.Files, p.Bytes = p.Files+1, p.Bytes+e.Size; e.Flags&protocol.OneWay != 0 {
-				p.Included = append(p.Included, e.Path)
+				p.Included = append(p.Included, record.AtHome(e.Path))
 			}
 		}
 	}
 	for _, part := range source.Largest(snapshot.Manifest, 5) {
-		p.Largest = append(p.Largest, Part{part.Path, part.Size})
+		p.Largest = append(p.Largest, Part{record.AtHome(part.Path), part.Size})
 	}
 	for i := 0; i < len(snapshot.Repos) && !snapshot.NoGit; i++ {
 		commits, shallow, err := snapshot.History(ctx, &snapshot.Repos[i])
 		if err != nil {
 			return err
 		}
-		p.Repositories = append(p.Repositories, Repository{snapshot.Repos[i].Path, commits, shallow})
+		p.Repositories = append(p.Repositories, Repository{record.AtHome(snapshot.Repos[i].Path), commits, shallow})
 	}
 	return nil
 }

@@ -7,17 +7,23 @@ import (
 
 	"github.com/ferry/ferry/internal/object"
 	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/reach"
 	"github.com/ferry/ferry/internal/runs"
 	"github.com/ferry/ferry/internal/tree"
 )
 
 // Result is the record of a run, as `--report` and `show --json` write it.
-// Its lists are never nil. Paths are relative to Dir, and a folder's ends in "/".
+// Its lists are never nil. Paths are relative to Dir, but absolute in a source or
+// a synced folder. A folder's ends in "/".
 type Result struct {
 	ID      string   `json:"id"`
 	Name    string   `json:"name"`
 	Command []string `json:"command"`
 	Dir     string   `json:"dir"`
+	// Session is the name of the session that this run is, or is a pull of.
+	Session string `json:"session"`
+	// Trees says what has become of each tree: they land or are held one by one.
+	Trees []Tree `json:"trees"`
 	// From is the run that this one went on from.
 	From    string `json:"from"`
 	Node    string `json:"node"`
@@ -68,6 +74,9 @@ type Result struct {
 	Attempt       *int `json:"attempt"`
 	CheckExitCode *int `json:"check_exit_code"`
 
+	// Lines is set for an attempt.
+	Lines *Lines `json:"lines"`
+
 	StartedAt time.Time  `json:"started_at"`
 	EndedAt   *time.Time `json:"ended_at"`
 	// Deadline is when the run's pod ends, with a result that has not come home.
@@ -75,6 +84,18 @@ type Result struct {
 	BytesSent     int64              `json:"bytes_sent"`
 	BytesReceived int64              `json:"bytes_received"`
 	TimingsMS     map[string]float64 `json:"timings_ms"`
+}
+
+// Tree is the checkout, a source or a synced folder.
+type Tree struct {
+	Dir   string `json:"dir"`
+	State State  `json:"state"`
+}
+
+// Lines counts the lines of text that a run has changed.
+type Lines struct {
+	Added   int `json:"added"`
+	Removed int `json:"removed"`
 }
 
 // State is where a run stands.
@@ -130,7 +151,7 @@ type Commit struct {
 
 func describe(run *runs.Run) *Result {
 	r := &Result{
-		ID: run.ID, Name: run.Name, Command: append([]string{}, run.Command...), Dir: run.Dir, From: run.From,
+		ID: run.ID, Name: run.Name, Command: append([]string{}, run.Command...), Dir: run.Dir, From: run.From, Session: run.Session.Name, Trees: []Tree{},
 		Node: run.Node.Name, Sandbox: cmp.Or(run.Sandbox.Kind, "ns"), Image: run.Sandbox.Image, Network: "enforced", Terminal: run.Terminal,
 		Unblock: append([]string{}, run.Reports.Network.Rules...), Logins: append([]string{}, run.Agent.LoginNames()...),
 		Loosened: append([]string{}, run.Sandbox.Loosened...), Agent: run.Agent.Profile, OutOfMemory: run.Ending.OutOfMemory, Hidden: describeNotes(run.Reports.Tools.Hidden),
@@ -142,8 +163,14 @@ func describe(run *runs.Run) *Result {
 	if run.Sandbox.Advisory {
 		r.Network = "advisory"
 	}
-	if !run.Deadline.IsZero() {
-		r.Deadline = new(run.Deadline)
+	if deadline := reach.Deadline(run.Node); !deadline.IsZero() && run.State == runs.Running {
+		r.Deadline = &deadline
+	}
+	if run.Attempt > 0 {
+		r.Attempt = new(run.Attempt)
+	}
+	if run.Lines != nil {
+		r.Lines = new(Lines(*run.Lines))
 	}
 	if run.Ending.Checked {
 		r.CheckExitCode = new(run.Ending.CheckCode)
@@ -154,7 +181,7 @@ func describe(run *runs.Run) *Result {
 	if !run.Ended.IsZero() {
 		r.EndedAt = new(run.Ended)
 	}
-	if r.TimedOut = run.Ending.TimedOut; run.Ending.SetupFailed {
+	if r.TimedOut = run.Ending.TimedOut; run.Ending.SetupFailed || run.Session.Name != "" {
 		r.ExitCode = nil
 	} else if r.TimedOut {
 		r.ExitCode = new(protocol.TimeoutCode)
@@ -168,42 +195,72 @@ func describe(run *runs.Run) *Result {
 	if err != nil {
 		r.Error = publicError(err)
 	}
-	for _, result := range results {
-		r.Changes = append(r.Changes, describeChanges(result.Changes)...)
-	}
-	for _, t := range run.Trees {
-		r.Changes = append(r.Changes, describeChanges(t.Reverted)...)
-		r.Withheld, r.Skipped = append(r.Withheld, describeWithheld(t.Base.Withheld)...), append(r.Skipped, describeNotes(t.Base.Skipped)...)
-		r.Conflicts, r.LeftOut = append(r.Conflicts, describeNotes(t.Conflicts)...), append(r.LeftOut, describeNotes(t.LeftOut)...)
-		r.Merged, r.Marked = append(r.Merged, t.Merged...), append(r.Marked, t.Marked...)
-		for _, c := range t.Commits {
-			r.Commits = append(r.Commits, Commit{c.ID.String(), c.Repo, c.Ref, c.Author, c.Subject})
+	for i := range run.Trees {
+		var changes []tree.Change
+		if i < len(results) {
+			changes = results[i].Changes
 		}
+		r.addTree(&run.Trees[i], changes, run.State, len(run.Trees) > 1)
 	}
 	return r
 }
 
-// describeChanges names a folder only if no change in it says as much.
-func describeChanges(changes []tree.Change) (described []Change) {
+func (r *Result) addTree(t *runs.Tree, changes []tree.Change, state runs.State, several bool) {
+	r.Changes = append(append(r.Changes, changesAt(t, changes)...), changesAt(t, t.Reverted)...)
+	r.Withheld, r.Skipped = append(r.Withheld, withheldAt(t, t.Base.Withheld)...), append(r.Skipped, notesAt(t, t.Base.Skipped)...)
+	r.Conflicts, r.LeftOut = append(r.Conflicts, notesAt(t, t.Conflicts)...), append(r.LeftOut, notesAt(t, t.LeftOut)...)
+	r.Merged, r.Marked = append(r.Merged, pathsAt(t, t.Merged)...), append(r.Marked, pathsAt(t, t.Marked)...)
+	for _, c := range t.Commits {
+		r.Commits = append(r.Commits, Commit{c.ID.String(), t.AtHome(c.Repo), c.Ref, c.Author, c.Subject})
+	}
+	switch idle := len(changes)+len(t.Reverted)+len(t.Commits) == 0; {
+	case state != runs.Held && state != runs.Landed:
+	case idle:
+		state = runs.Unchanged
+	case t.Held:
+		state = runs.Held
+	case several:
+		state = runs.Landed
+	}
+	r.Trees = append(r.Trees, Tree{t.Base.Root, State(state)})
+}
+
+// The functions that end in At give a tree's paths as a Result has them.
+
+func pathsAt(t *runs.Tree, paths []string) (described []string) {
+	for _, path := range paths {
+		described = append(described, t.AtHome(path))
+	}
+	return described
+}
+
+func notesAt(t *runs.Tree, notes []protocol.Note) (described []Note) {
+	for _, note := range notes {
+		described = append(described, Note{t.AtHome(note.Path), note.Reason})
+	}
+	return described
+}
+
+func withheldAt(t *runs.Tree, list []runs.Withheld) (described []Withheld) {
+	for _, w := range list {
+		described = append(described, Withheld{t.AtHome(w.Path), w.Rule})
+	}
+	return described
+}
+
+// changesAt names a folder only if no change in it says as much.
+func changesAt(t *runs.Tree, changes []tree.Change) (described []Change) {
 	for i, c := range changes {
 		isFolder := c.Old.Mode == object.Folder || c.New.Mode == object.Folder
 		switch {
 		case isFolder && i+1 < len(changes) && strings.HasPrefix(changes[i+1].Path, c.Path):
 		case !c.Old.Exists():
-			described = append(described, Change{c.Path, Added})
+			described = append(described, Change{t.AtHome(c.Path), Added})
 		case !c.New.Exists():
-			described = append(described, Change{c.Path, Deleted})
+			described = append(described, Change{t.AtHome(c.Path), Deleted})
 		default:
-			described = append(described, Change{c.Path, Modified})
+			described = append(described, Change{t.AtHome(c.Path), Modified})
 		}
-	}
-	return described
-}
-
-func describeWithheld(list []runs.Withheld) []Withheld {
-	described := make([]Withheld, len(list))
-	for i, w := range list {
-		described[i] = Withheld{w.Path, w.Rule}
 	}
 	return described
 }

@@ -72,6 +72,9 @@ func (k *call) ended(ctx context.Context, node config.Node, ids ...string) ([]st
 
 // nodeOf returns a run's node as the config has it now, in case its address has changed.
 func (k *call) nodeOf(run *runs.Run) config.Node {
+	if run.Node.SSH == "" {
+		return run.Node
+	}
 	if cfg, err := config.Load("", k.home.Dir); err == nil {
 		nodes, _ := cfg.Nodes()
 		if i := slices.IndexFunc(nodes, func(n config.Node) bool { return n.Name == run.Node.Name && n.Dir == run.Node.Dir }); i >= 0 {
@@ -94,6 +97,12 @@ func (k *call) mayContact(node config.Node) error {
 	return err
 }
 
+// reachable returns a run's node, if it may be contacted.
+func (k *call) reachable(run *runs.Run) (config.Node, error) {
+	node := k.nodeOf(run)
+	return node, k.mayContact(node)
+}
+
 // attach follows a run on its node. If the node's name has gone to a machine
 // that does not know the run, the one that it was sent to has the last word.
 func (f *follower) attach(ctx context.Context) (err error) {
@@ -107,7 +116,7 @@ func (f *follower) attach(ctx context.Context) (err error) {
 			break
 		}
 	}
-	return err
+	return f.partWithNode(ctx, err)
 }
 
 // find also recovers an interrupted landing in the run's checkout.
@@ -134,6 +143,9 @@ func (k *call) findCollected(ctx context.Context, ref string) (*runs.Run, error)
 	if ended, err := k.ended(ctx, k.nodeOf(run), run.ID); err != nil {
 		return nil, err
 	} else if len(ended) == 0 {
+		if run.IsSession() {
+			return nil, fault.New(fault.Usage, "run %s is a session that is still up", run.ID).WithHint("fetch its edits so far with: ferry session pull --hold %s", run.Session.Name)
+		}
 		return nil, fault.New(fault.Usage, "run %s is still running", run.ID).WithHint("wait for it with `ferry wait %[1]s`, or end it with `ferry stop %[1]s`", run.ID)
 	}
 	return run, k.fetch(ctx, run, nil)
@@ -145,7 +157,7 @@ func (k *call) fetch(ctx context.Context, run *runs.Run, first *protocol.Control
 	f.connect(Streams{}, link.NewView(false, true))
 	f.link.First = first
 	err := f.attach(ctx)
-	if _, notStarted := errors.AsType[*link.NotStarted](err); notStarted {
+	if isFinal(err) {
 		return f.finish(ctx, err)
 	}
 	return err
@@ -214,6 +226,9 @@ func (c *Client) Stop(ctx context.Context, run string) (*Result, error) {
 // keeps the last 16 MiB of each stream.
 func (c *Client) Logs(ctx context.Context, run string, stdout, stderr io.Writer, follow bool) error {
 	_, err := onRun(ctx, c, func(k *call) (*runs.Run, error) { return k.find(ctx, run) }, func(k *call, run *runs.Run) error {
+		if kept, err := k.dialer.KeptOutput(run.ID, stdout, stderr); kept {
+			return err
+		}
 		f := &follower{call: k, run: run}
 		view := link.NewView(true, false)
 		view.Snapshot = !follow

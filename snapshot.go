@@ -3,13 +3,15 @@ package ferry
 import (
 	"cmp"
 	"context"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/git"
+	"github.com/ferry/ferry/internal/ignore"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/result"
 	"github.com/ferry/ferry/internal/runs"
@@ -17,38 +19,79 @@ import (
 	"github.com/ferry/ferry/internal/state"
 )
 
+// cargo is the trees of a trip. Attempts share it.
+type cargo struct {
+	parts []part
+	// snapshots and records have one for each part, once they are taken.
+	snapshots []*source.Snapshot
+	records   []runs.Tree
+	// snapshot is the checkout's, and nil if that does not travel.
+	snapshot *source.Snapshot
+	// keep makes the snapshots last as long as a run refers to them.
+	keep func() error
+}
+
 // chooseSource settles what is sent, which is enough to ask for a node, and
-// returns the function that makes the snapshot.
+// returns the function that makes the snapshots.
 func (t *trip) chooseSource(ctx context.Context) (_ func(context.Context) error, err error) {
-	if t.NoWorkspace {
-		return func(context.Context) error { return nil }, nil
-	}
-	take := t.takeCheckout
+	var earlier *runs.Run
 	if t.From != "" {
-		if take, err = t.chooseEarlierRun(ctx); err != nil {
-			return nil, err
-		}
+		earlier, err = t.chooseEarlierRun(ctx)
+	} else if !t.NoWorkspace {
+		t.parts, err = []part{{checkout: t.checkout}}, t.checkout.Check()
 	}
-	if err := t.checkout.Check(); err != nil {
+	if err == nil && t.Branch != "" {
+		err = result.CheckBranch(ctx, t.root(), t.checkout.Repo != nil, t.Branch)
+	}
+	if err == nil {
+		err = t.addParts()
+	}
+	if err != nil {
 		return nil, err
 	}
-	if t.Branch != "" {
-		if err := result.CheckBranch(ctx, t.root(), t.checkout.Repo != nil, t.Branch); err != nil {
-			return nil, err
+	t.snapshots, t.records = make([]*source.Snapshot, len(t.parts)), make([]runs.Tree, len(t.parts))
+	t.keep = sync.OnceValue(func() (err error) {
+		for _, snapshot := range t.snapshots {
+			err = cmp.Or(err, snapshot.Keep())
 		}
+		return err
+	})
+	if len(t.parts) == 0 {
+		return func(context.Context) error { return nil }, nil
 	}
-	memory := t.home.Checkout(t.root())
-	t.placer.Start = protocol.Start{Stores: []protocol.StoreRef{t.storeRef(t.rules.Fingerprint())}, Pool: memory.Key(), Spoiled: memory.Spoiled()}
+	start, memory := &t.placer.Start, t.home.Checkout(t.parts[0].checkout.Root)
+	start.Pool, start.Spoiled = memory.Key(), memory.Spoiled()
+	for _, p := range t.parts {
+		start.Stores = append(start.Stores, t.storeRefOf(p.checkout, p.origin.Rules(t.wishes).Fingerprint()))
+	}
 	return func(ctx context.Context) error {
 		var version errgroup.Group
 		version.Go(func() error { return t.checkGit(ctx) })
-		err := take(ctx)
-		if err == nil && t.wishes.Strict {
-			err = t.takeBaseline(ctx)
-		}
 		// A git that is too old explains whatever else went wrong.
+		err := t.takeAll(ctx, earlier)
 		return cmp.Or(version.Wait(), err)
 	}, nil
+}
+
+// addParts adds the layout's trees, but for those that an earlier run has brought.
+func (t *trip) addParts() error {
+	var inherited places
+	for _, p := range t.parts {
+		inherited = append(inherited, place{"a tree of the earlier run", p.place()})
+	}
+	for _, p := range t.layout.parts {
+		if !slices.ContainsFunc(t.parts, func(other part) bool { return other.checkout.Root == p.checkout.Root }) {
+			t.parts = append(t.parts, p)
+			if err := inherited.claim(p.checkout.Root, p.place()); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (p part) place() string {
+	return cmp.Or(p.origin.Dest, protocol.WorkspaceDir+"/"+cmp.Or(p.origin.Name, p.checkout.Name()))
 }
 
 // checkGit asks git for its version, unless this very program has passed before.
@@ -68,95 +111,120 @@ func (k *call) checkGit(ctx context.Context) error {
 	return nil
 }
 
-func (k *call) storeRef(rules string) protocol.StoreRef {
-	return protocol.StoreRef{Repository: k.home.VaultKey(k.checkout.Identity(), k.checkout.Hash()), Rules: state.Key(rules), Hash: k.checkout.Hash()}
+func (k *call) storeRef(rules string) protocol.StoreRef { return k.storeRefOf(k.checkout, rules) }
+
+func (k *call) storeRefOf(checkout *source.Checkout, rules string) protocol.StoreRef {
+	return protocol.StoreRef{Repository: k.home.VaultKey(checkout.Identity(), checkout.Hash()), Rules: state.Key(rules), Hash: checkout.Hash()}
 }
 
-// take makes a snapshot of checkout. release closes it.
-func (k *call) take(ctx context.Context, checkout *source.Checkout, options source.Options) (snapshot *source.Snapshot, release func(), err error) {
-	vault, err := k.home.OpenVault(ctx, k.home.VaultKey(checkout.Identity(), checkout.Hash()), checkout.Hash())
+// partOf finds again the folder that a tree came from.
+func partOf(ctx context.Context, record *runs.Tree) (p part, err error) {
+	if p.origin = record.Origin; p.origin.Under != nil {
+		p.checkout = &source.Checkout{Root: record.Base.Root}
+	} else {
+		p.checkout, err = source.Find(ctx, record.Base.Root)
+	}
+	return p, err
+}
+
+// take makes a snapshot of p: of the commit ref, or for "" of its files. release closes it.
+func (k *call) take(ctx context.Context, p part, wishes runs.Wishes, ref string) (snapshot *source.Snapshot, release func(), err error) {
+	options := source.Options{Rules: p.origin.Rules(wishes), Include: wishes.Include, History: wishes.History, Ref: ref, MaxSize: wishes.MaxSize}
+	if p.origin.Subfolder {
+		if options.Excludes, err = ignoredIn(ctx, p.checkout.Root); err != nil {
+			return nil, nil, err
+		}
+	}
+	vault, err := k.home.OpenVault(ctx, k.home.VaultKey(p.checkout.Identity(), p.checkout.Hash()), p.checkout.Hash())
 	if err != nil {
 		return nil, nil, err
 	}
-	if snapshot, err = source.Take(ctx, checkout, k.home, vault, options); err != nil {
+	if snapshot, err = source.Take(ctx, p.checkout, k.home, vault, options); err != nil {
 		vault.Close()
 		return nil, nil, err
 	}
+	snapshot.Name = cmp.Or(p.origin.Name, snapshot.Name)
 	return snapshot, func() {
 		snapshot.Close()
 		vault.Close()
 	}, nil
 }
 
-func (t *trip) takeCheckout(ctx context.Context) error {
-	snapshot, release, err := t.take(ctx, t.checkout, sourceOptions(t.wishes, t.Ref))
-	if err != nil {
-		return err
+// ignoredIn returns rules for what the repository around a folder ignores in
+// it. A folder that is itself ignored was named to be sent.
+func ignoredIn(ctx context.Context, folder string) (rules []byte, err error) {
+	if _, err := git.At(folder).Output(ctx, "", "check-ignore", "-q", "."); err == nil {
+		return nil, nil
 	}
-	// The stat cache is saved soon, but not while a short trip needs the processor.
-	t.spareTime = sync.OnceFunc(snapshot.SaveCache)
+	listed, err := git.At(folder).Output(ctx, "", "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+	for path := range strings.SplitSeq(string(listed), "\x00") {
+		if path != "" && path != "./" {
+			rules = append(rules, ignore.Literal(strings.TrimSuffix(path, "/"))+"\n"...)
+		}
+	}
+	return rules, err
+}
+
+func (t *trip) takeAll(ctx context.Context, earlier *runs.Run) error {
+	if earlier != nil {
+		if err := t.continueFrom(ctx, earlier); err != nil {
+			return err
+		}
+	}
+	var group errgroup.Group
+	releases, saves := make([]func(), len(t.parts)), make([]func(), len(t.parts))
+	for i := range t.parts {
+		group.Go(func() (err error) {
+			if t.snapshots[i] == nil {
+				if releases[i], err = t.takePart(ctx, i); err == nil {
+					saves[i] = t.snapshots[i].SaveCache
+				}
+			}
+			if err == nil && t.wishes.Strict {
+				err = t.takeBaseline(ctx, i)
+			}
+			return err
+		})
+	}
+	err := group.Wait()
+	// The stat caches are saved soon, but not while a short trip needs the processor.
+	t.spareTime = sync.OnceFunc(func() { callAll(saves) })
 	time.AfterFunc(time.Second, t.spareTime)
-	t.release = append(t.release, release, t.spareTime)
-	if err := t.standIn(snapshot); err != nil {
-		return err
+	if t.release = append(t.release, func() { callAll(releases) }, t.spareTime); !t.parts[0].origin.Beside {
+		t.snapshot = t.snapshots[0]
 	}
-	t.use(snapshot, runs.Tree{Base: snapshot.Snapshot, Sent: snapshot.Snapshot})
-	return nil
+	return err
 }
 
-func (t *trip) use(snapshot *source.Snapshot, record runs.Tree) {
-	t.snapshot, t.run.Trees, t.sent = snapshot, []runs.Tree{record}, append(t.sent, snapshot.Manifest)
+func callAll(functions []func()) {
+	for _, function := range functions {
+		if function != nil {
+			function()
+		}
+	}
 }
 
-// chooseEarlierRun moves the trip to the checkout of the run that it goes on from.
-func (t *trip) chooseEarlierRun(ctx context.Context) (take func(context.Context) error, err error) {
-	earlier, err := t.findCollected(ctx, t.From)
-	if err != nil {
-		return nil, err
+func (t *trip) takePart(ctx context.Context, i int) (release func(), err error) {
+	p, ref := t.parts[i], t.Ref
+	if p.origin.Beside {
+		ref = ""
 	}
-	if len(earlier.Trees) == 0 {
-		return nil, fault.New(fault.Usage, "run %s had no workspace to go on from", earlier.ID).WithHint("leave out --from")
+	snapshot, release, err := t.take(ctx, p, t.wishes, ref)
+	if err == nil && !p.origin.Beside {
+		err = t.standIn(snapshot)
 	}
-	base := earlier.Trees[0].Base
-	if base.Rules != t.rules.Fingerprint() {
-		return nil, fault.New(fault.Refused, "run %s was sent under other secret rules, so its files may hold what is withheld now", earlier.ID).
-			WithHint("pass the same --allow and --withhold as it had, or land it with `ferry apply` and start anew")
+	if err == nil {
+		t.snapshots[i], t.records[i] = snapshot, runs.Tree{Origin: p.origin, Base: snapshot.Snapshot, Sent: snapshot.Snapshot}
 	}
-	if base.Root != t.root() {
-		if t.checkout, err = source.Find(ctx, base.Root); err != nil {
-			return nil, err
-		}
-	}
-	if t.storeRef("").Repository != base.Vault {
-		return nil, fault.New(fault.Usage, "%q is no longer the repository that run %s came from", base.Root, earlier.ID).WithHint("land it with `ferry apply` and start anew")
-	}
-	t.run.Dir, t.run.From = base.Root, earlier.ID
-	return func(ctx context.Context) error {
-		lock, err := earlier.Lock(ctx)
-		if err != nil {
-			return err
-		}
-		defer lock.Release()
-		opened, err := result.Open(ctx, t.home, earlier, t.notice)
-		if err != nil {
-			return err
-		}
-		t.release = append(t.release, opened.Close)
-		snapshot, record, err := opened.Continue(ctx)
-		if err == nil {
-			t.release = append(t.release, snapshot.Close)
-			t.use(snapshot, record)
-		}
-		return err
-	}, nil
+	return release, err
 }
 
-func (t *trip) takeBaseline(ctx context.Context) (err error) {
-	record := &t.run.Trees[0]
-	if record.Baseline = t.snapshot.Snapshot; t.Ref == "" && t.From == "" {
+func (t *trip) takeBaseline(ctx context.Context, i int) error {
+	record := &t.records[i]
+	if record.Baseline = t.snapshots[i].Snapshot; t.Ref == "" && t.From == "" {
 		return nil
 	}
-	now, release, err := t.take(ctx, t.checkout, sourceOptions(t.wishes, ""))
+	now, release, err := t.take(ctx, t.parts[i], t.wishes, "")
 	if err != nil {
 		return err
 	}
@@ -166,15 +234,15 @@ func (t *trip) takeBaseline(ctx context.Context) (err error) {
 }
 
 // changedSince lists what is no longer as a strict run found it.
-func (k *call) changedSince(ctx context.Context, baseline runs.Snapshot, wishes runs.Wishes) ([]protocol.Note, error) {
-	checkout, err := source.Find(ctx, baseline.Root)
+func (k *call) changedSince(ctx context.Context, record *runs.Tree, wishes runs.Wishes) ([]protocol.Note, error) {
+	p, err := partOf(ctx, record)
 	if err != nil {
 		return nil, err
 	}
-	now, release, err := k.take(ctx, checkout, sourceOptions(wishes, ""))
+	now, release, err := k.take(ctx, p, wishes, "")
 	if err != nil {
 		return nil, err
 	}
 	defer release()
-	return now.ChangedSince(baseline)
+	return now.ChangedSince(record.Baseline)
 }

@@ -29,6 +29,10 @@ type Run struct {
 	Include, Withhold, Allow, Env []string
 	Hold, Strict, Fresh           *bool
 
+	// Idle is how long a session lasts unused.
+	Idle time.Duration
+
+	Layout  Layout
 	Sandbox Sandbox
 	Network Network
 	Agent   Agent

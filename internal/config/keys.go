@@ -55,7 +55,8 @@ func (r *Run) keys(origin string) []key {
 		{name: "hold", set: setSwitch(&r.Hold)},
 		{name: "strict", set: setSwitch(&r.Strict)},
 		{name: "fresh", set: setSwitch(&r.Fresh)},
-	}, r.Sandbox.keys(origin), r.Network.keys(origin), r.Agent.keys(origin), r.Tools.keys(origin))
+		{name: "idle", set: setDuration(&r.Idle)},
+	}, r.Layout.keys(origin), r.Sandbox.keys(origin), r.Network.keys(origin), r.Agent.keys(origin), r.Tools.keys(origin))
 }
 
 func (n *Node) keys(origin string) []key {

@@ -145,6 +145,7 @@ func narrowed(user, merged Run) (safe Run, w widenings) {
 	w.list("env", user.Env, merged.Env)
 	safe.Hold = w.keepOn("hold", user.Hold, merged.Hold)
 	safe.Strict = w.keepOn("strict", user.Strict, merged.Strict)
+	safe.Idle, safe.Layout = merged.Idle, user.Layout.narrowed(merged.Layout, &w)
 	safe.Sandbox = user.Sandbox.narrowed(merged.Sandbox, &w)
 	safe.Network = user.Network.narrowed(merged.Network, &w)
 	safe.Agent = user.Agent.narrowed(merged.Agent, &w)

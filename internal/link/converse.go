@@ -27,6 +27,8 @@ type conversation struct {
 	pending          int // tasks that must finish before the conversation can
 	offsets          [2]atomic.Int64
 	begun, ended     bool
+	// ready says that what has ended is only a session's set-up.
+	ready bool
 	// lasting ends with the conversation.
 	lasting context.Context
 	// transferred is closed when the bulk channel is free for the result.
@@ -110,6 +112,9 @@ func (c *conversation) loop(ctx context.Context) (err error) {
 			}
 		}
 	}
+	if err == nil && c.ready {
+		err = ErrDetached
+	}
 	if err == nil && c.View.Result {
 		_ = c.say(protocol.Control{Received: true}) // if it is lost, clean-up says it again
 	} else if errors.Is(err, ErrDetached) {
@@ -169,14 +174,16 @@ func (c *conversation) handle(event protocol.Event) error {
 	case event.Progress != nil:
 		c.News.Progress(*event.Progress)
 	case event.Notice != "":
-		c.News.Notice(event.Notice[:min(len(event.Notice), 2000)])
+		c.notice(event.Notice)
 	case event.InputTaken > 0:
 		c.input.confirm(event.InputTaken)
 	case event.Started:
 		return c.begin()
+	case event.Ready && c.UntilReady:
+		c.ended, c.ready = true, true
 	case event.Ended != nil && c.started && !c.ended:
 		c.ended, c.Ending = true, event.Ended
-		if c.View.Result && !c.stored {
+		if c.View.Result && !c.stored && c.Job.ID == "" {
 			c.task(&c.helpers, func() error {
 				<-c.transferred
 				return c.Receive(c.session.Bulk, *event.Ended)

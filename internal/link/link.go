@@ -55,7 +55,9 @@ type News interface {
 // A Link follows one run.
 type Link struct {
 	Streams
-	Run    string
+	Run string
+	// Job, if set, is the command to follow in the session that Run is.
+	Job    protocol.Job
 	Dialer *reach.Dialer
 	News   News
 	// Receive reads the result from the bulk channel and makes it safe at home.
@@ -66,6 +68,8 @@ type Link struct {
 	Beside func(context.Context, *wire.Session)
 	// Leave detaches as soon as the command has started.
 	Leave bool
+	// UntilReady detaches once a session is set up.
+	UntilReady bool
 	// First is said to the run on each connection.
 	First *protocol.Control
 	// StopOnCancel makes the end of the context stop the command and bring its
@@ -134,12 +138,19 @@ func (l *Link) attach(ctx context.Context) (connected bool, err error) {
 	if l.StopOnCancel {
 		dialing = context.WithoutCancel(ctx)
 	}
-	conn, reply, err := l.Dialer.Dial(dialing, l.node, protocol.Request{Attach: &protocol.Attach{Run: l.Run, View: l.View}}, nil)
+	conn, reply, err := l.Dialer.Dial(dialing, l.node, protocol.Request{Attach: &protocol.Attach{Run: l.Run, View: l.View, Job: l.Job}}, nil)
 	if err != nil {
 		return false, err
 	}
+	if reply.Over {
+		conn.Close()
+		return false, ErrOver
+	}
 	if reply.NotStarted {
 		conn.Close()
+		if l.Job.ID != "" && reply.Unknown {
+			return false, fault.New(fault.Transfer, "the session has no output of a command %s", l.Job.ID).WithHint("it keeps that of the last 64 that were detached")
+		}
 		if l.started || l.proceeded && reply.Unknown {
 			return false, fault.New(fault.Transfer, "%s no longer knows run %s, whose command may have run; it was not started again, and nothing here was changed", l.node.Name, l.Run).
 				WithHint("the node's state folder was removed, or its address leads to another machine; if you can mend that: ferry wait %s", l.Run)
@@ -193,6 +204,10 @@ func (l *Link) worthRetrying(err error) bool {
 }
 
 func (l *Link) gaveUp(cause error) error {
+	if l.Job.ID != "" {
+		return fault.New(fault.Transfer, "%s cannot be reached (%s); the command goes on there", l.node.Name, cause.Error()).
+			WithHint("when it is back: ferry session logs NAME %s", l.Job.ID)
+	}
 	return fault.New(fault.Transfer, "%s cannot be reached (%s); the run goes on there, and its result will wait", l.node.Name, cause.Error()).
 		WithHint("when it is back: ferry wait %s", l.Run)
 }

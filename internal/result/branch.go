@@ -34,17 +34,32 @@ func CheckBranch(ctx context.Context, root string, isRepo bool, name string) err
 	return err
 }
 
-// Branch puts the first tree's result on a new branch and touches no file.
-func (r *Result) Branch(ctx context.Context, name string) error {
-	run, t := r.run, r.Trees[0]
-	if run.Branch == name {
-		if id, _ := git.At(t.base.Root).Commit(ctx, "refs/heads/"+name); !id.IsZero() {
-			return nil
+// Branch puts the result on a new branch, in the first tree and in each other
+// repository that has work, and touches no file. A plain folder's work is left out.
+func (r *Result) Branch(ctx context.Context, name string) (err error) {
+	run := r.run
+	var due []*Tree
+	for _, t := range r.Trees {
+		if t.index > 0 && t.base.Repo("") == nil {
+			t.leaveOutOfBranch()
+		} else if t.index == 0 || t.hasWork() {
+			if run.Branch == name {
+				if id, _ := git.At(t.base.Root).Commit(ctx, "refs/heads/"+name); !id.IsZero() {
+					continue
+				}
+			}
+			due, err = append(due, t), cmp.Or(err, CheckBranch(ctx, t.base.Root, t.base.Repo("") != nil, name))
 		}
 	}
-	err := CheckBranch(ctx, t.base.Root, t.base.Repo("") != nil, name)
-	if err == nil {
-		err = r.makeBranch(ctx, t, name)
+	if len(due) == 0 {
+		return nil
+	}
+	for _, t := range due {
+		if err == nil {
+			if err = r.makeBranch(ctx, t, name); err == nil {
+				t.record.Conflicts, t.record.Held = nil, false
+			}
+		}
 	}
 	if err != nil && !run.LandingDue {
 		return err
@@ -52,8 +67,14 @@ func (r *Result) Branch(ctx context.Context, name string) error {
 		held := fault.New(fault.Held, "the result is held, since its branch could not be made: %w", err).WithHint("ferry apply %s --branch NAME", run.ID)
 		return cmp.Or(r.Hold(held), error(held))
 	}
-	run.State, run.Branch, run.LandingDue, run.Intent, run.Error, t.record.Conflicts = runs.Landed, name, false, "", nil, nil
+	run.State, run.Branch, run.LandingDue, run.Intent, run.Error = runs.Landed, name, false, "", nil
 	return run.Save()
+}
+
+func (t *Tree) leaveOutOfBranch() {
+	if t.record.Held {
+		t.record.LeftOut = append(slices.Clip(t.Notes), protocol.Note{Reason: "it is no repository, so its edits are on no branch; `ferry apply` lands them when given its path"})
+	}
 }
 
 // A brancher builds the commits of one branch in an index of its own.
@@ -81,7 +102,7 @@ func (r *Result) makeBranch(ctx context.Context, t *Tree, name string) error {
 	indexFile := r.run.Path("index")
 	_ = os.Remove(indexFile + ".lock") // left by a process that was killed
 	defer os.Remove(indexFile)
-	b := &brancher{Tree: t, ctx: ctx, run: r.run, guard: t.newGuard(dir, nil), repo: &t.base.Repos[0], index: t.base.Indexes[0], head: overlay{}}
+	b := &brancher{Tree: t, ctx: ctx, run: r.run, guard: t.newGuard(dir, nil, nil), repo: &t.base.Repos[0], index: t.base.Indexes[0], head: overlay{}}
 	b.git = quiet(t.base.Git(b.repo)).WithEnv("GIT_INDEX_FILE="+indexFile).
 		WithConfig("core.sparseCheckout=false", "index.sparse=false", "core.splitIndex=false", "core.safecrlf=false", "core.ignorecase=false")
 	imported, refused, err := t.importRefs(ctx, r.run.ID)

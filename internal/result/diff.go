@@ -5,12 +5,14 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/ferry/ferry/internal/git"
 	"github.com/ferry/ferry/internal/object"
 	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/runs"
 	"github.com/ferry/ferry/internal/tree"
 )
 
@@ -18,21 +20,33 @@ import (
 type Format struct {
 	Stat, Color bool
 	Width       int // of the terminal, for Stat; zero for the default
+	// Tree, if set, is the folder at home of the only tree to write, with its own paths.
+	Tree string
+
+	counts bool
 }
 
 // Diff writes the changes as a patch of raw bytes. Git does the writing, in a
 // scratch repository that has none of the user's config or attributes.
 func (r *Result) Diff(ctx context.Context, out io.Writer, format Format) error {
 	for _, t := range r.Trees {
+		if format.Tree != "" && format.Tree != t.base.Root {
+			continue
+		}
+		// Another tree's paths lead out of the checkout, so that git never applies them in it.
+		prefix := ""
+		if relative, err := filepath.Rel(r.run.Dir, t.base.Root); err == nil && relative != "." && format.Tree == "" {
+			prefix = relative + "/"
+		}
 		changes := slices.DeleteFunc(soundChanges(t.Changes), func(c tree.Change) bool {
-			filtered := c.Old.Flags&protocol.Filtered != 0 && !format.Stat
+			filtered := c.Old.Flags&protocol.Filtered != 0 && !format.Stat && !format.counts
 			if filtered {
 				r.Notice("%q has a git filter, so it is not in the patch; `ferry apply` lands it", c.Path)
 			}
 			return filtered || !c.Old.Mode.IsBlob() && !c.New.Mode.IsBlob()
 		})
 		if len(changes) > 0 {
-			if err := t.diff(ctx, changes, out, format); err != nil {
+			if err := t.diff(ctx, changes, prefix, out, format); err != nil {
 				return err
 			}
 		}
@@ -40,7 +54,20 @@ func (r *Result) Diff(ctx context.Context, out io.Writer, format Format) error {
 	return nil
 }
 
-func (t *Tree) diff(ctx context.Context, changes []tree.Change, out io.Writer, format Format) error {
+// CountLines counts the lines of text that the changes add and remove.
+func (r *Result) CountLines(ctx context.Context) (*runs.Lines, error) {
+	var counts strings.Builder
+	err := r.Diff(ctx, &counts, Format{counts: true})
+	lines := new(runs.Lines)
+	for line := range strings.Lines(counts.String()) {
+		var added, removed int
+		_, _ = fmt.Sscan(line, &added, &removed) // a binary file has dashes
+		lines.Added, lines.Removed = lines.Added+added, lines.Removed+removed
+	}
+	return lines, err
+}
+
+func (t *Tree) diff(ctx context.Context, changes []tree.Change, prefix string, out io.Writer, format Format) error {
 	if err := t.pin(); err != nil {
 		return fmt.Errorf("the old version of a file is no longer in the repository: %w", err)
 	}
@@ -55,8 +82,13 @@ func (t *Tree) diff(ctx context.Context, changes []tree.Change, out io.Writer, f
 		return err
 	}
 	runner = runner.WithObjects(t.objects.Dir(), t.vault.Blobs.Dir())
-	args := []string{"diff-tree", "-r", "-M", "--binary", "--full-index"}
-	if format.Stat {
+	args := []string{"diff-tree", "-r", "-M", "--binary", "--full-index", "--src-prefix=a/" + prefix, "--dst-prefix=b/" + prefix}
+	if format.counts {
+		args = []string{"diff-tree", "-r", "-M", "--numstat"}
+	} else if format.Stat {
+		if prefix != "" {
+			_, _ = fmt.Fprintf(out, "in %q:\n", t.base.Root)
+		}
 		args = []string{"diff-tree", "-r", "-M", "--summary", fmt.Sprint("--stat=", max(format.Width, 80))}
 	}
 	if format.Color {

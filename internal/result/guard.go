@@ -19,6 +19,7 @@ import (
 // the changes alone.
 type guard struct {
 	*Tree
+	rules *secret.Rules
 	// lets reports whether the user has asked for a path by name or by --allow.
 	lets func(path string) bool
 	// landed paths have passed before.
@@ -30,9 +31,9 @@ type guard struct {
 	gitFolders gitFolders
 }
 
-func (t *Tree) newGuard(dir *tree.Dir, lets func(string) bool) *guard {
+func (t *Tree) newGuard(dir *tree.Dir, rules *secret.Rules, lets func(string) bool) *guard {
 	g := &guard{
-		Tree: t, lets: lets, local: map[string]bool{}, ignored: &ignorer{Tree: t, dir: dir, rules: map[string]*ignore.Rules{}},
+		Tree: t, rules: rules, lets: lets, local: map[string]bool{}, ignored: &ignorer{Tree: t, dir: dir, rules: map[string]*ignore.Rules{}},
 		standIn: t.base.Hash.Sum(object.Blob, []byte(protocol.StandIn)), links: trustedLinks(t.base.Root), gitFolders: t.findGitFolders(),
 	}
 	for _, withheld := range t.base.Withheld {
@@ -108,7 +109,7 @@ func (g *guard) unasked(c tree.Change) string {
 	if g.lets(c.Path) || c.Old.Mode == object.Folder || c.New.Mode == object.Folder {
 		return ""
 	}
-	if why, protected := secret.Protected(c.Path); protected {
+	if why, protected := g.rules.Protected(c.Path); protected {
 		return "protected: " + why
 	}
 	if g.steersGit(c) {
@@ -116,7 +117,7 @@ func (g *guard) unasked(c tree.Change) string {
 	}
 	for _, link := range g.links {
 		if rest, ok := strings.CutPrefix(c.Path, link.target); ok && (rest == "" || rest[0] == '/') {
-			if why, protected := secret.Protected(link.name + rest); protected {
+			if why, protected := g.rules.Protected(link.name + rest); protected {
 				return "protected: " + why + ", as " + link.name + rest
 			}
 		}

@@ -1,8 +1,8 @@
 package result
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,16 +12,15 @@ import (
 	"github.com/ferry/ferry/internal/landing"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/runs"
-	"github.com/ferry/ferry/internal/secret"
 	"github.com/ferry/ferry/internal/tree"
 )
 
 // How says how to land a result.
 type How struct {
 	Resolve landing.Resolve
-	// Only, if set, limits the landing to these paths and what lies in them. A
-	// path that is named exactly lands even if it is protected.
-	Only []string
+	// Only, if set, limits the landing to some paths of each tree and what lies
+	// in them; "" is the whole tree. A path that is named exactly lands even if it is protected.
+	Only [][]string
 	// Allow lets more protected paths in, beside those that the run allowed.
 	Allow []string
 	// Unattended is the landing at the end of a run, which holds the result if
@@ -50,12 +49,24 @@ func (r *Result) Land(ctx context.Context, how How) error {
 	var errs []error
 	whole := true
 	for _, t := range r.Trees {
-		done, err := r.landTree(ctx, t, how)
-		if whole = whole && done; err != nil {
+		var only []string
+		if how.Only != nil {
+			if only = how.Only[t.index]; only == nil {
+				whole = whole && !t.record.Held
+				continue
+			} else if slices.Contains(only, "") {
+				only = nil
+			}
+		}
+		if !t.hasWork() && len(r.Trees) > 1 {
+			continue
+		}
+		done, err := r.landTree(ctx, t, how, only)
+		if whole, t.record.Held = whole && done, !done; err != nil {
 			errs = append(errs, err)
 		}
 	}
-	failure := r.held(errors.Join(errs...))
+	failure := r.held(cmp.Or(errs...))
 	if failure != nil && failure.Code == fault.Refused && how.Only != nil {
 		return failure // it is about the paths that were named, not about the run
 	}
@@ -104,26 +115,25 @@ func (r *Result) held(err error) *fault.Error {
 	return known
 }
 
-func (r *Result) checkNamed(only []string) error {
-	if len(only) == 0 {
-		return nil
-	}
-	changed := map[string]bool{}
-	for _, c := range slices.Concat(r.Trees[0].Changes, r.pending(r.Trees[0])) {
-		for path := c.Path; path != ""; path = tree.Parent(path) {
-			changed[strings.TrimSuffix(path, "/")] = true
+func (r *Result) checkNamed(only [][]string) error {
+	for i, names := range only {
+		t, changed := r.Trees[i], map[string]bool{"": true}
+		for _, c := range slices.Concat(t.Changes, r.pending(t)) {
+			for path := c.Path; path != ""; path = tree.Parent(path) {
+				changed[strings.TrimSuffix(path, "/")] = true
+			}
 		}
-	}
-	for _, name := range only {
-		if !changed[name] {
-			return fault.New(fault.Usage, "run %s did not change %q", r.run.ID, name).WithHint("see what it changed with: ferry show %s", r.run.ID)
+		for _, name := range names {
+			if !changed[name] {
+				return fault.New(fault.Usage, "run %s did not change %q", r.run.ID, t.record.AtHome(name)).WithHint("see what it changed with: ferry show %s", r.run.ID)
+			}
 		}
 	}
 	return nil
 }
 
 // landTree reports whether all of the tree that can land now stands.
-func (r *Result) landTree(ctx context.Context, t *Tree, how How) (whole bool, err error) {
+func (r *Result) landTree(ctx context.Context, t *Tree, how How, only []string) (whole bool, err error) {
 	dir, err := tree.OpenDir(t.base.Root)
 	if err != nil {
 		return false, fault.New(fault.Held, "the result is held, since its checkout cannot be used: %w", err).
@@ -135,9 +145,9 @@ func (r *Result) landTree(ctx context.Context, t *Tree, how How) (whole bool, er
 		return false, err
 	}
 	defer checkout.Close()
-	named, landed := setOf(how.Only), setOf(r.run.LandedPaths(t.index))
-	rules := secret.New(r.run.Wishes.Withhold, slices.Concat(r.run.Wishes.Allow, how.Allow))
-	guard := t.newGuard(dir, func(path string) bool {
+	named, landed := setOf(only), setOf(r.run.LandedPaths(t.index))
+	rules := t.record.Origin.Rules(runs.Wishes{Withhold: r.run.Wishes.Withhold, Allow: slices.Concat(r.run.Wishes.Allow, how.Allow)})
+	guard := t.newGuard(dir, rules, func(path string) bool {
 		return landed[path] || named[strings.TrimSuffix(path, "/")] || rules.Allowed(path)
 	})
 	guard.landed = landed
@@ -170,7 +180,7 @@ func (r *Result) landTree(ctx context.Context, t *Tree, how How) (whole bool, er
 		return false, r.conflictError(t, "apply")
 	}
 	landed = setOf(r.run.LandedPaths(t.index))
-	if how.Only != nil && slices.ContainsFunc(all, func(c tree.Change) bool { return !landed[c.Path] }) {
+	if only != nil && slices.ContainsFunc(all, func(c tree.Change) bool { return !landed[c.Path] }) {
 		return false, nil
 	}
 	imported, refused, err := t.importRefs(ctx, r.run.ID)
@@ -234,18 +244,22 @@ func (r *Result) conflictError(t *Tree, verb string) error {
 	if count := len(t.record.Conflicts); count > 1 {
 		more = fmt.Sprintf(" (and %d more)", count-1)
 	}
-	what := fmt.Sprintf("%q: %s%s", first.Path, first.Reason, more)
+	what := fmt.Sprintf("%q: %s%s", t.record.AtHome(first.Path), first.Reason, more)
 	if first.Path == "." {
 		what = first.Reason + more
+	}
+	held := "the result is held and nothing was written"
+	if len(r.Trees) > 1 {
+		held = fmt.Sprintf("the result for %s is held and nothing was written there", t.base.Root)
 	}
 	switch verb {
 	case "undo":
 		return fault.New(fault.Held, "run %s cannot be undone cleanly, and nothing was written: %s", r.run.ID, what).
 			WithHint("write the conflicts into the files with `ferry undo --markers %s`, or give up your later edits to them with --force", r.run.ID)
 	case "apply":
-		return fault.New(fault.Held, "the result is held and nothing was written: %s", what).
+		return fault.New(fault.Held, "%s: %s", held, what).
 			WithHint("see it with `ferry diff %[1]s`; land it with `ferry apply %[1]s` and --markers, --theirs or --branch NAME", r.run.ID)
 	}
-	return fault.New(fault.Held, "the result is held and nothing was written: %s", what).
+	return fault.New(fault.Held, "%s: %s", held, what).
 		WithHint("see it with `ferry diff %[1]s`; land it, or the paths that you name, with `ferry apply %[1]s`", r.run.ID)
 }

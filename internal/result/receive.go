@@ -1,6 +1,7 @@
 package result
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -28,18 +29,31 @@ var nodePhases = []string{"prepare", "setup", "command", "capture", "check"}
 // Receive checks a result as it arrives and stores it, immutable and synced,
 // with the run as held. sent are the manifests that went out, if still at hand.
 func (r *Result) Receive(bulk *wire.Channel, ending protocol.Ending, sent []tree.Manifest, progress func(protocol.Progress)) error {
+	if err := r.Read(bulk, ending, sent, progress); err != nil {
+		return err
+	}
+	return r.Store()
+}
+
+// Read is the first half of Receive: the run's record changes in memory only.
+func (r *Result) Read(bulk *wire.Channel, ending protocol.Ending, sent []tree.Manifest, progress func(protocol.Progress)) error {
 	header, err := wire.Receive[protocol.Result](bulk, protocol.MaxSmall)
 	if err != nil {
 		return refuseMalformed(err)
 	}
+	run := r.run
 	if header.Gone {
-		return fault.New(fault.Transfer, "the node has already handed over the result of run %s, and it is not here", r.run.ID).
+		return fault.New(fault.Transfer, "the node has already handed over the result of run %s, and it is not here", run.ID).
 			WithHint("look for it with the FERRY_HOME that collected it")
 	}
 	if len(header.Trees) != len(r.Trees) || len(header.Workspace) > 64 || ending.Code < 0 || ending.Code > 255 {
 		return refuse(errors.New("it does not match the run"))
 	}
-	stored := make([]runs.Result, len(r.Trees))
+	if run.IsSession() {
+		if sent, err = nil, r.settle(header.Trees); err != nil {
+			return err
+		}
+	}
 	for i, t := range r.Trees {
 		var manifest tree.Manifest
 		if sent != nil {
@@ -47,29 +61,51 @@ func (r *Result) Receive(bulk *wire.Channel, ending protocol.Ending, sent []tree
 		} else if manifest, err = t.vault.Shelf.Get(t.record.Sent.Files); err != nil {
 			return err
 		}
-		if err := t.receive(bulk, header.Trees[i], manifest, Limit(r.run.Wishes.MaxSize), progress); err != nil {
+		if err := t.receive(bulk, header.Trees[i], manifest, Limit(run.Wishes.MaxSize), progress); err != nil {
 			return refuseMalformed(err)
 		}
-		stored[i], t.record.Commits, t.record.LeftOut = t.Result, t.listCommits(r.run.ID, t.Refs), notes(t.Notes)
+		t.record.Commits, t.record.LeftOut, t.record.Held = t.listCommits(run.ID, t.Refs), notes(t.Notes), t.hasWork()
 	}
 	if err := r.receiveAttachments(bulk, header.Attachments); err != nil {
 		return err
 	}
-	run := r.run
-	run.Reports = header.Reports
 	for _, phase := range nodePhases {
 		if took, timed := header.Timings[phase]; timed {
 			run.Timings[phase] = took
 		}
 	}
-	run.Collected, run.Ending, run.Workspace, run.Ended, run.Error = true, ending, header.Workspace, time.Now(), nil
+	run.Collected, run.Ending, run.Workspace, run.Ended, run.Error, run.Reports = true, ending, header.Workspace, time.Now(), nil, header.Reports
 	if run.State, run.LandingDue = runs.Unchanged, false; slices.ContainsFunc(r.Trees, (*Tree).hasWork) {
 		run.State, run.LandingDue, run.Intent = runs.Held, true, runs.Landed
-		if err := run.SaveResults(stored); err != nil {
+	}
+	return nil
+}
+
+// Store is the second half of Receive.
+func (r *Result) Store() error {
+	if r.run.State == runs.Held {
+		stored := make([]runs.Result, len(r.Trees))
+		for i, t := range r.Trees {
+			stored[i] = t.Result
+		}
+		if err := r.run.SaveResults(stored); err != nil {
 			return err
 		}
 	}
-	return run.Save()
+	return r.run.Save()
+}
+
+// settle gives a session that has ended its last base.
+func (r *Result) settle(trees []protocol.TreeResult) error {
+	against := make([]tree.Key, len(trees))
+	for i, t := range trees {
+		against[i] = t.Against
+	}
+	err := r.CatchUp(context.Background(), against)
+	for _, t := range r.Trees {
+		t.record.Earlier = nil
+	}
+	return err
 }
 
 // hasWork is true also where the command took back all that an earlier run did:
@@ -133,8 +169,13 @@ func (t *Tree) receive(bulk *wire.Channel, header protocol.TreeResult, sent tree
 	}
 	if len(t.record.Earlier) > 0 {
 		changes = compose(t.record.Earlier[0].Changes, changes)
+	} else if drift, err := t.drift(sent); err != nil {
+		return err
+	} else if len(drift) > 0 {
+		changes = compose(drift, changes)
 	}
-	t.Result = runs.Result{Changes: changes, Refs: header.Refs, Notes: notes(header.Notes)}
+	refs := slices.DeleteFunc(header.Refs, func(ref protocol.Ref) bool { return slices.Contains(t.record.Pulled, ref) })
+	t.Result = runs.Result{Changes: changes, Refs: refs, Notes: notes(header.Notes)}
 	return nil
 }
 

@@ -104,11 +104,11 @@ func (t *Tree) pin() error {
 	return batch.Commit()
 }
 
-// Continue returns a snapshot of the first tree as the command left it, and the
+// Continue returns a snapshot of tree i as the command left it, and the
 // record of a tree that starts from there. The caller closes the snapshot
 // before the Result.
-func (r *Result) Continue(ctx context.Context) (*source.Snapshot, runs.Tree, error) {
-	t := r.Trees[0]
+func (r *Result) Continue(ctx context.Context, i int) (*source.Snapshot, runs.Tree, error) {
+	t := r.Trees[i]
 	work := source.Work{Changes: soundChanges(t.Changes), Objects: t.objects, Refs: map[string][]protocol.Ref{}, Extra: map[string][]object.ID{}}
 	for i := range t.base.Repos {
 		repo := &t.base.Repos[i]
@@ -123,5 +123,5 @@ func (r *Result) Continue(ctx context.Context) (*source.Snapshot, runs.Tree, err
 		return nil, runs.Tree{}, err
 	}
 	earlier := append([]runs.Step{{Run: r.run.ID, Changes: work.Changes}}, t.record.Earlier...)
-	return next, runs.Tree{Base: t.record.Base, Sent: next.Snapshot, Earlier: earlier}, nil
+	return next, runs.Tree{Origin: t.record.Origin, Base: t.record.Base, Sent: next.Snapshot, Earlier: earlier}, nil
 }

@@ -41,28 +41,45 @@ func (r *Result) pending(t *Tree) []tree.Change {
 	if len(t.record.Earlier) == 0 {
 		return t.Changes
 	}
-	original, byPath := map[string]tree.Version{}, map[string]tree.Change{}
+	byPath := map[string]tree.Change{}
+	for path, old := range t.originals() {
+		byPath[path] = tree.Change{Path: path, Old: old, New: versionIn(t.Changes, path, old)}
+	}
+	for path, version := range r.landedVersions(t) {
+		change := byPath[path]
+		change.Old = version
+		byPath[path] = change
+	}
+	return sortedChanges(byPath)
+}
+
+// originals has the base's version of each path that this run or an earlier one has changed.
+func (t *Tree) originals() map[string]tree.Version {
+	original := map[string]tree.Version{}
 	for _, step := range append([]runs.Step{{Changes: t.Changes}}, t.record.Earlier...) {
 		for _, change := range step.Changes {
 			original[change.Path] = change.Old
 		}
 	}
-	versionIn := func(changes []tree.Change, path string) tree.Version {
-		if i, ok := slices.BinarySearchFunc(changes, path, comparePath); ok {
-			return changes[i].New
-		}
-		return original[path]
+	return original
+}
+
+func versionIn(changes []tree.Change, path string, original tree.Version) tree.Version {
+	if i, ok := slices.BinarySearchFunc(changes, path, comparePath); ok {
+		return changes[i].New
 	}
-	for path, old := range original {
-		byPath[path] = tree.Change{Path: path, Old: old, New: versionIn(t.Changes, path)}
-	}
+	return original
+}
+
+// landedVersions has, by path, what the earlier runs have landed.
+func (r *Result) landedVersions(t *Tree) map[string]tree.Version {
+	original, landed := t.originals(), map[string]tree.Version{}
 	for _, step := range slices.Backward(t.record.Earlier) {
 		for _, path := range r.home.Other(step.Run).LandedPaths(t.index) {
-			if change, ok := byPath[path]; ok {
-				change.Old = versionIn(step.Changes, path)
-				byPath[path] = change
+			if old, ok := original[path]; ok {
+				landed[path] = versionIn(step.Changes, path, old)
 			}
 		}
 	}
-	return sortedChanges(byPath)
+	return landed
 }

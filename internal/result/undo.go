@@ -20,6 +20,7 @@ func (r *Result) Undo(ctx context.Context, resolve landing.Resolve) error {
 	var errs []error
 	for _, t := range r.Trees {
 		errs = append(errs, r.undoTree(ctx, t, resolve), r.home.Checkout(t.base.Root).Spoil(ctx, r.run.Workspace))
+		t.record.Held = t.record.Held || t.hasWork() && len(r.run.LandedPaths(t.index)) == 0
 	}
 	if r.run.Intent = ""; r.run.CountLanded() == 0 {
 		r.run.State, r.run.Error, r.run.LandingDue = runs.Undone, nil, false
@@ -28,6 +29,9 @@ func (r *Result) Undo(ctx context.Context, resolve landing.Resolve) error {
 }
 
 func (r *Result) undoTree(ctx context.Context, t *Tree, resolve landing.Resolve) error {
+	if len(r.run.LandedPaths(t.index)) == 0 {
+		return nil
+	}
 	checkout, err := lock(ctx, r.home, t.base.Root, r.Notice)
 	if err != nil {
 		return err

@@ -28,7 +28,7 @@ func (h *Home) Settled() (nodes []config.Node, ids map[string][]string) {
 		}
 	}
 	for _, r := range h.List() {
-		if r.Collected {
+		if r.Collected && !r.Session.Pull {
 			note(r.Node, r.ID)
 		}
 	}
@@ -181,7 +181,7 @@ func (h *Home) collectVault(key string) error {
 			return nil // what it needs cannot be told
 		}
 		for _, t := range r.Trees {
-			snapshots = append(snapshots, t.Base, t.Sent, t.Baseline)
+			snapshots = append(snapshots, t.Base, t.Sent, t.Baseline, t.Pending)
 			for _, step := range t.Earlier {
 				for _, change := range step.Changes {
 					used[change.New.ID] = true

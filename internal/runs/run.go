@@ -18,6 +18,7 @@ import (
 	"github.com/ferry/ferry/internal/landing"
 	"github.com/ferry/ferry/internal/object"
 	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/secret"
 	"github.com/ferry/ferry/internal/state"
 	"github.com/ferry/ferry/internal/tree"
 )
@@ -56,8 +57,10 @@ type Record struct {
 	Sandbox  protocol.SandboxInfo
 	Agent    protocol.AgentRecord
 	Tunnels  protocol.Tunnels
-	// Deadline, if set, is when the node ends, with a result that is still on it.
-	Deadline time.Time
+	Session  Session
+	// Attempt counts from 1 in a run that is one of several, and Lines is set once it has ended.
+	Attempt int
+	Lines   *Lines
 
 	State          State
 	Started, Ended time.Time
@@ -81,6 +84,9 @@ type Record struct {
 	Branch       string // that the result was put on
 }
 
+// Lines counts the lines of text that a result adds and removes.
+type Lines struct{ Added, Removed int }
+
 // Wishes are the options that count after the command has ended.
 type Wishes struct {
 	Hold, Strict             bool
@@ -92,6 +98,7 @@ type Wishes struct {
 
 // Tree is one tree of a run.
 type Tree struct {
+	Origin Origin
 	// Base is the checkout as it was taken. Sent differs from it in a run that
 	// went on from another's result.
 	Base, Sent Snapshot
@@ -102,10 +109,43 @@ type Tree struct {
 	Reverted []tree.Change
 	// Baseline, for a strict landing, is the working tree as it was.
 	Baseline Snapshot
+	// Pending and Pulled are a session's: see package result. Pulled lists the refs that pulls have brought.
+	Pending Snapshot
+	Pulled  []protocol.Ref
+	// Held says that the tree has work which does not stand landed, whatever became of the others.
+	Held bool
 
 	Commits            []Commit
 	Conflicts, LeftOut []protocol.Note
 	Merged, Marked     []string
+}
+
+// AtHome gives a path of the tree as users see it: the checkout's are relative, and all others absolute.
+func (t *Tree) AtHome(path string) string {
+	if t.Origin.Beside {
+		return t.Base.Root + "/" + path
+	}
+	return path
+}
+
+// Origin says how a tree was chosen. It is zero for the checkout.
+type Origin struct {
+	// Beside says that it is a source or a synced folder, with that Name and Dest inside.
+	Beside     bool
+	Name, Dest string
+	// Under is set for a folder that is no repository's top: its paths at home.
+	Under []string
+	// Subfolder says that a repository around it has a say in what is ignored.
+	Subfolder bool
+}
+
+// Rules returns the secret rules for the tree.
+func (o Origin) Rules(wishes Wishes) *secret.Rules {
+	rules := secret.New(wishes.Withhold, wishes.Allow)
+	if o.Under != nil {
+		return rules.Under(o.Under...)
+	}
+	return rules
 }
 
 // Step is an earlier run's result, as changes to Base.
@@ -136,6 +176,14 @@ func (h *Home) NewRun() *Run {
 	return h.run(hex.EncodeToString(id))
 }
 
+// Adopt is NewRun with all but the id and the timings taken from record.
+func (h *Home) Adopt(record Record) *Run {
+	r := h.NewRun()
+	record.ID, record.Timings = r.ID, r.Timings
+	r.Record = record
+	return r
+}
+
 func (h *Home) run(id string) *Run {
 	return &Run{Record: Record{ID: id, Timings: map[string]time.Duration{}}, dir: filepath.Join(h.Dir, "runs", id)}
 }
@@ -154,11 +202,19 @@ func (r *Run) LandingDir(i int) string { return r.Path(fmt.Sprint("landing-", i)
 
 // Create stores a new run, and makes it its checkout's last.
 func (h *Home) Create(r *Run) error {
-	checkout := h.Checkout(r.Dir)
-	if err := errors.Join(os.MkdirAll(r.dir, 0o700), checkout.Create()); err != nil {
+	if err := os.MkdirAll(r.dir, 0o700); err != nil {
 		return err
 	}
-	return cmp.Or(r.Save(), state.SyncDir(filepath.Dir(r.dir)), state.Write(checkout.Path("last"), []byte(r.ID), state.Disposable))
+	return cmp.Or(r.Save(), h.Enlist(r))
+}
+
+// Enlist completes the first Save of a run.
+func (h *Home) Enlist(r *Run) error { return cmp.Or(state.SyncDir(filepath.Dir(r.dir)), h.MakeLast(r)) }
+
+// MakeLast makes a run the one that verbs act on in its checkout when none is named.
+func (h *Home) MakeLast(r *Run) error {
+	checkout := h.Checkout(r.Dir)
+	return cmp.Or(checkout.Create(), state.Write(checkout.Path("last"), []byte(r.ID), state.Disposable))
 }
 
 // Save stores the record. After Create, the caller must hold the run's lock.

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"slices"
 	"sync"
 
 	"github.com/ferry/ferry/internal/fault"
@@ -117,9 +118,17 @@ func (r *run) update(bulk *wire.Channel, update protocol.Update, kind protocol.E
 			return nil, err
 		}
 	}
+	before := slices.Clone(r.spec.Trees)
 	for i, u := range updates {
-		r.spec.Trees[i] = byKeys(u.Commit(r.spec.Trees[i]))
+		r.spec.Trees[i] = byKeys(u.Spec(before[i]))
+	}
+	if err := r.saveSpec(); err != nil {
+		r.spec.Trees = before
+		return nil, err
+	}
+	for i, u := range updates {
+		u.Commit()
 		_ = r.stores[i].Remember(r.workspace.Trees[i].Keys) // only speed depends on it
 	}
-	return notices, r.saveSpec()
+	return notices, nil
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/node/workspace"
 	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/sandbox"
 	"github.com/ferry/ferry/internal/state"
 	"github.com/ferry/ferry/internal/wire"
 )
@@ -122,6 +123,9 @@ func (r *run) recover() (err error) {
 	ending := r.folder.savedEnding()
 	ending.Rebooted = r.spec.Boot != workspace.Boot()
 	// The sandbox ends with its supervisor, but not in the same instant.
+	if err := sandbox.AwaitEnd(r.folder.path("scratch")); err != nil {
+		return err
+	}
 	time.Sleep(200 * time.Millisecond)
 	defer r.closeStores()
 	if err := r.openStores(context.Background()); err != nil {

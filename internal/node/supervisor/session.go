@@ -57,6 +57,8 @@ func (r *run) awaitSessionEnd(idle time.Duration) protocol.Ending {
 		select {
 		case <-r.halted:
 			return protocol.Ending{}
+		case <-r.box.Done():
+			return protocol.Ending{Lost: true, OutOfMemory: r.box.OutOfMemory()}
 		case <-time.After(wait):
 		}
 		r.mu.Lock()
@@ -174,9 +176,7 @@ func (r *run) startJob(j *job, from *client) (*command, error) {
 	if !path.IsAbs(spec.Dir) {
 		spec.Dir = path.Join(r.model.Dir, spec.Dir)
 	}
-	if j.keyboard = spec.Terminal[0]; len(spec.Args) > 0 && spec.Args[0] == protocol.Program {
-		spec.Args[0] = protocol.Program
-	} else {
+	if j.keyboard = spec.Terminal[0]; len(spec.Args) > 0 && spec.Args[0] != protocol.Program {
 		spec.Timeout = cmp.Or(spec.Timeout, r.model.Timeout)
 	}
 	spec.Env = r.commandEnv(spec.Env...)

@@ -76,8 +76,7 @@ func (r *run) start(ctx context.Context, from *client, trip *protocol.Trip, path
 		return nil, err
 	}
 	// This empties folders of the home, so it comes before anything is mounted there.
-	homeEnv, err := r.furnishHome(trip)
-	if err != nil {
+	if _, err := r.furnishHome(trip); err != nil {
 		return nil, err
 	}
 	config, err := r.sandboxConfig(trip, path)
@@ -103,7 +102,7 @@ func (r *run) start(ctx context.Context, from *client, trip *protocol.Trip, path
 		return nil, boxErr
 	}
 	if r.box = started; err == nil {
-		err = r.furnish(trip, homeEnv)
+		err = r.furnish(trip)
 	}
 	if prepared(); err == nil {
 		select {
@@ -124,28 +123,26 @@ func (r *run) start(ctx context.Context, from *client, trip *protocol.Trip, path
 }
 
 // furnish gives the sandbox all that commands need beside the trees.
-func (r *run) furnish(trip *protocol.Trip, env []string) (err error) {
-	for _, line := range r.box.Notices() {
-		r.notice("%s", line)
-	}
+func (r *run) furnish(trip *protocol.Trip) (err error) {
 	if err := r.equip(trip); err != nil {
 		return err
 	}
 	if r.door, err = r.openDoor(trip); err != nil {
 		return err
 	}
-	r.env = slices.Concat(r.box.Env(), env)
+	r.env = slices.Concat(r.box.Env(), r.agentEnv(trip))
 	return nil
 }
 
 func (r *run) sandboxConfig(trip *protocol.Trip, path string) (config sandbox.Config, err error) {
 	config = sandbox.Config{
 		Run: r.folder.ID(), Workspace: r.workspace.Root(), Home: r.workspace.Home(), Scratch: r.folder.path("scratch"), Shown: r.folder.shown(),
-		Hide: append(trip.Hide, filepath.Dir(r.nodeDir)), Path: path, Filled: r.filled, Tools: trip.Tools,
+		Hide: append(trip.Hide, filepath.Dir(r.nodeDir)), Path: path,
 	}
 	for _, t := range r.workspace.Trees {
 		config.ReadOnly = append(config.ReadOnly, sandbox.Bind{Source: t.LentDir(), Target: protocol.LentDir(t.Name)})
 		for _, repo := range t.Repos {
+			config.GitDirs = append(config.GitDirs, filepath.Join(t.Path(), repo.Path, ".git"))
 			config.ReadOnly = append(config.ReadOnly, sandbox.Bind{Source: repo.Store.Objects.Dir(), Target: t.HistoryDir(repo)})
 		}
 	}

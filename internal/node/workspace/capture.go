@@ -59,7 +59,7 @@ func (t *Tree) Capture(ctx context.Context, out *object.Store, options CaptureOp
 	if err := c.hash(ctx, maxBytes); err != nil {
 		return Captured{}, err
 	}
-	changes := c.withoutOneWay(tree.Diff(t.files, c.list(make(tree.Manifest, 0, len(t.files)+64), t.cache)))
+	changes := c.withoutOneWay(tree.Diff(t.files, c.list(tree.NewManifest(len(t.files)+64), t.cache)))
 	if !c.live {
 		t.saveCache()
 	}

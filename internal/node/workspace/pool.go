@@ -144,7 +144,6 @@ func (w *Workspace) LastKeys(i int) protocol.Keys {
 // Begin takes the workspace out of the pool, until Release, and removes all
 // that lies beside the trees of the new trip.
 func (w *Workspace) Begin(trees []protocol.Tree) error {
-	w.awaitPreload()
 	if err := os.Remove(filepath.Join(w.Dir, "ledger")); err != nil && !errors.Is(err, os.ErrNotExist) {
 		return err
 	}
@@ -179,11 +178,11 @@ func (w *Workspace) Begin(trees []protocol.Tree) error {
 	return nil
 }
 
-// empty keeps the root and the home themselves, which a pod has mounted already.
+// empty keeps root, home and apart themselves, which a pod has mounted already.
 func (w *Workspace) empty() (err error) {
 	for _, name := range state.Names(w.Dir) {
 		path := filepath.Join(w.Dir, name)
-		if path != w.Root() && path != w.Home() {
+		if path != w.Root() && path != w.Home() && name != "apart" {
 			err = errors.Join(err, state.RemoveAll(path))
 			continue
 		}
@@ -264,7 +263,6 @@ func (w *Workspace) Forget() {
 
 // Abandon unlocks the workspace as it is: reusable only if Begin was not called.
 func (w *Workspace) Abandon() {
-	w.awaitPreload()
 	for _, t := range w.Trees {
 		t.close()
 	}

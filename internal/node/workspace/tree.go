@@ -3,7 +3,6 @@ package workspace
 import (
 	"fmt"
 	"math"
-	"os"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -128,14 +127,7 @@ func (w *Workspace) Preload(stores []*store.Store) {
 	w.caches = map[string]func() *tree.Item{}
 	for _, name := range state.Names(w.Dir) {
 		if path := filepath.Join(w.Dir, name); strings.HasPrefix(name, cachePrefix) {
-			w.caches[path] = sync.OnceValue(func() *tree.Item {
-				// The last run's .git goes in any case, and slowly.
-				top := filepath.Join(w.Root(), strings.TrimPrefix(name, cachePrefix))
-				if info, err := os.Lstat(top); err == nil && info.IsDir() {
-					_ = state.RemoveAll(filepath.Join(top, ".git")) // Clear tries again
-				}
-				return tree.LoadCache(path)
-			})
+			w.caches[path] = sync.OnceValue(func() *tree.Item { return tree.LoadCache(path) })
 		}
 	}
 	manifests := map[tree.Key]*tree.Shelf{}
@@ -146,18 +138,13 @@ func (w *Workspace) Preload(stores []*store.Store) {
 		}
 	}
 	go func() {
-		w.awaitPreload()
+		for _, load := range w.caches {
+			load()
+		}
 		for key, shelf := range manifests {
 			_, _ = shelf.Get(key) // whoever needs it meets the error again
 		}
 	}()
-}
-
-// awaitPreload returns when Preload no longer touches the workspace.
-func (w *Workspace) awaitPreload() {
-	for _, load := range w.caches {
-		load()
-	}
 }
 
 const cachePrefix = "stat-"

@@ -221,16 +221,21 @@ func (u *Update) at(path string, do func(parent int, name string) error) error {
 	return nil
 }
 
-// Commit makes the new snapshot the one that captures compare with. It takes
-// the spec that the tree had, and returns the one that it has now.
-func (u *Update) Commit(before protocol.Tree) protocol.Tree {
+// Spec takes the spec that the tree had, and returns the one that it has after Commit.
+func (u *Update) Spec(before protocol.Tree) protocol.Tree {
+	spec := u.spec
+	if !u.withGit {
+		spec.Repos = before.Repos
+	}
+	return spec
+}
+
+// Commit makes the new snapshot the one that captures compare with.
+func (u *Update) Commit() {
 	t, next := u.tree, u.Next
 	t.files, t.excludes, t.Keys.Files = next.files, next.excludes, next.Keys.Files
 	if u.withGit {
 		t.Repos, t.Keys = next.Repos, next.Keys
 		t.lent, next.lent = next.lent, t.lent
-	} else {
-		u.spec.Repos = before.Repos
 	}
-	return u.spec
 }

@@ -1,0 +1,112 @@
+package ferry
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"io"
+	"time"
+
+	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/link"
+	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/runs"
+	"github.com/ferry/ferry/internal/state"
+)
+
+// ExecOptions describe a command in a session.
+type ExecOptions struct {
+	Command []string
+	// Dir is where it starts, inside; a relative one counts from the session's Workdir.
+	Dir string
+	// Env adds to the session's variables: NAME=VALUE, or NAME for the value that it has here.
+	Env []string
+	// Timeout stops the command's process group. The default is the session's.
+	Timeout time.Duration
+	// Detach returns as soon as the command has started. [Session.Logs] has its output.
+	Detach bool
+
+	Streams
+}
+
+// Exit is how a command in a session has ended.
+type Exit struct {
+	ID string `json:"id"`
+	// Code is as a Result's ExitCode, and nil for a command that goes on.
+	Code        *int `json:"exit_code"`
+	TimedOut    bool `json:"timed_out"`
+	OutOfMemory bool `json:"out_of_memory"`
+}
+
+// Exec runs a command in the session, beside any others, and returns when its
+// own process has ended. What it has started in the background goes on. A command
+// that fails is no error. The end of ctx stops it.
+func (s *Session) Exec(ctx context.Context, options ExecOptions) (*Exit, error) {
+	if err := cmp.Or(checkCommand(options.Command), checkText(options.Command, options.Env), checkText([]string{options.Dir}, nil), checkLimits(options.Timeout, 0)); err != nil {
+		return nil, publicError(err)
+	}
+	return onSession(ctx, s, func(k *call, run *runs.Run) (*Exit, error) {
+		command := options.describe(options.Detach)
+		command.Args, command.Dir, command.Env, command.Timeout = options.Command, options.Dir, environment(passedOn, options.Env), options.Timeout
+		if err := k.adaptJob(ctx, run, &command); err != nil {
+			return nil, err
+		}
+		f := k.followJob(run, options.Streams, link.NewView(true, true), state.Key(rand.Text())[:12])
+		f.link.Job.Kept, f.link.Leave, f.link.StopOnCancel = options.Detach, options.Detach, true
+		if options.Detach || command.Args[0] == protocol.Program {
+			f.link.Beside = nil
+		} else if closeTunnels, err := f.openTunnels(ctx); err != nil {
+			return nil, err
+		} else {
+			defer closeTunnels()
+		}
+		node, err := k.reachable(run)
+		if err == nil {
+			err = f.link.Exec(ctx, node, command)
+		}
+		return f.exit(ctx, err)
+	})
+}
+
+func (k *call) followJob(run *runs.Run, streams Streams, view protocol.View, id string) *follower {
+	f := &follower{call: k, run: run}
+	f.connect(streams, view)
+	f.link.Job.ID = id
+	return f
+}
+
+// exit takes the error that the link to a job has ended with.
+func (f *follower) exit(ctx context.Context, err error) (*Exit, error) {
+	f.notify(Event{Phase: Ended})
+	exit, ending := &Exit{ID: f.link.Job.ID}, f.link.Ending
+	switch {
+	case errors.Is(err, link.ErrDetached):
+		return exit, f.link.OutputError()
+	case err != nil:
+		return nil, err
+	case ending == nil:
+		return exit, nil
+	case ending.Lost || ending.Code < 0 || ending.Code > 255:
+		return nil, fault.New(fault.Transfer, "the session's sandbox ended under the command; its files are safe").
+			WithHint("fetch them with: ferry session down %s", f.run.Session.Name)
+	}
+	if exit.Code, exit.TimedOut, exit.OutOfMemory = &ending.Code, ending.TimedOut, ending.OutOfMemory; exit.TimedOut {
+		exit.Code = new(protocol.TimeoutCode)
+	}
+	return exit, cmp.Or(f.link.OutputError(), context.Cause(ctx))
+}
+
+// Logs writes the output so far of a command that was detached, or with follow,
+// until it ends. The session keeps that of the last 64.
+func (s *Session) Logs(ctx context.Context, id string, stdout, stderr io.Writer, follow bool) (*Exit, error) {
+	return onSession(ctx, s, func(k *call, run *runs.Run) (*Exit, error) {
+		if !state.IsKey(id) {
+			return nil, fault.New(fault.Usage, "%q is no command's id", id).WithHint("give the one that `ferry session exec -d` printed")
+		}
+		view := link.NewView(true, false)
+		view.Snapshot = !follow
+		f := k.followJob(run, Streams{Stdout: stdout, Stderr: stderr}, view, id)
+		return f.exit(ctx, f.attach(ctx))
+	})
+}

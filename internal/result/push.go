@@ -1,0 +1,139 @@
+package result
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/ferry/ferry/internal/landing"
+	"github.com/ferry/ferry/internal/landing/plan"
+	"github.com/ferry/ferry/internal/object"
+	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/source"
+	"github.com/ferry/ferry/internal/tree"
+)
+
+// A Push is what brings the checkout's edits into one tree of a session.
+type Push struct {
+	// Next is the base once it is done. The caller closes it before the Result.
+	Next *source.Snapshot
+	// Writes lead from the session's files. Nothing may be written if there are Conflicts.
+	Writes    []tree.Change
+	Merged    []string
+	Conflicts []protocol.Note
+	// Content holds the merged texts, whose ids are in Texts.
+	Content *object.Store
+	Texts   []object.ID
+}
+
+// PlanPush merges three ways: tree i's base, the session as r has it, and the checkout as now has it.
+func (r *Result) PlanPush(ctx context.Context, i int, now *source.Snapshot) (push Push, err error) {
+	t := r.Trees[i]
+	if err := t.base.Load(); err != nil {
+		return push, err
+	}
+	push.Content = t.objects
+	if push.Next, err = now.Continue(ctx, source.Work{Changes: t.unsent(now), Objects: t.vault.Blobs}); err != nil {
+		return push, err
+	}
+	changes := tree.Diff(t.base.Manifest, push.Next.Manifest)
+	made := plan.Make(changes, t.survey(changes), plan.Hold, "you")
+	for _, conflict := range made.Conflicts {
+		reason := strings.Replace(conflict.Reason, " here,", " in the session,", 1)
+		if rest, ok := strings.CutSuffix(reason, " here"); ok {
+			reason = rest + " in the session"
+		}
+		push.Conflicts = append(push.Conflicts, protocol.Note{Path: conflict.Path, Reason: reason})
+	}
+	batch := t.objects.NewBatch()
+	defer batch.Discard()
+	for _, step := range made.Steps {
+		if step.Merge {
+			text, conflict, err := landing.MergeText(ctx, r.run.Path(""), blobs{object.Sources{t.content(), now}}, step.Base, step.From, step.To)
+			if err == nil && conflict == "" {
+				step.To.ID, err = batch.AddBlob(text)
+				step.To.Size, push.Texts = int64(len(text)), append(push.Texts, step.To.ID)
+			} else if err == nil {
+				push.Conflicts = append(push.Conflicts, protocol.Note{Path: step.Path, Reason: conflict})
+			}
+			if err != nil {
+				return push, err
+			}
+		} else if step.Combined && t.objects.Has(step.To.ID) {
+			push.Texts = append(push.Texts, step.To.ID) // the session's bytes with home's mode
+		}
+		if push.Writes = append(push.Writes, tree.Change{Path: step.Path, Old: step.From, New: step.To}); step.Combined {
+			push.Merged = append(push.Merged, step.Path)
+		}
+	}
+	slices.SortFunc(push.Texts, object.ID.Compare)
+	push.Texts = slices.Compact(push.Texts)
+	return push, batch.Commit()
+}
+
+// unsent returns, as additions to now, the paths of the base that now lacks
+// though nobody has deleted them: they are ignored or withheld at home, or only
+// ever were in the session.
+func (t *Tree) unsent(now *source.Snapshot) (kept []tree.Change) {
+	folders := map[string]bool{"": true}
+	for _, change := range tree.Diff(now.Manifest, t.base.Manifest) {
+		parent := tree.Parent(change.Path)
+		if change.Old.Exists() || !folders[parent] && !now.Manifest.Find(parent).Exists() {
+			continue
+		}
+		isFolder := change.New.Mode == object.Folder
+		info, err := os.Lstat(filepath.Join(now.Root, change.Path))
+		if err == nil && info.IsDir() == isFolder || err != nil && change.New.Flags&protocol.OneWay != 0 {
+			kept, folders[change.Path] = append(kept, change), isFolder
+		}
+	}
+	return kept
+}
+
+// survey describes the session's files to the planner.
+func (t *Tree) survey(changes []tree.Change) plan.Disk {
+	files, disk := t.base.Manifest.Apply(tree.PatchOf(t.Changes)), plan.Disk{}
+	for _, change := range changes {
+		for path := change.Path; path != ""; path = tree.Parent(path) {
+			name := plan.Name(path)
+			found := disk[name]
+			if found.Version = files.Find(name); !found.Exists() {
+				found.Version = files.Find(name + "/")
+			}
+			disk[name] = found
+		}
+		if name := plan.Name(change.Path); disk[name].Mode == object.Folder && !disk[name].Listed {
+			for _, e := range files.Under(name + "/") {
+				disk[plan.Name(e.Path)] = plan.Found{Version: e.Version, Listed: e.Mode == object.Folder}
+				if parent := plan.Name(tree.Parent(e.Path)); e.Path != name+"/" {
+					found := disk[parent]
+					found.Children = append(found.Children, tree.Base(e.Path))
+					disk[parent] = found
+				}
+			}
+		}
+	}
+	// What the capture passed over is not as files has it.
+	for _, note := range t.Notes {
+		for name, found := range disk {
+			if (name == plan.Name(note.Path) || strings.HasPrefix(name, plan.Name(note.Path)+"/") || note.Path == ".") && found.Flags&protocol.OneWay == 0 {
+				found.Obstacle = "in the session it is " + note.Reason
+				disk[name] = found
+			}
+		}
+	}
+	return disk
+}
+
+// Expect notes that the node is about to be sent pushes. The caller saves the run first.
+func (r *Result) Expect(pushes []Push) error {
+	for i, t := range r.Trees {
+		if err := pushes[i].Next.Keep(); err != nil {
+			return err
+		}
+		t.record.Pending, t.record.Earlier = pushes[i].Next.Snapshot, nil
+	}
+	return nil
+}

@@ -1,0 +1,73 @@
+package runs
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/ferry/ferry/internal/state"
+)
+
+// Session is what a run that is a session, or one of its pulls, adds to its record.
+type Session struct {
+	Name string
+	// Pull says that the run is only what one pull brought.
+	Pull bool
+	Idle time.Duration
+	// Workdir is where commands start.
+	Workdir string
+	// Settings has a salted digest of each group of settings, by its name.
+	Settings map[string]string
+}
+
+// IsSession reports whether the run is a session itself.
+func (r *Record) IsSession() bool { return r.Session.Name != "" && !r.Session.Pull }
+
+func (h *Home) sessionDir(name string) string {
+	return filepath.Join(h.Dir, "sessions", state.Key(name))
+}
+
+// LockSession waits for the sole right to give a name to a session.
+func (h *Home) LockSession(ctx context.Context, name string) (*state.Lock, error) {
+	return state.Acquire(ctx, h.sessionDir(name), state.Exclusive)
+}
+
+// NameSession makes run, which need not be on record yet, the session of its
+// name. The caller holds that name's lock.
+func (h *Home) NameSession(run *Run) error {
+	return state.Write(filepath.Join(h.sessionDir(run.Session.Name), "run"), []byte(run.ID), state.Durable)
+}
+
+// Session returns the session of that name whose end has not come home, or nil.
+func (h *Home) Session(name string) (*Run, error) {
+	id, _ := state.Read(filepath.Join(h.sessionDir(name), "run"))
+	run := h.run(id)
+	if !state.IsKey(id) || !state.Exists(run.Path("record")) {
+		return nil, nil
+	}
+	if err := run.load(); err != nil || run.State != Running {
+		return nil, err
+	}
+	return run, nil
+}
+
+// NewPull returns a locked run for what a session has changed. It is on record
+// only once it is saved; until then, Abandon deletes it.
+func (h *Home) NewPull(ctx context.Context, session *Run) (*Run, *state.Lock, error) {
+	pull := h.NewRun()
+	pull.Dir, pull.Node, pull.Wishes, pull.Sandbox, pull.Started = session.Dir, session.Node, session.Wishes, session.Sandbox, time.Now()
+	pull.Session = Session{Name: session.Session.Name, Pull: true}
+	for _, t := range session.Trees {
+		pull.Trees = append(pull.Trees, Tree{Origin: t.Origin, Base: t.Base, Sent: t.Sent, Baseline: t.Base, Pulled: t.Pulled})
+	}
+	lock, err := state.Acquire(ctx, pull.dir, state.Exclusive)
+	return pull, lock, err
+}
+
+// Abandon deletes the folder of a run that never got on record.
+func (r *Run) Abandon() {
+	if !state.Exists(r.Path("record")) {
+		_ = os.RemoveAll(r.dir) // or else clean-up does
+	}
+}

@@ -100,6 +100,26 @@ func TestClusterPods(t *testing.T) {
 				t.Errorf("the record's node is %q", node)
 			}
 		},
+		"serve a session": func(t *testing.T) {
+			w := newTenant(t, nesting)
+			w.ferry("session", "up", "dev").exits(0).says("pod ends")
+			w.ferry("session", "exec", "dev", "--", "sh", "-c", "echo kept >/tmp/note; sleep 1000 >/dev/null 2>&1 &").exits(0)
+			w.commit("echo pushed >file")
+			w.ferry("session", "push", "dev").exits(0)
+			w.ferry("gc").exits(0)
+			w.ferry("session", "exec", "dev", "--", "sh", "-ec", "pidof sleep >/dev/null; cat file /tmp/note >both").exits(0)
+			w.ferry("session", "pull", "dev").exits(0)
+			w.has("both", "pushed\nkept\n")
+			w.ferry("session", "down", "dev").exits(0)
+			w.leftNoPod()
+		},
+		"show files and synced folders": func(t *testing.T) {
+			w := newTenant(t, nesting)
+			w.sh("mkdir ~/notes; echo old >~/notes/note; echo given >../given")
+			w.run("cat /workspace/in/given ~/notes/note; echo new >~/notes/note; ! chmod 777 /workspace/in/given",
+				"--file", "../given:in/given", "--sync", w.home+"/notes").exits(0).prints("given\nold\n")
+			w.has("../notes/note", "new\n")
+		},
 		"outlast a stream that is cut": func(t *testing.T) {
 			w := newTenant(t, nesting)
 			p := w.start(runArgs(`while read -r line; do echo "$line" | tee -a lines; done`, nil)...)

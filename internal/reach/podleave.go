@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
-	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/kube"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/state"
@@ -40,10 +40,10 @@ func (d *Dialer) releasePod(ctx context.Context, run string) error {
 	p := d.pod(node, run)
 	switch err := p.leave(ctx, true); {
 	case errors.Is(err, errKept):
-		return fault.New(fault.Refused, "the pod %s stays until %s, since %w; `kubectl cp` finds that under %s/%s in its container %q",
+		d.Tell("the pod %s stays until %s, since %v; `kubectl cp` finds that under %s/%s in its container %q",
 			kube.Name(run), p.cluster.Ends.Format(time.DateTime), err, protocol.PodDir, protocol.PodWorkspace, kube.NodeContainer)
 	case err != nil:
-		return fault.New(fault.NoNode, "the pod %s was not removed (%w); `ferry gc` does that", kube.Name(run), err)
+		return fmt.Errorf("the pod %s was not removed (%w)", kube.Name(run), err)
 	}
 	return nil
 }

@@ -140,7 +140,7 @@ func (k *call) findPart(ctx context.Context, flag, given string) (part, error) {
 	p := part{found, runs.Origin{Beside: true}}
 	if found.Repo == nil || found.Subfolder != "" {
 		root := filepath.Join(found.Root, found.Subfolder)
-		p.checkout, p.origin.Under = &source.Checkout{Root: root}, slices.Compact([]string{typed, root})
+		p.checkout, p.origin.Plain, p.origin.Under = &source.Checkout{Root: root}, true, slices.Compact([]string{typed, root})
 		p.origin.Subfolder = found.Repo != nil
 	}
 	if holds(p.checkout.Root, k.home.Dir) && p.checkout.Repo == nil || holds(k.home.Dir, p.checkout.Root) {
@@ -177,6 +177,7 @@ func (l *layout) addSync(ctx context.Context, k *call, given Sync) error {
 		return fault.New(fault.Usage, "%s lies in the checkout", what).WithHint("it travels with it, unless it is ignored; then --source sends it")
 	}
 	p.origin.Name, p.origin.Dest, p.origin.Subfolder = "sync-"+state.Key(dest)[:8], dest, false
+	p.origin.Under = slices.Compact([]string{k.absolute(given.Dir), p.checkout.Root})
 	l.parts = append(l.parts, p)
 	return l.places.claim(what, dest)
 }

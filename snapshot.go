@@ -119,7 +119,7 @@ func (k *call) storeRefOf(checkout *source.Checkout, rules string) protocol.Stor
 
 // partOf finds again the folder that a tree came from.
 func partOf(ctx context.Context, record *runs.Tree) (p part, err error) {
-	if p.origin = record.Origin; p.origin.Under != nil {
+	if p.origin = record.Origin; p.origin.Plain {
 		p.checkout = &source.Checkout{Root: record.Base.Root}
 	} else {
 		p.checkout, err = source.Find(ctx, record.Base.Root)

@@ -177,6 +177,8 @@ type View struct {
 	// output, and takes stdin from it.
 	Owner  bool
 	Result bool
+	// Background says that the client does not keep a session from being idle.
+	Background bool
 }
 
 // Retention says how long, and how many bytes of, what could be made again is kept.

@@ -133,10 +133,11 @@ type Origin struct {
 	// Beside says that it is a source or a synced folder, with that Name and Dest inside.
 	Beside     bool
 	Name, Dest string
-	// Under is set for a folder that is no repository's top: its paths at home.
+	// Under has the folder's paths at home, if it is no project's top and so is judged by them.
 	Under []string
-	// Subfolder says that a repository around it has a say in what is ignored.
-	Subfolder bool
+	// Plain says that it is no repository's top, and Subfolder that one around it
+	// has a say in what is ignored.
+	Plain, Subfolder bool
 }
 
 // Rules returns the secret rules for the tree.

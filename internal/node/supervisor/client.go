@@ -52,6 +52,10 @@ var errInterrupted = fault.New(fault.Transfer, "interrupted before the command s
 
 // answer serves an Attach to a living supervisor.
 func (r *run) answer(stream io.ReadWriteCloser, request protocol.Request) {
+	if !request.Attach.Background {
+		r.use(1)
+		defer r.use(-1)
+	}
 	switch {
 	case request.Attach.Exchange != "":
 		r.attachExchange(stream, request)

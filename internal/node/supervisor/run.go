@@ -52,10 +52,12 @@ type run struct {
 	abort   context.CancelCauseFunc
 	session *session
 	notices []string
-	// visitors counts the connections that are being served, and a session's commands.
-	visitors  int
-	lastVisit time.Time
-	idle      sync.Cond
+	// visitors counts the connections that are being served.
+	visitors int
+	idle     sync.Cond
+	// users counts the clients and commands that keep a session from being idle.
+	users   int
+	lastUse time.Time
 }
 
 func newRun(nodeDir string, folder Folder) (r *run, err error) {
@@ -203,7 +205,7 @@ func (r *run) accept(listener *net.UnixListener) {
 func (r *run) visit(change int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.visitors, r.lastVisit = r.visitors+change, time.Now()
+	r.visitors += change
 	r.idle.Broadcast()
 }
 

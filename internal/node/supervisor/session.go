@@ -46,6 +46,12 @@ func (r *run) startSession(idle time.Duration) (func() protocol.Ending, error) {
 	}, nil
 }
 
+func (r *run) use(change int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.users, r.lastUse = r.users+change, time.Now()
+}
+
 func (r *run) isSession() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -62,7 +68,7 @@ func (r *run) awaitSessionEnd(idle time.Duration) protocol.Ending {
 		case <-time.After(wait):
 		}
 		r.mu.Lock()
-		if wait = idle - time.Since(r.lastVisit); r.visitors > 0 {
+		if wait = idle - time.Since(r.lastUse); r.users > 0 {
 			wait = idle
 		}
 		r.session.over = wait <= 0

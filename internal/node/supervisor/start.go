@@ -85,7 +85,7 @@ func (r *run) start(ctx context.Context, from *client, trip *protocol.Trip, path
 	}
 	// The sandbox needs only its folders to exist, so it starts while they fill.
 	box := sync.OnceValues(func() (*sandbox.Sandbox, error) {
-		if err := errors.Join(r.lend(trip, &config), r.showNetwork(trip, &config)); err != nil {
+		if err := r.lend(trip, &config); err != nil {
 			return nil, err
 		}
 		return r.maker.Start(config)
@@ -125,6 +125,9 @@ func (r *run) start(ctx context.Context, from *client, trip *protocol.Trip, path
 // furnish gives the sandbox all that commands need beside the trees.
 func (r *run) furnish(trip *protocol.Trip) (err error) {
 	if err := r.equip(trip); err != nil {
+		return err
+	}
+	if err := r.furnishTrees(trip); err != nil {
 		return err
 	}
 	if r.door, err = r.openDoor(trip); err != nil {

@@ -3,6 +3,8 @@ package secret
 import (
 	"strings"
 	"sync"
+
+	"github.com/ferry/ferry/internal/ignore"
 )
 
 // A nameIndex finds a path's rule while trying almost none: each rule is filed
@@ -102,23 +104,7 @@ var backupSuffixes = []string{".bak", ".backup", ".old", ".orig", ".save", ".swp
 
 // matchFold matches text, in any ASCII case, against a lower-case glob whose "*" takes any bytes.
 func matchFold(glob, text string) bool {
-	next, retryNext, retryAt := 0, -1, 0
-	for at := 0; at < len(text); {
-		switch {
-		case next < len(glob) && glob[next] == '*':
-			next++
-			retryNext, retryAt = next, at
-		case next < len(glob) && glob[next] == lower(text[at]):
-			next++
-			at++
-		case retryNext >= 0:
-			retryAt++
-			next, at = retryNext, retryAt
-		default:
-			return false
-		}
-	}
-	return glob[next:] == "" || glob[next:] == "*"
+	return ignore.MatchStars(len(glob), text, func(i int) bool { return glob[i] == '*' }, func(i int, b byte) bool { return glob[i] == lower(b) })
 }
 
 func hasSuffixFold(text, suffix string) bool {

@@ -14,7 +14,6 @@ import (
 	"github.com/ferry/ferry/internal/agent"
 	"github.com/ferry/ferry/internal/egress"
 	"github.com/ferry/ferry/internal/fault"
-	"github.com/ferry/ferry/internal/ignore"
 	"github.com/ferry/ferry/internal/protocol"
 )
 
@@ -212,7 +211,7 @@ func (t *trip) signInWhereSynced(message *protocol.Trip) {
 		for _, file := range message.Agent.Files {
 			name, hidden := strings.CutPrefix("~/"+file.Path, tree.Dest+"/")
 			if hidden && t.agent.kit.IsLogin(file.Path) {
-				tree.Excludes = slices.Concat(tree.Excludes, []byte("\n"+ignore.Literal(name)+"\n"))
+				tree.Lent = append(slices.Clip(tree.Lent), name)
 				file.Path = name
 				message.Agent.InTrees[tree.Name] = append(message.Agent.InTrees[tree.Name], file)
 			}

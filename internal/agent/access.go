@@ -202,7 +202,7 @@ func (h *Home) use(ctx context.Context, a *Access, p *Profile, c *Credential) (u
 	if c.Variable != "" {
 		a.Held, a.Env = append(a.Held, c.Variable), append(a.Env, c.Variable+"="+key.Placeholder)
 	}
-	a.Additions.fill(c.Additions, filler(key.Placeholder, found))
+	a.fill(c.Additions, filler(key.Placeholder, found))
 	return true, nil
 }
 

@@ -24,16 +24,16 @@ import (
 // conversationGlobs is the file in a run's folder that says what to keep.
 const conversationGlobs = "conversation-globs"
 
-// furnishHome is called before the sandbox starts. It returns variables for every command.
-func (r *run) furnishHome(trip *protocol.Trip) (env []string, err error) {
+// furnishHome is called before the sandbox starts.
+func (r *run) furnishHome(trip *protocol.Trip) error {
 	agent := &trip.Agent
 	if agent.Profile == "" {
-		return agent.Env, nil
+		return nil
 	}
 	if err := r.furnishFolder(r.workspace.Home(), agent); err != nil {
-		return nil, err
+		return err
 	}
-	return agent.Env, state.Save(r.folder.path(conversationGlobs), &agent.Conversation, state.Disposable)
+	return state.Save(r.folder.path(conversationGlobs), &agent.Conversation, state.Disposable)
 }
 
 // furnishTrees is called once the trees are filled, before anything runs.

@@ -76,7 +76,7 @@ func (r *run) start(ctx context.Context, from *client, trip *protocol.Trip, path
 		return nil, err
 	}
 	// This empties folders of the home, so it comes before anything is mounted there.
-	if _, err := r.furnishHome(trip); err != nil {
+	if err := r.furnishHome(trip); err != nil {
 		return nil, err
 	}
 	config, err := r.sandboxConfig(trip, path)

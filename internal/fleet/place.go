@@ -28,8 +28,6 @@ type Placer struct {
 	failed map[string]error
 	// told has the names of those of which the user has heard.
 	told map[string]bool
-	// last is the node of the latest Placement.
-	last config.Node
 }
 
 // A Placement is a node that has accepted the run.
@@ -53,9 +51,6 @@ func (p *Placer) Place(ctx context.Context) (*Placement, error) {
 	if p.Named && !p.NeedsProgram {
 		p.Start.Program = ""
 	}
-	if p.failed[p.last.Name] != nil {
-		_ = p.Dialer.Release(context.WithoutCancel(ctx), p.last, p.Start.Run) // clean-up finishes what this cannot
-	}
 	line := newLine(p.Dialer.StateDir, p.Nodes(), p.Start.Program, p.Waiting)
 	defer line.leave()
 	for wait := 100 * time.Millisecond; ; wait = min(wait*3/2, time.Second) {
@@ -66,8 +61,7 @@ func (p *Placer) Place(ctx context.Context) (*Placement, error) {
 			p.locate(ctx, group)
 			placed, err := p.placeIn(ctx, p.remaining(group))
 			if placed != nil {
-				p.last = placed.Node()
-				p.tellPassedOver(p.Groups[:i])
+				p.tellPassedOver(p.Groups[:i], placed.Node())
 			}
 			if placed != nil || err != nil {
 				return placed, err

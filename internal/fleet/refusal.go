@@ -43,8 +43,8 @@ func (f failure) String() string {
 	return names + ": " + f.Message
 }
 
-// tellPassedOver says why the run is not on the choices that came before its node.
-func (p *Placer) tellPassedOver(choices [][]config.Node) {
+// tellPassedOver says why the run is not on the choices that came before the node taken.
+func (p *Placer) tellPassedOver(choices [][]config.Node, taken config.Node) {
 	untold := slices.DeleteFunc(slices.Concat(choices...), func(n config.Node) bool { return p.told[n.Name] })
 	failures := p.failures(untold)
 	for i, f := range failures {
@@ -56,7 +56,7 @@ func (p *Placer) tellPassedOver(choices [][]config.Node) {
 		}
 	}
 	if len(failures) > 0 {
-		p.Dialer.Tell("running on %s instead", p.last.Name)
+		p.Dialer.Tell("running on %s instead", taken.Name)
 	}
 }
 

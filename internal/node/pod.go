@@ -79,11 +79,12 @@ func leavePod(nodeDir string) error {
 		}
 	}
 	inUse := state.Busy(string(run)) || run.Started() && run.Received().IsZero()
-	leaving := protocol.Leaving{Keep: inUse && !leave.Settled || run.Holds() != ""}
-	if err := wire.Send(home, leaving); err != nil || leaving.Keep {
-		return err
+	keep := inUse && !leave.Settled || run.Holds() != ""
+	leaving := protocol.Leaving{Keep: keep, Logs: !keep && run.Started()}
+	if err = wire.Send(home, leaving); err == nil && leaving.Logs {
+		err = run.SendLogs(home)
 	}
-	if err := run.SendLogs(home); err != nil {
+	if err != nil {
 		return err
 	}
 	// kubectl can drop the last output of a program that has ended, so home hangs up first.

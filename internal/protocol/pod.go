@@ -48,7 +48,7 @@ const (
 	ServeVerb = "pod-serve"
 	// LeaveVerb comes before the pod is deleted.
 	//
-	//	→ Leave   ← Leaving, then unless it says Keep, the log of stdout and of stderr
+	//	→ Leave   ← Leaving, then if it says Logs, the log of stdout and of stderr
 	LeaveVerb = "pod-leave"
 )
 
@@ -82,4 +82,5 @@ type Leave struct {
 type Leaving struct {
 	// Keep says that the pod is in use, or has work that is nowhere else.
 	Keep bool
+	Logs bool
 }

@@ -23,41 +23,52 @@ func (p *pod) launch(ctx context.Context, start *protocol.Start, request protoco
 		return nil, reply, err
 	}
 	// Until the node has the run, only this lock tells clean-up that the pod is wanted.
-	note := p.note(p.run)
-	lock, err := state.Acquire(ctx, string(note), state.Exclusive)
+	lock, err := state.Acquire(ctx, string(p.note(p.run)), state.Exclusive)
 	if err != nil {
 		return nil, reply, err
 	}
 	defer lock.Release()
-	// A pod's init serves one sandbox, so a transfer that broke starts over in a new pod.
-	if earlier, ok := note.node(); ok && note.has(made) {
-		if err := p.purge(ctx, kube.Client{Kubernetes: earlier.Kubernetes}, []string{p.run}); err != nil {
+	const tries = 3
+	for try := 1; ; try++ {
+		if err := p.create(ctx, start); err != nil {
 			return nil, reply, err
+		}
+		if err = p.prepare(ctx, start); err == nil {
+			err = p.note(p.run).mark(reached)
+		}
+		if err == nil {
+			if conn, reply, err = p.serve(ctx, request); err == nil {
+				return conn, reply, nil
+			}
+		}
+		// If the pod cannot be removed now, its note stays for clean-up.
+		if p.remove(context.WithoutCancel(ctx)) != nil || !errors.Is(err, wire.ErrLost) || try == tries {
+			return nil, reply, err
+		}
+	}
+}
+
+// create takes the place of any earlier pod of the run. An init serves one
+// sandbox, so a run whose stream broke before it started needs a new pod.
+func (p *pod) create(ctx context.Context, start *protocol.Start) error {
+	note := p.note(p.run)
+	if earlier, ok := note.node(); ok && earlier.Kubernetes.Server == p.cluster.Server && earlier.Kubernetes.Namespace == p.cluster.Namespace {
+		if err := p.purge(ctx, p.cluster, []string{p.run}); err != nil {
+			return err
 		}
 	}
 	settings := *p.node.Kubernetes
 	settings.Image, settings.Ends = start.Sandbox.Image, time.Now().Add(p.cluster.Lifetime(start))
 	p.node.Kubernetes = &settings
 	if err := note.save(p.node); err != nil {
-		return nil, reply, err
+		return err
 	}
 	// It is not interrupted, so that it is known whether there is a pod to remove.
-	if err := p.cluster.Create(context.WithoutCancel(ctx), start); err != nil {
-		if !kube.MayHaveArrived(err) {
-			note.unmark(made)
-		}
-		return nil, reply, err
+	err := p.cluster.Create(context.WithoutCancel(ctx), start)
+	if err != nil && !kube.MayHaveArrived(err) {
+		note.unmark(made)
 	}
-	if err = p.prepare(ctx, start); err == nil {
-		err = note.mark(reached)
-	}
-	if err == nil {
-		conn, reply, err = p.serve(ctx, request)
-	}
-	if err != nil {
-		_ = p.remove(context.WithoutCancel(ctx)) // the note stays for clean-up if this fails
-	}
-	return conn, reply, err
+	return err
 }
 
 func checkForPod(box protocol.Sandbox) error {

@@ -1,7 +1,6 @@
 package reach
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -69,8 +68,11 @@ func (p *pod) takeLogs(from *wire.Channel, settled bool) error {
 	if err := wire.Send(from, protocol.Leave{Run: p.run, Settled: settled}); err != nil {
 		return err
 	}
-	if leaving, err := wire.Receive[protocol.Leaving](from, protocol.MaxSmall); err != nil || leaving.Keep {
-		return cmp.Or(err, errKept)
+	switch leaving, err := wire.Receive[protocol.Leaving](from, protocol.MaxSmall); {
+	case leaving.Keep:
+		return errKept
+	case err != nil || !leaving.Logs:
+		return err
 	}
 	for _, path := range p.note(p.run).logs() {
 		content, err := from.ReceiveBytes(maxLog)

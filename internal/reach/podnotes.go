@@ -38,7 +38,11 @@ func (n podNote) save(node config.Node) error {
 	if err := state.Save(n.path("node"), &node, state.Durable); err != nil {
 		return err
 	}
+	// What an earlier pod of the run has left does not speak for this one.
 	n.unmark(reached)
+	for _, log := range n.logs() {
+		_ = os.Remove(log)
+	}
 	return n.mark(made)
 }
 

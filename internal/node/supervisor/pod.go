@@ -5,7 +5,6 @@ package supervisor
 import (
 	"errors"
 	"io"
-	"os"
 
 	"github.com/ferry/ferry/internal/wire"
 )
@@ -22,9 +21,7 @@ func (f Folder) SendLogs(to *wire.Channel) error {
 
 func copyLog(to io.Writer, path string) error {
 	l, err := openLog(path, logCapacity)
-	if errors.Is(err, os.ErrNotExist) {
-		return nil // the run never came
-	} else if err != nil {
+	if err != nil {
 		return err
 	}
 	defer l.file.Close()

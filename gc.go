@@ -70,7 +70,7 @@ func (k *call) collectOnNodes(ctx context.Context, nodes []config.Node, request 
 	for _, cluster := range k.dialer.Clusters() {
 		nodes = addNode(nodes, cluster)
 	}
-	nodes = append(nodes, k.dialer.Volumes()...)
+	nodes = append(nodes, k.dialer.Volumes(ctx)...)
 	freed := make([]Freed, len(nodes))
 	var asking sync.WaitGroup
 	for i, node := range nodes {

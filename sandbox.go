@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/ferry/ferry/internal/config"
+	"github.com/ferry/ferry/internal/engine"
 	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/reach"
@@ -54,6 +55,9 @@ func (s *settings) settleSandbox(context.Context, *call) error {
 		spec.CapAdd = append(spec.CapAdd, name)
 	}
 	spec.CapAdd = slices.Compact(slices.Sorted(slices.Values(spec.CapAdd)))
+	if spec.Image != "" {
+		spec.Mounts = s.layout.Mounts
+	}
 	for _, flag := range spec.Loosened() {
 		s.grant(flag)
 	}
@@ -126,4 +130,22 @@ func (s Sandbox) flagsGiven() (flags []string) {
 		}
 	}
 	return flags
+}
+
+// checkEngine is Doctor's check of the engine here, for a config that names an image.
+func (k *call) checkEngine(ctx context.Context, defaults config.Sandbox) (_ Check, relevant bool) {
+	if defaults.Image == "" || isImageless(defaults.Kind) {
+		return Check{}, false
+	}
+	e, _, err := engine.Find(ctx, protocol.Sandbox{
+		Kind: defaults.Kind, Image: defaults.Image, Memory: defaults.Memory, CPUs: defaults.CPUs, Pids: defaults.Pids,
+	}, k.home.Dir)
+	if err != nil {
+		return newCheck("engine", "", err), true
+	}
+	detail := e.Kind + " has " + defaults.Image
+	if e.Apart {
+		detail += "; it cannot see this machine's folders, so runs go by a volume"
+	}
+	return newCheck("engine", detail, nil), true
 }

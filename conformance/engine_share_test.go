@@ -22,6 +22,7 @@ type share struct {
 func shares() []share {
 	core := []func(*testing.T){
 		TestEditsComeHomeUncommitted, TestPromise2WhatRunsIsWhatYouHave, TestPromise4CommitsComeHome, TestPromise5TheCommandCannotTouchTheHost,
+		TestPromise5TheProxyIsTheOnlyWayOut,
 	}
 	more := func(tests ...func(*testing.T)) []func(*testing.T) { return slices.Concat(core, tests) }
 	return []share{
@@ -29,8 +30,9 @@ func shares() []share {
 			TestPromise1SendingChangesNothing, TestPromise2LFSFilesAreTheirRealBytes, TestPromise3GitWorksAroundACommittedSecret,
 			TestPromise5TheCommandSeesNoProcessOfTheHost, TestPromise5TheCommandCannotReachTheHostsLoopback, TestPromise4WhatCannotBeReadIsNoDeletion,
 			TestStreamsPassByteForByte, TestATimeoutStopsTheCommandAndKeepsItsEdits, TestAFullScreenProgramHasATerminal, TestFerryInsideFerryRunsInPlace,
+			TestAPublishedPortLeadsInside,
 		)},
-		{inDockerAsRoot, core},
+		{inDockerAsRoot, core[:4]},
 		{inRootlessDocker, core[:2]},
 		{inDockerOverSSH, core[:1]},
 		{inPodman, more(TestPromise5TheCommandCannotReachTheHostsLoopback, TestExitCodesAreAShells, TestASecondInterruptKillsAndEditsSoFarComeHome)},
@@ -40,7 +42,7 @@ func shares() []share {
 		)},
 		{onVolume, more(
 			TestPromise6AWarmTripMovesOnlyWhatChanged, TestPromise5RunsSideBySideAreApart, TestPromise4ARunOutlivesTheFerryThatStartedIt,
-			TestStreamsPassByteForByte, TestPromise4GCKeepsLiveHeldAndUncollectedResults,
+			TestStreamsPassByteForByte, TestPromise4GCKeepsLiveHeldAndUncollectedResults, TestPromise3AKeyIsUsedAndNeverSeen, TestAPublishedPortLeadsInside,
 		)},
 	}
 }

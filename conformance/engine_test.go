@@ -276,3 +276,22 @@ func TestWithNoSandboxTheTripIsTheSame(t *testing.T) {
 		}
 	}, asUser)
 }
+
+func TestAMountIsUsableWhoeverTheContainersUserIs(t *testing.T) {
+	on(t, func(w *world) {
+		w.commit("touch file; mkdir -m 700 ~/out ~/in; echo given >~/in/data; git init -q ~/out")
+		flags := []string{"--mount", w.home + "/out:out:rw", "--mount", w.home + "/in"}
+		if w.nodeDir != w.stateDir {
+			w.run("true", flags...).exits(84).says("--mount cannot be honoured", "--source")
+			return
+		}
+		script := denied("touch ../in/x", "touch ../out/.git/x", "mv ../out/.git ../out/moved")
+		if w.uid == 0 {
+			script += denied("touch ../out/program && chmod u+s ../out/program")
+		}
+		w.run(script+"cp ../in/data ../out; echo new >file", flags...).exits(0)
+		w.has("../out/data", "given\n")
+		w.owns("../out/data")
+		w.has("file", "new\n")
+	}, inDocker, inDockerAsRoot, inRootlessPodman, onVolume)
+}

@@ -22,6 +22,17 @@ func TestAKillForMemoryIsReportedAsOne(t *testing.T) {
 	}, asRoot, inDocker, inPodman, onVolume)
 }
 
+func TestManySmallProcessesAreKilledForMemoryBeforeInit(t *testing.T) {
+	on(t, func(w *world) {
+		w.commit("touch file")
+		// Each takes its megabyte and waits for a reader, until one of them is killed.
+		w.run(`mkfifo /tmp/pipe; exec 3<>/tmp/pipe; for i in $(seq 40); do (dd if=/dev/zero bs=1M >&3 || kill $$) & done; wait`, "--memory", "24MiB")
+		if r := w.record("last"); !r.OutOfMemory || r.ExitCode == nil {
+			w.Errorf("the record is %+v", r)
+		}
+	}, asRoot)
+}
+
 func TestASandboxThatIsFullOfProcessesStillEndsWell(t *testing.T) {
 	on(t, func(w *world) {
 		w.commit("touch file")

@@ -140,15 +140,19 @@ func limits(spec protocol.Sandbox) (options []string) {
 const (
 	ownerLabel = "ferry.owner"
 	runLabel   = "ferry.run"
+	// One engine may serve both of an owner's nodes, and neither knows the other's runs.
+	volumeLabel = "ferry.volume"
 
-	surveyLabel = "survey"
-	nodeLabel   = "node"
+	surveyRun = "survey"
+	nodeRun   = "node"
 )
 
 func (e *Engine) labels(run string) ([]string, error) {
 	owner, err := e.Owner()
-	return []string{"--label", ownerLabel + "=" + owner, "--label", runLabel + "=" + run}, err
+	return []string{"--label", ownerLabel + "=" + owner, "--label", runLabel + "=" + run, "--label", e.placeLabel()}, err
 }
+
+func (e *Engine) placeLabel() string { return volumeLabel + "=" + strconv.FormatBool(e.beside) }
 
 // newName ends in the time and some randomness, since an earlier try at a run
 // may not have gone yet.
@@ -185,14 +189,14 @@ func (e *Engine) Remove(ctx context.Context, names ...string) error {
 // ErrNoList is in Reap's error for an engine that is not running, and so runs no container.
 var ErrNoList = errors.New("listing containers")
 
-// Reap removes the containers of this state folder's runs that have ended.
+// Reap removes the containers of this node's runs that have ended.
 // ended picks those from the runs that have one.
 func (e *Engine) Reap(ctx context.Context, ended func(runs []string) ([]string, error)) error {
 	owner, err := e.Owner()
 	if err != nil {
 		return err
 	}
-	list, err := e.Call(ctx, "ps", "--all", "--filter", "label="+ownerLabel+"="+owner, "--format", "{{.Names}}")
+	list, err := e.Call(ctx, "ps", "--all", "--filter", "label="+ownerLabel+"="+owner, "--filter", "label="+e.placeLabel(), "--format", "{{.Names}}")
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrNoList, err)
 	}
@@ -200,9 +204,9 @@ func (e *Engine) Reap(ctx context.Context, ended func(runs []string) ([]string, 
 	names := map[string][]string{}
 	for name := range strings.FieldsSeq(list) {
 		switch run, made := parseName(name); {
-		case run == surveyLabel && time.Since(made) > 2*patience:
+		case run == surveyRun && time.Since(made) > 2*patience:
 			doomed = append(doomed, name)
-		case run != surveyLabel && run != nodeLabel && run != "":
+		case run != surveyRun && run != nodeRun && run != "":
 			runs, names[run] = append(runs, run), append(names[run], name)
 		}
 	}

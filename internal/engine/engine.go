@@ -24,7 +24,6 @@ import (
 	"time"
 
 	"github.com/ferry/ferry/internal/fault"
-	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/state"
 )
 
@@ -39,6 +38,8 @@ type Engine struct {
 	stateDir string
 	// memory is the file that Facts came from.
 	memory string
+	// beside says that containers are made for a Volume's node, and not for this machine's.
+	beside bool
 }
 
 // variables are those by which the programs find an engine.
@@ -52,17 +53,9 @@ func leadsToEngine(variable string) bool {
 	return slices.Contains(variables, name)
 }
 
-// Environment returns this process's variables for finding an engine.
-func Environment() []string {
+// environment returns this process's variables for finding an engine.
+func environment() []string {
 	return slices.DeleteFunc(slices.Sorted(slices.Values(os.Environ())), func(variable string) bool { return !leadsToEngine(variable) })
-}
-
-// Kinds lists the engines that a protocol.Sandbox's Kind allows, best first.
-func Kinds(kind string) []string {
-	if kind == protocol.Docker || kind == protocol.Podman {
-		return []string{kind}
-	}
-	return []string{protocol.Docker, protocol.Podman}
 }
 
 // Command prepares the engine's program.

@@ -40,15 +40,14 @@ type Facts struct {
 // factsLifetime bounds how long a change to an engine's set-up goes unnoticed.
 const factsLifetime = 24 * time.Hour
 
-// ErrNotInstalled is in Open's error for an engine whose program is not on PATH.
-var ErrNotInstalled = errors.New("is not on PATH")
+var errNotInstalled = errors.New("is not on PATH")
 
 // Open returns the engine that env leads kind's program to. It makes no call if
 // it has done so lately.
 func Open(ctx context.Context, kind string, env []string, stateDir string) (*Engine, error) {
 	program, err := exec.LookPath(kind)
 	if err != nil {
-		return nil, fault.New(fault.Uncontained, "%s %w", kind, ErrNotInstalled).WithHint("install it, or leave out --image for the built-in sandbox")
+		return nil, fault.New(fault.Uncontained, "%s %w", kind, errNotInstalled).WithHint("install it, or leave out --image for the built-in sandbox")
 	}
 	e := &Engine{Kind: kind, Env: env, stateDir: stateDir}
 	e.memory = filepath.Join(folder(stateDir), memoryPrefix+state.Key(append([]string{program}, env...)...))
@@ -189,9 +188,9 @@ func (i info) facts(kernel string) Facts {
 	return f
 }
 
-// Probe settles Apart by having the engine mount a new file. That finds out a
+// probe settles Apart by having the engine mount a new file. That finds out a
 // socket that was handed into a container, among others.
-func (e *Engine) Probe(ctx context.Context, image string) error {
+func (e *Engine) probe(ctx context.Context, image string) error {
 	if e.Probed {
 		return nil
 	}

@@ -85,11 +85,11 @@ func (e *Engine) Image(ctx context.Context, name string) (*protocol.Image, error
 
 // withContainer gives use a container that never runs.
 func (e *Engine) withContainer(ctx context.Context, image string, options []string, use func(container string) error) error {
-	labels, err := e.labels(surveyLabel)
+	labels, err := e.labels(surveyRun)
 	if err != nil {
 		return err
 	}
-	name := newName(surveyLabel)
+	name := newName(surveyRun)
 	defer e.Remove(context.WithoutCancel(ctx), name) //nolint:errcheck // Reap takes what is left
 	create := []string{"create", "--pull", "never", "--name", name, "--network", "none", "--user", "0:0", "--entrypoint", "/none"}
 	if _, err := e.Call(ctx, slices.Concat(create, labels, options, []string{"--", image})...); err != nil {

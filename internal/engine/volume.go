@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/state"
@@ -42,11 +43,20 @@ type Volume struct {
 func (e *Engine) Volume(program, sum string) (*Volume, error) {
 	owner, err := e.Owner()
 	build := state.Key(owner, sum)[:12]
-	return &Volume{Engine: e, Container: "ferry-" + nodeLabel + "-" + build, name: "ferry-" + owner, image: "localhost/ferry-node:" + build, program: program}, err
+	beside := *e
+	beside.beside = true
+	return &Volume{
+		Engine: &beside, Container: "ferry-" + nodeRun + "-" + build, name: "ferry-" + owner, image: "localhost/ferry-node:" + build, program: program,
+	}, err
 }
 
-// HasVolume reports whether Raise has ever been called for e.
-func (e *Engine) HasVolume() bool { return state.Exists(e.volumeMark()) }
+// VolumeUsed returns when a run last started on e's Volume, or the zero time if it has none.
+func (e *Engine) VolumeUsed() time.Time {
+	if info, err := os.Stat(e.volumeMark()); err == nil {
+		return info.ModTime()
+	}
+	return time.Time{}
+}
 
 func (e *Engine) volumeMark() string {
 	return filepath.Join(folder(e.stateDir), "volume-"+state.Key(append([]string{e.Kind}, e.Pinned()...)...))
@@ -69,7 +79,7 @@ func (v *Volume) raise(ctx context.Context) error {
 		return err
 	}
 	defer lock.Release()
-	labels, err := v.labels(nodeLabel)
+	labels, err := v.labels(nodeRun)
 	if err != nil {
 		return err
 	}
@@ -151,6 +161,7 @@ func Locate(mounts []Mount, point string) error {
 
 // Start starts a run's container, and leaves it to itself.
 func (v *Volume) Start(ctx context.Context, c Container) error {
+	_, _ = os.Mkdir(v.volumeMark(), 0o700), os.Chtimes(v.volumeMark(), time.Time{}, time.Now()) // only clean-up depends on it
 	_, args, err := v.RunArgs(c, "--detach")
 	if err == nil {
 		_, err = v.Call(ctx, args...)

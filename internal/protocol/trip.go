@@ -135,14 +135,7 @@ func (d Delta) Keep(shelf *tree.Shelf, m tree.Manifest) error {
 	if d.Base != d.Key && m.Key() != d.Key {
 		return fmt.Errorf("the list of files %.12s arrived damaged", d.Key)
 	}
-	if shelf.Has(d.Key) {
-		return nil
-	}
-	patch, err := tree.ParsePatch(string(d.Patch), math.MaxInt)
-	if err != nil {
-		return err
-	}
-	return shelf.PutPatched(d.Key, m, d.Base, patch)
+	return shelf.Put(d.Key, m, d.Base)
 }
 
 // StandIn is what git inside finds under the id of a withheld blob.

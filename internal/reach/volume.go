@@ -24,38 +24,35 @@ import (
 // first engine to answer cannot see this machine's folders. With an error it
 // returns Local too.
 func (d *Dialer) LocalFor(ctx context.Context, spec protocol.Sandbox) (config.Node, error) {
-	var first error
-	for _, kind := range engine.Kinds(spec.Kind) {
-		e, err := engine.Open(ctx, kind, engine.Environment(), d.StateDir)
-		if err == nil {
-			err = e.Probe(ctx, spec.Image)
-		}
-		if err == nil && e.Apart {
-			return onVolume(e), nil
-		} else if err == nil {
-			return Local, nil
-		}
-		if first == nil || errors.Is(first, engine.ErrNotInstalled) && !errors.Is(err, engine.ErrNotInstalled) {
-			first = err
-		}
+	e, err := engine.Preferred(ctx, spec, d.StateDir)
+	if err != nil || !e.Apart {
+		return Local, err
 	}
-	return Local, first
+	return onVolume(e), nil
 }
 
 func onVolume(e *engine.Engine) config.Node {
 	return config.Node{Name: Local.Name, Engine: &config.Engine{Kind: e.Kind, Env: e.Pinned()}}
 }
 
-// Volumes lists the nodes in containers that this home has used.
-func (d *Dialer) Volumes() (nodes []config.Node) {
+// Volumes lists the nodes in containers that this home has used. An engine that
+// has had no run for a month, and does not answer, is taken to be gone.
+func (d *Dialer) Volumes(ctx context.Context) (nodes []config.Node) {
+	const month = 30 * 24 * time.Hour
 	for _, e := range engine.Known(d.StateDir) {
 		node := onVolume(e)
 		same := func(n config.Node) bool {
 			return n.Engine.Kind == e.Kind && slices.Equal(n.Engine.Env, node.Engine.Env)
 		}
-		if e.HasVolume() && !slices.ContainsFunc(nodes, same) {
-			nodes = append(nodes, node)
+		if e.VolumeUsed().IsZero() || slices.ContainsFunc(nodes, same) {
+			continue
 		}
+		if time.Since(e.VolumeUsed()) > month {
+			if _, err := e.Call(ctx, "version"); err != nil {
+				continue
+			}
+		}
+		nodes = append(nodes, node)
 	}
 	return nodes
 }

@@ -28,97 +28,50 @@ type containers struct {
 	host, inside Owner
 	// keepUser is engine.Container's.
 	keepUser bool
+	// adopted says that the user is the owner of a mount, and perhaps root.
+	adopted bool
 }
 
 func chooseContainer(ctx context.Context, spec protocol.Sandbox, stateDir string) (*Maker, error) {
 	c := &containers{spec: spec, stateDir: stateDir}
 	kind := spec.Kind
-	if spec.Beside != nil {
-		c.image = spec.Beside.Image
-	} else if err := c.findEngine(ctx); err != nil {
-		return nil, err
-	} else {
+	switch {
+	case spec.Beside == nil:
+		if err := c.findEngine(ctx); err != nil {
+			return nil, err
+		}
 		kind = c.engine.Kind
+	case len(spec.Mounts) > 0:
+		return nil, errOffVolume("--mount")
+	default:
+		c.image = spec.Beside.Image
 	}
 	if spec.Entrypoint && len(c.image.Service) == 0 {
 		return nil, fault.New(fault.Uncontained, "the image %q has no entrypoint and no command", spec.Image).WithHint("leave out --entrypoint")
 	}
-	c.chooseUser(Owner{os.Geteuid(), os.Getegid()})
+	me := Owner{os.Geteuid(), os.Getegid()}
+	if c.chooseUser(me); me.UID == 0 && c.host != me {
+		if err := c.adoptMountOwner(); err != nil {
+			return nil, err
+		}
+	}
 	return &Maker{
 		info: protocol.SandboxInfo{Kind: kind, Image: spec.Image, Advisory: spec.Direct, Loosened: spec.Loosened()},
 		key:  state.Key(c.image.ID, fmt.Sprint(c.inside)), host: c.host, inside: c.inside, start: c.start,
 	}, nil
 }
 
-// findEngine takes the first engine that has the image. If none has, the error
-// is that of the first one that is installed.
 func (c *containers) findEngine(ctx context.Context) error {
-	var first error
-	kinds := engine.Kinds(c.spec.Kind)
-	for _, kind := range kinds {
-		err := c.tryEngine(ctx, kind)
-		if err == nil {
-			return nil
-		}
-		if first == nil && (len(kinds) == 1 || !errors.Is(err, engine.ErrNotInstalled)) {
-			first = err
-		}
-	}
-	if first == nil {
-		return fault.New(fault.Uncontained, "--image needs docker or podman, and neither is on PATH").
-			WithHint("install one of them, or leave out --image for the built-in sandbox")
-	}
-	return first
-}
-
-func (c *containers) tryEngine(ctx context.Context, kind string) error {
-	e, err := engine.Open(ctx, kind, engine.Environment(), c.stateDir)
-	if err != nil {
-		return err
-	}
-	image, err := e.Image(ctx, c.spec.Image)
-	if err == nil {
-		err = cmp.Or(e.CheckLimits(c.spec), e.Probe(ctx, image.ID))
-	}
+	e, image, err := engine.Find(ctx, c.spec, c.stateDir)
 	if err != nil {
 		return err
 	}
 	if e.Apart {
-		return fault.New(fault.Uncontained, "%s cannot see this node's folders", kind).
-			WithHint("reach that engine from home instead: --on local, with DOCKER_HOST or CONTAINER_HOST set")
+		return fault.New(fault.Uncontained, "%s cannot see this node's folders", e.Kind).
+			WithHint("reach that engine from home: --on local --sandbox %s, with DOCKER_HOST or CONTAINER_HOST set", e.Kind)
 	}
 	c.engine, c.image = e, *image
 	return nil
-}
-
-// chooseUser picks the image's user where the node, which runs as me, can own
-// and read that user's files, and else a user whose files it can.
-func (c *containers) chooseUser(me Owner) {
-	wanted := Owner{c.image.User.UID, c.image.User.GID}
-	switch rootless := c.engine != nil && c.engine.Rootless; {
-	case rootless && !c.engine.Podman:
-		c.host, c.inside = me, Owner{} // every other user inside is a stranger outside
-	case rootless && c.engine.MapsUser && wanted.UID != 0:
-		c.host, c.inside, c.keepUser = me, wanted, true
-	case rootless || me.UID != 0:
-		c.host, c.inside, c.keepUser = me, me, rootless
-	case wanted.UID != 0:
-		c.host, c.inside = wanted, wanted
-	default:
-		spare := Owner{spareShortID, spareShortID}
-		c.host, c.inside = spare, spare
-	}
-}
-
-// groups lets the command into what the image's user shares with its groups.
-// Root's group is left out, for the sake of the node's folders that are mounted.
-func (c *containers) groups() (groups []int) {
-	for _, gid := range append([]int{c.image.User.GID}, c.image.User.Groups...) {
-		if gid != 0 && gid != c.inside.GID && !slices.Contains(groups, gid) {
-			groups = append(groups, gid)
-		}
-	}
-	return groups
 }
 
 // privileged reports whether a command can act as another user.
@@ -129,19 +82,6 @@ func (c *containers) needsSteward() bool {
 	return c.privileged() || c.inside.UID != 0 && slices.ContainsFunc(c.image.Env, func(variable string) bool {
 		return strings.Contains(variable, "="+rootHome+"/") || strings.Contains(variable, ":"+rootHome+"/")
 	})
-}
-
-func (c *containers) isImageUser() bool {
-	return c.inside.UID == c.image.User.UID && c.image.User.Name != ""
-}
-
-func (c *containers) userName() string {
-	if c.isImageUser() {
-		return c.image.User.Name
-	} else if c.inside.UID == 0 {
-		return "root"
-	}
-	return guestName
 }
 
 func (c *containers) environment() []string {
@@ -161,7 +101,7 @@ func (c *containers) environment() []string {
 func (c *containers) lodging(mounts []engine.Mount) lodging {
 	plan := lodging{
 		Home: fallbackHome, ImageHome: cmp.Or(lookUp(c.image.Env, "HOME"), c.image.User.Home),
-		WatchMemory: c.spec.Memory > 0, Filter: !c.privileged(),
+		WatchMemory: c.spec.Memory > 0, Filter: !c.privileged(), NoSetID: c.adopted && !c.privileged(),
 	}
 	if !c.needsSteward() {
 		return plan

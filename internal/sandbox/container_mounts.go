@@ -71,18 +71,13 @@ func (c *containers) askedFor(config Config) (binds []Bind, err error) {
 		if rest, inHome := strings.CutPrefix(bind.Target, "~/"); inHome {
 			bind.Target = filepath.Join(fallbackHome, rest)
 		}
-		if c.engine == nil && !within(bind.Source, c.stateDir) {
-			return nil, errOffVolume("--mount")
-		}
 		binds = append(binds, bind)
 	}
 	for _, folder := range config.Tools.Folders {
 		if c.engine == nil {
 			return nil, errOffVolume("--tool")
 		}
-		if rest, inHome := strings.CutPrefix(folder, "~/"); inHome {
-			folder = filepath.Join(os.Getenv("HOME"), rest)
-		}
+		folder = inRealHome(folder)
 		source, ok := resolve(folder)
 		if !ok || holdsAny(source, append(currentAccount().homes, c.stateDir)) || within(source, c.stateDir) || withinAny(folder, reservedFolders) {
 			return nil, fault.New(fault.Uncontained, "--tool %s cannot be lent to a container", folder).

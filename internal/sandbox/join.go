@@ -24,8 +24,8 @@ type lodging struct {
 	Steward *steward
 	// WatchMemory asks for the file that counts the sandbox's kills for memory.
 	WatchMemory bool
-	// Filter adds the built-in sandbox's seccomp filter.
-	Filter bool
+	// Filter adds the built-in sandbox's seccomp filter, and NoSetID that of forbidSetID.
+	Filter, NoSetID bool
 }
 
 // join serves the Sandbox that listens at path. When that hangs up or dies, it
@@ -81,10 +81,8 @@ func (l *lodging) moveIn() ([]int, error) {
 	if l.ImageHome != "" && l.ImageHome != "/" {
 		l.linkImageHome(".")
 	}
-	if l.Filter {
-		if err := installFilter(); err != nil {
-			return nil, fmt.Errorf("installing the seccomp filter: %w", err)
-		}
+	if err := l.installFilters(); err != nil {
+		return nil, fmt.Errorf("installing the seccomp filter: %w", err)
 	}
 	if !l.WatchMemory {
 		return nil, nil
@@ -95,6 +93,16 @@ func (l *lodging) moveIn() ([]int, error) {
 		}
 	}
 	return nil, errors.New("the container has no memory cgroup, so --memory cannot be enforced")
+}
+
+func (l *lodging) installFilters() (err error) {
+	if l.Filter {
+		err = installFilter()
+	}
+	if l.NoSetID && err == nil {
+		err = forbidSetID()
+	}
+	return err
 }
 
 // sharedFolders are those of a home that all programs write to. They stay in

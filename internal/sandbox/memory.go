@@ -4,7 +4,10 @@ package sandbox
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
+
+	"golang.org/x/sys/unix"
 )
 
 // OutOfMemory reports whether the kernel has killed a process inside because
@@ -20,6 +23,27 @@ func (p *Process) OutOfMemory() bool {
 	default:
 		return p.sandbox.countOOMKills() > p.oomKillsBefore
 	}
+}
+
+// oomScore is init's oom_score_adj. Commands inherit a higher one, so that the
+// kernel kills them for memory, however small they are, before it kills init.
+// Where it cannot be set, the kernel goes by size alone.
+type oomScore struct{ fd, own int }
+
+func openOOMScore() (score oomScore) {
+	score.fd, _ = unix.Open("/proc/self/oom_score_adj", unix.O_RDWR|unix.O_CLOEXEC, 0)
+	text := make([]byte, 16)
+	if n, err := unix.Read(score.fd, text); err == nil {
+		score.own, _ = strconv.Atoi(strings.TrimSpace(string(text[:n])))
+	}
+	return score
+}
+
+func (o oomScore) raise() (restore func()) {
+	const step, highest = 500, 1000
+	set := func(score int) { _, _ = unix.Write(o.fd, []byte(strconv.Itoa(score))) }
+	set(min(o.own+step, highest))
+	return func() { set(o.own) }
 }
 
 // countOOMKills returns the last count that it could read, once the cgroup is gone.

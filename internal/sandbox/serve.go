@@ -17,8 +17,9 @@ type server struct {
 	parent *control
 	forked chan struct{} // wakes the reaper when there is a child again
 	// steward is nil unless init runs as root.
-	steward *steward
-	stopped []int // by pauseOp
+	steward  *steward
+	stopped  []int // by pauseOp
+	oomScore oomScore
 
 	// mu is held from a fork until its report, so an exit is never reported first.
 	mu       sync.Mutex
@@ -33,6 +34,7 @@ func newServer(parent *control) *server {
 // until the parent is gone.
 func (s *server) serve(env []string, fds ...int) error {
 	unix.CloseOnExec(s.parent.fd)
+	s.oomScore = openOOMScore() // which init cannot once it is shielded
 	// Commands run as the same user. This keeps them from tracing init and from
 	// its memory and descriptors in /proc.
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
@@ -103,7 +105,9 @@ func (s *server) start(req request, sent []int) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	restore := s.oomScore.raise()
 	pid, failure, err := spawn(req, streams, s.steward.rights(req, streams))
+	restore()
 	if err != nil {
 		streams.close()
 		return s.parent.send(reportOn(req.ID, err))

@@ -172,7 +172,7 @@ func (l *layer) addBusybox() {
 // addTools puts programs in /usr/bin, which comes before busybox's /bin on PATH.
 func (l *layer) addTools() {
 	var programs []string
-	for name := range strings.FieldsSeq(`bash cat chmod cmp cp date dd env find git grep head id ln ls mkdir mv od readlink rm sed seq sh sha256sum
+	for name := range strings.FieldsSeq(`bash cat chmod cksum cmp cp date dd env find git grep head id ln ls mkdir mv od readlink rm sed seq sh sha1sum sha256sum
 		sleep sort stat stty sudo tail tee timeout touch tr truncate tty wc xargs yes`) {
 		programs = append(programs, l.find(name))
 		l.copyAs(l.find(name), "/usr/bin/"+name)

@@ -1,0 +1,52 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/protocol"
+)
+
+// Find returns the first engine that spec allows, has its image and can enforce its limits.
+func Find(ctx context.Context, spec protocol.Sandbox, stateDir string) (e *Engine, image *protocol.Image, err error) {
+	e, err = first(ctx, spec.Kind, stateDir, func(e *Engine) (err error) {
+		if image, err = e.Image(ctx, spec.Image); err != nil {
+			return err
+		}
+		return cmp.Or(e.CheckLimits(spec), e.probe(ctx, image.ID))
+	})
+	return e, image, err
+}
+
+// Preferred returns the first engine that spec allows and that answers, with
+// Apart settled. Unlike Find, it usually makes no call.
+func Preferred(ctx context.Context, spec protocol.Sandbox, stateDir string) (*Engine, error) {
+	return first(ctx, spec.Kind, stateDir, func(e *Engine) error { return e.probe(ctx, spec.Image) })
+}
+
+// first returns the first engine of a protocol.Sandbox's kind that passes check.
+// If none does, the error is that of the first one that is installed.
+func first(ctx context.Context, kind, stateDir string, check func(*Engine) error) (_ *Engine, failure error) {
+	kinds := []string{protocol.Docker, protocol.Podman}
+	if kind == protocol.Docker || kind == protocol.Podman {
+		kinds = []string{kind}
+	}
+	for _, kind := range kinds {
+		e, err := Open(ctx, kind, environment(), stateDir)
+		if err == nil {
+			if err = check(e); err == nil {
+				return e, nil
+			}
+		}
+		if len(kinds) == 1 || !errors.Is(err, errNotInstalled) {
+			failure = cmp.Or(failure, err)
+		}
+	}
+	if failure == nil {
+		failure = fault.New(fault.Uncontained, "--image needs docker or podman, and neither is on PATH").
+			WithHint("install one of them, or leave out --image for the built-in sandbox")
+	}
+	return nil, failure
+}

@@ -49,7 +49,9 @@ func (c *Client) RenewLogins(ctx context.Context, run string) error {
 		}
 		defer lock.Release()
 		f := &follower{call: k, run: run}
-		f.connect(Streams{}, link.NewView(false, false))
+		view := link.NewView(false, false)
+		view.Background = true
+		f.connect(Streams{}, view)
 		if err := f.attach(ctx); !errors.Is(err, link.ErrDetached) {
 			return err
 		}

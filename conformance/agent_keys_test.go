@@ -4,6 +4,7 @@ package conformance
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"github.com/ferry/ferry"
 	"github.com/ferry/ferry/internal/state"
 	"github.com/ferry/ferry/internal/testbed"
+	"github.com/ferry/ferry/internal/testbed/agentbed"
 )
 
 // callModel prints the status that the mock gives a bearer token at a host.
@@ -89,6 +91,17 @@ func TestLoginRenewedAtHomeReachesTheRun(t *testing.T) {
 		o := p.wait().exits(0).says("claude login expires in 20 min", "claude setup-token")
 		w.has("file", "renewed\n")
 		w.holdsNoKey(o.stderr)
+	})
+	t.Run("in a session, between commands", func(t *testing.T) {
+		w := newModelWorld(t, asUser)
+		w.logIn("claude", stale, 8*time.Hour)
+		w.ferry("session", "up", "work", "--agent", "claude").exits(0)
+		w.Cleanup(func() { w.ferry("session", "down", "work") })
+		w.ferry("session", "exec", "work", "--", "sh", "-c", "("+script+") >/dev/null 2>&1 &").exits(0)
+		w.logIn("claude", madeUpKey, 8*time.Hour)
+		w.eventually("the new token is used", func() bool {
+			return slices.ContainsFunc(w.api.Requests(), func(r agentbed.Request) bool { return r.Credential == madeUpKey })
+		})
 	})
 	t.Run("detached", func(t *testing.T) {
 		w := newModelWorld(t, asUser)

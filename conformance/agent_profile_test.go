@@ -43,11 +43,22 @@ func TestAgentsDirectoryFlagChoosesTheCheckout(t *testing.T) {
 	w.ferry("run", "--from", w.record("last").ID, "--", "codex", "-C", "../other").exits(2).says("another checkout")
 }
 
+func TestAgentsDirectoryFlagInASession(t *testing.T) {
+	w := standInWorld(t, asUser, `echo "$PWD $*"`)
+	w.sh("mkdir sub ../other && touch sub/keep && cd ../other && git init -q")
+	w.ferry("session", "up", "work", "--agent", "codex").exits(0)
+	w.Cleanup(func() { w.ferry("session", "down", "work") })
+	w.ferry("session", "exec", "work", "--", "codex", "-C", "sub").exits(0).prints("/workspace/project/sub " + bypass + " -C /workspace/project/sub\n")
+	w.ferry("session", "exec", "work", "--", "codex", "-C", "/workspace").exits(0).prints("/workspace/project " + bypass + " -C /workspace\n")
+	w.ferry("session", "exec", "work", "--", "codex", "-C", "../other").exits(2).says("this session does not hold")
+}
+
 func TestAgentMissingOnTheNodeIsNamed(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, overSSH).with("GEMINI_API_KEY=" + madeUpKey)
 	w.commit("echo old >file")
 	w.ferry("run", "--", "gemini", "-p", "hello").exits(80).says(`"gemini" is not on its PATH`)
+	w.ferry("session", "up", "work", "--agent", "gemini").exits(80).says(`"gemini" is not on its PATH`)
 	if stores := w.globOnNode("node/stores/*"); len(stores) > 0 {
 		w.Errorf("the transfer began: %q", stores)
 	}

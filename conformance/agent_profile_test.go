@@ -82,6 +82,16 @@ func TestKitGoesOneWayUnderTheSecretRules(t *testing.T) {
 	w.holdsNoKey()
 }
 
+func TestKitAndConversationReachEverySandbox(t *testing.T) {
+	everywhere(t, func(w *world) {
+		const chat = "~/.codex/sessions/rollout-1-00000000-0000-0000-0000-000000000000.jsonl"
+		w.commit("mkdir ~/.codex && echo mine >~/.codex/AGENTS.md")
+		w = w.with("CODEX_API_KEY=" + madeUpKey)
+		w.run(`grep -q "$CODEX_API_KEY" ~/.codex/auth.json; mkdir ~/.codex/sessions; cat ~/.codex/AGENTS.md >`+chat, "--agent", "codex").exits(0)
+		w.run("echo more >>"+chat+"; cat "+chat+"; echo ${CODEX_API_KEY%-*}", "--agent", "codex", "--from", "last").exits(0).prints("mine\nmore\nferry-placeholder\n")
+	})
+}
+
 func TestEarlierSandboxCannotSteerTheKit(t *testing.T) {
 	t.Parallel()
 	for _, b := range []backend{asRoot, asUser} {

@@ -60,6 +60,7 @@ func (t *trip) toolsFor(node config.Node) protocol.Tools {
 		project.AddCommand(t.Command[0])
 	}
 	tools := protocol.Tools{Setup: t.Tools.Setup, Folders: t.tools.folders, Pins: project.Pins, Local: reach.IsLocal(node)}
+	tools.Offline = tools.Setup == "" && (t.network.None || len(t.network.message.Rules) == 0)
 	if tools.Setup != "" {
 		tools.Locks = project.Locks()
 	}

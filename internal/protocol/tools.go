@@ -14,6 +14,8 @@ type Tools struct {
 	Toolchains []Toolchain
 	// Languages choose the package caches, and Pins names the version files that were sent.
 	Languages, Pins []string
+	// Offline says that neither the command nor a set-up can reach a package registry.
+	Offline bool
 
 	// Local says that the node is home itself, whose environment it has.
 	Local bool

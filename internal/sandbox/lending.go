@@ -42,7 +42,7 @@ func lendAll(config Config) (*lending, error) {
 	if err := l.lendNamed(tools); err != nil {
 		return nil, err
 	}
-	needs := toolchain.Needs{Languages: tools.Languages, Pins: tools.Pins}
+	needs := toolchain.Needs{Languages: tools.Languages, Pins: tools.Pins, Offline: tools.Offline}
 	for _, checkout := range tools.Checkouts {
 		needs.Checkout = cmp.Or(needs.Checkout, checkout.Path)
 		needs.Environments = append(needs.Environments, l.lendCheckout(checkout)...)

@@ -121,12 +121,23 @@ func (s *survey) placeUvPythons(root string) {
 	}
 }
 
+// useUvCache serves `uv run`, which builds an editable install again because
+// the project has moved, and would first ask a registry whether its cache is fresh.
+func (s *survey) useUvCache(cache string) {
+	if !IsFolder(cache) {
+		return
+	}
+	if s.set("UV_LINK_MODE", "copy"); s.Offline && len(s.Environments) > 0 {
+		s.set("UV_OFFLINE", "1")
+	}
+}
+
 // pointAtPnpmStore keeps pnpm from making a new store because the usual one is
 // on another mount than the project, and from installing anew before each
 // script because the project has moved. Each major version reads one of the files.
 func (s *survey) pointAtPnpmStore(store string) {
 	if !IsFolder(store) {
-		return
+		store = "~/.cache/pnpm-store" // which the workspace keeps
 	}
 	s.kit.Files["~/.config/pnpm/rc"] = "store-dir=" + strconv.Quote(store) + "\nverify-deps-before-run=false\n"
 	s.kit.Files["~/.config/pnpm/config.yaml"] = "storeDir: " + strconv.Quote(store) + "\nverifyDepsBeforeRun: false\n"

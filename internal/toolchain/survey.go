@@ -30,6 +30,8 @@ type Needs struct {
 	// Environments are the checkout's dependency folders. The interpreter of a
 	// virtualenv among them is lent.
 	Environments []string
+	// Offline says that no package registry can be reached.
+	Offline bool
 }
 
 // A Kit is what a machine has to lend. Its paths may pass through symlinks.

@@ -77,7 +77,7 @@ var managers = []manager{
 	},
 	{
 		name: "pnpm", roots: []string{"$PNPM_HOME", "$XDG_DATA_HOME/pnpm", "~/.local/share/pnpm"}, programs: []string{"pnpm"},
-		parts: []string{".tools", "global", "nodejs", "store/*/links"}, variables: []string{"PNPM_HOME"},
+		parts: []string{".tools", "global", "nodejs", "package-manager-store", "store/*/links"}, variables: []string{"PNPM_HOME"},
 	},
 	{
 		name: "asdf", roots: []string{"$ASDF_DATA_DIR", "~/.asdf"},
@@ -155,7 +155,7 @@ var caches = []cache{
 	{name: "Yarn", language: "yarn", places: []string{"~/.yarn/berry/cache"}, readable: true},
 	{name: "Bun", language: "bun", places: []string{"$BUN_INSTALL/install/cache", "~/.bun/install/cache"}},
 	{name: "pip", language: "python", places: []string{"$PIP_CACHE_DIR", "$XDG_CACHE_HOME/pip", "~/.cache/pip"}},
-	{name: "uv", language: "python", places: []string{"$UV_CACHE_DIR", "$XDG_CACHE_HOME/uv", "~/.cache/uv"}},
+	{name: "uv", language: "python", places: []string{"$UV_CACHE_DIR", "$XDG_CACHE_HOME/uv", "~/.cache/uv"}, adjust: (*survey).useUvCache},
 	{name: "pip --user", language: "python", places: []string{"~/.local/bin"}, installs: true},
 	{name: "pip --user", language: "python", places: []string{"~/.local/lib/python*/site-packages"}, installs: true},
 	{name: "pyenv", language: "python", places: []string{"$PYENV_ROOT/versions", "~/.pyenv/versions"}, installs: true},

@@ -39,11 +39,14 @@ func (t *trip) packTools(_ context.Context, message *protocol.Trip) error {
 	return nil
 }
 
-func (t *trip) sources() []*source.Snapshot {
-	if t.snapshot == nil {
-		return nil
+// sources returns the snapshots of the trees that lie in the workspace.
+func (t *trip) sources() (snapshots []*source.Snapshot) {
+	for i, snapshot := range t.snapshots {
+		if t.parts[i].origin.Dest == "" {
+			snapshots = append(snapshots, snapshot)
+		}
 	}
-	return []*source.Snapshot{t.snapshot}
+	return snapshots
 }
 
 // borrows reports whether the sandbox is the built-in one, which alone is lent the node's toolchains.
@@ -56,16 +59,14 @@ func (t *trip) toolsFor(node config.Node) protocol.Tools {
 	for _, snapshot := range t.sources() {
 		project.Add(snapshot.Manifest)
 	}
-	if len(t.Command) > 0 {
-		project.AddCommand(t.Command[0])
-	}
+	project.AddCommands(append(slices.Clip(t.Command), t.Tools.Setup, t.Check)...)
 	tools := protocol.Tools{Setup: t.Tools.Setup, Folders: t.tools.folders, Pins: project.Pins, Local: reach.IsLocal(node)}
 	tools.Offline = tools.Setup == "" && (t.network.None || len(t.network.message.Rules) == 0)
 	if tools.Setup != "" {
 		tools.Locks = project.Locks()
 	}
 	if !t.tools.noLend {
-		tools.Languages = project.Languages
+		tools.Languages, tools.Installs = project.Languages, !tools.Offline
 	}
 	tools.Toolchains = toolchainsOf(t.config, !t.tools.noLend)
 	var more []string
@@ -119,6 +120,13 @@ func (t *trip) planTools(_ context.Context, plan *Plan) error {
 	if local < 0 || !t.borrows() {
 		for _, folder := range t.tools.folders {
 			plan.Lent = append(plan.Lent, Lent{Path: folder, For: "--tool"})
+		}
+		for _, chain := range toolchainsOf(t.config, !t.tools.noLend) {
+			for i, folder := range slices.Concat(chain.Lend, chain.Caches) {
+				if t.borrows() && slices.ContainsFunc(nodes, func(node config.Node) bool { return node.SSH != "" }) {
+					plan.Lent = append(plan.Lent, Lent{folder, chain.Name, i >= len(chain.Lend)})
+				}
+			}
 		}
 		return nil
 	}

@@ -195,3 +195,17 @@ func TestDoctorProposesASetupAndComparesVersions(t *testing.T) {
 	}
 	w.run("pnpm", "--on", "far").exits(0).prints("9.15.0\n")
 }
+
+func TestASessionKeepsWhatIsLent(t *testing.T) {
+	w := locally(t)
+	w.commit("echo node_modules >.gitignore; echo KEY=fake >fake\n" + dependencies)
+	w.sh("echo KEY=real >.env")
+	w.ferry("session", "up", "s", "--stand-in", ".env=fake").exits(0)
+	defer w.ferry("session", "down", "s")
+	w.sh("echo new >a/new")
+	w.ferry("session", "push", "s").exits(0)
+	w.untouched(func() {
+		w.ferry("session", "exec", "s", "--", "sh", "-ec", "cat .env a/new a/b/node_modules/x/file .venv/pyvenv.cfg; touch .venv/x; echo x >.env").exits(0).prints("KEY=fake\nnew\nhome\n")
+		w.ferry("session", "pull", "s").exits(0)
+	})
+}

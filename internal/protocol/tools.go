@@ -16,6 +16,8 @@ type Tools struct {
 	Languages, Pins []string
 	// Offline says that neither the command nor a set-up can reach a package registry.
 	Offline bool
+	// Installs makes the folders that tools are installed in copy-on-write, whatever the Languages.
+	Installs bool
 
 	// Local says that the node is home itself, whose environment it has.
 	Local bool

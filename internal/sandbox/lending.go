@@ -33,7 +33,7 @@ type lending struct {
 func lendAll(config Config) (*lending, error) {
 	l := &lending{user: currentAccount()}
 	l.view = newView(l.user.homes, append([]string{config.Workspace, config.Home, config.Scratch}, config.Hide...))
-	tools := config.Tools
+	tools, places := config.Tools, slices.Clone(l.hidden)
 	for _, chain := range tools.Toolchains {
 		for _, secret := range chain.Hide {
 			l.hide(l.onNode(secret))
@@ -42,7 +42,7 @@ func lendAll(config Config) (*lending, error) {
 	if err := l.lendNamed(tools); err != nil {
 		return nil, err
 	}
-	needs := toolchain.Needs{Languages: tools.Languages, Pins: tools.Pins, Offline: tools.Offline}
+	needs := toolchain.Needs{Languages: tools.Languages, Pins: tools.Pins, Offline: tools.Offline, Installs: tools.Installs}
 	for _, checkout := range tools.Checkouts {
 		needs.Checkout = cmp.Or(needs.Checkout, checkout.Path)
 		needs.Environments = append(needs.Environments, l.lendCheckout(checkout)...)
@@ -56,7 +56,7 @@ func lendAll(config Config) (*lending, error) {
 	}
 	for _, tool := range kit.Tools {
 		// The checkout's parent on the PATH would show its neighbours.
-		if real, links := follow(tool.Path); tool.Name != toolchain.OnPath || l.shows(real) || !holdsAny(real, l.hidden) {
+		if real, links := follow(tool.Path); tool.Name != toolchain.OnPath || l.shows(real) || !holdsAny(real, places) {
 			l.lendTool(tool.Name, real, links)
 		}
 	}
@@ -165,7 +165,9 @@ func (l *lending) lendCache(cache toolchain.Cache) {
 // dependency folders there. It returns those.
 func (l *lending) lendCheckout(checkout protocol.Checkout) (folders []string) {
 	copied := path.Join(workspaceDir, checkout.Tree)
-	if root := checkout.Path; !withinAny(root, reservedFolders) && !withinAny(root, l.checkouts) && !within(l.home, root) && !holdsAny(root, privateFolders) {
+	if root := checkout.Path; root == copied {
+		l.checkouts = append(l.checkouts, root)
+	} else if !withinAny(root, reservedFolders) && !withinAny(root, l.checkouts) && !within(l.home, root) && !holdsAny(root, privateFolders) {
 		l.checkouts = append(l.checkouts, root)
 		l.own = append(l.own, mount{Kind: alias, Source: copied, Target: root})
 	}

@@ -26,6 +26,7 @@ type rootTree struct {
 	// inFolder is set while mounting in a folder of the user's.
 	inFolder bool
 	notices  []string
+	fates    map[string]int // counts the folders that notices are about
 }
 
 // option is a file system's mount option.
@@ -37,7 +38,7 @@ func newRoot(stage string, user Owner) (*rootTree, error) {
 		return nil, err
 	}
 	err = unix.MoveMount(fd, "", unix.AT_FDCWD, stage, unix.MOVE_MOUNT_F_EMPTY_PATH)
-	return &rootTree{stage: stage, fd: fd, user: user, sealed: []int{fd}}, err
+	return &rootTree{stage: stage, fd: fd, user: user, sealed: []int{fd}, fates: map[string]int{}}, err
 }
 
 // staged returns a path to target, which must lie in a part that init made.

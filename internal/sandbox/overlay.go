@@ -93,7 +93,7 @@ func removeMountPoint(workspace, point string) {
 // can do without either, so a failure is only a notice.
 func (r *rootTree) addOverlay(m mount) {
 	if err := r.show(m); err != nil {
-		r.notices = append(r.notices, fmt.Sprintf("%s is not lent: %v", m.Source, err))
+		r.note(m.Source, "not lent", err)
 		return
 	}
 	lower, err := r.openFolder(m.Target)
@@ -104,14 +104,27 @@ func (r *rootTree) addOverlay(m mount) {
 	switch {
 	case err == nil, m.Quiet:
 	case m.Readable || unix.Unmount(fdPath(lower), unix.MNT_DETACH) != nil:
-		r.notices = append(r.notices, fmt.Sprintf("%s is lent read-only, not copy-on-write: %v", m.Source, err))
+		r.note(m.Source, "lent read-only, not copy-on-write", err)
 	default:
-		r.notices = append(r.notices, fmt.Sprintf("%s is not lent, since it cannot be copy-on-write: %v", m.Source, err))
+		r.note(m.Source, "not lent, for want of copy-on-write", err)
+	}
+}
+
+// note names the first two folders with one fate, since a workspace may have hundreds.
+func (r *rootTree) note(folder, fate string, why error) {
+	const named = 2
+	ending := fmt.Sprintf("%s: %v", fate, why)
+	r.fates[ending]++
+	switch count := r.fates[ending]; {
+	case count <= named:
+		r.notices = append(r.notices, folder+" is "+ending)
+	case count == named+1:
+		r.notices = append(r.notices, "so are more of the folders that `ferry plan` lists")
 	}
 }
 
 var (
-	errNotOurs   = errors.New("it is another user's, or its file system cannot show it as the command's")
+	errNotOurs   = errors.New("it is another user's or group's, or its file system cannot show it as the command's")
 	errNested    = errors.New("something is mounted in it, which an overlay would not show")
 	errNoOverlay = errors.New("the kernel makes no overlay of it with ferry's state folder; try a FERRY_HOME on ext4, XFS or Btrfs")
 )

@@ -120,8 +120,15 @@ func (p *Project) Add(files tree.Manifest) {
 	p.trees++
 }
 
-// AddCommand takes note of a program that is to be run.
-func (p *Project) AddCommand(program string) { p.use(commands[path.Base(program)]) }
+// AddCommands takes note of the programs that start arguments, or the commands of scripts.
+func (p *Project) AddCommands(arguments ...string) {
+	for _, argument := range arguments {
+		for command := range strings.FieldsFuncSeq(argument, func(c rune) bool { return strings.ContainsRune(";&|(\n", c) }) {
+			program, _, _ := strings.Cut(strings.TrimSpace(command), " ")
+			p.use(commands[path.Base(program)])
+		}
+	}
+}
 
 func (p *Project) use(language string) {
 	for _, language := range []string{language, family(language)} {

@@ -61,6 +61,12 @@ func (s *survey) followPin(p pin) {
 // folder's real path, which is another inside, so it becomes a variable. The
 // default must not: a variable would beat the project's rust-toolchain.toml.
 func (s *survey) copyRustupSettings(root string) {
+	if !Within(root, s.Home) {
+		// rustup wants them to exist, and can make them only in the private home.
+		for _, folder := range glob(root, "downloads", "tmp", "update-hashes") {
+			s.kit.Tools = append(s.kit.Tools, Tool{"rustup", folder})
+		}
+	}
 	file := filepath.Join(root, "settings.toml")
 	settings := readSettings(file)
 	if settings == "" {

@@ -32,6 +32,8 @@ type Needs struct {
 	Environments []string
 	// Offline says that no package registry can be reached.
 	Offline bool
+	// Installs asks for the folders that any language's tools are installed in.
+	Installs bool
 }
 
 // A Kit is what a machine has to lend. Its paths may pass through symlinks.
@@ -244,7 +246,7 @@ func (s *survey) useManagerOf(folder string) bool {
 
 func (s *survey) findCaches() {
 	for _, c := range caches {
-		if !slices.Contains(s.Languages, c.language) {
+		if !slices.Contains(s.Languages, c.language) && (!c.installs || !s.Installs) {
 			continue
 		}
 		var path string

@@ -19,11 +19,14 @@ func (v *voice) advise(r *ferry.Result) {
 			v.warn("the command failed, and the sandbox hides %s; %s lends it", hidden.Path, hidden.Reason)
 		}
 	}
-	if len(r.Withheld) == 0 {
+	missed := slices.DeleteFunc(slices.Clone(r.Withheld), func(w ferry.Withheld) bool {
+		return strings.HasSuffix(w.Rule, ", in history") || strings.HasSuffix(w.Rule, ", as staged")
+	})
+	if len(missed) == 0 {
 		return
 	}
 	// A file of variables is what a command is most likely to miss.
-	first := r.Withheld[max(slices.IndexFunc(r.Withheld, func(w ferry.Withheld) bool { return holdsVariables(w.Path) }), 0)].Path
+	first := missed[max(slices.IndexFunc(missed, func(w ferry.Withheld) bool { return holdsVariables(w.Path) }), 0)].Path
 	ways := "--allow " + toolchain.Quote(ignore.Literal(first)) + " sends it, --stand-in " + toolchain.Quote(first) + "=FILE another in its place"
 	if holdsVariables(first) {
 		ways += ", --env-file " + toolchain.Quote(first) + " its variables"

@@ -1,0 +1,140 @@
+//go:build linux
+
+package conformance
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/ferry/ferry"
+)
+
+func TestLayoutShowsSourcesFilesAndSyncedFolders(t *testing.T) {
+	everywhere(t, func(w *world) {
+		w.commit("echo app >file")
+		w.sh("mkdir ../lib ../state; echo 1 >../state/count; echo plan >../plan.md")
+		w.in("../lib").commit("echo lib >file")
+		flags := []string{"--source", "../lib:library", "--sync", "../state", "--file", "../plan.md:notes/plan.md"}
+		w.run(`cat ../notes/plan.md ~/state/count; git -C ../library log --format=%H; git log --format=%H
+			if (echo x >../notes/plan.md) 2>/dev/null; then echo writable; fi
+			echo 2 >>file; echo 2 >>../library/file; echo 2 >~/state/count`, flags...).
+			exits(0).prints("plan\n1\n" + w.sh("git -C ../lib rev-parse HEAD; git rev-parse HEAD")).says("landed 3 changes")
+		w.has("file", "app\n2\n")
+		w.has("../lib/file", "lib\n2\n")
+		w.has("../state/count", "2\n")
+		w.run("ls -A /workspace; test ! -e ~/state/count").exits(0).prints("project\n")
+	})
+}
+
+func TestLayoutMountsAFolderWithItsMetadataProtected(t *testing.T) {
+	on(t, func(w *world) {
+		w.sh(`mkdir -p ../data ../big/.codex ../big/deep; echo KEY=seen >../data/.env
+			cd ../big; git init -q --separate-git-dir deep/meta; echo 'gitdir: deep/meta' >.git; echo x >.codex/config.toml`)
+		w.run(`cat ../data/.env; cd ../rw; echo written >file; echo written >deep/file
+			try() { if (eval "$1") 2>/dev/null; then echo "$1"; fi; }
+			try 'echo x >../data/new'; try 'echo x >.git'; try 'rm .git'; try 'echo x >.codex/config.toml'; try 'mv .codex gone'
+			try 'echo x >>deep/meta/config'; try 'mv deep/meta deep/gone'; try 'mv deep gone'`,
+			"--mount", "../data", "--mount", "../big:rw:rw").exits(0).prints("KEY=seen\n").says("nothing in it is withheld")
+		if got, want := w.sh("cd ../big; cat file deep/file; stat -c %u file"), "written\nwritten\n"+w.sh("id -u"); got != want {
+			w.Errorf("the mount holds:\n%s", got)
+		}
+		w.run("true", "--mount", "../missing").exits(85).says("no folder")
+		w.run("true", "--mount", w.base+":all").exits(85).says("ferry's state")
+	}, asRoot, asUser, inDocker)
+}
+
+func TestLayoutEachTreeLandsOrIsHeldOnItsOwn(t *testing.T) {
+	w := locally(t)
+	w.commit("echo old >file; mkdir ../lib")
+	lib := w.in("../lib")
+	lib.commit("echo old >file")
+	w.during("echo theirs >file; echo theirs >../lib/file", "echo ours >../lib/file", "--source", "../lib").exits(83).says("the result for "+lib.dir+" is held", "landed its changes in "+w.dir)
+	w.has("file", "theirs\n")
+	lib.has("file", "ours\n")
+	r := w.record("last")
+	if want := []ferry.Tree{{Dir: w.dir, State: ferry.Landed}, {Dir: lib.dir, State: ferry.Held}}; r.State != ferry.Held || !slices.Equal(r.Trees, want) || r.Conflicts[0].Path != lib.dir+"/file" {
+		t.Errorf("the record: %+v", r)
+	}
+	if all, own := w.ferry("diff").exits(0).stdout, w.ferry("diff", "--tree", "../lib").exits(0).stdout; !strings.Contains(all, "+++ b/../lib/file") || strings.Count(own, "+++ b/") != 1 || strings.Contains(own, "../") {
+		t.Errorf("all:\n%s\none tree:\n%s", all, own)
+	}
+	w.run("cat ../lib/file", "--from", r.ID, "--hold").exits(0).prints("theirs\n")
+	w.ferry("apply", r.ID, "--theirs", "../lib/file").exits(0).says("landed 2 changes")
+	lib.has("file", "theirs\n")
+	w.ferry("undo", r.ID).exits(0)
+	w.has("file", "old\n")
+	lib.has("file", "ours\n")
+}
+
+func TestLayoutBranchIsMadeInEachRepository(t *testing.T) {
+	w := locally(t)
+	w.commit("echo old >file; mkdir ../lib ../plain")
+	w.in("../lib").commit("echo old >file")
+	w.run("echo a >file; echo b >../lib/file; echo c >../plain/file", "--source", "../lib", "--source", "../plain", "--branch", "try").exits(0).says("it is no repository")
+	if got := w.sh("git show try:file; git -C ../lib show try:file; cat file ../lib/file; ls ../plain"); got != "a\nb\nold\nold\n" {
+		t.Errorf("branches and files:\n%s", got)
+	}
+	w.ferry("gc", "--max-age", "0s").exits(0)
+	w.ferry("apply", "last", "../plain").exits(0)
+	w.has("../plain/file", "c\n")
+	w.has("file", "old\n")
+}
+
+func TestLayoutSourceMayBePartOfACheckout(t *testing.T) {
+	w := locally(t)
+	w.commit("mkdir -p api/local web; echo local >.gitignore; echo x >api/main; echo x >api/local/settings; echo x >web/main")
+	w.run("find . -type f; echo y >api/main", "--no-workspace", "--source", "api").exits(0).prints("./api/main\n")
+	w.has("api/main", "y\n")
+}
+
+func TestPromise3ASyncedFolderIsJudgedByItsPathAtHome(t *testing.T) {
+	w := locally(t).tapped()
+	w.sh(`mkdir -p ~/.codex/sessions; cd ~/.codex; echo '{"refresh_token": "hush-hush"}' >auth.json; echo 'model = "a"' >config.toml`)
+	w.run("cd ../agent; test ! -e auth.json; echo 'notify = [\"sh\"]' >>config.toml; echo talk >sessions/1.jsonl", "--sync", w.home+"/.codex:agent").
+		exits(0).says("withheld "+w.home+"/.codex/auth.json", "left out: "+w.home+"/.codex/config.toml (protected")
+	w.has("../.codex/config.toml", "model = \"a\"\n")
+	w.has("../.codex/sessions/1.jsonl", "talk\n")
+	if bytes.Contains(w.streamed(), []byte("hush-hush")) {
+		t.Error("the login has left home")
+	}
+}
+
+func TestLayoutRefusesUnfitAndClashingNames(t *testing.T) {
+	w := locally(t)
+	w.sh("mkdir ../a ../b; echo x >../f")
+	for flags, want := range map[string]string{
+		"--source ../a:..":                       "\"..\" has a segment ..",
+		"--source ../a:x/y":                      "more than one name",
+		"--source ../a:":                         "empty name",
+		"--source ../a:x\x1b":                    `"x\x1b" has a control character`,
+		"--source ../a:project":                  "is also the place of the checkout",
+		"--source ../a --mount ../b:a":           "is also the place of --source",
+		"--source ../a --source ../a:again":      "sent twice",
+		"--source ../f":                          "is no folder",
+		"--mount ../a:x//y":                      "an empty segment",
+		"--file ../f":                            "no destination",
+		"--file ../f:../etc/passwd":              "has a segment ..",
+		"--file ../f:/etc/passwd":                "an empty segment",
+		"--file ../f:project/f":                  "lies in the checkout",
+		"--file ../f:x/y --file ../f:x":          "would hide --file",
+		"--file ../missing:x":                    "no such file",
+		"--sync ../a:/workspace":                 "the sandbox's own",
+		"--sync ../a:/usr/share":                 "the sandbox's own",
+		"--sync ../a:~/s --sync ../b:~/s/deeper": "lies in --sync",
+	} {
+		w.run("echo started", strings.Split(flags, " ")...).exits(2).says(want).prints("")
+	}
+	if runs := w.ferry("ls", "--json").exits(0).stdout; runs != "[]\n" {
+		t.Errorf("runs: %s", runs)
+	}
+}
+
+func TestLayoutOfAProjectNeedsTrust(t *testing.T) {
+	w := locally(t)
+	w.commit(`mkdir sub ../lib; echo x >../lib/x; echo x >sub/x; printf '[run]\nsource = ["../lib"]\n' >.ferry.toml`)
+	w.in("sub").run("ls /workspace").exits(0).prints("project\n").says("run.source")
+	w.ferry("trust").exits(0)
+	w.in("sub").run("ls /workspace").exits(0).prints("lib\nproject\n")
+}

@@ -1,0 +1,142 @@
+//go:build linux
+
+package ferry_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"log"
+	"os"
+	"strings"
+	"sync"
+	"testing"
+	"testing/iotest"
+
+	"github.com/ferry/ferry"
+)
+
+func ExampleOpen() {
+	ctx := context.Background()
+	dir, _ := os.MkdirTemp("", "example")
+	defer os.RemoveAll(dir)
+
+	session, err := ferry.Open(ctx, dir, "example", ferry.Options{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	_ = session.WriteFile(ctx, "name", []byte("world"))
+	exit, _ := session.Exec(ctx, ferry.ExecOptions{
+		Command: []string{"sh", "-c", "echo hello $(cat name) | tee greeting"},
+		Streams: ferry.Streams{Stdout: os.Stdout},
+	})
+	pulled, _ := session.Pull(ctx, ferry.PullOptions{})
+	left, _ := session.Down(ctx)
+	fmt.Println(*exit.Code, pulled.Changes, left.State)
+	// Output:
+	// hello world
+	// 0 [{greeting added} {name added}] unchanged
+}
+
+func ExampleClient_Attempts() {
+	ctx := context.Background()
+	dir, _ := os.MkdirTemp("", "example")
+	defer os.RemoveAll(dir)
+
+	client := &ferry.Client{Dir: dir}
+	results, err := client.Attempts(ctx, 3, ferry.Options{
+		Command: []string{"sh", "-c", "echo $FERRY_ATTEMPT >answer"},
+		Check:   "grep -q 2 answer",
+	}, nil)
+	if err != nil {
+		log.Fatal(err)
+	}
+	for _, r := range results {
+		if r.Error == nil && *r.CheckExitCode == 0 {
+			landed, _ := client.Apply(ctx, r.ID, ferry.ApplyOptions{})
+			fmt.Println("attempt", *r.Attempt, landed.State)
+		}
+	}
+	// Output: attempt 2 landed
+}
+
+func open(t *testing.T) *ferry.Session {
+	s, err := ferry.Open(t.Context(), t.TempDir(), t.Name(), ferry.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _, _ = s.Down(context.Background()) })
+	return s
+}
+
+// onWrite is a writer that calls a function.
+type onWrite func()
+
+func (f onWrite) Write(p []byte) (int, error) {
+	f()
+	return len(p), nil
+}
+
+func TestCancellingAnExecStopsOnlyThatCommand(t *testing.T) {
+	s := open(t)
+	ctx, cancel := context.WithCancel(t.Context())
+	exit, err := s.Exec(ctx, ferry.ExecOptions{Command: []string{"sh", "-c", "echo >file; echo; sleep 100"}, Streams: ferry.Streams{Stdout: onWrite(cancel)}})
+	if !errors.Is(err, context.Canceled) || *exit.Code != 143 {
+		t.Fatalf("%+v, %v", exit, err)
+	}
+	if content, err := s.ReadFile(t.Context(), "file"); string(content) != "\n" {
+		t.Errorf("%q, %v", content, err)
+	}
+}
+
+func TestASessionsErrorsAreTyped(t *testing.T) {
+	s, ctx := open(t), t.Context()
+	if _, err := s.ReadFile(ctx, "missing"); !errors.Is(err, fs.ErrNotExist) {
+		t.Errorf("a file that is missing: %v", err)
+	}
+	broken := errors.New("the source broke")
+	if err := s.WriteFile(ctx, "file", []byte("whole")); err != nil {
+		t.Fatal(err)
+	}
+	if err := s.Upload(ctx, "file", io.MultiReader(strings.NewReader(strings.Repeat("half", 1<<18)), iotest.ErrReader(broken))); !errors.Is(err, broken) {
+		t.Errorf("a reader that fails: %v", err)
+	}
+	first, err := s.Down(ctx)
+	again, againErr := s.Down(ctx)
+	if err != nil || againErr != nil || again.ID != first.ID || again.State != ferry.Held || fmt.Sprint(again.Changes) != "[{file added}]" {
+		t.Fatalf("down twice: %+v, %v; %+v, %v", first, err, again, againErr)
+	}
+	var diff strings.Builder
+	if err := new(ferry.Client).Diff(ctx, first.ID, &diff, ferry.DiffOptions{}); err != nil || !strings.Contains(diff.String(), "+whole") {
+		t.Errorf("%v\n%.400s", err, &diff)
+	}
+	_, err = s.Push(ctx)
+	if failure, ok := errors.AsType[*ferry.Error](err); !ok || failure.Code != ferry.CodeUsage || !errors.Is(err, ferry.ErrNoSession) {
+		t.Errorf("a session that is down: %v", err)
+	}
+}
+
+func TestASessionsMethodsAreSafeSideBySide(t *testing.T) {
+	s, ctx := open(t), t.Context()
+	const workers = 6
+	var working sync.WaitGroup
+	for i := range workers {
+		working.Go(func() {
+			err := errors.Join(s.WriteFile(ctx, fmt.Sprint("/tmp/", i), nil), os.WriteFile(fmt.Sprint(s.Dir, "/home-", i), nil, 0o644))
+			_, execErr := s.Exec(ctx, ferry.ExecOptions{Command: []string{"cp", fmt.Sprint("/tmp/", i), fmt.Sprint("inside-", i)}})
+			_, pushErr := s.Push(ctx)
+			_, pullErr := s.Pull(ctx, ferry.PullOptions{})
+			if err := errors.Join(err, execErr, pushErr, pullErr); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	working.Wait()
+	var inside strings.Builder
+	_, err := s.Exec(ctx, ferry.ExecOptions{Command: []string{"ls"}, Streams: ferry.Streams{Stdout: &inside}})
+	if home, _ := os.ReadDir(s.Dir); err != nil || len(home) != 2*workers || len(strings.Fields(inside.String())) != 2*workers {
+		t.Errorf("%v\nat home: %v\ninside: %s", err, home, &inside)
+	}
+}

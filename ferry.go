@@ -28,6 +28,7 @@ import (
 //go:embed go.mod go.sum cmd/ferry-node/*.go internal/node/*.go internal/node/*/*.go internal/sandbox/*.go
 //go:embed internal/fault/*.go internal/heap/*.go internal/ignore/*.go internal/object/*.go internal/protocol/*.go
 //go:embed internal/state/*.go internal/tree/*.go internal/wire/*.go internal/egress/*.go internal/toolchain/*.go internal/engine/*.go
+//go:embed internal/parcel/*.go
 var nodeSource embed.FS
 
 // Run makes one trip from the checkout that holds dir. See [Client.Run].

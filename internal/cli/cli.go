@@ -27,6 +27,8 @@ type app struct {
 	voice  *voice
 	// exitCode is what a verb that returns no error ends with.
 	exitCode int
+	// asJSON is the --json of a session's verbs, and answered says that one has printed its record.
+	asJSON, answered bool
 }
 
 // Main runs the command and returns its exit code. localNode is the program to
@@ -45,7 +47,7 @@ func Main(args []string, localNode string) int {
 	root.PersistentFlags().StringVarP(&a.client.Dir, "dir", "C", "", "act as if started in `DIR`")
 	root.AddCommand(
 		a.runVerb(), a.planVerb(), a.lsVerb(), a.showVerb(), a.logsVerb(), a.attachVerb(), a.waitVerb(), a.stopVerb(),
-		a.diffVerb(), a.applyVerb(), a.undoVerb(), a.dropVerb(), a.nodesVerb(), a.trustVerb(), a.gcVerb(), a.doctorVerb(), versionVerb(), a.renewVerb(),
+		a.diffVerb(), a.applyVerb(), a.undoVerb(), a.dropVerb(), a.sessionVerb(), a.nodesVerb(), a.trustVerb(), a.gcVerb(), a.doctorVerb(), versionVerb(), a.renewVerb(),
 	)
 	root.AddCommand(a.networkVerbs()...)
 	for _, verb := range root.Commands() {
@@ -62,7 +64,11 @@ func Main(args []string, localNode string) int {
 		return 128 + int(syscall.SIGPIPE) // the reader has left, as head does
 	}
 	failure := asError(err, verb)
-	a.voice.failure(failure)
+	if a.voice.failure(failure); !a.answered {
+		printAnswer(a, struct {
+			Error *ferry.Error `json:"error"`
+		}{failure})
+	}
 	if a.exitCode > 128 {
 		return a.exitCode
 	}

@@ -23,6 +23,19 @@ func into[T any](target *T, parse func(string) (T, error)) parsed {
 	}
 }
 
+// each is a flag that may be given again.
+func each[P, T any](target *[]T, parse func(string) (P, error), convert func(P) T) parsed {
+	return func(text string) error {
+		value, err := parse(text)
+		*target = append(*target, convert(value))
+		return err
+	}
+}
+
+func (a *app) quietFlag(cmd *cobra.Command) {
+	cmd.Flags().BoolVarP(&a.voice.quiet, "quiet", "q", false, "print only warnings and errors")
+}
+
 // optional is a flag whose target stays nil unless it is given.
 func optional[T any](target **T, parse func(string) (T, error)) parsed {
 	return func(text string) error {
@@ -39,7 +52,7 @@ type switchValue struct{ parsed }
 
 func (switchValue) Type() string { return "bool" }
 
-// tripFlags declares the flags that run and plan share.
+// tripFlags declares the flags that run, plan and session up share.
 func tripFlags(cmd *cobra.Command, o *ferry.Options) {
 	flags := cmd.Flags()
 	flags.SortFlags = false
@@ -50,12 +63,20 @@ func tripFlags(cmd *cobra.Command, o *ferry.Options) {
 	flags.StringArrayVarP(&o.Env, "env", "e", nil, "pass a variable: `NAME[=VALUE]`")
 	flags.StringVar(&o.Ref, "ref", "", "send the commit `REF`, not the working tree")
 	flags.StringVar(&o.From, "from", "", "go on from the result of `RUN`")
-	flags.BoolVar(&o.NoWorkspace, "no-workspace", false, "send nothing: start in an empty folder")
+	flags.BoolVar(&o.NoWorkspace, "no-workspace", false, "leave the checkout here: start in an empty folder")
 	flags.StringVar(&o.History, "history", "", "commits to send: auto, full, none or `N`")
 	flags.Var(into(&o.MaxSize, config.ParseSize), "max-size", "refuse more than `SIZE` of files (default 4GiB)")
 	flags.StringArrayVar(&o.Include, "include", nil, "also send ignored paths that match `GLOB`, one way")
 	flags.StringArrayVar(&o.Withhold, "withhold", nil, "also keep paths that match `GLOB` at home")
 	flags.StringArrayVar(&o.Allow, "allow", nil, "let a withheld or protected path that matches `GLOB` through")
+	flags.Var(each(&o.Sources, config.ParseSource, func(s config.Source) ferry.Source { return ferry.Source(s) }),
+		"source", "copy one more tree to /workspace/NAME, and bring its edits home: `PATH[:NAME]`")
+	flags.Var(each(&o.Mounts, config.ParseMount, func(m config.Mount) ferry.Mount { return ferry.Mount(m) }),
+		"mount", "show a folder of the node's at /workspace/NAME, with no copy: `PATH[:NAME][:rw]`")
+	flags.Var(each(&o.Files, config.ParseFile, func(f config.File) ferry.File { return ferry.File(f) }),
+		"file", "put one read-only file under /workspace: `SRC:DEST`")
+	flags.Var(each(&o.Sync, config.ParseSync, func(s config.Sync) ferry.Sync { return ferry.Sync(s) }),
+		"sync", "take a folder outside the checkout out and back: `DIR[:DEST]`")
 	switchFlag(cmd, &o.Fresh, "fresh", "start in a new workspace, with no caches")
 	flags.Var(into(&o.Timeout, config.ParseDuration), "timeout", "stop the command after `DURATION`, such as 90s or 2h")
 	switchFlag(cmd, &o.Hold, "hold", "fetch the result but do not land it")

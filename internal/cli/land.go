@@ -101,6 +101,7 @@ func (a *app) diffVerb() *cobra.Command {
 		Example: `  ferry diff --stat
   ferry diff 3fa9 > edits.patch`,
 	}
+	cmd.Flags().StringVar(&options.Tree, "tree", "", "print only the tree at `DIR`, such as a --source, with its own paths")
 	cmd.Flags().BoolVar(&options.Stat, "stat", false, "print a line for each file instead")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if !isTerminal(os.Stdout) {

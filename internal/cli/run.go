@@ -24,7 +24,7 @@ type ending struct {
 func (a *app) ending(cmd *cobra.Command) *ending {
 	e := &ending{app: a}
 	cmd.Flags().StringVar(&e.reportPath, "report", "", "write the run's record to `FILE`, as JSON")
-	cmd.Flags().BoolVarP(&a.voice.quiet, "quiet", "q", false, "print only warnings and errors")
+	a.quietFlag(cmd)
 	cmd.Flags().BoolVarP(&e.verbose, "verbose", "v", false, "print timings by phase")
 	return e
 }
@@ -47,6 +47,14 @@ func (e *ending) checkReport() error {
 	return nil
 }
 
+func (e *ending) writeReport(text []byte) {
+	if e.reportPath != "" {
+		if err := os.WriteFile(e.reportPath, text, 0o644); err != nil {
+			e.voice.warn("the report could not be written: %v", err)
+		}
+	}
+}
+
 // end prints the summary and sets the exit code. console may be nil.
 func (e *ending) end(r *ferry.Result, err error, console *console) error {
 	if console != nil {
@@ -64,18 +72,14 @@ func (e *ending) end(r *ferry.Result, err error, console *console) error {
 	e.keepRenewing(r)
 	e.voice.summarizeNetwork(r)
 	e.voice.summarize(r)
-	if r.ExitCode != nil && *r.ExitCode != 0 {
+	if r.ExitCode != nil && *r.ExitCode != 0 || r.CheckExitCode != nil && *r.CheckExitCode != 0 {
 		e.voice.advise(r)
 	}
 	if e.verbose {
 		e.voice.warn("%s on %s", traffic(r), cmp.Or(r.Node, "no node"))
 		e.voice.warn("%s", timings(r))
 	}
-	if e.reportPath != "" {
-		if err := os.WriteFile(e.reportPath, encodeJSON(r), 0o644); err != nil {
-			e.voice.warn("the report could not be written: %v", err)
-		}
-	}
+	e.writeReport(encodeJSON(r))
 	if err == nil && r.ExitCode != nil {
 		e.exitCode = *r.ExitCode
 	} else if console != nil && (r.State == ferry.Running || r.State == ferry.Failed) && console.caught.Load() != 0 {
@@ -95,18 +99,25 @@ here. The exit code is the command's, unless ferry has something to say (2, 80-8
 On a terminal, Ctrl-] then d detaches.`,
 		Example: `  ferry run -- go test ./...
   ferry run --hold -- sh -c 'gofmt -w .'
-  ferry run -d --on big --branch fix-flake -- ./agent.sh "fix the flaky test"`,
+  ferry run -d --on big --branch fix-flake -- ./agent.sh "fix the flaky test"
+  ferry run -n 8 --check 'go test ./...' -- codex exec "fix the flaky test"`,
 	}
 	tripFlags(cmd, &options)
 	cmd.Flags().BoolVarP(&options.Detach, "detach", "d", false, "start the command, print the run's id and return")
 	forcePty := cmd.Flags().BoolP("tty", "t", false, "give the command a pty, even with no terminal here")
+	attempts := cmd.Flags().IntP("attempts", "n", 0, "make `N` attempts from one snapshot, and hold them all")
+	cmd.Flags().StringVar(&options.Check, "check", "", "judge what the command has left with the shell command `CMD`")
+	cmd.MarkFlagsMutuallyExclusive("attempts", "tty")
 	e := a.ending(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := e.checkReport(); err != nil {
 			return err
 		}
+		if options.Command = args; cmd.Flags().Changed("attempts") {
+			return e.attempts(cmd.Context(), *attempts, options)
+		}
 		console := newConsole(a.voice, *forcePty || isTerminal(os.Stdout) && !options.Detach, *forcePty)
-		if options.Command, options.Streams = args, console.Streams; options.Detach {
+		if options.Streams = console.Streams; options.Detach {
 			console.keyboard = false
 		}
 		r, err := a.client.Run(cmd.Context(), options)

@@ -24,7 +24,7 @@ func (a *app) lsVerb() *cobra.Command {
 		return emit(*asJSON, list, func(out *table) {
 			out.row("RUN", "NAME", "STATE", "EXIT", "CHANGES", "NODE", "STARTED", "CHECKOUT", "COMMAND")
 			for _, r := range list {
-				command := []rune(strings.Join(r.Command, " "))
+				command := []rune(commandOf(r))
 				if len(command) > 40 {
 					command = append(command[:39], '…')
 				}
@@ -33,6 +33,16 @@ func (a *app) lsVerb() *cobra.Command {
 		})
 	}
 	return cmd
+}
+
+func commandOf(r *ferry.Result) string {
+	switch {
+	case r.Session == "":
+		return strings.Join(r.Command, " ")
+	case r.Name == "":
+		return "(a pull from session " + r.Session + ")"
+	}
+	return "(session " + r.Session + ")"
 }
 
 func stateOf(r *ferry.Result) string {
@@ -77,12 +87,23 @@ func (a *app) showVerb() *cobra.Command {
 
 func showRun(out *table, r *ferry.Result) {
 	for _, field := range [][2]string{
-		{"run", r.ID}, {"name", r.Name}, {"command", strings.Join(r.Command, " ")}, {"checkout", r.Dir}, {"from", r.From},
-		{"node", r.Node + ", sandbox " + r.Sandbox}, {"started", r.StartedAt.Format(time.DateTime)}, {"state", stateOf(r)},
+		{"run", r.ID}, {"name", r.Name}, {"command", commandOf(r)}, {"checkout", r.Dir}, {"from", r.From},
+		{"node", r.Node + ", sandbox " + strings.TrimSpace(r.Sandbox+" "+r.Image)}, {"network", r.Network}, {"loosened", strings.Join(r.Loosened, " ")}, {"agent", r.Agent}, {"started", r.StartedAt.Format(time.DateTime)}, {"state", stateOf(r)},
 		{"branch", r.Branch}, {"exit code", exitOf(r)}, {"stream", traffic(r)}, {"timings", timings(r)},
 	} {
 		if field[1] != "" {
 			out.row(field[0], field[1])
+		}
+	}
+	if r.Attempt != nil {
+		out.row("attempt", fmt.Sprint(*r.Attempt))
+	}
+	if r.CheckExitCode != nil {
+		out.row("check", fmt.Sprint("exit code ", *r.CheckExitCode))
+	}
+	for _, t := range r.Trees {
+		if len(r.Trees) > 1 {
+			out.row("tree", t.Dir+" ("+string(t.State)+")")
 		}
 	}
 	if r.Error != nil {
@@ -135,8 +156,17 @@ func (a *app) planVerb() *cobra.Command {
 }
 
 func showPlan(out *table, plan *ferry.Plan) {
-	out.row("checkout", plan.Dir)
-	out.row("runs on", strings.Join(plan.Nodes, " or ")+", sandbox "+plan.Sandbox)
+	for _, place := range plan.Places {
+		text := cmp.Or(place.Path, "(from memory)")
+		if place.Kind != "checkout" {
+			text += " at " + place.Inside
+		}
+		if !place.Writable {
+			text += ", read-only"
+		}
+		out.row(place.Kind, text)
+	}
+	out.row("runs on", strings.Join(plan.Nodes, " or ")+", sandbox "+strings.TrimSpace(plan.Sandbox+" "+plan.Image))
 	out.row("sends", count(plan.Files, "file")+", "+source.FormatSize(plan.Bytes))
 	if len(plan.Largest) > 0 {
 		out.row("largest", some(plan.Largest, 5, func(p ferry.Part) string { return p.Path + " " + source.FormatSize(p.Bytes) }))

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/ferry/ferry"
 	"github.com/ferry/ferry/internal/source"
@@ -38,11 +37,19 @@ func (v *voice) summarize(r *ferry.Result) {
 		out[note.Path] = true
 	}
 	changes := slices.DeleteFunc(slices.Clone(r.Changes), func(c ferry.Change) bool { return out[c.Path] })
-	what := count(len(changes), "change")
+	what := describeChanges(changes)
 	if len(changes) == 0 && len(r.Commits) > 0 {
 		what = count(len(r.Commits), "commit") + " and no change to a file"
-	} else if len(changes) > 0 {
-		what += ": " + some(changes, 5, func(c ferry.Change) string { return strings.ToUpper(string(c.Kind[:1])) + " " + c.Path })
+	}
+	if code := r.CheckExitCode; code != nil && *code == 0 {
+		v.say("the check passed")
+	} else if code != nil {
+		v.warn("the check failed, with exit code %d", *code)
+	}
+	for _, t := range r.Trees {
+		if r.State == ferry.Held && t.State == ferry.Landed {
+			v.say("run %s landed its changes in %s", r.ID, t.Dir)
+		}
 	}
 	switch {
 	case r.State == ferry.Landed && r.Branch != "":
@@ -60,9 +67,7 @@ func (v *voice) summarize(r *ferry.Result) {
 		v.say("run %s changed nothing", r.ID)
 	case r.State == ferry.Running && r.Error == nil:
 		v.say("run %[1]s is running (%[2]s); come back with `ferry attach %[1]s` or `ferry wait %[1]s`", r.ID, r.Node)
-		if r.Deadline != nil {
-			v.warn("its pod ends at %s, and a result that is not home by then is lost", r.Deadline.Local().Format(time.DateTime))
-		}
+		v.warnOfDeadline(r.Deadline)
 	}
 	v.summarizeMerges(r)
 	v.summarizeCommits(r)
@@ -72,6 +77,11 @@ func (v *voice) summarize(r *ferry.Result) {
 	}) {
 		v.warn("read such a file with `ferry diff %[1]s`, then let it in with `ferry apply %[1]s PATH`", r.ID)
 	}
+}
+
+func describeChanges(changes []ferry.Change) string {
+	listed := some(changes, 5, func(c ferry.Change) string { return strings.ToUpper(string(c.Kind[:1])) + " " + c.Path })
+	return strings.TrimSuffix(count(len(changes), "change")+": "+listed, ": ")
 }
 
 func (v *voice) summarizeMerges(r *ferry.Result) {

@@ -43,6 +43,8 @@ func dispatch(args []string) error {
 	switch verb, dir := args[0], args[1]; verb {
 	case "filter":
 		return workspace.ServeFilter(dir, os.Stdin, os.Stdout)
+	case protocol.PackVerb, protocol.UnpackVerb:
+		return copyParcel(verb, dir)
 	case "serve":
 		settle()
 		return serve(dir)

@@ -37,3 +37,11 @@ type Update struct {
 	// Writes has, for each tree of a Push, the encoded tree.Patch to make on disk.
 	Writes [][]byte
 }
+
+// Verbs of Program, as a job, that write a parcel to stdout and read one from
+// stdin. They exit with NotFoundCode for a path that does not exist.
+const (
+	PackVerb     = "pack"
+	UnpackVerb   = "unpack"
+	NotFoundCode = 3
+)

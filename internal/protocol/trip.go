@@ -135,7 +135,14 @@ func (d Delta) Keep(shelf *tree.Shelf, m tree.Manifest) error {
 	if d.Base != d.Key && m.Key() != d.Key {
 		return fmt.Errorf("the list of files %.12s arrived damaged", d.Key)
 	}
-	return shelf.Put(d.Key, m, d.Base)
+	if shelf.Has(d.Key) {
+		return nil
+	}
+	patch, err := tree.ParsePatch(string(d.Patch), math.MaxInt)
+	if err != nil {
+		return err
+	}
+	return shelf.PutPatched(d.Key, m, d.Base, patch)
 }
 
 // StandIn is what git inside finds under the id of a withheld blob.

@@ -126,6 +126,7 @@ func Supervise(nodeDir string, request protocol.Request, stream io.ReadWriteClos
 	if err == nil {
 		r.abort = abort
 		defer r.closeStores()
+		defer func() { r.maker.Close() }()
 		if listener, err = r.folder.listen(); err == nil {
 			defer listener.Close()
 			offers, err = r.acquire(ctx, request.Start)

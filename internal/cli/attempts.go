@@ -1,0 +1,122 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ferry/ferry"
+)
+
+// attempts is `run -n`.
+func (e *ending) attempts(ctx context.Context, n int, options ferry.Options) error {
+	console := newConsole(e.voice, false, false)
+	options.Streams = ferry.Streams{Signals: console.Signals}
+	b := newBoard(e.voice, e.voice.terminal && isTerminal(os.Stdout) && !e.voice.quiet && !options.Detach)
+	e.client.Notify = b.event
+	results, err := e.client.Attempts(ctx, n, options, b.output)
+	if b.close(); err != nil {
+		return err
+	}
+	e.writeReport(encodeJSON(results))
+	e.voice.summarizeSending(results[0])
+	for _, r := range results {
+		if e.keepRenewing(r); r.Error != nil {
+			e.voice.failure(&ferry.Error{Message: fmt.Sprintf("attempt %d: %s", *r.Attempt, r.Error.Message), Hint: r.Error.Hint})
+		} else if options.Detach {
+			_, _ = fmt.Println(r.ID)
+		}
+	}
+	if !options.Detach {
+		e.compare(results)
+	}
+	codes := make([]int, n)
+	for i, r := range results {
+		if r.Error != nil {
+			codes[i] = int(r.Error.Code)
+		} else if r.ExitCode != nil {
+			codes[i] = *r.ExitCode
+		}
+	}
+	if !slices.Contains(codes, 0) {
+		e.exitCode = codes[0]
+	}
+	return nil
+}
+
+func (e *ending) compare(results []*ferry.Result) {
+	out, all := new(table), new(ferry.Result)
+	out.row("#", "RUN", "NODE", "EXIT", "CHECK", "FILES", "LINES", "TIME", "STATE")
+	for _, r := range results {
+		check, lines := "-", "-"
+		if code := r.CheckExitCode; code != nil && *code == 0 {
+			check = "passed"
+		} else if code != nil {
+			check = fmt.Sprintf("failed (%d)", *code)
+		}
+		if r.Lines != nil {
+			lines = fmt.Sprintf("+%d -%d", r.Lines.Added, r.Lines.Removed)
+		}
+		took := time.Duration(r.TimingsMS["total"] * float64(time.Millisecond))
+		out.row(fmt.Sprint(*r.Attempt), r.ID, cmp.Or(r.Node, "-"), exitOf(r), check, fmt.Sprint(len(r.Changes)), lines, took.Round(100*time.Millisecond).String(), string(r.State))
+		all.Blocked, all.Unblock = append(all.Blocked, r.Blocked...), append(all.Unblock, r.Unblock...)
+	}
+	all.Blocked, all.Unblock = slices.Compact(slices.Sorted(slices.Values(all.Blocked))), slices.Compact(slices.Sorted(slices.Values(all.Unblock)))
+	if e.voice.summarizeNetwork(all); !e.voice.quiet {
+		_, _ = e.voice.out.Write(out.bytes())
+	}
+	if slices.ContainsFunc(results, func(r *ferry.Result) bool { return r.State == ferry.Held }) {
+		e.voice.say("compare them with `ferry diff RUN` and `ferry logs RUN`; land one with `ferry apply RUN`")
+	}
+}
+
+// A lineWriter passes on whole lines, and a long one in pieces.
+type lineWriter struct {
+	line    func([]byte)
+	partial []byte
+}
+
+func (w *lineWriter) Write(p []byte) (int, error) {
+	const longest = 64 << 10
+	for w.partial = append(w.partial, p...); ; {
+		line, rest, whole := bytes.Cut(w.partial, []byte("\n"))
+		if !whole && len(line) < longest {
+			return len(p), nil
+		}
+		w.line(line)
+		w.partial = rest
+	}
+}
+
+func (w *lineWriter) flush() {
+	if len(w.partial) > 0 {
+		w.line(w.partial)
+		w.partial = nil
+	}
+}
+
+// output returns the writers for one attempt: to its row of the table, or to
+// ferry's own streams with its number before each line.
+func (b *board) output(attempt int) (stdout, stderr io.Writer) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	r := b.row(attempt)
+	for i, to := range []*os.File{os.Stdout, os.Stderr} {
+		r.outputs[i] = &lineWriter{line: func(line []byte) {
+			b.mu.Lock()
+			defer b.mu.Unlock()
+			if !b.live {
+				_, _ = fmt.Fprintf(to, "[%d] %s\n", attempt, line)
+			} else if text := strings.TrimSpace(string(line)); text != "" {
+				r.said = text[strings.LastIndexByte(text, '\r')+1:]
+			}
+		}}
+	}
+	return r.outputs[0], r.outputs[1]
+}

@@ -1,0 +1,261 @@
+package cli
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ferry/ferry"
+	"github.com/ferry/ferry/internal/config"
+	"github.com/ferry/ferry/internal/fault"
+)
+
+func (a *app) sessionVerb() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "session", Short: "Keep a sandbox for many commands",
+		Long: `A session is a sandbox that stays, with a copy of this checkout in it. Commands run
+in it side by side. Edits move only by push and pull, and down holds any that are left.`,
+		Example: `  ferry session up dev
+  ferry session exec dev -- make test
+  ferry session pull dev && ferry session down dev`,
+		Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.PersistentFlags().BoolVar(&a.asJSON, "json", false, "print JSON, for an error too")
+	cmd.AddCommand(a.upVerb(), a.execVerb(), a.sessionLogsVerb(), a.pushVerb(), a.pullVerb(), a.cpVerb())
+	cmd.AddCommand(a.downVerb(), a.sessionsVerb())
+	return cmd
+}
+
+// printLine prints one value as a line of JSON.
+func printLine[T any](value T) {
+	encoder := json.NewEncoder(os.Stdout)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(value) // a reader that has gone learns nothing either way
+}
+
+// printAnswer prints a verb's one record, if --json asks for it.
+func printAnswer[T any](a *app, value T) {
+	if a.asJSON {
+		a.answered = true
+		printLine(value)
+	}
+}
+
+// progressLine is a line of `session up --json`.
+type progressLine struct {
+	Phase  ferry.Phase `json:"phase,omitempty"`
+	Done   int64       `json:"done,omitempty"`
+	Total  int64       `json:"total,omitempty"`
+	Notice string      `json:"notice,omitempty"`
+	*ferry.Session
+}
+
+func (a *app) upVerb() *cobra.Command {
+	var options ferry.Options
+	cmd := &cobra.Command{
+		Use: "up NAME [flags]", Short: "Start a session, or reuse the one of that name if its settings are the same", Args: cobra.ExactArgs(1),
+		Example: "  ferry session up dev --on big --net packages --setup 'npm ci'\n  ferry session up scan --image python:3.13 --json",
+	}
+	tripFlags(cmd, &options)
+	cmd.Flags().SetInterspersed(true)
+	for _, name := range []string{"name", "branch"} {
+		_ = cmd.Flags().MarkHidden(name) // the library says why they are refused
+	}
+	cmd.Flags().Var(into(&options.Idle, config.ParseDuration), "idle", "end the session after `DURATION` unused, and hold its work (default 1h)")
+	a.quietFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		console := newConsole(a.voice, false, false)
+		options.Streams = ferry.Streams{Stdout: os.Stderr, Stderr: os.Stderr, Signals: console.Signals}
+		if a.asJSON {
+			a.client.Notify = func(event ferry.Event) {
+				if event.Phase != ferry.Ready && event.Phase != ferry.Ended {
+					printLine(progressLine{Phase: event.Phase, Done: event.Done, Total: event.Total, Notice: event.Notice})
+				}
+			}
+		}
+		s, err := a.client.Open(cmd.Context(), args[0], options)
+		if err != nil {
+			return err
+		}
+		printAnswer(a, progressLine{Phase: ferry.Ready, Session: s})
+		if s.Reused {
+			a.voice.say("session %s is up already (%s)", s.Name, s.Node)
+			return nil
+		}
+		if r, err := a.client.Show(cmd.Context(), s.ID); err == nil {
+			a.keepRenewing(r)
+			a.voice.summarizeSending(r)
+		}
+		a.voice.say("session %[1]s is up (%[2]s); run commands with `ferry session exec %[1]s -- COMMAND`", s.Name, s.Node)
+		a.voice.warnOfDeadline(s.Deadline)
+		return nil
+	}
+	return cmd
+}
+
+// onSession makes cmd a verb whose first argument names a session.
+func (a *app) onSession(cmd *cobra.Command, work func(s *ferry.Session, args []string) error) *cobra.Command {
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		s, err := a.client.Session(cmd.Context(), args[0])
+		if err != nil {
+			return err
+		}
+		return work(s, args[1:])
+	}
+	return cmd
+}
+
+func (a *app) pullVerb() *cobra.Command {
+	var options ferry.PullOptions
+	cmd := &cobra.Command{
+		Use: "pull NAME", Short: "Land the session's edits here, merged with yours", Args: cobra.ExactArgs(1),
+		Example: "  ferry session pull dev\n  ferry session pull --hold dev && ferry diff",
+	}
+	switchFlag(cmd, &options.Hold, "hold", "fetch the edits but do not land them")
+	a.quietFlag(cmd)
+	return a.onSession(cmd, func(s *ferry.Session, _ []string) error {
+		r, err := s.Pull(cmd.Context(), options)
+		if r == nil {
+			return err
+		}
+		printAnswer(a, r)
+		if a.voice.summarizeNetwork(r); r.ID == "" {
+			a.voice.say("session %s has nothing new", s.Name)
+		}
+		a.voice.summarize(r)
+		return err
+	})
+}
+
+func (a *app) pushVerb() *cobra.Command {
+	cmd := &cobra.Command{Use: "push NAME", Short: "Take your edits into the session, merged with its own", Example: "  ferry session push dev", Args: cobra.ExactArgs(1)}
+	a.quietFlag(cmd)
+	return a.onSession(cmd, func(s *ferry.Session, _ []string) error {
+		pushed, err := s.Push(cmd.Context())
+		if pushed == nil {
+			return err
+		}
+		failure, _ := errors.AsType[*ferry.Error](err)
+		printAnswer(a, struct {
+			*ferry.Pushed
+			Error *ferry.Error `json:"error"`
+		}{pushed, failure})
+		switch {
+		case err != nil:
+			for _, conflict := range pushed.Conflicts[min(1, len(pushed.Conflicts)):min(11, len(pushed.Conflicts))] {
+				a.voice.warn("conflict: %s", noted(conflict))
+			}
+			return err
+		case len(pushed.Changes) == 0:
+			a.voice.say("session %s has all your edits already", s.Name)
+		default:
+			a.voice.say("pushed %s", describeChanges(pushed.Changes))
+		}
+		if len(pushed.Merged) > 0 {
+			a.voice.say("merged with the session's edits: %s", some(pushed.Merged, 5, itself))
+		}
+		a.voice.summarizeSending(&ferry.Result{Withheld: pushed.Withheld})
+		return nil
+	})
+}
+
+// downed is what `session down --json` says of one session.
+type downed struct {
+	Name string `json:"name"`
+	// Run is null for a session that was not up.
+	Run   *ferry.Result `json:"run"`
+	Error *ferry.Error  `json:"error"`
+}
+
+func (a *app) downVerb() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "down NAME...", Short: "End sessions; edits that were not pulled are held, never discarded",
+		Example: "  ferry session down dev\n  ferry session down --all",
+	}
+	all := cmd.Flags().Bool("all", false, "end every session")
+	a.quietFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, names []string) error {
+		if *all == (len(names) > 0) {
+			return fault.New(fault.Usage, "name the sessions to end, or pass --all")
+		}
+		if *all {
+			sessions, err := a.client.Sessions(cmd.Context())
+			if err != nil {
+				return err
+			}
+			for _, s := range sessions {
+				names = append(names, s.Name)
+			}
+		}
+		list := make([]downed, len(names))
+		for i, name := range names {
+			list[i] = a.down(cmd, name)
+			if failure := list[i].Error; failure != nil {
+				a.voice.failure(failure)
+				a.exitCode = cmp.Or(a.exitCode, int(failure.Code))
+			}
+		}
+		if len(list) == 1 && !*all {
+			printAnswer(a, list[0])
+		} else {
+			printAnswer(a, list)
+		}
+		return nil
+	}
+	return cmd
+}
+
+func (a *app) down(cmd *cobra.Command, name string) (d downed) {
+	d.Name = name
+	s, err := a.client.Session(cmd.Context(), name)
+	if errors.Is(err, ferry.ErrNoSession) {
+		a.voice.say("session %s is not up", name)
+		return d
+	} else if err == nil {
+		d.Run, err = s.Down(cmd.Context())
+	}
+	if err != nil {
+		d.Error = asError(err, cmd)
+	}
+	if d.Run != nil && slices.Contains([]ferry.State{ferry.Held, ferry.Unchanged}, d.Run.State) {
+		a.voice.summarizeNetwork(d.Run)
+		if a.voice.say("session %s is down", name); d.Run.State == ferry.Held || len(d.Run.LeftOut) > 0 {
+			a.voice.summarize(d.Run)
+		}
+	}
+	return d
+}
+
+func (a *app) sessionsVerb() *cobra.Command {
+	return &cobra.Command{
+		Use: "ls", Short: "List sessions", Example: "  ferry session ls --json", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			sessions, err := a.client.Sessions(cmd.Context())
+			if err != nil {
+				return err
+			}
+			return emit(a.asJSON, sessions, func(out *table) {
+				out.row("SESSION", "STATE", "NODE", "SANDBOX", "STARTED", "CHECKOUT", "RUN")
+				for _, s := range sessions {
+					state := "up"
+					if s.Ended {
+						state = "ended (ferry session down)"
+					}
+					out.row(s.Name, state, s.Node, cmp.Or(s.Image, s.Sandbox), ago(s.StartedAt), filepath.Base(s.Dir), s.ID)
+				}
+			})
+		},
+	}
+}
+
+func (v *voice) warnOfDeadline(deadline *time.Time) {
+	if deadline != nil {
+		v.warn("its pod ends at %s, and work that is not home by then is lost", deadline.Local().Format("15:04 on Jan 2"))
+	}
+}

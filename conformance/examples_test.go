@@ -55,8 +55,10 @@ func TestTheLibraryWorksFromAnotherModule(t *testing.T) {
 	}
 	w.commit("echo TODO >open; echo done >closed")
 	// The root package's tests compile the node from its embedded source.
+	program, err := nodeProgram()
+	w.check(err)
 	w.untouched(func() {
-		w.with("FERRY_NODE="+staticNode(w)).start(build.Dir+"/scanner").wait().exits(0).prints("./open\n").says("sending", "ready")
+		w.with("FERRY_NODE="+program).start(build.Dir+"/scanner").wait().exits(0).prints("./open\n").says("sending", "ready")
 	})
 	if sessions := w.sessions(); len(sessions) != 0 {
 		t.Errorf("sessions are left: %v", sessions)

@@ -118,14 +118,24 @@ func TestAPodThatEndsSaysWhatWasLost(t *testing.T) {
 				w.lost(w.ferry("wait"), "reached its deadline")
 			})
 		},
-		"killed for memory, and nothing": func(t *testing.T) {
+	})
+}
+
+func TestAKillForMemoryInAPodIsToldAndLosesNothing(t *testing.T) {
+	killedBy := func(script string) func(*testing.T) {
+		return func(t *testing.T) {
 			w := newTenant(t, nesting)
-			w.run(edit+"; exec tail /dev/zero", "--memory", "48M").exits(137).says("memory")
+			w.run("echo new >file; "+script, "--memory", "40M").exits(137).says("memory")
 			w.has("file", "new\n")
 			if !w.record("last").OutOfMemory {
 				t.Error("the record does not say so")
 			}
-		},
+		}
+	}
+	together(t, map[string]func(*testing.T){
+		"the command": killedBy("exec tail /dev/zero"),
+		// Init is then the largest process. With cgroup v2, every kill takes the container.
+		"its container": killedBy("exec cat /dev/zero >/dev/shm/full"),
 	})
 }
 

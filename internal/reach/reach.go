@@ -104,7 +104,7 @@ func (d *Dialer) Release(ctx context.Context, node config.Node, run string) erro
 func (d *Dialer) dialLocal(ctx context.Context, request protocol.Request) (*Conn, error) {
 	if runtime.GOOS != "linux" {
 		return nil, fault.New(fault.Uncontained, "the built-in sandbox needs Linux, and this is %s", runtime.GOOS).
-			WithHint("add a Linux machine with `ferry nodes add NAME USER@HOST`")
+			WithHint("use --image with Docker or Podman, or add a Linux machine with `ferry nodes add NAME USER@HOST`")
 	}
 	path := d.LocalProgram
 	// In an image, the program is the container's init, and finds no libraries.

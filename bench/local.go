@@ -13,9 +13,13 @@ func init() {
 	register(suite{name: "delay", title: "A distant node", rank: 25, measure: delayed})
 }
 
+// playOwnNode has ferry start itself as the node, as it does for a user on `local`.
+func (l *lab) playOwnNode() { l.env = append(l.env, "FERRY_NODE=") }
+
 func warmLocally(l *lab) {
 	_, err := exec.LookPath("bwrap")
 	need(err)
+	l.playOwnNode()
 	few, goroot := l.generated(100), l.goroot()
 	l.trip(few, "true")
 	l.trip(goroot, "true")

@@ -15,6 +15,7 @@ func init() {
 }
 
 func largeResults(l *lab) {
+	l.playOwnNode()
 	measure := func(name, tree, script string) {
 		l.trip(tree, "true")
 		l.peak = 0

@@ -18,9 +18,10 @@ func init() {
 
 func scale(l *lab) {
 	const name, peer = "ten copies of GOROOT", "with one"
+	l.playOwnNode()
 	one, ten := l.goroot(), l.tenfold()
 	first := func(tree string) time.Duration {
-		want, _ := l.shell(tree, checksumScript)
+		want, _ := l.shell(tree, "cat .git/objects/pack/* >/dev/null; "+checksumScript)
 		l.run(l.dir, "sync")
 		_, took := l.trip(tree, "true")
 		l.trip(tree, expectChecksum(want))

@@ -126,6 +126,10 @@ func (t *trip) prepareAgent(ctx context.Context) error {
 		return nil
 	}
 	t.run.Agent = protocol.AgentRecord{Profile: profile.Name, Logins: t.agent.logins}
+	if t.sandbox.Kind != uncontained && t.Branch == "" && profile.AsksForNoChange(t.Command) {
+		t.run.Wishes.Hold = true
+		t.notice("%s's read-only sandbox cannot start inside ferry's, so whatever it changes is held instead", profile.Name)
+	}
 	// A set-up may install the agent, and the user's PATH may lead to it.
 	t.placer.NeedsProgram = (len(t.Command) == 0 || profile.Runs(t.Command)) && t.Tools.Setup == "" &&
 		!slices.ContainsFunc(t.Env, func(variable string) bool { return strings.HasPrefix(variable, "PATH=") })

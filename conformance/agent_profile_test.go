@@ -108,6 +108,12 @@ func TestEarlierSandboxCannotSteerTheKit(t *testing.T) {
 	}
 }
 
+func TestReadOnlyAgentsResultIsHeld(t *testing.T) {
+	w := standInWorld(t, asUser, `echo "$*"; echo new >file`)
+	w.ferry("run", "--", "codex", "exec", "-s", "read-only", "go").exits(0).prints(bypass + " exec go\n").says("held")
+	w.has("file", "old\n")
+}
+
 func TestAgentKeepsItsOwnSandboxWhereFerryHasNone(t *testing.T) {
 	w := standInWorld(t, asUser, `echo "$*"; ! grep -e danger -e trust ~/.codex/config.toml`)
 	w.ferry("run", "--sandbox", "none", "--", "codex", "exec", "--full-auto", "-C", w.dir).exits(0).prints("exec --full-auto -C .\n")

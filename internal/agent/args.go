@@ -93,7 +93,7 @@ func (p *Profile) WithDir(command []string, dir string) []string {
 func (p *Profile) WithoutOwnSandbox(command []string) []string {
 	var options []string
 	for rest := p.options(command); len(rest) > 0; {
-		dropped := p.Contained.drops(rest)
+		dropped := leading(rest, slices.Concat(p.Contained.Drop, p.Contained.Hold))
 		if dropped == 0 {
 			options = append(options, rest[0])
 		}
@@ -105,9 +105,19 @@ func (p *Profile) WithoutOwnSandbox(command []string) []string {
 	return p.withOptions(command, options)
 }
 
-// drops returns how many of the first options are to be left out.
-func (c Contained) drops(options []string) int {
-	for _, drop := range c.Drop {
+// AsksForNoChange reports whether command has one of Contained.Hold.
+func (p *Profile) AsksForNoChange(command []string) bool {
+	for rest := p.options(command); len(rest) > 0; rest = rest[1:] {
+		if leading(rest, p.Contained.Hold) > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// leading returns how many of the first options spell one of drops.
+func leading(options, drops []string) int {
+	for _, drop := range drops {
 		flag, unwanted, takesValue := strings.Cut(drop, " ")
 		if !takesValue && options[0] == flag {
 			return 1

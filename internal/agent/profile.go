@@ -61,7 +61,8 @@ type Contained struct {
 	// Args follow the program's name, unless one of Unless is among the user's.
 	Args, Unless []string
 	// Drop lists arguments, as "--flag" or "--flag value", that ask for the agent's own sandbox.
-	Drop []string
+	// Hold lists more, that ask it to change nothing: the result is held instead.
+	Drop, Hold []string
 }
 
 // Resume says how a conversation goes on in another run.

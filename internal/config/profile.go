@@ -29,6 +29,7 @@ func profileKeys(doc *document, p *agent.Profile) []key {
 			{name: "args", set: replaceList(&p.Contained.Args)},
 			{name: "unless", set: addList(&p.Contained.Unless, nil)},
 			{name: "drop", set: replaceList(&p.Contained.Drop)},
+			{name: "hold", set: replaceList(&p.Contained.Hold)},
 		}...)},
 		{name: "credentials", keys: credentialKeys(new(agent.Credential)), named: func(name string, table map[string]any) error {
 			return readCredential(doc, p, name, table)

@@ -61,9 +61,14 @@ func (c *Client) Doctor(ctx context.Context, on string) ([]Check, error) {
 		if check, ok := checkSetup(cfg, project.Setup()); ok {
 			checks = append(checks, check)
 		}
-		return append(checks, k.checkNodes(ctx, nodes, protocol.Tools{
-			Folders: cfg.Run.Tools.Tool, Toolchains: toolchainsOf(cfg, true), Languages: project.Languages,
-		})...), nil
+		tools := protocol.Tools{Folders: cfg.Run.Tools.Tool, Toolchains: toolchainsOf(cfg, true), Languages: project.Languages}
+		if check, ok := k.checkEngine(ctx, cfg.Run.Sandbox); ok {
+			// The image has the tools, and its engine the Linux.
+			if checks, tools.Languages = append(checks, check), nil; runtime.GOOS != "linux" {
+				nodes = slices.DeleteFunc(nodes, reach.IsLocal)
+			}
+		}
+		return append(checks, k.checkNodes(ctx, nodes, tools)...), nil
 	})
 }
 
@@ -74,7 +79,7 @@ func checkSetup(cfg *config.Config, proposed string) (_ Check, relevant bool) {
 	case cfg.Run.Tools.Setup != "":
 		return newCheck("setup", cfg.Run.Tools.Setup, nil), true
 	}
-	return newCheck("setup", "none; a local run needs none", nil,
+	return newCheck("setup", "none is set", nil,
 		"for a node or an image, put this under [run] in "+config.ProjectFile+" and run `ferry trust`:", "setup = "+strconv.Quote(proposed)), proposed != ""
 }
 

@@ -122,6 +122,10 @@ func TestSetupRunsWhenItIsDue(t *testing.T) {
 		}
 		w.lacks("started")
 		ran(1, "--fresh")
+		// A folder that ignores itself, as a new virtualenv does, is kept too.
+		for range 2 {
+			w.run("ls .venv", "--setup", "mkdir .venv; echo '*' >.venv/.gitignore; touch .venv/made").exits(0).prints("made\n").says("changed nothing")
+		}
 		ran(2, "--setup", setup+" # changed")
 	})
 }
@@ -194,6 +198,29 @@ func TestDoctorProposesASetupAndComparesVersions(t *testing.T) {
 		}
 	}
 	w.run("pnpm", "--on", "far").exits(0).prints("9.15.0\n")
+}
+
+func TestOneLineOfConfigServesANode(t *testing.T) {
+	w := fleetWorld(t)
+	w.newNode("far")
+	testbed.Program(t, "npm")
+	testbed.Write(t, w.dir, map[string]string{
+		".gitignore": "node_modules\n", ".npmrc": "offline=true\n", "package.json": `{"scripts": {"test": "node -p \"require('word')\""}}`,
+		"word.tgz": w.tarred("package", map[string]string{"package.json": `{"name": "word", "version": "1.0.0"}`, "index.js": "module.exports = 'installed'\n"}),
+	})
+	w.sh("npm install --silent ./word.tgz")
+	for _, check := range decode[[]ferry.Check](w.ferry("doctor", "far", "--json")) {
+		if check.Name == "setup" {
+			w.appendTo(w.dir+"/.ferry.toml", "[run]\n"+check.Notes[len(check.Notes)-1])
+		}
+	}
+	w.ferry("trust").exits(0)
+	w.untouched(func() {
+		w.ferry("run", "--on", "far", "--", "npm", "--silent", "test").exits(0).prints("installed\n").says("npm ci")
+		if again := w.run("ls node_modules", "--on", "far").exits(0).prints("word\n"); strings.Contains(again.stderr, "npm ci") {
+			t.Errorf("the set-up ran again:\n%s", again.stderr)
+		}
+	})
 }
 
 func TestASessionKeepsWhatIsLent(t *testing.T) {

@@ -88,6 +88,16 @@ func TestVersionsChosenOutsideTheSnapshotCarryOver(t *testing.T) {
 	}
 }
 
+func TestUvIsOfflineOnlyWhereItMustBe(t *testing.T) {
+	home := folderWith(t, map[string]string{".cache/uv/x": ""})
+	for _, offline := range []bool{true, false} {
+		kit := surveyHome(home, "bin", Needs{Languages: []string{"python"}, Environments: []string{home + "/.venv"}, Offline: offline}, nil)
+		if slices.Contains(kit.Env, "UV_OFFLINE=1") != offline {
+			t.Errorf("offline %v: %q", offline, kit.Env)
+		}
+	}
+}
+
 func TestProposedSetup(t *testing.T) {
 	for files, want := range map[string]string{
 		"README":                         "",

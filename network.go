@@ -149,6 +149,9 @@ func (t *trip) prepareNetwork(ctx context.Context) error {
 	if t.reachesOut() {
 		n.message.MoreRoots = withAuthorities(n.message.MoreRoots, authorities)
 	}
+	if nodes := t.placer.Selection.Nodes(); t.sandbox.Kind == protocol.NoSandbox && len(nodes) == 1 && reach.IsLocal(nodes[0]) {
+		n.dropLoops()
+	}
 	t.run.Tunnels = protocol.Tunnels{Publish: n.publish}
 	for _, port := range homePorts {
 		t.run.Tunnels.Dial = append(t.run.Tunnels.Dial, egress.AtHome(port))
@@ -160,6 +163,15 @@ func (t *trip) prepareNetwork(ctx context.Context) error {
 		t.notice("ports are open only while ferry is attached: ferry attach %s", t.run.ID)
 	}
 	return context.Cause(ctx)
+}
+
+// dropLoops is for a command on home's own loopback, where a port that leads to itself is there already.
+func (n *networkSettings) dropLoops() {
+	n.publish = slices.DeleteFunc(n.publish, func(p protocol.Published) bool { return p.Local == p.Port })
+	n.message.Forward = slices.DeleteFunc(n.message.Forward, func(f protocol.Forward) bool {
+		target, _ := egress.ParseTarget(f.Target, 0) // parseForward wrote it
+		return egress.IsLoopback(target.Host) && target.Port == f.Port
+	})
 }
 
 // reachesOut reports whether anything at all may leave the sandbox.

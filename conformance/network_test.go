@@ -189,6 +189,32 @@ func TestPortsOpenAgainOnAttach(t *testing.T) {
 	attached.wait().exits(0).prints("BACK\n")
 }
 
+func TestWithNoSandboxAPortDoesNotLeadToItself(t *testing.T) {
+	w := locally(t)
+	w.addWeb()
+	port := w.sparePort()
+	running := w.start("ferry", "run", "--sandbox", "none", "-p", port, "--forward", port, "--", "./web", "serve", port)
+	running.await("listening")
+	if answer, err := shout(port, "here"); answer != "HERE" {
+		t.Errorf("got %q, %v", answer, err)
+	}
+	running.wait().exits(0)
+}
+
+func TestPortsOutliveACutConnection(t *testing.T) {
+	w := fleetWorld(t)
+	w.addWeb()
+	node, port, database := w.newNode("far"), w.sparePort(), w.shouter()
+	running := w.start(runArgs("./web serve 3000; ./web say localhost:"+database+" back", []string{"-p", port + ":3000", "--forward", database})...)
+	running.await("listening")
+	node.Cut()
+	w.eventually("the port to lead inside again", func() bool {
+		answer, _ := shout(port, "again")
+		return answer == "AGAIN"
+	})
+	running.wait().exits(0).prints("BACK\n")
+}
+
 func TestNetworkMistakesAreRefusedBeforeTheRun(t *testing.T) {
 	w := locally(t)
 	taken := w.shouter()

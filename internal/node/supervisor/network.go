@@ -38,9 +38,9 @@ type door struct {
 	proxy  *egress.Proxy
 	policy egress.Policy
 	// address is the proxy's URL inside, and sidecar that of a proxy inside that commands go to first.
-	address, sidecar string
-	trusts           bool
-	home             homeLine
+	address, sidecar        string
+	trusts, onHomesLoopback bool
+	home                    homeLine
 
 	// listeners last as long as the door, and registries as long as packages are allowed.
 	mu                    sync.Mutex
@@ -79,7 +79,7 @@ func (r *run) show(name string, content []byte) error {
 
 // openDoor is called once r.box has started.
 func (r *run) openDoor(trip *protocol.Trip) (*door, error) {
-	d := &door{Network: trip.Network, box: r.box}
+	d := &door{Network: trip.Network, box: r.box, onHomesLoopback: trip.Network.AtHome && r.maker.Info().Kind == protocol.NoSandbox}
 	config, err := d.configure()
 	if err != nil {
 		return nil, fault.New(fault.Usage, "the run's network: %w", err)
@@ -173,10 +173,10 @@ func (d *door) enforce(policy egress.Policy) error {
 	}
 	for _, registry := range policy.Registries {
 		target, err := egress.TargetOfURL(registry.URL)
-		if err != nil || !egress.IsLoopback(target.Host) {
+		if err != nil || !egress.IsLoopback(target.Host) || d.onHomesLoopback {
 			continue
 		}
-		// A port that is taken serves another of the registries, or is the registry itself.
+		// A port that is taken serves another of the registries.
 		if listener, err := d.box.Listen(int(target.Port)); err == nil {
 			d.registries = append(d.registries, listener)
 			go d.proxy.Forward(listener, target, func(ctx context.Context) (net.Conn, error) { return d.dialHome(ctx, target.Port) })

@@ -1,82 +1,22 @@
 package ferry
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net"
 	"slices"
-	"strings"
 	"sync"
+	"time"
 
 	"github.com/ferry/ferry/internal/egress"
 	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/link"
 	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/runs"
 	"github.com/ferry/ferry/internal/wire"
 )
-
-// parsePublished reads values of -p. A LOCAL of 0 picks a free port.
-func parsePublished(texts []string) (ports []protocol.Published, err error) {
-	for _, text := range texts {
-		local, inside, mapped := strings.Cut(strings.TrimPrefix(strings.TrimSpace(text), "127.0.0.1:"), ":")
-		if !mapped {
-			inside = local
-		}
-		var port protocol.Published
-		if port.Port, err = egress.ParsePort(inside); err == nil && local != "0" {
-			port.Local, err = egress.ParsePort(local)
-		}
-		if slices.Contains(ports, port) && err == nil {
-			continue
-		}
-		if err == nil && port.Local != 0 && slices.ContainsFunc(ports, func(p protocol.Published) bool { return p.Local == port.Local }) {
-			err = fmt.Errorf("port %d is given twice", port.Local)
-		}
-		if err != nil {
-			return nil, fault.New(fault.Usage, "-p %q: %w", text, err).WithHint("write -p 3000, or -p 8080:3000 for port 8080 of this machine's loopback")
-		}
-		ports = append(ports, port)
-	}
-	return ports, nil
-}
-
-// parseForwards reads values of --forward.
-func parseForwards(texts []string) (forwards []protocol.Forward, err error) {
-	for _, text := range texts {
-		forward, err := parseForward(strings.TrimSpace(text))
-		if slices.Contains(forwards, forward) {
-			continue
-		}
-		if err == nil && slices.ContainsFunc(forwards, func(f protocol.Forward) bool { return f.Port == forward.Port }) {
-			err = fmt.Errorf("port %d of the sandbox is given twice", forward.Port)
-		}
-		if err != nil {
-			return nil, fault.New(fault.Usage, "--forward %q: %w", text, err).
-				WithHint("write --forward 5432 or --forward db.example.com:5432; 6543:db.example.com:5432 puts it on port 6543 inside")
-		}
-		forwards = append(forwards, forward)
-	}
-	return forwards, nil
-}
-
-func parseForward(text string) (protocol.Forward, error) {
-	first, rest, several := strings.Cut(text, ":")
-	inside, err := egress.ParsePort(first)
-	if err == nil && several {
-		text = rest
-	}
-	if !strings.Contains(text, ":") {
-		text = "localhost:" + text
-	}
-	target, err := egress.ParseTarget(text, 0)
-	if inside == 0 {
-		inside = target.Port
-	}
-	if target.Host == egress.HomeHost {
-		target.Host = "localhost"
-	}
-	return protocol.Forward{Port: inside, Target: target.String()}, err
-}
 
 // tunnels are the connections between home and a sandbox that do not go through the proxy's policy.
 type tunnels struct {
@@ -89,55 +29,115 @@ type tunnels struct {
 
 // openTunnels sets f.tunnels from f.run.Tunnels before the first connection of
 // a client that sees a command through: run, attach, wait, or a session's exec.
-// A port that is taken fails a new run. For one that is out already it is only
-// noted, since another client of the run may be serving it.
+// A port that is taken fails a new run. Of one that is out already, another
+// client may be serving it, and this one takes over when that has left.
 func (f *follower) openTunnels(ctx context.Context) (end func(), err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	f.tunnels = tunnels{named: f.run.Tunnels.Dial, sessions: make(chan *wire.Session)}
-	var listeners []net.Listener
-	stop := func() {
-		for _, listener := range listeners {
-			_ = listener.Close()
-		}
+	var serving sync.WaitGroup
+	end = func() {
 		cancel()
+		serving.Wait()
 	}
+	isNew, isSession := f.run.State == "", f.run.IsSession()
 	for _, port := range f.run.Tunnels.Publish {
-		listener, err := f.publish(ctx, port)
-		if err != nil && f.run.State == "" {
-			stop()
+		listener, err := listenAtHome(port)
+		switch {
+		case err != nil && isNew:
+			end()
 			return nil, err
-		} else if err != nil {
-			f.notice("%s", err)
+		case isSession && isNew:
+			_ = listener.Close() // nothing listens inside before the session's first command
 			continue
+		case err != nil && !isSession:
+			f.notice("%s", err)
+		case err == nil && (!isSession || port.Local == 0):
+			f.notice("port %d of the sandbox is at %s", port.Port, listener.Addr())
 		}
-		listeners = append(listeners, listener)
-		f.notice("port %d of the sandbox is at %s", port.Port, listener.Addr())
+		serving.Go(func() { f.tunnels.publish(ctx, port, listener) })
 	}
-	return stop, nil
+	return end, nil
 }
 
-// publish leads connections on this machine's loopback into the sandbox, until
-// the listener is closed. It must follow openTunnels.
-func (f *follower) publish(ctx context.Context, port protocol.Published) (net.Listener, error) {
+func listenAtHome(port protocol.Published) (net.Listener, error) {
 	listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", port.Local))
-	if err != nil {
-		if failed, ok := errors.AsType[*net.OpError](err); ok {
-			err = failed.Err
-		}
-		return nil, fault.New(fault.Refused, "port %d of this machine cannot be opened: %w", port.Local, err).
+	if failed, ok := errors.AsType[*net.OpError](err); ok {
+		return nil, fault.New(fault.Refused, "port %d of this machine cannot be opened: %w", port.Local, failed.Err).
 			WithHint("give another as LOCAL:%[1]d; 0:%[1]d picks a free one", port.Port)
 	}
+	return listener, err
+}
+
+// publish leads the connections of listener into the sandbox until ctx ends,
+// and closes it. Without a listener it first waits for the port to be free.
+func (t *tunnels) publish(ctx context.Context, port protocol.Published, listener net.Listener) {
+	for listener == nil {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(250 * time.Millisecond):
+			listener, _ = listenAtHome(port)
+		}
+	}
+	defer listener.Close()
 	go egress.Accept(listener, func(near net.Conn) {
 		defer near.Close()
 		select {
-		case session := <-f.tunnels.sessions:
+		case session := <-t.sessions:
 			if far, err := egress.Connect(ctx, session, protocol.Errand{Inside: port.Port}); err == nil {
 				egress.JoinOver(session, near, far)
 			}
 		case <-ctx.Done():
 		}
 	})
-	return listener, nil
+	<-ctx.Done()
+}
+
+// Port puts a port of the session, [LOCAL:]PORT, on this machine's loopback until
+// ctx ends, which is no error. Meanwhile the session is not idle, and the ports of
+// its own Network are open too; with port "", only those. Once connections are
+// taken, ready is called with the local address.
+func (s *Session) Port(ctx context.Context, port string, ready func(address string)) error {
+	_, err := onSession(ctx, s, func(k *call, run *runs.Run) (_ struct{}, err error) {
+		f := &follower{call: k, run: run}
+		f.connect(Streams{}, link.NewView(false, false))
+		if err = f.holdPort(ctx, port, ready); ctx.Err() != nil {
+			return struct{}{}, nil
+		}
+		return struct{}{}, cmp.Or(err, link.ErrOver)
+	})
+	return err
+}
+
+func (f *follower) holdPort(ctx context.Context, text string, ready func(address string)) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var address string
+	publish := func() {}
+	if text != "" {
+		ports, err := parsePublished([]string{text})
+		if err != nil {
+			return err
+		}
+		listener, err := listenAtHome(ports[0])
+		if err != nil {
+			return err
+		}
+		defer listener.Close()
+		address, publish = listener.Addr().String(), func() { f.tunnels.publish(ctx, ports[0], listener) }
+	}
+	closeTunnels, err := f.openTunnels(ctx)
+	if err != nil {
+		return err
+	}
+	defer closeTunnels()
+	go publish()
+	announce := sync.OnceFunc(func() { ready(address) })
+	f.link.Beside = func(ctx context.Context, session *wire.Session) {
+		announce()
+		f.beside(ctx, session)
+	}
+	return f.attach(ctx)
 }
 
 // beside runs beside each connection to the run, once its command has started, until ctx ends.

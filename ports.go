@@ -72,4 +72,3 @@ func parseForward(text string) (protocol.Forward, error) {
 	}
 	return protocol.Forward{Port: inside, Target: target.String()}, err
 }
-

@@ -56,7 +56,7 @@ func newRig(t *testing.T, options ...func(*Config)) *rig {
 	listener := r.listen()
 	r.address = listener.Addr().String()
 	go r.Serve(listener)
-	t.Cleanup(r.Proxy.Close)
+	t.Cleanup(r.Close)
 	return r
 }
 
@@ -134,7 +134,7 @@ func (r *rig) web(handler http.HandlerFunc) {
 	secure.StartTLS()
 	r.Cleanup(plain.Close)
 	r.Cleanup(secure.Close)
-	r.Cleanup(r.Proxy.Close) // first, so that the servers have no request to wait for
+	r.Cleanup(r.Close) // first, so that the servers have no request to wait for
 	r.place(80, plain.Listener)
 	r.place(443, secure.Listener)
 }
@@ -205,7 +205,7 @@ func (r *rig) connect(target string) (net.Conn, string) {
 
 // logged ends the proxy, and returns its log as text and as entries.
 func (r *rig) logged() (string, []Entry) {
-	r.Proxy.Close()
+	r.Close()
 	text := string(must(os.ReadFile(r.Config.Log.Path)))
 	return text, must(ReadLog(strings.NewReader(text)))
 }

@@ -1,7 +1,11 @@
 package cli
 
 import (
+	"fmt"
+	"os"
+	"os/signal"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -32,4 +36,25 @@ func (v *voice) summarizeNetwork(r *ferry.Result) {
 		remedy = "allow with --net " + strings.Join(r.Unblock[:min(len(r.Unblock), 5)], " --net ")
 	}
 	v.say("blocked %s; %s", some(r.Blocked, 5, itself), remedy)
+}
+
+func (a *app) sessionPortVerb() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "port NAME [[LOCAL:]PORT]", Short: "Put a port of the session on this machine's loopback, until Ctrl-C", Args: cobra.RangeArgs(1, 2),
+		Long: `Put a port of the session on this machine's loopback, until Ctrl-C. A LOCAL of 0
+picks a free one. The session's own -p and --forward are open meanwhile too.`,
+		Example: "  ferry session port dev 3000\n  ferry session port dev 0:3000 --json",
+	}
+	return a.onSession(cmd, func(s *ferry.Session, args []string) error {
+		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+		defer stop()
+		return s.Port(ctx, runArg(args), func(address string) {
+			if a.asJSON {
+				printLine(map[string]string{"name": s.Name, "address": address})
+			} else if address != "" {
+				fmt.Println(address)
+			}
+			a.voice.say("the ports of session %s are open; Ctrl-C closes them", s.Name)
+		})
+	})
 }

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"net/url"
 	"slices"
 
 	"github.com/ferry/ferry/internal/egress"
@@ -71,18 +70,9 @@ func (x Network) narrowed(merged Network, w *widenings) Network {
 		w.note("net_advisory", "true")
 	}
 	x.Capture = w.keepOn("capture", x.Capture, merged.Capture)
-	if merged.UpstreamProxy != x.UpstreamProxy {
-		w.note("upstream_proxy", quote(withoutPassword(merged.UpstreamProxy)))
-	}
+	w.text("upstream_proxy", x.UpstreamProxy, merged.UpstreamProxy)
 	w.text("upstream_ca", x.UpstreamCA, merged.UpstreamCA)
 	w.list("publish", x.Publish, merged.Publish)
 	w.list("forward", x.Forward, merged.Forward)
 	return x
-}
-
-func withoutPassword(address string) string {
-	if parsed, err := url.Parse(address); err == nil {
-		return parsed.Redacted()
-	}
-	return address
 }

@@ -20,7 +20,7 @@ const shortestSecret = 6
 type heldKey struct {
 	name, placeholder string
 	hosts             Patterns
-	paths             []string
+	paths, headers    []string
 }
 
 // A secret is a text that must not reach the sandbox or a log.
@@ -46,7 +46,7 @@ func (k *keyring) hold(keys []protocol.Key) (held []heldKey, err error) {
 		} else if key.Placeholder == "" {
 			return nil, fmt.Errorf("key %s has no placeholder", key.Name)
 		}
-		held = append(held, heldKey{key.Name, key.Placeholder, hosts, key.Paths})
+		held = append(held, heldKey{key.Name, key.Placeholder, hosts, key.Paths, key.Headers})
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -81,9 +81,9 @@ func (k *keyring) hide(name, placeholder, text string) {
 	k.hideLocked(name, placeholder, text)
 }
 
-// hideLocked also hides the spellings that text has in a URL and in JSON.
+// hideLocked also hides the spellings that text has in a URL, in JSON and in lower case.
 func (k *keyring) hideLocked(name, placeholder, text string) {
-	for _, text := range []string{text, url.QueryEscape(text), strings.ReplaceAll(text, "/", `\/`)} {
+	for _, text := range []string{text, url.QueryEscape(text), strings.ReplaceAll(text, "/", `\/`), strings.ToLower(text)} {
 		if len(text) >= shortestSecret && !slices.ContainsFunc(k.secrets, func(s secret) bool { return s.text == text }) {
 			k.secrets = append(k.secrets, newSecret(name, placeholder, text))
 		}
@@ -126,7 +126,10 @@ func (s *stage) swap(target Target, request *http.Request) (names []string, made
 			continue
 		}
 		text, swapped := s.keyring.secretOf(key.name), false
-		for _, values := range request.Header {
+		for name, values := range request.Header {
+			if len(key.headers) > 0 && !slices.ContainsFunc(key.headers, func(header string) bool { return strings.EqualFold(header, name) }) {
+				continue
+			}
 			for i, value := range values {
 				if strings.Contains(value, key.placeholder) {
 					values[i], swapped = strings.ReplaceAll(value, key.placeholder, text), true

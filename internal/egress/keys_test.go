@@ -39,13 +39,14 @@ func TestPromise3AKeyGoesOnlyIntoItsHostsHeaders(t *testing.T) {
 	r := newRig(t, capturing)
 	r.web(report(testKey.Secret))
 	narrow := testKey
-	narrow.Hosts, narrow.Paths = []string{"narrow.test"}, []string{"/v1/"}
+	narrow.Hosts, narrow.Paths, narrow.Headers = []string{"narrow.test"}, []string{"/v1/"}, []string{"authorization"}
 	r.hold(testKey, narrow)
 	held := testKey.Placeholder
 	bearer := "Authorization: Bearer " + held
 	r.want(r.do(request(http.MethodPost, "https://a.test/"+held+"?k="+held, strings.NewReader(held), bearer)), "200 header")
 	r.want(r.get("https://a.test/", "Authorization: Basic "+base64.StdEncoding.EncodeToString([]byte("git:"+held))), "200 basic")
 	r.want(r.get("https://narrow.test/v1/messages", bearer), "200 header")
+	r.want(r.get("https://narrow.test/v1/messages", "X-Other: "+held), "200 ")
 	for _, url := range []string{"http://a.test/", "https://b.test/", "https://sub.a.test/", "https://narrow.test/v2/", "https://narrow.test/v1/%2e%2e/v2"} {
 		r.want(r.get(url, bearer), "200 ")
 	}
@@ -171,6 +172,19 @@ func TestARenewedKeyIsUsedAndTheOldOneStaysHidden(t *testing.T) {
 	r.hold(testKey) // as after a set-up
 	r.want(r.get("https://a.test/", "X-Key: "+testKey.Placeholder), "200 true ferry-placeholder-0123********* ferry-placeholder-")
 	r.wantIn(r.get("https://b.test/", "X-Key: "+testKey.Placeholder), "200 false")
+}
+
+func TestPromise3WhatIsHeldBackDoesNotConfirmAGuess(t *testing.T) {
+	hidden := secrets{newSecret("KEY", "", testKey.Secret)}
+	for known := harmlessStart + 1; known < len(testKey.Secret)-1; known++ {
+		right, wrong := "pong "+testKey.Secret[:known+1], "pong "+testKey.Secret[:known]+"X"
+		if hidden.unfinished([]byte(right)) != known+1 || hidden.unfinished([]byte(wrong)) != known+1 {
+			t.Errorf("%q and %q are not both held back", right, wrong)
+		}
+		if held := hidden.unfinished([]byte(right + "\n")); held > 0 {
+			t.Errorf("%d bytes of a finished line are held back", held)
+		}
+	}
 }
 
 // chunked gives its text in reads of the given sizes.

@@ -50,22 +50,27 @@ func (ss secrets) coverHeader(header http.Header) {
 	}
 }
 
-// unfinished returns the length of the longest end of data that starts a secret.
-func (ss secrets) unfinished(data []byte) (longest int) {
-	for _, s := range ss {
-		for n := min(len(s.text)-1, len(data)); n > longest; n-- {
-			if tail := data[len(data)-n:]; tail[0] == s.text[0] && string(tail) == s.text[:n] {
-				longest = n
-			}
-		}
-	}
-	return longest
-}
-
 // harmlessStart is how many of a secret's first bytes may go out before the
 // rest shows them for what they are. Holding back every "s" that ends a chunk,
 // in case "k-" follows, would stall streams.
 const harmlessStart = 4
+
+// unfinished returns the length of the longest end of data that may be the start
+// of a secret: a word that begins as one does. It must not look at more of the
+// secret than that. A command can have the host echo a guess, as in a WebSocket's
+// ping, and what is held back would tell it the key letter by letter.
+func (ss secrets) unfinished(data []byte) (longest int) {
+	for _, s := range ss {
+		tail := data[max(0, len(data)-len(s.text)+1):]
+		tail = tail[1+bytes.LastIndexFunc(tail, func(r rune) bool {
+			return (r <= ' ' || strings.ContainsRune(`"'<>{}[],;`, r)) && !strings.ContainsRune(s.text, r)
+		}):]
+		if at := bytes.Index(tail, []byte(s.text[:harmlessStart+1])); at >= 0 {
+			longest = max(longest, len(tail)-at)
+		}
+	}
+	return longest
+}
 
 // A scrubber overwrites secrets in a stream, also across reads.
 type scrubber struct {
@@ -97,8 +102,8 @@ func (s *scrubber) fill(scratch []byte) {
 	s.given -= done
 	s.secrets.cover(s.window)
 	s.ready = len(s.window)
-	if open := s.secrets.unfinished(s.window); open > harmlessStart && s.err != io.EOF {
-		s.ready = max(s.given, s.ready-open)
+	if s.err != io.EOF {
+		s.ready = max(s.given, s.ready-s.secrets.unfinished(s.window))
 	}
 }
 

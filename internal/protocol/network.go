@@ -31,6 +31,8 @@ type Key struct {
 	Hosts []string
 	// Paths, if any, are the prefixes of the URL paths that get the secret.
 	Paths []string
+	// Headers, if any, are the only ones that get it: a host may quote others back in ways that cannot be recognised.
+	Headers []string
 }
 
 // Packages is where the user's own tools get packages, without any credential.

@@ -47,9 +47,6 @@ type door struct {
 	listeners, registries []net.Listener
 }
 
-// showNetwork may complete the sandbox's config.
-func (r *run) showNetwork(trip *protocol.Trip, _ *sandbox.Config) error { return nil }
-
 // tellCargo writes its config beside the trees, which the next trip clears away.
 // Cargo takes a registry's replacement from no variable, but looks in each folder above a project.
 func (r *run) tellCargo(config string) error {

@@ -188,7 +188,7 @@ func (r *run) report(j *job, c *client) {
 		}
 	}
 	if j.started && r.door != nil {
-		go r.door.serve(c.session, c.View)
+		go r.door.serve(c.session)
 		if c.Owner {
 			go j.takeInput(c)
 		}

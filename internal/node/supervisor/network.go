@@ -248,7 +248,7 @@ func (d *door) forSetup() (env []string, end func()) {
 }
 
 // serve runs beside a client's connection, and returns when session has ended.
-func (d *door) serve(session *wire.Session, _ protocol.View) {
+func (d *door) serve(session *wire.Session) {
 	egress.ServeErrands(session, func(errand protocol.Errand) (net.Conn, error) {
 		switch {
 		case errand.Inside != 0:

@@ -140,12 +140,13 @@ func showNotes(out *table, label string, notes []ferry.Note) {
 func (a *app) planVerb() *cobra.Command {
 	var options ferry.Options
 	cmd := &cobra.Command{
-		Use: "plan [flags]", Short: "Say what a run would send and withhold, and where; send nothing",
+		Use: "plan [flags] [-- COMMAND]", Short: "Say what a run would send and withhold, and where; send nothing",
 		Example: "  ferry plan --withhold '*.sql' --include dist/",
 	}
 	tripFlags(cmd, &options)
 	asJSON := jsonFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		options.Command = args
 		plan, err := a.client.Plan(cmd.Context(), options)
 		if err != nil {
 			return err

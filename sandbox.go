@@ -107,11 +107,15 @@ func (t *trip) reachSandbox(ctx context.Context) error {
 
 func (t *trip) planSandbox(plan *Plan) {
 	plan.Sandbox, plan.Image = t.sandbox.Kind, t.sandbox.Image
-	if plan.Sandbox != "" && plan.Sandbox != protocol.Auto {
-		return
-	}
-	if plan.Sandbox = protocol.Namespaces; plan.Image != "" {
+	nodes := t.placer.Nodes()
+	switch {
+	case len(nodes) > 0 && !slices.ContainsFunc(nodes, func(n config.Node) bool { return n.Kubernetes == nil }):
+		plan.Sandbox, plan.Image = "pod", cmp.Or(plan.Image, nodes[0].Kubernetes.Image)
+	case plan.Sandbox != "" && plan.Sandbox != protocol.Auto:
+	case plan.Image != "":
 		plan.Sandbox = protocol.Auto // only the node knows which engine has the image
+	default:
+		plan.Sandbox = protocol.Namespaces
 	}
 }
 

@@ -30,19 +30,20 @@ func shares() []share {
 			TestPromise1SendingChangesNothing, TestPromise2LFSFilesAreTheirRealBytes, TestPromise3GitWorksAroundACommittedSecret,
 			TestPromise5TheCommandSeesNoProcessOfTheHost, TestPromise5TheCommandCannotReachTheHostsLoopback, TestPromise4WhatCannotBeReadIsNoDeletion,
 			TestStreamsPassByteForByte, TestATimeoutStopsTheCommandAndKeepsItsEdits, TestAFullScreenProgramHasATerminal, TestFerryInsideFerryRunsInPlace,
-			TestAPublishedPortLeadsInside,
+			TestAPublishedPortLeadsInside, TestSessionKeepsItsSandbox, TestLayoutShowsSourcesFilesAndSyncedFolders,
 		)},
 		{inDockerAsRoot, core[:4]},
 		{inRootlessDocker, core[:2]},
 		{inDockerOverSSH, core[:1]},
 		{inPodman, more(TestPromise5TheCommandCannotReachTheHostsLoopback, TestExitCodesAreAShells, TestASecondInterruptKillsAndEditsSoFarComeHome)},
-		{inRootlessPodman, more(TestAWorkspaceKeepsCachesUntilFresh, TestOnlyAllowedVariablesPass)},
+		{inRootlessPodman, more(TestAWorkspaceKeepsCachesUntilFresh, TestOnlyAllowedVariablesPass, TestSessionKeepsItsSandbox)},
 		{inPod, more(
 			TestPromise3GitWorksAroundACommittedSecret, TestPromise4ARunOutlivesTheFerryThatStartedIt, TestStreamsPassByteForByte,
 		)},
 		{onVolume, more(
 			TestPromise6AWarmTripMovesOnlyWhatChanged, TestPromise5RunsSideBySideAreApart, TestPromise4ARunOutlivesTheFerryThatStartedIt,
 			TestStreamsPassByteForByte, TestPromise4GCKeepsLiveHeldAndUncollectedResults, TestPromise3AKeyIsUsedAndNeverSeen, TestAPublishedPortLeadsInside,
+			TestSessionKeepsItsSandbox, TestLayoutShowsSourcesFilesAndSyncedFolders,
 		)},
 	}
 }

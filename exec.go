@@ -48,7 +48,10 @@ func (s *Session) Exec(ctx context.Context, options ExecOptions) (*Exit, error) 
 	}
 	return onSession(ctx, s, func(k *call, run *runs.Run) (*Exit, error) {
 		command := options.describe(options.Detach)
-		command.Args, command.Dir, command.Env, command.Timeout = options.Command, options.Dir, environment(passedOn, options.Env), options.Timeout
+		command.Args, command.Dir, command.Env, command.Timeout = options.Command, options.Dir, environment(options.Env), options.Timeout
+		if options.Terminal != nil {
+			command.Env = append(environment([]string{"TERM", "COLORTERM"}), command.Env...)
+		}
 		if err := k.adaptJob(ctx, run, &command); err != nil {
 			return nil, err
 		}

@@ -128,7 +128,8 @@ func (r *run) update(bulk *wire.Channel, update protocol.Update, kind protocol.E
 	}
 	for i, u := range updates {
 		u.Commit()
-		_ = r.stores[i].Remember(r.workspace.Trees[i].Keys) // only speed depends on it
+		// Only speed depends on these.
+		_, _ = r.stores[i].Remember(r.workspace.Trees[i].Keys), r.stores[i].Compact()
 	}
 	return notices, nil
 }

@@ -23,12 +23,12 @@ func (w *world) reported() (results []ferry.Result) {
 
 func TestAttemptsAreHeldCheckedAndLandedOneByOne(t *testing.T) {
 	everywhere(t, func(w *world) {
-		w.commit("seq 3 >file")
+		w.commit("echo 1 >file; echo b >>file; echo c >>file")
 		var o outcome
 		w.untouched(func() {
-			o = w.run("printf 'attempt %s' $FERRY_ATTEMPT; seq $FERRY_ATTEMPT >>file; sed -i 1d file; test $FERRY_ATTEMPT != 1",
-				"-n", "3", "--name", "try", "--report", w.base+"/report.json", "--check", "echo junk >by-the-check; test $(wc -l <file) = 4").
-				exits(0).says("CHECK", "passed", "failed (1)", "+3 -1")
+			o = w.run("printf 'attempt %s' $FERRY_ATTEMPT; seq $FERRY_ATTEMPT >>file; sed -i 1s/1/one/ file; test $FERRY_ATTEMPT != 1",
+				"-n", "3", "--name", "try", "--report", w.base+"/report.json", "--check", "echo junk >by-the-check; test $(wc -l <file) = 5").
+				exits(0).says("CHECK", "passed", "failed (1)", "+4 -1")
 		})
 		if lines := slices.Sorted(strings.Lines(o.stdout)); strings.Join(lines, "") != "[1] attempt 1\n[2] attempt 2\n[3] attempt 3\n" {
 			w.Errorf("stdout:\n%s", o.stdout)
@@ -37,11 +37,11 @@ func TestAttemptsAreHeldCheckedAndLandedOneByOne(t *testing.T) {
 		for _, r := range w.reported() {
 			got += fmt.Sprintln(*r.Attempt, r.Name, r.State, *r.ExitCode, *r.CheckExitCode, r.Changes, *r.Lines)
 		}
-		if want := "1 try-1 held 1 1 [{file modified}] {1 1}\n2 try-2 held 0 0 [{file modified}] {2 1}\n3 try-3 held 0 1 [{file modified}] {3 1}\n"; got != want {
+		if want := "1 try-1 held 1 1 [{file modified}] {2 1}\n2 try-2 held 0 0 [{file modified}] {3 1}\n3 try-3 held 0 1 [{file modified}] {4 1}\n"; got != want {
 			w.Errorf("the report:\n%s", got)
 		}
 		w.ferry("apply", "try-2").exits(0)
-		w.has("file", "2\n3\n1\n2\n")
+		w.has("file", "one\nb\nc\n1\n2\n")
 		w.run("ls").exits(0).prints("file\n").says("changed nothing")
 	})
 }

@@ -156,18 +156,26 @@ func TestPromise4AnIdleSessionExpiresAndKeepsItsWork(t *testing.T) {
 	w.has("file", "new\n")
 }
 
+// decodeFailed is decode for a program that ends with code.
+func decodeFailed[T any](o outcome, code int) T {
+	o.Helper()
+	o.exits(code)
+	o.code = 0
+	return decode[T](o)
+}
+
 func TestSessionVerbsSpeakJSON(t *testing.T) {
 	w := locally(t)
 	type failure struct{ Error *ferry.Error }
-	if got := decode[failure](w.exec("true", "--json").exits(2)); got.Error == nil || got.Error.Code != ferry.CodeUsage || got.Error.Hint == "" {
+	if got := decodeFailed[failure](w.exec("true", "--json"), 2); got.Error == nil || got.Error.Code != ferry.CodeUsage || got.Error.Hint == "" {
 		t.Errorf("an error: %+v", got.Error)
 	}
 	w.up().exits(0)
-	got := decode[struct {
+	got := decodeFailed[struct {
 		ferry.Exit
 		Stdout, Stderr string
 		Binary         []byte `json:"stderr_base64"`
-	}](w.exec(`echo out; printf '\377' >&2; echo x >file; exit 3`, "--json").exits(3))
+	}](w.exec(`echo out; printf '\377' >&2; echo x >file; exit 3`, "--json"), 3)
 	if *got.Code != 3 || got.Stdout != "out\n" || string(got.Binary) != "\xff" {
 		t.Errorf("exec: %+v", got)
 	}
@@ -225,5 +233,5 @@ func TestSessionDownCarriesOnPastANodeThatIsOff(t *testing.T) {
 		t.Fatalf("sessions: %v", sessions)
 	}
 	node.SetMode(sshbed.Pass)
-	w.session("down").exits(0).says("holds 1 change: A file")
+	w.session("down").exits(0).says("holds 1 change: M file")
 }

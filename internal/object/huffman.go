@@ -8,7 +8,7 @@ import (
 const (
 	maxCodeLength = 15
 	// tableBits is the length up to which a code is found in one look-up.
-	tableBits = 10
+	tableBits = 11
 
 	maxLiteralCodes, maxDistanceCodes = 288, 32
 )

@@ -143,63 +143,83 @@ func (u *unpacker) readCodes() error {
 	return nil
 }
 
-// block inflates to the end of a block.
+// block inflates to the end of a block. It takes one symbol with care wherever sprint stops.
 func (u *unpacker) block(out []byte, filled int, literals, distances *code) (int, error) {
-	for ended := false; !ended; {
+	for {
+		filled = u.sprint(out, filled, literals, distances)
+		// A length and a distance take 48 bits at most.
 		if err := u.refill(); err != nil {
 			return 0, err
 		}
-		if filled, ended = u.symbols(out, filled, literals, distances); filled < 0 {
+		switch m, length := u.symbol(literals); {
+		case m&isLiteral != 0 && filled < len(out):
+			out[filled] = byte(m.value())
+			filled++
+		case m&isNumber != 0:
+			m, distance := u.symbol(distances)
+			if m&isNumber == 0 || distance > filled || length > len(out)-filled {
+				return 0, errDeflate
+			}
+			for from, end := filled-distance, filled+length; filled < end; {
+				filled += copy(out[filled:end], out[from:filled])
+			}
+		case m&isEnd != 0:
+			return filled, nil
+		default:
 			return 0, errDeflate
 		}
 	}
-	return filled, nil
 }
 
-// symbols goes on until the block or the buffered input ends, and returns -1
-// for bad data. It works on copies of the fields, which can then stay in registers.
-func (u *unpacker) symbols(out []byte, filled int, literals, distances *code) (_ int, ended bool) {
+func (u *unpacker) symbol(of *code) (m meaning, value int) {
+	m = of.find(u.bits)
+	u.take(m.length())
+	return m, m.value() + u.take(m.extra())
+}
+
+// sprint inflates for as long as nothing is unusual: a long code, bad data, or the
+// end of the block, of the buffered input or of out. It calls nothing, and works on
+// copies of the fields, so that all it needs stays in registers.
+func (u *unpacker) sprint(out []byte, filled int, literals, distances *code) int {
+	const mask, run, longest = 1<<tableBits - 1, 16, 258
+	const matchBits = tableBits + 5 + tableBits + 13
 	in, next, bits, count := u.in, u.next, u.bits, u.count
-	for {
-		// A length and a distance take 48 bits at most, and there are 56.
-		m := literals.find(bits)
-		bits, count = bits>>m.length(), count-m.length()
-		if m&isLiteral != 0 && filled < len(out) {
-			out[filled] = byte(m.value())
-			filled++
-		} else if m&isNumber != 0 {
-			length := m.value() + int(bits&(1<<m.extra()-1))
-			bits, count = bits>>m.extra(), count-m.extra()
-			m = distances.find(bits)
-			bits, count = bits>>m.length(), count-m.length()
-			distance := m.value() + int(bits&(1<<m.extra()-1))
-			bits, count = bits>>m.extra(), count-m.extra()
-			if m&isNumber == 0 || distance > filled || length > len(out)-filled {
-				return -1, false
-			}
-			// Copying too much is faster than counting, and what follows overwrites it.
-			const run = 16
-			from, end := filled-distance, filled+length
-			if distance >= run && end+run <= len(out) {
-				for ; filled < end; from, filled = from+run, filled+run {
-					*(*[run]byte)(out[filled:]) = [run]byte(out[from:])
-				}
-			}
-			for filled < end {
-				filled += copy(out[filled:end], out[from:filled])
-			}
-			filled = end
-		} else if ended = true; m&isEnd != 0 {
-			break
-		} else {
-			return -1, false
-		}
-		if next+8 > len(in) {
-			break
-		}
-		bits |= binary.LittleEndian.Uint64(in[next:]) << (count & 63)
+	for next+8 <= len(in) && filled+longest+run <= len(out) {
+		bits |= binary.LittleEndian.Uint64(in[next:next+8:next+8]) << (count & 63)
 		next, count = next+int((63-count)/8), count|56
+		m := literals.table[bits&mask]
+		for m&isLiteral != 0 && count >= tableBits+matchBits {
+			out[filled] = byte(m.value())
+			filled, bits, count = filled+1, bits>>m.length(), count-m.length()
+			m = literals.table[bits&mask]
+		}
+		if m&isLiteral != 0 {
+			out[filled] = byte(m.value())
+			filled, bits, count = filled+1, bits>>m.length(), count-m.length()
+			continue
+		}
+		rest := bits >> m.length()
+		length := m.value() + int(rest&(1<<m.extra()-1))
+		rest >>= m.extra()
+		d := distances.table[rest&mask]
+		rest >>= d.length()
+		from, end := filled-d.value()-int(rest&(1<<d.extra()-1)), filled+length
+		if m&d&isNumber == 0 || from < 0 || end+run > len(out) {
+			break
+		}
+		bits, count = rest>>d.extra(), count-m.length()-m.extra()-d.length()-d.extra()
+		if filled-from < run {
+			for ; filled < end; from, filled = from+1, filled+1 {
+				out[filled] = out[from]
+			}
+			continue
+		}
+		// Copying too much is faster than counting, and what follows overwrites it.
+		for ; filled < end; from, filled = from+run, filled+run {
+			*(*[run]byte)(out[filled : filled+run : filled+run]) = [run]byte(out[from : from+run : from+run])
+		}
+		filled = end
 	}
 	u.next, u.bits, u.count = next, bits, count
-	return filled, ended
+	return filled
 }

@@ -24,7 +24,8 @@ type How struct {
 	// Allow lets more protected paths in, beside those that the run allowed.
 	Allow []string
 	// Unattended is the landing at the end of a run, which holds the result if
-	// another branch has been checked out.
+	// another branch has been checked out. The caller then saves the run; until
+	// it has, the run's Intent says what became of it.
 	Unattended bool
 	// Veto, if set, is asked under the checkout's lock for a reason to hold.
 	Veto func(*runs.Tree) ([]protocol.Note, error)
@@ -79,8 +80,13 @@ func (r *Result) Land(ctx context.Context, how How) error {
 	if run.State == runs.Held {
 		r.pin()
 	}
-	if err := run.Save(); err != nil || run.Error == nil {
-		return err
+	if !how.Unattended {
+		if err := run.Save(); err != nil {
+			return err
+		}
+	}
+	if run.Error == nil {
+		return nil
 	}
 	return run.Error
 }

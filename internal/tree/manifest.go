@@ -79,23 +79,54 @@ type Change struct {
 
 // Diff returns the changes that turn from into to, in path order.
 func Diff(from, to Manifest) []Change {
-	var changes []Change
-	for len(from) > 0 || len(to) > 0 {
-		switch {
-		case len(from) > 0 && len(to) > 0 && from[0].Path == to[0].Path:
-			if from[0].Version != to[0].Version {
-				changes = append(changes, Change{from[0].Path, from[0].Version, to[0].Version})
-			}
-			from, to = from[1:], to[1:]
-		case len(to) == 0 || len(from) > 0 && from[0].Path < to[0].Path:
-			changes = append(changes, Change{Path: from[0].Path, Old: from[0].Version})
-			from = from[1:]
-		default:
-			changes = append(changes, Change{Path: to[0].Path, New: to[0].Version})
-			to = to[1:]
-		}
+	d := from.Differ()
+	for i := range to {
+		d.Note(to[i].Path, d.Visit(to[i].Path), to[i].Version)
 	}
-	return changes
+	return d.End()
+}
+
+// A Differ compares a manifest with a tree that is walked in path order.
+type Differ struct {
+	rest    Manifest
+	Changes []Change
+}
+
+// Differ starts before m's first path.
+func (m Manifest) Differ() *Differ { return &Differ{rest: m} }
+
+// Visit returns what the manifest has at path. All that it has before, and
+// that was not visited, is deleted.
+func (d *Differ) Visit(path string) Version {
+	for len(d.rest) > 0 {
+		e := &d.rest[0]
+		if e.Path != path && e.Path > path {
+			break
+		}
+		if d.rest = d.rest[1:]; e.Path == path {
+			return e.Version
+		}
+		d.Note(e.Path, e.Version, Version{})
+	}
+	return Version{}
+}
+
+// Note adds a change, if it is one.
+func (d *Differ) Note(path string, before, after Version) {
+	if before != after {
+		d.Changes = append(d.Changes, Change{path, before, after})
+	}
+}
+
+// Keep counts all in the folder that was just visited as unchanged.
+func (d *Differ) Keep(folder string) { d.rest = d.rest[len(d.rest.Under(folder)):] }
+
+// End returns the changes, with all that is left deleted.
+func (d *Differ) End() []Change {
+	for _, e := range d.rest {
+		d.Note(e.Path, e.Version, Version{})
+	}
+	return d.Changes
 }
 
 // A Patch is the new side of a list of changes: sorted entries, of which one

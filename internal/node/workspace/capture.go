@@ -59,7 +59,9 @@ func (t *Tree) Capture(ctx context.Context, out *object.Store, options CaptureOp
 	if err := c.hash(ctx, maxBytes); err != nil {
 		return Captured{}, err
 	}
-	changes := c.withoutOneWay(tree.Diff(t.files, c.list(tree.NewManifest(len(t.files)+64), t.cache)))
+	differ := t.files.Differ()
+	c.compare(differ, t.cache)
+	changes := c.withoutOneWay(differ.End())
 	if !c.live {
 		t.saveCache()
 	}
@@ -179,36 +181,35 @@ func (c *capture) withoutOneWay(changes []tree.Change) []tree.Change {
 	return changes
 }
 
-// list appends what folder holds to out.
-func (c *capture) list(out tree.Manifest, folder *tree.Item) tree.Manifest {
-	cursor := c.files.Cursor(folder.Path)
+// compare walks what folder holds beside the snapshot.
+func (c *capture) compare(d *tree.Differ, folder *tree.Item) {
 	for i := range folder.Items {
 		item := &folder.Items[i]
 		if !item.Taken {
 			continue
 		}
-		sent, version := cursor.Find(item.Path), item.Version()
+		sent, version := d.Visit(item.Path), item.Version()
 		version.Flags = sent.Flags
 		switch {
 		case item.Err != 0 || !version.Exists():
-			out = c.keepAsSent(out, item, sent)
-		case item.Stat.Ctime < c.started && item.Stat.Size == 0 && sent.Exists() && !item.IsFolder():
-			out = append(out, tree.Entry{Path: item.Path, Version: sent})
-		case item.IsFolder():
-			before := len(out)
-			out = c.list(append(out, tree.Entry{Path: item.Path, Version: version}), item)
-			// A new folder that holds only what is ignored is a cache, and is no change.
-			if !sent.Exists() && len(out) == before+1 && len(item.Items) > 0 {
-				out, item.Taken = out[:before], false
+			if c.noteUnread(item); item.IsFolder() {
+				d.Keep(item.Path)
 			}
-		default:
-			out = append(out, tree.Entry{Path: item.Path, Version: version})
+		case item.IsFolder():
+			before := len(d.Changes)
+			d.Note(item.Path, sent, version)
+			// A new folder that holds only what is ignored is a cache, and is no change.
+			if c.compare(d, item); !sent.Exists() && len(d.Changes) == before+1 && len(item.Items) > 0 {
+				d.Changes, item.Taken = d.Changes[:before], false
+			}
+		case item.Stat.Ctime >= c.started || item.Stat.Size > 0 || !sent.Exists():
+			d.Note(item.Path, sent, version)
 		}
 	}
-	return out
 }
 
-func (c *capture) keepAsSent(out tree.Manifest, item *tree.Item, sent tree.Version) tree.Manifest {
+// noteUnread names what counts as it was sent.
+func (c *capture) noteUnread(item *tree.Item) {
 	switch item.Err {
 	case 0:
 		c.notes.add(item.Path, "a socket, FIFO or device")
@@ -218,13 +219,6 @@ func (c *capture) keepAsSent(out tree.Manifest, item *tree.Item, sent tree.Versi
 		c.notes.add(item.Path, fmt.Sprintf("could not be read (%v); it is on the node at %s", item.Err, c.dir.Join(item.Path)))
 	}
 	c.incomplete = c.incomplete || item.Err != 0
-	if item.IsFolder() {
-		return append(out, c.files.Under(item.Path)...)
-	}
-	if sent.Exists() {
-		return append(out, tree.Entry{Path: item.Path, Version: sent})
-	}
-	return out
 }
 
 // pack adds the new content to the batch, less what has only moved.

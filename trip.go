@@ -90,7 +90,7 @@ func (t *trip) ready(ctx context.Context) (take func(context.Context) error, err
 // travel follows the run until it has ended at home, or goes on without this process.
 func (t *trip) travel(ctx context.Context, take func(context.Context) error) error {
 	t.link.Leave, t.link.UntilReady, t.link.StopOnCancel = t.Detach, t.run.IsSession(), true
-	if !t.Detach && !t.run.IsSession() {
+	if !t.Detach {
 		closeTunnels, err := t.openTunnels(context.WithoutCancel(ctx))
 		if err != nil {
 			return err

@@ -149,7 +149,7 @@ func (t *trip) prepareNetwork(ctx context.Context) error {
 	if t.reachesOut() {
 		n.message.MoreRoots = withAuthorities(n.message.MoreRoots, authorities)
 	}
-	if nodes := t.placer.Selection.Nodes(); t.sandbox.Kind == protocol.NoSandbox && len(nodes) == 1 && reach.IsLocal(nodes[0]) {
+	if nodes := t.placer.Nodes(); t.sandbox.Kind == protocol.NoSandbox && len(nodes) == 1 && reach.IsLocal(nodes[0]) {
 		n.dropLoops()
 	}
 	t.run.Tunnels = protocol.Tunnels{Publish: n.publish}

@@ -98,14 +98,14 @@ func (t *tunnels) publish(ctx context.Context, port protocol.Published, listener
 // its own Network are open too; with port "", only those. Once connections are
 // taken, ready is called with the local address.
 func (s *Session) Port(ctx context.Context, port string, ready func(address string)) error {
-	_, err := onSession(ctx, s, func(k *call, run *runs.Run) (_ struct{}, err error) {
+	_, err := onSession(ctx, s, func(k *call, run *runs.Run) (struct{}, error) {
 		f := &follower{call: k, run: run}
 		f.connect(Streams{}, link.NewView(false, false))
-		if err = f.holdPort(ctx, port, ready); ctx.Err() != nil {
-			return struct{}{}, nil
-		}
-		return struct{}{}, cmp.Or(err, link.ErrOver)
+		return struct{}{}, cmp.Or(f.holdPort(ctx, port, ready), link.ErrOver)
 	})
+	if ctx.Err() != nil {
+		err = nil
+	}
 	return err
 }
 

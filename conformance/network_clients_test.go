@@ -137,11 +137,13 @@ func (w *world) registry() http.HandlerFunc {
 func TestPackagesComeFromTheUsersOwnRegistries(t *testing.T) {
 	t.Parallel()
 	for name, place := range map[string]func(*world) (origin string, flags []string){
-		"on home's loopback": func(w *world) (string, []string) { return "http://%s127.0.0.1:" + w.site(w.registry()), nil },
+		"on home's loopback": func(w *world) (string, []string) {
+			return "http://%s127.0.0.1:" + w.site(w.registry()), []string{"--net", "packages"}
+		},
 		"behind a company's proxy": func(w *world) (string, []string) {
 			port, ca := w.secureSite(w.registry(), "registry.test")
 			w.env = append(w.env, "NODE_EXTRA_CA_CERTS="+ca)
-			return "https://%sregistry.test", []string{"--upstream-proxy", w.companyProxy(port)}
+			return "https://%sregistry.test", []string{"--net", "packages", "--upstream-proxy", w.companyProxy(port)}
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -160,7 +162,7 @@ func TestPackagesComeFromTheUsersOwnRegistries(t *testing.T) {
 			w.run(`cd /tmp && go mod download example.test/m@v1.0.0 && npm install --silent --no-audit --no-update-notifier @acme/m && node -e 'require("@acme/m")' &&
 				npm config get @acme:registry && ! { env; cat /.ferry/run/*; } | grep 'made-up-toke[n]' &&
 				node -e 'require("net").connect(new URL(process.env.http_proxy).port, "127.0.0.1").end("CONNECT project.test:443 HTTP/1.1\r\n\r\n").resume()'`,
-				append(flags, "--net", "packages")...).exits(0).prints("from npm\n" + plain + "/acme/\n").says("blocked project.test")
+				flags...).exits(0).prints("from npm\n" + plain + "/acme/\n").says("blocked project.test")
 			w.sh(`! grep -r made-up-token "$FERRY_HOME"`)
 		})
 	}

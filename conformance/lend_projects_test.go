@@ -129,7 +129,7 @@ func TestARustProjectPassesAtOnce(t *testing.T) {
 		w.check(err)
 		crate := w.tarred("word-1.0.0", map[string]string{"Cargo.toml": "[package]\nname = \"word\"\nversion = \"1.0.0\"\n", "src/lib.rs": "pub const WORD: &str = \"lent\";\n"})
 		registry := httptest.NewServer(http.HandlerFunc(func(out http.ResponseWriter, r *http.Request) {
-			fmt.Fprint(out, map[string]string{
+			_, _ = fmt.Fprint(out, map[string]string{
 				"/config.json":               `{"dl":"http://` + r.Host + `/files"}`,
 				"/wo/rd/word":                fmt.Sprintf(`{"name":"word","vers":"1.0.0","deps":[],"features":{},"yanked":false,"cksum":"%x"}`, sha256.Sum256([]byte(crate))),
 				"/files/word/1.0.0/download": crate,
@@ -227,7 +227,8 @@ func (w *world) zipped(folder string, files map[string]string) string {
 	for name, content := range files {
 		file, err := archive.Create(folder + "/" + name)
 		w.check(err)
-		fmt.Fprint(file, content)
+		_, err = fmt.Fprint(file, content)
+		w.check(err)
 	}
 	w.check(archive.Close())
 	return packed.String()
@@ -239,7 +240,8 @@ func (w *world) tarred(folder string, files map[string]string) string {
 	archive := tar.NewWriter(squeezed)
 	for name, content := range files {
 		w.check(archive.WriteHeader(&tar.Header{Name: folder + "/" + name, Mode: 0o644, Size: int64(len(content))}))
-		fmt.Fprint(archive, content)
+		_, err := fmt.Fprint(archive, content)
+		w.check(err)
 	}
 	w.check(archive.Close())
 	w.check(squeezed.Close())

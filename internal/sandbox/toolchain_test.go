@@ -66,6 +66,7 @@ func TestManagers(t *testing.T) {
 		{name: "Homebrew", path: "brew/bin", program: "brew/Cellar/x/1/bin/tool", link: "brew/bin/tool", needs: "brew/opt/y/lib/y.so", secrets: "brew/var/db brew/etc/npmrc"},
 		{name: "conda", path: "miniforge/envs/a/bin", needs: "miniforge/envs/a/conda-meta/history miniforge/envs/a/lib/z.so", secrets: "miniforge/.condarc miniforge/envs/a/.condarc miniforge/envs/a/conda-meta/state"},
 		{name: "pipx", path: ".local/bin", program: ".local/pipx/venvs/x/bin/tool", link: ".local/bin/tool", needs: ".local/pipx/venvs/x/pyvenv.cfg .local/pipx/venvs/x/lib/x.py", secrets: ".local/pipx/venvs/x/pip.conf .local/share/keyring"},
+		{name: "a virtualenv at ~/.local", path: ".local/bin", needs: ".local/pyvenv.cfg .local/lib/x.py", secrets: ".local/share/keyring"},
 		{name: "Volta", path: ".volta/bin", needs: ".volta/tools/image/node/22/bin/node", secrets: ".volta/hooks.json"},
 		{name: "a lone program", path: "bin", program: "apps/x/tool", link: "bin/tool", secrets: "apps/x/login"},
 	} {

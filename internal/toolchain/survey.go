@@ -123,12 +123,12 @@ func (s *survey) findRoot(m *manager) root {
 // expand returns a place of the tables as a path, or "" if it is not set.
 func (s *survey) expand(place string) string {
 	first, rest, _ := strings.Cut(place, "/")
-	switch {
-	case first == "":
+	switch first {
+	case "":
 		return place
-	case first == "~":
+	case "~":
 		first = s.Home
-	case first == "$GOPATH":
+	case "$GOPATH":
 		first, _, _ = strings.Cut(s.setting("GOPATH"), ":")
 	default:
 		first = s.setting(first[1:])
@@ -151,6 +151,9 @@ func (s *survey) lendManager(m *manager, root string) {
 	s.found[Tool{m.name, real}] = true
 	if root != real || !s.Shown(real) {
 		for _, part := range glob(root, m.parts...) {
+			if part == s.expand("~/.local/share") {
+				continue // other programs keep their logins there
+			}
 			s.kit.Tools = append(s.kit.Tools, Tool{m.name, part})
 			s.parts = append(s.parts, real+part[len(root):])
 		}
@@ -242,38 +245,6 @@ func (s *survey) useManagerOf(folder string) bool {
 		}
 	}
 	return isPart()
-}
-
-func (s *survey) findCaches() {
-	for _, c := range caches {
-		if !slices.Contains(s.Languages, c.language) && (!c.installs || !s.Installs) {
-			continue
-		}
-		var path string
-		for _, place := range c.places {
-			if path = s.expand(place); path != "" {
-				break
-			}
-		}
-		if c.adjust != nil && path != "" {
-			c.adjust(s, path)
-		}
-		usual := c.places[len(c.places)-1]
-		if c.installs && path != "" {
-			paths := []string{path}
-			if strings.Contains(usual, "*") {
-				paths = glob(s.Home, usual[len("~/"):])
-			}
-			for _, path := range paths {
-				s.kit.Caches = append(s.kit.Caches, Cache{Name: c.name, Path: path, Usual: path, Readable: true, Installs: true})
-			}
-		} else if IsFolder(path) {
-			if c.fixed {
-				usual = path
-			}
-			s.kit.Caches = append(s.kit.Caches, Cache{Name: c.name, Path: path, Usual: usual, Readable: c.readable})
-		}
-	}
 }
 
 // Variables lists the names of all that a Survey asks Machine.Getenv for.

@@ -33,6 +33,9 @@ type ApplyOptions struct {
 	// Paths, relative to the Client's Dir, limit the landing to those files and
 	// folders. A protected file lands if it is named here.
 	Paths []string
+	// Guarded keeps a protected or ignored file out even if Paths names it, for
+	// paths that someone else has chosen.
+	Guarded bool
 	// Allow lets protected paths in, in gitignore syntax.
 	Allow   []string
 	Resolve Resolve
@@ -66,7 +69,7 @@ func (c *Client) Apply(ctx context.Context, run string, options ApplyOptions) (*
 		if err != nil {
 			return err
 		}
-		return opened.Land(ctx, result.How{Resolve: resolves[options.Resolve], Only: only, Allow: options.Allow})
+		return opened.Land(ctx, result.How{Resolve: resolves[options.Resolve], Only: only, Guarded: options.Guarded, Allow: options.Allow})
 	})
 }
 

@@ -36,24 +36,9 @@ type app struct {
 func Main(args []string, localNode string) int {
 	a := &app{voice: newVoice(os.Stderr)}
 	a.client = ferry.Client{LocalNode: localNode, Notify: a.voice.event}
-	cobra.EnableCommandSorting = false
-	root := &cobra.Command{
-		Use:   "ferry",
-		Short: "Run a command on a copy of your checkout, in a sandbox, and bring its edits home",
-		Example: `  ferry run -- go test ./...
-  ferry run --hold -- ./codemod.sh && ferry diff && ferry apply`,
-		SilenceErrors: true, SilenceUsage: true, Version: version(),
-	}
-	root.PersistentFlags().StringVarP(&a.client.Dir, "dir", "C", "", "act as if started in `DIR`")
-	root.AddCommand(
-		a.runVerb(), a.planVerb(), a.lsVerb(), a.showVerb(), a.logsVerb(), a.attachVerb(), a.waitVerb(), a.stopVerb(),
-		a.diffVerb(), a.applyVerb(), a.undoVerb(), a.dropVerb(), a.sessionVerb(), a.nodesVerb(), a.trustVerb(), a.gcVerb(), a.doctorVerb(), versionVerb(), a.renewVerb(),
-	)
-	root.AddCommand(a.networkVerbs()...)
-	for _, verb := range root.Commands() {
-		if strings.Contains(verb.Use, "RUN") {
-			verb.Long = verb.Short + ".\n\nRUN is an id, a unique prefix of one, or a name. Left out, or as \"last\", it is\nthis checkout's last run."
-		}
+	root := a.root()
+	if len(args) > 0 && strings.HasPrefix(args[0], cobra.ShellCompRequestCmd) {
+		addCompletions(root)
 	}
 	root.SetArgs(args)
 	verb, err := root.ExecuteContextC(context.Background())
@@ -73,6 +58,33 @@ func Main(args []string, localNode string) int {
 		return a.exitCode
 	}
 	return int(failure.Code)
+}
+
+// Verbs returns the tree of verbs and flags, for the man pages.
+func Verbs() *cobra.Command { return (&app{voice: newVoice(os.Stderr)}).root() }
+
+func (a *app) root() *cobra.Command {
+	cobra.EnableCommandSorting = false
+	root := &cobra.Command{
+		Use:   "ferry",
+		Short: "Run a command on a copy of your checkout, in a sandbox, and bring its edits home",
+		Example: `  ferry run -- go test ./...
+  ferry run --hold -- ./codemod.sh && ferry diff && ferry apply`,
+		SilenceErrors: true, SilenceUsage: true, Version: version(),
+	}
+	root.PersistentFlags().StringVarP(&a.client.Dir, "dir", "C", "", "act as if started in `DIR`")
+	root.AddCommand(
+		a.runVerb(), a.planVerb(), a.lsVerb(), a.showVerb(), a.logsVerb(), a.attachVerb(), a.waitVerb(), a.stopVerb(),
+		a.diffVerb(), a.applyVerb(), a.undoVerb(), a.dropVerb(), a.sessionVerb(), a.nodesVerb(), a.trustVerb(), a.gcVerb(), a.doctorVerb(),
+	)
+	root.AddCommand(a.networkVerbs()...)
+	root.AddCommand(a.mcpVerb(), a.renewVerb(), versionVerb(), completionVerb())
+	for _, verb := range root.Commands() {
+		if strings.Contains(verb.Use, "RUN") {
+			verb.Long = verb.Short + ".\n\nRUN is an id, a unique prefix of one, or a name. Left out, or as \"last\", it is\nthis checkout's last run."
+		}
+	}
+	return root
 }
 
 // asError takes an error that is not ferry's own for a mistake on the command line.
@@ -124,7 +136,13 @@ func emit[T any](asJSON bool, value T, forPeople func(*table)) error {
 	return nil
 }
 
+// release is set by the linker in a release's build.
+var release string
+
 func version() string {
+	if release != "" {
+		return release
+	}
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
 		return info.Main.Version
 	}

@@ -21,6 +21,8 @@ type How struct {
 	// Only, if set, limits the landing to some paths of each tree and what lies
 	// in them; "" is the whole tree. A path that is named exactly lands even if it is protected.
 	Only [][]string
+	// Guarded keeps a protected or ignored path out even if Only names it.
+	Guarded bool
 	// Allow lets more protected paths in, beside those that the run allowed.
 	Allow []string
 	// Unattended is the landing at the end of a run, which holds the result if
@@ -154,7 +156,7 @@ func (r *Result) landTree(ctx context.Context, t *Tree, how How, only []string) 
 	named, landed := setOf(only), setOf(r.run.LandedPaths(t.index))
 	rules := t.record.Origin.Rules(runs.Wishes{Withhold: r.run.Wishes.Withhold, Allow: slices.Concat(r.run.Wishes.Allow, how.Allow)})
 	guard := t.newGuard(dir, rules, func(path string) bool {
-		return landed[path] || named[strings.TrimSuffix(path, "/")] || rules.Allowed(path)
+		return landed[path] || named[strings.TrimSuffix(path, "/")] && !how.Guarded || rules.Allowed(path)
 	})
 	guard.landed = landed
 	pending := r.pending(t)

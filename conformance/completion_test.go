@@ -1,0 +1,42 @@
+//go:build linux
+
+package conformance
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/ferry/ferry/internal/testbed"
+)
+
+func TestCompletionOffersRunsSessionsAndNodes(t *testing.T) {
+	w := locally(t)
+	fish := testbed.Program(t, "fish")
+	offers := func(line string) string {
+		var words []string
+		for offer := range strings.Lines(w.start(fish, "--no-config", "-c", "ferry completion fish | source; complete -C $argv[1]", line).wait().exits(0).stdout) {
+			words = append(words, strings.Fields(offer)[0])
+		}
+		return strings.Join(words, " ")
+	}
+	w.commit("touch file; mkdir ../other")
+	wantSame(w, "before any run", offers("ferry show "), "last")
+	w.lacks("../../state")
+
+	w.in("../other").run("true", "--name", "elsewhere").exits(0)
+	w.run("true", "--name", "first").exits(0)
+	id := w.record("last").ID
+	wantSame(w, "this checkout's runs", offers("ferry diff "), id+" first last")
+	w.ferry("session", "up", "dev").exits(0)
+	defer w.ferry("session", "down", "dev")
+	w.configure("[nodes.big]\nssh = '127.0.0.1:1'\nroles = ['gpu']")
+	for line, want := range map[string]string{
+		"ferry logs " + id[:8]: id, "ferry apply els": "elsewhere", "ferry run --from fir": "first", "ferry apply first fi": "file", "ferry undo first ": "",
+		"ferry session exec ": "dev", "ferry session down dev ": "dev", "ferry nodes rm ": "big", "ferry doctor b": "big",
+		"ferry run --on ": "big role:gpu local any", "ferry session up x --on big,l": "big,local", "ferry mcp --sandbox d": "docker",
+	} {
+		wantSame(w, line, offers(line), want)
+	}
+	w.sh("ferry completion bash >script; bash -n script; ferry completion zsh | grep -q '^#compdef ferry'")
+	w.ferry("completion", "csh").exits(2).says("bash, zsh or fish")
+}

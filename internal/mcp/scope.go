@@ -1,0 +1,151 @@
+package mcp
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/ferry/ferry"
+	"github.com/ferry/ferry/internal/agent"
+	"github.com/ferry/ferry/internal/config"
+	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/source"
+	"github.com/ferry/ferry/internal/state"
+)
+
+// A scope is the rights that the config and the server's flags give at one time.
+//
+// Three things that look harmless are no tool's argument. A variable: its bare
+// name would pass on the server's, and a provider's base URL would move a key
+// to another host. A folder: it would choose the checkout and the config, and
+// move the flags' relative paths. A name: it marks what is the server's own.
+type scope struct {
+	root    string
+	config  *config.Config
+	options ferry.Options
+	// mark starts the name of each run and session that had these rights in this checkout.
+	mark string
+}
+
+func newScope(ctx context.Context, settings Settings) (*scope, error) {
+	dir, err := filepath.Abs(settings.Client.Dir)
+	if err != nil {
+		return nil, err
+	}
+	checkout, err := source.Find(ctx, dir)
+	if err != nil {
+		return nil, err
+	}
+	stateDir := settings.Client.StateDir
+	if stateDir == "" {
+		if stateDir, err = config.StateDir(); err != nil {
+			return nil, err
+		}
+	}
+	s := &scope{root: checkout.Root, options: settings.Options}
+	if s.config, err = config.Load(s.root, stateDir); err != nil {
+		return nil, err
+	}
+	// Left open, the command's name would choose a profile, and so hosts and keys.
+	s.options.Agent.Profile = cmp.Or(s.options.Agent.Profile, s.config.Run.Agent.Profile, agent.None)
+	rights, err := json.Marshal(struct {
+		ferry.Options
+		Signals, Leave struct{} // hide the channels, which JSON refuses
+		Defaults       config.Run
+		Toolchains     config.Toolchains
+	}{Options: s.options, Defaults: s.config.Run, Toolchains: s.config.Toolchains})
+	s.mark = "mcp-" + state.Key(s.root, checkout.Subfolder, string(rights))[:8]
+	return s, err
+}
+
+// checkCommand refuses an agent's flag that would have ferry send another folder.
+func (s *scope) checkCommand(command []string) error {
+	if len(command) == 0 || command[0] == "" {
+		return fault.New(fault.Usage, "there is no command to run").WithHint(`give the program and its arguments, as in ["sh", "-c", "make test"]`)
+	}
+	profile, err := s.config.Profile(s.options.Agent.Profile, command)
+	if profile == nil {
+		return err
+	}
+	if flag := profile.WorkingDir(command); flag != nil {
+		return fault.New(fault.Refused, "%s's %s would choose a checkout, and this server has only its own; nothing was run", profile.Name, flag.Flag).WithHint("leave it out")
+	}
+	return nil
+}
+
+// timeout can only be shorter than the user's.
+func (s *scope) timeout(seconds int) (time.Duration, error) {
+	asked, err := duration("timeout_seconds", seconds)
+	if limit := cmp.Or(s.options.Timeout, s.config.Run.Timeout); limit > 0 && (asked == 0 || asked > limit) {
+		return limit, err
+	}
+	return asked, err
+}
+
+func duration(name string, seconds int) (time.Duration, error) {
+	const year = 365 * 24 * 60 * 60
+	if seconds < 0 || seconds > year {
+		return 0, fault.New(fault.Usage, "%s must be from 0 to %d, not %d", name, year, seconds)
+	}
+	return time.Duration(seconds) * time.Second, nil
+}
+
+// hold is for an argument that can hold a result, and cannot land one that the user wants held.
+func (s *scope) hold(asked bool) *bool {
+	if asked {
+		return new(true)
+	}
+	return s.options.Hold
+}
+
+func (s *scope) owns(r *ferry.Result) bool {
+	return r.Dir == s.root && strings.HasPrefix(cmp.Or(r.Session, r.Name), s.mark)
+}
+
+// sessionName is the name under which the user knows a session of the server's.
+func (s *scope) sessionName(name string) (string, error) {
+	const letters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."
+	if name == "" || len(name) > 64 || strings.Trim(name, letters) != "" {
+		return "", fault.New(fault.Usage, "a session cannot be named %.80q", name).WithHint("use up to 64 letters, digits, dots, dashes and underscores")
+	}
+	return s.mark + "-" + name, nil
+}
+
+func (s *scope) shortName(session string) string { return strings.TrimPrefix(session, s.mark+"-") }
+
+// find returns the id of a run of the server's. Another's is as good as absent:
+// its output and files may hold what wider rights let it see.
+func (c *call) find(ctx context.Context, id string) (string, error) {
+	if state.IsKey(id) {
+		r, err := c.Client.Show(ctx, id)
+		if err == nil && c.owns(r) {
+			return r.ID, nil
+		} else if failure := failureOf(err); failure != nil && failure.Code != ferry.CodeUsage {
+			return "", err
+		}
+	}
+	return "", errNotOurs(fmt.Sprintf("run %.80q", id))
+}
+
+func (c *call) session(ctx context.Context, name string) (*ferry.Session, error) {
+	full, err := c.sessionName(name)
+	if err != nil {
+		return nil, err
+	}
+	s, err := c.client.Session(ctx, full)
+	if err == nil && s.Dir == c.root {
+		return s, nil
+	} else if failure := failureOf(err); failure != nil && failure.Code != ferry.CodeUsage {
+		return nil, err
+	}
+	return nil, errNotOurs(fmt.Sprintf("session %q", name))
+}
+
+func errNotOurs(what string) error {
+	return fault.New(fault.Usage, "this server has no %s", what).
+		WithHint("the list tool shows what it has; what was started elsewhere, or under other settings, is only for the user's ferry command")
+}

@@ -42,6 +42,21 @@ func TestKeyInAnEnvFileStaysOutside(t *testing.T) {
 	w.holdsNoKey()
 }
 
+func TestProfilesKeyCountsOnlyInItsHeadersAndPaths(t *testing.T) {
+	w := newModelWorld(t, asUser)
+	w.logIn("claude", madeUpKey, 8*time.Hour)
+	w.run(`ask() { curl -so /dev/null -H "$1 $CLAUDE_CODE_OAUTH_TOKEN" https://api.anthropic.com$2; }
+		ask "Authorization: Bearer" /v1/messages; ask Anthropic-Beta: /v1/messages; ask "Authorization: Bearer" /api/oauth/claude_cli/create_api_key`,
+		"--agent", "claude").exits(0)
+	var held []bool
+	for _, request := range w.api.Requests() {
+		held = append(held, strings.Contains(fmt.Sprint(request.Header), madeUpKey))
+	}
+	if !slices.Equal(held, []bool{true, false, false}) {
+		w.Errorf("only the first request may hold the token: %v", held)
+	}
+}
+
 func TestKeyCommand(t *testing.T) {
 	w := newModelWorld(t, asUser)
 	w.atHome(map[string]string{"vault": madeUpKey + "\nuser: me\n"})

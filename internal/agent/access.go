@@ -169,6 +169,8 @@ func (h *Home) use(ctx context.Context, a *Access, p *Profile, c *Credential) (u
 	var found token
 	from := h.source(p, c)
 	key := protocol.Key{Name: cmp.Or(c.Variable, from.Name), Hosts: c.Hosts, Paths: c.Paths}
+	// In another header, an API might quote a part of it back.
+	key.Headers = append([]string{"Authorization", "X-Api-Key", "X-Goog-Api-Key"}, c.Headers...)
 	granted := a.key(key.Name)
 	switch {
 	case granted != nil:

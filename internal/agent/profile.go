@@ -86,7 +86,8 @@ type Credential struct {
 	Login   bool
 	Expires string
 
-	Hosts, Paths []string
+	// Headers add to the usual ones that may hold it.
+	Hosts, Paths, Headers []string
 	// BaseURL is a variable that, if set, names the host in the place of Hosts.
 	BaseURL string
 

@@ -88,6 +88,7 @@ func credentialKeys(c *agent.Credential) []key {
 		{name: "expires", set: setText(&c.Expires)},
 		{name: "hosts", set: addList(&c.Hosts, nil)},
 		{name: "paths", set: addList(&c.Paths, nil)},
+		{name: "headers", set: addList(&c.Headers, nil)},
 		{name: "base_url", set: setChecked(&c.BaseURL, checkName)},
 		{name: "prefix", set: setText(&c.Prefix)},
 		{name: "claims_from", set: setText(&c.ClaimsFrom)},

@@ -24,10 +24,14 @@ func denied(attempts ...string) (script string) {
 func TestPromise5TheCommandCannotTouchTheHost(t *testing.T) {
 	everywhere(t, func(w *world) {
 		w.commit("touch file; echo private >~/note")
+		needRoot := denied("touch /usr/x", "touch /etc/x", "touch /x", `test "$(id -u)" = 0`)
+		if w.rootInside {
+			needRoot = "" // those folders are the container's own
+		}
 		w.untouched(func() {
-			w.run(denied(
-				"touch /usr/x", "touch /etc/x", "touch /x", "touch /.ferry/history/*/x",
-				"cat "+w.home+"/note", "cat ~/note", "ls "+w.stateDir+"/runs", "ls "+w.nodeDir+"/node", "cat /etc/shadow", `test "$(id -u)" = 0`,
+			w.run(needRoot + denied(
+				"touch /.ferry/history/*/x",
+				"cat "+w.home+"/note", "cat ~/note", "ls "+w.stateDir+"/runs", "ls "+w.nodeDir+"/node", "cat /etc/shadow",
 			) + "mkdir -p " + w.base + " && touch " + w.base + "/escaped || :").exits(0)
 		})
 		w.lacks("../../escaped")

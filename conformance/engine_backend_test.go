@@ -22,7 +22,10 @@ var (
 
 	inDocker         = backend{"docker as a user", func(w *world) { w.useEngine(docker, ordinaryUID) }}
 	inDockerAsRoot   = backend{"docker as root", func(w *world) { w.useEngine(docker, 0) }}
-	inRootlessDocker = backend{"rootless docker", func(w *world) { w.useEngine(rootlessDocker, ordinaryUID) }}
+	inRootlessDocker = backend{"rootless docker", func(w *world) {
+		w.useEngine(rootlessDocker, ordinaryUID)
+		w.rootInside = true
+	}}
 	inPodman         = backend{"podman as root", func(w *world) { w.useEngine(podman, 0) }}
 	inRootlessPodman = backend{"rootless podman", func(w *world) { w.useEngine(rootlessPodman, ordinaryUID) }}
 

@@ -33,7 +33,7 @@ func shares() []share {
 			TestAPublishedPortLeadsInside, TestSessionKeepsItsSandbox, TestLayoutShowsSourcesFilesAndSyncedFolders,
 		)},
 		{inDockerAsRoot, core[:4]},
-		{inRootlessDocker, core[:2]},
+		{inRootlessDocker, core[:4]},
 		{inDockerOverSSH, core[:1]},
 		{inPodman, more(TestPromise5TheCommandCannotReachTheHostsLoopback, TestExitCodesAreAShells, TestASecondInterruptKillsAndEditsSoFarComeHome)},
 		{inRootlessPodman, more(TestAWorkspaceKeepsCachesUntilFresh, TestOnlyAllowedVariablesPass, TestSessionKeepsItsSandbox)},

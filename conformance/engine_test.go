@@ -43,7 +43,10 @@ func TestAnImagesOwnUserVariablesAndHomeApply(t *testing.T) {
 	on(t, func(w *world) {
 		w.commit("echo old >file; chmod 600 file")
 		w.useImage(enginebed.App)
-		inside := map[bool]string{true: fmt.Sprint(enginebed.AppUID, " app"), false: fmt.Sprint(w.uid, " ferry")}[!strings.HasSuffix(w.Name(), "docker_as_a_user")]
+		inside := fmt.Sprint(enginebed.AppUID, " app")
+		if w.engine.Kind == "docker" && w.uid != 0 && w.nodeDir == w.stateDir {
+			inside = fmt.Sprint(w.uid, " ferry") // who could not read that user's files
+		}
 		w.run(`hello; cat ~/.apprc; echo $GREETING $FERRY_HOST_UID:$FERRY_HOST_GID $(id -u) $(id -un); test ! -e /tmp/served
 			umask 077; echo new >>file; mkdir made ~/.local/state; echo new >made/file`).exits(0).
 			prints(fmt.Sprintf("hello from the image\nfrom the image's home\nahoy %d:%[1]d %s\n", w.uid, inside))
@@ -279,13 +282,13 @@ func TestWithNoSandboxTheTripIsTheSame(t *testing.T) {
 
 func TestAMountIsUsableWhoeverTheContainersUserIs(t *testing.T) {
 	on(t, func(w *world) {
-		w.commit("touch file; mkdir -m 700 ~/out ~/in; echo given >~/in/data; git init -q ~/out")
-		flags := []string{"--mount", w.home + "/out:out:rw", "--mount", w.home + "/in"}
+		w.commit("touch file; mkdir -m 700 ~/out ~/in; echo given >~/in/data; git init -q ~/out; mkdir ~/kit; touch ~/kit/tool")
+		flags := []string{"--mount", w.home + "/out:out:rw", "--mount", w.home + "/in", "--tool", w.home + "/kit"}
 		if w.nodeDir != w.stateDir {
 			w.run("true", flags...).exits(84).says("--mount cannot be honoured", "--source")
 			return
 		}
-		script := denied("touch ../in/x", "touch ../out/.git/x", "mv ../out/.git ../out/moved")
+		script := "ls " + w.home + "/kit/tool\n" + denied("touch ../in/x", "touch "+w.home+"/kit/x", "touch ../out/.git/x", "mv ../out/.git ../out/moved")
 		if w.uid == 0 {
 			script += denied("touch ../out/program && chmod u+s ../out/program")
 		}

@@ -45,6 +45,8 @@ type world struct {
 	wrapper []string
 	// engine is the one that runs go to, if any.
 	engine *enginebed.Engine
+	// rootInside says that the world's user is uid 0 in a container.
+	rootInside bool
 }
 
 func newWorld(t *testing.T, b backend) *world {

@@ -56,6 +56,25 @@ func limitsOf(spec protocol.Sandbox) (limits []limit) {
 	return limits
 }
 
+// confirmLimits runs in a container, which has its own cgroup at root.
+func confirmLimits(limits []limit, root string) error {
+	for _, l := range limits {
+		dir, settings := root, l.v2
+		if v1 := filepath.Join(root, l.controller); isFolder(v1) {
+			dir, settings = v1, l.v1
+		}
+		for _, s := range settings {
+			// No limit reads as a word, or as a number that is negative or huge.
+			var wanted, found uint64
+			_, _ = fmt.Sscan(s.value, &wanted)
+			if _, err := fmt.Sscan(readSetting(filepath.Join(dir, s.file)), &found); !s.forSwap && (err != nil || found > wanted) {
+				return fmt.Errorf("%s cannot be enforced: the engine has not set %s", l.flag, s.file)
+			}
+		}
+	}
+	return nil
+}
+
 // cgroupPlan has, by the cgroup in which a new one is to be made, its settings.
 type cgroupPlan map[string][]setting
 

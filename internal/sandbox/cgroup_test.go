@@ -43,3 +43,24 @@ func TestVersion2LimitsGoBesideThisProcess(t *testing.T) {
 		}
 	}
 }
+
+func TestALimitThatAnEngineDroppedIsFoundOut(t *testing.T) {
+	limits := limitsOf(protocol.Sandbox{Memory: 1 << 30, CPUs: 0.5})
+	for _, c := range []struct {
+		files   map[string]string
+		refused string
+	}{
+		{map[string]string{"memory.max": "1073741824\n", "cpu.max": "50000 100000\n"}, ""},
+		{map[string]string{"memory.max": "max\n", "cpu.max": "50000 100000\n"}, "--memory"},
+		{map[string]string{"memory.max": "1073741824\n", "cpu.max": "max 100000\n"}, "--cpus"},
+		{map[string]string{"memory/memory.limit_in_bytes": "9223372036854771712\n"}, "--memory"},
+		{map[string]string{"memory/memory.limit_in_bytes": "1073741824\n", "cpu/cpu.cfs_period_us": "100000\n", "cpu/cpu.cfs_quota_us": "-1\n"}, "--cpus"},
+		{nil, "--memory"},
+	} {
+		root := t.TempDir()
+		testbed.Write(t, root, c.files)
+		if err := confirmLimits(limits, root); (err == nil) != (c.refused == "") || err != nil && !strings.Contains(err.Error(), c.refused) {
+			t.Errorf("%q: got %v, want a refusal of %q", c.files, err, c.refused)
+		}
+	}
+}

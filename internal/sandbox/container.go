@@ -101,6 +101,7 @@ func (c *containers) environment() []string {
 func (c *containers) lodging(mounts []engine.Mount) lodging {
 	plan := lodging{
 		Home: fallbackHome, ImageHome: cmp.Or(lookUp(c.image.Env, "HOME"), c.image.User.Home),
+		Limits:      protocol.Sandbox{Memory: c.spec.Memory, CPUs: c.spec.CPUs, Pids: c.spec.Pids},
 		WatchMemory: c.spec.Memory > 0, Filter: !c.privileged(), NoSetID: c.adopted && !c.privileged(),
 	}
 	if !c.needsSteward() {

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/state"
 )
 
@@ -24,6 +25,8 @@ type lodging struct {
 	Steward *steward
 	// WatchMemory asks for the file that counts the sandbox's kills for memory.
 	WatchMemory bool
+	// Limits has those that an engine was asked for, and may have dropped with a warning.
+	Limits protocol.Sandbox
 	// Filter adds the built-in sandbox's seccomp filter, and NoSetID that of forbidSetID.
 	Filter, NoSetID bool
 }
@@ -75,6 +78,9 @@ func (l *lodging) moveIn() ([]int, error) {
 		return nil, fmt.Errorf("adopting orphans: %w", err)
 	}
 	reserveThreads()
+	if err := confirmLimits(limitsOf(l.Limits), cgroupRoot); err != nil {
+		return nil, err
+	}
 	if err := l.Steward.prepare(); err != nil {
 		return nil, err
 	}

@@ -32,7 +32,7 @@ func shares() []share {
 			TestStreamsPassByteForByte, TestATimeoutStopsTheCommandAndKeepsItsEdits, TestAFullScreenProgramHasATerminal, TestFerryInsideFerryRunsInPlace,
 			TestAPublishedPortLeadsInside, TestSessionKeepsItsSandbox, TestLayoutShowsSourcesFilesAndSyncedFolders,
 		)},
-		{inDockerAsRoot, core[:4]},
+		{inDockerAsRoot, append(core[:4:4], TestSessionMergesThreeWaysInBothDirections)},
 		{inRootlessDocker, core[:4]},
 		{inDockerOverSSH, core[:1]},
 		{inPodman, more(TestPromise5TheCommandCannotReachTheHostsLoopback, TestExitCodesAreAShells, TestASecondInterruptKillsAndEditsSoFarComeHome)},

@@ -165,9 +165,11 @@ func TestRunsAreFoundByIDPrefixNameOrLast(t *testing.T) {
 func TestFerryInsideFerryRunsInPlace(t *testing.T) {
 	everywhere(t, func(w *world) {
 		w.commit("cp " + binDir + "/ferry ./ferry; echo ferry >.gitignore")
-		w.run("./ferry run -- sh -c 'echo nested >file; exit 4'", "--include", "ferry").exits(4)
+		// The program holds the prefixes of tokens, which other text may happen to follow.
+		send := []string{"--include", "ferry", "--allow", "/ferry"}
+		w.run("./ferry run -- sh -c 'echo nested >file; exit 4'", send...).exits(4)
 		w.has("file", "nested\n")
-		w.run("./ferry run --hold -- touch never", "--include", "ferry").exits(84).says("--hold cannot be honoured")
+		w.run("./ferry run --hold -- touch never", send...).exits(84).says("--hold cannot be honoured")
 		w.lacks("never")
 	})
 }

@@ -34,9 +34,6 @@ type lodging struct {
 // join serves the Sandbox that listens at path. When that hangs up or dies, it
 // ends every other process and returns.
 func join(path string) error {
-	runtime.GOMAXPROCS(2)
-	runtime.LockOSThread() // what commands inherit is set by thread
-	unix.Umask(0o022)
 	// The lock lasts as long as this process, and tells others when it has gone.
 	folder, err := unix.Open(filepath.Dir(path), unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err == nil {
@@ -52,6 +49,14 @@ func join(path string) error {
 	if err != nil {
 		return fmt.Errorf("connecting to %s: %w", path, err)
 	}
+	return lodge(socket)
+}
+
+// lodge is join from the connected socket on.
+func lodge(socket int) error {
+	runtime.GOMAXPROCS(2)
+	runtime.LockOSThread() // what commands inherit is set by thread
+	unix.Umask(0o022)
 	s := newServer(&control{fd: socket})
 	var plan lodging
 	if _, err := s.parent.receive(&plan); err != nil {

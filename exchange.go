@@ -126,7 +126,7 @@ func (s *Session) Pull(ctx context.Context, options PullOptions) (*Result, error
 				if err := x.keep(ctx); err != nil {
 					return err
 				}
-				landing = x.land(context.WithoutCancel(ctx), x.theirs)
+				landing = cmp.Or(x.land(context.WithoutCancel(ctx), x.theirs), x.run.Save())
 			}
 			pull = x.run
 			next, err := x.ours.Follow(ctx, x.theirs)

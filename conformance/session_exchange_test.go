@@ -49,8 +49,8 @@ func TestPromise4AConflictInASessionWritesNothing(t *testing.T) {
 		w.session("pull").exits(83)
 		w.session("pull").exits(83)
 	})
-	if runs := decode[[]ferry.Result](w.ferry("ls", "--json").exits(0)); len(runs) != 2 {
-		t.Errorf("the same pull twice left %d runs beside the session", len(runs)-1)
+	if runs := decode[[]ferry.Result](w.ferry("ls", "--json").exits(0)); len(runs) != 2 || len(runs[0].Conflicts) != 1 {
+		t.Errorf("after the same pull twice, the runs are %+v", runs)
 	}
 	w.ferry("apply", "--markers").exits(0)
 	w.ferry("drop").exits(0)

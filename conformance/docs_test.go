@@ -143,7 +143,7 @@ func TestEveryVerbHasAnExampleAndEveryFlagIsInTheManual(t *testing.T) {
 			t.Errorf("ferry %s has no example", verb)
 		}
 		for _, flag := range regexp.MustCompile(`(?m)^ +(?:(-\w), )?(--[\w-]+)`).FindAllStringSubmatch(help, -1) {
-			if !regexp.MustCompile("[` \\[](" + strings.Trim(flag[1]+"|"+flag[2], "|") + ")[` \\]]").MatchString(all.String()) && flag[2] != "--help" {
+			if !regexp.MustCompile("[` \\[]("+strings.Trim(flag[1]+"|"+flag[2], "|")+")[` \\]]").MatchString(all.String()) && flag[2] != "--help" {
 				t.Errorf("%s of ferry %s is not in the manual", flag[2], verb)
 			}
 		}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
@@ -145,8 +146,8 @@ func (r *Repo) Staged(ctx context.Context, commit object.ID, visit func(Differen
 
 // Pack writes a pack of the objects that revisions lead to, less those that skip
 // names. It stands alone, so no skipped object is in it as the base of a delta.
-func (r Runner) Pack(ctx context.Context, revisions string, skip func(object.ID) bool, out io.Writer) error {
-	var list strings.Builder
+func (r Runner) Pack(ctx context.Context, hash object.Hash, revisions string, skip func(object.ID) bool, out io.Writer) error {
+	var list []object.ID
 	args := []string{"rev-list", "--objects", "--no-object-names", "--missing=allow-any", "--ignore-missing", "--stdin"}
 	err := r.scan(ctx, revisions, args, func(ids *bufio.Reader) error {
 		for {
@@ -157,14 +158,24 @@ func (r Runner) Pack(ctx context.Context, revisions string, skip func(object.ID)
 			if id, err := object.ParseID(line[:len(line)-1]); err != nil {
 				return err
 			} else if !skip(id) {
-				list.WriteString(line)
+				list = append(list, id)
 			}
 		}
 	})
 	if err != nil {
 		return err
 	}
-	// No search for new deltas, and no compression of loose objects: the stream's is faster.
-	return r.frugal().Stream(ctx, strings.NewReader(list.String()), out,
-		"pack-objects", "--stdout", "-q", "--window=0", "--compression=0", "--delta-base-offset")
+	byGit := func(ids []object.ID, out io.Writer) error {
+		// No search for new deltas, and no compression of loose objects: the stream's is faster.
+		return r.frugal().Stream(ctx, strings.NewReader(Lines("", ids)), out,
+			"pack-objects", "--stdout", "-q", "--window=0", "--compression=0", "--delta-base-offset")
+	}
+	// Any other layout is left to git.
+	root, err := os.OpenRoot(filepath.Join(r.dir, ".git/objects"))
+	if err != nil {
+		return byGit(list, out)
+	}
+	packs := object.OpenForeign(root, hash, "")
+	defer packs.Close()
+	return packs.Repack(out, list, byGit)
 }

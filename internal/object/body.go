@@ -3,7 +3,9 @@ package object
 import (
 	"bytes"
 	"io"
+	"math/bits"
 	"os"
+	"sync"
 	"sync/atomic"
 )
 
@@ -19,6 +21,8 @@ type room struct {
 	dir string
 	// large adds up the bodies in memory that are larger than inMemory.
 	large atomic.Int64
+	// spare has bodies to use again, by the bit length of their size.
+	spare [24]sync.Pool
 }
 
 // A body is an object's whole content with random access, as a delta needs of
@@ -33,7 +37,12 @@ type body struct {
 
 func (r *room) newBody(size int64) (*body, error) {
 	if size <= inMemory {
-		return &body{size: size, memory: make([]byte, 0, size)}, nil
+		class := bits.Len64(uint64(size))
+		if spare, ok := r.spare[class].Get().(*body); ok {
+			spare.size, spare.memory = size, spare.memory[:0]
+			return spare, nil
+		}
+		return &body{size: size, memory: make([]byte, 0, 1<<class)}, nil
 	}
 	if size <= roomFor {
 		if r.large.Add(size) <= largeBodies {
@@ -46,6 +55,13 @@ func (r *room) newBody(size int64) (*body, error) {
 		return nil, err
 	}
 	return &body{size: size, file: file}, os.Remove(file.Name())
+}
+
+// recycle is release for a body that nothing refers to any more.
+func (r *room) recycle(b *body) {
+	if b.release(); b.size <= inMemory {
+		r.spare[bits.Len64(uint64(b.size))].Put(b)
+	}
 }
 
 func (b *body) Write(p []byte) (int, error) {

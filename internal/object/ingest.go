@@ -202,10 +202,10 @@ func (in *ingestion) startWorkers() *ingestWorkers {
 		w.group.Go(func() error {
 			for job := range w.jobs {
 				err := in.identify(job.entry, job.entry.kind, job.content)
-				if job.content.release(); err != nil {
+				w.memory.Release(min(job.content.size, inMemory))
+				if in.pack.room.recycle(job.content); err != nil {
 					return err
 				}
-				w.memory.Release(min(job.content.size, inMemory))
 			}
 			return nil
 		})

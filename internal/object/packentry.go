@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
+	"slices"
 
 	"github.com/klauspost/compress/zlib"
 )
@@ -93,17 +94,30 @@ func readOffset(r io.ByteReader) (int64, error) {
 	return 0, corrupt("an offset overflows")
 }
 
+func appendEntryHeader(b []byte, kind Kind, size int64) []byte {
+	first := byte(kind)<<4 | byte(size&15)
+	if size <= 15 {
+		return append(b, first)
+	}
+	return binary.AppendUvarint(append(b, first|0x80), uint64(size>>4))
+}
+
+// appendOffset reverses readOffset.
+func appendOffset(b []byte, n int64) []byte {
+	start := len(b)
+	for b = append(b, byte(n&0x7f)); n > 0x7f; b = append(b, byte(n)|0x80) {
+		n = n>>7 - 1
+	}
+	slices.Reverse(b[start:])
+	return b
+}
+
 // An entryWriter writes whole objects as pack entries. It does not compress:
 // the stream does that better, and on disk speed is worth more.
 type entryWriter struct{ zlib *zlib.Writer }
 
 func (e *entryWriter) write(w io.Writer, kind Kind, size int64, content io.Reader) error {
-	header := []byte{byte(kind)<<4 | byte(size&15)}
-	if size > 15 {
-		header[0] |= 0x80
-		header = binary.AppendUvarint(header, uint64(size>>4))
-	}
-	if _, err := w.Write(header); err != nil {
+	if _, err := w.Write(appendEntryHeader(nil, kind, size)); err != nil {
 		return err
 	}
 	if e.zlib == nil {

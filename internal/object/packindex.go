@@ -22,9 +22,9 @@ type located struct {
 
 // packIndex reads a version 2 index in place.
 type packIndex struct {
-	hash                      Hash
-	count                     int
-	fanout, ids, offsets, big []byte
+	hash                            Hash
+	count                           int
+	fanout, ids, crcs, offsets, big []byte
 }
 
 func parsePackIndex(data []byte, hash Hash) (packIndex, error) {
@@ -42,7 +42,7 @@ func parsePackIndex(data []byte, hash Hash) (packIndex, error) {
 	if len(rows)/(hash.Size()+8) < x.count {
 		return x, corrupt("a pack index is cut short")
 	}
-	x.ids, rows = rows[:x.count*hash.Size()], rows[x.count*(hash.Size()+4):]
+	x.ids, x.crcs, rows = rows[:x.count*hash.Size()], rows[x.count*hash.Size():], rows[x.count*(hash.Size()+4):]
 	x.offsets, x.big = rows[:x.count*4], rows[x.count*4:]
 	return x, nil
 }
@@ -56,6 +56,8 @@ func (x packIndex) upTo(first int) int {
 }
 
 func (x packIndex) rawID(row int) []byte { return x.ids[row*x.hash.Size():][:x.hash.Size()] }
+
+func (x packIndex) crc(row int) uint32 { return binary.BigEndian.Uint32(x.crcs[row*4:]) }
 
 // offset returns where a row's entry starts, or -1 if the index is damaged.
 func (x packIndex) offset(row int) int64 {

@@ -187,6 +187,6 @@ func (s *Snapshot) packHistory(ctx context.Context, repo *runs.Repo, receipts []
 			}
 		}
 		edge := slices.DeleteFunc(slices.Collect(maps.Keys(whole)), func(id object.ID) bool { return inner[id] })
-		return runner.Pack(ctx, git.Lines("", wanted.Tips)+git.Lines("^", edge)+revisions, func(id object.ID) bool { return skip[id] }, out)
+		return runner.Pack(ctx, s.Hash, git.Lines("", wanted.Tips)+git.Lines("^", edge)+revisions, func(id object.ID) bool { return skip[id] }, out)
 	})
 }

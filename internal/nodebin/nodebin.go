@@ -1,6 +1,7 @@
 // Package nodebin supplies the node program for an architecture: the one that
-// FERRY_NODE names, or one compiled from the source that ferry carries, once,
-// into the user's cache folder. Either way the two ends of a stream match.
+// FERRY_NODE names, the one that a release carries, or one compiled from the
+// source that ferry carries. The last two are made once, in the user's cache
+// folder, and with them the two ends of a stream always match.
 package nodebin
 
 import (
@@ -13,14 +14,11 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/ferry/ferry/internal/fault"
-	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/state"
 )
 
@@ -39,7 +37,7 @@ var elfMachines = map[string]elf.Machine{"amd64": elf.EM_X86_64, "arm64": elf.EM
 type Builder struct {
 	// Source is the module's go.mod and go.sum, and every package of the node.
 	Source fs.FS
-	// Fallback is ferry's state folder. It takes builds where the user has no cache folder.
+	// Fallback is ferry's state folder. It takes programs where the user has no cache folder to write in.
 	Fallback string
 	// Compiling is called before a compilation, which takes a while.
 	Compiling func(arch string)
@@ -57,28 +55,10 @@ func (b *Builder) Program(ctx context.Context, arch string) (Program, error) {
 			return b.describeReady(path)
 		}
 	}
-	cache, err := os.UserCacheDir()
-	if err != nil {
-		cache = b.Fallback
+	if sum, err := fs.ReadFile(carried, carriedPath(arch)+sumSuffix); err == nil {
+		return b.cached(ctx, string(sum[:16])+"-"+arch, func(path string) error { return unpack(carried, arch, path) })
 	}
-	dir := filepath.Join(cache, "ferry", "node-"+b.sourceKey()+"-"+arch)
-	built := func() (Program, bool) {
-		program, err := state.Load[Program](filepath.Join(dir, "program"))
-		program.Path = filepath.Join(dir, protocol.NodeName)
-		return program, err == nil && state.Exists(program.Path)
-	}
-	if program, ok := built(); ok {
-		return program, nil
-	}
-	lock, err := state.Acquire(ctx, dir, state.Exclusive)
-	if err != nil {
-		return Program{}, err
-	}
-	defer lock.Release()
-	if program, ok := built(); ok {
-		return program, nil
-	}
-	return b.compile(ctx, dir, arch)
+	return b.cached(ctx, b.sourceKey()+"-"+arch, func(path string) error { return b.compile(ctx, arch, path) })
 }
 
 func fits(path, arch string) (bool, error) {
@@ -127,59 +107,4 @@ func (b *Builder) describeReady(path string) (Program, error) {
 		_ = state.Save(file, &memory{program, stamp}, state.Disposable) // only speed depends on it
 	}
 	return program, err
-}
-
-// walk visits the source, less its tests.
-func (b *Builder) walk(visit func(path string, content []byte) error) error {
-	return fs.WalkDir(b.Source, ".", func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() || strings.HasSuffix(path, "_test.go") {
-			return err
-		}
-		content, err := fs.ReadFile(b.Source, path)
-		return errors.Join(err, visit(path, content))
-	})
-}
-
-func (b *Builder) sourceKey() string {
-	b.once.Do(func() {
-		digest := sha256.New()
-		_ = b.walk(func(path string, content []byte) error { // an embedded file cannot fail to read
-			_, _ = fmt.Fprintf(digest, "%s\x00%d\x00", path, len(content))
-			digest.Write(content)
-			return nil
-		})
-		b.key = hex.EncodeToString(digest.Sum(nil)[:8])
-	})
-	return b.key
-}
-
-func (b *Builder) compile(ctx context.Context, dir, arch string) (Program, error) {
-	const remedy = "install Go, or set FERRY_NODE to a static build of ./cmd/ferry-node for linux/%s"
-	goTool, err := exec.LookPath("go")
-	if err != nil {
-		return Program{}, fault.New(fault.NoNode, "ferry's node program has to be compiled, and go is not on PATH").WithHint(remedy, arch)
-	}
-	b.Compiling(arch)
-	source := filepath.Join(dir, "source")
-	defer os.RemoveAll(source)
-	err = b.walk(func(path string, content []byte) error {
-		path = filepath.Join(source, path)
-		return errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, content, 0o600))
-	})
-	if err != nil {
-		return Program{}, err
-	}
-	path := filepath.Join(dir, protocol.NodeName)
-	cmd := exec.CommandContext(ctx, goTool, "build", "-mod=mod", "-trimpath", "-buildvcs=false", "-ldflags=-s -w", "-o", path, "./cmd/ferry-node")
-	cmd.Dir = source
-	cmd.Env = append(cmd.Environ(), "CGO_ENABLED=0", "GOOS=linux", "GOARCH="+arch, "GOAMD64=v1", "GOARM64=v8.0", "GOWORK=off", "GOFLAGS=-modcacherw=false")
-	if out, err := cmd.CombinedOutput(); err != nil {
-		lines := strings.Split(strings.TrimSpace(string(out)), "\n")
-		return Program{}, fault.New(fault.NoNode, "compiling ferry's node program failed: %s (%w)", lines[len(lines)-1], err).WithHint(remedy, arch)
-	}
-	program, err := describe(path)
-	if err != nil {
-		return Program{}, err
-	}
-	return program, state.Save(filepath.Join(dir, "program"), &program, state.Durable)
 }

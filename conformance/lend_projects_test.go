@@ -78,7 +78,7 @@ func (w *workstation) passes(vandal string) {
 	w.in("..").untouched(func() {
 		w.ferry("run", "--", "make", "test").exits(0).says("changed nothing")
 		// Only what is no toolchain is searched, for time's sake.
-		w.run(`! grep -rIl --exclude-dir=toolchains --exclude-dir=versions --exclude-dir=node_modules --exclude-dir=.cache '^# [p]lanted' ~`).exits(0)
+		w.run(`cd; echo '# planted' >control; grep -rIl --exclude-dir=toolchains --exclude-dir=versions --exclude-dir=node_modules --exclude-dir=src --exclude-dir=.cache '^# planted' . || :`).exits(0).prints("./control\n")
 		if o := w.run(vandal).exits(0).says("changed nothing"); strings.Contains(o.stderr, "lent") {
 			w.Errorf("something could not be lent:\n%s", o.stderr)
 		}

@@ -3,6 +3,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/protocol"
@@ -30,6 +33,11 @@ const (
 
 // enclosureFile lies in the folder that commands are shown, where init reads it too.
 const enclosureFile = "enclosure"
+
+// podSocket is where init finds the node. It is abstract, and so belongs to the
+// pod's network, since under gVisor two containers do not share a socket's file.
+// Nothing of the user's runs until init has connected, and then it is closed.
+const podSocket = "@ferry-init"
 
 // initPatience is how long init may take to come, once its container runs.
 const initPatience = time.Minute
@@ -83,7 +91,7 @@ func choosePod(spec protocol.Sandbox, nodeDir string) (*Maker, bool, error) {
 			Filter: !spec.AllowSudo && len(spec.CapAdd) == 0,
 		})
 		if _, known := errors.AsType[*fault.Error](err); err != nil && !known {
-			err = fault.New(fault.Uncontained, "cannot start the sandbox in the pod: %w", err).WithHint("the cluster's runtime may not let two containers share a Unix socket")
+			err = fault.New(fault.Uncontained, "cannot start the sandbox in the pod: %w", err).WithHint("check `runtime_class` and `seccomp_profile` under [kubernetes] in the config")
 		}
 		return s, err
 	}
@@ -101,7 +109,7 @@ func (p pod) start(config Config, owner Owner, plan lodging) (*Sandbox, error) {
 	if err := p.layOut(config.Layout, shown); err != nil {
 		return nil, err
 	}
-	porch, err := openPorch(shown.root)
+	porch, err := p.openPorch()
 	if err != nil {
 		return nil, err
 	}
@@ -114,6 +122,18 @@ func (p pod) start(config Config, owner Owner, plan lodging) (*Sandbox, error) {
 	s.env = podEnv(s.env)
 	s.beforeRun = shown.update
 	return s, nil
+}
+
+func (p pod) openPorch() (*porch, error) {
+	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+	if err := cmp.Or(unix.Bind(fd, &unix.SockaddrUnix{Name: podSocket}), unix.Listen(fd, 1)); err != nil {
+		closeFDs(fd)
+		return nil, err
+	}
+	return &porch{p.path(protocol.PodShown), os.NewFile(uintptr(fd), podSocket)}, nil
 }
 
 // podEnv takes the image's environment, as a container has it. What the

@@ -35,19 +35,31 @@ func PodInit(stage string) error {
 		// No thread that still has the capabilities survives this.
 		return syscall.Exec(Program, podInitArgs(joinStage), os.Environ())
 	case joinStage:
-		return joinPod()
+		return lodge(controlFD)
+	}
+	if os.Getpid() != 1 {
+		return errors.New("only a pod starts this, as its first process")
 	}
 	enclosure, err := state.Read(ferryDir + "/" + enclosureFile)
 	if err != nil {
 		return err
 	}
+	socket, err := connectToNode()
+	if err != nil {
+		return err
+	}
 	if Enclosure(enclosure) != Nested {
-		return joinPod()
+		return lodge(socket)
 	}
 	if err := deafen(); err != nil {
 		return err
 	}
-	return runNested(nestStage)
+	err = runNested(nestStage, uintptr(socket))
+	// The node takes the socket's end to mean that nothing runs any more, also if the child was killed.
+	for unix.Kill(-1, unix.SIGKILL) == nil {
+		_, _ = unix.Wait4(-1, nil, 0, nil)
+	}
+	return err
 }
 
 // CanNest reports whether a container like this one can give commands a network of their own.
@@ -57,10 +69,10 @@ func podInitArgs(stage string) []string { return []string{protocol.NodeName, pro
 
 // runNested runs a stage in new user and network namespaces. From in there,
 // nothing can trace this process or enter its network.
-func runNested(stage string) error {
+func runNested(stage string, control ...uintptr) error {
 	uid, gid := os.Geteuid(), os.Getegid()
 	child, err := syscall.ForkExec("/proc/self/exe", podInitArgs(stage), &syscall.ProcAttr{
-		Env: os.Environ(), Files: []uintptr{0, 1, 2},
+		Env: os.Environ(), Files: append([]uintptr{0, 1, 2}, control...),
 		Sys: &syscall.SysProcAttr{
 			Cloneflags:  unix.CLONE_NEWUSER | unix.CLONE_NEWNET,
 			UidMappings: []syscall.SysProcIDMap{{ContainerID: uid, HostID: uid, Size: 1}},
@@ -83,17 +95,21 @@ func runNested(stage string) error {
 	return fmt.Errorf("making a network namespace: %w", err)
 }
 
-// joinPod waits for the node, which listens once a run has come.
-func joinPod() error {
-	socket := ferryDir + "/" + socketName
+// connectToNode waits for the node, which listens once a run has come.
+func connectToNode() (int, error) {
 	for waited := time.Duration(0); ; {
-		// The socket gets this mode when it listens.
-		if info, err := os.Stat(socket); err == nil && info.Mode().Perm() == 0o666 {
-			break
+		socket, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+		if err != nil {
+			return 0, err
+		}
+		if err = unix.Connect(socket, &unix.SockaddrUnix{Name: podSocket}); err == nil {
+			return socket, nil
+		}
+		if closeFDs(socket); err != unix.ECONNREFUSED && err != unix.EINTR {
+			return 0, fmt.Errorf("connecting to the node: %w", err)
 		}
 		pause := min(5*time.Millisecond+waited/200, time.Second)
 		time.Sleep(pause)
 		waited += pause
 	}
-	return join(socket)
 }

@@ -18,14 +18,15 @@ import (
 
 // The scripts pass through the user's login shell in single quotes. That may be
 // fish or csh, so they are one line with no single quote, backslash or "!".
-// They start with the folder in d and the program's hash in sum.
+// They start with the folder in d, the program's hash in sum, and the state's format in format.
 const (
 	locate = `case $d in "") d=${FERRY_HOME:-${XDG_STATE_HOME:-$HOME/.local/state}/ferry};; "~") d=$HOME;; "~/"*) d=$HOME/${d#??};; /*) ;; *) d=$HOME/$d;; esac; ` +
 		`bin=$d/` + protocol.ProgramsDir + `; p=$bin/` + protocol.ProgramPrefix + `$sum; `
 
 	serveScript = locate + `if test -x "$p"; then exec "$p" serve "$d"; ` +
 		`elif test -f "$p"; then echo "` + wire.Marker + ` noexec $d"; ` +
-		`else echo "` + wire.Marker + ` missing $(uname -s) $(uname -m)"; fi`
+		`elif f=$(head -c 20 "$d/format" 2>/dev/null); test "${f:-$format}" = "$format"; then echo "` + wire.Marker + ` missing $(uname -s) $(uname -m)"; ` +
+		`else echo "` + wire.Marker + ` format $d"; fi`
 
 	// A program that was cut short never gets its name, not even by a crash.
 	uploadScript = locate + `umask 077; t=$p.$$; ` +
@@ -43,7 +44,7 @@ type opening struct{ script, input string }
 // take for syntax comes on stdin, where it stays text.
 func (n *sshNode) open(program nodebin.Program, script string) opening {
 	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._-~"
-	if script = "sum=" + program.Sum + "; " + script; strings.Trim(n.Dir, plain) == "" {
+	if script = fmt.Sprintf("sum=%s; format=%d; %s", program.Sum, state.Format, script); strings.Trim(n.Dir, plain) == "" {
 		return opening{script: `d="` + n.Dir + `"; ` + script}
 	}
 	return opening{"IFS= read -r d; " + script, n.Dir + "\n"}
@@ -130,6 +131,9 @@ func (n *sshNode) serve(ctx context.Context, program nodebin.Program, request pr
 		return conn, "", nil
 	case word == "missing":
 		return nil, rest, nil
+	case word == "format":
+		return nil, "", fault.New(fault.Refused, "%.200q has state of another format than %d, which this ferry reads; nothing was changed", rest, state.Format).
+			WithHint("upgrade ferry, or set another `dir` for the node in the config")
 	case word == "noexec":
 		return nil, "", fault.New(fault.NoNode, "programs cannot run from its `dir`, %q, which may be mounted noexec", rest).WithHint(dirHint)
 	}

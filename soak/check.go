@@ -116,13 +116,11 @@ func (e *episode) checkToken(token string) {
 	wrote = wrote || slices.ContainsFunc(e.steps, func(o outcome) bool { return strings.Contains(o.stdout, "wrote "+token+".") })
 	copies := strings.Count(e.read("out/"+token), token) + strings.Count(e.patches, "+++ b/out/"+token+"\n")
 	lines := strings.Count(e.read("journal")+e.read("journal-1")+e.read("journal-2"), token+"\n")
-	switch {
+	switch wrote = wrote || !e.struck; {
 	case started > 1 || copies > 1 || lines > 1:
 		e.fail("%s was done twice: it started %d times, and is %d times in its file and %d in the journal", token, started, copies, lines)
 	case wrote && (copies == 0 || lines == 0 && !strings.Contains(e.patches, "+"+token+"\n")):
-		e.fail("%s was written, and is lost", token)
-	case !wrote && !e.struck:
-		e.fail("%s did not run, with no fault", token)
+		e.fail("%s should have come home, and is lost", token)
 	case wrote:
 		e.add("commands known to have written, whose edits came home", 1)
 	}

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/state"
 	"github.com/ferry/ferry/internal/testbed/enginebed"
@@ -42,7 +44,7 @@ func (l *lane) tidy() {
 func (l *lane) stateFiles() map[string]int {
 	sizes := map[string]int{}
 	for _, dir := range []string{l.state, l.farState} {
-		_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, _ error) error {
 			if info, err := os.Lstat(path); err == nil && !info.IsDir() && !strings.HasPrefix(entry.Name(), protocol.ProgramPrefix) {
 				sizes[path] = int(info.Size())
 			}
@@ -82,6 +84,7 @@ func (l *lane) checkLeftovers() {
 	for _, p := range left {
 		l.find("user %d has a process left: %.200q", l.uid, p.args)
 	}
+	l.age(48 * time.Hour)
 	if o := l.call(nil, "ferry", "gc", "--max-age", "0"); o.code != 0 || strings.Contains(o.stdout, "not cleaned") {
 		l.find("user %d cannot clean up: %s", l.uid, o)
 	}
@@ -98,6 +101,17 @@ func (l *lane) checkLeftovers() {
 		if strings.Contains(path, "/tmp_") || strings.Contains(path, state.TrashSuffix) || strings.Contains(path, "/scratch/") {
 			l.find("user %d has a temporary file left: %s", l.uid, path)
 		}
+	}
+}
+
+// age makes the state look older. Clean-up spares recent temporary files, which a live process may be writing.
+func (l *lane) age(by time.Duration) {
+	then := unix.NsecToTimeval(time.Now().Add(-by).UnixNano())
+	for _, dir := range []string{l.state, l.farState} {
+		_ = filepath.WalkDir(dir, func(path string, _ fs.DirEntry, _ error) error {
+			_ = unix.Lutimes(path, []unix.Timeval{then, then}) // what stays new is reported as left
+			return nil
+		})
 	}
 }
 

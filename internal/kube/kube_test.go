@@ -30,6 +30,20 @@ func TestFate(t *testing.T) {
 	}
 }
 
+func TestAWarningStandsUntilThePodMovesOn(t *testing.T) {
+	events := []event{
+		{"Normal", "SandboxChanged", "it will be made again", "3"},
+		{"Warning", "FailedCreatePodSandBox", "the cause", "1"},
+		{"Warning", "FailedKillPod", "what came of it", "2"},
+	}
+	if _, warning := readEvents(events); warning != "the cause" {
+		t.Errorf("the warning is %q", warning)
+	}
+	if step, warning := readEvents(append(events, event{"Normal", "Pulling", "", "4"})); step != "Pulling" || warning != "" {
+		t.Errorf("the step is %q, and the warning %q", step, warning)
+	}
+}
+
 func TestSelects(t *testing.T) {
 	labels := map[string]string{"team": "a"}
 	for text, want := range map[string]bool{

@@ -103,7 +103,7 @@ func (w *Watch) Until(ctx context.Context, reached func(*Pod) bool) (*Pod, error
 		case <-warned.while(warning != "" && reason == "", max(warningGrace, scheduleWait)):
 			return nil, fault.New(fault.NoNode, "the pod cannot start: %s", warning).WithHint("check [kubernetes] in the config; `schedule_wait` there waits longer")
 		case <-asking.C:
-			warning = w.latestWarning(ctx)
+			warning = w.warning(ctx)
 		case <-limit:
 			return nil, fault.New(fault.NoNode, "the pod has not started in %v", startLimit).WithHint("`kubectl get events` may say why")
 		case <-ctx.Done():
@@ -131,21 +131,31 @@ func (w *Watch) tell(line string) {
 	}
 }
 
-// latestWarning returns what the pod's last event says, if that is a warning
-// from its machine. A pod's status is silent on a volume or a runtime that fails.
-func (w *Watch) latestWarning(ctx context.Context) string {
-	type event struct{ Type, Reason, Message, LastTimestamp string }
+type event struct{ Type, Reason, Message, LastTimestamp string }
+
+// warning returns what the pod's machine complains of. A pod's status is silent
+// on a volume or a runtime that fails.
+func (w *Watch) warning(ctx context.Context) string {
 	var list struct{ Items []event }
 	// Without the right to list events, the limit still ends the wait.
-	if w.client.run(ctx, nil, &list, "get", "events", "--field-selector=involvedObject.uid="+w.pod.Metadata.UID) != nil || len(list.Items) == 0 {
-		return ""
-	}
-	slices.SortStableFunc(list.Items, func(a, b event) int { return cmp.Compare(a.LastTimestamp, b.LastTimestamp) })
-	switch last := list.Items[len(list.Items)-1]; {
-	case last.Reason == "Pulling":
+	_ = w.client.run(ctx, nil, &list, "get", "events", "--field-selector=involvedObject.uid="+w.pod.Metadata.UID)
+	step, warning := readEvents(list.Items)
+	if step == "Pulling" && warning == "" {
 		w.tell("the cluster is pulling the image")
-	case last.Type == "Warning" && strings.HasPrefix(last.Reason, "Failed") && last.Reason != "FailedScheduling":
-		return clip(last.Message)
 	}
-	return ""
+	return warning
+}
+
+// readEvents returns the last step forward, and the first failure since.
+func readEvents(events []event) (step, warning string) {
+	slices.SortStableFunc(events, func(a, b event) int { return cmp.Compare(a.LastTimestamp, b.LastTimestamp) })
+	for _, e := range events {
+		switch {
+		case slices.Contains([]string{"SuccessfulAttachVolume", "Pulling", "Pulled", "Created", "Started"}, e.Reason):
+			step, warning = e.Reason, ""
+		case e.Type == "Warning" && strings.HasPrefix(e.Reason, "Failed") && e.Reason != "FailedScheduling":
+			warning = cmp.Or(warning, clip(e.Message))
+		}
+	}
+	return step, warning
 }

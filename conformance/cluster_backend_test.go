@@ -35,10 +35,30 @@ var importTools = sync.OnceValue(func() error {
 const toolsImage = string(enginebed.Tools) + ":test"
 
 var inPod = backend{"kubernetes", func(w *world) {
-	w.joinCluster(nesting)
-	w.check(importTools())
-	w.env = append(w.env, "FERRY_IMAGE="+toolsImage)
+	test, _, _ := strings.Cut(w.Name(), "/")
+	if reason := notInPods[test]; reason != "" {
+		w.Skip(reason)
+	}
+	claim, err := w.joinCluster(nesting, "claim = 'store'").NewClaim("store")
+	w.check(errors.Join(err, importTools()))
+	w.nodeDir, w.env = claim+"/ferry", append(w.env, "FERRY_IMAGE="+toolsImage)
 }}
+
+const (
+	newWorkspace = "each pod has a new workspace"
+	looksOnNode  = "it looks for a run's files on the node, and a pod's go with it; TestClusterPods does its work"
+)
+
+// notInPods says why a test that calls everywhere does not hold for a cluster.
+var notInPods = map[string]string{
+	"TestAWorkspaceKeepsCachesUntilFresh":       newWorkspace,
+	"TestAReusedWorkspaceIsAsSent":              newWorkspace,
+	"TestSetupRunsWhenItIsDue":                  newWorkspace,
+	"TestADetachedRunIsFollowedAndWaitedFor":    looksOnNode,
+	"TestStopEndsACommandAndKeepsItsEdits":      looksOnNode,
+	"TestGCRemovesWhatIsOld":                    looksOnNode,
+	"TestGCRunsByItselfAndSparesTheRunJustMade": looksOnNode,
+}
 
 // nesting is the config under which a pod may have a network namespace inside.
 const nesting = "seccomp_profile = '" + kubebed.Permissive + "'"

@@ -23,7 +23,14 @@ func TestPromise5APodsEgressIsEnforcedOrRefused(t *testing.T) {
 	someHost := []string{"--net", "example.test"}
 	together(t, map[string]func(*testing.T){
 		"by a namespace inside": func(t *testing.T) {
-			newTenant(t, nesting).networkIs("enforced", "in", someHost...)
+			const viaProxy = `for port in 443 444; do
+				printf "CONNECT ` + kubebed.ServiceAddress + `:$port HTTP/1.1\r\n\r\n" | nc 127.0.0.1 ${https_proxy##*:} | head -n 1 | cut -d " " -f 2
+			done; `
+			w := newTenant(t, nesting)
+			w.run(viaProxy+goAround, "--net", kubebed.ServiceAddress+":443").exits(0).prints("200\n403\nin\n")
+			if network := w.record("last").Network; network != "enforced" {
+				t.Errorf("the record says that the network was %s", network)
+			}
 		},
 		"by a policy that works": func(t *testing.T) {
 			w := newTenant(t)

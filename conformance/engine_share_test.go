@@ -39,6 +39,8 @@ func shares() []share {
 		{inRootlessPodman, more(TestAWorkspaceKeepsCachesUntilFresh, TestOnlyAllowedVariablesPass, TestSessionKeepsItsSandbox)},
 		{inPod, more(
 			TestPromise3GitWorksAroundACommittedSecret, TestPromise4ARunOutlivesTheFerryThatStartedIt, TestStreamsPassByteForByte,
+			TestPromise3AKeyIsUsedAndNeverSeen, TestAPublishedPortLeadsInside, TestAFullScreenProgramHasATerminal, TestSessionKeepsItsSandbox,
+			TestFerryInsideFerryRunsInPlace,
 		)},
 		{onVolume, more(
 			TestPromise6AWarmTripMovesOnlyWhatChanged, TestPromise5RunsSideBySideAreApart, TestPromise4ARunOutlivesTheFerryThatStartedIt,

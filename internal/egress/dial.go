@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 )
@@ -20,6 +21,9 @@ const (
 	dialTimeout = 30 * time.Second
 	// nextAddress is how long one address is tried alone before the next joins it.
 	nextAddress = 250 * time.Millisecond
+	// pingAfter is how long an HTTP/2 connection may be silent before it is tested.
+	// All of a host's requests share one, so retries would hang with it once its route is gone.
+	pingAfter = 30 * time.Second
 )
 
 // An Upstream is a proxy that ferry's own goes out through.
@@ -53,15 +57,23 @@ func targetOf(address *url.URL) (Target, error) {
 	return ParseTarget(address.Host, 80)
 }
 
+func (s *stage) atHome(target Target) bool {
+	return target.Host == HomeHost || slices.Contains(s.HomesOwn, target)
+}
+
 // chained reports whether target is reached through the upstream proxy, to
 // which the name of home would mean nothing.
-func (s *stage) chained(target Target) bool { return s.Upstream != nil && target.Host != HomeHost }
+func (s *stage) chained(target Target) bool { return s.Upstream != nil && !s.atHome(target) }
 
 // connect opens a byte stream to target, if the policy allows it.
 func (s *stage) connect(ctx context.Context, target Target) (net.Conn, error) {
+	return s.reach(ctx, target, false)
+}
+
+func (s *stage) reach(ctx context.Context, target Target, verified bool) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	admitted, err := s.admit(ctx, target)
+	admitted, err := s.admit(ctx, target, verified)
 	switch {
 	case err != nil && s.Sandbox != nil && IsLoopback(target.Host):
 		if conn, inside := s.Sandbox(target.Port); inside == nil {
@@ -78,7 +90,7 @@ func (s *stage) connect(ctx context.Context, target Target) (net.Conn, error) {
 
 // connectTLS is connect with a handshake that verifies the host.
 func (s *stage) connectTLS(ctx context.Context, target Target) (net.Conn, error) {
-	conn, err := s.connect(ctx, target)
+	conn, err := s.reach(ctx, target, true)
 	if err != nil {
 		return nil, err
 	}
@@ -106,7 +118,7 @@ func (s *stage) handshake(ctx context.Context, conn net.Conn, host string, proto
 // dial races the route's addresses, each a little after the one before, so
 // that a dead IPv6 route costs no timeout.
 func (s *stage) dial(ctx context.Context, to route) (net.Conn, error) {
-	if to.Host == HomeHost {
+	if s.atHome(to.Target) {
 		return s.Home(ctx, to.Port)
 	}
 	ctx, cancel := context.WithCancel(ctx)
@@ -213,7 +225,10 @@ type outbound struct {
 
 func newOutbound(s *stage) *outbound {
 	transport := func() *http.Transport {
-		return &http.Transport{DisableCompression: true, MaxIdleConns: 256, MaxIdleConnsPerHost: 32, IdleConnTimeout: time.Minute, ExpectContinueTimeout: time.Second}
+		return &http.Transport{
+			DisableCompression: true, MaxIdleConns: 256, MaxIdleConnsPerHost: 32, IdleConnTimeout: time.Minute, ExpectContinueTimeout: time.Second,
+			HTTP2: &http.HTTP2Config{SendPingTimeout: pingAfter},
+		}
 	}
 	dialer := func(connect func(context.Context, Target) (net.Conn, error)) func(context.Context, string, string) (net.Conn, error) {
 		return func(ctx context.Context, _, address string) (net.Conn, error) {
@@ -240,7 +255,7 @@ func (o *outbound) RoundTrip(request *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	if request.URL.Scheme == "http" && o.chained(target) {
-		if _, err := o.admit(request.Context(), target); err == nil {
+		if _, err := o.admit(request.Context(), target, false); err == nil {
 			return o.chain.RoundTrip(request)
 		}
 	}

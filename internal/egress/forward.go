@@ -20,7 +20,8 @@ type exchange struct {
 	*stage
 	to    origin
 	entry *Entry
-	// guarded means that the host has a key, and so might send it back.
+	// guarded means that the reply might hold a secret: the host has a key, or
+	// the request goes whole to an upstream proxy, with that one's login.
 	guarded bool
 	secrets secrets
 	// sent and received see the bodies, or after an upgrade the stream.
@@ -31,7 +32,8 @@ type exchange struct {
 
 // forward passes a request on, and streams the reply back as it comes.
 func (s *stage) forward(w http.ResponseWriter, r *http.Request, to origin) {
-	x := &exchange{stage: s, to: to, guarded: s.hasKey(to.Target), secrets: s.keyring.all()}
+	x := &exchange{stage: s, to: to, secrets: s.keyring.all()}
+	x.guarded = s.hasKey(to.Target) || to.scheme == "http" && s.chained(to.Target) && s.Upstream.login() != ""
 	// Without --capture the log keeps no query, which is where tokens tend to be.
 	address := url.URL{Scheme: to.scheme, Host: to.authority(), Path: r.URL.Path, RawPath: r.URL.RawPath}
 	if s.Capture {
@@ -106,7 +108,7 @@ func (x *exchange) rewrite(p *httputil.ProxyRequest) {
 		var made secrets
 		x.entry.Keys, made = x.swap(x.to.Target, out)
 		x.secrets = slices.Concat(x.keyring.all(), made)
-	} else if x.guarded {
+	} else if x.hasKey(x.to.Target) {
 		x.entry.Error = "no key is sent without TLS"
 	}
 }
@@ -133,9 +135,14 @@ type body struct {
 
 func (x *exchange) inspect(reply *http.Response) error {
 	x.entry.Status = reply.StatusCode
+	x.Log.reached(x.to.Target)
 	original := reply.Body
 	passed := body{Reader: original, Closer: original}
-	if upgraded, ok := original.(io.Writer); ok && reply.StatusCode == http.StatusSwitchingProtocols {
+	if reply.StatusCode == http.StatusSwitchingProtocols {
+		upgraded, ok := original.(io.Writer)
+		if !ok {
+			return errors.New("it switches protocols, and does not say to which")
+		}
 		passed.Writer = io.MultiWriter(&x.sent, upgraded)
 	}
 	if x.guarded {

@@ -45,6 +45,9 @@ type Entry struct {
 	Request  *Message `json:"request,omitempty"`
 	Reply    *Message `json:"reply,omitempty"`
 	Frames   []Frame  `json:"frames,omitempty"`
+
+	// unreached means that Error is why the host gave no answer.
+	unreached bool
 }
 
 // Forwarded is the Method of a connection to a forwarded port.
@@ -83,6 +86,9 @@ func (l *Log) Begin(entry Entry) *Entry {
 // End logs how an entry ended.
 func (l *Log) End(entry *Entry) {
 	entry.Duration = max(1, time.Since(entry.Time))
+	if entry.unreached {
+		l.miss(Target{entry.Host, entry.Port}, entry.Error)
+	}
 	if entry.Request != nil {
 		if l.write(entry, captureBudget) {
 			return
@@ -124,12 +130,33 @@ func (l *Log) block(refused *refusal) {
 	add(&l.report.Rules, refused.rule)
 }
 
+func (l *Log) miss(target Target, why string) {
+	const longest = 400
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.forget(target); len(l.report.Unreached) < protocol.MaxBlocked {
+		l.report.Unreached = append(l.report.Unreached, protocol.Miss{Host: target.String(), Reason: why[:min(len(why), longest)]})
+	}
+}
+
+// reached takes target out of the report's Unreached.
+func (l *Log) reached(target Target) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.forget(target)
+}
+
+func (l *Log) forget(target Target) {
+	host := target.String()
+	l.report.Unreached = slices.DeleteFunc(l.report.Unreached, func(miss protocol.Miss) bool { return miss.Host == host })
+}
+
 // Report sums up the log so far.
 func (l *Log) Report() protocol.NetworkReport {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	report := l.report
-	report.Blocked, report.Rules = slices.Clone(report.Blocked), slices.Clone(report.Rules)
+	report.Blocked, report.Rules, report.Unreached = slices.Clone(report.Blocked), slices.Clone(report.Rules), slices.Clone(report.Unreached)
 	return report
 }
 

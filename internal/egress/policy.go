@@ -61,21 +61,22 @@ func (s *stage) allowsName(target Target) bool {
 	return s.Hosts.match(target) || s.registries.named.match(target) || s.Public && target.Host != HomeHost
 }
 
-// admit checks the name, resolves it, and checks the addresses.
-func (s *stage) admit(ctx context.Context, target Target) (route, error) {
+// admit checks the name, resolves it, and checks the addresses. verified is the
+// caller's promise to send nothing until the host has shown its certificate.
+func (s *stage) admit(ctx context.Context, target Target, verified bool) (route, error) {
 	switch {
 	case s.allowsName(target):
-		return s.resolve(ctx, target, s.registries.named.match(target))
+		return s.resolve(ctx, target, s.registries.named.match(target), verified)
 	case s.registries.linksTo(s, target):
-		return s.resolve(ctx, target, true)
+		return s.resolve(ctx, target, true, verified)
 	}
 	return route{}, &refusal{target, "no rule allows it", ruleFor(target)}
 }
 
-func (s *stage) resolve(ctx context.Context, target Target, registry bool) (route, error) {
+func (s *stage) resolve(ctx context.Context, target Target, registry, verified bool) (route, error) {
 	admitted := route{Target: target}
 	named := registry || s.Hosts.name(target)
-	if target.Host == HomeHost || named && s.Upstream != nil {
+	if s.atHome(target) || named && s.Upstream != nil {
 		return admitted, nil
 	}
 	found, err := s.lookUp(ctx, target.Host)
@@ -94,6 +95,8 @@ func (s *stage) resolve(ctx context.Context, target Target, registry bool) (rout
 		switch {
 		case scope == public, s.Hosts.match(exact),
 			scope == loopback && named && IsLoopback(target.Host),
+			// A company's gateway proves that it is the key's host, so its name is enough.
+			scope == private && verified && slices.ContainsFunc(s.keys, func(key heldKey) bool { return key.hosts.name(target) }),
 			registry && scope != linkLocal && !address.IsUnspecified():
 			admitted.addresses = append(admitted.addresses, address)
 		case refused != nil:

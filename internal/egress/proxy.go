@@ -39,6 +39,8 @@ type Config struct {
 	Roots func() []byte
 	// Home dials a port of [HomeHost].
 	Home func(ctx context.Context, port uint16) (net.Conn, error)
+	// HomesOwn are loopback targets that, where the policy allows them, are dialled by Home too.
+	HomesOwn []Target
 	// Sandbox, if set, dials the sandbox's own loopback, for requests to a
 	// loopback port that the policy does not give another meaning.
 	Sandbox func(port uint16) (net.Conn, error)
@@ -256,11 +258,13 @@ func (s *stage) failure(entry *Entry, err error) string {
 		s.Log.block(refused)
 		return refused.Error()
 	}
+	target := Target{entry.Host, entry.Port}
+	entry.unreached = entry.Status == 0 && !errors.Is(err, context.Canceled)
 	entry.Status, entry.Error = http.StatusBadGateway, s.keyring.mask(err.Error())
 	if _, untrusted := errors.AsType[x509.UnknownAuthorityError](err); untrusted {
 		entry.Error += "; trust its CA with --upstream-ca FILE"
-	} else if s.Upstream == nil && entry.Host != HomeHost && os.Getenv("https_proxy")+os.Getenv("HTTPS_PROXY") != "" {
+	} else if s.Upstream == nil && !s.atHome(target) && os.Getenv("https_proxy")+os.Getenv("HTTPS_PROXY") != "" {
 		entry.Error += "; if the node needs its own proxy to get out, name that with --upstream-proxy"
 	}
-	return "ferry could not reach " + Target{entry.Host, entry.Port}.String() + ": " + entry.Error
+	return "ferry could not reach " + target.String() + ": " + entry.Error
 }

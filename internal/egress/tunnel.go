@@ -69,7 +69,7 @@ func (s *stage) serveTunnel(w http.ResponseWriter, target Target) {
 	case !s.mutes(target):
 		ctx, cancel := context.WithTimeout(s.ctx, dialTimeout)
 		defer cancel()
-		if _, err = s.admit(ctx, target); err != nil && s.Sandbox != nil && IsLoopback(target.Host) {
+		if _, err = s.admit(ctx, target, true); err != nil && s.Sandbox != nil && IsLoopback(target.Host) {
 			open, err = false, t.dial()
 		}
 	}
@@ -98,6 +98,7 @@ func (t *tunnel) dial() error {
 	far, err := t.connect(t.ctx, t.target)
 	if err == nil {
 		t.far, t.entry.Address = t.own(far), far.RemoteAddr().String()
+		t.Log.reached(t.target)
 	}
 	return err
 }

@@ -4,7 +4,9 @@ package protocol
 type Network struct {
 	// Rules are values of --net. Hosts are the agent's and the keys', which a set-up does not get.
 	Rules, Hosts []string
-	Keys         []Key
+	// HomesOwn lists, as HOST:PORT, those of Hosts that mean home's loopback and not the node's.
+	HomesOwn []string
+	Keys     []Key
 	// Mute lists hosts that an agent calls and does not need. Unless a rule
 	// allows them the proxy answers 404, which costs no retries as a refusal does.
 	Mute    []string
@@ -98,10 +100,15 @@ const TrafficLog = "traffic"
 // MaxBlocked bounds the lists in a NetworkReport.
 const MaxBlocked = 100
 
+// A Miss says why a HOST:PORT gave no answer.
+type Miss struct{ Host, Reason string }
+
 // NetworkReport says what became of a command's requests.
 type NetworkReport struct {
 	// Blocked lists the hosts that were refused, and Rules the values of --net that would allow them.
 	Blocked, Rules []string
+	// Unreached lists the hosts that were allowed and did not answer their last request.
+	Unreached []Miss
 	// Uncaptured and Unlogged count what the log had no room for.
 	Uncaptured, Unlogged int
 }

@@ -119,3 +119,18 @@ func (m *Message) setBody(body []byte, binary bool) {
 		m.Body = base64.StdEncoding.EncodeToString(body)
 	}
 }
+
+// A Miss says why a host gave no answer.
+type Miss struct {
+	// Host is HOST:PORT.
+	Host   string `json:"host"`
+	Reason string `json:"reason"`
+}
+
+func describeMisses(list []protocol.Miss) []Miss {
+	described := make([]Miss, len(list))
+	for i, miss := range list {
+		described[i] = Miss(miss)
+	}
+	return described
+}

@@ -85,9 +85,7 @@ func (r *run) start(ctx context.Context, from *client, trip *protocol.Trip, path
 	}
 	// The sandbox needs only its folders to exist, so it starts while they fill.
 	box := sync.OnceValues(func() (*sandbox.Sandbox, error) {
-		if err := r.lend(trip, &config); err != nil {
-			return nil, err
-		}
+		r.lend(trip, &config)
 		return r.maker.Start(config)
 	})
 	go func() {

@@ -24,12 +24,11 @@ func Variables(nodeDir string) []string {
 }
 
 // lend completes the sandbox's config. The trees are added, and not filled yet.
-func (r *run) lend(trip *protocol.Trip, config *sandbox.Config) error {
+func (r *run) lend(trip *protocol.Trip, config *sandbox.Config) {
 	config.Tools, config.Filled, config.Layers = trip.Tools, r.filled, filepath.Join(r.workspace.Dir, "layers")
 	if !trip.Tools.Local {
 		config.Variables = Variables(r.nodeDir)
 	}
-	return nil
 }
 
 // equip is called when the trees are filled and r.box has started, before anything runs in it.

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"fmt"
 	"html"
+	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -51,6 +52,6 @@ func drawChart(groups []barGroup) string {
 			y += line
 		}
 	}
-	fmt.Fprintf(&svg, "<text x=\"%d\" y=\"%d\" font-size=\"12\" fill=\"#59636e\">Over SSH on loopback, two cores. Shorter is better; each panel has its own scale.</text>\n</svg>\n", margin, height-14)
+	fmt.Fprintf(&svg, "<text x=\"%d\" y=\"%d\" font-size=\"12\" fill=\"#59636e\">Over SSH on loopback, on %d cores. Shorter is better; each panel has its own scale.</text>\n</svg>\n", margin, height-14, runtime.NumCPU())
 	return svg.String()
 }

@@ -91,7 +91,10 @@ func run(chosen []suite, o options) error {
 		return err
 	}
 	// Nothing is deleted until the end: ext4 is slow to reuse inodes that were just freed.
-	defer func() { _ = state.RemoveAll(dir) }()
+	defer func() {
+		fmt.Fprintln(os.Stderr, "bench: all is measured; deleting", dir)
+		_ = state.RemoveAll(dir)
+	}()
 	var site *site
 	if err := attempt(func() { site = newSite(dir, o) }); err != nil {
 		return err

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"strings"
 	"time"
@@ -66,10 +67,21 @@ func (l *lab) publish(s suite) {
 	must(err)
 	text, err := withSection(string(page), s.name, fmt.Sprintf("### %s\n\n%s%s", s.title, tableHead, strings.Join(l.rows, "")))
 	must(err)
+	text, err = withSection(text, "machine", l.machine())
+	must(err)
 	l.write(path, text)
 	if len(l.chart) > 0 {
 		l.write(filepath.Join(l.module, "docs/performance.svg"), drawChart(l.chart))
 	}
+}
+
+// machine says what the figures were taken on.
+func (l *lab) machine() string {
+	facts, _ := l.shell(l.dir, `sed -n 's/^model name[^:]*: //p;T;q' /proc/cpuinfo; df --output=fstype . | tail -n 1; git version | cut -d ' ' -f 3`)
+	lines := strings.Split(strings.TrimSpace(facts), "\n")
+	lines = append([]string{runtime.GOARCH}, lines...)[len(lines)-2:] // not every processor has a name there
+	return fmt.Sprintf("On %d cores (%s) and %s, with git %s and Go %s. Home, the node and every peer share those cores.\n",
+		runtime.NumCPU(), lines[0], lines[1], lines[2], strings.TrimPrefix(runtime.Version(), "go"))
 }
 
 const endOfTables = "<!-- bench: end -->\n"

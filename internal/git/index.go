@@ -67,7 +67,7 @@ func fileVersion(info fs.FileInfo) string {
 // indexReader returns a Runner for commands that read the index. Git stores
 // trees as it expands a sparse one, and these go to a folder that release removes.
 func (r *Repo) indexReader() (_ Runner, release func(), err error) {
-	scratch, err := os.MkdirTemp("", "ferry-objects")
+	scratch, err := os.MkdirTemp(r.TempDir, "tmp_")
 	reader := r.WithConfig("core.fsmonitor=false").WithEnv("GIT_OBJECT_DIRECTORY=" + scratch).WithObjects(filepath.Join(r.CommonDir, "objects"))
 	return reader, func() { _ = os.RemoveAll(scratch) }, err
 }

@@ -19,6 +19,8 @@ type Repo struct {
 	// GitDir is this working tree's own; CommonDir is shared by all of them.
 	GitDir, CommonDir string
 	Hash              object.Hash
+	// TempDir is where reading the index may make a folder. The default is the system's.
+	TempDir string
 }
 
 // Discover returns the repository whose working tree holds dir, or nil.

@@ -76,7 +76,9 @@ const (
 )
 
 func (t *taking) newRepo(found *git.Repo, path string) *repo {
-	r := &repo{Repo: found, t: t, path: path, foreign: found.Hash != t.Hash(), objects: found.Objects(), cancel: func() {}}
+	own := *found
+	own.TempDir = string(t.memory) // which clean-up sweeps
+	r := &repo{Repo: &own, t: t, path: path, foreign: found.Hash != t.Hash(), objects: found.Objects(), cancel: func() {}}
 	r.storePath, _ = below(t.Root, found.CommonDir+"/")
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -35,7 +35,7 @@ func Open(dir string) error {
 	}
 	if format, _ := strconv.Atoi(strings.TrimSpace(string(data))); format != Format {
 		return fault.New(fault.Refused, "%s has state of format %.20q and this ferry reads format %d; nothing was changed",
-			dir, strings.TrimSpace(string(data)), Format).WithHint("upgrade ferry, or set FERRY_HOME to another folder")
+			dir, strings.TrimSpace(string(data)), Format).WithHint("upgrade ferry, or use another folder: FERRY_HOME here, `dir` in the config for a node")
 	}
 	return nil
 }

@@ -54,9 +54,9 @@ func newScope(ctx context.Context, settings Settings) (*scope, error) {
 	s.options.Agent.Profile = cmp.Or(s.options.Agent.Profile, s.config.Run.Agent.Profile, agent.None)
 	rights, err := json.Marshal(struct {
 		ferry.Options
-		Signals, Leave struct{} // hide the channels, which JSON refuses
-		Defaults       config.Run
-		Toolchains     config.Toolchains
+		Signals, Leave, Terminal struct{} // hide the channels, which JSON refuses
+		Defaults                 config.Run
+		Toolchains               config.Toolchains
 	}{Options: s.options, Defaults: s.config.Run, Toolchains: s.config.Toolchains})
 	s.mark = "mcp-" + state.Key(s.root, checkout.Subfolder, string(rights))[:8]
 	return s, err

@@ -32,14 +32,14 @@ func TestFate(t *testing.T) {
 
 func TestAWarningStandsUntilThePodMovesOn(t *testing.T) {
 	events := []event{
-		{"Normal", "SandboxChanged", "it will be made again", "3"},
-		{"Warning", "FailedCreatePodSandBox", "the cause", "1"},
-		{"Warning", "FailedKillPod", "what came of it", "2"},
+		{"SandboxChanged", "it will be made again", "3"},
+		{"FailedCreatePodSandBox", "the cause", "1"},
+		{"FailedCreatePodSandBox", "what came of it", "2"},
 	}
 	if _, warning := readEvents(events); warning != "the cause" {
 		t.Errorf("the warning is %q", warning)
 	}
-	if step, warning := readEvents(append(events, event{"Normal", "Pulling", "", "4"})); step != "Pulling" || warning != "" {
+	if step, warning := readEvents(append(events, event{"Pulling", "", "4"})); step != "Pulling" || warning != "" {
 		t.Errorf("the step is %q, and the warning %q", step, warning)
 	}
 }

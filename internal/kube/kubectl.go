@@ -44,7 +44,9 @@ func (c Client) Command(ctx context.Context, args ...string) *exec.Cmd {
 		cmd.Env = append(cmd.Env, "KUBECONFIG="+c.Kubeconfig)
 	}
 	// A Ctrl-C is meant for the user's command, and a login plugin must not take its input.
-	cmd.SysProcAttr, cmd.WaitDelay = &syscall.SysProcAttr{Setsid: true}, 100*time.Millisecond
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	// What a plugin leaves running may hold the pipes. On a busy machine, reading them takes a while too.
+	cmd.WaitDelay = 10 * time.Second
 	return cmd
 }
 
@@ -75,7 +77,10 @@ func (c Client) run(ctx context.Context, input, output any, args ...string) erro
 	case output == nil || len(out) == 0:
 		return nil
 	}
-	return json.Unmarshal(out, output)
+	if err := json.Unmarshal(out, output); err != nil {
+		return unreachable(fmt.Sprintf("it printed %.80q, which is no JSON of a cluster's", out))
+	}
+	return nil
 }
 
 // NoKubectl is the error for a Command that was not found.

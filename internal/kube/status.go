@@ -132,9 +132,12 @@ func (p *Pod) unschedulable() string {
 
 // trouble says why a pod that has been scheduled will never be Ready.
 func (p *Pod) trouble() error {
-	for _, c := range p.containers() {
-		if err := c.trouble(); err != nil && p.Metadata.DeletionTimestamp == "" && p.Status.Reason == "" {
-			return err
+	// Containers that end with their pod are not the cause.
+	if p != nil && p.Metadata.DeletionTimestamp == "" && p.Status.Reason == "" {
+		for _, c := range p.containers() {
+			if err := c.trouble(); err != nil {
+				return err
+			}
 		}
 	}
 	if fate := p.Fate(); fate != "" {

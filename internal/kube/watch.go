@@ -24,6 +24,7 @@ const (
 // A Watch follows a pod while it starts.
 type Watch struct {
 	client Client
+	run    string
 	notice func(format string, args ...any)
 	told   map[string]bool
 	// changes is closed after err is set.
@@ -34,20 +35,21 @@ type Watch struct {
 
 // Watch follows a run's pod until ctx ends. notice is told why it takes long.
 func (c Client) Watch(ctx context.Context, run string, notice func(format string, args ...any)) *Watch {
-	w := &Watch{client: c, notice: notice, told: map[string]bool{}, changes: make(chan *Pod), pod: new(Pod)}
+	w := &Watch{client: c, run: run, notice: notice, told: map[string]bool{}, changes: make(chan *Pod), pod: new(Pod)}
 	go func() {
 		defer close(w.changes)
 		// The server ends a watch now and then, and so does a network.
 		for w.err == nil {
-			w.err = w.follow(ctx, run)
+			w.err = w.follow(ctx)
 		}
 	}()
 	return w
 }
 
 // follow returns nil if the watch worked for a while.
-func (w *Watch) follow(ctx context.Context, run string) error {
-	cmd := w.client.Command(ctx, "get", "pod", Name(run), "--watch", "--output=json")
+func (w *Watch) follow(ctx context.Context) error {
+	// Asked for one pod by name, kubectl misses a change between its get and its watch.
+	cmd := w.client.Command(ctx, "get", "pods", "--field-selector=metadata.name="+Name(w.run), "--watch", "--output-watch-events", "--output=json")
 	var stderr strings.Builder
 	cmd.Stderr = &stderr
 	out, err := cmd.StdoutPipe()
@@ -59,16 +61,22 @@ func (w *Watch) follow(ctx context.Context, run string) error {
 	}
 	worked := false
 	for decoder := json.NewDecoder(out); ; worked = true {
-		pod := new(Pod)
-		if decoder.Decode(pod) != nil {
+		var change struct {
+			Type   string
+			Object Pod
+		}
+		if decoder.Decode(&change) != nil || change.Type == "ERROR" {
 			break
 		}
+		if metadata := &change.Object.Metadata; change.Type == "DELETED" {
+			metadata.DeletionTimestamp = cmp.Or(metadata.DeletionTimestamp, "now")
+		}
 		select {
-		case w.changes <- pod:
+		case w.changes <- &change.Object:
 		case <-ctx.Done():
 		}
 	}
-	_ = out.Close()
+	_ = cmd.Process.Kill()
 	if _ = cmd.Wait(); worked || ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
@@ -103,6 +111,12 @@ func (w *Watch) Until(ctx context.Context, reached func(*Pod) bool) (*Pod, error
 		case <-warned.while(warning != "" && reason == "", max(warningGrace, scheduleWait)):
 			return nil, fault.New(fault.NoNode, "the pod cannot start: %s", warning).WithHint("check [kubernetes] in the config; `schedule_wait` there waits longer")
 		case <-asking.C:
+			// A watch says nothing of a pod that was gone before it began.
+			if w.pod.Metadata.UID == "" {
+				if found, err := w.client.Pod(ctx, w.run); found == nil {
+					return nil, cmp.Or(err, found.trouble())
+				}
+			}
 			warning = w.warning(ctx)
 		case <-limit:
 			return nil, fault.New(fault.NoNode, "the pod has not started in %v", startLimit).WithHint("`kubectl get events` may say why")
@@ -131,7 +145,7 @@ func (w *Watch) tell(line string) {
 	}
 }
 
-type event struct{ Type, Reason, Message, LastTimestamp string }
+type event struct{ Reason, Message, LastTimestamp string }
 
 // warning returns what the pod's machine complains of. A pod's status is silent
 // on a volume or a runtime that fails.
@@ -153,7 +167,7 @@ func readEvents(events []event) (step, warning string) {
 		switch {
 		case slices.Contains([]string{"SuccessfulAttachVolume", "Pulling", "Pulled", "Created", "Started"}, e.Reason):
 			step, warning = e.Reason, ""
-		case e.Type == "Warning" && strings.HasPrefix(e.Reason, "Failed") && e.Reason != "FailedScheduling":
+		case slices.Contains([]string{"FailedCreatePodSandBox", "FailedMount", "FailedAttachVolume", "NetworkNotReady"}, e.Reason):
 			warning = cmp.Or(warning, clip(e.Message))
 		}
 	}

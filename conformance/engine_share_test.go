@@ -30,7 +30,7 @@ func shares() []share {
 			TestPromise1SendingChangesNothing, TestPromise2LFSFilesAreTheirRealBytes, TestPromise3GitWorksAroundACommittedSecret,
 			TestPromise5TheCommandSeesNoProcessOfTheHost, TestPromise5TheCommandCannotReachTheHostsLoopback, TestPromise4WhatCannotBeReadIsNoDeletion,
 			TestStreamsPassByteForByte, TestATimeoutStopsTheCommandAndKeepsItsEdits, TestAFullScreenProgramHasATerminal, TestFerryInsideFerryRunsInPlace,
-			TestAPublishedPortLeadsInside, TestSessionKeepsItsSandbox, TestLayoutShowsSourcesFilesAndSyncedFolders,
+			TestAPublishedPortLeadsInside, TestSessionKeepsItsSandbox, TestLayoutShowsSourcesFilesAndSyncedFolders, TestKitAndConversationReachEverySandbox,
 		)},
 		{inDockerAsRoot, append(core[:4:4], TestSessionMergesThreeWaysInBothDirections)},
 		{inRootlessDocker, core[:4]},

@@ -6,6 +6,7 @@
 //	owner        the label on all that this state folder has made
 //	engine-KEY   what an engine can do, and how it is reached
 //	image-KEY    who an image's user is
+//	program-KEY  whether an image has a program
 //	volume-KEY   marks an engine that has a Volume, and is the lock on making one
 package engine
 

@@ -208,8 +208,8 @@ func (e *Engine) probe(ctx context.Context, image string) error {
 	return e.remember()
 }
 
-// CheckLimits refuses a limit that the engine would drop with a mere warning.
-func (e *Engine) CheckLimits(spec protocol.Sandbox) error {
+// checkLimits refuses a limit that the engine would drop with a mere warning.
+func (e *Engine) checkLimits(spec protocol.Sandbox) error {
 	for _, limit := range []struct {
 		flag, controller string
 		set              bool

@@ -9,13 +9,13 @@ import (
 	"github.com/ferry/ferry/internal/protocol"
 )
 
-// Find returns the first engine that spec allows, has its image and can enforce its limits.
+// Find returns the first engine that spec allows and that can Resolve it.
 func Find(ctx context.Context, spec protocol.Sandbox, stateDir string) (e *Engine, image *protocol.Image, err error) {
 	e, err = first(ctx, spec.Kind, stateDir, func(e *Engine) (err error) {
-		if image, err = e.Image(ctx, spec.Image); err != nil {
+		if image, err = e.Resolve(ctx, spec); err != nil {
 			return err
 		}
-		return cmp.Or(e.CheckLimits(spec), e.probe(ctx, image.ID))
+		return e.probe(ctx, image.ID)
 	})
 	return e, image, err
 }

@@ -48,9 +48,9 @@ func (e *Engine) inspect(ctx context.Context, name string) (found inspected, err
 	return found, e.silent(err)
 }
 
-// Image describes an image that the engine has. That takes one call, and a few
+// image describes an image that the engine has. That takes one call, and a few
 // more the first time for an image whose user is not root.
-func (e *Engine) Image(ctx context.Context, name string) (*protocol.Image, error) {
+func (e *Engine) image(ctx context.Context, name string) (*protocol.Image, error) {
 	found, err := e.inspect(ctx, name)
 	if err != nil {
 		return nil, err

@@ -25,6 +25,8 @@ type Sandbox struct {
 	CPUs   float64
 	Pids   int
 
+	// Program, if set, must be on the image's PATH.
+	Program string
 	// Mounts repeats the Layout's for a container, whose user may depend on them.
 	Mounts []Mount
 	// Beside is set for a node that runs in a container of the engine itself.

@@ -102,8 +102,8 @@ func (d *Dialer) dialVolume(ctx context.Context, node config.Node, request proto
 
 // resolve adds to start what the node would have asked the engine.
 func resolve(ctx context.Context, v *engine.Volume, start protocol.Start) (*protocol.Start, error) {
-	image, err := v.Image(ctx, start.Sandbox.Image)
-	if err := cmp.Or(err, v.CheckLimits(start.Sandbox)); err != nil {
+	image, err := v.Resolve(ctx, start.Sandbox)
+	if err != nil {
 		return nil, err
 	}
 	start.Sandbox.Kind = v.Kind

@@ -90,7 +90,7 @@ func (c *containers) environment() []string {
 		user = Owner{beside.UID, beside.GID}
 	}
 	return lastOfEach(slices.Concat(
-		[]string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "SHELL=/bin/sh"},
+		[]string{"PATH=" + engine.DefaultPath, "SHELL=/bin/sh"},
 		c.image.Env,
 		[]string{
 			"HOME=" + fallbackHome, "USER=" + c.userName(), "LOGNAME=" + c.userName(),

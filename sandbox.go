@@ -105,6 +105,16 @@ func (t *trip) reachSandbox(ctx context.Context) error {
 	return nil
 }
 
+// needAgentInImage has the image searched for the agent's program, unless
+// something else may supply it.
+func (t *trip) needAgentInImage() {
+	if spec := &t.sandbox; spec.Image != "" && t.placer.NeedsProgram && !spec.Entrypoint && len(spec.Mounts)+len(t.tools.folders) == 0 {
+		if spec.Program = t.agentProgram(); len(t.Command) > 0 {
+			spec.Program = t.Command[0]
+		}
+	}
+}
+
 func (t *trip) planSandbox(plan *Plan) {
 	plan.Sandbox, plan.Image = t.sandbox.Kind, t.sandbox.Image
 	nodes := t.placer.Nodes()

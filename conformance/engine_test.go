@@ -196,8 +196,7 @@ func TestAutoTakesTheEngineThatHasTheImage(t *testing.T) {
 func TestPromise6TheCountOfEngineCallsIsFixed(t *testing.T) {
 	on(t, func(w *world) {
 		w.commit("touch file")
-		w.sh(`mkdir ~/bin; printf '#!/bin/sh\necho $1 >>~/calls; exec %s "$@"\n' "$(command -v docker)" >~/bin/docker; chmod +x ~/bin/docker`)
-		counting := w.with("PATH=" + w.home + "/bin:" + binDir + ":/usr/bin:/bin")
+		counting := w.wrapDocker("echo $1 >>calls")
 		counting.run("true").exits(0)
 		w.sh("rm ~/calls; " + manyFiles(400))
 		counting.run("for file in d2/*; do echo more >>$file; done").exits(0)
@@ -297,4 +296,53 @@ func TestAMountIsUsableWhoeverTheContainersUserIs(t *testing.T) {
 		w.owns("../out/data")
 		w.has("file", "new\n")
 	}, inDocker, inDockerAsRoot, inRootlessPodman, onVolume)
+}
+
+// wrapDocker returns the world with a docker that first runs script, in the world's home.
+func (w *world) wrapDocker(script string) *world {
+	w.Helper()
+	testbed.Write(w, w.home, map[string]string{"bin/docker": fmt.Sprintf("#!/bin/sh\ncd; docker=%s\n%s\nexec $docker \"$@\"\n", testbed.Program(w, "docker"), script)})
+	w.check(os.Chmod(w.home+"/bin/docker", 0o755))
+	return w.with("PATH=" + w.home + "/bin:" + binDir + ":/usr/bin:/bin")
+}
+
+func TestPromise4AContainerOfAnEarlierTryIsNotTakenForTheRunsOwn(t *testing.T) {
+	on(t, func(w *world) {
+		w.commit("echo old >file")
+		// The first try's supervisor dies, and its container comes up while the second waits for its own.
+		w.wrapDocker(`await() { until test -e $1; do sleep 0.01; done; }
+			if test $1 = run && mkdir first 2>/dev/null; then
+				kill -9 $PPID; await second; $docker "$@" >/dev/null 2>&1; exec touch gone
+			elif test $1 = run; then
+				touch second; await gone
+			fi`).run("echo new >file").exits(0)
+		w.has("file", "new\n")
+		w.has("../gone", "")
+	}, inDocker)
+}
+
+func TestGCReapsAContainerThatWasMadeToLookAtAnImage(t *testing.T) {
+	on(t, func(w *world) {
+		w.commit("touch file")
+		w.wrapDocker(`if test $1 = rm; then exit; fi`).run("true").exits(0)
+		if len(w.containers("label=ferry.run=survey")) == 0 {
+			w.Fatal("none was left")
+		}
+		if w.ferry("gc").exits(0); len(w.containers("label=ferry.run=survey")) > 0 {
+			w.Error("it is still there")
+		}
+	}, inDocker, onVolume)
+}
+
+func TestAnAgentThatTheImageLacksIsNamedBeforeAnythingTravels(t *testing.T) {
+	on(t, func(w *world) {
+		w.commit("touch file")
+		w.configure("[agents.hello]\nprograms = [\"hello\"]")
+		w.ferry("run", "--", "hello").exits(80).says(`"hello" is not on the PATH of the image`)
+		if stores := w.globOnNode("node/stores/*"); len(stores) > 0 {
+			w.Errorf("the node has %q", stores)
+		}
+		w.useImage(enginebed.RootTools)
+		w.ferry("run", "--", "hello").exits(0).prints("hello from the image\n")
+	}, inDocker, inPodman)
 }

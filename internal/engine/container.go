@@ -5,12 +5,13 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/state"
 )
 
 // A Mount shows a file or folder of the engine's machine at Target.
@@ -36,6 +37,8 @@ func (m Mount) option() string {
 // An Order is what only the node knows of a run's container.
 type Order struct {
 	Mounts []Mount
+	// Socket is the name, in the folder of InitPath, of the one that init connects to.
+	Socket string
 	// UID, GID and Groups are the command's, inside.
 	UID, GID int
 	Groups   []int
@@ -54,9 +57,8 @@ type Container struct {
 
 // Places in a Container.
 const (
-	InitPath   = "/.ferry/ferry-init"
-	SocketPath = "/.ferry/control"
-	hostname   = "ferry"
+	InitPath = "/.ferry/ferry-init"
+	hostname = "ferry"
 )
 
 // stewardCaps let init change user, signal commands and give files back.
@@ -70,7 +72,7 @@ var sudoCaps = []string{"FOWNER", "FSETID", "SETFCAP", "SYS_CHROOT", "NET_BIND_S
 // more options. It removes itself when its init ends.
 func (e *Engine) RunArgs(c Container, more ...string) (name string, args []string, err error) {
 	labels, err := e.labels(c.Run)
-	name = newName(c.Run)
+	name = e.newName(c.Run)
 	args = slices.Concat([]string{
 		"run", "--name", name, "--hostname", hostname, "--add-host", hostname + ":127.0.1.1", "--shm-size", "1g",
 		"--no-healthcheck", "--stop-signal", "KILL", "--workdir", "/", "--entrypoint", InitPath,
@@ -78,7 +80,7 @@ func (e *Engine) RunArgs(c Container, more ...string) (name string, args []strin
 	for _, m := range c.Mounts {
 		args = append(args, "--mount", m.option())
 	}
-	return name, append(args, c.Image, "join", SocketPath), err
+	return name, append(args, c.Image, "join", path.Dir(InitPath)+"/"+c.Socket), err
 }
 
 // commonOptions undo whatever an engine's config may add to a container.
@@ -140,8 +142,6 @@ func limits(spec protocol.Sandbox) (options []string) {
 const (
 	ownerLabel = "ferry.owner"
 	runLabel   = "ferry.run"
-	// One engine may serve both of an owner's nodes, and neither knows the other's runs.
-	volumeLabel = "ferry.volume"
 
 	surveyRun = "survey"
 	nodeRun   = "node"
@@ -149,28 +149,29 @@ const (
 
 func (e *Engine) labels(run string) ([]string, error) {
 	owner, err := e.Owner()
-	return []string{"--label", ownerLabel + "=" + owner, "--label", runLabel + "=" + run, "--label", e.placeLabel()}, err
+	return []string{"--label", ownerLabel + "=" + owner, "--label", runLabel + "=" + run}, err
 }
 
-func (e *Engine) placeLabel() string { return volumeLabel + "=" + strconv.FormatBool(e.beside) }
-
-// newName ends in the time and some randomness, since an earlier try at a run
-// may not have gone yet.
-func newName(run string) string {
-	return fmt.Sprintf("ferry-%s-%s%s", run, strconv.FormatInt(time.Now().Unix(), 36), strings.ToLower(rand.Text()[:saltLength]))
+// place tells an owner's two nodes apart. One engine may serve both, and
+// neither knows the other's runs.
+func (e *Engine) place() string {
+	if e.beside {
+		return "volume"
+	}
+	return "host"
 }
 
-const saltLength = 4
+// newName ends in some randomness, since an earlier try at a run may not have gone yet.
+func (e *Engine) newName(run string) string {
+	return fmt.Sprintf("ferry-%s-%s-%s", run, e.place(), strings.ToLower(rand.Text()[:6]))
+}
 
 // parseName reverses newName.
-func parseName(name string) (run string, made time.Time) {
-	rest, _ := strings.CutPrefix(name, "ferry-")
-	cut := strings.LastIndexByte(rest, '-')
-	if cut < 0 || len(rest)-cut <= saltLength {
-		return "", made
+func parseName(name string) (run, place string) {
+	if words := strings.Split(name, "-"); len(words) == 4 && words[0] == "ferry" {
+		return words[1], words[2]
 	}
-	seconds, _ := strconv.ParseInt(rest[cut+1:len(rest)-saltLength], 36, 64)
-	return rest[:cut], time.Unix(seconds, 0)
+	return "", ""
 }
 
 // Remove kills and removes containers. It is no error if they have gone, or are going.
@@ -189,24 +190,27 @@ func (e *Engine) Remove(ctx context.Context, names ...string) error {
 // ErrNoList is in Reap's error for an engine that is not running, and so runs no container.
 var ErrNoList = errors.New("listing containers")
 
-// Reap removes the containers of this node's runs that have ended.
-// ended picks those from the runs that have one.
+// Reap removes the containers of this node's runs that have ended, and those
+// that a survey left. ended picks the former from the runs that have one.
 func (e *Engine) Reap(ctx context.Context, ended func(runs []string) ([]string, error)) error {
 	owner, err := e.Owner()
 	if err != nil {
 		return err
 	}
-	list, err := e.Call(ctx, "ps", "--all", "--filter", "label="+ownerLabel+"="+owner, "--filter", "label="+e.placeLabel(), "--format", "{{.Names}}")
+	list, err := e.Call(ctx, "ps", "--all", "--filter", "label="+ownerLabel+"="+owner, "--format", "{{.Names}}")
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrNoList, err)
 	}
+	lock, err := state.TryLock(e.surveyLock(), state.Exclusive)
+	lock.Release()
+	surveying := err != nil
 	var runs, doomed []string
 	names := map[string][]string{}
 	for name := range strings.FieldsSeq(list) {
-		switch run, made := parseName(name); {
-		case run == surveyRun && time.Since(made) > 2*patience:
+		switch run, place := parseName(name); {
+		case run == surveyRun && !surveying:
 			doomed = append(doomed, name)
-		case run != surveyRun && run != nodeRun && run != "":
+		case place == e.place() && state.IsKey(run):
 			runs, names[run] = append(runs, run), append(names[run], name)
 		}
 	}

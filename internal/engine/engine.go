@@ -7,6 +7,7 @@
 //	engine-KEY   what an engine can do, and how it is reached
 //	image-KEY    who an image's user is
 //	program-KEY  whether an image has a program
+//	surveys      locked while a container is there only to be looked at
 //	volume-KEY   marks an engine that has a Volume, and is the lock on making one
 package engine
 

@@ -3,7 +3,6 @@ package engine
 import (
 	"encoding/json"
 	"testing"
-	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -44,12 +43,12 @@ func TestAnEngineInAnotherMachineIsApart(t *testing.T) {
 	}
 }
 
-func TestANameTellsItsRunAndAge(t *testing.T) {
-	before := time.Now().Truncate(time.Second)
-	if run, made := parseName(newName("0a1b")); run != "0a1b" || made.Before(before) || made.After(time.Now()) {
-		t.Errorf("got %q, made at %v", run, made)
+func TestANameTellsItsRunAndItsNode(t *testing.T) {
+	host, volume := &Engine{}, &Engine{beside: true}
+	if run, place := parseName(volume.newName("0a1b")); run != "0a1b" || place != volume.place() || place == host.place() {
+		t.Errorf("got run %q on %q", run, place)
 	}
-	for _, name := range []string{"", "renamed", "ferry-", "ferry-0a1b-x"} {
+	for _, name := range []string{"", "renamed", "ferry-", "ferry-node-0a1b"} {
 		if run, _ := parseName(name); run != "" {
 			t.Errorf("%q is taken for run %q", name, run)
 		}

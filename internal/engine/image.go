@@ -83,13 +83,21 @@ func (e *Engine) image(ctx context.Context, name string) (*protocol.Image, error
 	return image, nil
 }
 
+// surveyLock is shared by all who are in withContainer.
+func (e *Engine) surveyLock() string { return filepath.Join(folder(e.stateDir), "surveys") }
+
 // withContainer gives use a container that never runs.
 func (e *Engine) withContainer(ctx context.Context, image string, options []string, use func(container string) error) error {
 	labels, err := e.labels(surveyRun)
 	if err != nil {
 		return err
 	}
-	name := newName(surveyRun)
+	lock, err := state.Acquire(ctx, e.surveyLock(), state.Shared)
+	if err != nil {
+		return err
+	}
+	defer lock.Release()
+	name := e.newName(surveyRun)
 	defer e.Remove(context.WithoutCancel(ctx), name) //nolint:errcheck // Reap takes what is left
 	create := []string{"create", "--pull", "never", "--name", name, "--network", "none", "--user", "0:0", "--entrypoint", "/none"}
 	if _, err := e.Call(ctx, slices.Concat(create, labels, options, []string{"--", image})...); err != nil {

@@ -149,7 +149,7 @@ func (c *containers) build(config Config) (*Sandbox, error) {
 	if err != nil {
 		return nil, err
 	}
-	order := engine.Order{Mounts: mounts, UID: c.inside.UID, GID: c.inside.GID, Groups: c.groups(), Steward: c.needsSteward()}
+	order := engine.Order{Mounts: mounts, Socket: door.socket(), UID: c.inside.UID, GID: c.inside.GID, Groups: c.groups(), Steward: c.needsSteward()}
 	ctx, fail := context.WithCancelCause(context.Background())
 	defer fail(nil)
 	ctx, cancel := context.WithTimeoutCause(ctx, startPatience, fmt.Errorf("it has not come up in %v", startPatience))

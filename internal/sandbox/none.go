@@ -45,7 +45,7 @@ func startBare(config Config, limits cgroupPlan, me Owner) (*Sandbox, error) {
 		return nil, err
 	}
 	child := &bareInit{exited: make(chan struct{}), Cmd: exec.Cmd{
-		Path: ownProgram, Args: []string{InitName, joinRole, filepath.Join(own, socketName)}, Env: initEnv, Dir: "/",
+		Path: ownProgram, Args: []string{InitName, joinRole, filepath.Join(own, door.socket())}, Env: initEnv, Dir: "/",
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}}
 	if err := child.Start(); err != nil {

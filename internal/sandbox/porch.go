@@ -5,10 +5,12 @@ package sandbox
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"time"
 
@@ -17,15 +19,12 @@ import (
 	"github.com/ferry/ferry/internal/state"
 )
 
-// socketName is where, in a porch's folder, init connects.
-const socketName = "control"
-
 // leavePatience is how long init has to clear its sandbox before it is evicted.
 const leavePatience = 20 * time.Second
 
 // A porch is where a sandbox waits for an init that others start, as
 //
-//	ferry-init join FOLDER/control
+//	ferry-init join FOLDER/SOCKET
 //
 // with FOLDER the porch's, as init sees it. That may be read-only.
 type porch struct {
@@ -44,18 +43,23 @@ func openPorch(dir string) (*porch, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &porch{dir, os.NewFile(uintptr(fd), socketName)}
-	_ = unix.Unlinkat(folder, socketName, 0)
-	if err := cmp.Or(unix.Bind(fd, socketIn(folder, socketName)), unix.Listen(fd, 1), unix.Fchmodat(folder, socketName, 0o666, 0)); err != nil {
+	// An earlier try at the run may have left an init on its way to the same
+	// folder, with another workspace. It must find nobody there.
+	name := "control-" + strings.ToLower(rand.Text())
+	p := &porch{dir, os.NewFile(uintptr(fd), name)}
+	if err := cmp.Or(unix.Bind(fd, socketIn(folder, name)), unix.Listen(fd, 1), unix.Fchmodat(folder, name, 0o666, 0)); err != nil {
 		p.close()
 		return nil, err
 	}
 	return p, nil
 }
 
+// socket returns the name of the socket in the porch's folder.
+func (p *porch) socket() string { return p.listener.Name() }
+
 func (p *porch) close() {
 	_ = p.listener.Close()
-	_ = os.Remove(filepath.Join(p.dir, socketName))
+	_ = os.Remove(filepath.Join(p.dir, p.socket()))
 }
 
 // A landlord is whoever started the init that comes to a porch.

@@ -86,6 +86,8 @@ func (f *follower) exit(ctx context.Context, err error) (*Exit, error) {
 	switch {
 	case errors.Is(err, link.ErrDetached):
 		return exit, f.link.OutputError()
+	case err != nil && !f.link.HasStarted():
+		return nil, cmp.Or(context.Cause(ctx), err)
 	case err != nil:
 		return nil, err
 	case ending == nil:

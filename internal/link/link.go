@@ -116,6 +116,9 @@ func (l *Link) Start(ctx context.Context, session *reach.Session, transfer Trans
 // MayHaveStarted reports whether the latest Start let the command start.
 func (l *Link) MayHaveStarted() bool { return l.proceeded }
 
+// HasStarted reports whether the node has said that the command started.
+func (l *Link) HasStarted() bool { return l.started }
+
 // Attach follows a run that was started earlier.
 func (l *Link) Attach(ctx context.Context, node config.Node) error {
 	l.node = node

@@ -159,10 +159,14 @@ func (r *run) obey(j *job, c *client) (left bool) {
 			c.proceed()
 			continue
 		}
-		if j == r.job && (wish.Signal != "" || wish.Kill || wish.Stop) {
-			r.interrupt(errInterrupted)
+		// A session's job may still wait for a Proceed that comes after this wish.
+		if j == r.job {
+			if wish.Signal != "" || wish.Kill || wish.Stop {
+				r.interrupt(errInterrupted)
+			}
+			<-j.settled
 		}
-		if <-j.settled; !wish.Received {
+		if !wish.Received {
 			j.steer(wish)
 		} else if c.received.Store(true); j == r.job {
 			_ = r.folder.MarkReceived() // if it fails, the next clean-up from home does it

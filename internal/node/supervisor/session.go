@@ -145,10 +145,14 @@ func (r *run) addJob(id string) (*job, error) {
 		return nil, fault.New(fault.Transfer, "%q is no id for a new command", id)
 	}
 	j, err := newJob(r.folder.path("jobs/" + id + "-"))
-	if err == nil {
-		r.session.jobs[id] = j
+	if err != nil {
+		return nil, err
 	}
-	return j, err
+	// The end may have begun since enter, and passed this job by.
+	if r.session.jobs[id] = j; r.session.over {
+		j.halt()
+	}
+	return j, nil
 }
 
 // runJob returns when the job's command has ended and its output is in the logs.
@@ -178,6 +182,9 @@ func (r *run) startJob(j *job, from *client) (*command, error) {
 	case <-from.mayStart:
 	case <-from.session.Done():
 		return nil, wire.ErrLost
+	}
+	if isClosed(j.halted) {
+		return nil, errInterrupted
 	}
 	if !path.IsAbs(spec.Dir) {
 		spec.Dir = path.Join(r.model.Dir, spec.Dir)

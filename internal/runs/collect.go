@@ -149,7 +149,12 @@ func (h *Home) collectTombstones() {
 	}
 	for _, id := range state.Names(filepath.Join(h.Dir, "runs")) {
 		r := h.run(id)
-		if info, err := os.Stat(r.dir); err == nil && !needed[id] && !state.Exists(r.Path("record")) && time.Since(info.ModTime()) > tombstoneAge {
+		info, err := os.Stat(r.dir)
+		if err != nil || needed[id] || state.Exists(r.Path("record")) {
+			continue
+		}
+		// With no tombstone, it is what a process left that was killed before the run got on record.
+		if age := time.Since(info.ModTime()); age > tombstoneAge || age > time.Hour && !state.Exists(r.Path("dropped")) && !state.Busy(r.dir) {
 			_ = os.RemoveAll(r.dir)
 		}
 	}

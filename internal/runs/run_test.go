@@ -1,9 +1,12 @@
 package runs
 
 import (
+	"errors"
 	"os"
 	"testing"
 	"time"
+
+	"github.com/ferry/ferry/internal/state"
 )
 
 func TestFindPrefersTheNewestRunOfThisCheckout(t *testing.T) {
@@ -31,5 +34,18 @@ func TestFindPrefersTheNewestRunOfThisCheckout(t *testing.T) {
 	}
 	if list := home.List(); len(list) != 3 || list[2].State != Failed {
 		t.Errorf("with a damaged record, the list is %+v", list)
+	}
+}
+
+func TestCollectRemovesWhatNeverGotOnRecord(t *testing.T) {
+	home, err := Open(t.Context(), t.TempDir()+"/state")
+	if err != nil {
+		t.Fatal(err)
+	}
+	killed, dropped, yesterday := home.NewRun(), home.NewRun(), time.Now().Add(-24*time.Hour)
+	err = errors.Join(os.MkdirAll(killed.ObjectsDir(0), 0o700), home.Create(dropped), dropped.Drop(),
+		os.Chtimes(killed.dir, yesterday, yesterday), os.Chtimes(dropped.dir, yesterday, yesterday))
+	if home.collectTombstones(); err != nil || state.Exists(killed.dir) || !state.Exists(dropped.dir) {
+		t.Errorf("%v; left: %v", err, state.Names(home.Dir+"/runs"))
 	}
 }

@@ -68,6 +68,8 @@ type Result struct {
 	Blocked []string `json:"blocked"`
 	// Unblock lists the values of --net that would have allowed those.
 	Unblock []string `json:"unblock"`
+	// Unreached lists the hosts that were allowed and did not answer their last request.
+	Unreached []Miss `json:"unreached"`
 	// Hidden lists programs of the node's that the command did not get.
 	Hidden []Note `json:"hidden"`
 	// Attempt counts from 1, for a run that is one of several from one snapshot.
@@ -153,7 +155,7 @@ func describe(run *runs.Run) *Result {
 	r := &Result{
 		ID: run.ID, Name: run.Name, Command: append([]string{}, run.Command...), Dir: run.Dir, From: run.From, Session: run.Session.Name, Trees: []Tree{},
 		Node: run.Node.Name, Sandbox: cmp.Or(run.Sandbox.Kind, "ns"), Image: run.Sandbox.Image, Network: "enforced", Terminal: run.Terminal,
-		Unblock: append([]string{}, run.Reports.Network.Rules...), Logins: append([]string{}, run.Agent.LoginNames()...),
+		Unblock: append([]string{}, run.Reports.Network.Rules...), Logins: append([]string{}, run.Agent.LoginNames()...), Unreached: describeMisses(run.Reports.Network.Unreached),
 		Loosened: append([]string{}, run.Sandbox.Loosened...), Agent: run.Agent.Profile, OutOfMemory: run.Ending.OutOfMemory, Hidden: describeNotes(run.Reports.Tools.Hidden),
 		State: State(run.State), Finished: run.State != runs.Running, Branch: run.Branch,
 		Withheld: []Withheld{}, Skipped: []Note{}, Changes: []Change{}, Conflicts: []Note{}, LeftOut: []Note{},

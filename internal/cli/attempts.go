@@ -66,6 +66,7 @@ func (e *ending) compare(results []*ferry.Result) {
 		took := time.Duration(r.TimingsMS["total"] * float64(time.Millisecond))
 		out.row(fmt.Sprint(*r.Attempt), r.ID, cmp.Or(r.Node, "-"), exitOf(r), check, fmt.Sprint(len(r.Changes)), lines, took.Round(100*time.Millisecond).String(), string(r.State))
 		all.Blocked, all.Unblock = append(all.Blocked, r.Blocked...), append(all.Unblock, r.Unblock...)
+		all.Unreached = append(all.Unreached, r.Unreached...)
 	}
 	all.Blocked, all.Unblock = slices.Compact(slices.Sorted(slices.Values(all.Blocked))), slices.Compact(slices.Sorted(slices.Values(all.Unblock)))
 	if e.voice.summarizeNetwork(all); !e.voice.quiet {

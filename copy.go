@@ -14,13 +14,11 @@ import (
 
 	"github.com/ferry/ferry/internal/config"
 	"github.com/ferry/ferry/internal/fault"
-	"github.com/ferry/ferry/internal/landing"
 	"github.com/ferry/ferry/internal/object"
 	"github.com/ferry/ferry/internal/parcel"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/result"
 	"github.com/ferry/ferry/internal/runs"
-	"github.com/ferry/ferry/internal/secret"
 	"github.com/ferry/ferry/internal/source"
 )
 
@@ -66,7 +64,7 @@ func (s *Session) CopyIn(ctx context.Context, local, dest string) error {
 		defer file.Close()
 		mode := object.File
 		if info, err := file.Stat(); err == nil && info.IsDir() {
-			return none, s.copyFolderIn(ctx, k, run.Wishes, local, dest)
+			return none, s.copyFolderIn(ctx, k, run, local, dest)
 		} else if err == nil && info.Mode()&0o100 != 0 {
 			mode = object.Executable
 		}
@@ -83,11 +81,13 @@ func copyName(source string) string {
 	return "."
 }
 
-func (s *Session) copyFolderIn(ctx context.Context, k *call, wishes runs.Wishes, local, dest string) error {
+func (s *Session) copyFolderIn(ctx context.Context, k *call, run *runs.Run, local, dest string) error {
 	p, err := k.findPart(ctx, "cp", local)
-	if err != nil {
+	if err = cmp.Or(err, k.checkRules(ctx, run)); err != nil {
 		return err
 	}
+	wishes := run.Wishes
+	p.heed(wishes, run.Dir)
 	wishes.Include, wishes.History, p.origin.Subfolder = []string{"*"}, config.HistoryNone, false
 	snapshot, release, err := k.take(ctx, p, wishes, "")
 	if err != nil {
@@ -121,7 +121,8 @@ func packSnapshot(w *parcel.Writer, snapshot *source.Snapshot) error {
 
 // CopyOut copies a file or folder out of the session, as cp -r does. It
 // overwrites what is here, with no undo; Pull merges. Of a folder, it leaves out
-// any .git and the files that a landing protects.
+// any .git, the files that a landing protects, symlinks that lead to those or out
+// of the folder, and what would replace a secret.
 func (s *Session) CopyOut(ctx context.Context, source, local string) error {
 	_, err := onSession(ctx, s, func(k *call, run *runs.Run) (struct{}, error) {
 		target := k.absolute(local)
@@ -129,16 +130,13 @@ func (s *Session) CopyOut(ctx context.Context, source, local string) error {
 			target += "/"
 		}
 		target = parcel.Target(target, copyName(source))
-		rules := secret.New(nil, run.Wishes.Allow).Under(target)
-		skip := func(path string) bool {
-			why, protected := rules.Protected(path)
-			if protected = protected && !rules.Allowed(path) && !strings.HasSuffix(path, "/"); landing.CheckPath(path) != nil {
-				why, protected = "git would obey it", true
-			}
-			if protected {
+		guard := newCopyGuard(run, target)
+		skip := func(path, link string) bool {
+			why := guard.objection(path, link)
+			if why != "" {
 				k.notice("left out %s (%s); name a file by itself to copy it", path, why)
 			}
-			return protected
+			return why != ""
 		}
 		return struct{}{}, s.fetch(ctx, source, result.Limit(run.Wishes.MaxSize), func(in io.Reader) error { return parcel.Unpack(in, target, skip) })
 	})

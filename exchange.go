@@ -154,7 +154,11 @@ func (x *exchange) keep(ctx context.Context) error {
 	if err := x.theirs.Store(); err != nil {
 		return err
 	}
-	if err := x.home.Enlist(x.run); err != nil || repeated == nil {
+	if err := cmp.Or(x.home.Enlist(x.run), x.ours.Note(x.theirs)); err != nil {
+		return err
+	}
+	// Should this process die during the landing, the next exchange sees how far that came.
+	if err := x.session.Save(); err != nil || repeated == nil {
 		return err
 	}
 	if lock, err := repeated.Lock(ctx); err == nil {
@@ -180,31 +184,37 @@ type Pushed struct {
 // listed in what is returned, and the error has [CodeHeld].
 func (s *Session) Push(ctx context.Context) (*Pushed, error) {
 	return onSession(ctx, s, func(k *call, session *runs.Run) (pushed *Pushed, err error) {
-		// The snapshots come first, so that the session pauses for less long.
-		now := make([]*source.Snapshot, len(session.Trees))
-		for i := range session.Trees {
-			p, err := partOf(ctx, &session.Trees[i])
-			if err != nil {
-				return nil, err
-			}
-			snapshot, release, err := k.retake(ctx, p, &session.Trees[i], session.Wishes)
-			if err != nil {
-				return nil, err
-			}
-			defer release()
-			defer snapshot.SaveCache()
-			now[i] = snapshot
+		if err := k.checkRules(ctx, session); err != nil {
+			return nil, err
 		}
-		err = k.exchange(ctx, session, protocol.Push, func(x *exchange) (err error) {
+		err = k.exchange(ctx, session, protocol.Push, func(x *exchange) error {
+			// A snapshot that is older than the base would take back what has landed since.
+			now := make([]*source.Snapshot, len(session.Trees))
+			for i := range session.Trees {
+				snapshot, release, err := k.retake(ctx, &session.Trees[i], session.Wishes)
+				if err != nil {
+					return err
+				}
+				defer release()
+				defer snapshot.SaveCache()
+				now[i] = snapshot
+			}
 			pushed, err = x.push(ctx, now)
 			return err
 		})
+		if err != nil && pushed != nil {
+			pushed.Changes, pushed.Merged = []Change{}, []string{}
+		}
 		return pushed, err
 	})
 }
 
 // retake makes a new snapshot of a session's tree.
-func (k *call) retake(ctx context.Context, p part, record *runs.Tree, wishes runs.Wishes) (*source.Snapshot, func(), error) {
+func (k *call) retake(ctx context.Context, record *runs.Tree, wishes runs.Wishes) (*source.Snapshot, func(), error) {
+	p, err := partOf(ctx, record)
+	if err != nil {
+		return nil, nil, err
+	}
 	if p.checkout.Root != record.Base.Root || k.storeRefOf(p.checkout, "").Repository != record.Base.Vault {
 		return nil, nil, fault.New(fault.Usage, "%q is no longer the repository that the session came from; nothing was pushed", record.Base.Root).
 			WithHint("pull its work, and start another")
@@ -233,7 +243,6 @@ func (x *exchange) push(ctx context.Context, now []*source.Snapshot) (*Pushed, e
 		pushed.Conflicts, pushed.Withheld = append(pushed.Conflicts, notesAt(record, push.Conflicts)...), append(pushed.Withheld, withheldAt(record, snapshot.Withheld)...)
 	}
 	if conflicts := pushed.Conflicts; len(conflicts) > 0 {
-		pushed.Changes, pushed.Merged = []Change{}, []string{}
 		more := ""
 		if len(conflicts) > 1 {
 			more = fmt.Sprintf(" (and %d more)", len(conflicts)-1)

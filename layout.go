@@ -61,6 +61,11 @@ type part struct {
 
 func (p part) right() string { return "tree " + p.checkout.Root + " " + p.place() }
 
+// heed adds what the wishes for the checkout at root withhold of p's files.
+func (p *part) heed(wishes runs.Wishes, root string) {
+	p.origin.Withhold = append(p.origin.Withhold, reroot(wishes.Withhold, root, p.checkout.Root)...)
+}
+
 // layout is all that the sandbox shows beside the checkout.
 type layout struct {
 	protocol.Layout
@@ -99,7 +104,8 @@ func (s *settings) settleLayout(ctx context.Context, k *call) error {
 		return err
 	}
 	roots := map[string]bool{k.root(): !s.NoWorkspace}
-	for _, p := range l.parts {
+	for i, p := range l.parts {
+		l.parts[i].heed(s.wishes, k.root())
 		if roots[p.checkout.Root] {
 			return fault.New(fault.Usage, "%q would be sent twice", p.checkout.Root).WithHint("name each folder once; the checkout goes by itself")
 		}
@@ -142,6 +148,9 @@ func (k *call) findPart(ctx context.Context, flag, given string) (part, error) {
 		root := filepath.Join(found.Root, found.Subfolder)
 		p.checkout, p.origin.Plain, p.origin.Under = &source.Checkout{Root: root}, true, slices.Compact([]string{typed, root})
 		p.origin.Subfolder = found.Repo != nil
+	}
+	if p.origin.Withhold, err = k.withheldBy(found.Root, p.checkout.Root); err != nil {
+		return p, err
 	}
 	if holds(p.checkout.Root, k.home.Dir) && p.checkout.Repo == nil || holds(k.home.Dir, p.checkout.Root) {
 		return p, cmp.Or(p.checkout.Check(), error(fault.New(fault.Refused, "%s: %q would send ferry's own state", flag, given).WithHint("name a folder beside %s", k.home.Dir)))

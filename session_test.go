@@ -12,6 +12,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"testing/iotest"
 
@@ -63,7 +64,11 @@ func ExampleClient_Attempts() {
 }
 
 func open(t *testing.T) *ferry.Session {
-	s, err := ferry.Open(t.Context(), t.TempDir(), t.Name(), ferry.Options{})
+	return openWith(t, &ferry.Client{Dir: t.TempDir()}, ferry.Options{})
+}
+
+func openWith(t *testing.T, client *ferry.Client, options ferry.Options) *ferry.Session {
+	s, err := client.Open(t.Context(), t.Name(), options)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -88,6 +93,32 @@ func TestCancellingAnExecStopsOnlyThatCommand(t *testing.T) {
 	}
 	if content, err := s.ReadFile(t.Context(), "file"); string(content) != "\n" {
 		t.Errorf("%q, %v", content, err)
+	}
+}
+
+func TestASignalThatOvertakesItsCommandEndsIt(t *testing.T) {
+	s := open(t)
+	for range 10 {
+		signals := make(chan os.Signal, 1)
+		signals <- syscall.SIGTERM
+		exit, err := s.Exec(t.Context(), ferry.ExecOptions{Command: []string{"sleep", "600"}, Streams: ferry.Streams{Signals: signals}})
+		if err == nil && *exit.Code != 143 || err != nil && !strings.Contains(err.Error(), "interrupted") {
+			t.Fatalf("%+v, %v", exit, err)
+		}
+	}
+}
+
+func TestAPushThatWaitsForAPullDoesNotTakeItBack(t *testing.T) {
+	b := newBench(t, "echo 0 >count", ferry.Options{})
+	for i := 1; i <= 5; i++ {
+		b.there(fmt.Sprint("echo ", i, " >count"))
+		var both sync.WaitGroup
+		var pullErr, pushErr error
+		both.Go(func() { _, pullErr = b.Pull(t.Context(), ferry.PullOptions{}) })
+		both.Go(func() { _, pushErr = b.Push(t.Context()) })
+		if both.Wait(); pullErr != nil || pushErr != nil || b.there("cat count") != fmt.Sprintln(i) {
+			t.Fatalf("round %d: %v, %v, %s", i, pullErr, pushErr, b.there("cat count"))
+		}
 	}
 }
 

@@ -138,3 +138,17 @@ func TestLayoutOfAProjectNeedsTrust(t *testing.T) {
 	w.ferry("trust").exits(0)
 	w.in("sub").run("ls /workspace").exits(0).prints("lib\nproject\n")
 }
+
+func TestPromise3AProjectsRulesHoldHoweverItsFilesTravel(t *testing.T) {
+	w := locally(t)
+	w.commit(`mkdir -p data/a ../lib/src; echo x >data/open; echo hush | tee data/a/private data/flagged ../lib/src/diary >../lib/own
+		printf '[run]\nwithhold = ["data/*/private"]\n' >.ferry.toml
+		cd ../lib; git init -q; printf '[run]\nwithhold = ["/src/diary", "own"]\n' >.ferry.toml`)
+	w.up("--withhold", "data/flagged", "--source", "data", "--source", "../lib", "--sync", "../lib/src:~/src").exits(0)
+	w.ferry("session", "cp", "data", "dev:/tmp/data").exits(0)
+	w.ferry("session", "cp", "../lib", "dev:/tmp/lib").exits(0)
+	w.exec("cat ../data/open /tmp/data/open; grep -rl hush /workspace /tmp/data /tmp/lib ~/src || true").exits(0).prints("x\nx\n")
+	w.sh("mkdir ../above; cp -r ../lib ../above; cd ../above/lib; rm own")
+	w.run("grep -rl hush . || true", "-C", "../above/lib", "--source", "..:above", "--no-workspace").exits(0).prints("")
+	w.ferry("run", "--source", ".git:meta", "--", "true").exits(2)
+}

@@ -166,3 +166,76 @@ func TestSessionGoesOnFromAHeldRun(t *testing.T) {
 		t.Errorf("home has %v", got)
 	}
 }
+
+func TestPromise4APushLeavesWhatTheSessionIgnores(t *testing.T) {
+	w := locally(t)
+	w.commit("printf '*.log\\nlink\\n' >.gitignore; mkdir folder; echo x >folder/x; echo old >a")
+	w.up().exits(0)
+	w.exec("echo kept | tee folder/build.log >run.log; ln -s folder link").exits(0)
+	w.sh("echo new >a; rm -r folder; echo file >folder; echo mine >run.log; mkdir link; echo x >link/x; git add -f run.log link")
+	w.session("push").exits(83).says("nothing was pushed", "folder", "link", "run.log")
+	w.exec("cat a folder/x run.log; rm folder/build.log link; echo mine >run.log").exits(0).prints("old\nx\nkept\n")
+	w.session("push").exits(0)
+	w.exec("cat a folder link/x").exits(0).prints("new\nfile\nx\n")
+}
+
+func TestPromise4AFileThatIsWithheldNowStaysAsTheSessionHasIt(t *testing.T) {
+	w := locally(t)
+	w.commit("echo plain >notes; echo KEY=hush >.env; echo KEY=fake >../fake")
+	w.up("--stand-in", ".env=../fake").exits(0)
+	w.exec("echo more >>notes").exits(0)
+	w.session("pull").exits(0)
+	w.sh("echo ghp_" + "R2d2C3poR2d2C3po9xYzAbCdEfGh1234QrSt >>notes")
+	w.session("push").exits(0)
+	w.exec("cat notes .env").exits(0).prints("plain\nmore\nKEY=fake\n")
+}
+
+func TestPromise3APushRefusesToPassOverANewRule(t *testing.T) {
+	w := locally(t)
+	w.commit("echo x >file")
+	w.up().exits(0)
+	w.sh(`echo hush >diary; printf '[run]\nwithhold = ["diary"]\n' >.ferry.toml`)
+	w.session("push").exits(85).says("diary", "session down")
+	w.exec("test ! -e diary").exits(0)
+}
+
+func TestPromise4TheCommitsOfADroppedPullComeAgain(t *testing.T) {
+	w := locally(t)
+	w.commit("echo one >file")
+	w.up().exits(0)
+	w.exec("echo two >file; git commit -qam inside").exits(0)
+	w.session("pull", "--hold").exits(0)
+	w.ferry("drop").exits(0)
+	w.session("down").exits(0)
+	if commits := w.record("dev").Commits; len(commits) != 1 {
+		t.Errorf("commits: %v", commits)
+	}
+}
+
+func TestAHeldPullThatLandsAfterAPushIsCommonGround(t *testing.T) {
+	w := locally(t)
+	w.commit("echo one >file")
+	w.up().exits(0)
+	w.exec("echo two >file").exits(0)
+	w.session("pull", "--hold").exits(0)
+	w.sh("echo x >other")
+	w.session("push").exits(0)
+	w.ferry("apply").exits(0)
+	w.exec("echo one >file").exits(0)
+	w.session("pull").exits(0)
+	w.has("file", "one\n")
+}
+
+func TestPromise4APullThatIsKilledAfterItsFilesLandIsNotForgotten(t *testing.T) {
+	w := locally(t)
+	w.commit("echo one >file")
+	w.up().exits(0)
+	w.exec("echo two >file; git commit -qam inside").exits(0)
+	// Commits are imported once the files are in place.
+	w.sh(`mkdir ../bin; printf '#!/bin/sh\ncase "$*" in *update-ref*) kill -9 $PPID; exit 1; esac\nexec %s "$@"\n' "$(command -v git)" >../bin/git; chmod +x ../bin/git
+		! PATH=$PWD/../bin:$PATH ferry session pull dev`)
+	w.has("file", "two\n")
+	w.exec("echo three >file").exits(0)
+	w.session("pull").exits(0)
+	w.has("file", "three\n")
+}

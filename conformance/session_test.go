@@ -235,3 +235,15 @@ func TestSessionDownCarriesOnPastANodeThatIsOff(t *testing.T) {
 	node.SetMode(sshbed.Pass)
 	w.session("down").exits(0).says("holds 1 change: M file")
 }
+
+func TestPromise4ACopyOutSparesSecretsAndLeavesNoWayOut(t *testing.T) {
+	w := locally(t)
+	w.commit("echo KEY=hush >.env; echo mine >../outside; echo x >file")
+	w.up().exits(0)
+	w.exec("echo KEY=made-up >.env; ln -s ../outside up; ln -s .git/config config; ln -s . self; ln -s self/../outside around; mkdir d; ln -s ../file d/fine").exits(0)
+	w.ferry("session", "cp", "dev:.", ".").exits(0).says("left out .env", "left out up", "left out config", "left out around")
+	w.has(".env", "KEY=hush\n")
+	if links := w.sh("find . -type l | sort | xargs"); links != "./d/fine ./self\n" {
+		t.Errorf("links: %s", links)
+	}
+}

@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"github.com/ferry/ferry/internal/config"
+	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/reach"
 	"github.com/ferry/ferry/internal/wire"
@@ -74,7 +75,12 @@ func (l *Link) awaitVerdict(session *reach.Session) error {
 			return err
 		case event.Fault != nil:
 			session.Close()
-			return protocol.CheckFault(event.Fault)
+			code := event.Fault.Code
+			failure := protocol.CheckFault(event.Fault)
+			if code == fault.Held {
+				failure.Code = code // a push has met a conflict that only the node can see
+			}
+			return failure
 		case event.Ended != nil:
 			return nil
 		default:

@@ -66,6 +66,9 @@ func (w *Writer) Close() error {
 // Symlinks in a folder stay links; sockets, FIFOs and devices in it are passed over.
 func Pack(out io.Writer, name string) error {
 	root, err := filepath.EvalSymlinks(name)
+	if err == nil {
+		root, err = filepath.Abs(root) // the paths in "." would not start with it
+	}
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package parcel
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/rand"
 	"errors"
@@ -27,8 +28,8 @@ func Target(dest, name string) string {
 // Unpack makes target what the parcel holds, with any folders above it. A folder
 // is merged with one that is there. Each file is replaced whole or not at all,
 // keeps its permissions, and is never written through a symlink in the folder.
-// skip, which may be nil, is asked about each path in a folder.
-func Unpack(in io.Reader, target string, skip func(path string) bool) error {
+// skip, which may be nil, is asked about each path in a folder, with its target if it is a symlink.
+func Unpack(in io.Reader, target string, skip func(path, link string) bool) error {
 	if real, err := filepath.EvalSymlinks(target); err == nil {
 		target = real
 	}
@@ -41,6 +42,13 @@ func Unpack(in io.Reader, target string, skip func(path string) bool) error {
 	// Only what lies in a folder that was seen to be real is written.
 	folders := map[string]bool{}
 	return read(in, func(e entry, content io.Reader) (err error) {
+		var link []byte
+		if e.Mode == object.Symlink {
+			if link, err = io.ReadAll(io.LimitReader(content, tree.MaxPath)); err != nil {
+				return err
+			}
+			content = bytes.NewReader(link)
+		}
 		switch {
 		case e.Path == "" && e.Mode == object.Folder:
 			root, err = openFolder(target)
@@ -49,7 +57,7 @@ func Unpack(in io.Reader, target string, skip func(path string) bool) error {
 			if root, err = openFolder(filepath.Dir(target)); err == nil {
 				err = replace(root, filepath.Base(target), e.Mode, content)
 			}
-		case !folders[tree.Parent(e.Path)] || skip != nil && skip(e.Path):
+		case !folders[tree.Parent(e.Path)] || skip != nil && skip(e.Path, string(link)):
 		case e.Mode == object.Folder:
 			err, folders[e.Path] = makeFolder(root, path.Clean(e.Path)), true
 		default:
@@ -98,7 +106,7 @@ func replace(root *os.Root, name string, mode object.Mode, content io.Reader) er
 
 func create(root *os.Root, name string, mode object.Mode, content io.Reader) error {
 	if mode == object.Symlink {
-		target, err := io.ReadAll(io.LimitReader(content, tree.MaxPath))
+		target, err := io.ReadAll(content)
 		if err != nil {
 			return err
 		}

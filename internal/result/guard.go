@@ -10,6 +10,7 @@ import (
 	"github.com/ferry/ferry/internal/landing"
 	"github.com/ferry/ferry/internal/object"
 	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/runs"
 	"github.com/ferry/ferry/internal/secret"
 	"github.com/ferry/ferry/internal/state"
 	"github.com/ferry/ferry/internal/tree"
@@ -32,16 +33,21 @@ type guard struct {
 }
 
 func (t *Tree) newGuard(dir *tree.Dir, rules *secret.Rules, lets func(string) bool) *guard {
-	g := &guard{
-		Tree: t, rules: rules, lets: lets, local: map[string]bool{}, ignored: &ignorer{Tree: t, dir: dir, rules: map[string]*ignore.Rules{}},
+	return &guard{
+		Tree: t, rules: rules, lets: lets, local: withheldNow(t.base.Withheld), ignored: &ignorer{Tree: t, dir: dir, rules: map[string]*ignore.Rules{}},
 		standIn: t.base.Hash.Sum(object.Blob, []byte(protocol.StandIn)), links: trustedLinks(t.base.Root), gitFolders: t.findGitFolders(),
 	}
-	for _, withheld := range t.base.Withheld {
+}
+
+// withheldNow has the names of the withheld files and folders that are in the working tree.
+func withheldNow(list []runs.Withheld) map[string]bool {
+	names := map[string]bool{}
+	for _, withheld := range list {
 		if !withheld.Past {
-			g.local[strings.TrimSuffix(withheld.Path, "/")] = true
+			names[strings.TrimSuffix(withheld.Path, "/")] = true
 		}
 	}
-	return g
+	return names
 }
 
 // A link is a symlink in the checkout, and the path in it that it leads to.

@@ -2,6 +2,8 @@ package result
 
 import (
 	"context"
+	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -11,6 +13,7 @@ import (
 	"github.com/ferry/ferry/internal/landing/plan"
 	"github.com/ferry/ferry/internal/object"
 	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/runs"
 	"github.com/ferry/ferry/internal/source"
 	"github.com/ferry/ferry/internal/tree"
 )
@@ -73,23 +76,48 @@ func (r *Result) PlanPush(ctx context.Context, i int, now *source.Snapshot) (pus
 	return push, batch.Commit()
 }
 
-// unsent returns, as additions to now, the paths of the base that now lacks
-// though nobody has deleted them: they are ignored or withheld at home, or only
+// unsent returns the changes to now that put back what only seems to have
+// changed here: paths that are ignored, withheld or unreadable at home, or only
 // ever were in the session.
 func (t *Tree) unsent(now *source.Snapshot) (kept []tree.Change) {
-	folders := map[string]bool{"": true}
+	folders, withheld, home := map[string]bool{"": true}, withheldNow(now.Withheld), listings{}
 	for _, change := range tree.Diff(now.Manifest, t.base.Manifest) {
-		parent := tree.Parent(change.Path)
-		if change.Old.Exists() || !folders[parent] && !now.Manifest.Find(parent).Exists() {
-			continue
-		}
-		isFolder := change.New.Mode == object.Folder
-		info, err := os.Lstat(filepath.Join(now.Root, change.Path))
-		if err == nil && info.IsDir() == isFolder || err != nil && change.New.Flags&protocol.OneWay != 0 {
-			kept, folders[change.Path] = append(kept, change), isFolder
+		parent, isFolder := tree.Parent(change.Path), change.New.Mode == object.Folder
+		switch {
+		case !change.New.Exists() || !folders[parent] && !now.Manifest.Find(parent).Exists():
+		case change.Old.Exists():
+			// Of a tracked secret, now has only the committed version or a stand-in.
+			if withheld[change.Path] {
+				kept = append(kept, change)
+			}
+		default:
+			found, err := home.find(filepath.Join(now.Root, parent), tree.Base(change.Path))
+			if err != nil || found != nil && found.IsDir() == isFolder || found == nil && change.New.Flags&protocol.OneWay != 0 {
+				kept, folders[change.Path] = append(kept, change), isFolder
+			}
 		}
 	}
 	return kept
+}
+
+// listings has the entries of folders at home, by their paths.
+type listings map[string][]os.DirEntry
+
+// find returns the entry with that very name, or nil. A look-up by path would
+// also find another spelling, on a file system that folds them.
+func (l listings) find(folder, name string) (os.DirEntry, error) {
+	entries, known := l[folder]
+	if !known {
+		var err error
+		if entries, err = os.ReadDir(folder); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+		l[folder] = entries
+	}
+	if i, ok := slices.BinarySearchFunc(entries, name, func(e os.DirEntry, name string) int { return strings.Compare(e.Name(), name) }); ok {
+		return entries[i], nil
+	}
+	return nil, nil
 }
 
 // survey describes the session's files to the planner.
@@ -133,7 +161,28 @@ func (r *Result) Expect(pushes []Push) error {
 		if err := pushes[i].Next.Keep(); err != nil {
 			return err
 		}
-		t.record.Pending, t.record.Earlier = pushes[i].Next.Snapshot, nil
+		if err := t.base.Load(); err != nil {
+			return err
+		}
+		t.record.Pending = pushes[i].Next.Snapshot
+		t.record.Earlier = apartFrom(t.record.Earlier, tree.Diff(t.base.Manifest, pushes[i].Next.Manifest))
 	}
 	return nil
+}
+
+// apartFrom cuts steps down to the changes that can still join a base which
+// pushed has moved: those that are not at, in or above any of its paths.
+func apartFrom(steps []runs.Step, pushed []tree.Change) (rest []runs.Step) {
+	moved, above := map[string]bool{}, map[string]bool{}
+	for _, change := range pushed {
+		moved[plan.Name(change.Path)] = true
+		for folder := tree.Parent(change.Path); folder != ""; folder = tree.Parent(folder) {
+			above[plan.Name(folder)] = true
+		}
+	}
+	for _, step := range steps {
+		step.Changes = slices.DeleteFunc(slices.Clone(step.Changes), func(c tree.Change) bool { return within(c.Path, moved) || above[plan.Name(c.Path)] })
+		rest = append(rest, step)
+	}
+	return rest
 }

@@ -78,20 +78,29 @@ func (t *Tree) drift(sent tree.Manifest) ([]tree.Change, error) {
 	return tree.Diff(base, sent), err
 }
 
-// Follow notes a pull in its session, once its landing has been tried, and
-// returns the snapshots that the node should now compare with, or nil if it
-// does so already. The caller saves the run before the node hears of them.
+// Note makes pull the session's last. The caller saves the run before any of it lands.
+func (r *Result) Note(pull *Result) error {
+	for i, t := range r.Trees {
+		changes := soundChanges(pull.Trees[i].Changes)
+		if err := t.keepContent(changes, pull.Trees[i]); err != nil {
+			return err
+		}
+		if t.record.Earlier = nil; len(changes) > 0 {
+			t.record.Earlier = []runs.Step{{Run: pull.run.ID, Changes: changes}}
+		}
+	}
+	return nil
+}
+
+// Follow takes in what has landed of a pull, and returns the snapshots that the
+// node should now compare with, or nil if it does so already. The caller saves
+// the run before the node hears of them.
 func (r *Result) Follow(ctx context.Context, pull *Result) (next []*source.Snapshot, err error) {
 	for i, t := range r.Trees {
-		pulled := pull.Trees[i]
-		changes := soundChanges(pulled.Changes)
-		if err := t.keepContent(changes, pulled); err != nil {
-			return nil, err
+		// Commits that are held come again, as files do, since their pull may be dropped.
+		if pulled := pull.Trees[i]; !pulled.record.Held {
+			t.record.Pulled = append(t.record.Pulled, pulled.Refs...)
 		}
-		if t.record.Earlier = []runs.Step{{Run: pull.run.ID, Changes: changes}}; len(changes) == 0 {
-			t.record.Earlier = nil
-		}
-		t.record.Pulled = append(t.record.Pulled, pulled.Refs...)
 		if err := r.fold(ctx, t); err != nil {
 			return nil, err
 		}
@@ -122,21 +131,25 @@ func (t *Tree) keepContent(changes []tree.Change, pulled *Tree) error {
 	return batch.Commit()
 }
 
-// Repeats returns the session's last pull if nothing of that has landed, and pull has the very same changes.
+// Repeats returns the session's last pull if nothing of that has landed, and pull has the very same changes and commits.
 func (r *Result) Repeats(pull *Result) *runs.Run {
 	id := ""
-	for i, t := range r.Trees {
-		var before []tree.Change
+	for _, t := range r.Trees {
 		if len(t.record.Earlier) > 0 {
-			id, before = t.record.Earlier[0].Run, t.record.Earlier[0].Changes
-		}
-		if !slices.Equal(before, soundChanges(pull.Trees[i].Changes)) {
-			return nil
+			id = t.record.Earlier[0].Run
 		}
 	}
+	if id == "" {
+		return nil
+	}
 	last, err := r.home.Find(id, "")
-	if id == "" || err != nil || !last.Session.Pull || last.State != runs.Held || last.CountLanded() > 0 ||
-		slices.ContainsFunc(last.Trees, func(t runs.Tree) bool { return len(t.Commits) > 0 }) {
+	if err != nil || !last.Session.Pull || last.State != runs.Held || last.CountLanded() > 0 {
+		return nil
+	}
+	before, err := last.Results()
+	if err != nil || !slices.EqualFunc(before, pull.Trees, func(a runs.Result, b *Tree) bool {
+		return slices.Equal(a.Changes, b.Changes) && slices.Equal(a.Refs, b.Refs)
+	}) {
 		return nil
 	}
 	return last

@@ -138,11 +138,13 @@ type Origin struct {
 	// Plain says that it is no repository's top, and Subfolder that one around it
 	// has a say in what is ignored.
 	Plain, Subfolder bool
+	// Withhold has the rules of the projects that it lies in or holds, counted from its own top.
+	Withhold []string
 }
 
 // Rules returns the secret rules for the tree.
 func (o Origin) Rules(wishes Wishes) *secret.Rules {
-	rules := secret.New(wishes.Withhold, wishes.Allow)
+	rules := secret.New(slices.Concat(o.Withhold, wishes.Withhold), wishes.Allow)
 	if o.Under != nil {
 		return rules.Under(o.Under...)
 	}

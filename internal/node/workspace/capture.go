@@ -71,7 +71,8 @@ func (t *Tree) Capture(ctx context.Context, out *object.Store, options CaptureOp
 	if err := c.pack(changes); err != nil {
 		return Captured{}, err
 	}
-	captured := Captured{Changes: tree.PatchOf(changes)}
+	t.captured = tree.PatchOf(changes)
+	captured := Captured{Changes: t.captured}
 	for _, repo := range t.Repos {
 		refs, err := c.commits(repo, out.Dir(), maxBytes)
 		if err != nil {

@@ -30,6 +30,8 @@ type Tree struct {
 	store     *store.Store
 	files     tree.Manifest
 	excludes  []byte
+	// captured is how the last capture found the tree to differ from files.
+	captured tree.Patch
 	// mountPoints are folders that hide what is lent, or nothing.
 	mountPoints []string
 	dir         *tree.Dir

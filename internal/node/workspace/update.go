@@ -76,6 +76,9 @@ func (u *Update) Stage(git bool) (err error) {
 	if u.tree.dir == nil && len(u.writes) > 0 {
 		return fmt.Errorf("the folder %q is gone from the session", u.tree.Name)
 	}
+	if err := u.checkHidden(); err != nil {
+		return err
+	}
 	for i, e := range u.writes {
 		if e.Mode.IsBlob() {
 			if _, err := u.Next.create(fmt.Sprint(i), e.Mode, u.Next.copyOf(e.ID)); err != nil {

@@ -45,8 +45,8 @@ func TestAPodThatCannotStartSaysWhy(t *testing.T) {
 		},
 		"a runtime that its machine lacks": func(t *testing.T) {
 			w := newTenant(t)
-			w.apply("{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: " + w.Namespace.Name + "}, handler: absent}")
-			w.configure("runtime_class = '" + w.Namespace.Name + "'")
+			w.apply("{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: " + w.Name + "}, handler: absent}")
+			w.configure("runtime_class = '" + w.Name + "'")
 			w.cannotStart(nil, 80, `no runtime for "absent"`)
 		},
 		"no way to the cluster": func(t *testing.T) {

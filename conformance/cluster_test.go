@@ -96,7 +96,7 @@ func TestClusterPods(t *testing.T) {
 			w.has("file", "new\n")
 			w.leftNoPod()
 			w.ferry("logs").exits(0).prints("out\n").says("err\n")
-			if node := w.record(id).Node; node != "k8s://"+kubebed.Context+"/"+w.Namespace.Name {
+			if node := w.record(id).Node; node != "k8s://"+kubebed.Context+"/"+w.Name {
 				t.Errorf("the record's node is %q", node)
 			}
 		},
@@ -124,7 +124,8 @@ func TestClusterPods(t *testing.T) {
 			w := newTenant(t, nesting)
 			p := w.start(runArgs(`while read -r line; do echo "$line" | tee -a lines; done`, nil)...)
 			for _, line := range []string{"one", "two", "three"} {
-				fmt.Fprintln(p.stdin, line)
+				_, err := fmt.Fprintln(p.stdin, line)
+				w.check(err)
 				p.await(line)
 				w.Cut()
 			}

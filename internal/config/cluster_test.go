@@ -52,7 +52,7 @@ func TestMistakesInAClustersKeys(t *testing.T) {
 		"[kubernetes]\npull_policy = 'always'":       "pull policy",
 		"[clusters.a]\ntolerations = ['a:Never']":    "is not a taint",
 		"[clusters.a]\nnode_selector = { a.b = 'c'}": "found a table",
-		"[clusters.a]\nruntime_clas = 'gvisor'":      "runtime_clas",
+		"[clusters.a]\nruntimeclass = 'gvisor'":      "runtimeclass",
 		"[clusters.any]":                             "meaning of its own",
 		"[clusters.a]\n[nodes.a]\nssh = 'a'":         "a node has this name",
 	} {

@@ -77,9 +77,10 @@ func enclose(home *wire.Channel, asked protocol.Furnishing) (sandbox.Enclosure, 
 		return sandbox.Open, err
 	}
 	made, err := wire.Receive[bool](home, protocol.MaxSmall)
-	for try := 0; made && try < policyTries; try++ {
-		// Twice, since one connection can fail by chance.
-		if len(reachable(services)) == 0 && len(reachable(services)) == 0 {
+	for try, cutOff := 0, false; made && (try < policyTries || cutOff); try++ {
+		// Twice in a row, since one connection can fail by chance.
+		wasCutOff := cutOff
+		if cutOff = len(reachable(services)) == 0; cutOff && wasCutOff {
 			return sandbox.Sealed, nil
 		}
 		time.Sleep(policyPause)

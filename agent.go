@@ -29,11 +29,12 @@ type Agent struct {
 
 type agentSettings struct {
 	keys []protocol.Key
-	// hosts are to be allowed, and mute ones answered with a 404.
-	hosts, mute []string
-	// env holds the placeholders.
-	env    []string
-	logins []protocol.Login
+	// hosts are to be allowed, and mute ones answered with a 404. servers are those
+	// of hosts that the agent's settings here name.
+	hosts, mute, servers []string
+	// env holds the placeholders, and held names the variables that stay outside.
+	env, held []string
+	logins    []protocol.Login
 	// profile is nil for a command that is no agent, and then so are the rest.
 	profile      *agent.Profile
 	kit          *agent.Kit
@@ -68,19 +69,18 @@ func (s *settings) settleAgent(ctx context.Context, k *call) (err error) {
 	if err != nil {
 		return err
 	}
-	s.Env = slices.DeleteFunc(s.Env, func(variable string) bool {
-		name, _, _ := strings.Cut(variable, "=")
-		return slices.Contains(access.Held, name)
-	})
+	s.Env, _ = withoutHeld(s.Env, access.Held)
 	a := &s.agent
 	a.keys, a.env, a.logins, a.profile = access.Keys, access.Env, access.Logins, profile
+	a.held, a.servers = access.Held, access.Servers
 	if profile != nil {
-		a.hosts, a.mute, a.kit = slices.Clone(profile.Hosts), profile.Mute, home.Kit(profile, access, s.rules)
+		a.hosts, a.mute, a.kit = slices.Concat(profile.Hosts, a.servers), profile.Mute, home.Kit(profile, access, s.rules)
 		s.grant("agent " + profile.Name)
 	}
 	for _, key := range a.keys {
 		a.hosts = append(a.hosts, key.Hosts...)
 	}
+	a.hosts = slices.Compact(slices.Sorted(slices.Values(a.hosts)))
 	for _, key := range a.describeKeys() {
 		s.grant("key " + key)
 	}
@@ -88,6 +88,18 @@ func (s *settings) settleAgent(ctx context.Context, k *call) (err error) {
 		return fault.New(fault.Usage, "in --key or the agent's profile: %w", err).WithHint("write a host as HOST, HOST:PORT or *.DOMAIN")
 	}
 	return nil
+}
+
+// withoutHeld returns env less the variables that held names, and the names of those.
+func withoutHeld(env, held []string) (rest, dropped []string) {
+	for _, variable := range env {
+		if name, _, _ := strings.Cut(variable, "="); slices.Contains(held, name) {
+			dropped = append(dropped, name)
+		} else {
+			rest = append(rest, variable)
+		}
+	}
+	return rest, dropped
 }
 
 func parseGrants(keys []string) (grants []agent.Grant, err error) {
@@ -122,11 +134,11 @@ func (t *trip) agentProgram() string {
 // prepareAgent runs before a node is asked for, once t.run.From is known. It sets t.run.Agent.
 func (t *trip) prepareAgent(ctx context.Context) error {
 	profile := t.agent.profile
-	if profile == nil {
+	if t.run.Agent = (protocol.AgentRecord{Logins: t.agent.logins, Held: t.agent.held}); profile == nil {
 		return nil
 	}
-	t.run.Agent = protocol.AgentRecord{Profile: profile.Name, Logins: t.agent.logins}
-	if t.sandbox.Kind != uncontained && t.Branch == "" && profile.AsksForNoChange(t.Command) {
+	t.run.Agent.Profile = profile.Name
+	if t.sandbox.Kind != protocol.NoSandbox && t.Branch == "" && profile.AsksForNoChange(t.Command) {
 		t.run.Wishes.Hold = true
 		t.notice("%s's read-only sandbox cannot start inside ferry's, so whatever it changes is held instead", profile.Name)
 	}
@@ -189,7 +201,7 @@ func (t *trip) packAgent(_ context.Context, message *protocol.Trip) (err error) 
 			dirs = append(dirs, path.Join(protocol.WorkspaceDir, tree.Name, repo.Path))
 		}
 	}
-	contained := t.sandbox.Kind != uncontained
+	contained := t.sandbox.Kind != protocol.NoSandbox
 	if message.Agent, err = t.agent.kit.Furnish(dirs, contained); err != nil {
 		return err
 	}
@@ -222,9 +234,6 @@ func (t *trip) signInWhereSynced(message *protocol.Trip) {
 		}
 	}
 }
-
-// uncontained is the kind of sandbox in which an agent keeps its own.
-const uncontained = "none"
 
 func (t *trip) planAgent(plan *Plan) {
 	if plan.Keys = append(plan.Keys, t.agent.describeKeys()...); t.agent.profile != nil {

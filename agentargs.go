@@ -73,6 +73,10 @@ func withDir(profile *agent.Profile, command protocol.Command, contained bool) [
 
 // adaptJob may change a command that is to run in the session that run is.
 func (k *call) adaptJob(ctx context.Context, run *runs.Run, command *protocol.Command) error {
+	var dropped []string
+	if command.Env, dropped = withoutHeld(command.Env, run.Agent.Held); len(dropped) > 0 {
+		k.notice("%s is not passed in: this session keeps that key outside", strings.Join(dropped, ", "))
+	}
 	cfg, err := config.Load("", k.home.Dir)
 	if err != nil {
 		return err
@@ -84,7 +88,7 @@ func (k *call) adaptJob(ctx context.Context, run *runs.Run, command *protocol.Co
 		k.notice("this session has no key or settings for %[1]s; `ferry session up --agent %[1]s` starts one that has", profile.Name)
 		return nil
 	}
-	contained := run.Sandbox.Kind != uncontained
+	contained := run.Sandbox.Kind != protocol.NoSandbox
 	// A path inside stands as it is: the session has its trees already.
 	if flag := profile.WorkingDir(command.Args); flag != nil && !strings.HasPrefix(flag.Dir+"/", protocol.WorkspaceDir+"/") {
 		named, err := k.findAgentDir(ctx, profile, flag)
@@ -100,6 +104,9 @@ func (k *call) adaptJob(ctx context.Context, run *runs.Run, command *protocol.Co
 		command.Args = withDir(profile, *command, contained)
 	}
 	if contained {
+		if profile.AsksForNoChange(command.Args) {
+			k.notice("%s's read-only sandbox cannot start inside ferry's, so it can change the session's files", profile.Name)
+		}
 		command.Args = profile.WithoutOwnSandbox(command.Args)
 	}
 	return nil

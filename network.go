@@ -41,7 +41,9 @@ type networkSettings struct {
 	advisory bool
 	upstream *egress.Upstream
 	publish  []protocol.Published
-	message  protocol.Network
+	// homePorts are those of message.HomesOwn.
+	homePorts []uint16
+	message   protocol.Network
 }
 
 // settleNetwork sets s.network. The agent is settled by then.
@@ -52,8 +54,11 @@ func (s *settings) settleNetwork(ctx context.Context, k *call) (err error) {
 	}
 	if s.sandbox.Direct = n.Direct; n.None && len(s.Agent.Keys) > 0 {
 		k.notice("with --net none, no key can be used")
-	} else if !n.None {
-		n.message.Hosts = slices.DeleteFunc(slices.Clone(s.agent.hosts), func(host string) bool { return slices.Contains(n.message.Rules, host) })
+	}
+	if n.None {
+		s.agent.keys, s.agent.logins = nil, nil
+	} else {
+		n.allowAgent(&s.agent)
 	}
 	n.message.Capture = *cmp.Or(options.Capture, defaults.Capture, new(false))
 	n.advisory = *cmp.Or(options.Advisory, defaults.Advisory, new(false))
@@ -79,6 +84,18 @@ func (s *settings) settleNetwork(ctx context.Context, k *call) (err error) {
 		}
 	}
 	return nil
+}
+
+func (n *networkSettings) allowAgent(a *agentSettings) {
+	n.message.Keys, n.message.Mute = a.keys, a.mute
+	n.message.Hosts = slices.DeleteFunc(slices.Clone(a.hosts), func(host string) bool { return slices.Contains(n.message.Rules, host) })
+	// In the agent's settings here, loopback means this machine. In a rule it means the node.
+	for _, server := range a.servers {
+		if target, err := egress.ParseTarget(server, 0); err == nil && egress.IsLoopback(target.Host) && !n.Hosts.Match(target) {
+			n.message.HomesOwn = append(n.message.HomesOwn, server)
+			n.homePorts = append(n.homePorts, target.Port)
+		}
+	}
 }
 
 // netRules lays the flags over the config. "none" cancels what comes before it,
@@ -125,14 +142,11 @@ func readCA(path string) ([]byte, error) {
 // prepareNetwork runs before a node is asked for. It sets t.run.Tunnels.
 func (t *trip) prepareNetwork(ctx context.Context) error {
 	n := &t.network
-	if !n.None {
-		n.message.Keys, n.message.Mute = t.agent.keys, t.agent.mute
-	}
 	agentHosts, err := egress.ParsePatterns(n.message.Hosts...)
 	if err != nil {
 		return fault.New(fault.Usage, "a host of the agent: %w", err).WithHint("write it as for --net")
 	}
-	homePorts := slices.Concat(n.Hosts, agentHosts).HomePorts()
+	homePorts := append(slices.Concat(n.Hosts, agentHosts).HomePorts(), n.homePorts...)
 	if n.upstream != nil && n.upstream.Host == egress.HomeHost {
 		homePorts = append(homePorts, n.upstream.Port)
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -45,6 +44,8 @@ type Access struct {
 	Keys []protocol.Key
 	// Logins are where Keys that get renewed came from.
 	Logins []protocol.Login
+	// Servers lists, as HOST:PORT, where the user's settings send the agent in the place of its maker's API.
+	Servers []string
 	// Held lists the variables whose values must stay out of the sandbox.
 	Held []string
 	// Additions hold placeholders, and no secret.
@@ -62,6 +63,10 @@ func (h *Home) Access(ctx context.Context, p *Profile, command []string, grants 
 	if p == nil {
 		return a, nil
 	}
+	p, err := h.withProvider(a, p, command)
+	if err != nil {
+		return nil, err
+	}
 	// With --key, the agent's own settings may name a provider that the profile does not know.
 	optional := p.KeyOptional || len(grants) > 0 || mentions(p.options(command), p.Keyless)
 	if err := h.withEnvOf(p).signIn(ctx, a, p, optional); err != nil {
@@ -77,12 +82,14 @@ func (a *Access) key(name string) *protocol.Key {
 	return nil
 }
 
-func (a *Access) add(key protocol.Key) error {
-	if !fitsHeader(key.Secret) {
-		return fault.New(fault.Credential, "%s cannot go in an HTTP header: it has several lines, or is too long; nothing was sent", key.Name).
-			WithHint("give it the key alone")
+func (a *Access) add(keys ...protocol.Key) error {
+	for _, key := range keys {
+		if !fitsHeader(key.Secret) {
+			return fault.New(fault.Credential, "%s cannot go in an HTTP header: it has several lines, or is too long; nothing was sent", key.Name).
+				WithHint("give it the key alone")
+		}
 	}
-	a.Keys = append(a.Keys, key)
+	a.Keys = append(a.Keys, keys...)
 	return nil
 }
 
@@ -128,12 +135,13 @@ func (h *Home) signIn(ctx context.Context, a *Access, p *Profile, optional bool)
 	for _, c := range p.Credentials {
 		if !p.AllCredentials && (signedIn || failures != nil) {
 			// It is of no use inside, and no less a key. Nor does a failure move the bill to another account.
-			a.Held = append(a.Held, c.Variable)
+			h.keepOutside(a, p, c)
 			continue
 		}
 		used, err := h.use(ctx, a, p, c)
 		if signedIn = signedIn || used; err != nil {
 			failures = append(failures, err)
+			h.keepOutside(a, p, c)
 		}
 	}
 	if !signedIn && !optional {
@@ -143,6 +151,16 @@ func (h *Home) signIn(ctx context.Context, a *Access, p *Profile, optional bool)
 		h.Notice("%s", strings.TrimSuffix(err.Error(), "; nothing was sent"))
 	}
 	return nil
+}
+
+// keepOutside is for a credential that the run does not use.
+func (h *Home) keepOutside(a *Access, p *Profile, c *Credential) {
+	if c.Variable == "" || slices.Contains(a.Held, c.Variable) {
+		return
+	}
+	if a.Held = append(a.Held, c.Variable); h.Passed[c.Variable] != "" {
+		h.Notice("%[1]s is not passed in, since it is a key of %[2]s's; --key %[1]s@HOST lets the command use it", c.Variable, p.Name)
+	}
 }
 
 func (h *Home) missing(p *Profile) error {
@@ -184,18 +202,30 @@ func (h *Home) use(ctx context.Context, a *Access, p *Profile, c *Credential) (u
 		return false, err
 	}
 	key.Secret, key.Placeholder = found.secret, c.placeholder(key.Name, found)
-	switch secure := h.followBaseURL(a, c, &key); {
-	case granted != nil:
-	case !secure && h.Passed[c.Variable] != "":
-		h.Notice("%s is not https, so the command can read %s, which you passed in", c.BaseURL, key.Name)
+	g, err := h.gatewayOf(a, c)
+	if err != nil {
+		return false, err
+	}
+	var keys []protocol.Key
+	// A login that the agent's settings send elsewhere is still checked with its maker.
+	if granted == nil && (g == nil || c.Login && g == c.provider) {
+		keys = append(keys, key)
+	}
+	switch {
+	case granted != nil || g == nil:
+	case g.Scheme == "https":
+		keys = append(keys, g.take(key))
+	case h.Passed[c.Variable] != "":
+		h.Notice("%s is not https, so the command can read %s, which you passed in", g.setting, key.Name)
 		return true, nil
-	case !secure:
-		// A model on the user's own machine takes any key.
-		h.Notice("%s is not https, so that server gets a placeholder for %s; -e gives the command a key to read", c.BaseURL, key.Name)
 	default:
+		// A model on the user's own machine takes any key.
+		h.Notice("%s is not https, so that server gets a placeholder for %s; -e gives the command a key to read", g.setting, key.Name)
+	}
+	if len(keys) > 0 {
 		if err := h.checkExpiry(p, key.Name, found.expires); err != nil {
 			return false, err
-		} else if err := a.add(key); err != nil {
+		} else if err := a.add(keys...); err != nil {
 			return false, err
 		} else if c.Login {
 			a.Logins = append(a.Logins, from)
@@ -206,25 +236,6 @@ func (h *Home) use(ctx context.Context, a *Access, p *Profile, c *Credential) (u
 	}
 	a.fill(c.Additions, filler(key.Placeholder, found))
 	return true, nil
-}
-
-// followBaseURL moves key to the host of c's base URL, if one is set. It
-// reports whether the agent will use TLS, without which the proxy swaps no key.
-func (h *Home) followBaseURL(a *Access, c *Credential, key *protocol.Key) (secure bool) {
-	base := cmp.Or(h.Passed[c.BaseURL], h.Getenv(c.BaseURL))
-	if base == "" {
-		return true
-	}
-	to, err := url.Parse(base)
-	if err != nil {
-		to = &url.URL{}
-	}
-	to.User = nil // a password there is a secret too
-	a.Env = append(a.Env, c.BaseURL+"="+to.String())
-	if !slices.Contains(c.Hosts, to.Host) {
-		key.Hosts, key.Paths = []string{to.Host}, nil
-	}
-	return to.Scheme == "https" && to.Host != ""
 }
 
 func (h *Home) checkExpiry(p *Profile, name string, expires time.Time) error {

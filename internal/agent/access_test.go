@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -105,6 +106,65 @@ func furnished(t *testing.T, home *agent.Home, p *agent.Profile, access *agent.A
 		all += "\n" + file.Path + "\n" + string(file.Content)
 	}
 	return all
+}
+
+func TestGateways(t *testing.T) {
+	const own = "model_provider = 'my.own'\n[model_providers.'my.own']\nbase_url = 'https://own.example/v1/'\n"
+	codex := func(config string) texts { return texts{".codex/config.toml": config} }
+	loggedIn := func(config string) texts {
+		return texts{".codex/config.toml": config, ".codex/auth.json": fmt.Sprintf(`{"tokens":{"access_token":%q}}`, jwt(9*time.Hour))}
+	}
+	env := texts{"CODEX_API_KEY": "SECRET", "OWN": "SECRET", "ANTHROPIC_API_KEY": "SECRET"}
+	for _, c := range []struct {
+		name, command, base string
+		files, env          texts
+		// want is each key as NAME@HOST and its first path, and then the servers.
+		want string
+	}{
+		{"a path", "claude", "https://u:SECRET@Gate.example/a/b", nil, env, "ANTHROPIC_API_KEY@gate.example:443/a/b/ [gate.example:443]"},
+		{"the usual host keeps its paths", "claude", "https://API.anthropic.com:443/", nil, env, "ANTHROPIC_API_KEY@api.anthropic.com/v1/messages []"},
+		{"plain HTTP", "claude", "http://[::1]", nil, env, "[[::1]:80]"},
+		{"no URL", "claude", "gate.example", nil, env, "ANTHROPIC_BASE_URL is no http or https URL"},
+		{"a provider's key", "codex", "", codex(own + "env_key = 'OWN'"), env, "OWN@own.example:443/v1/ [own.example:443]"},
+		{"that is missing", "codex", "", codex(own + "env_key = 'OTHER'"), env, "no key or login here, in OTHER"},
+		{"a provider with no key gets none", "codex", "", loggedIn(own), env, "[own.example:443]"},
+		{"one that takes the usual", "codex", "", codex(own + "requires_openai_auth = true"), env, "CODEX_API_KEY@own.example:443/v1/ [own.example:443]"},
+		{"a login still needs its own host", "codex", "", loggedIn("openai_base_url = 'https://own.example'"), nil,
+			"codex login@chatgpt.com/backend-api/codex/ codex login@own.example:443 [own.example:443]"},
+		{"an argument chooses another", "codex -c model_provider=openai", "", codex(own), env, "CODEX_API_KEY@api.openai.com/v1/ []"},
+		{"as a profile may", "codex --profile=work", "", codex(own), env, "CODEX_API_KEY@api.openai.com/v1/ []"},
+	} {
+		command := strings.Fields(c.command)
+		p := builtIn(t, command[0])
+		home, said := newHome(t, c.files, c.env)
+		home.Passed = texts{"ANTHROPIC_BASE_URL": c.base}
+		access, err := home.Access(t.Context(), p, command, nil)
+		if err != nil {
+			if !strings.Contains(err.Error(), c.want) {
+				t.Errorf("%s: got %v, want %s", c.name, err, c.want)
+			}
+			continue
+		}
+		var got string
+		for _, key := range access.Keys {
+			got += key.Name + "@" + key.Hosts[0] + append(key.Paths, "")[0] + " "
+		}
+		if got += fmt.Sprint(access.Servers); got != c.want {
+			t.Errorf("%s: got %s, want %s", c.name, got, c.want)
+		}
+		if inside := said.String() + furnished(t, home, p, access, true); strings.Contains(inside, "SECRET") {
+			t.Errorf("%s: a secret travels: %s", c.name, inside)
+		}
+	}
+}
+
+func TestAKeyThatCannotBeUsedStaysOutside(t *testing.T) {
+	home, said := newHome(t, nil, texts{"ANTHROPIC_BASE_URL": "gate.example"})
+	home.Passed = texts{"ANTHROPIC_AUTH_TOKEN": "SECRET", "ANTHROPIC_API_KEY": "SECRET"}
+	access, err := home.Access(t.Context(), builtIn(t, "claude"), []string{"claude", "--help"}, nil)
+	if err != nil || !slices.Contains(access.Held, "ANTHROPIC_AUTH_TOKEN") || !strings.Contains(said.String(), "ANTHROPIC_API_KEY is not passed in") {
+		t.Errorf("got %+v, %v; it said %q", access, err, said)
+	}
 }
 
 func TestKeychain(t *testing.T) {

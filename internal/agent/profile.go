@@ -31,7 +31,8 @@ type Profile struct {
 	// Keyless are arguments with which the agent needs no credential.
 	Keyless []string
 	// EnvFrom is a settings file whose "env" the agent adds to its environment.
-	EnvFrom string
+	EnvFrom  string
+	Provider Provider
 	// LongLived tells the user of a credential that does not expire.
 	LongLived string
 
@@ -65,6 +66,19 @@ type Contained struct {
 	Drop, Hold []string
 }
 
+// Provider says how the agent's settings choose another server for its model.
+type Provider struct {
+	// File is the settings file. In it, Chosen is the field with a name in Table.
+	File, Chosen, Table string
+	// These are fields of that entry: its URL, the variable with its key, and a
+	// switch that gives it the profile's credentials instead.
+	BaseURL, Variable, UsualKeys string
+	// Usual is the name of the maker's own, and UsualBaseURL the field of File that moves it.
+	Usual, UsualBaseURL string
+	// Unless are arguments with which File does not have the last word, as with one that sets Chosen.
+	Unless []string
+}
+
 // Resume says how a conversation goes on in another run.
 type Resume struct {
 	// Files are globs of what holds conversations.
@@ -90,6 +104,8 @@ type Credential struct {
 	Hosts, Paths, Headers []string
 	// BaseURL is a variable that, if set, names the host in the place of Hosts.
 	BaseURL string
+	// provider does the same, and is set for one run, from the agent's settings.
+	provider *gateway
 
 	// Prefix starts the placeholder. With ClaimsFrom, the field of a JWT, the
 	// placeholder is an unsigned JWT that describes the same account.

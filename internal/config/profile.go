@@ -38,6 +38,7 @@ func profileKeys(doc *document, p *agent.Profile) []key {
 		{name: "key_optional", set: setTruth(&p.KeyOptional)},
 		{name: "keyless", set: addList(&p.Keyless, nil)},
 		{name: "env_from", set: setChecked(&p.EnvFrom, checkSettingsFile)},
+		{name: "provider", keys: providerKeys(&p.Provider)},
 		{name: "long_lived", set: setText(&p.LongLived)},
 		{name: "state", set: addList(&p.State, checkInHome)},
 		{name: "moved_by", set: addList(&p.MovedBy, checkMove)},
@@ -60,6 +61,20 @@ func profileKeys(doc *document, p *agent.Profile) []key {
 			{name: "unless", set: addList(&p.Resume.Unless, nil)},
 		}},
 	}...)
+}
+
+func providerKeys(p *agent.Provider) []key {
+	return []key{
+		{name: "file", set: setChecked(&p.File, checkSettingsFile)},
+		{name: "chosen", set: setText(&p.Chosen)},
+		{name: "table", set: setText(&p.Table)},
+		{name: "base_url", set: setText(&p.BaseURL)},
+		{name: "variable", set: setText(&p.Variable)},
+		{name: "usual_keys", set: setText(&p.UsualKeys)},
+		{name: "usual", set: setText(&p.Usual)},
+		{name: "usual_base_url", set: setText(&p.UsualBaseURL)},
+		{name: "unless", set: addList(&p.Unless, nil)},
+	}
 }
 
 func readCredential(doc *document, p *agent.Profile, name string, table map[string]any) error {

@@ -109,20 +109,20 @@ func (k *keyring) secretOf(name string) string {
 func (k *keyring) mask(text string) string { return k.all().mask(text) }
 
 func (s *stage) hasKey(target Target) bool {
-	return slices.ContainsFunc(s.keys, func(key heldKey) bool { return key.hosts.match(target) })
+	return slices.ContainsFunc(s.keys, func(key heldKey) bool { return key.hosts.Match(target) })
 }
 
 // covers refuses a path that a server might take for one outside the key's.
 func (key heldKey) covers(path string) bool {
 	return len(key.paths) == 0 || !strings.Contains(path, "..") && !strings.ContainsAny(path, `\%`) &&
-		slices.ContainsFunc(key.paths, func(prefix string) bool { return strings.HasPrefix(path, prefix) })
+		slices.ContainsFunc(key.paths, func(prefix string) bool { return strings.HasPrefix(path+"/", prefix) })
 }
 
 // swap puts secrets in the place of placeholders in the headers of a request
 // to target. It returns the keys' names, and the new spellings that it made.
 func (s *stage) swap(target Target, request *http.Request) (names []string, made secrets) {
 	for _, key := range s.keys {
-		if !key.hosts.match(target) || !key.covers(request.URL.Path) {
+		if !key.hosts.Match(target) || !key.covers(request.URL.Path) {
 			continue
 		}
 		text, swapped := s.keyring.secretOf(key.name), false

@@ -58,7 +58,7 @@ type route struct {
 // allowsName is the first check, which sends nothing: even looking up a name
 // that was not allowed would carry data out.
 func (s *stage) allowsName(target Target) bool {
-	return s.Hosts.match(target) || s.registries.named.match(target) || s.Public && target.Host != HomeHost
+	return s.Hosts.Match(target) || s.registries.named.Match(target) || s.Public && target.Host != HomeHost
 }
 
 // admit checks the name, resolves it, and checks the addresses. verified is the
@@ -66,7 +66,7 @@ func (s *stage) allowsName(target Target) bool {
 func (s *stage) admit(ctx context.Context, target Target, verified bool) (route, error) {
 	switch {
 	case s.allowsName(target):
-		return s.resolve(ctx, target, s.registries.named.match(target), verified)
+		return s.resolve(ctx, target, s.registries.named.Match(target), verified)
 	case s.registries.linksTo(s, target):
 		return s.resolve(ctx, target, true, verified)
 	}
@@ -93,7 +93,7 @@ func (s *stage) resolve(ctx context.Context, target Target, registry, verified b
 			scope = local // a firewall would not stand between the sandbox and its node
 		}
 		switch {
-		case scope == public, s.Hosts.match(exact),
+		case scope == public, s.Hosts.Match(exact),
 			scope == loopback && named && IsLoopback(target.Host),
 			// A company's gateway proves that it is the key's host, so its name is enough.
 			scope == private && verified && slices.ContainsFunc(s.keys, func(key heldKey) bool { return key.hosts.name(target) }),

@@ -62,7 +62,7 @@ func patternOf(address string) (Pattern, bool) {
 func (r *registries) linksTo(s *stage, target Target) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if len(r.unasked) > 0 && r.tries < surveyTries && !r.linked.match(target) {
+	if len(r.unasked) > 0 && r.tries < surveyTries && !r.linked.Match(target) {
 		r.tries++
 		ctx, cancel := context.WithTimeout(s.ctx, surveyTimeout)
 		defer cancel()
@@ -76,7 +76,7 @@ func (r *registries) linksTo(s *stage, target Target) bool {
 			return err == nil
 		})
 	}
-	return r.linked.match(target)
+	return r.linked.Match(target)
 }
 
 // survey returns the URLs that a registry gives for files.

@@ -154,11 +154,12 @@ func (p Pattern) matches(target Target) bool {
 	return p.name == target.Host
 }
 
-func (ps Patterns) match(target Target) bool {
+// Match reports whether one of the patterns takes in target.
+func (ps Patterns) Match(target Target) bool {
 	return slices.ContainsFunc(ps, func(p Pattern) bool { return p.matches(target) })
 }
 
-// name is match without the wildcards.
+// name is Match without the wildcards.
 func (ps Patterns) name(target Target) bool {
 	return slices.ContainsFunc(ps, func(p Pattern) bool { return !p.wildcard && p.matches(target) })
 }

@@ -91,7 +91,7 @@ func (s *stage) serveTunnel(w http.ResponseWriter, target Target) {
 }
 
 func (s *stage) mutes(target Target) bool {
-	return s.Mute.match(target) && !s.allowsName(target)
+	return s.Mute.Match(target) && !s.allowsName(target)
 }
 
 func (t *tunnel) dial() error {

@@ -35,6 +35,8 @@ const (
 type AgentRecord struct {
 	Profile string
 	Logins  []Login
+	// Held lists the variables whose values must stay out of the sandbox.
+	Held []string
 }
 
 // Login says where at home the access token of a Key is kept, and renewed.

@@ -76,7 +76,7 @@ func Find(ctx context.Context, stateDir string, notice func(format string, args 
 
 // AuthorityFiles lists the files that the usual variables tell this user's programs to trust.
 func AuthorityFiles() (files []string) {
-	for _, name := range []string{"SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE"} {
+	for _, name := range []string{"SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CODEX_CA_CERTIFICATE"} {
 		if file := os.Getenv(name); file != "" {
 			files = append(files, file)
 		}

@@ -115,6 +115,13 @@ func (d *door) configure() (config egress.Config, err error) {
 		}
 		return slices.Concat(d.MoreRoots, []byte("\n"), roots)
 	})}
+	for _, server := range d.HomesOwn {
+		target, err := egress.ParseTarget(server, 0)
+		if err != nil {
+			return config, err
+		}
+		config.HomesOwn = append(config.HomesOwn, target)
+	}
 	if rules.Hosts.NameLoopback() {
 		config.Sandbox = d.dialInside
 	}
@@ -216,7 +223,7 @@ func (d *door) envFor(policy egress.Policy, sidecar string) (env []string) {
 		set(path.Join(protocol.ShownDir, bundleFile), "SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE",
 			"PIP_CERT", "CARGO_HTTP_CAINFO", "AWS_CA_BUNDLE", "DENO_CERT", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", "NIX_SSL_CERT_FILE")
 	}
-	if policy.Direct && !d.Capture && d.Upstream == "" && len(policy.Keys)+len(policy.Hosts.HomePorts()) == 0 {
+	if policy.Direct && !d.Capture && d.Upstream == "" && len(policy.Keys)+len(policy.Hosts.HomePorts())+len(d.HomesOwn) == 0 {
 		return env
 	}
 	first, own := d.address, "localhost,127.0.0.1,::1"

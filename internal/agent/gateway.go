@@ -1,0 +1,110 @@
+package agent
+
+import (
+	"cmp"
+	"net"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/protocol"
+)
+
+// A gateway is a server that the user's settings put in the place of the maker's API.
+type gateway struct {
+	*url.URL
+	// setting is what names it, for messages.
+	setting string
+}
+
+// parseGateway returns nil for "". Its error does not quote text, which may hold a password.
+func parseGateway(setting, text string) (*gateway, error) {
+	if text = strings.TrimSpace(text); text == "" {
+		return nil, nil
+	}
+	to, err := url.Parse(text)
+	if err != nil || to.Hostname() == "" || to.Scheme != "http" && to.Scheme != "https" {
+		return nil, fault.New(fault.Usage, "%s is no http or https URL; nothing was sent", setting).WithHint("write it as https://HOST/PATH, or unset it")
+	}
+	to.User = nil
+	return &gateway{to, setting}, nil
+}
+
+// server is its HOST:PORT.
+func (g *gateway) server() string {
+	return net.JoinHostPort(strings.ToLower(g.Hostname()), cmp.Or(g.Port(), map[string]string{"http": "80", "https": "443"}[g.Scheme]))
+}
+
+// take returns key as it goes to g. A server may have other customers under other paths.
+func (g *gateway) take(key protocol.Key) protocol.Key {
+	key.Hosts, key.Paths = []string{g.server()}, nil
+	if path := strings.TrimRight(g.Path, "/"); path != "" {
+		key.Paths = []string{path + "/"}
+	}
+	return key
+}
+
+func (a *Access) allow(g *gateway) {
+	if !slices.Contains(a.Servers, g.server()) {
+		a.Servers = append(a.Servers, g.server())
+	}
+}
+
+// gatewayOf returns nil if c goes to its own hosts. It tells the sandbox the variable that names another.
+func (h *Home) gatewayOf(a *Access, c *Credential) (*gateway, error) {
+	g, err := parseGateway(c.BaseURL, cmp.Or(h.Passed[c.BaseURL], h.Getenv(c.BaseURL)))
+	if err != nil {
+		return nil, err
+	} else if g != nil {
+		a.Env = append(a.Env, c.BaseURL+"="+g.String())
+	}
+	g = cmp.Or(g, c.provider)
+	if g == nil || g.Scheme == "https" && slices.ContainsFunc(c.Hosts, func(host string) bool { return host+":443" == g.server() }) {
+		return nil, nil
+	}
+	a.allow(g)
+	return g, nil
+}
+
+// withProvider returns p with the credentials that the provider in the user's settings takes.
+func (h *Home) withProvider(a *Access, p *Profile, command []string) (*Profile, error) {
+	fields, options := p.Provider, p.options(command)
+	if fields.File == "" || mentions(options, fields.Unless) ||
+		slices.ContainsFunc(options, func(option string) bool { return strings.Contains(option, fields.Chosen+"=") }) {
+		return p, nil
+	}
+	// The kit reads this file too, and says so if it cannot.
+	values, _ := h.readSettings(p, fields.File)
+	name, _ := lookUp(values, fields.Chosen).(string)
+	providers, _ := lookUp(values, fields.Table).(table)
+	chosen, _ := providers[name].(table)
+	base, _ := lookUp(chosen, fields.BaseURL).(string)
+	variable, _ := lookUp(chosen, fields.Variable).(string)
+	usualKeys, _ := lookUp(chosen, fields.UsualKeys).(bool)
+	if name == "" || name == fields.Usual {
+		base, _ = lookUp(values, fields.UsualBaseURL).(string)
+		usualKeys = true
+	}
+	g, err := parseGateway("the base URL in ~/"+fields.File, base)
+	if g == nil {
+		return p, err
+	}
+	moved := *p
+	moved.Credentials = nil
+	switch {
+	case IsVariable(variable):
+		moved.Credentials, usualKeys = []*Credential{{Variable: variable, provider: g}}, false
+	case !usualKeys:
+		a.allow(g)
+	}
+	for _, c := range p.Credentials {
+		if usualKeys {
+			own := *c
+			own.provider, moved.Credentials = g, append(moved.Credentials, &own)
+		} else if c.Variable != variable {
+			h.keepOutside(a, p, c)
+		}
+	}
+	return &moved, nil
+}

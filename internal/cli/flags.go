@@ -58,7 +58,7 @@ func tripFlags(cmd *cobra.Command, o *ferry.Options) {
 	flags.SortFlags = false
 	// The command's own flags are not ferry's, with or without the two dashes.
 	flags.SetInterspersed(false)
-	flags.StringVar(&o.On, "on", "", "run on `WHERE`: local, any, a node, role:NAME, ssh://HOST, or a comma list")
+	flags.StringVar(&o.On, "on", "", "run on `WHERE`: local, any, a node, role:NAME, ssh://HOST, k8s://CONTEXT/NAMESPACE, or a comma list")
 	flags.StringVar(&o.Name, "name", "", "give the run a `NAME`")
 	flags.StringArrayVarP(&o.Env, "env", "e", nil, "pass a variable: `NAME[=VALUE]`")
 	flags.StringVar(&o.Ref, "ref", "", "send the commit `REF`, not the working tree")

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -89,7 +87,7 @@ func (s *settings) readEnvFiles(k *call, root, here string) error {
 	read := func(files []string, from string) ([]string, error) {
 		before := len(reader.Variables)
 		for _, name := range files {
-			data, _, err := readWhole("--env-file", from, name, maxEnvFile)
+			data, _, err := k.readNamed("--env-file", from, name, maxEnvFile)
 			if err == nil {
 				err = reader.Read(name, data)
 			}
@@ -132,39 +130,13 @@ func (s *settings) readStandIns(k *call, root, here string) error {
 			}
 		}
 		in := standIn{path: strings.TrimPrefix(filepath.Clean(path), root+"/")}
-		if in.content, in.mode, err = readWhole("--stand-in", from, file, maxStandIn); err != nil {
+		if in.content, in.mode, err = k.readNamed("--stand-in", from, file, maxStandIn); err != nil {
 			return err
 		}
 		s.tools.standIns = append(s.tools.standIns, in)
 		s.grant("stand-in " + in.path)
 	}
 	return nil
-}
-
-// readWhole reads a file that flag names. It may be a pipe, as a shell's <(…) is.
-func readWhole(flag, from, name string, limit int64) (data []byte, mode object.Mode, err error) {
-	path, err := config.ExpandHome(name)
-	if err != nil {
-		return nil, 0, err
-	}
-	if !filepath.IsAbs(path) {
-		path = filepath.Join(from, path)
-	}
-	file, err := os.Open(path)
-	if err == nil {
-		defer file.Close()
-		data, err = io.ReadAll(io.LimitReader(file, limit+1))
-	}
-	if err != nil {
-		return nil, 0, fault.New(fault.Usage, "%s: %w", flag, err).WithHint("give a file of this machine's that you can read")
-	}
-	if int64(len(data)) > limit {
-		return nil, 0, fault.New(fault.Usage, "%s: %q is larger than %s", flag, name, source.FormatSize(limit)).WithHint("check that it is the file you meant")
-	}
-	if info, err := file.Stat(); err == nil && info.Mode()&0o100 != 0 {
-		return data, object.Executable, nil
-	}
-	return data, object.File, nil
 }
 
 // standIn changes the checkout's snapshot before it is put on record.

@@ -139,6 +139,16 @@ func TestEnvFile(t *testing.T) {
 	})
 }
 
+func TestPromise3ACommandCannotLinkANamedFileToASecret(t *testing.T) {
+	w := locally(t)
+	w.commit("echo A=example >.env.example; echo .env >.gitignore; echo A=hush >.env")
+	w.run("ln -sf .env .env.example").exits(0).says("landed 1 change")
+	for _, flags := range [][]string{{"--stand-in", ".env=.env.example"}, {"--env-file", ".env.example"}} {
+		w.run("cat .env; echo $A", flags...).exits(85).says("leads by a symlink").prints("")
+	}
+	w.run("echo $A", "--env-file", ".env").exits(0).prints("hush\n")
+}
+
 func TestPromise3AStandInTravelsOneWay(t *testing.T) {
 	everywhere(t, func(w *world) {
 		w.commit("mkdir sub; echo KEY=real-committed >prod.env; echo KEY=fake >sub/fake")

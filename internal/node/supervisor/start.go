@@ -122,8 +122,8 @@ func (r *run) start(ctx context.Context, from *client, trip *protocol.Trip, path
 
 // furnish gives the sandbox all that commands need beside the trees.
 func (r *run) furnish(trip *protocol.Trip) (err error) {
-	if err := r.equip(trip); err != nil {
-		return err
+	for _, notice := range r.box.Notices() {
+		r.notice("%s", notice)
 	}
 	if err := r.furnishTrees(trip); err != nil {
 		return err

@@ -31,14 +31,6 @@ func (r *run) lend(trip *protocol.Trip, config *sandbox.Config) {
 	}
 }
 
-// equip is called when the trees are filled and r.box has started, before anything runs in it.
-func (r *run) equip(*protocol.Trip) error {
-	for _, notice := range r.box.Notices() {
-		r.notice("%s", notice)
-	}
-	return nil
-}
-
 // setupDue reports whether the trip's set-up must run: the workspace has not
 // seen this one succeed with these lockfiles, over these dependency folders.
 // done is called if it then succeeds.

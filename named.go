@@ -1,0 +1,57 @@
+package ferry
+
+import (
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/ferry/ferry/internal/config"
+	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/object"
+	"github.com/ferry/ferry/internal/source"
+)
+
+// readNamed reads a file that flag names, from the folder from, and that will
+// travel whatever the secret rules say. It may be a pipe, as a shell's <(…) is.
+func (k *call) readNamed(flag, from, name string, limit int64) (data []byte, mode object.Mode, err error) {
+	path, err := config.ExpandHome(name)
+	if err != nil {
+		return nil, 0, err
+	}
+	if !filepath.IsAbs(path) {
+		if real, err := filepath.EvalSymlinks(from); err == nil {
+			from = real
+		}
+		path = filepath.Join(from, path)
+	}
+	if target := linkedWithin(k.root(), filepath.Clean(path)); target != "" {
+		return nil, 0, fault.New(fault.Refused, "%s: %q leads by a symlink to %q, and an earlier command could have made that link; nothing was sent", flag, name, target).
+			WithHint("if that is the file you mean, name it itself")
+	}
+	file, err := os.Open(path)
+	if err == nil {
+		defer file.Close()
+		data, err = io.ReadAll(io.LimitReader(file, limit+1))
+	}
+	if err != nil {
+		return nil, 0, fault.New(fault.Usage, "%s: %w", flag, err).WithHint("give a file of this machine's that you can read")
+	}
+	if int64(len(data)) > limit {
+		return nil, 0, fault.New(fault.Usage, "%s: %q is larger than %s", flag, name, source.FormatSize(limit)).WithHint("check that it is the file you meant")
+	}
+	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() && info.Mode()&0o100 != 0 {
+		return data, object.Executable, nil
+	}
+	return data, object.File, nil
+}
+
+// linkedWithin returns where in the checkout a path of it leads by a symlink, or
+// "". A landing makes such links unasked, but none that leaves the checkout.
+func linkedWithin(root, path string) (target string) {
+	real, err := filepath.EvalSymlinks(path)
+	if root == "" || err != nil || real == path || !holds(root, path) || !holds(root, real) {
+		return ""
+	}
+	target, _ = filepath.Rel(root, real)
+	return target
+}

@@ -103,8 +103,8 @@ func (e *episode) check() {
 	if !e.struck {
 		fault = noFault.name
 	}
-	for _, what := range []string{"runs", "by place: " + string(e.place), "by kind: " + e.kind.name, "by fault: " + fault} {
-		e.add(what, 1)
+	for _, what := range []string{runsMade, "by place: " + string(e.place), "by kind: " + e.kind.name, "by fault: " + fault} {
+		e.add(what)
 	}
 	if *verbose {
 		log.Printf("%s: struck %v, %d steps", e, e.struck, len(e.steps))
@@ -122,6 +122,6 @@ func (e *episode) checkToken(token string) {
 	case wrote && (copies == 0 || lines == 0 && !strings.Contains(e.patches, "+"+token+"\n")):
 		e.fail("%s should have come home, and is lost", token)
 	case wrote:
-		e.add("commands known to have written, whose edits came home", 1)
+		e.add("commands known to have written, whose edits came home")
 	}
 }

@@ -131,17 +131,8 @@ func mounts() map[string]bool {
 // checkShared looks at what belongs to no one user.
 func checkShared(t *tally, engine *enginebed.Engine, before map[string]bool) {
 	for _, list := range [][]string{{"ps", "--all", "--format", "{{.Names}} {{.Status}}"}, {"volume", "ls", "--quiet"}} {
-		left, err := engine.Call(list...)
-		if err != nil {
-			t.find("%v", err)
-		}
-		for line := range strings.Lines(left) {
-			// Clean-up goes by the time in such a name, which cannot be put back.
-			if strings.HasPrefix(line, "ferry-survey-") && strings.HasSuffix(line, " Created\n") {
-				t.add("containers of a killed look at the image, never started, too recent for clean-up", 1)
-			} else {
-				t.find("`docker %s` still lists %s", list[0], line)
-			}
+		if left, err := engine.Call(list...); err != nil || left != "" {
+			t.find("`docker %s` is not empty (%v):\n%s", list[0], err, left)
 		}
 	}
 	for point := range mounts() {

@@ -82,6 +82,8 @@ func soak(dir string) error {
 	return t.report(time.Since(began))
 }
 
+const runsMade = "runs"
+
 // A tally is what all users have seen. It is safe for concurrent use.
 type tally struct {
 	mutex    sync.Mutex
@@ -89,10 +91,12 @@ type tally struct {
 	findings int
 }
 
-func (t *tally) add(what string, count int) {
+func (t *tally) add(what string) {
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
-	t.counts[what] += count
+	if t.counts[what]++; what == runsMade && t.counts[what]%100 == 0 {
+		log.Printf("%d runs made", t.counts[what])
+	}
 }
 
 func (t *tally) peak(what string, value int) {

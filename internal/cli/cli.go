@@ -79,12 +79,38 @@ func (a *app) root() *cobra.Command {
 	)
 	root.AddCommand(a.networkVerbs()...)
 	root.AddCommand(a.mcpVerb(), a.renewVerb(), versionVerb(), completionVerb())
+	explainArgs(root)
 	for _, verb := range root.Commands() {
 		if strings.Contains(verb.Use, "RUN") {
 			verb.Long = verb.Short + ".\n\nRUN is an id, a unique prefix of one, or a name. Left out, or as \"last\", it is\nthis checkout's last run."
 		}
 	}
 	return root
+}
+
+// explainArgs has each verb answer a wrong count of arguments with its usage and an example.
+func explainArgs(verb *cobra.Command) {
+	for _, child := range verb.Commands() {
+		explainArgs(child)
+	}
+	check := verb.Args
+	// Past a verb that has verbs of its own, a stray word is an unknown one.
+	if check == nil || verb.HasSubCommands() {
+		return
+	}
+	verb.Args = func(verb *cobra.Command, args []string) error {
+		if check(verb, args) == nil {
+			return nil
+		}
+		count := "few"
+		for shorter := range args {
+			if check(verb, args[:shorter]) == nil {
+				count = "many"
+			}
+		}
+		example, _, _ := strings.Cut(strings.TrimSpace(verb.Example), "\n")
+		return fault.New(fault.Usage, "too %s arguments; the usage is: %s", count, verb.UseLine()).WithHint("for example: %s", example)
+	}
 }
 
 // asError takes an error that is not ferry's own for a mistake on the command line.

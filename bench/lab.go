@@ -3,6 +3,7 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
 	"os"
 	"os/exec"
@@ -23,20 +24,22 @@ import (
 // A site is what all suites share.
 type site struct {
 	options
-	scratch string
+	// lifetime ends at an interrupt, which fails the command under way, and so its suite.
+	lifetime context.Context
+	scratch  string
 	// module is the root of ferry's source, and ferry and ferryNode are built from it.
 	module, ferry, ferryNode string
 	// treeLock is held from the first use of a kept tree, since trips edit it.
 	treeLock *state.Lock
 }
 
-func newSite(dir string, o options) *site {
+func newSite(ctx context.Context, dir string, o options) *site {
 	// Ferry's detached processes become this one's, which can then wait for
 	// them and read their peak memory.
 	must(unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
 	must(os.Chmod(dir, 0o755))
 	o.rounds = max(o.rounds, 1)
-	s := &site{options: o, scratch: dir, ferry: filepath.Join(dir, "bin/ferry"), ferryNode: filepath.Join(dir, "bin/ferry-node")}
+	s := &site{options: o, lifetime: ctx, scratch: dir, ferry: filepath.Join(dir, "bin/ferry"), ferryNode: filepath.Join(dir, "bin/ferry-node")}
 	builder := &lab{site: s, dir: dir, env: append(os.Environ(), "CGO_ENABLED=0")}
 	module, _ := builder.run(".", "go", "list", "-m", "-f", "{{.Dir}}")
 	s.module = strings.TrimSpace(module)
@@ -113,7 +116,7 @@ func (l *lab) configure(toml string) { l.write(l.path("home/.config/ferry/config
 
 // run returns a command's output and how long it took to exit. It must succeed.
 func (l *lab) run(dir string, args ...string) (string, time.Duration) {
-	cmd := exec.Command(args[0], args[1:]...)
+	cmd := exec.CommandContext(l.lifetime, args[0], args[1:]...)
 	cmd.Dir, cmd.Env = dir, l.env
 	// A file, since a pipe would be waited for while a detached process holds it.
 	out, err := os.CreateTemp(l.dir, "output")

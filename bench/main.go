@@ -6,13 +6,16 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"flag"
 	"fmt"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/ferry/ferry/internal/state"
@@ -92,11 +95,13 @@ func run(chosen []suite, o options) error {
 	}
 	// Nothing is deleted until the end: ext4 is slow to reuse inodes that were just freed.
 	defer func() {
-		fmt.Fprintln(os.Stderr, "bench: all is measured; deleting", dir)
+		fmt.Fprintln(os.Stderr, "bench: deleting", dir)
 		_ = state.RemoveAll(dir)
 	}()
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
 	var site *site
-	if err := attempt(func() { site = newSite(dir, o) }); err != nil {
+	if err := attempt(func() { site = newSite(ctx, dir, o) }); err != nil {
 		return err
 	}
 	if o.prepare {
@@ -104,6 +109,9 @@ func run(chosen []suite, o options) error {
 	}
 	var failures []error
 	for _, s := range chosen {
+		if ctx.Err() != nil {
+			break
+		}
 		fmt.Printf("\n### %s\n\n%s", s.title, tableHead)
 		began := time.Now()
 		err := attempt(func() {

@@ -3,7 +3,6 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -44,7 +43,7 @@ func (l *lab) kept(name string, script func() string) string {
 		if state.Busy(l.trees) {
 			fmt.Fprintln(os.Stderr, "bench: waiting for another benchmark that uses", l.trees)
 		}
-		l.treeLock, err = state.Acquire(context.Background(), l.trees, state.Exclusive)
+		l.treeLock, err = state.Acquire(l.lifetime, l.trees, state.Exclusive)
 		must(err)
 	}
 	dir := filepath.Join(l.trees, name)

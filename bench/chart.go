@@ -27,19 +27,18 @@ type bar struct {
 // background, so it reads the same on a light page and a dark one.
 func drawChart(groups []barGroup) string {
 	const panel, label, longest, line, head, margin = 430, 95, 245, 24, 44, 16
-	most := 0
-	for _, g := range groups {
-		most = max(most, len(g.bars))
+	tops := []int{0}
+	for pair := range slices.Chunk(groups, 2) {
+		tops = append(tops, tops[len(tops)-1]+head+line*max(len(pair[0].bars), len(pair[len(pair)-1].bars)))
 	}
-	tall := head + most*line
-	width, height := 2*panel+margin, (len(groups)+1)/2*tall+margin+line
+	width, height := 2*panel+margin, tops[len(tops)-1]+margin+line
 	var svg strings.Builder
 	fmt.Fprintf(&svg, `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 %[1]d %[2]d" width="%[1]d" height="%[2]d" role="img" font-family="sans-serif" font-size="13" fill="#1f2328">
 <title>The time that ferry and its peers take over SSH</title>
 <rect width="100%%" height="100%%" rx="6" fill="#fff"/>
 `, width, height)
 	for i, g := range groups {
-		x, y := margin+i%2*panel, i/2*tall+head
+		x, y := margin+i%2*panel, tops[i/2]+head
 		fmt.Fprintf(&svg, "<text x=\"%d\" y=\"%d\" font-size=\"14\" font-weight=\"bold\">%s</text>\n", x, y-12, html.EscapeString(g.title))
 		bars := slices.SortedFunc(slices.Values(g.bars), func(a, b bar) int { return cmp.Compare(a.took, b.took) })
 		for _, b := range bars {

@@ -145,6 +145,7 @@ func (t *trip) prepareAgent(ctx context.Context) error {
 	// A set-up may install the agent, and the user's PATH may lead to it.
 	t.placer.NeedsProgram = (len(t.Command) == 0 || profile.Runs(t.Command)) && t.Tools.Setup == "" &&
 		!slices.ContainsFunc(t.Env, func(variable string) bool { return strings.HasPrefix(variable, "PATH=") })
+	t.needAgentInImage()
 	if t.run.From == "" {
 		return nil
 	}

@@ -5,6 +5,8 @@ package conformance
 import (
 	"crypto/tls"
 	"fmt"
+	"io"
+	"log"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -24,6 +26,7 @@ func (w *world) gateway(scheme string, handler http.Handler) (url, ca string) {
 	certificate, err := authority.Issue("127.0.0.1")
 	w.check(err)
 	server := httptest.NewUnstartedServer(handler)
+	server.Config.ErrorLog = log.New(io.Discard, "", 0)
 	if server.TLS = (&tls.Config{Certificates: []tls.Certificate{*certificate}}); scheme == "https" {
 		server.StartTLS()
 	} else {
@@ -51,6 +54,8 @@ func TestBaseURLOnHomesLoopback(t *testing.T) {
 			secure, ca := w.gateway("https", http.HandlerFunc(sayIfKey))
 			w.with("ANTHROPIC_BASE_URL="+secure+"/team", "NODE_EXTRA_CA_CERTS="+ca).
 				run(askGateway+"ask $ANTHROPIC_BASE_URL/v1/messages; ask ${ANTHROPIC_BASE_URL}mate/v1/messages", "--agent", "claude").exits(0).prints("true\nfalse\n")
+			w.with("ANTHROPIC_BASE_URL="+secure).run(askGateway+"ask $ANTHROPIC_BASE_URL >/dev/null", "--agent", "claude").
+				exits(0).says("could not reach "+strings.TrimPrefix(secure, "https://"), "--upstream-ca")
 			plain, _ := w.gateway("http", http.HandlerFunc(sayIfKey))
 			w.with("ANTHROPIC_BASE_URL="+plain).run(askGateway+"ask $ANTHROPIC_BASE_URL/v1/messages", "--agent", "claude").exits(0).prints("false\n").says("not https")
 		})

@@ -227,3 +227,16 @@ func TestAMountIsUsableWhoeverTheContainersUserIs(t *testing.T) {
 		w.has("file", "new\n")
 	}, inDocker, inDockerAsRoot, inRootlessPodman, onVolume)
 }
+
+func TestAnAgentThatTheImageLacksIsNamedBeforeAnythingTravels(t *testing.T) {
+	on(t, func(w *world) {
+		w.commit("touch file")
+		w.configure("[agents.hello]\nprograms = [\"hello\"]")
+		w.ferry("run", "--", "hello").exits(80).says(`"hello" is not on the PATH of the image`)
+		if stores := w.globOnNode("node/stores/*"); len(stores) > 0 {
+			w.Errorf("the node has %q", stores)
+		}
+		w.useImage(enginebed.RootTools)
+		w.ferry("run", "--", "hello").exits(0).prints("hello from the image\n")
+	}, inDocker, inPodman)
+}

@@ -26,8 +26,20 @@ func networkFlags(cmd *cobra.Command, o *ferry.Network) {
 // networkVerbs are the verbs of this file that stand at the top.
 func (a *app) networkVerbs() []*cobra.Command { return []*cobra.Command{a.trafficVerb()} }
 
-// summarizeNetwork says what was blocked.
+// summarizeNetwork says what gave no answer, and what was blocked.
 func (v *voice) summarizeNetwork(r *ferry.Result) {
+	const mostMisses = 3
+	told := map[string]bool{}
+	for _, miss := range r.Unreached {
+		if told[miss.Host] {
+			continue // in another attempt
+		} else if len(told) == mostMisses {
+			v.say("could not reach more hosts, which `ferry traffic` lists")
+			break
+		}
+		told[miss.Host] = true
+		v.say("could not reach %s: %s", miss.Host, miss.Reason)
+	}
 	if len(r.Blocked) == 0 {
 		return
 	}

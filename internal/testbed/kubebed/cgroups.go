@@ -31,6 +31,12 @@ func makeCgroups(name string) (made cgroups, err error) {
 			return made, err
 		}
 		made.controllers, made.dirs = append(made.controllers, fields[1]), append(made.dirs, dir)
+		// Or on a busy machine, all the cluster's processes would get the time of one.
+		if slices.Contains(strings.Split(fields[1], ","), "cpu") {
+			if err := os.WriteFile(filepath.Join(dir, "cpu.shares"), []byte("10240"), 0); err != nil {
+				return made, err
+			}
+		}
 		// A new cpuset is empty, and takes no process.
 		for _, file := range []string{"cpuset.cpus", "cpuset.mems"} {
 			if all, err := os.ReadFile(filepath.Join(parent, file)); err == nil {

@@ -139,7 +139,7 @@ func TestADeadHTTP2ConnectionIsGivenUp(t *testing.T) {
 		conns := feed{make(chan net.Conn), ctx.Done()}
 		server := &http.Server{Handler: http.HandlerFunc(hello), ErrorLog: quiet()}
 		go func() { _ = server.Serve(conns) }()
-		defer server.Close()
+		defer func() { _ = server.Close() }()
 		defer cancel()
 		p := New(Config{Roots: world.PEM, Dial: func(context.Context, netip.AddrPort) (net.Conn, error) {
 			near, far := net.Pipe()

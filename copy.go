@@ -99,7 +99,13 @@ func (s *Session) copyFolderIn(ctx context.Context, k *call, run *runs.Run, loca
 			k.notice("withheld %s (%s); name it by itself to copy it", filepath.Join(local, withheld.Path), withheld.Rule)
 		}
 	}
-	return s.deliver(ctx, copyName(local), dest, func(w *parcel.Writer) error { return packSnapshot(w, snapshot) })
+	// deliver does not wait for a pack that it has cut off, and the snapshot must outlast that.
+	packed := make(chan struct{})
+	defer func() { <-packed }()
+	return s.deliver(ctx, copyName(local), dest, func(w *parcel.Writer) error {
+		defer close(packed)
+		return packSnapshot(w, snapshot)
+	})
 }
 
 func packSnapshot(w *parcel.Writer, snapshot *source.Snapshot) error {

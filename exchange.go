@@ -229,6 +229,7 @@ func (x *exchange) push(ctx context.Context, now []*source.Snapshot) (*Pushed, e
 	pushed := &Pushed{Changes: []Change{}, Merged: []string{}, Conflicts: []Note{}, Withheld: []Withheld{}}
 	var pushes []result.Push
 	var next []*source.Snapshot
+	var hidden []string
 	for i, snapshot := range now {
 		push, err := x.theirs.PlanPush(ctx, i, snapshot)
 		if push.Next != nil {
@@ -239,19 +240,27 @@ func (x *exchange) push(ctx context.Context, now []*source.Snapshot) (*Pushed, e
 		}
 		pushes, next = append(pushes, push), append(next, push.Next)
 		record := &x.session.Trees[i]
+		hidden = append(hidden, pathsAt(record, push.Hidden)...)
 		pushed.Changes, pushed.Merged = append(pushed.Changes, changesAt(record, push.Writes)...), append(pushed.Merged, pathsAt(record, push.Merged)...)
 		pushed.Conflicts, pushed.Withheld = append(pushed.Conflicts, notesAt(record, push.Conflicts)...), append(pushed.Withheld, withheldAt(record, snapshot.Withheld)...)
 	}
 	if conflicts := pushed.Conflicts; len(conflicts) > 0 {
-		more := ""
-		if len(conflicts) > 1 {
-			more = fmt.Sprintf(" (and %d more)", len(conflicts)-1)
-		}
-		return pushed, fault.New(fault.Held, "nothing was pushed, and both sides are as they were: %q: %s%s", conflicts[0].Path, conflicts[0].Reason, more).
+		return pushed, fault.New(fault.Held, "nothing was pushed, and both sides are as they were: %q: %s%s", conflicts[0].Path, conflicts[0].Reason, andMore(len(conflicts)-1)).
 			WithHint("settle it here, with `ferry session pull %s` and `ferry apply --markers`, then push again", x.session.Session.Name)
 	}
 	if err := x.ours.Expect(pushes); err != nil {
 		return nil, err
 	}
-	return pushed, x.update(ctx, next, pushes)
+	err := x.update(ctx, next, pushes)
+	if err == nil && len(hidden) > 0 {
+		x.notice("the session's %q%s is ignored from now on, so no pull or down brings it home; `ferry session cp` does", hidden[0], andMore(len(hidden)-1))
+	}
+	return pushed, err
+}
+
+func andMore(count int) string {
+	if count == 0 {
+		return ""
+	}
+	return fmt.Sprintf(" (and %d more)", count)
 }

@@ -239,3 +239,12 @@ func TestPromise4APullThatIsKilledAfterItsFilesLandIsNotForgotten(t *testing.T) 
 	w.session("pull").exits(0)
 	w.has("file", "three\n")
 }
+
+func TestAPushNamesTheWorkThatItsIgnoreRulesHide(t *testing.T) {
+	w := locally(t)
+	w.commit("echo x >file")
+	w.up().exits(0)
+	w.exec("mkdir out; echo x >out/report; echo x >new").exits(0)
+	w.sh("echo out >.gitignore")
+	w.session("push").exits(0).says(`"out/report" is ignored from now on`)
+}

@@ -247,3 +247,16 @@ func TestPromise4ACopyOutSparesSecretsAndLeavesNoWayOut(t *testing.T) {
 		t.Errorf("links: %s", links)
 	}
 }
+
+func TestSessionExecFlagsEndAtTheCommand(t *testing.T) {
+	w := locally(t)
+	w.up().exits(0)
+	w.ferry("session", "exec", "-e", "A=1", "dev", "-e", "B=2", "sh", "-c", "echo $A$B $0", "--json").exits(0).prints("12 --json\n")
+	w.ferry("session", "exec", "dev", "echo", "a", "--", "-b").exits(0).prints("a -- -b\n")
+	w.ferry("session", "exec", "dev", "--nope", "true").exits(2).says("--nope")
+	w.ferry("session", "exec", "--", "dev", "true").exits(2)
+	w.session("exec").exits(2)
+	if help := w.session("exec", "--help").exits(0); !strings.Contains(help.stdout, "--cwd") {
+		t.Errorf("help: %s", help.stdout)
+	}
+}

@@ -7,6 +7,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/ferry/ferry"
 	"github.com/ferry/ferry/internal/config"
@@ -62,7 +63,7 @@ func (a *app) record(streams *ferry.Streams, run func() (*ferry.Exit, error)) (*
 func (a *app) execVerb() *cobra.Command {
 	var options ferry.ExecOptions
 	cmd := &cobra.Command{
-		Use: "exec NAME [flags] -- COMMAND [ARG...]", Short: "Run a command in a session; the exit code is the command's", Args: cobra.MinimumNArgs(1),
+		Use: "exec NAME [flags] -- COMMAND [ARG...]", Short: "Run a command in a session; the exit code is the command's",
 		Example: `  ferry session exec dev -- go test ./...
   ferry session exec dev --cwd web -e PORT=3000 -d -- npm start`,
 	}
@@ -72,12 +73,26 @@ func (a *app) execVerb() *cobra.Command {
 	cmd.Flags().BoolVarP(&options.Detach, "detach", "d", false, "start the command, print its id and return")
 	forcePty := cmd.Flags().BoolP("tty", "t", false, "give the command a pty, even with no terminal here")
 	a.quietFlag(cmd)
-	return a.onSession(cmd, func(s *ferry.Session, command []string) error {
-		if dash := cmd.ArgsLenAtDash(); dash != 1 && dash >= 0 || len(command) == 0 {
-			return fault.New(fault.Usage, "exec takes a session's name, two dashes, and a command").WithHint("ferry session exec %s -- make test", s.Name)
+	// Flags stand on both sides of NAME, and end at the command's first word.
+	cmd.Flags().SetInterspersed(false)
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		nameless := len(args) == 0 || cmd.ArgsLenAtDash() == 0
+		if !nameless {
+			if err := cmd.Flags().Parse(args[1:]); err != nil {
+				return cmd.FlagErrorFunc()(cmd, err)
+			}
 		}
+		if help, _ := cmd.Flags().GetBool("help"); help {
+			return pflag.ErrHelp
+		}
+		if options.Command = cmd.Flags().Args(); nameless || len(options.Command) == 0 {
+			return fault.New(fault.Usage, "exec takes a session's name and a command").WithHint("ferry session exec dev -- make test")
+		}
+		return nil
+	}
+	return a.onSession(cmd, func(s *ferry.Session, _ []string) error {
 		console := newConsole(a.voice, *forcePty || isTerminal(os.Stdout) && !options.Detach && !a.asJSON, *forcePty)
-		if options.Command, options.Streams = command, console.Streams; options.Detach {
+		if options.Streams = console.Streams; options.Detach {
 			console.keyboard = false
 		}
 		exit, err := a.record(&options.Streams, func() (*ferry.Exit, error) { return s.Exec(cmd.Context(), options) })

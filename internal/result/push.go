@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ferry/ferry/internal/ignore"
 	"github.com/ferry/ferry/internal/landing"
 	"github.com/ferry/ferry/internal/landing/plan"
 	"github.com/ferry/ferry/internal/object"
@@ -26,6 +27,8 @@ type Push struct {
 	Writes    []tree.Change
 	Merged    []string
 	Conflicts []protocol.Note
+	// Hidden lists the session's new files that home's rules ignore, which no pull will land.
+	Hidden []string
 	// Content holds the merged texts, whose ids are in Texts.
 	Content *object.Store
 	Texts   []object.ID
@@ -38,6 +41,9 @@ func (r *Result) PlanPush(ctx context.Context, i int, now *source.Snapshot) (pus
 		return push, err
 	}
 	push.Content = t.objects
+	if push.Hidden, err = t.ignoredAtHome(now); err != nil {
+		return push, err
+	}
 	if push.Next, err = now.Continue(ctx, source.Work{Changes: t.unsent(now), Objects: t.vault.Blobs}); err != nil {
 		return push, err
 	}
@@ -74,6 +80,21 @@ func (r *Result) PlanPush(ctx context.Context, i int, now *source.Snapshot) (pus
 	slices.SortFunc(push.Texts, object.ID.Compare)
 	push.Texts = slices.Compact(push.Texts)
 	return push, batch.Commit()
+}
+
+func (t *Tree) ignoredAtHome(now *source.Snapshot) (paths []string, err error) {
+	dir, err := tree.OpenDir(now.Root)
+	if err != nil {
+		return nil, err
+	}
+	defer dir.Close()
+	rules := &ignorer{Tree: t, dir: dir, rules: map[string]*ignore.Rules{}}
+	for _, c := range t.Changes {
+		if !c.Old.Exists() && c.New.Mode.IsBlob() && !now.Manifest.Find(c.Path).Exists() && rules.ignores(c.Path) {
+			paths = append(paths, c.Path)
+		}
+	}
+	return paths, nil
 }
 
 // unsent returns the changes to now that put back what only seems to have

@@ -14,6 +14,8 @@ import (
 	"strings"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/ferry/ferry"
 )
 
 // contents has the checksum of each tracked file of a tree, and of each symlink's target.
@@ -37,12 +39,26 @@ func (c contents) expectIn(dir, contestant string) {
 	}
 }
 
-// checksumScript sums up a tree from inside a sandbox, or at home.
-const checksumScript = "git ls-files -z | xargs -0 cat | cksum"
+// less returns the files that are not among withheld. GOROOT has a private key.
+func (c contents) less(withheld []ferry.Withheld) contents {
+	check(len(withheld) <= len(c)/100, "%d files were withheld", len(withheld))
+	rest := maps.Clone(c)
+	for _, w := range withheld {
+		delete(rest, w.Path)
+	}
+	return rest
+}
 
-// expectChecksum returns a script that fails unless checksumScript prints want.
-func expectChecksum(want string) string {
-	return fmt.Sprintf(`test "$(%s)" = %q`, checksumScript, strings.TrimSpace(want))
+// expectSameInside ends the suite unless a trip finds the bytes that tree has,
+// less those that the last trip withheld.
+func (l *lab) expectSameInside(tree string) {
+	script := "git ls-files -z -- ."
+	for _, w := range l.withheld {
+		script += " ':(exclude,literal)" + w.Path + "'"
+	}
+	script += " | xargs -0 cat | cksum"
+	want, _ := l.shell(tree, script)
+	l.trip(tree, fmt.Sprintf(`test "$(%s)" = %q`, script, strings.TrimSpace(want)))
 }
 
 func checksums(dir string, paths []string) (contents, error) {

@@ -42,7 +42,7 @@ func firstTrips(l *lab) {
 		files := l.contentsOf(t.dir)
 		times := race(1, min(l.rounds, 3), 8*time.Second, func() time.Duration {
 			workspace, took := l.firstTrip(node, t.dir)
-			files.expectIn(workspace, "ferry")
+			files.less(l.withheld).expectIn(workspace, "ferry")
 			return took
 		}, func() time.Duration {
 			clone := l.path(l.newName("clone"))
@@ -62,11 +62,10 @@ func firstTrips(l *lab) {
 func (l *lab) sharing(node *sshNode, tree string) {
 	const limit = 32e3
 	measure := func(name, dir string) {
-		want, _ := l.shell(dir, checksumScript)
 		node.traffic()
 		_, took := l.trip(dir, "true")
 		moved := node.traffic()
-		l.trip(dir, expectChecksum(want))
+		l.expectSameInside(dir)
 		l.row(name, ms(took)+", "+size(moved), "", "", "no file contents on the stream", moved < limit)
 	}
 	l.cleanup(func() { must(os.RemoveAll(filepath.Join(tree, ".git/worktrees"))) })

@@ -59,6 +59,8 @@ type lab struct {
 	spent time.Duration
 	// busy, if set, says whether a server is still at work on the last command.
 	busy func() bool
+	// withheld is what the last trip kept at home.
+	withheld []ferry.Withheld
 
 	names    int
 	rows     []string
@@ -164,5 +166,6 @@ func (l *lab) trip(tree, script string, flags ...string) (record ferry.Result, t
 	content, err := os.ReadFile(report)
 	must(err)
 	must(json.Unmarshal(content, &record))
+	l.withheld = record.Withheld
 	return record, took
 }

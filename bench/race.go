@@ -37,9 +37,10 @@ func (l *lab) raceFirst(node *sshNode, peers []peer, name, tree string, files co
 	for i, p := range peers {
 		contestants[i] = func() time.Duration {
 			node.traffic()
+			l.withheld = nil
 			copied, took := p.first(tree)
 			moved[i] = node.traffic()
-			files.expectIn(copied, p.name)
+			files.less(l.withheld).expectIn(copied, p.name)
 			return took
 		}
 	}

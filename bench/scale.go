@@ -21,10 +21,9 @@ func scale(l *lab) {
 	l.playOwnNode()
 	one, ten := l.goroot(), l.tenfold()
 	first := func(tree string) time.Duration {
-		want, _ := l.shell(tree, "cat .git/objects/pack/* >/dev/null; "+checksumScript)
-		l.run(l.dir, "sync")
+		l.shell(tree, "tar -c . | wc -c; sync") // into the page cache
 		_, took := l.trip(tree, "true")
-		l.trip(tree, expectChecksum(want))
+		l.expectSameInside(tree)
 		return took
 	}
 	small := first(one)

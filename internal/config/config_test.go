@@ -55,7 +55,7 @@ func (h home) check(err error) {
 
 func (h home) equal(got, want any) {
 	h.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
+	if diff := cmp.Diff(want, got, cmp.AllowUnexported(Layout{})); diff != "" {
 		h.Errorf("(-want +got)\n%s", diff)
 	}
 }

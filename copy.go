@@ -57,6 +57,9 @@ func (s *Session) Upload(ctx context.Context, name string, from io.Reader) error
 func (s *Session) CopyIn(ctx context.Context, local, dest string) error {
 	_, err := onSession(ctx, s, func(k *call, run *runs.Run) (none struct{}, err error) {
 		full, name := k.absolute(local), copyName(local)
+		if err := refuseLink("cp", run.Dir, full); err != nil {
+			return none, err
+		}
 		file, err := os.Open(full)
 		if err != nil {
 			return none, fault.New(fault.Usage, "nothing was copied: %w", err).WithHint("name a file or folder that you can read")
@@ -71,6 +74,15 @@ func (s *Session) CopyIn(ctx context.Context, local, dest string) error {
 		return none, s.deliver(ctx, name, dest, func(w *parcel.Writer) error { return w.Add("", mode, file) })
 	})
 	return err
+}
+
+// refuseLink refuses a path that leads by a symlink to another place in the checkout at root.
+func refuseLink(flag, root, full string) error {
+	if target := linkedWithin(root, full); target != "" {
+		return fault.New(fault.Refused, "%s: %q leads by a symlink to %q, and an earlier command could have made that link; nothing was sent", flag, full, target).
+			WithHint("if that is what you mean, name it itself")
+	}
+	return nil
 }
 
 // copyName is what a copy of source is called in a folder. As for cp, "dir/." is the folder's content.

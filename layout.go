@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"os"
 	"path"
 	"path/filepath"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/ferry/ferry/internal/config"
 	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/object"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/runs"
 	"github.com/ferry/ferry/internal/source"
@@ -139,6 +139,9 @@ func (k *call) findPart(ctx context.Context, flag, given string) (part, error) {
 	if info, err := os.Stat(typed); given == "" || err != nil || !info.IsDir() {
 		return part{}, fault.New(fault.Usage, "%s: %q is no folder here", flag, given).WithHint("name a folder that exists; --file sends one file")
 	}
+	if err := refuseLink(flag, k.root(), typed); err != nil {
+		return part{}, err
+	}
 	found, err := source.Find(ctx, typed)
 	if err != nil {
 		return part{}, err
@@ -214,7 +217,9 @@ func (l *layout) addFiles(k *call, files []File) error {
 		file := protocol.File{Dest: strings.TrimPrefix(given.Dest, protocol.WorkspaceDir+"/"), Content: given.Content}
 		err := cmp.Or(checkSegments(what, file.Dest), l.places.claim(what, protocol.WorkspaceDir+"/"+file.Dest))
 		if err == nil && given.Path != "" {
-			file.Content, file.Executable, err = readFile(k.absolute(given.Path), room+1)
+			var mode object.Mode
+			file.Content, mode, err = k.readNamed("--file", k.absolute("."), given.Path, maxFileBytes)
+			file.Executable = mode == object.Executable
 		}
 		if err != nil {
 			return err
@@ -225,18 +230,4 @@ func (l *layout) addFiles(k *call, files []File) error {
 		l.Files = append(l.Files, file)
 	}
 	return nil
-}
-
-// readFile takes a pipe too, such as a shell's <(…).
-func readFile(name string, most int64) (content []byte, executable bool, err error) {
-	file, err := os.Open(name)
-	if err == nil {
-		defer file.Close()
-		content, err = io.ReadAll(io.LimitReader(file, most))
-	}
-	if err != nil {
-		return nil, false, fault.New(fault.Usage, "--file: %w", err).WithHint("name a file that you can read; --source sends a folder")
-	}
-	info, err := file.Stat()
-	return content, err == nil && info.Mode().IsRegular() && info.Mode()&0o100 != 0, err
 }

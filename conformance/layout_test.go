@@ -152,3 +152,12 @@ func TestPromise3AProjectsRulesHoldHoweverItsFilesTravel(t *testing.T) {
 	w.run("grep -rl hush . || true", "-C", "../above/lib", "--source", "..:above", "--no-workspace").exits(0).prints("")
 	w.ferry("run", "--source", ".git:meta", "--", "true").exits(2)
 }
+
+func TestPromise3ALinkThatACommandMadeSendsNoSecret(t *testing.T) {
+	w := locally(t)
+	w.commit("echo KEY=hush >.env; ln -s .env plan.md; mkdir private; ln -s private docs")
+	w.run("true", "--file", "plan.md:plan.md").exits(85).says("symlink")
+	w.run("true", "--source", "docs").exits(85).says("symlink")
+	w.up().exits(0)
+	w.ferry("session", "cp", "plan.md", "dev:/tmp").exits(85).says("symlink")
+}

@@ -9,7 +9,7 @@ import (
 )
 
 // floor is never touched, so it takes no memory. The collector still counts it.
-var floor []byte
+var floor []byte //nolint:unused // only the collector reads it
 
 // CollectLate is for ferry's own programs. It puts off the first collection
 // until 128 MiB are allocated: a trip allocates little beyond its lists of files

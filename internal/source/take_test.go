@@ -34,7 +34,7 @@ func newScene(t *testing.T, files map[string]string) *scene {
 	return s
 }
 
-func (s *scene) run(args ...string) string { return s.git.Run(s, s.dir, args...) }
+func (s *scene) run(args ...string) { s.git.Run(s, s.dir, args...) }
 
 func (s *scene) take(include ...string) *Snapshot {
 	s.Helper()

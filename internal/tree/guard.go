@@ -54,7 +54,7 @@ func openStepwise(dir int, path string, flags int) (int, error) {
 	if err != nil {
 		return -1, err
 	}
-	defer unix.Close(folder)
+	defer func() { _ = unix.Close(folder) }()
 	return openStepwise(folder, rest, flags)
 }
 

@@ -12,6 +12,6 @@ func (d *Dir) Chmod(path string, permissions uint32) error {
 	if err != nil {
 		return err
 	}
-	defer unix.Close(fd)
+	defer func() { _ = unix.Close(fd) }()
 	return unix.Fchmod(fd, permissions)
 }

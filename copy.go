@@ -188,7 +188,7 @@ func (s *Session) fetch(ctx context.Context, name string, limit int64, unpack fu
 // deliver writes the parcel that pack makes to dest, or into it under name.
 func (s *Session) deliver(ctx context.Context, name, dest string, pack func(*parcel.Writer) error) error {
 	reader, writer := io.Pipe()
-	defer reader.Close()
+	defer func() { _ = reader.Close() }()
 	packed := make(chan error, 1)
 	go func() {
 		w := parcel.NewWriter(writer)

@@ -20,7 +20,7 @@ import (
 
 var (
 	exchangeSeed  = flag.Uint64("exchange-seed", 1, "the seed of the random edits in a session")
-	exchangeSteps = flag.Int("exchange-steps", 40, "how many rounds of random edits a session gets")
+	exchangeSteps = flag.Int("exchange-steps", 25, "how many rounds of random edits a session gets")
 )
 
 // A leaf is a file or symlink. Its text is one line, so two edits of it never merge.

@@ -157,7 +157,7 @@ func ignoredIn(ctx context.Context, folder string) (rules []byte, err error) {
 		return nil, nil
 	}
 	listed, err := git.At(folder).Output(ctx, "", "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
-	for path := range strings.SplitSeq(string(listed), "\x00") {
+	for path := range strings.SplitSeq(listed, "\x00") {
 		if path != "" && path != "./" {
 			rules = append(rules, ignore.Literal(strings.TrimSuffix(path, "/"))+"\n"...)
 		}

@@ -139,7 +139,12 @@ func TestSessionWhoseSetUpFailsIsNotUp(t *testing.T) {
 		t.Errorf("sessions: %v", sessions)
 	}
 	w.up().exits(0)
+	w.ferry("gc").exits(0)
 	w.exec("true").exits(0)
+	w.session("down").exits(0)
+	if w.ferry("gc").exits(0); w.sh("ls "+w.stateDir+"/sessions") != "" {
+		t.Error("gc has kept the name of a session that is down")
+	}
 }
 
 func TestPromise4AnIdleSessionExpiresAndKeepsItsWork(t *testing.T) {

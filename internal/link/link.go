@@ -123,8 +123,12 @@ func (l *Link) HasStarted() bool { return l.started }
 func (l *Link) Attach(ctx context.Context, node config.Node) error {
 	l.node = node
 	connected, err := l.attach(ctx)
-	if !connected && errors.Is(err, wire.ErrLost) {
-		// A supervisor that was just leaving hangs up on its last caller.
+	// A supervisor that is just leaving hangs up on its last callers.
+	for try := 0; try < 6 && !connected && l.worthRetrying(err) && ctx.Err() == nil; try++ {
+		if _, off := errors.AsType[*reach.Unreachable](err); off && try > 0 {
+			break
+		}
+		time.Sleep(time.Duration(try*try) * 50 * time.Millisecond)
 		connected, err = l.attach(ctx)
 	}
 	if !connected && l.worthRetrying(err) {

@@ -60,12 +60,19 @@ func (s *Store) Hash() Hash { return s.hash }
 
 // Close releases the store. No Reader of it may be in use.
 func (s *Store) Close() {
-	for _, p := range slices.Concat(s.packs, s.retired) {
+	s.packs, s.retired = nil, append(s.retired, s.packs...)
+	s.CloseRetired()
+	_ = s.root.Close()
+}
+
+// CloseRetired releases the packs that Compact and Prune have replaced, for a
+// store that stays open long. No Reader of it may be in use.
+func (s *Store) CloseRetired() {
+	for _, p := range s.retired {
 		_ = syscall.Munmap(p.mapped)
 		_ = p.file.Close()
 	}
-	s.packs, s.retired = nil, nil
-	_ = s.root.Close()
+	s.retired = nil
 }
 
 // OpenRegular opens a file that must be a regular one, without blocking if it

@@ -71,7 +71,8 @@ func (t *Tree) diff(ctx context.Context, changes []tree.Change, prefix string, o
 	if err := t.pin(); err != nil {
 		return fmt.Errorf("the old version of a file is no longer in the repository: %w", err)
 	}
-	scratch, err := os.MkdirTemp("", "ferry-diff")
+	// In the run's folder, what a kill leaves goes with the run.
+	scratch, err := os.MkdirTemp(filepath.Dir(t.objects.Dir()), "diff-")
 	if err != nil {
 		return err
 	}

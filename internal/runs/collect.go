@@ -80,6 +80,7 @@ func (h *Home) Collect(limits config.GC, spare time.Duration) (err error) {
 		}
 	}
 	h.collectTombstones()
+	h.collectSessionNames()
 	for _, checkout := range h.checkouts() {
 		err = errors.Join(err, checkout.dropCaches(limits.MaxAge))
 	}

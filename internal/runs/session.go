@@ -40,8 +40,23 @@ func (h *Home) NameSession(run *Run) error {
 }
 
 // Session returns the session of that name whose end has not come home, or nil.
-func (h *Home) Session(name string) (*Run, error) {
-	id, _ := state.Read(filepath.Join(h.sessionDir(name), "run"))
+func (h *Home) Session(name string) (*Run, error) { return h.sessionIn(h.sessionDir(name)) }
+
+// collectSessionNames forgets the names that stand for no session.
+func (h *Home) collectSessionNames() {
+	for _, key := range state.Names(filepath.Join(h.Dir, "sessions")) {
+		dir := filepath.Join(h.Dir, "sessions", key)
+		if lock, err := state.TryLock(dir, state.Exclusive); err == nil {
+			if run, err := h.sessionIn(dir); run == nil && err == nil {
+				_ = os.RemoveAll(dir) // or else the next clean-up does
+			}
+			lock.Release()
+		}
+	}
+}
+
+func (h *Home) sessionIn(dir string) (*Run, error) {
+	id, _ := state.Read(filepath.Join(dir, "run"))
 	run := h.run(id)
 	if !state.IsKey(id) || !state.Exists(run.Path("record")) {
 		return nil, nil

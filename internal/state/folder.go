@@ -61,7 +61,17 @@ func create(dir string) error {
 			return err
 		}
 	}
-	return replace(path, Durable, fmt.Appendln(nil, Format))
+	format := fmt.Appendln(nil, Format)
+	if err := replace(path, Durable, format); err != nil && !Exists(path) {
+		return err
+	}
+	// One that was killed at this point has left its try, and one that is at it needs its own no more.
+	for _, name := range names {
+		if info, err := os.Lstat(filepath.Join(dir, name)); err == nil && strings.HasPrefix(name, "tmp_") && info.Mode() == 0o600 && info.Size() <= int64(len(format)) {
+			_ = os.Remove(filepath.Join(dir, name))
+		}
+	}
+	return nil
 }
 
 // Key derives a file name from parts.

@@ -148,11 +148,13 @@ func (s *Store) Open(id object.ID) (*object.Reader, error) {
 	return sources.Open(id)
 }
 
-// Compact merges small packs, beside any run.
+// Compact merges small packs, beside any run. The caller must be reading none of its objects.
 func (s *Store) Compact() error {
 	err := s.Blobs.Compact()
+	s.Blobs.CloseRetired()
 	for _, history := range s.histories {
 		err = errors.Join(err, history.Objects.Compact())
+		history.Objects.CloseRetired()
 	}
 	return err
 }

@@ -100,7 +100,7 @@ func TestErrorsAreTypedAndSuccessIsNil(t *testing.T) {
 	result, err = client.Run(t.Context(), ferry.Options{
 		Command: []string{"sh", "-c", "cat; exit 3"}, Streams: ferry.Streams{Stdin: strings.NewReader("echoed"), Stdout: &stdout},
 	})
-	if err != nil || *result.ExitCode != 3 || stdout.String() != "echoed" || fmt.Sprint(phases) != "[sending started ended]" {
+	if err != nil || *result.ExitCode != 3 || stdout.String() != "echoed" || fmt.Sprint(phases) != "[preparing sending started ended]" {
 		t.Errorf("got %v, %q, %v and %+v", err, &stdout, phases, result)
 	}
 }

@@ -10,30 +10,12 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/ferry/ferry/internal/config"
 	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/landing"
-	"github.com/ferry/ferry/internal/object"
-	"github.com/ferry/ferry/internal/protocol"
-	"github.com/ferry/ferry/internal/secret"
 	"github.com/ferry/ferry/internal/state"
-	"github.com/ferry/ferry/internal/tree"
-)
-
-// State is where a run stands.
-type State string
-
-// The states of a run. Running lasts until its result is home.
-const (
-	Running   State = "running"
-	Landed    State = "landed"
-	Held      State = "held"
-	Unchanged State = "unchanged"
-	Undone    State = "undone"
-	Failed    State = "failed"
 )
 
 // A Run is a Record and the folder that it lives in.
@@ -41,135 +23,6 @@ type Run struct {
 	Record
 	dir     string
 	damaged bool
-}
-
-// Record is what home knows of a run. It never holds the command's variables.
-type Record struct {
-	ID, Name string
-	Command  []string
-	// Dir is the checkout that the run belongs to, or the folder it was started in.
-	Dir      string
-	Node     config.Node
-	Terminal bool
-	From     string
-	Wishes   Wishes
-	Trees    []Tree
-	Sandbox  protocol.SandboxInfo
-	Agent    protocol.AgentRecord
-	Tunnels  protocol.Tunnels
-	Session  Session
-	// Attempt counts from 1 in a run that is one of several, and Lines is set once it has ended.
-	Attempt int
-	Lines   *Lines
-
-	State          State
-	Started, Ended time.Time
-	// Ending is valid once Collected, which says that the result is home.
-	Ending    protocol.Ending
-	Collected bool
-	Error     *fault.Error
-	Workspace string
-	Reports   protocol.Reports
-	// Offsets say how much of stdout and stderr the user has been shown.
-	Offsets        [2]int64
-	Sent, Received int64
-	Timings        map[string]time.Duration
-
-	// LandingDue says that the landing which the run was started with is yet to be tried.
-	LandingDue bool
-	// Intent is the State that a landing or undo under way leads to. It holds
-	// if the count of landed paths is no longer LandedBefore.
-	Intent       State
-	LandedBefore int
-	Branch       string // that the result was put on
-}
-
-// Lines counts the lines of text that a result adds and removes.
-type Lines struct{ Added, Removed int }
-
-// Wishes are the options that count after the command has ended.
-type Wishes struct {
-	Hold, Strict             bool
-	Branch                   string
-	Include, Withhold, Allow []string
-	History                  int
-	MaxSize                  int64
-}
-
-// Tree is one tree of a run.
-type Tree struct {
-	Origin Origin
-	// Base is the checkout as it was taken. Sent differs from it in a run that
-	// went on from another's result.
-	Base, Sent Snapshot
-	// Earlier lists the runs that this one went on from, latest first.
-	Earlier []Step
-	// Reverted is what a landing took back of those runs. It is in no Result,
-	// since it leads to Base again.
-	Reverted []tree.Change
-	// Baseline, for a strict landing, is the working tree as it was.
-	Baseline Snapshot
-	// Pending and Pulled are a session's: see package result. Pulled lists the refs that pulls have brought.
-	Pending Snapshot
-	Pulled  []protocol.Ref
-	// Held says that the tree has work which does not stand landed, whatever became of the others.
-	Held bool
-
-	Commits            []Commit
-	Conflicts, LeftOut []protocol.Note
-	Merged, Marked     []string
-}
-
-// AtHome gives a path of the tree as users see it: the checkout's are relative, and all others absolute.
-func (t *Tree) AtHome(path string) string {
-	if t.Origin.Beside {
-		return t.Base.Root + "/" + path
-	}
-	return path
-}
-
-// Origin says how a tree was chosen. It is zero for the checkout.
-type Origin struct {
-	// Beside says that it is a source or a synced folder, with that Name and Dest inside.
-	Beside     bool
-	Name, Dest string
-	// Under has the folder's paths at home, if it is no project's top and so is judged by them.
-	Under []string
-	// Plain says that it is no repository's top, and Subfolder that one around it
-	// has a say in what is ignored.
-	Plain, Subfolder bool
-	// Withhold has the rules of the projects that it lies in or holds, counted from its own top.
-	Withhold []string
-}
-
-// Rules returns the secret rules for the tree.
-func (o Origin) Rules(wishes Wishes) *secret.Rules {
-	rules := secret.New(slices.Concat(o.Withhold, wishes.Withhold), wishes.Allow)
-	if o.Under != nil {
-		return rules.Under(o.Under...)
-	}
-	return rules
-}
-
-// Step is an earlier run's result, as changes to Base.
-type Step struct {
-	Run     string
-	Changes []tree.Change
-}
-
-// Commit is one that the command made.
-type Commit struct {
-	ID              object.ID
-	Repo, Ref       string
-	Author, Subject string
-}
-
-// Result is what came back for one tree. It never changes.
-type Result struct {
-	// Changes lead from Base to what the command left.
-	Changes []tree.Change
-	Refs    []protocol.Ref
-	Notes   []protocol.Note
 }
 
 // NewRun returns a run with a new id. Nothing is stored until Save.
@@ -315,61 +168,4 @@ func (r *Run) Drop() error {
 		}
 	}
 	return err
-}
-
-// Other returns another run's folder, without reading its record.
-func (h *Home) Other(id string) *Run { return h.run(id) }
-
-// List returns the runs, newest first. One whose record is damaged is listed as failed.
-func (h *Home) List() (list []*Run) {
-	for _, id := range state.Names(filepath.Join(h.Dir, "runs")) {
-		if r := h.run(id); state.IsKey(id) && state.Exists(r.Path("record")) {
-			if err := r.load(); err != nil {
-				r.State, r.Error, r.damaged = Failed, fault.From(err, fault.Transfer), true
-			}
-			list = append(list, r)
-		}
-	}
-	slices.SortFunc(list, func(a, b *Run) int { return b.Started.Compare(a.Started) })
-	return list
-}
-
-// LastID is the id of the run that was started last in the checkout at root,
-// even if it has been dropped, or "".
-func (h *Home) LastID(root string) string {
-	id, _ := state.Read(h.Checkout(root).Path("last"))
-	return id
-}
-
-// Find returns the run that ref names: an id, a name, a unique prefix of an id,
-// or for "" and "last" the last run of the checkout at root.
-func (h *Home) Find(ref, root string) (*Run, error) {
-	last := ref == "" || ref == "last"
-	id := ref
-	if last {
-		id = h.LastID(root)
-	}
-	if r := h.run(id); state.IsKey(id) && state.Exists(r.Path("record")) {
-		return r, r.load()
-	}
-	var named, prefixed []*Run
-	for _, r := range h.List() {
-		if last && r.Dir == root || !last && r.Name == ref {
-			named = append(named, r)
-		} else if !last && strings.HasPrefix(r.ID, ref) {
-			prefixed = append(prefixed, r)
-		}
-	}
-	switch {
-	case len(named) > 0:
-		// A name may be used again: the newest in this checkout wins, then the newest.
-		return named[max(slices.IndexFunc(named, func(r *Run) bool { return r.Dir == root }), 0)], nil
-	case len(prefixed) == 1:
-		return prefixed[0], nil
-	case len(prefixed) > 1:
-		return nil, fault.New(fault.Usage, "%d runs have an id that starts with %q", len(prefixed), ref).WithHint("give more of the id")
-	case last:
-		return nil, fault.New(fault.Usage, "there is no run of %q", root).WithHint("name a run from `ferry ls`, or start one with `ferry run -- COMMAND`")
-	}
-	return nil, fault.New(fault.Usage, "there is no run %q", ref).WithHint("`ferry ls` lists the runs")
 }

@@ -16,13 +16,13 @@ import (
 // which files are to be written. Nothing has run since the last capture, so it
 // believes the stat cache and looks at no file that stays.
 func (t *Tree) Clear(ctx context.Context) (err error) {
-	if info, err := os.Lstat(t.path()); err != nil || !info.IsDir() {
+	if info, err := os.Lstat(t.Path()); err != nil || !info.IsDir() {
 		t.cache = new(tree.Item)
 	}
-	if err := t.workspace.ensureFolder(t.path()); err != nil {
+	if err := t.workspace.ensureFolder(t.Path()); err != nil {
 		return err
 	}
-	if t.dir, err = tree.OpenDir(t.path()); err != nil {
+	if t.dir, err = tree.OpenDir(t.Path()); err != nil {
 		return err
 	}
 	t.pending = map[object.ID][]pendingFile{}

@@ -159,8 +159,6 @@ func (t *Tree) Path() string {
 	return filepath.Join(t.workspace.Root(), t.Name)
 }
 
-func (t *Tree) path() string { return t.Path() }
-
 // LentDir is the folder that the sandbox must show at protocol.LentDir.
 func (t *Tree) LentDir() string { return filepath.Join(t.workspace.Dir, "lent", t.Name) }
 

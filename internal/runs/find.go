@@ -1,0 +1,67 @@
+package runs
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/state"
+)
+
+// Other returns another run's folder, without reading its record.
+func (h *Home) Other(id string) *Run { return h.run(id) }
+
+// List returns the runs, newest first. One whose record is damaged is listed as failed.
+func (h *Home) List() (list []*Run) {
+	for _, id := range state.Names(filepath.Join(h.Dir, "runs")) {
+		if r := h.run(id); state.IsKey(id) && state.Exists(r.Path("record")) {
+			if err := r.load(); err != nil {
+				r.State, r.Error, r.damaged = Failed, fault.From(err, fault.Transfer), true
+			}
+			list = append(list, r)
+		}
+	}
+	slices.SortFunc(list, func(a, b *Run) int { return b.Started.Compare(a.Started) })
+	return list
+}
+
+// LastID is the id of the run that was started last in the checkout at root,
+// even if it has been dropped, or "".
+func (h *Home) LastID(root string) string {
+	id, _ := state.Read(h.Checkout(root).Path("last"))
+	return id
+}
+
+// Find returns the run that ref names: an id, a name, a unique prefix of an id,
+// or for "" and "last" the last run of the checkout at root.
+func (h *Home) Find(ref, root string) (*Run, error) {
+	last := ref == "" || ref == "last"
+	id := ref
+	if last {
+		id = h.LastID(root)
+	}
+	if r := h.run(id); state.IsKey(id) && state.Exists(r.Path("record")) {
+		return r, r.load()
+	}
+	var named, prefixed []*Run
+	for _, r := range h.List() {
+		if last && r.Dir == root || !last && r.Name == ref {
+			named = append(named, r)
+		} else if !last && strings.HasPrefix(r.ID, ref) {
+			prefixed = append(prefixed, r)
+		}
+	}
+	switch {
+	case len(named) > 0:
+		// A name may be used again: the newest in this checkout wins, then the newest.
+		return named[max(slices.IndexFunc(named, func(r *Run) bool { return r.Dir == root }), 0)], nil
+	case len(prefixed) == 1:
+		return prefixed[0], nil
+	case len(prefixed) > 1:
+		return nil, fault.New(fault.Usage, "%d runs have an id that starts with %q", len(prefixed), ref).WithHint("give more of the id")
+	case last:
+		return nil, fault.New(fault.Usage, "there is no run of %q", root).WithHint("name a run from `ferry ls`, or start one with `ferry run -- COMMAND`")
+	}
+	return nil, fault.New(fault.Usage, "there is no run %q", ref).WithHint("`ferry ls` lists the runs")
+}

@@ -1,0 +1,155 @@
+package runs
+
+import (
+	"slices"
+	"time"
+
+	"github.com/ferry/ferry/internal/config"
+	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/object"
+	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/secret"
+	"github.com/ferry/ferry/internal/tree"
+)
+
+// State is where a run stands.
+type State string
+
+// The states of a run. Running lasts until its result is home.
+const (
+	Running   State = "running"
+	Landed    State = "landed"
+	Held      State = "held"
+	Unchanged State = "unchanged"
+	Undone    State = "undone"
+	Failed    State = "failed"
+)
+
+// Record is what home knows of a run. It never holds the command's variables.
+type Record struct {
+	ID, Name string
+	Command  []string
+	// Dir is the checkout that the run belongs to, or the folder it was started in.
+	Dir      string
+	Node     config.Node
+	Terminal bool
+	From     string
+	Wishes   Wishes
+	Trees    []Tree
+	Sandbox  protocol.SandboxInfo
+	Agent    protocol.AgentRecord
+	Tunnels  protocol.Tunnels
+	Session  Session
+	// Attempt counts from 1 in a run that is one of several, and Lines is set once it has ended.
+	Attempt int
+	Lines   *Lines
+
+	State          State
+	Started, Ended time.Time
+	// Ending is valid once Collected, which says that the result is home.
+	Ending    protocol.Ending
+	Collected bool
+	Error     *fault.Error
+	Workspace string
+	Reports   protocol.Reports
+	// Offsets say how much of stdout and stderr the user has been shown.
+	Offsets        [2]int64
+	Sent, Received int64
+	Timings        map[string]time.Duration
+
+	// LandingDue says that the landing which the run was started with is yet to be tried.
+	LandingDue bool
+	// Intent is the State that a landing or undo under way leads to. It holds
+	// if the count of landed paths is no longer LandedBefore.
+	Intent       State
+	LandedBefore int
+	Branch       string // that the result was put on
+}
+
+// Lines counts the lines of text that a result adds and removes.
+type Lines struct{ Added, Removed int }
+
+// Wishes are the options that count after the command has ended.
+type Wishes struct {
+	Hold, Strict             bool
+	Branch                   string
+	Include, Withhold, Allow []string
+	History                  int
+	MaxSize                  int64
+}
+
+// Tree is one tree of a run.
+type Tree struct {
+	Origin Origin
+	// Base is the checkout as it was taken. Sent differs from it in a run that
+	// went on from another's result.
+	Base, Sent Snapshot
+	// Earlier lists the runs that this one went on from, latest first.
+	Earlier []Step
+	// Reverted is what a landing took back of those runs. It is in no Result,
+	// since it leads to Base again.
+	Reverted []tree.Change
+	// Baseline, for a strict landing, is the working tree as it was.
+	Baseline Snapshot
+	// Pending and Pulled are a session's: see package result. Pulled lists the refs that pulls have brought.
+	Pending Snapshot
+	Pulled  []protocol.Ref
+	// Held says that the tree has work which does not stand landed, whatever became of the others.
+	Held bool
+
+	Commits            []Commit
+	Conflicts, LeftOut []protocol.Note
+	Merged, Marked     []string
+}
+
+// AtHome gives a path of the tree as users see it: the checkout's are relative, and all others absolute.
+func (t *Tree) AtHome(path string) string {
+	if t.Origin.Beside {
+		return t.Base.Root + "/" + path
+	}
+	return path
+}
+
+// Origin says how a tree was chosen. It is zero for the checkout.
+type Origin struct {
+	// Beside says that it is a source or a synced folder, with that Name and Dest inside.
+	Beside     bool
+	Name, Dest string
+	// Under has the folder's paths at home, if it is no project's top and so is judged by them.
+	Under []string
+	// Plain says that it is no repository's top, and Subfolder that one around it
+	// has a say in what is ignored.
+	Plain, Subfolder bool
+	// Withhold has the rules of the projects that it lies in or holds, counted from its own top.
+	Withhold []string
+}
+
+// Rules returns the secret rules for the tree.
+func (o Origin) Rules(wishes Wishes) *secret.Rules {
+	rules := secret.New(slices.Concat(o.Withhold, wishes.Withhold), wishes.Allow)
+	if o.Under != nil {
+		return rules.Under(o.Under...)
+	}
+	return rules
+}
+
+// Step is an earlier run's result, as changes to Base.
+type Step struct {
+	Run     string
+	Changes []tree.Change
+}
+
+// Commit is one that the command made.
+type Commit struct {
+	ID              object.ID
+	Repo, Ref       string
+	Author, Subject string
+}
+
+// Result is what came back for one tree. It never changes.
+type Result struct {
+	// Changes lead from Base to what the command left.
+	Changes []tree.Change
+	Refs    []protocol.Ref
+	Notes   []protocol.Note
+}

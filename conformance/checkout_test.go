@@ -286,7 +286,7 @@ func TestPromise2APlainFolderTravels(t *testing.T) {
 	everywhere(t, func(w *world) {
 		w.sh("mkdir -p node_modules/x .venv sub/target src; touch node_modules/x/a .venv/a sub/target/a src/a.log; echo old >file")
 		const list = "find . -type f | sort"
-		w.run(list+"; echo new >file; mkdir node_modules; touch node_modules/made").exits(0).prints("./file\n./src/a.log\n").says("node_modules/", ".venv/", "sub/target/")
+		w.run(list+"; echo new >file; mkdir node_modules; touch node_modules/made", "--no-lend").exits(0).prints("./file\n./src/a.log\n").says("node_modules/", ".venv/", "sub/target/")
 		w.has("file", "new\n")
 		w.lacks("node_modules/made")
 		w.lacks(".git")

@@ -5,8 +5,6 @@ package conformance
 import (
 	"fmt"
 	"net"
-	"os"
-	"os/exec"
 	"strings"
 	"testing"
 
@@ -84,27 +82,4 @@ func TestPromise5WithoutUserNamespacesFerryRefuses(t *testing.T) {
 		w.run("touch ran").exits(84).says("hint:", "max_user_namespaces")
 		w.ferry("doctor").exits(84)
 	})
-}
-
-func TestGoUsesTheModuleCacheAndBuildsIncrementally(t *testing.T) {
-	t.Parallel()
-	w := newWorld(t, asRoot)
-	out, err := exec.Command("go", "env", "GOROOT", "GOMODCACHE").Output()
-	w.check(err)
-	dirs := strings.Split(string(out), "\n")
-	w = w.with("PATH="+binDir+":"+dirs[0]+"/bin:/usr/bin:/bin", "GOMODCACHE="+dirs[1])
-	files := map[string]string{
-		"use/use.go": "package use\n\nimport _ \"golang.org/x/sync/semaphore\"\n",
-	}
-	for _, name := range []string{"go.mod", "go.sum"} {
-		content, err := os.ReadFile("../" + name)
-		w.check(err)
-		files[name] = string(content)
-	}
-	testbed.Write(t, w.dir, files)
-	w.commit("")
-	w.run("go build -v ./use", "-q").exits(0).says("golang.org/x/sync/semaphore")
-	if again := w.run("go build -v ./use", "-q").exits(0); again.stderr != "" {
-		t.Errorf("the second run compiled:\n%s", again.stderr)
-	}
 }

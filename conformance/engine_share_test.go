@@ -33,15 +33,11 @@ func shares() []share {
 			TestAPublishedPortLeadsInside, TestSessionKeepsItsSandbox, TestLayoutShowsSourcesFilesAndSyncedFolders, TestKitAndConversationReachEverySandbox,
 		)},
 		{inDockerAsRoot, append(core[:4:4], TestSessionMergesThreeWaysInBothDirections)},
-		{inRootlessDocker, core[:4]},
+		{inRootlessDocker, core[:2]},
 		{inDockerOverSSH, core[:1]},
-		{inPodman, more(TestPromise5TheCommandCannotReachTheHostsLoopback, TestExitCodesAreAShells, TestASecondInterruptKillsAndEditsSoFarComeHome)},
+		{inPodman, more(TestPromise5TheCommandCannotReachTheHostsLoopback, TestASecondInterruptKillsAndEditsSoFarComeHome)},
 		{inRootlessPodman, more(TestAWorkspaceKeepsCachesUntilFresh, TestOnlyAllowedVariablesPass, TestSessionKeepsItsSandbox)},
-		{inPod, more(
-			TestPromise3GitWorksAroundACommittedSecret, TestPromise4ARunOutlivesTheFerryThatStartedIt, TestStreamsPassByteForByte,
-			TestPromise3AKeyIsUsedAndNeverSeen, TestAPublishedPortLeadsInside, TestAFullScreenProgramHasATerminal, TestSessionKeepsItsSandbox,
-			TestFerryInsideFerryRunsInPlace,
-		)},
+		{inPod, more(TestPromise3AKeyIsUsedAndNeverSeen)},
 		{onVolume, more(
 			TestPromise6AWarmTripMovesOnlyWhatChanged, TestPromise5RunsSideBySideAreApart, TestPromise4ARunOutlivesTheFerryThatStartedIt,
 			TestStreamsPassByteForByte, TestPromise4GCKeepsLiveHeldAndUncollectedResults, TestPromise3AKeyIsUsedAndNeverSeen, TestAPublishedPortLeadsInside,

@@ -99,8 +99,9 @@ func explainArgs(verb *cobra.Command) {
 		return
 	}
 	verb.Args = func(verb *cobra.Command, args []string) error {
-		if check(verb, args) == nil {
-			return nil
+		// cobra's errors of this kind have no type.
+		if err := check(verb, args); err == nil || !strings.Contains(err.Error(), " arg(s)") && !strings.HasPrefix(err.Error(), "unknown command") {
+			return err
 		}
 		count := "few"
 		for shorter := range args {

@@ -27,6 +27,8 @@ func freshHome(t *testing.T, files map[string]string) {
 		t.Setenv("RUSTUP_HOME", inHome(".rustup"))
 	}
 	t.Setenv("HOME", home)
+	// Otherwise go leaves a process behind that writes to the home.
+	testbed.Write(t, home, map[string]string{".config/go/telemetry/mode": "off"})
 	testbed.Write(t, home, files)
 }
 

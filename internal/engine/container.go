@@ -181,10 +181,18 @@ func (e *Engine) Remove(ctx context.Context, names ...string) error {
 		args = append(args, "--ignore")
 	}
 	_, err := e.Call(ctx, append(args, names...)...)
-	if said := strings.ToLower(fmt.Sprint(err)); strings.Contains(said, "no such container") || strings.Contains(said, "already in progress") {
+	if isGoing(err) {
 		return nil
 	}
 	return err
+}
+
+// isGoing reports whether a call failed because its container has gone, or is going.
+func isGoing(err error) bool { return says(err, "no such container", "already in progress") }
+
+// says reports whether an engine's complaint has one of phrases, which are in lower case.
+func says(err error, phrases ...string) bool {
+	return err != nil && slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(strings.ToLower(err.Error()), phrase) })
 }
 
 // ErrNoList is in Reap's error for an engine that is not running, and so runs no container.

@@ -98,11 +98,21 @@ func (v *Volume) raise(ctx context.Context) error {
 	if err == nil || !strings.Contains(err.Error(), "already in use") {
 		return err
 	}
-	// One that never ran, or that an engine's crash left, holds the name for ever.
-	if status, _ := v.Call(ctx, "container", "inspect", "--format", "{{.State.Status}}", v.Container); !strings.HasPrefix(status, "running") && !strings.HasPrefix(status, "paused") {
-		return v.Remove(ctx, v.Container)
+	return v.freeName(ctx)
+}
+
+// freeName removes a node's container that never ran, or that an engine's crash
+// left, since it would hold the name for ever. A living one has runs in it, so
+// nothing is removed in doubt, and nothing by force.
+func (v *Volume) freeName(ctx context.Context) error {
+	status, err := v.Call(ctx, "container", "inspect", "--format", "{{.State.Status}}", v.Container)
+	if err == nil && !strings.HasPrefix(status, "running") && !strings.HasPrefix(status, "paused") {
+		_, err = v.Call(ctx, "rm", v.Container)
 	}
-	return nil
+	if isGoing(err) || says(err, "running container", "is running") {
+		return nil
+	}
+	return err
 }
 
 func (v *Volume) provide(ctx context.Context, labels []string) error {

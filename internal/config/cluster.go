@@ -20,6 +20,7 @@ type Kubernetes struct {
 	// Context and Namespace are "" for kubectl's current ones.
 	Context, Namespace string
 	// Kubeconfig is the value of $KUBECONFIG to use, or "" for the environment's.
+	// Once Located, "" means kubectl's default file.
 	Kubeconfig string
 
 	// Image is for a run that names none. In a run's record it is the pod's.
@@ -44,7 +45,12 @@ type Kubernetes struct {
 	// and when the cluster ends its pod.
 	Server string
 	Ends   time.Time
+	// InCluster says that home is a pod itself, with no context and so no Server.
+	InCluster bool
 }
+
+// Located reports whether the settings are pinned to one cluster, whatever the environment says.
+func (k *Kubernetes) Located() bool { return k.Server != "" || k.InCluster }
 
 // AssignedUser leaves a pod's user to the image, or to a cluster that assigns one.
 const AssignedUser = -1

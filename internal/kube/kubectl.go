@@ -40,7 +40,7 @@ func (c Client) Command(ctx context.Context, args ...string) *exec.Cmd {
 	}
 	cmd := exec.CommandContext(ctx, "kubectl", append(global, args...)...)
 	// The user's preferences could change what a flag defaults to.
-	if cmd.Env = append(cmd.Environ(), "KUBERC=off"); c.Kubeconfig != "" {
+	if cmd.Env = append(cmd.Environ(), "KUBERC=off"); c.Kubeconfig != "" || c.Located() {
 		cmd.Env = append(cmd.Env, "KUBECONFIG="+c.Kubeconfig)
 	}
 	// A Ctrl-C is meant for the user's command, and a login plugin must not take its input.
@@ -107,7 +107,8 @@ func (c Client) Locate(ctx context.Context) (*config.Kubernetes, error) {
 	err := c.run(ctx, nil, &view, "config", "view", "--minify")
 	switch noContext := err != nil && strings.Contains(err.Error(), "current-context must exist"); {
 	case noContext && os.Getenv("KUBERNETES_SERVICE_HOST") != "":
-		return &located, nil // home is a pod itself, and kubectl logs in as that
+		located.InCluster = true // kubectl logs in as the pod that home is
+		return &located, nil
 	case noContext:
 		return nil, fault.New(fault.NoNode, "kubectl has no current context").WithHint("name one, as in k8s://CONTEXT/NAMESPACE, or set KUBECONFIG")
 	case errors.Is(err, wire.ErrLost):

@@ -39,7 +39,7 @@ func Deadline(node config.Node) time.Time {
 // Locate pins a cluster to where kubectl's config leads now, and names it for that.
 // Other nodes are returned as they are.
 func (d *Dialer) Locate(ctx context.Context, node config.Node) (config.Node, error) {
-	if node.Kubernetes == nil || node.Kubernetes.Server != "" {
+	if node.Kubernetes == nil || node.Kubernetes.Located() {
 		return node, nil
 	}
 	located, err := kube.Client{Kubernetes: node.Kubernetes}.Locate(ctx)

@@ -120,16 +120,22 @@ func TestClusterPods(t *testing.T) {
 				"--file", "../given:in/given", "--sync", w.home+"/notes").exits(0).prints("given\nold\n")
 			w.has("../notes/note", "new\n")
 		},
-		"outlast a stream that is cut": func(t *testing.T) {
+		"outlast a stream that is cut, and a login that lapses": func(t *testing.T) {
 			w := newTenant(t, nesting)
-			p := w.start(runArgs(`while read -r line; do echo "$line" | tee -a lines; done`, nil)...)
+			w.sh(`cp "$KUBECONFIG" ../login.json`)
+			p := w.with("KUBECONFIG=../login.json").start(runArgs(`while read -r line; do echo "$line" | tee -a lines; done`, nil)...)
 			for _, line := range []string{"one", "two", "three"} {
 				_, err := fmt.Fprintln(p.stdin, line)
 				w.check(err)
-				p.await(line)
+				if p.await(line); line == "three" {
+					w.sh(`sed -i 's/"token": "/&wrong/' ../login.json`)
+				}
 				w.Cut()
 			}
-			p.wait().exits(0).prints("")
+			p.waitWithInputOpen().exits(81).says("not logged in", "the run goes on", "ferry wait", "pod ends")
+			w.ferry("stop").exits(81).says("pod ends")
+			w.sh(`cp "$KUBECONFIG" ../login.json`)
+			w.ferry("attach").exits(0).prints("")
 			w.has("lines", "one\ntwo\nthree\n")
 		},
 		"are replaced if the transfer is cut": func(t *testing.T) {

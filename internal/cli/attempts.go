@@ -32,6 +32,7 @@ func (e *ending) attempts(ctx context.Context, n int, options ferry.Options) err
 		} else if options.Detach {
 			_, _ = fmt.Println(r.ID)
 		}
+		e.voice.warnOfDeadline("run "+r.ID, r.Deadline)
 	}
 	if !options.Detach {
 		e.compare(results)

@@ -175,6 +175,8 @@ func (a *app) stopVerb() *cobra.Command {
 			r, err := a.client.Stop(cmd.Context(), runArg(args))
 			if err == nil {
 				a.voice.summarize(r)
+			} else if r != nil {
+				a.voice.warnOfDeadline("run "+r.ID, r.Deadline)
 			}
 			return err
 		},

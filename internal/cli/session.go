@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -93,7 +92,7 @@ func (a *app) upVerb() *cobra.Command {
 			a.voice.summarizeSending(r)
 		}
 		a.voice.say("session %[1]s is up (%[2]s); run commands with `ferry session exec %[1]s -- COMMAND`", s.Name, s.Node)
-		a.voice.warnOfDeadline(s.Deadline)
+		a.voice.warnOfDeadline("session "+s.Name, s.Deadline)
 		return nil
 	}
 	return cmd
@@ -228,6 +227,8 @@ func (a *app) down(cmd *cobra.Command, name string) (d downed) {
 		if a.voice.say("session %s is down", name); d.Run.State == ferry.Held || len(d.Run.LeftOut) > 0 {
 			a.voice.summarize(d.Run)
 		}
+	} else if d.Run != nil {
+		a.voice.warnOfDeadline("session "+name, d.Run.Deadline)
 	}
 	return d
 }
@@ -251,11 +252,5 @@ func (a *app) sessionsVerb() *cobra.Command {
 				}
 			})
 		},
-	}
-}
-
-func (v *voice) warnOfDeadline(deadline *time.Time) {
-	if deadline != nil {
-		v.warn("its pod ends at %s, and work that is not home by then is lost", deadline.Local().Format("15:04 on Jan 2"))
 	}
 }

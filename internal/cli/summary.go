@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/ferry/ferry"
 	"github.com/ferry/ferry/internal/source"
@@ -67,8 +68,8 @@ func (v *voice) summarize(r *ferry.Result) {
 		v.say("run %s changed nothing", r.ID)
 	case r.State == ferry.Running && r.Error == nil:
 		v.say("run %[1]s is running (%[2]s); come back with `ferry attach %[1]s` or `ferry wait %[1]s`", r.ID, r.Node)
-		v.warnOfDeadline(r.Deadline)
 	}
+	v.warnOfDeadline("run "+r.ID, r.Deadline)
 	v.summarizeMerges(r)
 	v.summarizeCommits(r)
 	v.list("left out", r.LeftOut, r.ID)
@@ -76,6 +77,13 @@ func (v *voice) summarize(r *ferry.Result) {
 		return strings.HasPrefix(n.Reason, "protected") || strings.HasPrefix(n.Reason, "git ignores")
 	}) {
 		v.warn("read such a file with `ferry diff %[1]s`, then let it in with `ferry apply %[1]s PATH`", r.ID)
+	}
+}
+
+// warnOfDeadline takes the deadline of a run or session, which has one only while it is out.
+func (v *voice) warnOfDeadline(what string, deadline *time.Time) {
+	if deadline != nil {
+		v.warn("%s: its pod ends at %s, and work that is not home by then is lost", what, deadline.Local().Format("15:04 on Jan 2"))
 	}
 }
 

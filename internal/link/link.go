@@ -4,6 +4,7 @@
 package link
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -201,6 +202,11 @@ func (l *Link) persist(ctx context.Context, err error) error {
 		} else {
 			tried += min(time.Since(began), wire.Silence).Truncate(time.Second)
 		}
+		// A login that has lapsed, or a right that was taken away, does not come back by waiting.
+		if refusal, ok := errors.AsType[*fault.Error](err); ok && !connected && !l.worthRetrying(err) && (refusal.Code == fault.Credential || refusal.Code == fault.NoNode) {
+			fate, way := l.goesOn()
+			return fault.New(refusal.Code, "%w; %s", err, fate).WithHint("%s; then: %s", cmp.Or(refusal.Hint, "mend the cause"), way)
+		}
 	}
 	return err
 }
@@ -211,10 +217,14 @@ func (l *Link) worthRetrying(err error) bool {
 }
 
 func (l *Link) gaveUp(cause error) error {
+	fate, way := l.goesOn()
+	return fault.New(fault.Transfer, "%s cannot be reached (%s); %s", l.node.Name, cause.Error(), fate).WithHint("when it is back: %s", way)
+}
+
+// goesOn says what becomes of a command that is no longer followed, and how to come back to it.
+func (l *Link) goesOn() (fate, way string) {
 	if l.Job.ID != "" {
-		return fault.New(fault.Transfer, "%s cannot be reached (%s); the command goes on there", l.node.Name, cause.Error()).
-			WithHint("when it is back: ferry session logs NAME %s", l.Job.ID)
+		return "the command goes on there", "ferry session logs NAME " + l.Job.ID
 	}
-	return fault.New(fault.Transfer, "%s cannot be reached (%s); the run goes on there, and its result will wait", l.node.Name, cause.Error()).
-		WithHint("when it is back: ferry wait %s", l.Run)
+	return "the run goes on there, and its result will wait", "ferry wait " + l.Run
 }

@@ -11,7 +11,10 @@ import (
 
 // preparePod sets t.placer.Start.Pod. The agent and the network are prepared by then.
 func (t *trip) preparePod() {
-	t.placer.Start.Pod = protocol.Pod{Closed: !t.reachesOut(), Advisory: t.network.advisory, Seconds: int64(math.Ceil(t.Timeout.Seconds()))}
+	t.placer.Start.Pod = protocol.Pod{
+		Closed: !t.reachesOut(), Advisory: t.network.advisory, Seconds: int64(math.Ceil(t.Timeout.Seconds())),
+		Mounts: len(t.layout.Mounts) > 0, Tools: len(t.tools.folders) > 0,
+	}
 }
 
 // checkClusters is Doctor's check of those nodes that are clusters. It returns the others.

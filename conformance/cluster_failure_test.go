@@ -62,12 +62,15 @@ func TestAPodThatCannotStartSaysWhy(t *testing.T) {
 			w.ferry("gc").exits(0)
 		},
 		"what a pod cannot be": func(t *testing.T) {
-			w := newTenant(t)
+			w := newTenant(t, nesting, "deadline = '1h'")
 			w.cannotStart([]string{"--pids", "100"}, 84, "--pids")
 			w.cannotStart([]string{"--on", "k8s:///No_Good"}, 2, "No_Good")
 			w.cannotStart([]string{"--sandbox", "ns"}, 84, "--sandbox ns")
-			w.cannotStart([]string{"--mount", "/etc", "--net", "example.test", "--net-advisory"}, 84, "--mount", "--source")
+			w.cannotStart([]string{"--mount", "/data"}, 84, "--mount", "--source")
+			w.cannotStart([]string{"--tool", "/opt"}, 84, "--tool", "image")
+			w.cannotStart([]string{"--timeout", "1h"}, 2, "`deadline`", "--timeout")
 			w.with("FERRY_CONFIG=" + os.DevNull).run("true").exits(2).says("--image")
+			w.lacks("../../state/pods")
 		},
 	})
 }

@@ -8,6 +8,8 @@ type Pod struct {
 	Advisory bool
 	// Seconds is the command's timeout, or zero.
 	Seconds int64
+	// Mounts and Tools say that the run asks for folders of its node's, which a pod does not have.
+	Mounts, Tools bool
 }
 
 // A pod has one volume, which the node's containers see whole, at PodDir.

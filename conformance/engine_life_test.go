@@ -84,6 +84,19 @@ func TestGCLetsTheNodesContainerGo(t *testing.T) {
 	}, onVolume)
 }
 
+func TestARunOnAVolumeOutlastsItsEnginesSilence(t *testing.T) {
+	on(t, func(w *world) {
+		w.commit("echo old >file")
+		p := w.wrapDocker(`if test -e down; then echo $1 >>refused; echo Cannot connect >&2; exit 1; fi
+			case "$*" in *" serve "*) echo $$ >stream; esac`).pause("echo new >file")
+		w.sh("cd; touch down refused; kill -9 $(cat stream)")
+		// By then both the way to the container and the look at the engine have failed.
+		w.sh("cd; for i in $(seq 1000); do grep -q info refused && break; sleep 0.01; done; rm down")
+		p.wait().exits(0).says("keeps trying")
+		w.has("file", "new\n")
+	}, onVolume)
+}
+
 // wrapDocker returns the world with a docker that first runs script, in the world's home.
 func (w *world) wrapDocker(script string) *world {
 	w.Helper()

@@ -81,7 +81,7 @@ func (d *Dialer) dialVolume(ctx context.Context, node config.Node, request proto
 		request.Start, err = resolve(ctx, v, *request.Start)
 	}
 	if err != nil {
-		return nil, protocol.Reply{}, err
+		return nil, protocol.Reply{}, asOutage(ctx, request, err)
 	}
 	// The node's container may have ended for want of work, or be about to.
 	const tries = 4
@@ -95,9 +95,23 @@ func (d *Dialer) dialVolume(ctx context.Context, node config.Node, request proto
 		}
 		time.Sleep(time.Duration(try-1) * 300 * time.Millisecond)
 		if err := v.Raise(ctx); err != nil {
-			return nil, reply, err
+			return nil, reply, asOutage(ctx, request, err)
 		}
 	}
+}
+
+// An outage is an engine's failure that counts as a lost connection.
+type outage struct{ error }
+
+func (o outage) Unwrap() []error { return []error{o.error, wire.ErrLost} }
+
+// asOutage makes an engine's failure worth another try for a run that is under
+// way, which goes on without the engine's service. To a new run it is a refusal.
+func asOutage(ctx context.Context, request protocol.Request, err error) error {
+	if failure, ok := errors.AsType[*fault.Error](err); ok && failure.Code == fault.Uncontained && request.Attach != nil && ctx.Err() == nil {
+		return outage{err}
+	}
+	return err
 }
 
 // resolve adds to start what the node would have asked the engine.

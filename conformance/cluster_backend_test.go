@@ -162,9 +162,9 @@ func (w tenant) leftNoPod() {
 }
 
 // collectsAll wants nothing at all to be left after gc.
-func (w tenant) collectsAll() {
+func (w tenant) collectsAll(flags ...string) {
 	w.Helper()
-	w.ferry("gc").exits(0)
+	w.ferry(append([]string{"gc"}, flags...)...).exits(0)
 	if left := w.admin("get", "pods,networkpolicies,secrets", "--output=name"); left != "" {
 		w.Errorf("gc has left:\n%s", left)
 	}

@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/ferry/ferry"
 	"github.com/ferry/ferry/internal/testbed/kubebed"
 )
 
@@ -75,11 +77,14 @@ func TestClusterPods(t *testing.T) {
 			if found, _ := filepath.Glob(stores); len(found) != 1 {
 				t.Fatalf("the claim has the stores %q", found)
 			}
-			w.ferry("gc", "--max-age", "0").exits(0)
+			freed := decode[[]ferry.Freed](w.ferry("gc", "--budget", "1M", "--json"))
+			if !slices.ContainsFunc(freed, func(f ferry.Freed) bool { return f.Where != "home" && f.Bytes > 2e6 }) {
+				t.Errorf("gc says that it freed %+v", freed)
+			}
 			if found, _ := filepath.Glob(stores); len(found) != 0 {
 				t.Errorf("gc has left %q", found)
 			}
-			w.collectsAll()
+			w.collectsAll("--max-age", "0")
 		},
 		"stay until a detached run is home, and leave their logs": func(t *testing.T) {
 			w := newTenant(t, nesting)

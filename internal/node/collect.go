@@ -37,7 +37,7 @@ type spare struct {
 // collect goes on past errors, and returns the bytes that it freed.
 func collect(dir string, request protocol.Collect) (int64, error) {
 	c := collector{Collect: request, dir: dir}
-	before := state.Usage(dir)
+	before := c.usage()
 	c.containers()
 	c.runs()
 	for _, repository := range state.Names(store.Root(dir)) {
@@ -45,7 +45,7 @@ func collect(dir string, request protocol.Collect) (int64, error) {
 	}
 	c.programs()
 	slices.SortStableFunc(c.spare, func(a, b spare) int { return a.used.Compare(b.used) })
-	usage := state.Usage(dir)
+	usage := c.usage()
 	for _, next := range c.spare {
 		if usage <= c.Budget {
 			break
@@ -55,6 +55,15 @@ func collect(dir string, request protocol.Collect) (int64, error) {
 		}
 	}
 	return max(before-usage, 0), errors.Join(c.errs...)
+}
+
+// usage also counts stores that lie behind a symlink, as those on a pod's claim do.
+func (c *collector) usage() int64 {
+	usage := state.Usage(c.dir)
+	if _, err := os.Readlink(store.Root(c.dir)); err == nil {
+		usage += state.Usage(store.Root(c.dir) + "/")
+	}
+	return usage
 }
 
 func (c *collector) expired(used time.Time) bool { return time.Since(used) > c.MaxAge }

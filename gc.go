@@ -94,8 +94,12 @@ func (k *call) collectOnNodes(ctx context.Context, nodes []config.Node, request 
 	return freed
 }
 
+// addNode adds no second machine of a name, nor a second cluster, whose clean-up
+// covers every place that its name has led to. A name may have been both in turn.
 func addNode(nodes []config.Node, node config.Node) []config.Node {
-	if slices.ContainsFunc(nodes, func(n config.Node) bool { return n.Name == node.Name }) {
+	if slices.ContainsFunc(nodes, func(n config.Node) bool {
+		return n.Name == node.Name && (n.Kubernetes == nil) == (node.Kubernetes == nil)
+	}) {
 		return nodes
 	}
 	return append(nodes, node)

@@ -39,7 +39,8 @@ func (k *call) describeAll(ctx context.Context, list []*runs.Run) []*Result {
 	described, out := make([]*Result, len(list)), map[string][]int{}
 	for i, run := range list {
 		if described[i] = describe(run); run.State == runs.Running {
-			out[run.Node.Name] = append(out[run.Node.Name], i)
+			node := run.Node.Identify()
+			out[node] = append(out[node], i)
 		}
 	}
 	var asking sync.WaitGroup

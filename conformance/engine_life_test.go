@@ -97,6 +97,19 @@ func TestARunOnAVolumeOutlastsItsEnginesSilence(t *testing.T) {
 	}, onVolume)
 }
 
+func TestEachLocalNodeSpeaksForItsOwnSessions(t *testing.T) {
+	on(t, func(w *world) {
+		w.commit("touch file")
+		w.ferry("session", "up", "boxed").exits(0)
+		w.ferry("session", "up", "plain", "--sandbox", "ns").exits(0)
+		if list := w.ferry("session", "ls").exits(0).stdout; strings.Contains(list, "ended") {
+			w.Errorf("both are up, and the list is:\n%s", list)
+		}
+		w.ferry("session", "down", "boxed").exits(0)
+		w.ferry("session", "down", "plain").exits(0)
+	}, onVolume)
+}
+
 // wrapDocker returns the world with a docker that first runs script, in the world's home.
 func (w *world) wrapDocker(script string) *world {
 	w.Helper()

@@ -33,6 +33,20 @@ type Node struct {
 	Engine *Engine
 }
 
+// Identify returns a text that two nodes share only if they are the same one. A
+// name is not enough: every node on this machine is "local", and the config may
+// have given one name to several places in turn.
+func (n Node) Identify() string {
+	parts := []string{n.Name, n.SSH, n.Dir}
+	if k := n.Kubernetes; k != nil {
+		parts = append(parts, k.Kubeconfig, k.Context, k.Server, k.Namespace)
+	}
+	if e := n.Engine; e != nil {
+		parts = append(append(parts, e.Kind), e.Env...)
+	}
+	return strings.Join(parts, "\x00")
+}
+
 // HasNodes reports whether a node or a registry is configured. It reads nothing,
 // and holds even when none of the registry's hosts is reachable.
 func (c *Config) HasNodes() bool { return len(c.nodes) > 0 || c.registry.path != "" }

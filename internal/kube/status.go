@@ -130,12 +130,30 @@ func (p *Pod) unschedulable() string {
 	return ""
 }
 
-// trouble says why a pod that has been scheduled will never be Ready.
-func (p *Pod) trouble() error {
+// throttled names the containers whose pull the kubelet has put off, as it does
+// when many pods start at once. The back-off that follows need not repeat the
+// cause, so it takes the answer for the pod's previous status.
+func (p *Pod) throttled(before []string) (names []string) {
+	for _, c := range p.containers() {
+		waiting := c.State.Waiting
+		if waiting == nil {
+			continue
+		}
+		bareBackOff := waiting.Reason == "ImagePullBackOff" && !strings.Contains(waiting.Message, "ErrImagePull")
+		if strings.Contains(waiting.Message, "pull QPS exceeded") || bareBackOff && slices.Contains(before, c.Name) {
+			names = append(names, c.Name)
+		}
+	}
+	return names
+}
+
+// trouble says why a pod that has been scheduled will never be Ready. It does
+// not look at the excused containers.
+func (p *Pod) trouble(excused ...string) error {
 	// Containers that end with their pod are not the cause.
 	if p != nil && p.Metadata.DeletionTimestamp == "" && p.Status.Reason == "" {
 		for _, c := range p.containers() {
-			if err := c.trouble(); err != nil {
+			if err := c.trouble(); err != nil && !slices.Contains(excused, c.Name) {
 				return err
 			}
 		}

@@ -15,6 +15,8 @@ const (
 	// A pod can be unschedulable, or warned of, for a moment before all goes well.
 	scheduleGrace = 2 * time.Second
 	warningGrace  = 10 * time.Second
+	// throttleGrace covers the kubelet's next three tries at a pull that it has put off.
+	throttleGrace = 75 * time.Second
 	// startLimit bounds what gives no sign of trouble, such as pulling an image.
 	startLimit = 15 * time.Minute
 	// eventsEvery is how often a pod that takes long is asked why.
@@ -89,11 +91,16 @@ func (w *Watch) Until(ctx context.Context, reached func(*Pod) bool) (*Pod, error
 	limit := time.After(startLimit + scheduleWait)
 	asking := time.NewTicker(eventsEvery)
 	defer asking.Stop()
-	var unschedulable, warned patience
+	var unschedulable, warned, putOff patience
 	var warning string
+	var throttled []string
 	for {
-		if err := w.pod.trouble(); err != nil || reached(w.pod) {
+		throttled = w.pod.throttled(throttled)
+		if err := w.pod.trouble(throttled...); err != nil || reached(w.pod) {
 			return w.pod, err
+		}
+		if len(throttled) > 0 {
+			w.tell("the pod's machine limits how fast it pulls images; waiting for its turn")
 		}
 		reason := w.pod.unschedulable()
 		if reason != "" && scheduleWait > scheduleGrace {
@@ -110,6 +117,9 @@ func (w *Watch) Until(ctx context.Context, reached func(*Pod) bool) (*Pod, error
 				WithHint("ask for less, or check `node_selector` and `tolerations` under [kubernetes]; `schedule_wait` there waits for room")
 		case <-warned.while(warning != "" && reason == "", max(warningGrace, scheduleWait)):
 			return nil, fault.New(fault.NoNode, "the pod cannot start: %s", warning).WithHint("check [kubernetes] in the config; `schedule_wait` there waits longer")
+		case <-putOff.while(len(throttled) > 0, throttleGrace):
+			return nil, fault.New(fault.NoNode, "the pod's machine has put off pulling the image for %v: pull QPS exceeded", throttleGrace).
+				WithHint("start fewer pods at once, or set `pull_policy = \"IfNotPresent\"` under [kubernetes] in the config")
 		case <-asking.C:
 			// A watch says nothing of a pod that was gone before it began.
 			if w.pod.Metadata.UID == "" {

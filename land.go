@@ -157,7 +157,7 @@ type DropOptions struct {
 	Force bool
 }
 
-// Drop discards a run: its result, its refs under refs/ferry, its workspace, and
+// Drop discards a run: its result, its refs under refs/ferry, its workspace or pod, and
 // the means to undo it. It touches no file of the checkout, and returns the run as it was.
 func (c *Client) Drop(ctx context.Context, ref string, options DropOptions) (*Result, error) {
 	return onRun(ctx, c, func(k *call) (*runs.Run, error) { return k.find(ctx, ref) }, func(k *call, run *runs.Run) error {
@@ -169,15 +169,15 @@ func (c *Client) Drop(ctx context.Context, ref string, options DropOptions) (*Re
 		if run.State == runs.Running {
 			if ended, err := k.ended(ctx, k.nodeOf(run), run.ID); err == nil && len(ended) == 0 {
 				return fault.New(fault.Usage, "run %s is still running", run.ID).WithHint("end it first: ferry stop %s", run.ID)
-			} else if err == nil {
-				_ = k.fetch(ctx, run, nil) // only to learn its workspace
-			} else if !options.Force {
+			} else if err == nil && run.Node.Kubernetes == nil {
+				_ = k.fetch(ctx, run, nil) // only to learn its workspace, which in a pod goes with it
+			} else if err != nil && !options.Force {
 				return fault.New(fault.NoNode, "run %s may still be running on %s, which cannot be reached: %w; nothing was dropped", run.ID, run.Node.Name, err).
 					WithHint("if its work is not wanted: ferry drop --force %s", run.ID)
 			}
 		}
-		if run.State == runs.Running {
-			k.releaseNode(ctx, run.Node, run.ID)
+		if err := k.dialer.DropPod(context.WithoutCancel(ctx), run.ID); err != nil {
+			k.notice("%v; `ferry gc` tries again", err)
 		}
 		return k.withResult(ctx, run, func(opened *result.Result) error {
 			opened.RemoveRefs(ctx)

@@ -105,6 +105,19 @@ func TestClusterPods(t *testing.T) {
 				t.Errorf("the record's node is %q", node)
 			}
 		},
+		"stay with work that is not in the result, until their run is dropped": func(t *testing.T) {
+			w := newTenant(t, nesting)
+			w.sh(`cp "$KUBECONFIG" ../login.json`)
+			w.with("KUBECONFIG=../login.json").run("mv $PWD ../moved").exits(0).says("stays until", "ferry drop")
+			if w.ferry("gc").exits(0); w.livePods() == "" {
+				t.Fatal("gc has removed the only copy")
+			}
+			w.sh(`sed -i 's/"token": "/&wrong/' ../login.json`)
+			w.ferry("drop").exits(0).says("was not removed", "ferry gc")
+			w.sh(`cp "$KUBECONFIG" ../login.json`)
+			w.ferry("gc").exits(0)
+			w.leftNoPod()
+		},
 		"serve a session": func(t *testing.T) {
 			w := newTenant(t, nesting)
 			w.ferry("session", "up", "dev").exits(0).says("pod ends")

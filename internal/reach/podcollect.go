@@ -74,7 +74,7 @@ func (p *pod) collect(ctx context.Context, settled bool) error {
 	if err != nil || !note.has(made) {
 		return nil //nolint:nilerr // another process is making or removing it
 	}
-	if !note.has(reached) {
+	if !note.has(reached) || note.has(dropped) {
 		return p.remove(ctx)
 	}
 	if err := p.leave(ctx, settled); !errors.Is(err, errKept) {

@@ -22,7 +22,8 @@ const (
 
 var errKept = errors.New("it has work that did not fit in the result")
 
-func (d *Dialer) releasePod(ctx context.Context, run string) error {
+// withPod calls part under the lock of a run's note, if the run may still have a pod.
+func (d *Dialer) withPod(ctx context.Context, run string, part func(*pod) error) error {
 	note := d.note(run)
 	if !note.has(made) {
 		return nil
@@ -36,15 +37,33 @@ func (d *Dialer) releasePod(ctx context.Context, run string) error {
 	if !ok || !note.has(made) {
 		return nil
 	}
-	p := d.pod(node, run)
-	switch err := p.leave(ctx, true); {
-	case errors.Is(err, errKept):
-		d.Tell("the pod %s stays until %s, since %v; `kubectl cp` finds that under %s/%s in its container %q",
-			kube.Name(run), p.cluster.Ends.Format(time.DateTime), err, protocol.PodDir, protocol.PodWorkspace, kube.NodeContainer)
-	case err != nil:
+	if err := part(d.pod(node, run)); err != nil {
 		return fmt.Errorf("the pod %s was not removed (%w)", kube.Name(run), err)
 	}
 	return nil
+}
+
+func (d *Dialer) releasePod(ctx context.Context, run string) error {
+	return d.withPod(ctx, run, func(p *pod) error {
+		err := p.leave(ctx, true)
+		if !errors.Is(err, errKept) {
+			return err
+		}
+		d.Tell("the pod %s stays until %s or `ferry drop %s`, since %v; `kubectl cp` finds that under %s/%s in its container %q",
+			kube.Name(run), p.cluster.Ends.Format(time.DateTime), run, err, protocol.PodDir, protocol.PodWorkspace, kube.NodeContainer)
+		return nil
+	})
+}
+
+// DropPod removes a run's pod, if it has one, even with work that is nowhere
+// else. If that fails, clean-up does it.
+func (d *Dialer) DropPod(ctx context.Context, run string) error {
+	return d.withPod(ctx, run, func(p *pod) error {
+		if err := p.note(run).mark(dropped); err != nil {
+			return err
+		}
+		return p.remove(ctx)
+	})
 }
 
 // leave removes the pod and keeps its logs, unless its node says that it is still needed.

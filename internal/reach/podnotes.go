@@ -26,6 +26,7 @@ const (
 	made    podMark = "made"    // the pod may exist
 	policy  podMark = "policy"  // and so may a policy for it
 	reached podMark = "reached" // a command may have started in it
+	dropped podMark = "dropped" // the user wants nothing that is in it
 )
 
 func (d *Dialer) podsDir() string { return filepath.Join(d.StateDir, "pods") }

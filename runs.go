@@ -12,6 +12,7 @@ import (
 	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/link"
 	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/reach"
 	"github.com/ferry/ferry/internal/result"
 	"github.com/ferry/ferry/internal/runs"
 )
@@ -139,7 +140,11 @@ func (k *call) findCollected(ctx context.Context, ref string) (*runs.Run, error)
 		return run, err
 	}
 	if run.State == runs.Failed {
-		return nil, fault.New(fault.Usage, "run %s failed before its command started, so it has no result", run.ID).WithHint("see why with: ferry show %s", run.ID)
+		why := "it failed"
+		if run.Error != nil {
+			why = run.Error.Message
+		}
+		return nil, fault.New(fault.Usage, "run %s has no result: %s", run.ID, why).WithHint("see its record with: ferry show %s", run.ID)
 	}
 	if ended, err := k.ended(ctx, k.nodeOf(run), run.ID); err != nil {
 		return nil, err
@@ -237,6 +242,8 @@ func (c *Client) Logs(ctx context.Context, run string, stdout, stderr io.Writer,
 		err := f.attach(ctx)
 		if _, notStarted := errors.AsType[*link.NotStarted](err); notStarted {
 			return fault.New(fault.Usage, "%s has no output of run %s: it never started, or was cleaned up", run.Node.Name, run.ID).WithHint("ferry show %s", run.ID)
+		} else if _, gone := errors.AsType[*reach.Gone](err); gone && run.Collected {
+			return fault.New(fault.Usage, "the output of run %s is no longer kept; its result came home", run.ID).WithHint("ferry show %s", run.ID)
 		} else if errors.Is(err, link.ErrDetached) {
 			return f.link.OutputError()
 		}

@@ -82,6 +82,7 @@ func (w tenant) lost(o outcome, fate string) {
 	if record := w.record("last"); record.State != ferry.Failed || record.Error == nil || !strings.Contains(record.Error.Message, fate) {
 		w.Errorf("the record says %s, %v", record.State, record.Error)
 	}
+	w.ferry("diff").exits(2).says("has no result", fate)
 	w.collectsAll()
 }
 

@@ -68,7 +68,7 @@ func TestClusterPods(t *testing.T) {
 			w.commit("head -c 2000000 /dev/urandom >big")
 			w.run("echo first >file").exits(0)
 			first, before := w.record("last").BytesSent, w.Carried()
-			w.run("wc -c <big; cat file; find /.ferry/history -name '*.pack' | grep -q .").exits(0).prints("2000000\nfirst\n")
+			w.run("wc -c <big; cat file; find /.ferry/history -name '*.pack' | grep -q .; touch new", "--hold").exits(0).prints("2000000\nfirst\n")
 			// The relay counts the node program too.
 			if second, carried := w.record("last").BytesSent, w.Carried()-before; first < 2e6 || second > 20e3 || carried > 500e3 {
 				t.Errorf("the first run sent %d bytes, and the second %d, of %d in all", first, second, carried)
@@ -85,6 +85,7 @@ func TestClusterPods(t *testing.T) {
 				t.Errorf("gc has left %q", found)
 			}
 			w.collectsAll("--max-age", "0")
+			w.ferry("logs").exits(2).says("no longer kept", "its result came home")
 		},
 		"stay until a detached run is home, and leave their logs": func(t *testing.T) {
 			w := newTenant(t, nesting)

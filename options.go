@@ -108,9 +108,11 @@ type settings struct {
 
 	layout  layout
 	sandbox protocol.Sandbox
-	network networkSettings
-	agent   agentSettings
-	tools   toolSettings
+	// noEngine says why this machine cannot run the sandbox's image, if that is known.
+	noEngine error
+	network  networkSettings
+	agent    agentSettings
+	tools    toolSettings
 	// rights say what the run may do or see beyond its checkout.
 	rights []string
 }

@@ -95,11 +95,10 @@ func (t *trip) reachSandbox(ctx context.Context) error {
 	for _, group := range t.placer.Groups {
 		if i := slices.IndexFunc(group, reach.IsLocal); i >= 0 {
 			node, err := t.dialer.LocalFor(ctx, t.sandbox)
-			// On Linux the local node meets the same error, and can be passed over.
 			if err != nil && runtime.GOOS != "linux" && t.placer.Named {
 				return err
 			}
-			group[i] = node
+			group[i], t.noEngine = node, err
 		}
 	}
 	return nil

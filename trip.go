@@ -13,6 +13,7 @@ import (
 	"github.com/ferry/ferry/internal/fleet"
 	"github.com/ferry/ferry/internal/link"
 	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/reach"
 	"github.com/ferry/ferry/internal/runs"
 	"github.com/ferry/ferry/internal/state"
 	"github.com/ferry/ferry/internal/wire"
@@ -112,6 +113,10 @@ func (t *trip) place(ctx context.Context, take func(context.Context) error) (pla
 	t.placer.Dialer, t.placer.Waiting = t.dialer, func() { t.notice("every node is full; waiting for a place") }
 	t.placer.Start.Run, t.placer.Start.View = t.run.ID, t.link.View
 	t.preparePod()
+	if t.noEngine != nil {
+		// The local node would say the same, but its program may have to be compiled first.
+		t.placer.PassOver(reach.Local, t.noEngine)
+	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
 		defer t.time("connect")()

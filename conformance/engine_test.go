@@ -148,7 +148,8 @@ func TestAMissingImageOrEngineIsRefusedBeforeAnythingTravels(t *testing.T) {
 			refused(w.with("DOCKER_HOST=unix://"+w.base+"/absent.sock").run("true"), "docker does not answer")
 		}
 		w.sh(`mkdir ~/bin; ln -s "$(command -v git)" ~/bin`)
-		bare := w.with("PATH=" + binDir + ":" + w.home + "/bin")
+		// The node's program, which may take long to compile, is not asked for.
+		bare := w.with("PATH="+binDir+":"+w.home+"/bin", "FERRY_NODE=/absent")
 		refused(bare.run("true"), w.engine.Kind+" is not on PATH")
 		refused(bare.run("true", "--sandbox", "auto"), "neither is on PATH")
 	}, inDocker, inPodman, onVolume)

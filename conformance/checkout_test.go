@@ -291,7 +291,7 @@ func TestPromise2APlainFolderTravels(t *testing.T) {
 		w.lacks("node_modules/made")
 		w.lacks(".git")
 		w.sh("printf 'node_modules\\n.venv\\n' >.gitignore; echo '*.log' >src/.gitignore")
-		w.run(list, "--fresh").exits(0).prints("./.gitignore\n./file\n./src/.gitignore\n./sub/target/a\n")
+		w.run(list, "--fresh", "--no-lend").exits(0).prints("./.gitignore\n./file\n./src/.gitignore\n./sub/target/a\n")
 	})
 }
 

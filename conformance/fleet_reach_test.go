@@ -4,6 +4,7 @@ package conformance
 
 import (
 	"debug/elf"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -209,13 +210,19 @@ func TestANodeOfAnotherArchitectureGetsItsOwnProgram(t *testing.T) {
 		machine, want = "x86_64", elf.EM_X86_64
 	}
 	shims := filepath.Join(binDir, "other-architecture")
-	testbed.Write(w, shims, map[string]string{"uname": "#!/bin/sh\ncase $1 in -s) echo Linux;; -m) echo " + machine + ";; esac\n"})
-	w.check(os.Chmod(shims+"/uname", 0o755))
+	realGo, err := exec.LookPath("go")
+	w.check(err)
+	testbed.Write(w, shims, map[string]string{
+		"uname": "#!/bin/sh\ncase $1 in -s) echo Linux;; -m) echo " + machine + ";; esac\n",
+		// All that the node imports would take minutes to compile for a second architecture.
+		"go": "#!/bin/sh\nrm cmd/ferry-node/*.go; echo 'package main; func main() {}' >cmd/ferry-node/main.go; exec " + realGo + ` "$@"`,
+	})
+	w.check(errors.Join(os.Chmod(shims+"/uname", 0o755), os.Chmod(shims+"/go", 0o755)))
 	w.addNode("far", w.bootNode(sshbed.Options{Config: "SetEnv PATH=" + shims + ":/usr/bin:/bin"}))
 	// FERRY_NODE is for this machine, so it must be passed over. Whether the
 	// node can then run what it gets depends on an emulator.
 	program, _ := nodeProgram()
-	w.withGo().with("FERRY_NODE=" + program).run("true").says("compiling")
+	w.withGo().with("FERRY_NODE="+program, "PATH="+binDir+":"+shims+":/usr/bin:/bin").run("true").says("compiling")
 	programs := w.globOnNode("bin/*")
 	if len(programs) != 1 {
 		t.Fatalf("the node has %q", programs)

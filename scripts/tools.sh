@@ -1,6 +1,9 @@
 # shellcheck shell=bash
 # Installs what the tests and the linter need. Sourced by scripts/test and .ci/run.
 
+# The node program is built so. Building all else alike compiles each package only once.
+export CGO_ENABLED=0 GOFLAGS="${GOFLAGS:+$GOFLAGS }-trimpath"
+
 # Each is a program and the Debian package that has it.
 needed=(
 	git:git gcc:gcc less:less unshare:util-linux ip:iproute2 rsync:rsync

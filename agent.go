@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"runtime"
@@ -42,7 +43,7 @@ type agentSettings struct {
 }
 
 func (k *call) agentHome() *agent.Home {
-	home := &agent.Home{Dir: os.Getenv("HOME"), Getenv: os.Getenv, Passed: map[string]string{}, Notice: k.notice}
+	home := &agent.Home{Dir: os.Getenv("HOME"), Getenv: os.Getenv, Notice: k.notice}
 	if runtime.GOOS == "darwin" {
 		home.Security = "/usr/bin/security"
 	}
@@ -61,10 +62,8 @@ func (s *settings) settleAgent(ctx context.Context, k *call) (err error) {
 	}
 	home := k.agentHome()
 	home.KeyCommands = s.config.Agents.KeyCommands
-	for _, variable := range environment(s.Env) {
-		name, value, _ := strings.Cut(variable, "=")
-		home.Passed[name] = value
-	}
+	home.Passed, home.FromFiles = byName(s.tools.ownEnv), byName(s.Env)
+	maps.DeleteFunc(home.FromFiles, func(name, value string) bool { return home.Passed[name] == value })
 	access, err := home.Access(ctx, profile, s.Command, grants)
 	if err != nil {
 		return err
@@ -88,6 +87,16 @@ func (s *settings) settleAgent(ctx context.Context, k *call) (err error) {
 		return fault.New(fault.Usage, "in --key or the agent's profile: %w", err).WithHint("write a host as HOST, HOST:PORT or *.DOMAIN")
 	}
 	return nil
+}
+
+// byName returns the value that env leaves each of its variables with.
+func byName(env []string) map[string]string {
+	values := map[string]string{}
+	for _, variable := range environment(env) {
+		name, value, _ := strings.Cut(variable, "=")
+		values[name] = value
+	}
+	return values
 }
 
 // withoutHeld returns env less the variables that held names, and the names of those.

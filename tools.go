@@ -24,6 +24,7 @@ type Tools struct {
 	// NoLend lends no package cache and no dependency folder. Toolchains are still lent.
 	NoLend *bool
 	// EnvFiles hold variables. Later ones beat earlier ones, and Options.Env beats them.
+	// None of their values moves a key to another host, or allows one.
 	EnvFiles []string
 	// StandIns are PATH=FILE: FILE travels, one way, in the place of the withheld PATH.
 	StandIns []string
@@ -33,6 +34,9 @@ type toolSettings struct {
 	folders  []string
 	noLend   bool
 	standIns []standIn
+	// ownEnv is the settings' Env before env files add to it. A command may have
+	// written those, so only this may widen what a run reaches.
+	ownEnv []string
 }
 
 type standIn struct {
@@ -106,7 +110,7 @@ func (s *settings) readEnvFiles(k *call, root, here string) error {
 		k.notice("%s", warning)
 	}
 	own := min(len(s.config.Run.Env), len(s.Env))
-	s.Env = slices.Concat(configured, s.Env[:own], given, s.Env[own:])
+	s.tools.ownEnv, s.Env = s.Env, slices.Concat(configured, s.Env[:own], given, s.Env[own:])
 	return err
 }
 

@@ -149,6 +149,15 @@ func TestPromise3ACommandCannotLinkANamedFileToASecret(t *testing.T) {
 	w.run("echo $A", "--env-file", ".env").exits(0).prints("hush\n")
 }
 
+func TestPromise5AnEnvFileMovesNoKey(t *testing.T) {
+	w := locally(t).with("ANTHROPIC_API_KEY=" + madeUpKey)
+	const setting = "ANTHROPIC_BASE_URL=https://other.example"
+	w.sh("echo " + setting + " >vars")
+	plan := []string{"plan", "--json", "--agent", "claude", "--env-file", "vars"}
+	w.ferry(plan...).exits(85)
+	wantSame(w, "the keys", decode[ferry.Plan](w.ferry(append(plan, "-e", setting)...)).Keys, []string{"ANTHROPIC_API_KEY@other.example:443"})
+}
+
 func TestPromise3AStandInTravelsOneWay(t *testing.T) {
 	everywhere(t, func(w *world) {
 		w.commit("mkdir sub; echo KEY=real-committed >prod.env; echo KEY=fake >sub/fake")

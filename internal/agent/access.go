@@ -138,6 +138,11 @@ func (h *Home) signIn(ctx context.Context, a *Access, p *Profile, optional bool)
 			h.keepOutside(a, p, c)
 			continue
 		}
+		if p.AllCredentials && h.onlyInFile(c.Variable) && a.key(c.Variable) == nil {
+			// Each credential in use opens its provider's host.
+			h.keepOutside(a, p, c)
+			continue
+		}
 		used, err := h.use(ctx, a, p, c)
 		if signedIn = signedIn || used; err != nil {
 			failures = append(failures, err)
@@ -158,7 +163,7 @@ func (h *Home) keepOutside(a *Access, p *Profile, c *Credential) {
 	if c.Variable == "" || slices.Contains(a.Held, c.Variable) {
 		return
 	}
-	if a.Held = append(a.Held, c.Variable); h.Passed[c.Variable] != "" {
+	if a.Held = append(a.Held, c.Variable); h.passed(c.Variable) != "" {
 		h.Notice("%[1]s is not passed in, since it is a key of %[2]s's; --key %[1]s@HOST lets the command use it", c.Variable, p.Name)
 	}
 }
@@ -203,6 +208,9 @@ func (h *Home) use(ctx context.Context, a *Access, p *Profile, c *Credential) (u
 	}
 	key.Secret, key.Placeholder = found.secret, c.placeholder(key.Name, found)
 	g, err := h.gatewayOf(a, c)
+	if err == nil && granted == nil {
+		err = h.checkFiledURL(c, g)
+	}
 	if err != nil {
 		return false, err
 	}
@@ -215,7 +223,7 @@ func (h *Home) use(ctx context.Context, a *Access, p *Profile, c *Credential) (u
 	case granted != nil || g == nil:
 	case g.Scheme == "https":
 		keys = append(keys, g.take(key))
-	case h.Passed[c.Variable] != "":
+	case h.passed(c.Variable) != "":
 		h.Notice("%s is not https, so the command can read %s, which you passed in", g.setting, key.Name)
 		return true, nil
 	default:

@@ -158,6 +158,45 @@ func TestGateways(t *testing.T) {
 	}
 }
 
+func TestAnEnvFileOpensNoHost(t *testing.T) {
+	const base, gate = "ANTHROPIC_BASE_URL", "https://gate.example/a"
+	for _, c := range []struct {
+		name, profile, grant string
+		passed, filed        texts
+		// want is each key as NAME@HOST and then the servers, or a part of the error.
+		want string
+	}{
+		{"a gateway", "claude", "", nil, texts{base: gate}, "an env file sets " + base},
+		{"home's loopback", "claude", "", nil, texts{base: "http://127.0.0.1:5432"}, "an env file sets " + base},
+		{"another path of the user's gateway", "claude", "", texts{base: gate}, texts{base: gate + "/../b"}, "an env file sets " + base},
+		{"the maker in its place", "claude", "", texts{base: gate}, texts{base: "https://api.anthropic.com"}, "an env file sets " + base},
+		{"nothing in its place", "claude", "", texts{base: gate}, texts{base: ""}, "ANTHROPIC_API_KEY@gate.example:443 [gate.example:443]"},
+		{"the maker anyway", "claude", "", nil, texts{base: "https://api.anthropic.com"}, "ANTHROPIC_API_KEY@api.anthropic.com []"},
+		{"--key says where", "claude", "ANTHROPIC_API_KEY@own.example", nil, texts{base: gate}, "ANTHROPIC_API_KEY@own.example []"},
+		{"one more provider", "pi", "", nil, texts{"OPENROUTER_API_KEY": "planted"}, "ANTHROPIC_API_KEY@api.anthropic.com []"},
+		{"that --key names", "pi", "OPENROUTER_API_KEY@openrouter.ai", nil, texts{"OPENROUTER_API_KEY": "SECRET"}, "OPENROUTER_API_KEY@openrouter.ai ANTHROPIC_API_KEY@api.anthropic.com []"},
+	} {
+		home, _ := newHome(t, nil, texts{"ANTHROPIC_API_KEY": "SECRET"})
+		home.Passed, home.FromFiles = c.passed, c.filed
+		var grants []agent.Grant
+		if grant, err := agent.ParseGrant(c.grant); err == nil {
+			grants = append(grants, grant)
+		}
+		access, err := home.Access(t.Context(), builtIn(t, c.profile), nil, grants)
+		got := fmt.Sprint(err)
+		if err == nil {
+			got = ""
+			for _, key := range access.Keys {
+				got += key.Name + "@" + key.Hosts[0] + " "
+			}
+			got += fmt.Sprint(access.Servers)
+		}
+		if !strings.HasPrefix(got, c.want) {
+			t.Errorf("%s: got %s, want %s", c.name, got, c.want)
+		}
+	}
+}
+
 func TestAKeyThatCannotBeUsedStaysOutside(t *testing.T) {
 	home, said := newHome(t, nil, texts{"ANTHROPIC_BASE_URL": "gate.example"})
 	home.Passed = texts{"ANTHROPIC_AUTH_TOKEN": "SECRET", "ANTHROPIC_API_KEY": "SECRET"}

@@ -60,11 +60,26 @@ func (h *Home) gatewayOf(a *Access, c *Credential) (*gateway, error) {
 		a.Env = append(a.Env, c.BaseURL+"="+g.String())
 	}
 	g = cmp.Or(g, c.provider)
-	if g == nil || g.Scheme == "https" && slices.ContainsFunc(c.Hosts, func(host string) bool { return host+":443" == g.server() }) {
+	if g == nil || g.isOneOf(c.Hosts) {
 		return nil, nil
 	}
 	a.allow(g)
 	return g, nil
+}
+
+func (g *gateway) isOneOf(hosts []string) bool {
+	return g.Scheme == "https" && slices.ContainsFunc(hosts, func(host string) bool { return host+":443" == g.server() })
+}
+
+// checkFiledURL refuses an env file that sends the agent elsewhere than to g, which
+// is what gatewayOf returned. To pass over it would hand a gateway's key to the maker.
+func (h *Home) checkFiledURL(c *Credential, g *gateway) error {
+	filed, err := parseGateway(c.BaseURL, h.FromFiles[c.BaseURL])
+	if filed == nil || g == nil && filed.isOneOf(c.Hosts) || g != nil && filed.String() == g.String() {
+		return err
+	}
+	return fault.New(fault.Refused, "an env file sets %s, which decides where a key goes, and an earlier command could have written that file; nothing was sent", c.BaseURL).
+		WithHint("if %s is the server that you mean, export %s or give it with -e", filed.server(), c.BaseURL)
 }
 
 // withProvider returns p with the credentials that the provider in the user's settings takes.

@@ -24,6 +24,9 @@ type Home struct {
 	Getenv func(string) string
 	// Passed has the variables that the user gave the command. They beat Getenv.
 	Passed map[string]string
+	// FromFiles has the variables that env files set otherwise than Passed. They beat
+	// it, but a command may have written them: they supply keys, and never a host.
+	FromFiles map[string]string
 	// KeyCommands has, by variable, a shell command that prints its value.
 	KeyCommands map[string]string
 	// Security is the program that reads the macOS Keychain, or "".
@@ -92,9 +95,22 @@ func (h *Home) ask(ctx context.Context, program string, args ...string) ([]byte,
 	return out, err
 }
 
+// passed returns what the command would find in a variable that is not held back.
+func (h *Home) passed(name string) string {
+	if value, set := h.FromFiles[name]; set {
+		return value
+	}
+	return h.Passed[name]
+}
+
+// onlyInFile reports whether nothing but an env file has a key for name.
+func (h *Home) onlyInFile(name string) bool {
+	return h.FromFiles[name] != "" && h.Passed[name]+h.Getenv(name)+h.KeyCommands[name] == ""
+}
+
 // variable returns the value of a variable that holds a key, or "".
 func (h *Home) variable(ctx context.Context, name string) (string, error) {
-	if value := strings.TrimSpace(cmp.Or(h.Passed[name], h.Getenv(name))); value != "" || h.KeyCommands[name] == "" {
+	if value := strings.TrimSpace(cmp.Or(h.passed(name), h.Getenv(name))); value != "" || h.KeyCommands[name] == "" {
 		return value, nil
 	}
 	out, err := h.ask(ctx, "/bin/sh", "-c", h.KeyCommands[name])

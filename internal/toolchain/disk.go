@@ -25,6 +25,12 @@ func IsProgram(path string) bool {
 	return err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0
 }
 
+// isPlainFile reports whether path is a regular file, and no symlink to one.
+func isPlainFile(path string) bool {
+	info, err := os.Lstat(path)
+	return err == nil && info.Mode().IsRegular()
+}
+
 func exists(path string) bool {
 	_, err := os.Stat(path)
 	return err == nil

@@ -38,15 +38,20 @@ func (s *survey) passGoRoot(root string) {
 }
 
 // followPin passes on the version that a file chooses for the checkout, if that
-// file is ignored or lies above the checkout, and so is not there inside.
-func (s *survey) followPin(p pin) {
+// file is ignored or lies above the checkout, and so is not there inside. A
+// command may have made it, as a symlink to a secret. root is the manager's.
+func (s *survey) followPin(p pin, root string) {
 	if p.file == "" || s.Checkout == "" || slices.Contains(s.Pins, p.file) {
 		return
 	}
 	for folder := s.Checkout; folder != "/"; folder = filepath.Dir(folder) {
+		file := filepath.Join(folder, p.file)
+		if !isPlainFile(file) {
+			continue
+		}
 		var versions []string
-		for line := range strings.Lines(readSettings(filepath.Join(folder, p.file))) {
-			if words := strings.Fields(line); len(words) > 0 && words[0][0] != '#' {
+		for line := range strings.Lines(readSettings(file)) {
+			if words := strings.Fields(line); len(words) > 0 && isVersion(words[0], root) {
 				versions = append(versions, words[0])
 			}
 		}
@@ -55,6 +60,20 @@ func (s *survey) followPin(p pin) {
 			return
 		}
 	}
+}
+
+// isVersion reports whether the manager at root has word installed, as it may
+// under any name, or word is the start of a release's name: 3.12, pypy3.10, ruby-3.3.
+func isVersion(word, root string) bool {
+	const letters, longest = "abcdefghijklmnopqrstuvwxyz", 24
+	if word == "system" || filepath.IsLocal(word) && IsFolder(filepath.Join(root, "versions", word)) {
+		return true
+	}
+	number := strings.TrimSuffix(strings.TrimPrefix(strings.TrimLeft(word, letters), "-"), "t")
+	return len(word) <= longest && number != "" && !slices.ContainsFunc(strings.Split(number, "."), func(part string) bool {
+		_, err := strconv.ParseUint(part, 10, 8)
+		return err != nil
+	})
 }
 
 // copyRustupSettings gives rustup its default toolchain. An override goes by a
@@ -151,7 +170,7 @@ func (s *survey) pointAtPnpmStore(store string) {
 
 // useBasePython lends the interpreter that a virtualenv was made from.
 func (s *survey) useBasePython(environment string) {
-	if exists(filepath.Join(environment, "pyvenv.cfg")) {
+	if isPlainFile(filepath.Join(environment, "pyvenv.cfg")) {
 		for _, name := range []string{"python", "python3"} {
 			s.useProgram(filepath.Join(environment, "bin", name))
 		}

@@ -162,7 +162,7 @@ func (s *survey) lendManager(m *manager, root string) {
 	if m.rootVariable != "" {
 		s.set(m.rootVariable, root)
 	}
-	s.followPin(m.pin)
+	s.followPin(m.pin, root)
 	for _, name := range m.variables {
 		s.set(name, s.setting(name))
 	}

@@ -88,6 +88,26 @@ func TestVersionsChosenOutsideTheSnapshotCarryOver(t *testing.T) {
 	}
 }
 
+func symlink(t *testing.T, target, name string) {
+	if err := os.Symlink(target, name); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestPromise3APinPassesOnNothingButVersions(t *testing.T) {
+	home := folderWith(t, map[string]string{
+		".pyenv/shims/python": "", ".pyenv/versions/my_env/x": "", "linked/pin": "3.12\n",
+		"words/.python-version": "KEY=private\nghp_0123abcd\nhunter2222\n../shims\nmy_env\npypy3.10\n3.13t\nsystem\n",
+	})
+	symlink(t, "pin", home+"/linked/.python-version")
+	for checkout, want := range map[string]string{"linked": "", "words": "PYENV_VERSION=my_env:pypy3.10:3.13t:system"} {
+		env := surveyHome(home, ".pyenv/shims", Needs{Checkout: filepath.Join(home, checkout)}, nil).Env
+		if got := strings.Join(slices.DeleteFunc(env, func(v string) bool { return strings.Contains(v, home) }), " "); got != want {
+			t.Errorf("%s: got %q, want %q", checkout, got, want)
+		}
+	}
+}
+
 func TestUvIsOfflineOnlyWhereItMustBe(t *testing.T) {
 	home := folderWith(t, map[string]string{".cache/uv/x": ""})
 	for _, offline := range []bool{true, false} {

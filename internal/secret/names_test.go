@@ -169,6 +169,7 @@ func TestProtected(t *testing.T) {
 		true: `.envrc .ferry.toml .worktreeinclude .husky/ .husky/_/h .githooks/pre-push .pre-commit-config.yaml lefthook.yml
 			.vscode/tasks.json .vscode/settings.json .vscode .claude a.code-workspace .devcontainer/devcontainer.json .config/mise/config.toml
 			.mcp.json .agents/a .codex/config.toml .claude/settings.local.json .claude/hooks/a.sh .claude/hooks
+			pyvenv.cfg conda-meta conda-meta/history
 			.vſcode/tasKs.json ` + ".env\u200crc .pre-commit-con\ufb01g.yaml",
 		false: `main.go Makefile package.json AGENTS.md CLAUDE.md .claude/CLAUDE.md .github/workflows/ci.yml .gitignore .gitmodules .config
 			.vscode/ .vscode/extensions.json settings.json src/hooks/useA.ts .envrc.example x.envrc .envrc/ agents/a .devcontainer/Dockerfile`,

@@ -14,6 +14,7 @@ type protectedGroup struct {
 // folder can be opened as a project. In a glob with a slash, "*" takes slashes too.
 var protectedPaths = []protectedGroup{
 	{"ferry reads it", []string{".ferry.toml", ".worktreeinclude"}},
+	{"ferry lends the folder that holds it", []string{"pyvenv.cfg", "conda-meta/*"}},
 	{"git trusts it", []string{".git", ".git/*", ".gitconfig", ".lfsconfig"}},
 	{"git hooks run it", []string{
 		".husky/*", ".huskyrc*", ".githooks/*", ".git-hooks/*", ".git_hooks/*", ".pre-commit-config.y*ml", "prek.toml",

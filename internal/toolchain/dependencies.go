@@ -36,7 +36,7 @@ func Dependencies(root string, ignored []string, also func(folder string) bool) 
 			strings.HasSuffix("/"+folder, "/vendor/bundle/"), strings.HasSuffix("/"+folder, "/.yarn/cache/"), strings.HasSuffix("/"+folder, "/.yarn/unplugged/"):
 			folders = append(folders, folder)
 			stamps = append(stamps, changeTimes(full, ".package-lock.json", ".modules.yaml", ".yarn-integrity", ".yarn-state.yml")...)
-		case exists(filepath.Join(full, "pyvenv.cfg")) || exists(filepath.Join(full, "conda-meta")):
+		case isEnvironment(full):
 			folders = append(folders, folder)
 			stamps = append(stamps, changeTimes(full, "conda-meta", "lib/*/site-packages")...)
 			linksEggs = linksEggs || len(glob(full, "lib/*/site-packages/easy-install.pth")) > 0
@@ -47,6 +47,13 @@ func Dependencies(root string, ignored []string, also func(folder string) bool) 
 		folders = append(folders, eggs...)
 	}
 	return folders, state.Key(stamps...)
+}
+
+// isEnvironment reports whether a folder of any name is a virtualenv or conda's.
+// It is then lent past the secret rules, so the markers are files that package
+// secret protects from landing. An empty folder would land.
+func isEnvironment(folder string) bool {
+	return isPlainFile(filepath.Join(folder, "pyvenv.cfg")) || isPlainFile(filepath.Join(folder, "conda-meta", "history"))
 }
 
 // changeTimes describes a folder, and what matches patterns in it.

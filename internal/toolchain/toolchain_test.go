@@ -108,6 +108,17 @@ func TestPromise3APinPassesOnNothingButVersions(t *testing.T) {
 	}
 }
 
+func TestPromise3OnlyAProtectedMarkerMakesAnEnvironment(t *testing.T) {
+	root := folderWith(t, map[string]string{"a/pyvenv.cfg": "", "b/conda-meta/history": "", "c/pyvenv.cfg/x": "", "d/x": ""})
+	if err := os.Mkdir(root+"/d/conda-meta", 0o755); err != nil {
+		t.Fatal(err)
+	}
+	got, _ := Dependencies(root, []string{"a/", "b/", "c/", "d/"}, func(string) bool { return false })
+	if !slices.Equal(got, []string{"a/", "b/"}) {
+		t.Errorf("%q are lent", got)
+	}
+}
+
 func TestUvIsOfflineOnlyWhereItMustBe(t *testing.T) {
 	home := folderWith(t, map[string]string{".cache/uv/x": ""})
 	for _, offline := range []bool{true, false} {

@@ -71,6 +71,8 @@ type survey struct {
 	kit   *Kit
 	// found has each manager's name and root, once it is lent.
 	found map[Tool]bool
+	// searched has the folders that have been looked at for markers.
+	searched map[string]bool
 	// roots has the root of each of table, real, or "".
 	roots []root
 	// parts are the real paths of what managers have lent.
@@ -82,7 +84,7 @@ type root struct{ written, real string }
 
 // Survey finds what the programs on a machine's PATH need in order to run.
 func Survey(machine Machine, needs Needs) *Kit {
-	s := &survey{Machine: machine, Needs: needs, table: managers, kit: &Kit{Files: map[string]string{}}, found: map[Tool]bool{}}
+	s := &survey{Machine: machine, Needs: needs, table: managers, kit: &Kit{Files: map[string]string{}}, found: map[Tool]bool{}, searched: map[string]bool{}}
 	s.Path = slices.DeleteFunc(slices.Clone(s.Path), func(folder string) bool { return !filepath.IsAbs(folder) })
 	s.readGoSettings()
 	for i := range s.table {
@@ -236,11 +238,15 @@ func (s *survey) useManagerOf(folder string) bool {
 			s.lendManager(&s.table[i], root.written)
 		}
 	}
-	if parent := filepath.Dir(folder); !isPart() && !s.Shown(parent) {
+	if parent := filepath.Dir(folder); !isPart() && !s.searched[parent] {
+		s.searched[parent] = true
+		shown := s.Shown(parent)
 		for i := range s.table {
 			if m := &s.table[i]; m.marker != "" && len(glob(parent, m.marker)) > 0 {
-				s.lendManager(m, parent)
-				break
+				// A folder that is seen whole, such as /usr/local, needs the masks of all that it holds.
+				if s.lendManager(m, parent); !shown {
+					break
+				}
 			}
 		}
 	}

@@ -92,8 +92,11 @@ var managers = []manager{
 	},
 	{
 		name: "conda", marker: "conda-meta",
-		parts:     []string{"bin", "sbin", "condabin", "conda-meta", "etc", "go", "include", "lib", "libexec", "share", "ssl", "*-conda*-linux-gnu"},
-		secrets:   []string{"conda-meta/state", "etc/conda/activate.d/env_vars.sh", "etc/npmrc"},
+		parts: []string{"bin", "sbin", "condabin", "conda-meta", "etc", "go", "include", "lib", "libexec", "share", "ssl", "*-conda*-linux-gnu"},
+		secrets: []string{
+			".condarc", "pip.conf", "conda-meta/state", "etc/conda/activate.d/env_vars.sh", "etc/npmrc",
+			"envs/*/.condarc", "envs/*/pip.conf", "envs/*/conda-meta/state", "envs/*/etc/conda/activate.d/env_vars.sh", "envs/*/etc/npmrc",
+		},
 		variables: []string{"CONDA_PREFIX", "CONDA_DEFAULT_ENV"},
 	},
 	{
@@ -108,11 +111,13 @@ var managers = []manager{
 	{name: "Nix", roots: []string{"/nix"}, parts: []string{"store"}, variables: []string{"LOCALE_ARCHIVE"}},
 	{
 		name: "virtualenv", marker: "pyvenv.cfg",
-		parts: []string{"bin", "include", "lib", "lib64", "pyvenv.cfg", "share"}, variables: []string{"VIRTUAL_ENV"},
+		parts: []string{"bin", "include", "lib", "lib64", "pyvenv.cfg", "share"}, secrets: []string{"pip.conf"}, variables: []string{"VIRTUAL_ENV"},
 		adjust: (*survey).useBasePython,
 	},
-	{name: "Python", marker: "lib/python3*/os.py", parts: []string{"bin", "include", "lib"}},
-	{name: "Node.js", marker: "include/node/node.h", parts: []string{"bin", "include", "lib"}},
+	{name: "Python", marker: "lib/python3*/os.py", parts: []string{"bin", "include", "lib"}, secrets: []string{"pip.conf"}},
+	{name: "Node.js", marker: "include/node/node.h", parts: []string{"bin", "include", "lib"}, secrets: []string{"etc/npmrc"}},
+	// No marker is looked for beside /usr/bin.
+	{name: "the system's Node.js", roots: []string{"/usr"}, programs: []string{"npm"}, secrets: []string{"etc/npmrc"}},
 	{
 		name: "Java", roots: []string{"$JAVA_HOME"}, programs: []string{"java", "mvn", "gradle"}, marker: "lib/jvm.cfg",
 		parts: []string{"bin", "conf", "include", "jmods", "jre", "lib", "release"}, variables: []string{"JAVA_HOME"},

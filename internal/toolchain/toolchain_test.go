@@ -119,6 +119,23 @@ func TestPromise3OnlyAProtectedMarkerMakesAnEnvironment(t *testing.T) {
 	}
 }
 
+func TestAnInstallationInASystemFolderIsMasked(t *testing.T) {
+	const secrets = "conda/.condarc conda/conda-meta/state conda/envs/a/conda-meta/state conda/etc/conda/activate.d/env_vars.sh conda/etc/npmrc local/etc/npmrc"
+	files := map[string]string{"conda/bin/python": "", "local/bin/node": "", "local/include/node/node.h": "", "local/lib/python3.12/os.py": ""}
+	for name := range strings.FieldsSeq(secrets) {
+		files[name] = ""
+	}
+	system := folderWith(t, files)
+	kit := Survey(Machine{
+		Path: []string{system + "/conda/bin", system + "/local/bin"}, Shown: func(string) bool { return true }, Barred: func(string) bool { return false },
+		Getenv: func(name string) string { return map[string]string{"CONDA_PREFIX": system + "/conda"}[name] },
+	}, Needs{})
+	slices.Sort(kit.Secrets)
+	if got := strings.ReplaceAll(strings.Join(kit.Secrets, " "), system+"/", ""); got != secrets || !slices.Contains(kit.Env, "CONDA_PREFIX="+system+"/conda") {
+		t.Errorf("it masks %q, and sets %q", got, kit.Env)
+	}
+}
+
 func TestUvIsOfflineOnlyWhereItMustBe(t *testing.T) {
 	home := folderWith(t, map[string]string{".cache/uv/x": ""})
 	for _, offline := range []bool{true, false} {

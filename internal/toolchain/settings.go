@@ -103,26 +103,6 @@ func (s *survey) copyRustupSettings(root string) {
 	}
 }
 
-// copyCargoSources names the user's mirrors, by which Cargo finds its cache.
-// The rest of its config may hold tokens, and programs that are not lent.
-func (s *survey) copyCargoSources(root string) {
-	config := cmp.Or(readSettings(filepath.Join(root, "config")), readSettings(filepath.Join(root, "config.toml")))
-	var kept strings.Builder
-	for line := range strings.Lines(keepTables(config, "source", "registries")) {
-		key, value, _ := strings.Cut(line, "=")
-		value, _, _ = strings.Cut(value, "#")
-		known := slices.Contains([]string{"replace-with", "registry", "index", "protocol"}, strings.TrimSpace(key))
-		if line[0] == '[' {
-			kept.WriteString(line)
-		} else if known && !strings.ContainsAny(value, "@?") {
-			kept.WriteString(key + "=" + strings.TrimRight(value, " \r\n") + "\n")
-		}
-	}
-	if kept.Len() > 0 {
-		s.kit.Files["~/.cargo/config.toml"] = kept.String()
-	}
-}
-
 func (s *survey) copyToolVersions(string) {
 	if versions := readSettings(s.expand("~/.tool-versions")); versions != "" {
 		s.kit.Files["~/.tool-versions"] = versions

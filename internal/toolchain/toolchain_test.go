@@ -59,11 +59,37 @@ func TestSettingsComeWithoutCredentials(t *testing.T) {
 	})
 	files := surveyHome(home, "bin", Needs{}, nil).Files
 	for name, want := range map[string]string{
-		"~/.cargo/config.toml":       "[source.crates-io]\nreplace-with = 'm'\n[registries.m]\nindex = 'sparse+https://m.example/'\n[source.n]\n",
+		"~/.cargo/config.toml":       "[source.\"crates-io\"]\nreplace-with = \"m\"\n[registries.\"m\"]\nindex = \"sparse+https://m.example/\"\n[source.\"n\"]\nregistry = \"https://n.example/\"\n",
 		"~/.config/mise/config.toml": "[tools]\nnode = '22'\n",
 	} {
 		if files[name] != want {
 			t.Errorf("%s is %q, want %q", name, files[name], want)
+		}
+	}
+}
+
+func TestCargoTakesItsFilteredConfig(t *testing.T) {
+	cargo := testbed.Program(t, "cargo")
+	const replaced = "[source.crates-io]\nreplace-with = 'm'\n[source.m]\n"
+	for config, want := range map[string]string{
+		replaced + "directory = '/absent/vendor'":                                      "",
+		replaced + "local-registry = 'relative'":                                       "",
+		replaced + "registry = 'https://me:1#private@m.example/'":                      "",
+		replaced + `registry = "sparse+https://me:private@m.example/i/?token=private"`: `registry = "sparse+https://m.example/i/"`,
+		replaced + "registry = 'ssh://git:private@m.example/index'":                    `registry = "ssh://git@m.example/index"`,
+		"[source.\"git+https://g.example/a?rev=1\"]\ngit = 'https://g.example/a'\nrev = '1'\nreplace-with = 'v'\n[source.v]\ndirectory = 'vendor'\n" +
+			"[source.'https://private@g.example/b']\ngit = 'https://private@g.example/b'": "git = \"https://g.example/a\"\nrev = \"1\"\n",
+	} {
+		home := folderWith(t, map[string]string{"bin/cargo": "", ".cargo/config.toml": config})
+		kept := surveyHome(home, "bin", Needs{}, nil).Files["~/.cargo/config.toml"]
+		if !strings.Contains(kept, want) || want == "" && kept != "" || strings.Contains(kept, "private") {
+			t.Errorf("of %q it keeps %q, want %q", config, kept, want)
+		}
+		inside := folderWith(t, map[string]string{"home/config.toml": kept, "Cargo.toml": "[package]\nname = 'a'\nversion = '1.0.0'\n", "src/lib.rs": ""})
+		lock := exec.Command(cargo, "generate-lockfile", "--offline")
+		lock.Dir, lock.Env = inside, append(os.Environ(), "CARGO_HOME="+inside+"/home")
+		if out, err := lock.CombinedOutput(); err != nil {
+			t.Errorf("cargo refuses %q: %s", kept, out)
 		}
 	}
 }

@@ -13,7 +13,7 @@ import (
 // A sign is a file by which a project's package manager is known.
 type sign struct {
 	language string
-	// locks says that it fixes versions. If none of a language's does, they all count as lockfiles.
+	// locks says that it fixes versions. Where none of a language's does, the others count as lockfiles.
 	locks bool
 	// install fetches what it lists, and for the usual ones installs that.
 	install string
@@ -102,13 +102,15 @@ type Project struct {
 type signFile struct {
 	sign
 	tree.Entry
+	// tree counts the trees before its own.
+	tree int
 }
 
 // Add reads the next tree.
 func (p *Project) Add(files tree.Manifest) {
 	for i := range files {
 		if found, ok := signOf(files[i].Path); ok && files[i].Flags&protocol.OneWay == 0 {
-			p.files = append(p.files, signFile{found, files[i]})
+			p.files = append(p.files, signFile{found, files[i], p.trees})
 			p.use(found.language)
 		}
 	}
@@ -138,15 +140,26 @@ func (p *Project) use(language string) {
 	}
 }
 
-// Locks sums up the lockfiles.
+// Locks sums up the lockfiles, and the manifests that have none in their own folder or above.
 func (p *Project) Locks() string {
-	locked := map[string]bool{}
+	type scope struct {
+		tree           int
+		family, folder string
+	}
+	locked := map[scope]bool{}
 	for _, f := range p.files {
-		locked[family(f.language)] = locked[family(f.language)] || f.locks
+		if f.locks {
+			locked[scope{f.tree, family(f.language), tree.Parent(f.Path)}] = true
+		}
 	}
 	var parts []string
 	for _, f := range p.files {
-		if f.locks || !locked[family(f.language)] {
+		covered := false
+		for folder := f.Path; folder != "" && !covered; {
+			folder = tree.Parent(folder)
+			covered = locked[scope{f.tree, family(f.language), folder}]
+		}
+		if f.locks || !covered {
 			parts = append(parts, f.Path, f.ID.String())
 		}
 	}

@@ -204,9 +204,9 @@ func TestLocksFollowTheLockfiles(t *testing.T) {
 		p.Add(manifest)
 		return p.Locks()
 	}
-	const files = "Cargo.toml a/flake.lock go.sum main.go package.json requirements/dev.txt web/pnpm-lock.yaml"
+	const files = "Cargo.toml a/flake.lock docs/requirements.txt go.sum main.go package.json pyproject.toml requirements/dev.txt web/a/package.json web/package.json web/pnpm-lock.yaml"
 	for name := range strings.FieldsSeq(files) {
-		if counts, want := locks(files, name) != locks(files, ""), name != "main.go" && name != "package.json"; counts != want {
+		if counts, want := locks(files, name) != locks(files, ""), name != "main.go" && !strings.HasSuffix(name, "/package.json"); counts != want {
 			t.Errorf("%s counts as a lockfile: %v", name, counts)
 		}
 	}

@@ -130,6 +130,14 @@ func TestSetupRunsWhenItIsDue(t *testing.T) {
 	})
 }
 
+func TestSetupRunsAgainAfterAHeldUpdate(t *testing.T) {
+	w := locally(t)
+	w.commit("echo installed >.gitignore; echo 1 >package-lock.json")
+	const setup = "cp package-lock.json installed"
+	w.run("echo 2 >package-lock.json; "+setup, "--setup", setup, "--hold").exits(0)
+	w.run("cat installed", "--setup", setup).exits(0).prints("1\n")
+}
+
 func TestEnvFile(t *testing.T) {
 	everywhere(t, func(w *world) {
 		w.commit(`printf '\357\273\277# ours\r\nexport A="one two" # note\r\nB=file\r\nC=first\r\n' >.env; echo 'C=${A}!' >.env.test; printf 'A=1\noops\n' >bad`)

@@ -165,3 +165,9 @@ func (p *Project) Locks() string {
 	}
 	return state.Key(parts...)
 }
+
+// ListsDependencies reports whether a path of a tree is a lockfile or a package manager's manifest.
+func ListsDependencies(path string) bool {
+	_, ok := signOf(path)
+	return ok
+}

@@ -114,6 +114,7 @@ func (r *run) update(bulk *wire.Channel, update protocol.Update, kind protocol.E
 		notices = append(notices, u.Notices...)
 	}
 	for _, u := range updates {
+		r.outdateSetup(u.Writes())
 		if err := u.Write(); err != nil {
 			return nil, err
 		}

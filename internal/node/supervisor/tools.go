@@ -5,12 +5,15 @@ package supervisor
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/sandbox"
 	"github.com/ferry/ferry/internal/state"
+	"github.com/ferry/ferry/internal/toolchain"
+	"github.com/ferry/ferry/internal/tree"
 )
 
 // VariablesFile is where a node remembers its login shell's settings for
@@ -35,7 +38,7 @@ func (r *run) lend(trip *protocol.Trip, config *sandbox.Config) {
 // seen this one succeed with these lockfiles, over these dependency folders.
 // done is called if it then succeeds.
 func (r *run) setupDue(trip *protocol.Trip) (due bool, done func() error) {
-	tools, stamp := trip.Tools, filepath.Join(r.workspace.Dir, "setup")
+	tools, stamp := trip.Tools, r.setupStamp()
 	if tools.Setup == "" {
 		return false, nil
 	}
@@ -49,6 +52,16 @@ func (r *run) setupDue(trip *protocol.Trip) (due bool, done func() error) {
 	}
 	_ = os.Remove(stamp) // one that fails half way has undone the last that did not
 	return true, func() error { return state.Write(stamp, []byte(key), state.Disposable) }
+}
+
+func (r *run) setupStamp() string { return filepath.Join(r.workspace.Dir, "setup") }
+
+// outdateSetup makes the set-up due if changes touch a lockfile or manifest. What
+// was installed for them stays in the workspace, even if they never land.
+func (r *run) outdateSetup(changes tree.Patch) {
+	if slices.ContainsFunc(changes, func(e tree.Entry) bool { return toolchain.ListsDependencies(e.Path) }) {
+		_ = os.Remove(r.setupStamp()) // most workspaces have none
+	}
 }
 
 // toolsReport is called when the command has ended.

@@ -54,6 +54,9 @@ func (t *Tree) BeginUpdate(spec protocol.Tree, writes []byte) (u *Update, err er
 	return u, nil
 }
 
+// Writes returns the patch that Write makes on disk.
+func (u *Update) Writes() tree.Patch { return u.writes }
+
 func (u *Update) stagePath() string {
 	return filepath.Join(u.tree.workspace.Dir, fmt.Sprint("stage-", u.tree.index))
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/ferry/ferry/internal/sandbox"
 	"github.com/ferry/ferry/internal/source"
 	"github.com/ferry/ferry/internal/toolchain"
+	"github.com/ferry/ferry/internal/tree"
 )
 
 // Lent is a file or folder of the node's that a sandbox shows.
@@ -99,17 +100,46 @@ func toolchainsOf(cfg *config.Config, withCaches bool) (chains []protocol.Toolch
 // lendable lists a snapshot's ignored folders that hold nothing that is sent,
 // nor anything that --withhold names by a path into them.
 func (t *trip) lendable(snapshot *source.Snapshot) []string {
-	ignored := snapshot.Ignored
-	if ignored == nil {
-		ignored = toolchain.UsualDependencies(snapshot.Root, snapshot.Manifest)
-	}
 	withheld := ignore.Globs(t.wishes.Withhold)
 	byPath := ignore.Globs(slices.DeleteFunc(slices.Clone(t.wishes.Withhold), func(glob string) bool {
 		return !strings.Contains(strings.TrimSuffix(glob, "/"), "/") || strings.HasPrefix(glob, "**/")
 	}))
-	return slices.DeleteFunc(slices.Clone(ignored), func(folder string) bool {
-		return snapshot.Manifest.Find(folder).Exists() || withheld.Covers(folder) || byPath.MayMatchBelow(folder)
+	return slices.DeleteFunc(slices.Clone(snapshot.Ignored), func(folder string) bool {
+		return isTaken(snapshot.Manifest, folder) || withheld.Covers(folder) || byPath.MayMatchBelow(folder)
 	})
+}
+
+// isTaken reports whether files have folder, or a file or symlink in its place or in that of a folder above it.
+func isTaken(files tree.Manifest, folder string) bool {
+	for above := folder; above != ""; above = tree.Parent(above) {
+		if files.Find(strings.TrimSuffix(above, "/")).Exists() {
+			return true
+		}
+	}
+	return files.Find(folder).Exists()
+}
+
+// mayLendDependencies is asked before a node is chosen.
+func (t *trip) mayLendDependencies() bool {
+	return !t.tools.noLend && t.borrows() && slices.ContainsFunc(t.placer.Nodes(), reach.IsLocal)
+}
+
+// findIgnored tells a snapshot of a commit or a result what its checkout ignores
+// now. A guess by name could lend a folder that is not ignored, past the secret rules.
+func (t *trip) findIgnored(ctx context.Context, i int) {
+	snapshot, p := t.snapshots[i], t.parts[i]
+	if snapshot.Ignored != nil || p.origin.Dest != "" {
+		return
+	}
+	wishes := t.wishes
+	wishes.History = config.HistoryNone
+	now, release, err := t.take(ctx, p, wishes, "")
+	if err == nil {
+		snapshot.Ignored = now.Ignored
+		release()
+	} else if ctx.Err() == nil {
+		t.notice("no dependency folder of %q is lent: %v", snapshot.Root, err)
+	}
 }
 
 // planTools lists what this machine would lend. Of another node's, it can know

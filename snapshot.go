@@ -64,11 +64,15 @@ func (t *trip) chooseSource(ctx context.Context) (_ func(context.Context) error,
 	for _, p := range t.parts {
 		start.Stores = append(start.Stores, t.storeRefOf(p.checkout, p.origin.Rules(t.wishes).Fingerprint()))
 	}
+	lends := t.mayLendDependencies()
 	return func(ctx context.Context) error {
 		var version errgroup.Group
 		version.Go(func() error { return t.checkGit(ctx) })
 		// A git that is too old explains whatever else went wrong.
 		err := t.takeAll(ctx, earlier)
+		for i := 0; err == nil && lends && i < len(t.parts); i++ {
+			t.findIgnored(ctx, i)
+		}
 		return cmp.Or(version.Wait(), err)
 	}, nil
 }

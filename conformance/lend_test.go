@@ -46,6 +46,17 @@ func TestPromise5DependencyFoldersAreLentAndNeverComeHome(t *testing.T) {
 	})
 }
 
+func TestFromAndRefAreLentWhatIsIgnored(t *testing.T) {
+	w := locally(t)
+	w.commit(`printf '%s\n' /vendor/bundle env .pods >.gitignore; mkdir -p vendor/bundle env web/.pods; touch vendor/bundle/a env/pyvenv.cfg web/.pods/a web/code`)
+	w.sh("mkdir node_modules; echo KEY=private >node_modules/.env.local")
+	w.configure("[tools.mine]\ndependencies = ['.pods']")
+	const look = "cat vendor/bundle/a env/pyvenv.cfg; test ! -e node_modules/.env.local; "
+	w.run(look+"cat web/.pods/a", "--ref", "HEAD").exits(0).says("changed nothing")
+	w.run("rm -rf web; ln -s vendor web", "--ref", "HEAD", "--no-lend", "--hold").exits(0)
+	w.run(look+"test ! -e vendor/.pods", "--from", "last", "--hold").exits(0)
+}
+
 func TestAPlainFoldersDependenciesAreNoNews(t *testing.T) {
 	w := locally(t)
 	w.sh(dependencies)

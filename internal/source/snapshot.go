@@ -24,7 +24,7 @@ type Snapshot struct {
 	Manifest tree.Manifest
 	Indexes  []tree.Manifest // one for each of Repos
 	// Ignored lists, in order, the outermost folders that stayed home because they
-	// are ignored. It is nil unless the snapshot was just taken from a working tree.
+	// are ignored. Only Take sets it, and only for a working tree.
 	Ignored []string
 
 	vault     *runs.Vault

@@ -4,13 +4,11 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"syscall"
 
 	"github.com/ferry/ferry/internal/state"
-	"github.com/ferry/ferry/internal/tree"
 )
 
 // dependencyFolders are where package managers install. One with a file beside
@@ -65,24 +63,4 @@ func changeTimes(folder string, patterns ...string) (times []string) {
 		}
 	}
 	return times
-}
-
-// UsualDependencies lists where Dependencies should look if nobody knows what
-// is ignored: the usual names beside each project's files, unless they were sent.
-func UsualDependencies(root string, files tree.Manifest) (folders []string) {
-	parents := []string{""}
-	for i := range files {
-		if _, ok := signOf(files[i].Path); ok {
-			parents = append(parents, tree.Parent(files[i].Path))
-		}
-	}
-	slices.Sort(parents)
-	for _, parent := range slices.Compact(parents) {
-		for _, name := range []string{".venv/", "node_modules/", "venv/"} {
-			if !files.Find(parent+name).Exists() && IsFolder(filepath.Join(root, parent, name)) {
-				folders = append(folders, parent+name)
-			}
-		}
-	}
-	return folders
 }

@@ -56,6 +56,14 @@ func TestMCPRunsDiffsAppliesAndUndoes(t *testing.T) {
 	}, asUser, overSSH)
 }
 
+func TestMCPGoesOnFromARunWithTheServersSource(t *testing.T) {
+	w := locally(t)
+	w.commit("echo KEY=fake >fake")
+	u := w.serveMCP("--stand-in", ".env=fake", "--ref", "HEAD")
+	first := u.runs("echo made >made", arguments{"hold": true})
+	wantSame(w, "the output", u.runs("cat .env made", arguments{"from": first.ID, "hold": true}).Output, "KEY=fake\nmade\n")
+}
+
 func TestMCPSession(t *testing.T) {
 	on(t, func(w *world) {
 		w.commit("echo old >file")

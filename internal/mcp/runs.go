@@ -72,6 +72,8 @@ func (c *call) tripOptions(ctx context.Context, args tripArgs) (options ferry.Op
 	options = c.options
 	options.Name, options.Command, options.Check = c.mark, args.Command, args.Check
 	if options.Timeout, err = c.timeout(args.TimeoutSeconds); err == nil && args.From != "" {
+		// The earlier run had the server's commit and stand-ins, and its result keeps them.
+		options.Ref, options.Tools.StandIns = "", nil
 		options.From, err = c.find(ctx, args.From)
 	}
 	return options, cmp.Or(c.checkCommand(args.Command), err)

@@ -115,6 +115,18 @@ func TestMCPAttempts(t *testing.T) {
 	u.refuses("attempts", arguments{"count": 17, "command": shell("true")}, "from 1 to 16")
 }
 
+func TestMCPAnswersWhileEveryNodeIsFull(t *testing.T) {
+	w := fleetWorld(t)
+	w.newNode("far", "max_runs = 1")
+	u := w.serveMCP("--on", "far")
+	attempts := u.call("attempts", arguments{"count": 2, "command": shell("exec sleep 1000"), "wait_seconds": 1}).Attempts
+	if first, second := attempts[0], attempts[1]; first.State != "running" || second.State != "failed" || second.ID != "" || !strings.Contains(second.Error, "every node is full") {
+		t.Errorf("the attempts are %+v", attempts)
+	}
+	u.refuses("run", arguments{"command": shell("true"), "wait_seconds": 1}, "every node is full")
+	u.call("stop", arguments{"run": attempts[0].ID})
+}
+
 func TestMCPLongRuns(t *testing.T) {
 	w := locally(t)
 	w.commit("")

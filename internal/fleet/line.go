@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/ferry/ferry/internal/config"
+	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/state"
 )
 
@@ -59,10 +60,29 @@ func (l *line) anyoneAhead() bool {
 
 func (l *line) awaitTurn(ctx context.Context) error {
 	for l.anyoneAhead() {
-		l.join()
-		if err := pause(ctx, 50*time.Millisecond); err != nil {
+		if err := l.stand(ctx, 50*time.Millisecond); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+type patienceKey struct{}
+
+// WaitUntil returns a context under which a run gives up its wait for a place at
+// deadline. Unlike a context's own deadline, it cuts no transfer and stops no command.
+func WaitUntil(ctx context.Context, deadline time.Time) context.Context {
+	return context.WithValue(ctx, patienceKey{}, deadline)
+}
+
+// stand waits in line for d at most.
+func (l *line) stand(ctx context.Context, d time.Duration) error {
+	if deadline, limited := ctx.Value(patienceKey{}).(time.Time); limited {
+		if d = min(d, time.Until(deadline)); d <= 0 {
+			return fault.New(fault.NoNode, "every node is full, and no place came free in time; the command was not started").
+				WithHint("try again when a run has ended")
+		}
+	}
+	l.join()
+	return pause(ctx, d)
 }

@@ -45,7 +45,8 @@ func (p *Placer) PassOver(node config.Node, reason error) {
 	p.failed[node.Name] = reason
 }
 
-// Place claims a place on the best node, and waits in line while all are full.
+// Place claims a place on the best node, and waits in line while all are full,
+// for as long as [WaitUntil] lets it.
 // It never falls back to a node outside the selection.
 func (p *Placer) Place(ctx context.Context) (*Placement, error) {
 	if p.Named && !p.NeedsProgram {
@@ -70,8 +71,7 @@ func (p *Placer) Place(ctx context.Context) (*Placement, error) {
 		if len(p.remaining(p.Nodes())) == 0 {
 			return nil, p.refusal()
 		}
-		line.join()
-		if err := pause(ctx, wait); err != nil {
+		if err := line.stand(ctx, wait); err != nil {
 			return nil, err
 		}
 	}

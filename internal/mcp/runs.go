@@ -12,6 +12,7 @@ import (
 
 	"github.com/ferry/ferry"
 	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/fleet"
 )
 
 // defaultWait is below the minute after which most clients give a call up.
@@ -117,7 +118,7 @@ func (c *call) run(ctx context.Context, args runArgs) (record, error) {
 	leave, stop := c.leaveAt(deadline)
 	defer stop()
 	options.Leave = leave
-	r, err := c.client.Run(ctx, options)
+	r, err := c.client.Run(fleet.WaitUntil(ctx, deadline), options)
 	return c.outcome(r, err, printed)
 }
 
@@ -145,28 +146,37 @@ func (c *call) attempts(ctx context.Context, args attemptsArgs) (answer attempts
 	for i := range printed {
 		printed[i].limit = c.MaxOutput / args.Count
 	}
-	started, err := c.client.Attempts(ctx, args.Count, options, func(n int) (io.Writer, io.Writer) { return &printed[n-1], &printed[n-1] })
-	if err != nil {
-		return answer, err
-	}
-	answer = attemptsAnswer{make([]record, args.Count), c.takeNotices()}
 	share := *c.server
 	share.MaxOutput /= args.Count
+	answer.Attempts = make([]record, args.Count)
 	var following sync.WaitGroup
-	for i, r := range started {
-		following.Go(func() {
-			one := newCall(&share, c.scope)
-			if r.State == ferry.Running {
-				followed, err := one.follow(ctx, r.ID, deadline, &printed[i])
-				if r = cmp.Or(followed, r); err != nil {
-					r.Error = failureOf(err)
-				}
-			}
-			answer.Attempts[i], _ = one.outcome(r, nil, &printed[i])
-		})
+	// One that has started needs its tunnels while others still wait for a place.
+	c.client.Notify = func(event ferry.Event) {
+		if c.note(event); event.Phase == ferry.Done {
+			i := event.Attempt - 1
+			following.Go(func() {
+				answer.Attempts[i] = newCall(&share, c.scope).followAttempt(ctx, event.Result, deadline, &printed[i])
+			})
+		}
 	}
+	_, err = c.client.Attempts(fleet.WaitUntil(ctx, deadline), args.Count, options, func(n int) (io.Writer, io.Writer) { return &printed[n-1], &printed[n-1] })
 	following.Wait()
-	return answer, nil
+	answer.Notices = c.takeNotices()
+	return answer, err
+}
+
+func (c *call) followAttempt(ctx context.Context, r *ferry.Result, deadline time.Time, printed *excerpt) record {
+	if r.State == ferry.Running {
+		followed, err := c.follow(ctx, r.ID, deadline, printed)
+		if r = cmp.Or(followed, r); err != nil {
+			r.Error = failureOf(err)
+		}
+	}
+	described, _ := c.outcome(r, nil, printed)
+	if r.Node == "" {
+		described.ID = "" // it got no place, so there is no such run
+	}
+	return described
 }
 
 func (c *call) follow(ctx context.Context, id string, deadline time.Time, printed io.Writer) (*ferry.Result, error) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/ferry/ferry"
 	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/fleet"
 )
 
 func (s *server) addSessionTools() {
@@ -41,7 +42,7 @@ func (c *call) up(ctx context.Context, args sessionArg) (upAnswer, error) {
 	}
 	options, printed := c.options, &excerpt{limit: c.MaxOutput / 2}
 	options.Stdout, options.Stderr = printed, printed
-	s, err := c.client.Open(ctx, name, options)
+	s, err := c.client.Open(fleet.WaitUntil(ctx, time.Now().Add(defaultWait)), name, options)
 	if text := printed.output().Output; err != nil && text != "" {
 		return upAnswer{}, fmt.Errorf("%s\n%w", text, err)
 	} else if err != nil {

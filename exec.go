@@ -8,6 +8,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/ferry/ferry/internal/egress"
 	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/link"
 	"github.com/ferry/ferry/internal/protocol"
@@ -57,7 +58,7 @@ func (s *Session) Exec(ctx context.Context, options ExecOptions) (*Exit, error) 
 		}
 		f := k.followJob(run, options.Streams, link.NewView(true, true), state.Key(rand.Text())[:12])
 		f.link.Job.Kept, f.link.Leave, f.link.StopOnCancel = options.Detach, options.Detach, true
-		if options.Detach || command.Args[0] == protocol.Program {
+		if options.Detach && egress.KeeperOf(ctx) == nil || command.Args[0] == protocol.Program {
 			f.link.Beside = nil
 		} else if closeTunnels, err := f.openTunnels(ctx); err != nil {
 			return nil, err

@@ -93,6 +93,9 @@ func (n news) Progress(p protocol.Progress) {
 }
 func (n news) Notice(line string) { n.notice("%s", line) }
 func (n news) Started() {
+	if n.tunnels.handOver != nil {
+		n.tunnels.handOver()
+	}
 	if n.notify(Event{Phase: Started}); n.started != nil {
 		n.started()
 	}

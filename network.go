@@ -173,9 +173,9 @@ func (t *trip) prepareNetwork(ctx context.Context) error {
 	for _, forward := range n.message.Forward {
 		t.run.Tunnels.Dial = append(t.run.Tunnels.Dial, forward.Target)
 	}
-	if hasPorts := len(n.publish)+len(n.message.Forward) > 0; hasPorts && t.Detach {
+	if mayClose := len(n.publish)+len(n.message.Forward) > 0 && egress.KeeperOf(ctx) == nil; mayClose && t.Detach {
 		t.notice("ports are open only while ferry is attached, as by `ferry attach`")
-	} else if hasPorts && t.run.IsSession() {
+	} else if mayClose && t.run.IsSession() {
 		t.notice("ports are open only during an exec; `ferry session port %s` keeps them so", t.run.Session.Name)
 	}
 	return context.Cause(ctx)

@@ -25,6 +25,8 @@ type tunnels struct {
 	// sessions hands the present connection to whoever needs it. Between
 	// connections nothing is handed out, so clients wait as for a slow server.
 	sessions chan *wire.Session
+	// handOver, if set, is called when the command has started.
+	handOver func()
 }
 
 // openTunnels sets f.tunnels from f.run.Tunnels before the first connection of
@@ -32,6 +34,15 @@ type tunnels struct {
 // A port that is taken fails a new run. Of one that is out already, another
 // client may be serving it, and this one takes over when that has left.
 func (f *follower) openTunnels(ctx context.Context) (end func(), err error) {
+	// A new session's are kept from its first exec on.
+	hasAny, isNewSession := len(f.run.Tunnels.Dial)+len(f.run.Tunnels.Publish) > 0, f.run.State == "" && f.run.IsSession()
+	if keeper := egress.KeeperOf(ctx); keeper != nil && hasAny && !isNewSession {
+		return f.keepTunnels(keeper)
+	}
+	return f.serveTunnels(ctx)
+}
+
+func (f *follower) serveTunnels(ctx context.Context) (end func(), err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	f.tunnels = tunnels{named: f.run.Tunnels.Dial, sessions: make(chan *wire.Session)}
 	var serving sync.WaitGroup

@@ -5,10 +5,12 @@ package conformance
 import (
 	"context"
 	"fmt"
+	"net"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -153,6 +155,36 @@ func TestMCPLongRuns(t *testing.T) {
 		}
 		w.eventually("its edit lands", func() bool { return state.Exists(filepath.Join(w.dir, name)) && w.record("last").State == ferry.Landed })
 	}
+}
+
+func TestMCPKeepsTunnelsBetweenCalls(t *testing.T) {
+	w := locally(t)
+	w.commit("")
+	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	w.check(err)
+	defer listener.Close()
+	w.check(listener.SetDeadline(time.Now().Add(patience)))
+	tell := func(word string) {
+		w.Helper()
+		conn, err := listener.Accept()
+		w.check(err)
+		defer conn.Close()
+		_, err = fmt.Fprintln(conn, word)
+		w.check(err)
+	}
+	u := w.serveMCP("--forward", "5432:"+listener.Addr().String())
+	command := []string{"bash", "-ec", "for connection in first second; do cat </dev/tcp/127.0.0.1/5432; done"}
+
+	// The first connection is made during the call and outlasts it, and the second is made with no call under way.
+	r := u.call("run", arguments{"command": command, "wait_seconds": 1})
+	tell("one")
+	tell("two")
+	wantSame(w, "the output", u.finish(r).Output, "one\ntwo\n")
+
+	u.call("session_up", arguments{"session": "dev"})
+	defer u.call("session_down", arguments{"session": "dev"})
+	u.call("session_exec", arguments{"session": "dev", "command": command, "background": true})
+	tell("one")
 }
 
 func TestMCPCapsWhatItAnswers(t *testing.T) {

@@ -17,6 +17,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/ferry/ferry"
+	"github.com/ferry/ferry/internal/egress"
 	"github.com/ferry/ferry/internal/fault"
 )
 
@@ -46,6 +47,7 @@ type server struct {
 	sdk *sdk.Server
 	// serving ends with the server, not with a request.
 	serving context.Context
+	tunnels *egress.Keeper
 }
 
 // Serve answers one client until it closes in. That stops the commands which
@@ -56,7 +58,7 @@ func Serve(ctx context.Context, settings Settings, in io.ReadCloser, out io.Writ
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	s := &server{Settings: settings, serving: ctx, sdk: sdk.NewServer(
+	s := &server{Settings: settings, serving: ctx, tunnels: &egress.Keeper{Lifetime: ctx}, sdk: sdk.NewServer(
 		&sdk.Implementation{Name: "ferry", Version: settings.Version},
 		&sdk.ServerOptions{Instructions: instructions, Capabilities: &sdk.ServerCapabilities{Tools: &sdk.ToolCapabilities{}}},
 	)}
@@ -106,7 +108,7 @@ func addTool[In, Out any](s *server, name string, most effect, description strin
 		c := newCall(s, nil)
 		defer c.reportProgress(ctx, request)()
 		if c.scope, err = newScope(ctx, s.Settings); err == nil {
-			out, err = work(c, ctx, in)
+			out, err = work(c, egress.WithKeeper(ctx, s.tunnels), in)
 		}
 		if err != nil {
 			err = errors.New(c.explain(err))

@@ -105,18 +105,8 @@ func (t *trip) lendable(snapshot *source.Snapshot) []string {
 		return !strings.Contains(strings.TrimSuffix(glob, "/"), "/") || strings.HasPrefix(glob, "**/")
 	}))
 	return slices.DeleteFunc(slices.Clone(snapshot.Ignored), func(folder string) bool {
-		return isTaken(snapshot.Manifest, folder) || withheld.Covers(folder) || byPath.MayMatchBelow(folder)
+		return snapshot.Manifest.Find(folder).Exists() || withheld.Covers(folder) || byPath.MayMatchBelow(folder)
 	})
-}
-
-// isTaken reports whether files have folder, or a file or symlink in its place or in that of a folder above it.
-func isTaken(files tree.Manifest, folder string) bool {
-	for above := folder; above != ""; above = tree.Parent(above) {
-		if files.Find(strings.TrimSuffix(above, "/")).Exists() {
-			return true
-		}
-	}
-	return files.Find(folder).Exists()
 }
 
 // mayLendDependencies is asked before a node is chosen.
@@ -135,11 +125,23 @@ func (t *trip) findIgnored(ctx context.Context, i int) {
 	wishes.History = config.HistoryNone
 	now, release, err := t.take(ctx, p, wishes, "")
 	if err == nil {
-		snapshot.Ignored = now.Ignored
+		snapshot.Ignored = slices.DeleteFunc(now.Ignored, func(folder string) bool { return !hasPlace(folder, snapshot.Manifest, now.Manifest) })
 		release()
 	} else if ctx.Err() == nil {
 		t.notice("no dependency folder of %q is lent: %v", snapshot.Root, err)
 	}
+}
+
+// hasPlace reports whether a folder of the checkout, whose files are now, belongs among
+// the files that are sent: none of those is in its way, and the project that it serves is there.
+func hasPlace(folder string, sent, now tree.Manifest) bool {
+	isFile := func(e tree.Entry) bool { return e.Mode.IsBlob() }
+	for above := folder; above != ""; above = tree.Parent(above) {
+		if sent.Find(strings.TrimSuffix(above, "/")).Exists() || !sent.Find(above).Exists() && slices.ContainsFunc(now.Under(above), isFile) {
+			return false
+		}
+	}
+	return true
 }
 
 // planTools lists what this machine would lend. Of another node's, it can know

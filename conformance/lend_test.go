@@ -52,7 +52,8 @@ func TestFromAndRefAreLentWhatIsIgnored(t *testing.T) {
 	w.sh("mkdir node_modules; echo KEY=private >node_modules/.env.local")
 	w.configure("[tools.mine]\ndependencies = ['.pods']")
 	const look = "cat vendor/bundle/a env/pyvenv.cfg; test ! -e node_modules/.env.local; "
-	w.run(look+"cat web/.pods/a", "--ref", "HEAD").exits(0).says("changed nothing")
+	w.sh("mkdir -p later/.pods; touch later/code")
+	w.run(look+"cat web/.pods/a; test ! -e later", "--ref", "HEAD").exits(0).says("changed nothing")
 	w.run("rm -rf web; ln -s vendor web", "--ref", "HEAD", "--no-lend", "--hold").exits(0)
 	w.run(look+"test ! -e vendor/.pods", "--from", "last", "--hold").exits(0)
 }

@@ -162,7 +162,7 @@ func TestMCPKeepsTunnelsBetweenCalls(t *testing.T) {
 	w.commit("")
 	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	w.check(err)
-	defer listener.Close()
+	defer func() { _ = listener.Close() }()
 	w.check(listener.SetDeadline(time.Now().Add(patience)))
 	tell := func(word string) {
 		w.Helper()

@@ -31,6 +31,8 @@ type follower struct {
 	run     *runs.Run
 	link    *link.Link
 	tunnels tunnels
+	// logins are the run's. A connection's helpers may not read its record, which is read anew beside them.
+	logins []protocol.Login
 	// sent are the manifests that went out, where this process sent them.
 	sent []tree.Manifest
 	// spareTime, if set, is work for when home only waits for its disk.

@@ -151,7 +151,9 @@ func (t *trip) planTools(_ context.Context, plan *Plan) error {
 	local := slices.IndexFunc(nodes, reach.IsLocal)
 	if local < 0 || !t.borrows() {
 		for _, folder := range t.tools.folders {
-			plan.Lent = append(plan.Lent, Lent{Path: folder, For: "--tool"})
+			if slices.ContainsFunc(nodes, func(node config.Node) bool { return node.Kubernetes == nil && node.Engine == nil }) {
+				plan.Lent = append(plan.Lent, Lent{Path: folder, For: "--tool"})
+			}
 		}
 		for _, chain := range toolchainsOf(t.config, !t.tools.noLend) {
 			for i, folder := range slices.Concat(chain.Lend, chain.Caches) {

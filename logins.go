@@ -14,14 +14,13 @@ import (
 // renewals yields the run's logins, and then each that is renewed at home. It is
 // closed when ctx ends, and nil for a run with none.
 func (f *follower) renewals(ctx context.Context) <-chan []protocol.Key {
-	logins := f.run.Agent.Logins
-	if len(logins) == 0 {
+	if len(f.logins) == 0 {
 		return nil
 	}
 	renewed := make(chan []protocol.Key)
 	go func() {
 		defer close(renewed)
-		f.agentHome().Watch(ctx, logins, func(keys []protocol.Key) {
+		f.agentHome().Watch(ctx, f.logins, func(keys []protocol.Key) {
 			select {
 			case renewed <- keys:
 			case <-ctx.Done():

@@ -109,6 +109,7 @@ func (k *call) reachable(run *runs.Run) (config.Node, error) {
 // that does not know the run, the one that it was sent to has the last word.
 func (f *follower) attach(ctx context.Context) (err error) {
 	sentTo := f.run.Node
+	f.logins = f.run.Agent.Logins
 	for _, node := range []config.Node{f.nodeOf(f.run), sentTo} {
 		if err = f.mayContact(node); err != nil {
 			return err

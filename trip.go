@@ -139,6 +139,7 @@ func (t *trip) place(ctx context.Context, take func(context.Context) error) (pla
 func (t *trip) start(ctx context.Context, placement *fleet.Placement) error {
 	const triesOnOneNode = 3
 	breaks := map[string]int{}
+	t.logins = t.run.Agent.Logins
 	for {
 		node, offers := placement.Node(), placement.Offers
 		t.run.Node, t.run.Sandbox = node, placement.Sandbox

@@ -52,6 +52,7 @@ func (p *Placer) Place(ctx context.Context) (*Placement, error) {
 	if p.Named && !p.NeedsProgram {
 		p.Start.Program = ""
 	}
+	p.Groups = slices.Clone(p.Groups)
 	line := newLine(p.Dialer.StateDir, p.Nodes(), p.Start.Program, p.Waiting)
 	defer line.leave()
 	for wait := 100 * time.Millisecond; ; wait = min(wait*3/2, time.Second) {
@@ -59,8 +60,8 @@ func (p *Placer) Place(ctx context.Context) (*Placement, error) {
 			return nil, err
 		}
 		for i, group := range p.Groups {
-			p.locate(ctx, group)
-			placed, err := p.placeIn(ctx, p.remaining(group))
+			p.Groups[i] = p.locate(ctx, group)
+			placed, err := p.placeIn(ctx, p.remaining(p.Groups[i]))
 			if placed != nil {
 				p.tellPassedOver(p.Groups[:i], placed.Node())
 			}
@@ -78,7 +79,9 @@ func (p *Placer) Place(ctx context.Context) (*Placement, error) {
 }
 
 // locate pins each cluster of group, once its turn has come.
-func (p *Placer) locate(ctx context.Context, group []config.Node) {
+// It returns a new list, since copies of a Placer share theirs.
+func (p *Placer) locate(ctx context.Context, group []config.Node) []config.Node {
+	group = slices.Clone(group)
 	for i, node := range group {
 		var err error
 		if p.failed[node.Name] == nil {
@@ -88,6 +91,7 @@ func (p *Placer) locate(ctx context.Context, group []config.Node) {
 			p.PassOver(node, err)
 		}
 	}
+	return group
 }
 
 func pause(ctx context.Context, d time.Duration) error {

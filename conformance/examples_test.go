@@ -3,10 +3,11 @@
 package conformance
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
+	"regexp"
 	"testing"
 
 	"github.com/ferry/ferry/internal/testbed"
@@ -43,10 +44,12 @@ func TestTheLibraryWorksFromAnotherModule(t *testing.T) {
 		w.check(err)
 		return string(text)
 	}
-	const module = "github.com/ferry/ferry"
+	// With a workspace in place of a `replace`, ferry's packages need not be compiled again.
+	version := regexp.MustCompile(`(?m)^go .*\n`).FindString(read("go.mod"))
 	testbed.Write(t, w.base+"/scanner", map[string]string{
-		"main.go": read("examples/scanner/main.go"), "go.sum": read("go.sum"),
-		"go.mod": strings.Replace(read("go.mod"), module, "example.com/scanner", 1) + "\nrequire " + module + " v0.0.0\nreplace " + module + " => " + w.inRepository("") + "\n",
+		"main.go": read("examples/scanner/main.go"),
+		"go.mod":  "module example.com/scanner\n" + version,
+		"go.work": fmt.Sprintf("%suse .\nuse %q\n", version, w.inRepository("")),
 	})
 	build := exec.Command("go", "build", "-o", "scanner", ".")
 	build.Dir = w.base + "/scanner"

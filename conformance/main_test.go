@@ -101,11 +101,12 @@ func runAll(m *testing.M) (code int, err error) {
 		return 0, err
 	}
 	defer func() { _ = state.RemoveAll(binDir) }()
-	args := []string{"build", "-o", filepath.Join(binDir, "ferry")}
-	if os.Getenv("FERRY_TEST_RACE") != "" {
-		args = append(args, "-race")
+	race := os.Getenv("FERRY_TEST_RACE") != ""
+	build := exec.Command("go", "build", "-ldflags=-w", fmt.Sprint("-race=", race), "-o", filepath.Join(binDir, "ferry"), "../cmd/ferry")
+	if race {
+		build.Env = append(build.Environ(), "CGO_ENABLED=1")
 	}
-	if out, err := exec.Command("go", append(args, "../cmd/ferry")...).CombinedOutput(); err != nil {
+	if out, err := build.CombinedOutput(); err != nil {
 		return 0, fmt.Errorf("building ferry: %w\n%s", err, out)
 	}
 	if err := os.Chmod(binDir, 0o755); err != nil {

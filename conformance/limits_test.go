@@ -8,7 +8,14 @@ import (
 	"testing"
 )
 
+func needsSmallInit(t *testing.T) {
+	if os.Getenv("FERRY_TEST_RACE") != "" {
+		t.Skip("with the race detector, init alone is over the limit")
+	}
+}
+
 func TestAKillForMemoryIsReportedAsOne(t *testing.T) {
+	needsSmallInit(t)
 	on(t, func(w *world) {
 		w.commit("touch file")
 		w.run("echo before >file; exec tail /dev/zero", "--memory", "32MiB").exits(137).says("more memory", "--memory")
@@ -23,6 +30,7 @@ func TestAKillForMemoryIsReportedAsOne(t *testing.T) {
 }
 
 func TestManySmallProcessesAreKilledForMemoryBeforeInit(t *testing.T) {
+	needsSmallInit(t)
 	on(t, func(w *world) {
 		w.commit("touch file")
 		// Each takes its megabyte and waits for a reader, until one of them is killed.

@@ -121,6 +121,7 @@ func (key heldKey) covers(path string) bool {
 // swap puts secrets in the place of placeholders in the headers of a request
 // to target. It returns the keys' names, and the new spellings that it made.
 func (s *stage) swap(target Target, request *http.Request) (names []string, made secrets) {
+	given := request.Header.Clone()
 	for _, key := range s.keys {
 		if !key.hosts.Match(target) || !key.covers(request.URL.Path) {
 			continue
@@ -133,10 +134,13 @@ func (s *stage) swap(target Target, request *http.Request) (names []string, made
 			for i, value := range values {
 				if strings.Contains(value, key.placeholder) {
 					values[i], swapped = strings.ReplaceAll(value, key.placeholder, text), true
-				} else if token, login := basicLogin(value); strings.Contains(login, key.placeholder) {
+				} else if _, login := basicLogin(value); strings.Contains(login, key.placeholder) {
 					filled := base64.StdEncoding.EncodeToString([]byte(strings.ReplaceAll(login, key.placeholder, text)))
 					values[i], swapped = "Basic "+filled, true
-					made = append(made, newSecret(key.name, token, strings.TrimRight(filled, "=")))
+					// value may hold another key by now, so the cover is what the command sent.
+					// It goes before the login that it was made of, which may be a part of it.
+					token, _ := basicLogin(given[name][i])
+					made = slices.Insert(made, 0, newSecret(key.name, token, strings.TrimRight(filled, "=")))
 				}
 			}
 		}

@@ -223,3 +223,14 @@ func TestAScrubberHidesSecretsWhereverTheyAreSplit(t *testing.T) {
 		}
 	})
 }
+
+func TestPromise3ALoginOfTwoKeysGivesAwayNeither(t *testing.T) {
+	r := newRig(t)
+	r.web(func(w http.ResponseWriter, request *http.Request) {
+		user, password, _ := request.BasicAuth()
+		_, _ = fmt.Fprint(w, user == "made-up-user-0123" && password == testKey.Secret, " ", request.Header.Get("Authorization"))
+	})
+	r.hold(protocol.Key{Name: "USER", Placeholder: "ferry-placeholder-4567", Secret: "made-up-user-0123", Hosts: testKey.Hosts}, testKey)
+	login := "Basic " + base64.StdEncoding.EncodeToString([]byte("ferry-placeholder-4567:"+testKey.Placeholder))
+	r.wantIn(r.get("https://a.test/", "Authorization: "+login), "200 true "+login)
+}

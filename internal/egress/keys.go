@@ -148,7 +148,7 @@ func (s *stage) swap(target Target, request *http.Request) (names []string, made
 			names = append(names, key.name)
 		}
 	}
-	return names, made
+	return names, slices.DeleteFunc(made, func(s secret) bool { return len(s.text) < shortestSecret })
 }
 
 // basicLogin decodes a header of Basic authentication, which is how git sends a token.

@@ -234,3 +234,14 @@ func TestPromise3ALoginOfTwoKeysGivesAwayNeither(t *testing.T) {
 	login := "Basic " + base64.StdEncoding.EncodeToString([]byte("ferry-placeholder-4567:"+testKey.Placeholder))
 	r.wantIn(r.get("https://a.test/", "Authorization: "+login), "200 true "+login)
 }
+
+func TestADummyKeyWorksInALogin(t *testing.T) {
+	r := newRig(t)
+	r.web(func(w http.ResponseWriter, request *http.Request) {
+		_, _ = io.WriteString(w, request.Header.Get("Authorization"))
+	})
+	dummy := testKey
+	dummy.Secret = "x"
+	r.hold(dummy)
+	r.want(r.get("https://a.test/", "Authorization: Basic "+base64.StdEncoding.EncodeToString([]byte(dummy.Placeholder+":"))), "200 Basic eDo=")
+}

@@ -2,10 +2,12 @@ package egress
 
 import (
 	"encoding/base64"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -81,9 +83,13 @@ func (k *keyring) hide(name, placeholder, text string) {
 	k.hideLocked(name, placeholder, text)
 }
 
-// hideLocked also hides the spellings that text has in a URL, in JSON and in lower case.
+// hideLocked also hides the spellings that text has in a URL, in JSON, in lower
+// case, and in the errors of net/http, which quote headers.
 func (k *keyring) hideLocked(name, placeholder, text string) {
-	for _, text := range []string{text, url.QueryEscape(text), strings.ReplaceAll(text, "/", `\/`), strings.ToLower(text)} {
+	inJSON, _ := json.Marshal(text) // any string will do
+	inside := func(quoted string) string { return quoted[1 : len(quoted)-1] }
+	quoted := inside(strconv.Quote(text))
+	for _, text := range []string{text, url.QueryEscape(text), inside(string(inJSON)), quoted, strings.ReplaceAll(quoted, "/", `\/`), strings.ToLower(text)} {
 		if len(text) >= shortestSecret && !slices.ContainsFunc(k.secrets, func(s secret) bool { return s.text == text }) {
 			k.secrets = append(k.secrets, newSecret(name, placeholder, text))
 		}

@@ -5,6 +5,7 @@ import (
 	"compress/gzip"
 	"crypto/tls"
 	"encoding/base64"
+	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
@@ -244,4 +245,26 @@ func TestADummyKeyWorksInALogin(t *testing.T) {
 	dummy.Secret = "x"
 	r.hold(dummy)
 	r.want(r.get("https://a.test/", "Authorization: Basic "+base64.StdEncoding.EncodeToString([]byte(dummy.Placeholder+":"))), "200 Basic eDo=")
+}
+
+func TestPromise3AKeyThatNeedsEscapesIsNotQuotedBack(t *testing.T) {
+	r := newRig(t)
+	r.web(func(w http.ResponseWriter, request *http.Request) {
+		if request.Header.Get("Upgrade") == "" {
+			_ = json.NewEncoder(w).Encode(request.Header.Get("X-Key"))
+			return
+		}
+		w.Header().Set("Connection", "Upgrade")
+		w.Header().Set("Upgrade", "websocket")
+		w.WriteHeader(http.StatusSwitchingProtocols)
+	})
+	password := testKey
+	password.Secret = `made-up"pass\word&0123456`
+	r.hold(password)
+	// In the second, the proxy's own error quotes the header.
+	got := r.get("https://a.test/", "X-Key: "+password.Placeholder) + r.get("https://a.test/", "Connection: Upgrade", "Upgrade: "+password.Placeholder)
+	text, _ := r.logged()
+	if r.wantIn(got, `200 "ferry-placeholder`, "502", "[key KEY]"); strings.Contains(got+text, "0123456") {
+		t.Errorf("the key is in a reply or the log:\n%s\n%s", got, text)
+	}
 }

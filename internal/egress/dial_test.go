@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"net/netip"
+	"net/url"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -67,6 +68,8 @@ func TestAKeysHostMayBePrivateOverVerifiedTLS(t *testing.T) {
 		r.wantIn(r.get("https://"+host+"/"), "Forbidden")
 	}
 	conn, _ := r.connect("a.test:22")
+	time.Sleep(2 * clientFirst)
+	must(io.WriteString(conn, "SSH-2.0"))
 	heard, _ := io.ReadAll(conn)
 	_, dials := r.asked()
 	r.want(fmt.Sprint(string(heard), dials), "[10.0.0.5:443]")
@@ -157,4 +160,23 @@ func TestADeadHTTP2ConnectionIsGivenUp(t *testing.T) {
 			t.Errorf("the request must fail soon, so that the next gets a new connection: %v", err)
 		}
 	})
+}
+
+// A client may load its roots between the tunnel and its greeting.
+func TestAClientThatIsSlowToGreetReachesAKeysPrivateHost(t *testing.T) {
+	r := newRig(t)
+	r.web(hello)
+	r.names["a.test"] = "10.0.0.5"
+	r.hold(testKey)
+	transport := r.transport()
+	transport.OnProxyConnectResponse = func(context.Context, *url.URL, *http.Request, *http.Response) error {
+		time.Sleep(2 * clientFirst)
+		return nil
+	}
+	reply, err := transport.RoundTrip(request(http.MethodGet, "https://a.test/", nil))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer reply.Body.Close()
+	r.want(fmt.Sprint(reply.Status, r.Config.Log.Report().Blocked), "200 OK[]")
 }

@@ -241,7 +241,15 @@ func (t *tunnel) firstWords() ([]byte, error) {
 		return head, err
 	}
 	_ = t.near.SetReadDeadline(time.Time{})
-	if err := t.dial(); err != nil {
+	err := t.dial()
+	if _, refused := errors.AsType[*refusal](err); refused {
+		// The target was admitted for verified TLS alone, so only the client can start.
+		_ = t.near.SetReadDeadline(time.Now().Add(dialTimeout))
+		if head, _ := listen(t.near); len(head) > 0 {
+			return head, nil
+		}
+	}
+	if err != nil {
 		return nil, err
 	}
 	greeting := make(chan []byte)

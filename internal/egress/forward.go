@@ -1,6 +1,7 @@
 package egress
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,7 +36,7 @@ func (s *stage) forward(w http.ResponseWriter, r *http.Request, to origin) {
 	x := &exchange{stage: s, to: to, secrets: s.keyring.all()}
 	x.guarded = s.hasKey(to.Target) || to.scheme == "http" && s.chained(to.Target) && s.Upstream.login() != ""
 	// Without --capture the log keeps no query, which is where tokens tend to be.
-	address := url.URL{Scheme: to.scheme, Host: to.authority(), Path: r.URL.Path, RawPath: r.URL.RawPath}
+	address := url.URL{Scheme: to.scheme, Opaque: "//" + to.authority() + writtenPath(r.URL)}
 	if s.Capture {
 		address.RawQuery = r.URL.RawQuery
 	}
@@ -82,11 +83,25 @@ func (o origin) authority() string {
 	return strings.TrimSuffix(o.String(), map[string]string{"http": ":80", "https": ":443"}[o.scheme])
 }
 
+// writtenPath is the path as the client spelt it. EscapedPath spells one anew
+// if it has a character such as "|", and its "%2F" is then a slash.
+func writtenPath(address *url.URL) string {
+	if address.RawPath == "" || strings.Contains(address.RawPath, " ") {
+		return address.EscapedPath()
+	}
+	return address.RawPath
+}
+
 func (x *exchange) rewrite(p *httputil.ProxyRequest) {
 	out := p.Out
 	out.URL.Scheme, out.URL.Host, out.URL.RawQuery, out.URL.User = x.to.scheme, x.to.authority(), p.In.URL.RawQuery, nil
 	if out.URL.Opaque != "" {
 		out.URL.Opaque, out.URL.Path = "", "/"
+	} else if path := writtenPath(out.URL); path != out.URL.EscapedPath() {
+		// An Opaque goes out as it is. One that starts with "//" is a whole URL, as a proxy needs it.
+		if out.URL.Opaque = path; strings.HasPrefix(path, "//") || x.to.scheme == "http" && x.chained(x.to.Target) {
+			out.URL.Opaque = "//" + cmp.Or(out.Host, out.URL.Host) + path
+		}
 	}
 	// ReverseProxy drops these, which are the command's own business here.
 	for _, name := range []string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto"} {

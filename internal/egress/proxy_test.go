@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"crypto/tls"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -254,5 +255,39 @@ func TestAnUpstreamProxyCarriesWhatIsAllowed(t *testing.T) {
 		if text, _ := r.logged(); strings.Contains(text, "p@ss") || strings.Contains(text, "p%40ss") || strings.Contains(text, "bWU6cEBzcw") {
 			t.Errorf("the log has the password: %s", text)
 		}
+	})
+}
+
+func TestAPathGoesOutAsItWasWritten(t *testing.T) {
+	paths := []string{"/a|b%2Fc{d}", `/"é%2e`, "//a^%2F"}
+	serve := func(w http.ResponseWriter, request *http.Request) {
+		_, _ = io.WriteString(w, strings.TrimPrefix(request.RequestURI, "http://a.test"))
+	}
+	ask := func(r *rig, conn net.Conn, start string) {
+		reader := bufio.NewReader(conn)
+		for _, path := range paths {
+			must(fmt.Fprintf(conn, "GET %s%s?q HTTP/1.1\r\nHost: a.test\r\n\r\n", start, path))
+			reply := must(http.ReadResponse(reader, nil))
+			r.want(string(must(io.ReadAll(reply.Body))), path+"?q")
+			_ = reply.Body.Close()
+		}
+		r.wantIn(r.requests()[0].URL, "://a.test"+paths[0])
+	}
+	for name, option := range map[string]func(*Config){"plain": capturing, "chained": through("proxy.test")} {
+		t.Run(name, func(t *testing.T) {
+			r := allowing(newRig(t, option))
+			r.web(serve)
+			conn := must(net.Dial("tcp", r.address))
+			defer conn.Close()
+			ask(r, conn, "http://a.test")
+		})
+	}
+	t.Run("opened", func(t *testing.T) {
+		r := allowing(newRig(t, capturing))
+		r.web(serve)
+		conn, _ := r.connect("a.test:443")
+		config := r.trusted()
+		config.ServerName = "a.test"
+		ask(r, tls.Client(conn, config), "")
 	})
 }

@@ -71,7 +71,7 @@ func (a *Authority) Issue(hosts ...string) (*tls.Certificate, error) {
 // HTTP/2 is for those that know nothing else, as gRPC does.
 func (a *Authority) serverConfig(host string) *tls.Config {
 	return &tls.Config{
-		NextProtos: []string{"http/1.1", "h2"}, SessionTicketsDisabled: true,
+		NextProtos: []string{"http/1.1", "h2", "http/1.0"}, SessionTicketsDisabled: true,
 		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return a.Issue(host) },
 	}
 }

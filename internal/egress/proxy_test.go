@@ -291,3 +291,17 @@ func TestAPathGoesOutAsItWasWritten(t *testing.T) {
 		ask(r, tls.Client(conn, config), "")
 	})
 }
+
+// curl names HTTP/1.0 in its TLS greeting when it is told to use it.
+func TestAClientThatKnowsOnlyHTTP10IsServed(t *testing.T) {
+	r := allowing(newRig(t, capturing))
+	r.web(hello)
+	conn, _ := r.connect("a.test:443")
+	config := r.trusted()
+	config.ServerName, config.NextProtos = "a.test", []string{"http/1.0"}
+	secured := tls.Client(conn, config)
+	if _, err := io.WriteString(secured, "GET / HTTP/1.0\r\n\r\n"); err != nil {
+		t.Fatal(err)
+	}
+	r.wantIn(string(must(io.ReadAll(secured))), "HTTP/1.0 200", "hello from a.test")
+}

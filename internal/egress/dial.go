@@ -88,13 +88,15 @@ func (s *stage) reach(ctx context.Context, target Target, verified bool) (net.Co
 	return s.dial(ctx, admitted)
 }
 
-// connectTLS is connect with a handshake that verifies the host.
-func (s *stage) connectTLS(ctx context.Context, target Target) (net.Conn, error) {
-	conn, err := s.reach(ctx, target, true)
-	if err != nil {
-		return nil, err
+// connectTLS returns connect with a handshake that verifies the host, and offers it protocols.
+func (s *stage) connectTLS(protocols ...string) func(context.Context, Target) (net.Conn, error) {
+	return func(ctx context.Context, target Target) (net.Conn, error) {
+		conn, err := s.reach(ctx, target, true)
+		if err != nil {
+			return nil, err
+		}
+		return s.handshake(ctx, conn, target.Host, protocols...)
 	}
-	return s.handshake(ctx, conn, target.Host, "h2", "http/1.1")
 }
 
 // handshake takes over conn.
@@ -103,9 +105,6 @@ func (s *stage) handshake(ctx context.Context, conn net.Conn, host string, proto
 	defer cancel()
 	if host == HomeHost {
 		host = "localhost" // what a server there has a certificate for
-	}
-	if webSocket, _ := ctx.Value(upgradeKey{}).(bool); webSocket {
-		protocols = nil
 	}
 	secured := tls.Client(conn, &tls.Config{ServerName: host, RootCAs: s.roots(), NextProtos: protocols})
 	if err := secured.HandshakeContext(ctx); err != nil {
@@ -213,14 +212,12 @@ func (u *Upstream) login() string {
 	return base64.StdEncoding.EncodeToString([]byte(u.URL.User.Username() + ":" + password))
 }
 
-// upgradeKey marks the context of a request that needs HTTP/1.1 for an upgrade.
-type upgradeKey struct{}
-
 // An outbound carries whole requests where the policy allows.
 type outbound struct {
 	*stage
-	// chain is for plain HTTP through the upstream proxy, and direct for the rest.
-	direct, chain *http.Transport
+	// chain is for plain HTTP through the upstream proxy, upgrading for a request
+	// to switch protocols, which HTTP/2 cannot carry, and direct for the rest.
+	direct, upgrading, chain *http.Transport
 }
 
 func newOutbound(s *stage) *outbound {
@@ -239,8 +236,9 @@ func newOutbound(s *stage) *outbound {
 			return connect(ctx, target)
 		}
 	}
-	o := &outbound{s, transport(), transport()}
-	o.direct.DialContext, o.direct.DialTLSContext, o.direct.ForceAttemptHTTP2 = dialer(s.connect), dialer(s.connectTLS), true
+	o := &outbound{s, transport(), transport(), transport()}
+	o.direct.DialContext, o.direct.DialTLSContext, o.direct.ForceAttemptHTTP2 = dialer(s.connect), dialer(s.connectTLS("h2", "http/1.1")), true
+	o.upgrading.DialContext, o.upgrading.DialTLSContext = dialer(s.connect), dialer(s.connectTLS())
 	if s.Upstream != nil {
 		// dialUpstream sees to TLS with the proxy.
 		o.chain.Proxy = http.ProxyURL(&url.URL{Scheme: "http", User: s.Upstream.URL.User, Host: s.Upstream.String()})
@@ -260,12 +258,13 @@ func (o *outbound) RoundTrip(request *http.Request) (*http.Response, error) {
 		}
 	}
 	if request.Header.Get("Upgrade") != "" {
-		request = request.WithContext(context.WithValue(request.Context(), upgradeKey{}, true))
+		return o.upgrading.RoundTrip(request)
 	}
 	return o.direct.RoundTrip(request)
 }
 
 func (o *outbound) close() {
 	o.direct.CloseIdleConnections()
+	o.upgrading.CloseIdleConnections()
 	o.chain.CloseIdleConnections()
 }

@@ -305,3 +305,19 @@ func TestAClientThatKnowsOnlyHTTP10IsServed(t *testing.T) {
 	}
 	r.wantIn(string(must(io.ReadAll(secured))), "HTTP/1.0 200", "hello from a.test")
 }
+
+// kubectl and docker switch to protocols of their own.
+func TestAnyUpgradeFollowsARequestInHTTP2(t *testing.T) {
+	eachWay(t, func(r *rig, url string) {
+		r.web(func(w http.ResponseWriter, request *http.Request) {
+			if request.Header.Get("Upgrade") != "" {
+				w.Header()["Connection"], w.Header()["Upgrade"] = []string{"Upgrade"}, []string{"SPDY/3.1"}
+				w.WriteHeader(http.StatusSwitchingProtocols)
+			}
+		})
+		r.get(url)
+		reply := must(r.transport().RoundTrip(request(http.MethodGet, url, nil, "Connection: Upgrade", "Upgrade: SPDY/3.1")))
+		defer reply.Body.Close()
+		r.want(reply.Status, "101 Switching Protocols")
+	})
+}

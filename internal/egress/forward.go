@@ -174,10 +174,27 @@ func (x *exchange) inspect(reply *http.Response) error {
 		x.secrets.coverHeader(reply.Header)
 		x.secrets.coverHeader(reply.Trailer)
 	}
+	if passed.Writer == nil {
+		passed.Reader = breakWatch{passed.Reader, x}
+	}
 	x.capture.begin(reply, &x.sent, &x.received)
 	passed.Reader = io.TeeReader(passed.Reader, &x.received)
 	reply.Body = passed
 	return nil
+}
+
+// A breakWatch logs why a body ended early, unless the client has left.
+type breakWatch struct {
+	io.Reader
+	x *exchange
+}
+
+func (b breakWatch) Read(p []byte) (int, error) {
+	n, err := b.Reader.Read(p)
+	if err != nil && err != io.EOF && !errors.Is(err, context.Canceled) {
+		b.x.entry.Error = "the reply broke off: " + b.x.secrets.mask(err.Error())
+	}
+	return n, err
 }
 
 // A trailerGuard covers secrets in the trailers, which arrive with the end of the body.

@@ -321,3 +321,13 @@ func TestAnyUpgradeFollowsARequestInHTTP2(t *testing.T) {
 		r.want(reply.Status, "101 Switching Protocols")
 	})
 }
+
+func TestAReplyThatBreaksOffIsLoggedSo(t *testing.T) {
+	r := allowing(newRig(t))
+	r.raw(80, func(conn net.Conn) {
+		_, _ = http.ReadRequest(bufio.NewReader(conn))
+		_, _ = io.WriteString(conn, "HTTP/1.1 200 OK\r\nContent-Length: 100\r\n\r\nthe first half")
+	})
+	r.wantIn(r.get("http://a.test/"), "EOF")
+	r.want(r.requests()[0].Error, "the reply broke off: unexpected EOF")
+}

@@ -109,9 +109,17 @@ func (s *stage) handshake(ctx context.Context, conn net.Conn, host string, proto
 	secured := tls.Client(conn, &tls.Config{ServerName: host, RootCAs: s.roots(), NextProtos: protocols})
 	if err := secured.HandshakeContext(ctx); err != nil {
 		_ = conn.Close()
-		return nil, err
+		return nil, orSilence(ctx, err)
 	}
 	return secured, nil
+}
+
+// orSilence returns err, unless all that it shows is that dialTimeout has ended ctx.
+func orSilence(ctx context.Context, err error) error {
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return fmt.Errorf("no answer in %v", dialTimeout)
+	}
+	return err
 }
 
 // dial races the route's addresses, each a little after the one before, so
@@ -138,11 +146,11 @@ func (s *stage) dial(ctx context.Context, to route) (net.Conn, error) {
 				first = err
 			}
 		case <-ctx.Done():
-			return nil, ctx.Err()
+			return nil, orSilence(ctx, ctx.Err())
 		case <-next:
 		}
 	}
-	return nil, first
+	return nil, orSilence(ctx, first)
 }
 
 func (s *stage) attempt(ctx context.Context, address netip.AddrPort, won chan<- net.Conn, failed chan<- error) {
@@ -198,7 +206,7 @@ func (s *stage) tunnelUpstream(ctx context.Context, target Target) (net.Conn, er
 	}
 	if err != nil {
 		_ = conn.Close()
-		return nil, fmt.Errorf("the upstream proxy %s: %w", s.Upstream.Target, err)
+		return nil, fmt.Errorf("the upstream proxy %s: %w", s.Upstream.Target, orSilence(ctx, err))
 	}
 	return unreadBuffered(conn, reader), nil
 }

@@ -180,3 +180,28 @@ func TestAClientThatIsSlowToGreetReachesAKeysPrivateHost(t *testing.T) {
 	defer reply.Body.Close()
 	r.want(fmt.Sprint(reply.Status, r.Config.Log.Report().Blocked), "200 OK[]")
 }
+
+func TestASilentHostIsGivenUpInWords(t *testing.T) {
+	for _, c := range []struct {
+		name, scheme string
+		upstream     *Upstream
+	}{{"no connection", "http", nil}, {"no handshake", "https", nil}, {"no tunnel", "https", must(ParseUpstream(somePublic))}} {
+		synctest.Test(t, func(t *testing.T) {
+			p := New(Config{Upstream: c.upstream, Roots: func() []byte { return nil }, Dial: func(ctx context.Context, _ netip.AddrPort) (net.Conn, error) {
+				if near, _ := net.Pipe(); c.scheme == "https" {
+					return near, nil
+				}
+				<-ctx.Done()
+				return nil, ctx.Err()
+			}})
+			if err := p.Enforce(Policy{Rules: must(ParseRules([]string{somePublic}))}); err != nil {
+				t.Fatal(err)
+			}
+			defer p.Close()
+			_, err := p.current.Load().out().RoundTrip(request(http.MethodGet, c.scheme+"://"+somePublic, nil))
+			if !strings.HasSuffix(fmt.Sprint(err), "no answer in 30s") {
+				t.Errorf("%s: %v", c.name, err)
+			}
+		})
+	}
+}

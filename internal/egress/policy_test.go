@@ -169,3 +169,24 @@ func TestPackagesAllowsRegistriesAndTheHostsOfTheirFiles(t *testing.T) {
 	}
 	r.want(fmt.Sprint(len(r.requests())), "2")
 }
+
+func TestASilentIndexDoesNotKeepAnotherFromBeingAsked(t *testing.T) {
+	r := newRig(t)
+	asked := make(chan struct{})
+	r.web(func(w http.ResponseWriter, request *http.Request) {
+		switch request.Host {
+		case "silent.test":
+			select {
+			case <-asked:
+			case <-request.Context().Done():
+			}
+		case "crates.test":
+			close(asked)
+			_, _ = fmt.Fprint(w, `{"dl": "https://static.test/"}`)
+		}
+	})
+	r.enforce(Policy{Rules: Rules{Packages: true}, Registries: []protocol.Registry{
+		{URL: "https://silent.test/simple", Kind: protocol.PythonIndex}, {URL: "https://crates.test/", Kind: protocol.CargoIndex},
+	}})
+	r.want(r.get("https://static.test/"), "200 ")
+}

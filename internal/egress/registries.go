@@ -64,19 +64,33 @@ func (r *registries) linksTo(s *stage, target Target) bool {
 	defer r.mu.Unlock()
 	if len(r.unasked) > 0 && r.tries < surveyTries && !r.linked.Match(target) {
 		r.tries++
-		ctx, cancel := context.WithTimeout(s.ctx, surveyTimeout)
-		defer cancel()
-		r.unasked = slices.DeleteFunc(r.unasked, func(registry protocol.Registry) bool {
-			links, err := s.survey(ctx, registry)
-			for _, link := range links {
-				if pattern, ok := patternOf(link); ok && !slices.Contains(r.linked, pattern) {
-					r.linked = append(r.linked, pattern)
-				}
-			}
-			return err == nil
-		})
+		r.askAll(s)
 	}
 	return r.linked.Match(target)
+}
+
+// askAll asks the registries at once, so that a silent one does not use up the others' time.
+func (r *registries) askAll(s *stage) {
+	ctx, cancel := context.WithTimeout(s.ctx, surveyTimeout)
+	defer cancel()
+	links, failures := make([][]string, len(r.unasked)), make([]error, len(r.unasked))
+	var asking sync.WaitGroup
+	for i, registry := range r.unasked {
+		asking.Go(func() { links[i], failures[i] = s.survey(ctx, registry) })
+	}
+	asking.Wait()
+	for _, link := range slices.Concat(links...) {
+		if pattern, ok := patternOf(link); ok && !slices.Contains(r.linked, pattern) {
+			r.linked = append(r.linked, pattern)
+		}
+	}
+	var unanswered []protocol.Registry
+	for i, err := range failures {
+		if err != nil {
+			unanswered = append(unanswered, r.unasked[i])
+		}
+	}
+	r.unasked = unanswered
 }
 
 // survey returns the URLs that a registry gives for files.

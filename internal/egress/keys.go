@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -118,9 +119,12 @@ func (s *stage) hasKey(target Target) bool {
 	return slices.ContainsFunc(s.keys, func(key heldKey) bool { return key.hosts.Match(target) })
 }
 
+// parentFolder finds two dots that are not within a word, as those of "v1...v2" are.
+var parentFolder = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`[^[:alnum:].]\.\.|\.\.($|[^[:alnum:].])`) })
+
 // covers refuses a path that a server might take for one outside the key's.
 func (key heldKey) covers(path string) bool {
-	return len(key.paths) == 0 || !strings.Contains(path, "..") && !strings.ContainsAny(path, `\%`) &&
+	return len(key.paths) == 0 || !parentFolder().MatchString(path) && !strings.ContainsAny(path, `\%`) &&
 		slices.ContainsFunc(key.paths, func(prefix string) bool { return strings.HasPrefix(path+"/", prefix) })
 }
 

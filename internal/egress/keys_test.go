@@ -268,3 +268,15 @@ func TestPromise3AKeyThatNeedsEscapesIsNotQuotedBack(t *testing.T) {
 		t.Errorf("the key is in a reply or the log:\n%s\n%s", got, text)
 	}
 }
+
+func TestAKeysPathsTakeDotsThatLeadNowhere(t *testing.T) {
+	key := heldKey{paths: []string{"/repos/me/"}}
+	for path, want := range map[string]bool{
+		"/repos/me/x/compare/v1.2...v1.3": true, "/repos/me/a..b": true,
+		"/repos/me/..": false, "/repos/me/../you": false, "/repos/me/..;/you": false, "/repos/me/x../you": false, "/repos/me/....//you": false, "/repos/me/..x": false,
+	} {
+		if key.covers(path) != want {
+			t.Errorf("%s: want %v", path, want)
+		}
+	}
+}

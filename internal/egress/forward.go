@@ -56,9 +56,12 @@ func (s *stage) forward(w http.ResponseWriter, r *http.Request, to origin) {
 	}
 	_ = http.NewResponseController(w).EnableFullDuplex() // HTTP/2 always is
 	w.Header()["Content-Type"] = nil                     // or the server would guess one
-	proxy := httputil.ReverseProxy{
-		Rewrite: x.rewrite, Transport: x, ModifyResponse: x.inspect, ErrorHandler: x.fail,
-		FlushInterval: -1, ErrorLog: quiet(),
+	proxy := httputil.ReverseProxy{Rewrite: x.rewrite, Transport: x, ErrorHandler: x.fail, FlushInterval: -1, ErrorLog: quiet()}
+	proxy.ModifyResponse = func(reply *http.Response) error {
+		if reply.ContentLength == 0 {
+			proxy.FlushInterval = 0 // gRPC takes a status from the headers only if they end the stream
+		}
+		return x.inspect(reply)
 	}
 	proxy.ServeHTTP(w, r)
 }

@@ -280,3 +280,21 @@ func TestAKeysPathsTakeDotsThatLeadNowhere(t *testing.T) {
 		}
 	}
 }
+
+// gRPC takes a status from the headers only if they end the stream.
+func TestAReplyOfHeadersAloneStaysSoInHTTP2(t *testing.T) {
+	r := newRig(t)
+	r.web(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header()["Grpc-Status"], w.Header()["Content-Length"] = []string{"5"}, nil
+	})
+	r.hold(testKey)
+	transport := r.transport()
+	transport.Protocols = new(http.Protocols)
+	transport.Protocols.SetHTTP2(true)
+	for i := range 300 {
+		reply := must(transport.RoundTrip(request(http.MethodGet, "https://a.test/", nil)))
+		if _ = reply.Body.Close(); reply.ContentLength != 0 {
+			t.Fatalf("the headers of reply %d left the stream open", i)
+		}
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"maps"
 	"os"
@@ -83,8 +84,21 @@ func (s *settings) settleAgent(ctx context.Context, k *call) (err error) {
 	for _, key := range a.describeKeys() {
 		s.grant("key " + key)
 	}
-	if _, err := egress.ParsePatterns(slices.Concat(a.hosts, a.mute)...); err != nil {
+	if err := a.checkHosts(); err != nil {
 		return fault.New(fault.Usage, "in --key or the agent's profile: %w", err).WithHint("write a host as HOST, HOST:PORT or *.DOMAIN")
+	}
+	return nil
+}
+
+// checkHosts also refuses a host such as "public", which the node would take for that rule.
+func (a *agentSettings) checkHosts() error {
+	if _, err := egress.ParsePatterns(slices.Concat(a.hosts, a.mute)...); err != nil {
+		return err
+	}
+	for _, host := range a.hosts {
+		if rules, _ := egress.ParseRules([]string{host}); len(rules.Hosts) == 0 {
+			return fmt.Errorf("%q is a word of --net, and no host", host)
+		}
 	}
 	return nil
 }

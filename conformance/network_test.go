@@ -225,6 +225,7 @@ func TestNetworkMistakesAreRefusedBeforeTheRun(t *testing.T) {
 		"--net host.ferry.internal":                       "name the port",
 		"--upstream-proxy socks5://me:password@a.test":    "only http and https",
 		"--upstream-proxy http://me:pass/word@a.test:1/x": "no URL of the form",
+		"--key HOME@public":                               "a word of --net",
 		"--upstream-ca not-a-ca":                          "holds no certificate",
 		"-p 0":                                            "no port from 1 to 65535",
 		"-p 0.0.0.0:80:80":                                "loopback",

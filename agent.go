@@ -73,6 +73,7 @@ func (s *settings) settleAgent(ctx context.Context, k *call) (err error) {
 	a := &s.agent
 	a.keys, a.env, a.logins, a.profile = access.Keys, access.Env, access.Logins, profile
 	a.held, a.servers = access.Held, access.Servers
+	a.warnOfKeysIn(k, s.Command)
 	if profile != nil {
 		a.hosts, a.mute, a.kit = slices.Concat(profile.Hosts, a.servers), profile.Mute, home.Kit(profile, access, s.rules)
 		s.grant("agent " + profile.Name)
@@ -88,6 +89,18 @@ func (s *settings) settleAgent(ctx context.Context, k *call) (err error) {
 		return fault.New(fault.Usage, "in --key or the agent's profile: %w", err).WithHint("write a host as HOST, HOST:PORT or *.DOMAIN")
 	}
 	return nil
+}
+
+// warnOfKeysIn is for a "$VAR" that the user's own shell has expanded.
+func (a *agentSettings) warnOfKeysIn(k *call, command []string) {
+	const shortestKey = 12 // a shorter one may be a common word
+	line, told := strings.Join(command, "\n"), map[string]bool{}
+	for _, key := range a.keys {
+		if slices.Contains(a.held, key.Name) && !told[key.Name] && len(key.Secret) >= shortestKey && strings.Contains(line, key.Secret) {
+			told[key.Name] = true
+			k.notice("the command line holds the value of %[1]s, so the command can read it and the record keeps it; for the placeholder, write sh -c '… $%[1]s'", key.Name)
+		}
+	}
 }
 
 // checkHosts also refuses a host such as "public", which the node would take for that rule.

@@ -35,6 +35,14 @@ func TestKeyGoesOnlyToItsHost(t *testing.T) {
 	}
 }
 
+func TestKeyOnTheCommandLineIsPointedOut(t *testing.T) {
+	w := newModelWorld(t, asUser)
+	ran := w.with("K="+madeUpKey).run("true 'Bearer "+madeUpKey+"'", "--key", "K@one.example", "--key", "K@two.example").exits(0)
+	if strings.Count(ran.stderr, "the command line holds the value of K") != 1 || strings.Contains(ran.stderr, madeUpKey) {
+		w.Errorf("it must be named once, and not shown: %s", ran.stderr)
+	}
+}
+
 func TestKeyInAnEnvFileStaysOutside(t *testing.T) {
 	w := newModelWorld(t, asUser)
 	w.atHome(map[string]string{"keys.env": "ANTHROPIC_AUTH_TOKEN=" + madeUpKey + "\nMOOD=calm\n"})

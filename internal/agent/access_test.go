@@ -132,9 +132,11 @@ func TestGateways(t *testing.T) {
 		{"a login still needs its own host", "codex", "", loggedIn("openai_base_url = 'https://own.example'"), nil,
 			"codex login@chatgpt.com/backend-api/codex/ codex login@own.example:443 [own.example:443]"},
 		{"an argument chooses another", "codex -c model_provider=openai", "", codex(own), env, "CODEX_API_KEY@api.openai.com/v1/ []"},
+		{"in any spelling", "codex --config=\tmodel_provider\t=\topenai", "", codex(own), env, "CODEX_API_KEY@api.openai.com/v1/ []"},
+		{"but a prompt does not", "codex exec mend\tmodel_provider=x", "", codex(own + "env_key = 'OWN'"), env, "OWN@own.example:443/v1/ [own.example:443]"},
 		{"as a profile may", "codex --profile=work", "", codex(own), env, "CODEX_API_KEY@api.openai.com/v1/ []"},
 	} {
-		command := strings.Fields(c.command)
+		command := strings.Split(c.command, " ")
 		p := builtIn(t, command[0])
 		home, said := newHome(t, c.files, c.env)
 		home.Passed = texts{"ANTHROPIC_BASE_URL": c.base}

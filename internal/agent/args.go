@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -31,6 +32,11 @@ func mentions(options, words []string) bool {
 		name, _, _ := strings.Cut(option, "=")
 		return slices.Contains(words, option) || strings.HasPrefix(name, "-") && slices.Contains(words, name)
 	})
+}
+
+// sets reports whether one of options is field=VALUE, alone or joined to a flag.
+func sets(options []string, field string) bool {
+	return slices.ContainsFunc(options, regexp.MustCompile(`^(-\w=?|--[\w-]+=)?\s*`+regexp.QuoteMeta(field)+`\s*=`).MatchString)
 }
 
 // valueOf returns the value of flag if options start with it, and how many of them that takes.

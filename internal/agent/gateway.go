@@ -85,8 +85,7 @@ func (h *Home) checkFiledURL(c *Credential, g *gateway) error {
 // withProvider returns p with the credentials that the provider in the user's settings takes.
 func (h *Home) withProvider(a *Access, p *Profile, command []string) (*Profile, error) {
 	fields, options := p.Provider, p.options(command)
-	if fields.File == "" || mentions(options, fields.Unless) ||
-		slices.ContainsFunc(options, func(option string) bool { return strings.Contains(option, fields.Chosen+"=") }) {
+	if fields.File == "" || mentions(options, fields.Unless) || sets(options, fields.Chosen) {
 		return p, nil
 	}
 	// The kit reads this file too, and says so if it cannot.

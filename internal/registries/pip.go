@@ -39,7 +39,7 @@ func askPip(a asker) (s Settings, files []string, err error) {
 	s.set("PIP_EXTRA_INDEX_URL", s.pythonIndexes(setting("extra-index-url")))
 	s.set("PIP_TRUSTED_HOST", strings.Join(strings.Fields(setting("trusted-host")), " "))
 	s.trust(setting("cert"))
-	for _, name := range []string{"UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL"} {
+	for _, name := range []string{"UV_DEFAULT_INDEX", "UV_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL"} {
 		s.set(name, s.pythonIndexes(os.Getenv(name)))
 	}
 	return s, []string{
@@ -52,8 +52,13 @@ func askPip(a asker) (s Settings, files []string, err error) {
 func (s *Settings) pythonIndexes(list string) string {
 	var kept []string
 	for index := range strings.FieldsSeq(list) {
-		if index = s.add(index, protocol.PythonIndex); index != "" {
-			kept = append(kept, index)
+		// uv takes NAME=URL too.
+		name := index[:1+strings.IndexAny(index, "=:")]
+		if !strings.HasSuffix(name, "=") {
+			name = ""
+		}
+		if index = s.add(index[len(name):], protocol.PythonIndex); index != "" {
+			kept = append(kept, name+index)
 		}
 	}
 	return strings.Join(kept, " ")

@@ -125,3 +125,17 @@ func TestAToolThatFailsIsNamedAndNotQuoted(t *testing.T) {
 		t.Errorf("found %v, and said %q", found, said)
 	}
 }
+
+func TestUVsIndexesMayHaveNames(t *testing.T) {
+	asked := toolNamed(t, "pip3")
+	freshHome(t, nil)
+	t.Setenv("PIP_INDEX_URL", "https://a.test")
+	t.Setenv("UV_DEFAULT_INDEX", "main=https://a.test")
+	t.Setenv("UV_INDEX", "corp=https://me:token@b.test/simple https://c.test/?key=token")
+	got, err := asked.find(t.Context(), t.TempDir())
+	for _, want := range []string{"UV_DEFAULT_INDEX=main=https://a.test", "UV_INDEX=corp=https://b.test/simple https://c.test/"} {
+		if !slices.Contains(got.Env, want) {
+			t.Errorf("%q lacks %s (%v)", got.Env, want, err)
+		}
+	}
+}

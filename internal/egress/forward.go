@@ -28,7 +28,9 @@ type exchange struct {
 	// sent and received see the bodies, or after an upgrade the stream.
 	sent, received tap
 	address        atomic.Pointer[string]
-	capture        *capture
+	// uploading means that the request has a body whose end has not been read.
+	uploading atomic.Bool
+	capture   *capture
 }
 
 // forward passes a request on, and streams the reply back as it comes.
@@ -60,6 +62,9 @@ func (s *stage) forward(w http.ResponseWriter, r *http.Request, to origin) {
 	proxy.ModifyResponse = func(reply *http.Response) error {
 		if reply.ContentLength == 0 {
 			proxy.FlushInterval = 0 // gRPC takes a status from the headers only if they end the stream
+		}
+		if x.uploading.Load() && r.ProtoMajor == 1 && reply.StatusCode != http.StatusSwitchingProtocols {
+			reply.Header.Set("Connection", "close") // in full duplex, a body left unread spoils the next request
 		}
 		return x.inspect(reply)
 	}
@@ -113,7 +118,8 @@ func (x *exchange) rewrite(p *httputil.ProxyRequest) {
 		}
 	}
 	if out.Body != nil {
-		out.Body = body{Reader: io.TeeReader(out.Body, &x.sent), Closer: out.Body}
+		x.uploading.Store(true)
+		out.Body = body{Reader: upload{io.TeeReader(out.Body, &x.sent), x}, Closer: out.Body}
 	}
 	// What must be searched or recorded has to come in a form that can be read.
 	if x.guarded || x.Capture {
@@ -149,6 +155,20 @@ type body struct {
 	io.Reader
 	io.Writer
 	io.Closer
+}
+
+// An upload notes the end of a request's body.
+type upload struct {
+	io.Reader
+	x *exchange
+}
+
+func (u upload) Read(p []byte) (int, error) {
+	n, err := u.Reader.Read(p)
+	if err == io.EOF {
+		u.x.uploading.Store(false)
+	}
+	return n, err
 }
 
 func (x *exchange) inspect(reply *http.Response) error {

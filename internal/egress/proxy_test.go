@@ -331,3 +331,29 @@ func TestAReplyThatBreaksOffIsLoggedSo(t *testing.T) {
 	r.wantIn(r.get("http://a.test/"), "EOF")
 	r.want(r.requests()[0].Error, "the reply broke off: unexpected EOF")
 }
+
+// A host that refuses an upload answers before it has all of it.
+func TestAnEarlyReplyDoesNotSpoilTheNextRequest(t *testing.T) {
+	r := allowing(newRig(t, capturing))
+	r.web(func(w http.ResponseWriter, request *http.Request) {
+		if request.URL.Path == "/read" {
+			must(io.ReadAll(request.Body))
+		}
+		w.WriteHeader(http.StatusUnauthorized)
+	})
+	conn, _ := r.connect("a.test:443")
+	config := r.trusted()
+	config.ServerName = "a.test"
+	secured := tls.Client(conn, config)
+	reader := bufio.NewReader(secured)
+	for _, c := range []struct {
+		path, sent string
+		closes     bool
+	}{{"/read", "all of it", false}, {"/", "all", true}} {
+		must(fmt.Fprintf(secured, "POST %s HTTP/1.1\r\nHost: a.test\r\nContent-Length: 9\r\n\r\n%s", c.path, c.sent))
+		reply := must(http.ReadResponse(reader, nil))
+		if _ = reply.Body.Close(); reply.StatusCode != http.StatusUnauthorized || reply.Close != c.closes {
+			t.Errorf("after %q: got %s, and that the connection closes is %v", c.sent, reply.Status, reply.Close)
+		}
+	}
+}

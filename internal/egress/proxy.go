@@ -237,6 +237,13 @@ func (s *stage) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case r.URL.Scheme == "http" || r.URL.Scheme == "https":
 		to.scheme = r.URL.Scheme
 		to.Target, err = targetOf(r.URL)
+		// BusyBox's wget ends its side after such a request, which the server takes for its leaving.
+		if to.scheme == "https" && r.Close {
+			ctx, cancel := context.WithCancel(context.WithoutCancel(r.Context()))
+			defer cancel()
+			defer context.AfterFunc(s.ctx, cancel)()
+			r = r.WithContext(ctx)
+		}
 	default:
 		err = errors.New("this is a proxy, which takes CONNECT and whole http or https URLs")
 	}

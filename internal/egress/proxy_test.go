@@ -357,3 +357,14 @@ func TestAnEarlyReplyDoesNotSpoilTheNextRequest(t *testing.T) {
 		}
 	}
 }
+
+// BusyBox's wget, which is Alpine's, sends a whole https URL and then ends its side.
+func TestAClientThatEndsItsSideAfterAnHTTPSURLGetsTheReply(t *testing.T) {
+	r := allowing(newRig(t))
+	r.web(hello)
+	conn := must(net.Dial("tcp", r.address))
+	defer conn.Close()
+	must(io.WriteString(conn, "GET https://a.test/ HTTP/1.1\r\nHost: a.test\r\nConnection: close\r\n\r\n"))
+	_ = conn.(*net.TCPConn).CloseWrite()
+	r.wantIn(string(must(io.ReadAll(conn))), "200 OK", "hello from a.test")
+}

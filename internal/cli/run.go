@@ -2,16 +2,12 @@ package cli
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sys/unix"
 
 	"github.com/ferry/ferry"
-	"github.com/ferry/ferry/internal/fault"
 )
 
 // ending is how a verb that sees a run to its end reports it.
@@ -27,32 +23,6 @@ func (a *app) ending(cmd *cobra.Command) *ending {
 	a.quietFlag(cmd)
 	cmd.Flags().BoolVarP(&e.verbose, "verbose", "v", false, "print timings by phase")
 	return e
-}
-
-// checkReport finds a report that cannot be written before the run, not after.
-// It creates nothing, since the file may lie in the checkout.
-func (e *ending) checkReport() error {
-	if e.reportPath == "" {
-		return nil
-	}
-	info, err := os.Stat(e.reportPath)
-	if errors.Is(err, os.ErrNotExist) {
-		err = unix.Access(filepath.Dir(e.reportPath), unix.W_OK)
-	} else if err == nil && info.IsDir() {
-		err = unix.EISDIR
-	}
-	if err != nil {
-		return fault.New(fault.Usage, "cannot write the report to %q: %w", e.reportPath, err).WithHint("give --report a file in a folder that exists")
-	}
-	return nil
-}
-
-func (e *ending) writeReport(text []byte) {
-	if e.reportPath != "" {
-		if err := os.WriteFile(e.reportPath, text, 0o644); err != nil {
-			e.voice.warn("the report could not be written: %v", err)
-		}
-	}
 }
 
 // end prints the summary and sets the exit code. console may be nil.
@@ -79,7 +49,7 @@ func (e *ending) end(r *ferry.Result, err error, console *console) error {
 		e.voice.warn("%s on %s", traffic(r), cmp.Or(r.Node, "no node"))
 		e.voice.warn("%s", timings(r))
 	}
-	e.writeReport(encodeJSON(r))
+	e.writeReport(encodeJSON(r), r.Trees...)
 	if err == nil && r.ExitCode != nil {
 		e.exitCode = *r.ExitCode
 	} else if console != nil && (r.State == ferry.Running || r.State == ferry.Failed) && console.caught.Load() != 0 {

@@ -1,0 +1,70 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/ferry/ferry"
+	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/source"
+)
+
+// checkReport finds a report that cannot be written before the run, not after.
+// It creates nothing, since the file may lie in the checkout.
+func (e *ending) checkReport() error {
+	if e.reportPath == "" {
+		return nil
+	}
+	info, err := os.Stat(e.reportPath)
+	if errors.Is(err, os.ErrNotExist) {
+		err = unix.Access(filepath.Dir(e.reportPath), unix.W_OK)
+	} else if err == nil && info.IsDir() {
+		err = unix.EISDIR
+	}
+	if err != nil {
+		return fault.New(fault.Usage, "cannot write the report to %q: %w", e.reportPath, err).WithHint("give --report a file in a folder that exists")
+	}
+	return nil
+}
+
+// writeReport replaces a symlink that a command may have brought home: it could
+// lead to a secret, or to a protected path.
+func (e *ending) writeReport(text []byte, trees ...ferry.Tree) {
+	if e.reportPath == "" {
+		return
+	}
+	var err error
+	if e.isLinkInTree(e.reportPath, trees) {
+		err = os.Remove(e.reportPath)
+	}
+	if err == nil {
+		err = os.WriteFile(e.reportPath, text, 0o644)
+	}
+	if err != nil {
+		e.voice.warn("the report could not be written: %v", err)
+	}
+}
+
+// isLinkInTree reports whether path is a symlink that lies in the checkout or in one of trees.
+func (a *app) isLinkInTree(path string, trees []ferry.Tree) bool {
+	if _, err := os.Readlink(path); err != nil {
+		return false
+	}
+	if checkout, err := source.Find(context.Background(), a.client.Dir); err == nil && checkout.Check() == nil {
+		trees = append(slices.Clip(trees), ferry.Tree{Dir: checkout.Root})
+	}
+	// Nothing is cleaned before it is resolved, since that would change where "link/.." leads.
+	folder, _ := filepath.Split(path)
+	if !filepath.IsAbs(folder) {
+		here, _ := os.Getwd()
+		folder = here + "/" + folder
+	}
+	folder, _ = filepath.EvalSymlinks(folder)
+	return slices.ContainsFunc(trees, func(t ferry.Tree) bool { return strings.HasPrefix(folder+"/", t.Dir+"/") })
+}

@@ -16,3 +16,21 @@ func TestAReportIsNotWrittenThroughALinkThatTheCommandMade(t *testing.T) {
 	w.run("true", "--report", "../link.json").exits(0)
 	w.sh("for report in report.json later.json ~/lib/report.json ~/kept.json; do grep -q exit_code $report; done")
 }
+
+// A script's variable that is not set must not mean the last run, every path, or no flag.
+func TestAnEmptyArgumentIsRefused(t *testing.T) {
+	w := locally(t)
+	w.commit("")
+	w.run("touch made", "--hold").exits(0)
+	w.untouched(func() {
+		w.ferry("drop", "").refuses(2, "RUN is empty")
+		w.ferry("apply", "last", "").refuses(2, "PATH is empty")
+		w.ferry("apply", "--branch", "").refuses(2, "--branch is empty")
+		w.ferry("drop", "-C", "").refuses(2, "--dir is empty")
+		for _, flag := range []string{"--branch", "--from", "--check", "--withhold", "--image"} {
+			w.run("touch ran", flag, "").refuses(2, flag+" is empty")
+		}
+		w.ferry("traffic", "--grep", "").exits(0)
+		w.ferry("run", "-e", "A=", "--", "echo", "").exits(0).prints("\n")
+	})
+}

@@ -2,7 +2,10 @@
 
 package conformance
 
-import "testing"
+import (
+	"strings"
+	"testing"
+)
 
 func TestAReportIsNotWrittenThroughALinkThatTheCommandMade(t *testing.T) {
 	w := locally(t)
@@ -33,4 +36,12 @@ func TestAnEmptyArgumentIsRefused(t *testing.T) {
 		w.ferry("traffic", "--grep", "").exits(0)
 		w.ferry("run", "-e", "A=", "--", "echo", "").exits(0).prints("\n")
 	})
+}
+
+func TestAFileCannotColourItsOwnDiff(t *testing.T) {
+	w := locally(t).with("TERM=xterm", "PAGER=cat")
+	w.run(`printf '\033[31m\033[41mred on red\n' >file`, "--hold").exits(0)
+	if shown := w.diffOnTerminal(); !strings.Contains(shown, `+\x1b[31m\x1b[41mred on red`) {
+		t.Errorf("the terminal got %q", shown)
+	}
 }

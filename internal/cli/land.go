@@ -107,9 +107,9 @@ func (a *app) diffVerb() *cobra.Command {
 		if !isTerminal(os.Stdout) {
 			return a.client.Diff(cmd.Context(), runArg(args), os.Stdout, options)
 		}
-		options.Color, options.Width = wantsColor(os.Stdout), int(windowSize().Cols)
+		options.Width = int(windowSize().Cols)
 		out := newPager()
-		err := a.client.Diff(cmd.Context(), runArg(args), &tame{to: out}, options)
+		err := a.client.Diff(cmd.Context(), runArg(args), &tame{to: out, color: wantsColor(os.Stdout), stat: options.Stat}, options)
 		if out.close() {
 			return nil
 		}

@@ -6,15 +6,18 @@ import (
 	"strings"
 )
 
-// tame passes a diff to a terminal. It lets through the colours that git uses
-// and shows every other control character, so that a file's content cannot
-// move the cursor or hide a line from the person who reviews it.
+// tame passes a diff to a terminal and shows every control character in it, so
+// that a file's content cannot move the cursor or hide a line from the person who
+// reviews it. It adds the colours itself, since a file may hold the same ones as git's.
 type tame struct {
-	to      io.Writer
+	to          io.Writer
+	color, stat bool
+
 	partial []byte
+	inHunk  bool
 }
 
-var gitColors = []string{"\x1b[m", "\x1b[1m", "\x1b[31m", "\x1b[32m", "\x1b[33m", "\x1b[36m", "\x1b[41m"}
+const bold, green, cyan = "1", "32", "36"
 
 // Write holds back an unfinished line. Git ends every one.
 func (t *tame) Write(data []byte) (int, error) {
@@ -23,23 +26,44 @@ func (t *tame) Write(data []byte) (int, error) {
 	if end < 0 {
 		return len(data), nil
 	}
-	end += len(t.partial) - len(data) + 1
+	end += len(t.partial) - len(data)
 	var out strings.Builder
-	for text := string(t.partial[:end]); text != ""; {
-		plain := strings.IndexAny(text, "\x1b\t\n")
-		out.WriteString(printable(text[:plain]))
-		kept := text[plain : plain+1]
-		for _, color := range gitColors {
-			if strings.HasPrefix(text[plain:], color) {
-				kept = color
-			}
+	for line := range strings.SplitSeq(string(t.partial[:end]), "\n") {
+		parts := strings.Split(line, "\t")
+		for i := range parts {
+			parts[i] = printable(parts[i])
 		}
-		if text = text[plain+len(kept):]; kept == "\x1b" {
-			kept = printable(kept)
-		}
-		out.WriteString(kept)
+		out.WriteString(t.paint(strings.Join(parts, "\t")) + "\n")
 	}
-	t.partial = t.partial[end:]
+	t.partial = t.partial[end+1:]
 	_, err := io.WriteString(t.to, out.String())
 	return len(data), err
+}
+
+func (t *tame) paint(line string) string {
+	switch {
+	case !t.color:
+	case t.stat && strings.Contains(line, " | "):
+		counts := strings.TrimRight(line, "+-")
+		added := strings.TrimRight(line[len(counts):], "-")
+		return counts + colored(green, added) + colored(red, line[len(counts)+len(added):])
+	case strings.HasPrefix(line, "diff "):
+		t.inHunk = false
+		return colored(bold, line)
+	case strings.HasPrefix(line, "@@ "):
+		t.inHunk = true
+		return colored(cyan, line)
+	case t.inHunk && strings.HasPrefix(line, "+"):
+		return colored(green, line)
+	case t.inHunk && strings.HasPrefix(line, "-"):
+		return colored(red, line)
+	}
+	return line
+}
+
+func colored(color, text string) string {
+	if text == "" {
+		return ""
+	}
+	return "\x1b[" + color + "m" + text + "\x1b[0m"
 }

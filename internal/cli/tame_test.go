@@ -6,19 +6,30 @@ import (
 	"testing"
 )
 
-func TestTameLetsOnlyGitsColoursThrough(t *testing.T) {
-	const given = "\x1b[32m+\tnaïve\x1b[m\n\x1b[2K\x1b[8m\r\x9b\u202e\n"
-	const want = "\x1b[32m+\tnaïve\x1b[m\n" + `\x1b[2K\x1b[8m\r\x9b\u202e` + "\n"
-	for size := 1; size <= len(given); size++ {
-		var got strings.Builder
-		out := tame{to: &got}
-		for chunk := range slices.Chunk([]byte(given), size) {
-			if _, err := out.Write(chunk); err != nil {
-				t.Fatal(err)
+func TestTameShowsEveryControlCharacterAndAddsColours(t *testing.T) {
+	for _, c := range []struct {
+		how         tame
+		given, want string
+	}{
+		{tame{}, "+\tnaïve\x1b[31m\n\n\x1b[2K\r\x9b\u202e\n", "+\tnaïve\\x1b[31m\n\n" + `\x1b[2K\r\x9b\u202e` + "\n"},
+		{
+			tame{color: true}, "diff a\n--- a\n@@ 1\n--- old\n+new\n same\ndiff b\n+++ b\n",
+			"\x1b[1mdiff a\x1b[0m\n--- a\n\x1b[36m@@ 1\x1b[0m\n\x1b[31m--- old\x1b[0m\n\x1b[32m+new\x1b[0m\n same\n\x1b[1mdiff b\x1b[0m\n+++ b\n",
+		},
+		{tame{color: true, stat: true}, " c++ | 3 ++-\n create c++\n", " c++ | 3 \x1b[32m++\x1b[0m\x1b[31m-\x1b[0m\n create c++\n"},
+	} {
+		for size := 1; size <= len(c.given); size++ {
+			var got strings.Builder
+			out := c.how
+			out.to = &got
+			for chunk := range slices.Chunk([]byte(c.given), size) {
+				if _, err := out.Write(chunk); err != nil {
+					t.Fatal(err)
+				}
 			}
-		}
-		if got.String() != want {
-			t.Fatalf("in writes of %d bytes: %q", size, &got)
+			if got.String() != c.want {
+				t.Fatalf("%q, in writes of %d bytes: %q", c.given, size, &got)
+			}
 		}
 	}
 }

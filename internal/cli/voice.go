@@ -58,7 +58,7 @@ const dim, red = "2", "31"
 
 func (v *voice) line(label, color, text string) {
 	if v.color {
-		label = "\x1b[" + color + "m" + label + "\x1b[0m"
+		label = colored(color, label)
 	}
 	end := "\n"
 	if v.raw {

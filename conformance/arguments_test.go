@@ -45,3 +45,11 @@ func TestAFileCannotColourItsOwnDiff(t *testing.T) {
 		t.Errorf("the terminal got %q", shown)
 	}
 }
+
+func TestAZeroLimitInAFlagIsNotPassedOver(t *testing.T) {
+	w := locally(t)
+	w.sh(`printf '[run]\ntimeout = "1ms"\n' >.ferry.toml`)
+	w.run("sleep 0.2", "--timeout", "0").exits(0)
+	w.with("FERRY_TIMEOUT=1ms").run("sleep 0.2", "--timeout", "0").exits(0)
+	w.run("true", "--max-size", "0").refuses(2, "more than 0")
+}

@@ -1,12 +1,15 @@
 package cli
 
 import (
+	"os"
 	"strconv"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/ferry/ferry"
 	"github.com/ferry/ferry/internal/config"
+	"github.com/ferry/ferry/internal/fault"
 )
 
 // parsed is a flag that a function reads.
@@ -52,6 +55,23 @@ type switchValue struct{ parsed }
 
 func (switchValue) Type() string { return "bool" }
 
+// parseTimeout passes 0 on as the variable, which beats the config. To the library, zero means unset.
+func parseTimeout(text string) (time.Duration, error) {
+	timeout, err := config.ParseDuration(text)
+	if err == nil && timeout == 0 {
+		err = os.Setenv("FERRY_TIMEOUT", "0")
+	}
+	return timeout, err
+}
+
+func parseMaxSize(text string) (int64, error) {
+	size, err := config.ParseSize(text)
+	if err == nil && size == 0 {
+		err = fault.New(fault.Usage, "the size must be more than 0").WithHint("leave it out for the default")
+	}
+	return size, err
+}
+
 // tripFlags declares the flags that run, plan and session up share.
 func tripFlags(cmd *cobra.Command, o *ferry.Options) {
 	flags := cmd.Flags()
@@ -65,7 +85,7 @@ func tripFlags(cmd *cobra.Command, o *ferry.Options) {
 	flags.StringVar(&o.From, "from", "", "go on from the result of `RUN`")
 	flags.BoolVar(&o.NoWorkspace, "no-workspace", false, "leave the checkout here: start in an empty folder")
 	flags.StringVar(&o.History, "history", "", "commits to send: auto, full, none or `N`")
-	flags.Var(into(&o.MaxSize, config.ParseSize), "max-size", "refuse more than `SIZE` of files (default 4GiB)")
+	flags.Var(into(&o.MaxSize, parseMaxSize), "max-size", "refuse more than `SIZE` of files (default 4GiB)")
 	flags.StringArrayVar(&o.Include, "include", nil, "also send ignored paths that match `GLOB`, one way")
 	flags.StringArrayVar(&o.Withhold, "withhold", nil, "also keep paths that match `GLOB` at home")
 	flags.StringArrayVar(&o.Allow, "allow", nil, "let a withheld or protected path that matches `GLOB` through")
@@ -78,7 +98,7 @@ func tripFlags(cmd *cobra.Command, o *ferry.Options) {
 	flags.Var(each(&o.Sync, config.ParseSync, func(s config.Sync) ferry.Sync { return ferry.Sync(s) }),
 		"sync", "take a folder outside the checkout out and back: `DIR[:DEST]`")
 	switchFlag(cmd, &o.Fresh, "fresh", "start in a new workspace, with no caches")
-	flags.Var(into(&o.Timeout, config.ParseDuration), "timeout", "stop the command after `DURATION`, such as 90s or 2h")
+	flags.Var(into(&o.Timeout, parseTimeout), "timeout", "stop the command after `DURATION`, such as 90s or 2h; 0 for never")
 	switchFlag(cmd, &o.Hold, "hold", "fetch the result but do not land it")
 	switchFlag(cmd, &o.Strict, "strict", "land only if nothing here has changed")
 	flags.StringVar(&o.Branch, "branch", "", "put the result on a new branch `NAME`, and touch no file")

@@ -53,3 +53,14 @@ func TestAZeroLimitInAFlagIsNotPassedOver(t *testing.T) {
 	w.with("FERRY_TIMEOUT=1ms").run("sleep 0.2", "--timeout", "0").exits(0)
 	w.run("true", "--max-size", "0").refuses(2, "more than 0")
 }
+
+func TestFilesInFlagsStartAtTheFolderOfC(t *testing.T) {
+	w := locally(t)
+	w.commit("")
+	elsewhere := w.in("..")
+	elsewhere.run("true", "-C", "project", "--report", "report.json").exits(0)
+	elsewhere.ferry("traffic", "-C", "project", "--har", "run.har").exits(0)
+	// The key is absent, so the check contacts nothing.
+	elsewhere.ferry("nodes", "add", "big", "127.0.0.1:1", "-C", "project", "--identity", "key", "--ssh-config", "none").exits(0).says(w.dir + "/key")
+	w.sh(`test -s report.json; test -s run.har; grep -q '"none"' ~/.config/ferry/config.toml`)
+}

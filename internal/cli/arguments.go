@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -9,6 +10,15 @@ import (
 
 	"github.com/ferry/ferry/internal/fault"
 )
+
+// settleArgs comes before every verb.
+func (a *app) settleArgs(verb *cobra.Command, args []string) error {
+	if err := refuseEmpty(verb, args); err != nil {
+		return err
+	}
+	a.anchorFiles(verb)
+	return nil
+}
 
 // refuseEmpty keeps a script's unset variable from standing for the last run,
 // for every path, or for a flag that was left out.
@@ -27,4 +37,19 @@ func refuseEmpty(verb *cobra.Command, args []string) error {
 		return nil
 	}
 	return fault.New(fault.Usage, "%s is empty; nothing was done", name).WithHint("give it a value, or leave it out")
+}
+
+// anchorFiles starts the files that the command itself opens at the folder of -C,
+// as the library does with those that it opens.
+func (a *app) anchorFiles(verb *cobra.Command) {
+	// Each flag may have one word that is no file.
+	for name, word := range map[string]string{"report": "", "identity": "", "har": "-", "ssh-config": "none"} {
+		flag := verb.Flags().Lookup(name)
+		if flag == nil || !flag.Changed || a.client.Dir == "" {
+			continue
+		}
+		if path := flag.Value.String(); path != word && !filepath.IsAbs(path) && !strings.HasPrefix(path, "~/") {
+			_ = flag.Value.Set(a.client.Dir + "/" + path) // a flag of text takes any
+		}
+	}
 }

@@ -71,7 +71,7 @@ func (a *app) root() *cobra.Command {
 		Example: `  ferry run -- go test ./...
   ferry run --hold -- ./codemod.sh && ferry diff && ferry apply`,
 		SilenceErrors: true, SilenceUsage: true, Version: version(),
-		PersistentPreRunE: refuseEmpty,
+		PersistentPreRunE: a.settleArgs,
 	}
 	root.PersistentFlags().StringVarP(&a.client.Dir, "dir", "C", "", "act as if started in `DIR`")
 	root.AddCommand(

@@ -64,3 +64,11 @@ func TestFilesInFlagsStartAtTheFolderOfC(t *testing.T) {
 	elsewhere.ferry("nodes", "add", "big", "127.0.0.1:1", "-C", "project", "--identity", "key", "--ssh-config", "none").exits(0).says(w.dir + "/key")
 	w.sh(`test -s report.json; test -s run.har; grep -q '"none"' ~/.config/ferry/config.toml`)
 }
+
+func TestEveryVerbRefusesAFolderThatIsMissing(t *testing.T) {
+	w := locally(t)
+	w.run("touch made", "--hold", "--name", "try").exits(0)
+	for _, verb := range []string{"apply try", "doctor", "mcp", "ls"} {
+		w.ferry(append(strings.Fields(verb), "-C", "missing")...).refuses(2, `cannot use the folder "missing"`)
+	}
+}

@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"errors"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -15,6 +17,10 @@ import (
 func (a *app) settleArgs(verb *cobra.Command, args []string) error {
 	if err := refuseEmpty(verb, args); err != nil {
 		return err
+	}
+	// The library lets a verb that needs no checkout go on without one. Run puts the error in its report.
+	if _, err := os.Stat(a.client.Dir + "/"); err != nil && verb.Name() != "run" {
+		return fault.New(fault.Usage, "cannot use the folder %q: %w", a.client.Dir, errors.Unwrap(err)).WithHint("give -C a folder that exists")
 	}
 	a.anchorFiles(verb)
 	return nil

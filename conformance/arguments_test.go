@@ -72,3 +72,10 @@ func TestEveryVerbRefusesAFolderThatIsMissing(t *testing.T) {
 		w.ferry(append(strings.Fields(verb), "-C", "missing")...).refuses(2, `cannot use the folder "missing"`)
 	}
 }
+
+func TestAReportOnAStreamFollowsWhatIsThere(t *testing.T) {
+	w := locally(t)
+	if got := w.sh("echo earlier >~/log; ferry run -q --report /dev/stdout -- echo output >>~/log; head -3 ~/log"); got != "earlier\noutput\n{\n" {
+		t.Errorf("the log starts with %q", got)
+	}
+}

@@ -43,7 +43,10 @@ func (e *ending) writeReport(text []byte, trees ...ferry.Tree) {
 	if e.isLinkInTree(e.reportPath, trees) {
 		err = os.Remove(e.reportPath)
 	}
-	if err == nil {
+	// To open a stream anew would empty the file that it goes to.
+	if stream := map[string]*os.File{"/dev/stdout": os.Stdout, "/dev/stderr": os.Stderr}[e.reportPath]; stream != nil {
+		_, err = stream.Write(text)
+	} else if err == nil {
 		err = os.WriteFile(e.reportPath, text, 0o644)
 	}
 	if err != nil {

@@ -52,7 +52,7 @@ const (
 )
 
 // settleTools sets s.tools, and adds to s.Env.
-func (s *settings) settleTools(_ context.Context, k *call) error {
+func (s *settings) settleTools(ctx context.Context, k *call) error {
 	defaults, tools := s.config.Run.Tools, &s.tools
 	s.Tools.Setup, tools.noLend = cmp.Or(s.Tools.Setup, defaults.Setup), *cmp.Or(s.Tools.NoLend, defaults.NoLend, new(false))
 	if strings.Contains(s.Tools.Setup, "\x00") {
@@ -78,20 +78,20 @@ func (s *settings) settleTools(_ context.Context, k *call) error {
 		s.grant("no-lend")
 	}
 	root := cmp.Or(k.root(), here)
-	if err := s.readEnvFiles(k, root, here); err != nil {
+	if err := s.readEnvFiles(ctx, k, root, here); err != nil {
 		return err
 	}
-	return s.readStandIns(k, root, here)
+	return s.readStandIns(ctx, k, root, here)
 }
 
 // readEnvFiles puts the variables of the config's files before the config's
 // own, and those of the options' files before the options' own.
-func (s *settings) readEnvFiles(k *call, root, here string) error {
+func (s *settings) readEnvFiles(ctx context.Context, k *call, root, here string) error {
 	var reader dotenv.Reader
 	read := func(files []string, from string) ([]string, error) {
 		before := len(reader.Variables)
 		for _, name := range files {
-			data, _, err := k.readNamed("--env-file", from, name, maxEnvFile)
+			data, _, err := s.readUntilSignal(ctx, k, "--env-file", from, name, maxEnvFile)
 			if err == nil {
 				err = reader.Read(name, data)
 			}
@@ -114,7 +114,7 @@ func (s *settings) readEnvFiles(k *call, root, here string) error {
 	return err
 }
 
-func (s *settings) readStandIns(k *call, root, here string) error {
+func (s *settings) readStandIns(ctx context.Context, k *call, root, here string) error {
 	configured := s.config.Run.Tools.StandIn
 	if s.NoWorkspace || s.From != "" {
 		if len(s.Tools.StandIns) > 0 {
@@ -134,13 +134,33 @@ func (s *settings) readStandIns(k *call, root, here string) error {
 			}
 		}
 		in := standIn{path: strings.TrimPrefix(filepath.Clean(path), root+"/")}
-		if in.content, in.mode, err = k.readNamed("--stand-in", from, file, maxStandIn); err != nil {
+		if in.content, in.mode, err = s.readUntilSignal(ctx, k, "--stand-in", from, file, maxStandIn); err != nil {
 			return err
 		}
 		s.tools.standIns = append(s.tools.standIns, in)
 		s.grant("stand-in " + in.path)
 	}
 	return nil
+}
+
+// readUntilSignal is readNamed for a file that may be a pipe or a terminal, which can stay silent for ever.
+func (s *settings) readUntilSignal(ctx context.Context, k *call, flag, from, name string, limit int64) ([]byte, object.Mode, error) {
+	var data []byte
+	var mode object.Mode
+	read := make(chan error, 1)
+	go func() {
+		var err error
+		data, mode, err = k.readNamed(flag, from, name, limit)
+		read <- err
+	}()
+	select {
+	case err := <-read:
+		return data, mode, err
+	case <-ctx.Done():
+		return nil, 0, context.Cause(ctx)
+	case <-s.Signals:
+		return nil, 0, fault.New(fault.Transfer, "interrupted while reading %s %q; nothing was changed", flag, name).WithHint("if it is a pipe, check what writes to it")
+	}
 }
 
 // standIn changes the checkout's snapshot before it is put on record.

@@ -3,8 +3,11 @@
 package conformance
 
 import (
+	"os"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 )
 
 func TestAReportIsNotWrittenThroughALinkThatTheCommandMade(t *testing.T) {
@@ -78,4 +81,16 @@ func TestAReportOnAStreamFollowsWhatIsThere(t *testing.T) {
 	if got := w.sh("echo earlier >~/log; ferry run -q --report /dev/stdout -- echo output >>~/log; head -3 ~/log"); got != "earlier\noutput\n{\n" {
 		t.Errorf("the log starts with %q", got)
 	}
+}
+
+func TestASignalEndsTheWaitForAnEnvFile(t *testing.T) {
+	w := locally(t)
+	w.sh("mkfifo ~/variables")
+	p := w.start(runArgs("touch ran", []string{"--env-file", "../variables"})...)
+	writer, err := os.OpenFile(w.home+"/variables", os.O_WRONLY, 0) // returns once ferry reads
+	w.check(err)
+	defer time.AfterFunc(10*time.Second, func() { _ = writer.Close() }).Stop()
+	defer writer.Close()
+	w.check(p.cmd.Process.Signal(syscall.SIGTERM))
+	p.wait().refuses(128+int(syscall.SIGTERM), "while reading --env-file")
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"os"
 	"path/filepath"
@@ -15,7 +16,7 @@ import (
 
 // settleArgs comes before every verb.
 func (a *app) settleArgs(verb *cobra.Command, args []string) error {
-	if err := refuseEmpty(verb, args); err != nil {
+	if err := cmp.Or(refuseEmpty(verb, args), refuseClash(verb)); err != nil {
 		return err
 	}
 	// The library lets a verb that needs no checkout go on without one. Run puts the error in its report.
@@ -58,4 +59,27 @@ func (a *app) anchorFiles(verb *cobra.Command) {
 			_ = flag.Value.Set(a.client.Dir + "/" + path) // a flag of text takes any
 		}
 	}
+}
+
+// explainFlag puts a flag's name before what is wrong with its value.
+func explainFlag(_ *cobra.Command, err error) error {
+	invalid, ok := errors.AsType[*pflag.InvalidValueError](err)
+	if !ok {
+		return err
+	}
+	name := invalid.GetFlag().Name
+	if known, ok := errors.AsType[*fault.Error](err); ok {
+		return fault.New(fault.Usage, "--%s: %w", name, known).WithHint("%s", known.Hint)
+	}
+	return fault.New(fault.Usage, "--%s cannot be %q", name, invalid.GetValue())
+}
+
+// refuseClash words the error of flags that exclude each other, which cobra lists last, in brackets.
+func refuseClash(verb *cobra.Command) error {
+	err := verb.ValidateFlagGroups()
+	if err == nil {
+		return nil
+	}
+	given, _, _ := strings.Cut(err.Error()[strings.LastIndexByte(err.Error(), '[')+1:], "]")
+	return fault.New(fault.Usage, "--%s do not go together", strings.ReplaceAll(given, " ", " and --")).WithHint("leave out one of them")
 }

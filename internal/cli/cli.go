@@ -73,6 +73,7 @@ func (a *app) root() *cobra.Command {
 		SilenceErrors: true, SilenceUsage: true, Version: version(),
 		PersistentPreRunE: a.settleArgs,
 	}
+	root.SetFlagErrorFunc(explainFlag)
 	root.PersistentFlags().StringVarP(&a.client.Dir, "dir", "C", "", "act as if started in `DIR`")
 	root.AddCommand(
 		a.runVerb(), a.planVerb(), a.lsVerb(), a.showVerb(), a.logsVerb(), a.attachVerb(), a.waitVerb(), a.stopVerb(),

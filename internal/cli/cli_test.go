@@ -5,6 +5,19 @@ import (
 	"testing"
 )
 
+func wantRefusal(t *testing.T, line, want string) {
+	t.Helper()
+	root := Verbs()
+	root.SetArgs(strings.Fields(line))
+	verb, err := root.ExecuteC()
+	if err == nil {
+		t.Fatalf("%q is no error", line)
+	}
+	if failure := asError(err, verb); !strings.HasPrefix(failure.Message+" / "+failure.Hint, want) {
+		t.Errorf("%q: got %+v, want %q", line, failure, want)
+	}
+}
+
 func TestAWrongCountOfArgumentsIsAnsweredWithTheUsage(t *testing.T) {
 	for line, want := range map[string]string{
 		"session pull":   "too few arguments; the usage is: ferry session pull NAME [flags] / for example: ferry session pull dev",
@@ -13,14 +26,18 @@ func TestAWrongCountOfArgumentsIsAnsweredWithTheUsage(t *testing.T) {
 		"version please": "too many arguments; the usage is: ferry version",
 		"session nosuch": `unknown command "nosuch"`,
 	} {
-		root := Verbs()
-		root.SetArgs(strings.Fields(line))
-		verb, err := root.ExecuteC()
-		if err == nil {
-			t.Fatalf("%q is no error", line)
-		}
-		if failure := asError(err, verb); !strings.HasPrefix(failure.Message+" / "+failure.Hint, want) {
-			t.Errorf("%q: got %+v, want %q", line, failure, want)
-		}
+		wantRefusal(t, line, want)
+	}
+}
+
+func TestAMistakeInAFlagNamesTheFlag(t *testing.T) {
+	for line, want := range map[string]string{
+		"run --timeout 5 true":     `--timeout: "5" is not a duration / write a number with a unit`,
+		"run --hold=maybe true":    `--hold cannot be "maybe" / see `,
+		"run -n two true":          `--attempts cannot be "two" / see `,
+		"run -n 2 -t true":         "--attempts and --tty do not go together / leave out one",
+		"apply --markers --theirs": "--markers and --theirs do not go together / leave out one",
+	} {
+		wantRefusal(t, line, want)
 	}
 }

@@ -13,6 +13,9 @@ import (
 	"runtime/debug"
 	"strings"
 	"syscall"
+	"unicode"
+	"unicode/utf16"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
@@ -146,7 +149,22 @@ func encodeJSON[T any](value T) []byte {
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
 	_ = encoder.Encode(value) // ferry's records hold nothing that JSON cannot
-	return []byte(out.String())
+	return escapeJSON(out.String())
+}
+
+// escapeJSON also escapes the controls that JSON lets stand, since a terminal would obey them.
+func escapeJSON(text string) []byte {
+	escaped := make([]byte, 0, len(text))
+	for _, r := range text {
+		if r < 0x7f || !unicode.In(r, unicode.Cc, unicode.Cf) {
+			escaped = utf8.AppendRune(escaped, r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			escaped = fmt.Appendf(escaped, `\u%04x`, unit)
+		}
+	}
+	return escaped
 }
 
 // emit prints value as JSON, or else calls forPeople.

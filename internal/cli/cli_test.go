@@ -41,3 +41,10 @@ func TestAMistakeInAFlagNamesTheFlag(t *testing.T) {
 		wantRefusal(t, line, want)
 	}
 }
+
+func TestJSONEscapesWhatATerminalWouldObey(t *testing.T) {
+	const given, want = "é\x1b\x7f\u009b\u202e\U000e0001<", `"é\u001b\u007f\u009b\u202e\udb40\udc01<"`
+	if got := string(encodeJSON([]string{given})); got != "[\n  "+want+"\n]\n" {
+		t.Errorf("got %q", got)
+	}
+}

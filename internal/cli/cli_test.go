@@ -48,3 +48,14 @@ func TestJSONEscapesWhatATerminalWouldObey(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestAPagerThatCannotStartIsAnError(t *testing.T) {
+	for command, starts := range map[string]bool{"exit 0": true, "exit 2": true, "no-such-pager 2>/dev/null": false} {
+		t.Setenv("FERRY_PAGER", command)
+		out := newPager()
+		_, err := out.Write(make([]byte, 1<<20))
+		if err := out.close(err); (err == nil) != starts {
+			t.Errorf("%s: got %v", command, err)
+		}
+	}
+}

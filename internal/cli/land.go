@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ferry/ferry"
+	"github.com/ferry/ferry/internal/fault"
 )
 
 // resolveFlags declares --markers and the flag, named overwrite, that takes one side.
@@ -109,11 +110,7 @@ func (a *app) diffVerb() *cobra.Command {
 		}
 		options.Width = int(windowSize().Cols)
 		out := newPager()
-		err := a.client.Diff(cmd.Context(), runArg(args), &tame{to: out, color: wantsColor(os.Stdout), stat: options.Stat}, options)
-		if out.close() {
-			return nil
-		}
-		return err
+		return out.close(a.client.Diff(cmd.Context(), runArg(args), &tame{to: out, color: wantsColor(os.Stdout), stat: options.Stat}, options))
 	}
 	return cmd
 }
@@ -152,11 +149,17 @@ func (p *pager) Write(data []byte) (int, error) {
 	return n, err
 }
 
-// close reports whether the user left the pager before the end.
-func (p *pager) close() (quit bool) {
+// close takes the writer's error, which is none if the user left the pager before the end.
+func (p *pager) close(err error) error {
 	if p.cmd != nil {
 		_ = p.in.Close()
 		_ = p.cmd.Wait()
+		if code := p.cmd.ProcessState.ExitCode(); code == 126 || code == 127 {
+			return fault.New(fault.Usage, "the pager %q did not start, so nothing was shown", p.cmd.Args[2]).WithHint("set FERRY_PAGER to another, or to cat")
+		}
 	}
-	return p.quit
+	if p.quit {
+		return nil
+	}
+	return err
 }

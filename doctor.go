@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"github.com/ferry/ferry/internal/config"
+	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/fleet"
 	"github.com/ferry/ferry/internal/git"
 	"github.com/ferry/ferry/internal/protocol"
@@ -47,7 +48,11 @@ func (c *Client) Doctor(ctx context.Context, on string) ([]Check, error) {
 		checks := []Check{newCheck("git", version, err), newCheck("state", k.home.Dir, nil)}
 		file, _ := config.UserFile()
 		nodes, err := k.nodesToCheck(on)
-		if checks = append(checks, newCheck("config", file, err)); sandbox.Inside() {
+		var notes []string
+		if _, err := os.Stat(file); err != nil && os.Getenv("FERRY_CONFIG") != "" {
+			notes = []string{"FERRY_CONFIG names no file, so the defaults hold"}
+		}
+		if checks = append(checks, newCheck("config", file, err, notes...)); sandbox.Inside() {
 			return append(checks, newCheck("local", "inside a ferry sandbox, where commands run in place", nil)), nil
 		}
 		cfg, configErr := k.config()
@@ -138,6 +143,11 @@ func (k *call) nodesToCheck(on string) ([]config.Node, error) {
 		return selection.Nodes(), err
 	}
 	nodes, err := cfg.Nodes()
+	if err == nil && cfg.Run.On != "" {
+		if _, err = fleet.Select(cfg.Run.On, cfg); err != nil {
+			err = fault.New(fault.From(err, fault.Usage).Code, "the default for --on: %w", err).WithHint("mend `on` under [run], or FERRY_ON")
+		}
+	}
 	if runtime.GOOS == "linux" || len(nodes) == 0 {
 		nodes = slices.Insert(nodes, 0, reach.Local)
 	}

@@ -94,3 +94,13 @@ func TestASignalEndsTheWaitForAnEnvFile(t *testing.T) {
 	w.check(p.cmd.Process.Signal(syscall.SIGTERM))
 	p.wait().refuses(128+int(syscall.SIGTERM), "while reading --env-file")
 }
+
+func TestDoctorFindsADefaultNodeOrAConfigThatIsAbsent(t *testing.T) {
+	w := locally(t)
+	if out := w.with("FERRY_ON=gone").ferry("doctor").exits(2).stdout; !strings.Contains(out, `there is no node "gone"`) {
+		t.Errorf("doctor printed:\n%s", out)
+	}
+	if out := w.with("FERRY_CONFIG=typo.toml").ferry("doctor").exits(0).stdout; !strings.Contains(out, "FERRY_CONFIG names no file") {
+		t.Errorf("doctor printed:\n%s", out)
+	}
+}

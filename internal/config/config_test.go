@@ -63,7 +63,7 @@ func (h home) equal(got, want any) {
 func (h home) refused(err error, want string) {
 	h.Helper()
 	usage, ok := errors.AsType[*fault.Error](err)
-	if !ok || usage.Code != fault.Usage || !strings.Contains(usage.Message, want) || strings.ContainsAny(usage.Message+usage.Hint, "\n\x1b") {
+	if !ok || usage.Code != fault.Usage || !strings.Contains(usage.Message, want) || usage.Hint == "" || strings.ContainsAny(usage.Message+usage.Hint, "\n\x1b") {
 		h.Errorf("got %q, want a usage error with %q", err, want)
 	}
 }

@@ -293,5 +293,5 @@ func wrongType(value any, want string) error {
 	case map[string]any:
 		found = "a table"
 	}
-	return fault.New(fault.Usage, "expected %s, found %s", want, found)
+	return fault.New(fault.Usage, "expected %s, found %s", want, found).WithHint("mend that line, or remove it")
 }

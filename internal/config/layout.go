@@ -45,10 +45,10 @@ func cutPlace(text string) (path, place string, err error) {
 	if _, missing := os.Lstat(text); colon < 0 || missing == nil {
 		path = text
 	} else if path, place = text[:colon], text[colon+1:]; place == "" {
-		err = fault.New(fault.Usage, "%q has an empty name after its colon", text)
+		err = fault.New(fault.Usage, "%q has an empty name after its colon", text).WithHint("add the name, or leave the colon out")
 	}
 	if path == "" {
-		err = fault.New(fault.Usage, "%q names no path", text)
+		err = fault.New(fault.Usage, "%q names no path", text).WithHint("start it with the path")
 	}
 	return path, place, err
 }

@@ -85,6 +85,9 @@ func (k *call) pathsIn(run *runs.Run, paths []string) (byTree [][]string, err er
 	}
 	byTree = make([][]string, len(run.Trees))
 	for _, path := range paths {
+		if path == "" {
+			return nil, fault.New(fault.Usage, "a path is empty; nothing was written").WithHint("name no path to land them all")
+		}
 		full := filepath.Clean(path)
 		if !filepath.IsAbs(path) {
 			full = filepath.Join(here, path)
@@ -120,7 +123,6 @@ type DiffOptions struct {
 	// Stat writes a line for each file, at most Width wide, instead of a patch.
 	Stat  bool
 	Width int
-	Color bool
 	// Tree, if set, is the folder here of the one tree to write, with paths from its
 	// top. Otherwise the paths of a source or a synced folder lead out of the checkout.
 	Tree string
@@ -136,7 +138,7 @@ func (c *Client) Diff(ctx context.Context, run string, out io.Writer, options Di
 			return err
 		}
 		defer opened.Close()
-		format := result.Format{Stat: options.Stat, Color: options.Color, Width: options.Width}
+		format := result.Format{Stat: options.Stat, Width: options.Width}
 		if options.Tree != "" {
 			folder, _ := filepath.EvalSymlinks(k.absolute(options.Tree))
 			i := treeAt(run, folder)

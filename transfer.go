@@ -126,7 +126,7 @@ func (t *trip) command() protocol.Command {
 
 // describe returns a command that has these streams.
 func (s Streams) describe(detached bool) protocol.Command {
-	command := protocol.Command{NoInput: s.Stdin == nil || detached, OneOutput: sameWriter(s.Stdout, s.Stderr) && !detached}
+	command := protocol.Command{NoInput: s.Stdin == nil || detached, OneOutput: sameWriter(s.Stdout, s.Stderr)}
 	if terminal := s.Terminal; terminal != nil {
 		command.Terminal = [3]bool{true, true, !terminal.PipeStderr}
 		command.Size = protocol.Size{Rows: cmp.Or(terminal.Size.Rows, 24), Cols: cmp.Or(terminal.Size.Cols, 80)}

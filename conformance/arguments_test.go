@@ -16,6 +16,8 @@ func TestAReportIsNotWrittenThroughALinkThatTheCommandMade(t *testing.T) {
 	w.run("ln -s .env report.json; ln -s .envrc later.json", "--report", "report.json").exits(0)
 	w.run("true", "-n", "1", "--report", "later.json").exits(0)
 	w.run("ln -s file ../lib/report.json", "--source", "../lib", "--report", "../lib/report.json").exits(0)
+	w.run("ln -s .env run.har").exits(0)
+	w.ferry("traffic", "--har", "run.har").exits(0)
 	w.has(".env", "A=1\n")
 	w.lacks(".envrc")
 	w.has("../lib/file", "mine\n")

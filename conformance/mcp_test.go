@@ -39,6 +39,7 @@ func TestMCPRunsDiffsAppliesAndUndoes(t *testing.T) {
 		wantSame(w, "the patch", u.call("diff", arguments{"run": r.ID}).Text, w.ferry("diff", r.ID).stdout)
 
 		next := u.runs("cat file >copy; touch other", arguments{"from": r.ID, "hold": true})
+		u.refuses("apply", arguments{"run": next.ID, "paths": []string{""}}, "is empty")
 		u.call("apply", arguments{"run": next.ID, "paths": []string{"copy"}})
 		w.has("copy", "new\n")
 		w.lacks("other")
@@ -101,11 +102,12 @@ func TestMCPSession(t *testing.T) {
 	}, asUser, overSSH)
 }
 
+// Only one pipe for both of an attempt's outputs keeps their order.
 func TestMCPAttempts(t *testing.T) {
 	w := locally(t)
 	w.commit("")
 	u := w.serveMCP()
-	attempts := u.call("attempts", arguments{"count": 3, "command": shell("echo $FERRY_ATTEMPT | tee answer"), "check": "grep -q 2 answer"}).Attempts
+	attempts := u.call("attempts", arguments{"count": 3, "command": shell("[ /dev/stdout -ef /dev/stderr ]; echo $FERRY_ATTEMPT | tee answer"), "check": "grep -q 2 answer"}).Attempts
 	var got []string
 	for _, attempt := range attempts {
 		attempt = u.finish(attempt)

@@ -92,9 +92,10 @@ func (a *app) execVerb() *cobra.Command {
 	}
 	return a.onSession(cmd, func(s *ferry.Session, _ []string) error {
 		console := newConsole(a.voice, *forcePty || isTerminal(os.Stdout) && !options.Detach && !a.asJSON, *forcePty)
-		if options.Streams = console.Streams; options.Detach {
-			console.keyboard = false
+		if options.Detach {
+			console.standBack()
 		}
+		options.Streams = console.Streams
 		exit, err := a.record(&options.Streams, func() (*ferry.Exit, error) { return s.Exec(cmd.Context(), options) })
 		switch console.restore(); {
 		case exit == nil:

@@ -33,25 +33,29 @@ func (e *ending) checkReport() error {
 	return nil
 }
 
-// writeReport replaces a symlink that a command may have brought home: it could
-// lead to a secret, or to a protected path.
 func (e *ending) writeReport(text []byte, trees ...ferry.Tree) {
 	if e.reportPath == "" {
 		return
 	}
-	var err error
-	if e.isLinkInTree(e.reportPath, trees) {
-		err = os.Remove(e.reportPath)
-	}
-	// To open a stream anew would empty the file that it goes to.
-	if stream := map[string]*os.File{"/dev/stdout": os.Stdout, "/dev/stderr": os.Stderr}[e.reportPath]; stream != nil {
-		_, err = stream.Write(text)
-	} else if err == nil {
-		err = os.WriteFile(e.reportPath, text, 0o644)
-	}
-	if err != nil {
+	if err := e.writeNamed(e.reportPath, text, 0o644, trees...); err != nil {
 		e.voice.warn("the report could not be written: %v", err)
 	}
+}
+
+// writeNamed writes a file that a flag names. It replaces a symlink that a command
+// may have brought home, which could lead to a secret or to a protected path.
+func (a *app) writeNamed(path string, text []byte, mode os.FileMode, trees ...ferry.Tree) error {
+	// To open a stream anew would empty the file that it goes to.
+	if stream := map[string]*os.File{"/dev/stdout": os.Stdout, "/dev/stderr": os.Stderr}[path]; stream != nil {
+		_, err := stream.Write(text)
+		return err
+	}
+	if a.isLinkInTree(path, trees) {
+		if err := os.Remove(path); err != nil {
+			return err
+		}
+	}
+	return os.WriteFile(path, text, mode)
 }
 
 // isLinkInTree reports whether path is a symlink that lies in the checkout or in one of trees.

@@ -87,9 +87,10 @@ On a terminal, Ctrl-] then d detaches.`,
 			return e.attempts(cmd.Context(), *attempts, options)
 		}
 		console := newConsole(a.voice, *forcePty || isTerminal(os.Stdout) && !options.Detach, *forcePty)
-		if options.Streams = console.Streams; options.Detach {
-			console.keyboard = false
+		if options.Detach {
+			console.standBack()
 		}
+		options.Streams = console.Streams
 		r, err := a.client.Run(cmd.Context(), options)
 		if err == nil && options.Detach {
 			_, _ = fmt.Println(r.ID)

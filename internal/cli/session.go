@@ -1,8 +1,10 @@
 package cli
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"errors"
 	"os"
 	"path/filepath"
@@ -33,9 +35,9 @@ in it side by side. Edits move only by push and pull, and down holds any that ar
 
 // printLine prints one value as a line of JSON.
 func printLine[T any](value T) {
-	encoder := json.NewEncoder(os.Stdout)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(value) // a reader that has gone learns nothing either way
+	var line bytes.Buffer
+	_ = json.Compact(&line, encodeJSON(value))
+	_, _ = fmt.Println(&line) // a reader that has gone learns nothing either way
 }
 
 // printAnswer prints a verb's one record, if --json asks for it.

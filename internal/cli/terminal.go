@@ -55,6 +55,9 @@ func newConsole(v *voice, pty, force bool) *console {
 	return c
 }
 
+// standBack is for a command that is started and left. Its two outputs stay apart, for whoever reads them later.
+func (c *console) standBack() { c.keyboard, c.Stderr = false, os.Stderr }
+
 func sameFile(a, b *os.File) bool {
 	infoA, errA := a.Stat()
 	infoB, errB := b.Stat()

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"net"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -43,7 +42,7 @@ func (a *app) trafficVerb() *cobra.Command {
 		wanted := regexp.MustCompile("(?im)" + *pattern)
 		list = slices.DeleteFunc(list, func(x ferry.Exchange) bool { return !matches(x, wanted) })
 		if *har != "" {
-			return writeHAR(*har, list)
+			return a.writeHAR(*har, list)
 		}
 		return emit(*asJSON, list, func(out *table) {
 			if !*full {
@@ -148,11 +147,11 @@ func showContent(out *table, x ferry.Exchange) {
 }
 
 // writeHAR keeps the file to its owner, since it may hold cookies.
-func writeHAR(path string, list []ferry.Exchange) error {
+func (a *app) writeHAR(path string, list []ferry.Exchange) error {
 	if path == "-" {
 		return emit(true, archiveOf(list), nil)
 	}
-	if err := os.WriteFile(path, encodeJSON(archiveOf(list)), 0o600); err != nil {
+	if err := a.writeNamed(path, encodeJSON(archiveOf(list)), 0o600); err != nil {
 		return fault.New(fault.Usage, "--har: %w", err).WithHint("name a file in a folder that you can write to")
 	}
 	return nil

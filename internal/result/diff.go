@@ -18,8 +18,8 @@ import (
 
 // Format says how to write a diff.
 type Format struct {
-	Stat, Color bool
-	Width       int // of the terminal, for Stat; zero for the default
+	Stat  bool
+	Width int // of the terminal, for Stat; zero for the default
 	// Tree, if set, is the folder at home of the only tree to write, with its own paths.
 	Tree string
 
@@ -91,9 +91,6 @@ func (t *Tree) diff(ctx context.Context, changes []tree.Change, prefix string, o
 			_, _ = fmt.Fprintf(out, "in %q:\n", t.base.Root)
 		}
 		args = []string{"diff-tree", "-r", "-M", "--summary", fmt.Sprint("--stat=", max(format.Width, 80))}
-	}
-	if format.Color {
-		args = append(args, "--color=always")
 	}
 	for side, index := range []string{"old", "new"} {
 		files := overlay{}

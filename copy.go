@@ -99,7 +99,9 @@ func (s *Session) copyFolderIn(ctx context.Context, k *call, run *runs.Run, loca
 		return err
 	}
 	wishes := run.Wishes
-	p.heed(wishes, run.Dir)
+	if err := p.heed(ctx, wishes, run.Dir); err != nil {
+		return err
+	}
 	wishes.Include, wishes.History, p.origin.Subfolder = []string{"*"}, config.HistoryNone, false
 	snapshot, release, err := k.take(ctx, p, wishes, "")
 	if err != nil {

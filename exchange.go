@@ -191,6 +191,9 @@ func (s *Session) Push(ctx context.Context) (*Pushed, error) {
 			// A snapshot that is older than the base would take back what has landed since.
 			now := make([]*source.Snapshot, len(session.Trees))
 			for i := range session.Trees {
+				if err := checkPrivate(ctx, session, &session.Trees[i]); err != nil {
+					return err
+				}
 				snapshot, release, err := k.retake(ctx, &session.Trees[i], session.Wishes)
 				if err != nil {
 					return err

@@ -12,6 +12,7 @@ import (
 
 	"github.com/ferry/ferry/internal/config"
 	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/ignore"
 	"github.com/ferry/ferry/internal/object"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/runs"
@@ -61,9 +62,14 @@ type part struct {
 
 func (p part) right() string { return "tree " + p.checkout.Root + " " + p.place() }
 
-// heed adds what the wishes for the checkout at root withhold of p's files.
-func (p *part) heed(wishes runs.Wishes, root string) {
+// heed adds what the wishes for the checkout at root withhold of p's files, and what a repository around them does.
+func (p *part) heed(ctx context.Context, wishes runs.Wishes, root string) error {
 	p.origin.Withhold = append(p.origin.Withhold, reroot(wishes.Withhold, root, p.checkout.Root)...)
+	private, err := privateIn(ctx, p.checkout.Root, p.origin, wishes)
+	for _, path := range private {
+		p.origin.Withhold = append(p.origin.Withhold, ignore.Literal(path))
+	}
+	return err
 }
 
 // layout is all that the sandbox shows beside the checkout.
@@ -105,7 +111,9 @@ func (s *settings) settleLayout(ctx context.Context, k *call) error {
 	}
 	roots := map[string]bool{k.root(): !s.NoWorkspace}
 	for i, p := range l.parts {
-		l.parts[i].heed(s.wishes, k.root())
+		if err := l.parts[i].heed(ctx, s.wishes, k.root()); err != nil {
+			return err
+		}
 		if roots[p.checkout.Root] {
 			return fault.New(fault.Usage, "%q would be sent twice", p.checkout.Root).WithHint("name each folder once; the checkout goes by itself")
 		}

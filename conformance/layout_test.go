@@ -161,3 +161,16 @@ func TestPromise3ALinkThatACommandMadeSendsNoSecret(t *testing.T) {
 	w.up().exits(0)
 	w.ferry("session", "cp", "plan.md", "dev:/tmp").exits(85).says("symlink")
 }
+
+func TestPromise3APartOfARepositoryWithholdsWhatOnlyGitKnowsToBeSecret(t *testing.T) {
+	w := locally(t)
+	w.commit(`mkdir conf; echo open | tee conf/local conf/same conf/later >conf/wanted; echo hush >conf/a.vault
+		echo '*.vault filter=git-crypt' >.gitattributes; git config filter.git-crypt.clean cat`)
+	w.sh("git update-index --skip-worktree conf/local conf/same conf/later conf/wanted; echo hush >>conf/local; echo mine >conf/wanted")
+	w.up("--no-workspace", "--source", "conf", "--allow", "wanted").exits(0).says("conf/local", "conf/a.vault")
+	w.ferry("session", "cp", "conf", "dev:/tmp").exits(0)
+	w.session("push").exits(0)
+	w.sh("echo hush-hush >conf/later")
+	w.session("push").exits(85).says("conf/later", "session down")
+	w.exec("cat conf/same conf/wanted /tmp/conf/same; grep -rl hush conf /tmp/conf || true").exits(0).prints("open\nmine\nopen\n")
+}

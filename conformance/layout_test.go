@@ -174,3 +174,14 @@ func TestPromise3APartOfARepositoryWithholdsWhatOnlyGitKnowsToBeSecret(t *testin
 	w.session("push").exits(85).says("conf/later", "session down")
 	w.exec("cat conf/same conf/wanted /tmp/conf/same; grep -rl hush conf /tmp/conf || true").exits(0).prints("open\nmine\nopen\n")
 }
+
+func TestPromise5HooksAreProtectedInAPartOfARepository(t *testing.T) {
+	w := locally(t)
+	w.commit("mkdir -p tools/hooks; echo mine >tools/hooks/pre-push; git config core.hooksPath tools/hooks")
+	w.run("echo theirs >tools/hooks/pre-push; echo x >tools/new", "--no-workspace", "--source", "tools").exits(0).says("protected")
+	w.run("echo theirs >hooks/pre-push", "--no-workspace", "--source", "tools/hooks").exits(0).says("protected")
+	w.has("tools/hooks/pre-push", "mine\n")
+	w.sh("ln -s ../new tools/hooks/post-merge")
+	w.run("echo theirs >tools/new", "--no-workspace", "--source", "tools").exits(0).says("protected")
+	w.has("tools/new", "x\n")
+}

@@ -1,11 +1,13 @@
 package result
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/ferry/ferry/internal/git"
 	"github.com/ferry/ferry/internal/ignore"
 	"github.com/ferry/ferry/internal/landing"
 	"github.com/ferry/ferry/internal/object"
@@ -30,6 +32,8 @@ type guard struct {
 	standIn    object.ID
 	links      []link
 	gitFolders gitFolders
+	// hooksAround is set for a plain folder.
+	hooksAround []string
 }
 
 func (t *Tree) newGuard(dir *tree.Dir, rules *secret.Rules, lets func(string) bool) *guard {
@@ -72,6 +76,21 @@ func trustedLinks(root string) (links []link) {
 		}
 	}
 	return links
+}
+
+// hooksAround returns the full paths of the hooks of a repository that holds
+// folder, and of their own folder, with symlinks resolved.
+func hooksAround(ctx context.Context, folder string) (paths []string) {
+	hooks, err := git.At(folder).Line(ctx, "", "rev-parse", "--path-format=absolute", "--git-path", "hooks")
+	if err != nil {
+		return nil
+	}
+	for _, name := range state.Names(hooks) {
+		if target, err := filepath.EvalSymlinks(filepath.Join(hooks, name)); err == nil {
+			paths = append(paths, target)
+		}
+	}
+	return append(paths, filepath.Clean(hooks)+"/")
 }
 
 // within reports whether path is, or lies in, one of names, which end in no slash.
@@ -128,7 +147,8 @@ func (g *guard) unasked(c tree.Change) string {
 			}
 		}
 	}
-	if slices.ContainsFunc(g.base.Hooks, func(hook string) bool { return covers(hook, c.Path) || covers(c.Path+"/", hook) }) {
+	if slices.ContainsFunc(g.base.Hooks, func(hook string) bool { return covers(hook, c.Path) || covers(c.Path+"/", hook) }) ||
+		slices.ContainsFunc(g.hooksAround, func(hook string) bool { return covers(hook, g.base.Root+"/"+c.Path) }) {
 		return "protected: git or ferry runs or obeys it"
 	}
 	return ""

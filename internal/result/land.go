@@ -158,7 +158,9 @@ func (r *Result) landTree(ctx context.Context, t *Tree, how How, only []string) 
 	guard := t.newGuard(dir, rules, func(path string) bool {
 		return landed[path] || named[strings.TrimSuffix(path, "/")] && !how.Guarded || rules.Allowed(path)
 	})
-	guard.landed = landed
+	if guard.landed = landed; t.record.Origin.Plain {
+		guard.hooksAround = hooksAround(ctx, t.base.Root)
+	}
 	pending := r.pending(t)
 	all, leftOut, err := guard.split(pending)
 	if err != nil {

@@ -1,11 +1,13 @@
 package ferry
 
 import (
+	"os"
 	"path"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/ferry/ferry/internal/ignore"
 	"github.com/ferry/ferry/internal/landing"
 	"github.com/ferry/ferry/internal/runs"
 	"github.com/ferry/ferry/internal/secret"
@@ -16,24 +18,75 @@ import (
 type copyGuard struct {
 	target string
 	rules  *secret.Rules
-	// withheld has the full paths of the files for which the session has stand-ins, or nothing.
-	withheld map[string]bool
+	trees  []guardedTree
+}
+
+// A guardedTree is what a session knows of one of its trees at home.
+type guardedTree struct {
+	root  string
+	rules *secret.Rules
+	// withheld covers the paths for which the session has stand-ins, or nothing.
+	withheld, hooks *ignore.Rules
 }
 
 func newCopyGuard(session *runs.Run, target string) copyGuard {
-	real, err := filepath.EvalSymlinks(target)
-	if err != nil {
-		real = target
-	}
-	g := copyGuard{real, secret.New(nil, session.Wishes.Allow).Under(target, real), map[string]bool{}}
+	real := resolve(filepath.Clean(target))
+	g := copyGuard{target: real, rules: secret.New(nil, session.Wishes.Allow).Under(target, real)}
 	for _, t := range session.Trees {
-		for _, withheld := range slices.Concat(t.Base.Withheld, t.Pending.Withheld) {
-			if !withheld.Past {
-				g.withheld[filepath.Join(t.Base.Root, withheld.Path)] = true
+		var withheld, hooks []string
+		for _, file := range slices.Concat(t.Base.Withheld, t.Pending.Withheld) {
+			if !file.Past {
+				withheld = append(withheld, ignore.Literal(file.Path))
+			}
+		}
+		for _, hook := range t.Base.Hooks {
+			hooks = append(hooks, ignore.Literal(strings.ToLower(strings.TrimSuffix(hook, "/"))))
+		}
+		g.trees = append(g.trees, guardedTree{t.Base.Root, t.Origin.Rules(session.Wishes), ignore.Globs(withheld), ignore.Globs(hooks)})
+	}
+	return g
+}
+
+// resolve follows the symlinks in as much of a full path as exists.
+func resolve(full string) string {
+	if real, err := filepath.EvalSymlinks(full); err == nil {
+		return real
+	} else if parent := filepath.Dir(full); parent != full {
+		return filepath.Join(resolve(parent), filepath.Base(full))
+	}
+	return full
+}
+
+// judge says whether the file at name may be a secret, and whether it is a hook.
+func (g copyGuard) judge(name string) (private, hook bool) {
+	private = g.rules.Listed(name) && !secret.IsTemplate(name)
+	for _, t := range g.trees {
+		if rest, inside := strings.CutPrefix(filepath.Join(g.target, name), t.root+"/"); inside {
+			private = private || t.withheld.Covers(rest) || t.rules.Suspect(rest) && !secret.IsTemplate(rest)
+			hook = hook || t.hooks.Covers(strings.ToLower(rest))
+		}
+	}
+	return private, hook
+}
+
+// steersGit reports whether the file at name would give a folder both a HEAD and
+// something that git obeys beside one, whichever of the two came first.
+func (g copyGuard) steersGit(name string) bool {
+	obeyed := []string{"config", "config.worktree", "commondir", "hooks"}
+	beside := func(name, other string) (os.FileInfo, error) {
+		return os.Lstat(filepath.Join(g.target, path.Dir(name), other))
+	}
+	if strings.EqualFold(path.Base(name), "HEAD") && slices.ContainsFunc(obeyed, func(other string) bool { _, err := beside(name, other); return err == nil }) {
+		return true
+	}
+	for ; name != "."; name = path.Dir(name) {
+		if slices.Contains(obeyed, strings.ToLower(path.Base(name))) {
+			if head, err := beside(name, "HEAD"); err == nil && !head.IsDir() {
+				return true
 			}
 		}
 	}
-	return g
+	return false
 }
 
 // objection is why the entry at name stays out, or "". link is its target, if it is a symlink.
@@ -43,8 +96,11 @@ func (g copyGuard) objection(name, link string) string {
 	} else if strings.HasSuffix(name, "/") || g.rules.Allowed(name) {
 		return ""
 	}
-	if full := filepath.Join(g.target, name); (g.withheld[full] || g.rules.Listed(name) && !secret.IsTemplate(name)) && state.Exists(full) {
+	switch private, hook := g.judge(name); {
+	case private && state.Exists(filepath.Join(g.target, name)):
 		return "the file here may be a secret"
+	case hook || g.steersGit(name):
+		return "git or ferry would run or obey it"
 	}
 	if why, protected := g.rules.Protected(name); protected || link == "" {
 		return why

@@ -265,3 +265,16 @@ func TestSessionExecFlagsEndAtTheCommand(t *testing.T) {
 		t.Errorf("help: %s", help.stdout)
 	}
 }
+
+func TestPromise5ACopyOutSparesHooksAndWhatTheUserWithholds(t *testing.T) {
+	w := locally(t)
+	w.commit("mkdir scripts private; echo hook >scripts/pre-push; echo mine >private/diary; echo 'private' >.gitignore; git config core.hooksPath scripts")
+	w.up("--withhold", "/private/", "--withhold", "*.sql").exits(0)
+	w.sh("echo mine >later.sql")
+	w.exec("mkdir private bare; echo theirs | tee scripts/pre-push private/diary later.sql bare/config >config; echo 'ref: refs/heads/x' >bare/HEAD").exits(0)
+	w.ferry("session", "cp", "dev:.", ".").exits(0).says("left out scripts/pre-push", "left out private/diary", "left out later.sql", "left out bare/config")
+	w.ferry("session", "cp", "dev:private", ".").exits(0)
+	if got := w.sh("cat scripts/pre-push private/diary later.sql config; ls bare"); got != "hook\nmine\nmine\ntheirs\nHEAD\n" {
+		t.Errorf("at home:\n%s", got)
+	}
+}

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/ferry/ferry/internal/config"
@@ -57,8 +58,10 @@ func (s *Session) Upload(ctx context.Context, name string, from io.Reader) error
 func (s *Session) CopyIn(ctx context.Context, local, dest string) error {
 	_, err := onSession(ctx, s, func(k *call, run *runs.Run) (none struct{}, err error) {
 		full, name := k.absolute(local), copyName(local)
-		if err := refuseLink("cp", run.Dir, full); err != nil {
-			return none, err
+		for _, root := range rootsOf(run) {
+			if err := refuseLink("cp", root, full); err != nil {
+				return none, err
+			}
 		}
 		file, err := os.Open(full)
 		if err != nil {
@@ -74,6 +77,15 @@ func (s *Session) CopyIn(ctx context.Context, local, dest string) error {
 		return none, s.deliver(ctx, name, dest, func(w *parcel.Writer) error { return w.Add("", mode, file) })
 	})
 	return err
+}
+
+// rootsOf lists the folders here in which a session's commands, or earlier ones, may have made links.
+func rootsOf(session *runs.Run) []string {
+	roots := []string{session.Dir}
+	for _, t := range session.Trees {
+		roots = append(roots, t.Base.Root)
+	}
+	return slices.Compact(roots)
 }
 
 // refuseLink refuses a path that leads by a symlink to another place in the checkout at root.

@@ -48,10 +48,23 @@ func (k *call) readNamed(flag, from, name string, limit int64) (data []byte, mod
 // linkedWithin returns where in the checkout a path of it leads by a symlink, or
 // "". A landing makes such links unasked, but none that leaves the checkout.
 func linkedWithin(root, path string) (target string) {
-	real, err := filepath.EvalSymlinks(path)
-	if root == "" || err != nil || real == path || !holds(root, path) || !holds(root, real) {
+	real := resolve(path)
+	if root == "" || !holds(root, real) || fromWithin(root, path) == real {
 		return ""
 	}
 	target, _ = filepath.Rel(root, real)
 	return target
+}
+
+// fromWithin follows a path's symlinks only until it has entered root.
+func fromWithin(root, path string) string {
+	parent := filepath.Dir(path)
+	if parent == path {
+		return path
+	}
+	parent = fromWithin(root, parent)
+	if path = filepath.Join(parent, filepath.Base(path)); holds(root, parent) {
+		return path
+	}
+	return resolve(path)
 }

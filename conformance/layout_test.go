@@ -158,8 +158,14 @@ func TestPromise3ALinkThatACommandMadeSendsNoSecret(t *testing.T) {
 	w.commit("echo KEY=hush >.env; ln -s .env plan.md; mkdir private; ln -s private docs")
 	w.run("true", "--file", "plan.md:plan.md").exits(85).says("symlink")
 	w.run("true", "--source", "docs").exits(85).says("symlink")
-	w.up().exits(0)
+	w.sh("ln -s project ../shortcut; mkdir ../lib; echo KEY=hush >../lib/.env; ln -s .env ../lib/notes")
+	w.up("--source", "../lib").exits(0)
 	w.ferry("session", "cp", "plan.md", "dev:/tmp").exits(85).says("symlink")
+	w.ferry("session", "cp", "../lib/notes", "dev:/tmp").exits(85).says("symlink")
+	// A shell's $PWD may reach the checkout by a link of the user's own.
+	w.start("sh", "-c", "cd ../shortcut; ferry session cp plan.md dev:/tmp").wait().exits(85).says("symlink")
+	w.run("true", "--file", "../shortcut/plan.md:plan.md").exits(85).says("symlink")
+	w.ferry("session", "cp", "../shortcut/.env", "dev:/tmp").exits(0)
 }
 
 func TestPromise3APartOfARepositoryWithholdsWhatOnlyGitKnowsToBeSecret(t *testing.T) {

@@ -162,6 +162,9 @@ func (s *Session) CopyOut(ctx context.Context, source, local string) error {
 			target += "/"
 		}
 		target = parcel.Target(target, copyName(source))
+		if err := checkTarget(run, target); err != nil {
+			return struct{}{}, err
+		}
 		guard := newCopyGuard(run, target)
 		skip := func(path, link string) bool {
 			why := guard.objection(path, link)

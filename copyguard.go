@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/ignore"
 	"github.com/ferry/ferry/internal/landing"
 	"github.com/ferry/ferry/internal/runs"
@@ -118,4 +119,19 @@ func (g copyGuard) objection(name, link string) string {
 		return "a symlink to a protected path"
 	}
 	return ""
+}
+
+// checkTarget refuses a copy that a link would lead to a secret or a protected path, which the user has not named.
+func checkTarget(session *runs.Run, target string) error {
+	for _, root := range rootsOf(session) {
+		real := linkedWithin(root, target)
+		if real == "" || real == "." {
+			continue
+		}
+		if why := newCopyGuard(session, root).objection(real, ""); why != "" {
+			return fault.New(fault.Refused, "%q leads by a symlink to %q (%s), and a command could have made that link; nothing was copied", target, real, why).
+				WithHint("if that is what you mean, name it itself")
+		}
+	}
+	return nil
 }

@@ -278,3 +278,16 @@ func TestPromise5ACopyOutSparesHooksAndWhatTheUserWithholds(t *testing.T) {
 		t.Errorf("at home:\n%s", got)
 	}
 }
+
+func TestPromise4ACopyOutWritesThroughNoLinkToASecret(t *testing.T) {
+	w := locally(t)
+	w.commit("echo KEY=hush >.env; mkdir .husky logs; ln -s .env report; ln -s .husky out; ln -s logs latest")
+	w.up().exits(0)
+	w.exec("echo junk | tee /tmp/report >/tmp/pre-commit").exits(0)
+	w.untouched(func() {
+		w.ferry("session", "cp", "dev:/tmp/report", ".").exits(85).says("symlink", ".env")
+		w.ferry("session", "cp", "dev:/tmp/pre-commit", "out").exits(85).says("symlink", ".husky/pre-commit")
+	})
+	w.ferry("session", "cp", "dev:/tmp/report", "latest").exits(0)
+	w.has("logs/report", "junk\n")
+}

@@ -248,3 +248,18 @@ func TestAPushNamesTheWorkThatItsIgnoreRulesHide(t *testing.T) {
 	w.sh("echo out >.gitignore")
 	w.session("push").exits(0).says(`"out/report" is ignored from now on`)
 }
+
+func TestPromise4APushKeepsAGitThatHasWorkUnderWay(t *testing.T) {
+	w := locally(t)
+	w.commit("echo one >file")
+	w.sh("echo two >file; git commit -qam two; echo three >file; git commit -qam three")
+	w.up().exits(0)
+	w.exec("git revert HEAD~ >/dev/null 2>&1 || test -e .git/REVERT_HEAD").exits(0)
+	w.sh("git commit -qm four --allow-empty")
+	w.session("push").exits(0).says("keeps its own HEAD", "under way")
+	w.exec("git revert --abort; git worktree add -q --detach /tmp/side; git -C /tmp/side commit -qm aside --allow-empty").exits(0)
+	w.session("push").exits(0).says("keeps its own HEAD", "worktrees")
+	w.exec("git -C /tmp/side log -1 --format=%s; git worktree remove /tmp/side").exits(0).prints("aside\n")
+	w.session("push").exits(0)
+	w.exec("git log -1 --format=%s").exits(0).prints("four\n")
+}

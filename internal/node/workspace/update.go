@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"math"
 	"os"
 	"path/filepath"
@@ -108,6 +109,9 @@ func sameState(a, b *Repo) bool {
 	})
 }
 
+// operations are the files in a .git that show one which is not finished.
+var operations = []string{"MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge/onto", "rebase-apply", "sequencer", "BISECT_START"}
+
 // keepsGit is why the repositories cannot follow home's, or "".
 func (u *Update) keepsGit() string {
 	if !slices.EqualFunc(u.tree.Repos, u.Next.Repos, func(a, b *Repo) bool { return a.Path == b.Path && a.History == b.History }) {
@@ -121,6 +125,17 @@ func (u *Update) keepsGit() string {
 		defer root.Close()
 		if _, err := root.Lstat("index.lock"); err == nil {
 			return "a git command is at work there"
+		}
+		// Commits made in these are on no ref of this folder's.
+		for _, name := range []string{"worktrees", "modules"} {
+			if entries, _ := fs.ReadDir(noBlocking{root}, name); len(entries) > 0 {
+				return "it holds worktrees or submodules that were added there"
+			}
+		}
+		for _, name := range operations {
+			if _, err := root.Lstat(name); err == nil && !repo.meta.Find(name).Exists() {
+				return "a merge, rebase or the like is under way there"
+			}
 		}
 		if len(u.tree.ownRefs(repo, root)) > 0 {
 			return "it has commits that no branch sent from home has"

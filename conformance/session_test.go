@@ -291,3 +291,20 @@ func TestPromise4ACopyOutWritesThroughNoLinkToASecret(t *testing.T) {
 	w.ferry("session", "cp", "dev:/tmp/report", "latest").exits(0)
 	w.has("logs/report", "junk\n")
 }
+
+// halfCopy starts a copy into the session, and returns once much of it has arrived.
+func (w *world) halfCopy() *process {
+	p := w.start("ferry", "session", "cp", "-", "dev:half")
+	_, _ = p.stdin.Write(make([]byte, 24<<20)) // more than all buffers on the way hold
+	return p
+}
+
+func TestACopyThatIsCutShortLeavesNothingInTheSession(t *testing.T) {
+	w := locally(t)
+	w.up().exits(0)
+	p := w.halfCopy()
+	w.session("pull").exits(0).says("nothing new")
+	w.check(p.cmd.Process.Kill())
+	p.wait()
+	w.exec("ls -A").exits(0).prints("")
+}

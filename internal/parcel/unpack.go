@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"os"
 	"path"
 	"path/filepath"
@@ -112,7 +113,17 @@ func create(root *os.Root, name string, mode object.Mode, content io.Reader) err
 		}
 		return root.Symlink(string(target), name)
 	}
-	file, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, fs.FileMode(mode&0o111|0o666))
+	perm := fs.FileMode(mode&0o111 | 0o666)
+	// Half a file under any name would be taken for the session's work.
+	if unnamed, link := createUnnamed(root, name, perm); unnamed != nil {
+		_, err := io.Copy(unnamed, content)
+		if err != nil || link() == nil {
+			return cmp.Or(err, unnamed.Close())
+		}
+		defer unnamed.Close()
+		content = io.NewSectionReader(unnamed, 0, math.MaxInt64)
+	}
+	file, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, perm)
 	if err != nil {
 		return err
 	}

@@ -295,7 +295,7 @@ func TestPromise4ACopyOutWritesThroughNoLinkToASecret(t *testing.T) {
 // halfCopy starts a copy into the session, and returns once much of it has arrived.
 func (w *world) halfCopy() *process {
 	p := w.start("ferry", "session", "cp", "-", "dev:half")
-	_, _ = p.stdin.Write(make([]byte, 24<<20)) // more than all buffers on the way hold
+	_, _ = p.stdin.Write(make([]byte, 8<<20)) // more than all buffers on the way hold
 	return p
 }
 
@@ -307,4 +307,14 @@ func TestACopyThatIsCutShortLeavesNothingInTheSession(t *testing.T) {
 	w.check(p.cmd.Process.Kill())
 	p.wait()
 	w.exec("ls -A").exits(0).prints("")
+}
+
+func TestACopyWhoseClientIsGoneKeepsNoSessionAwake(t *testing.T) {
+	w := locally(t)
+	// On a slow machine the session may expire before the copy, which only spares the test its point.
+	w.up("--idle", "500ms")
+	p := w.halfCopy()
+	_ = p.cmd.Process.Signal(syscall.SIGINT)
+	p.waitWithInputOpen()
+	w.eventually("the expiry", func() bool { sessions := w.sessions(); return len(sessions) == 0 || sessions[0].Ended })
 }

@@ -22,6 +22,8 @@ type job struct {
 	started               bool
 	ending                protocol.Ending
 	failure               *fault.Error
+	// copying says that the command is ferry's own, for a copy.
+	copying bool
 
 	// writing orders input. It guards proper, keyboard and typedAhead.
 	writing    sync.Mutex

@@ -161,13 +161,30 @@ func (r *run) runJob(j *job, from *client) {
 	j.started, j.failure = err == nil, fault.From(err, fault.Transfer)
 	j.open(c)
 	if close(j.settled); err == nil {
-		j.ending = c.wait()
+		j.ending = r.awaitJob(j, c, from)
 	}
 	r.session.working.Done()
 	if close(j.ended); err == nil {
 		c.release()
 	}
 	j.finishLogs()
+}
+
+// awaitJob lets the session fall idle beside a copy that has lost its client, which could wait for it for ever.
+func (r *run) awaitJob(j *job, c *command, from *client) protocol.Ending {
+	if !j.copying {
+		return c.wait()
+	}
+	ended := make(chan protocol.Ending, 1)
+	go func() { ended <- c.wait() }()
+	select {
+	case ending := <-ended:
+		return ending
+	case <-from.gone:
+		r.use(-1)
+		defer r.use(1)
+		return <-ended
+	}
 }
 
 func (r *run) startJob(j *job, from *client) (*command, error) {
@@ -189,7 +206,7 @@ func (r *run) startJob(j *job, from *client) (*command, error) {
 	if !path.IsAbs(spec.Dir) {
 		spec.Dir = path.Join(r.model.Dir, spec.Dir)
 	}
-	if j.keyboard = spec.Terminal[0]; len(spec.Args) > 0 && spec.Args[0] != protocol.Program {
+	if j.keyboard, j.copying = spec.Terminal[0], len(spec.Args) > 0 && spec.Args[0] == protocol.Program; !j.copying {
 		spec.Timeout = cmp.Or(spec.Timeout, r.model.Timeout)
 	}
 	spec.Env = r.commandEnv(spec.Env...)

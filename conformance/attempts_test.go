@@ -88,3 +88,9 @@ func TestASetUpAndACheckKeepOutOfTheCommandsStreams(t *testing.T) {
 	}
 	w.lacks("file")
 }
+
+func TestAttemptsLearnThatTheirOutputCannotBeWritten(t *testing.T) {
+	w := locally(t)
+	w.start("sh", "-c", "ferry run -n 2 -- yes | head -n 1 | cut -c 5-").wait().exits(0).prints("y\n").says("141")
+	w.start("sh", "-c", "ferry run -n 2 -- echo lost >/dev/full").wait().exits(82).says("output could not be written")
+}

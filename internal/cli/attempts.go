@@ -8,7 +8,6 @@ import (
 	"io"
 	"os"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/ferry/ferry"
@@ -78,27 +77,29 @@ func (e *ending) compare(results []*ferry.Result) {
 	}
 }
 
-// A lineWriter passes on whole lines, and a long one in pieces.
+// A lineWriter passes on whole lines, as many as it has, and a long one in pieces.
 type lineWriter struct {
-	line    func([]byte)
+	lines   func([]byte) error
 	partial []byte
 }
 
 func (w *lineWriter) Write(p []byte) (int, error) {
 	const longest = 64 << 10
-	for w.partial = append(w.partial, p...); ; {
-		line, rest, whole := bytes.Cut(w.partial, []byte("\n"))
-		if !whole && len(line) < longest {
-			return len(p), nil
-		}
-		w.line(line)
-		w.partial = rest
+	w.partial = append(w.partial, p...)
+	end := bytes.LastIndexByte(w.partial, '\n') + 1
+	if len(w.partial)-end >= longest {
+		end = len(w.partial)
 	}
+	whole := w.partial[:end]
+	if w.partial = w.partial[end:]; end == 0 {
+		return len(p), nil
+	}
+	return len(p), w.lines(whole)
 }
 
 func (w *lineWriter) flush() {
 	if len(w.partial) > 0 {
-		w.line(w.partial)
+		_ = w.lines(w.partial) // the command has ended, so there is nobody to tell
 		w.partial = nil
 	}
 }
@@ -110,14 +111,19 @@ func (b *board) output(attempt int) (stdout, stderr io.Writer) {
 	defer b.mu.Unlock()
 	r := b.row(attempt)
 	for i, to := range []*os.File{os.Stdout, os.Stderr} {
-		r.outputs[i] = &lineWriter{line: func(line []byte) {
+		r.outputs[i] = &lineWriter{lines: func(lines []byte) error {
 			b.mu.Lock()
 			defer b.mu.Unlock()
-			if !b.live {
-				_, _ = fmt.Fprintf(to, "[%d] %s\n", attempt, line)
-			} else if text := strings.TrimSpace(string(line)); text != "" {
-				r.said = text[strings.LastIndexByte(text, '\r')+1:]
+			if b.live {
+				if text := bytes.TrimSpace(lines); len(text) > 0 {
+					r.said = string(bytes.TrimSpace(text[bytes.LastIndexAny(text, "\r\n")+1:]))
+				}
+				return nil
 			}
+			prefix := fmt.Appendf(nil, "\n[%d] ", attempt)
+			text := bytes.ReplaceAll(bytes.TrimSuffix(lines, prefix[:1]), prefix[:1], prefix)
+			_, err := to.Write(slices.Concat(prefix[1:], text, prefix[:1]))
+			return err
 		}}
 	}
 	return r.outputs[0], r.outputs[1]

@@ -191,3 +191,13 @@ func TestPromise5HooksAreProtectedInAPartOfARepository(t *testing.T) {
 	w.run("echo theirs >tools/new", "--no-workspace", "--source", "tools").exits(0).says("protected")
 	w.has("tools/new", "x\n")
 }
+
+func TestLayoutLeavesTheTreesOfAnEarlierRunTheirPlaces(t *testing.T) {
+	w := locally(t)
+	w.sh("mkdir ../lib ../other; echo x >file")
+	w.run("true", "--source", "../lib").exits(0)
+	w.run("true", "--from", "last", "--file", "file:lib/new").exits(2).says("lies in a tree of the earlier run")
+	w.run("true", "--from", "last", "--mount", "../other:lib").exits(2).says("a tree of the earlier run")
+	w.lacks("../lib/new")
+	w.run("true", "--from", "last", "--source", "../lib", "--file", "file:new").exits(0)
+}

@@ -80,7 +80,7 @@ func syncDest(what, dest string) (string, error) {
 		dest = "~/" + rest
 	}
 	switch {
-	case dest == "~" || dest == "/tmp" || holds(dest, protocol.WorkspaceDir) || holds(dest, home) ||
+	case dest == "~" || dest == "/tmp" || holds(dest, "/var/tmp") || holds(dest, protocol.WorkspaceDir) || holds(dest, home) ||
 		slices.ContainsFunc(systemFolders, func(folder string) bool { return holds(folder, dest) }):
 		return "", fault.New(fault.Usage, "%s: %q is the sandbox's own; nothing was started", what, dest).WithHint("give a destination after a colon, such as ~/state or state")
 	case strings.HasPrefix(dest, "~/"):

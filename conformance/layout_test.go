@@ -122,6 +122,7 @@ func TestLayoutRefusesUnfitAndClashingNames(t *testing.T) {
 		"--file ../missing:x":                    "no such file",
 		"--sync ../a:/workspace":                 "the sandbox's own",
 		"--sync ../a:/usr/share":                 "the sandbox's own",
+		"--sync ../a:/var":                       "the sandbox's own",
 		"--sync ../a:~/s --sync ../b:~/s/deeper": "lies in --sync",
 	} {
 		w.run("echo started", strings.Split(flags, " ")...).exits(2).says(want).prints("")

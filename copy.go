@@ -50,6 +50,9 @@ func (s *Session) WriteFile(ctx context.Context, name string, content []byte) er
 
 // Upload is WriteFile from a reader.
 func (s *Session) Upload(ctx context.Context, name string, from io.Reader) error {
+	if name != "" && (strings.HasSuffix(name, "/") || copyName(name) == ".") {
+		return publicError(fault.New(fault.Usage, "%q names a folder, and these bytes have no name of their own; nothing was copied", name).WithHint("give the file's whole path"))
+	}
 	return s.deliver(ctx, "", name, func(w *parcel.Writer) error { return w.Add("", object.File, from) })
 }
 

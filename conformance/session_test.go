@@ -72,7 +72,7 @@ func TestSessionCommandsRunSideBySide(t *testing.T) {
 	waiting.await("ready")
 	w.exec("sleep 100", "--timeout", "50ms").exits(124).says("timeout")
 	w.ferry("session", "exec", "dev", "--", "no-such-program").exits(127)
-	if got := w.exec("pwd", "--cwd", "missing"); got.code == 0 || !strings.Contains(got.stderr, "missing") {
+	if got := w.exec("pwd", "--cwd", "missing"); got.code == 0 || !strings.Contains(got.stderr, "missing") || !strings.Contains(got.stderr, "--cwd") {
 		t.Errorf("a folder that is missing: exit code %d, %s", got.code, got.stderr)
 	}
 	_, _ = io.WriteString(waiting.stdin, "still here\n")

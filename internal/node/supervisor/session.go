@@ -8,6 +8,7 @@ import (
 	"os"
 	"path"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -213,6 +214,9 @@ func (r *run) startJob(j *job, from *client) (*command, error) {
 	c, err := startCommand(r.box, spec, j.logs)
 	if err == nil {
 		j.step(c)
+	} else if strings.Contains(err.Error(), "cannot enter ") { // init's errors come as text
+		err = fault.New(fault.Transfer, "%w; the command was not started", err).
+			WithHint("give --cwd a folder that the session has; a relative one counts from %s", r.model.Dir)
 	}
 	return c, err
 }

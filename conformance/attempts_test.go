@@ -68,7 +68,9 @@ func TestAttemptsOutliveTheLossOfOneNode(t *testing.T) {
 func TestAttemptsThatAllFailOrCannotStart(t *testing.T) {
 	w := locally(t)
 	w.run("exit $((4 + FERRY_ATTEMPT))", "-n", "2").exits(5)
-	w.run("true", "-n", "0").exits(2).says("1 to 256")
+	w.sh("echo stale >../report")
+	w.run("true", "-n", "0", "--report", "../report").exits(2).says("1 to 256")
+	w.has("../report", "[]\n")
 	w.run("true", "-n", "2", "--branch", "b").exits(2).says("--branch")
 	w.run("true", "-n", "2", "-p", "3000").exits(2).says("cannot share port 3000")
 	ids := strings.Fields(w.run("echo $FERRY_ATTEMPT >file", "-n", "2", "-d", "--check", "grep -q 2 file").exits(0).stdout)

@@ -20,10 +20,10 @@ func (e *ending) attempts(ctx context.Context, n int, options ferry.Options) err
 	b := newBoard(e.voice, e.voice.terminal && isTerminal(os.Stdout) && !e.voice.quiet && !options.Detach)
 	e.client.Notify = b.event
 	results, err := e.client.Attempts(ctx, n, options, b.output)
-	if b.close(); err != nil {
+	b.close()
+	if e.writeReport(encodeJSON(append([]*ferry.Result{}, results...))); err != nil {
 		return err
 	}
-	e.writeReport(encodeJSON(results))
 	e.voice.summarizeSending(results[0])
 	for _, r := range results {
 		if e.keepRenewing(r); r.Error != nil {

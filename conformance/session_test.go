@@ -134,6 +134,7 @@ func TestSessionUpReusesOrRefuses(t *testing.T) {
 
 func TestSessionWhoseSetUpFailsIsNotUp(t *testing.T) {
 	w := locally(t)
+	w.up("--idle", "0").exits(2).says("--idle")
 	w.up("--setup", "echo broken; exit 3").exits(82).says("broken", "the set-up failed with exit code 3")
 	if sessions := w.sessions(); len(sessions) != 0 {
 		t.Errorf("sessions: %v", sessions)

@@ -263,3 +263,17 @@ func TestPromise4APushKeepsAGitThatHasWorkUnderWay(t *testing.T) {
 	w.session("push").exits(0)
 	w.exec("git log -1 --format=%s").exits(0).prints("four\n")
 }
+
+func TestPromise4APushKeepsTheIndexThatMakesAnIgnoredFileWork(t *testing.T) {
+	w := locally(t)
+	w.commit("echo work >notes; echo '*.log' >.gitignore")
+	w.up().exits(0)
+	w.exec("git mv notes notes.log; echo more >>notes.log").exits(0)
+	w.sh("git commit -qm next --allow-empty")
+	if o := w.session("push").exits(0).says("keeps its own HEAD"); strings.Contains(o.stderr, "ignored from now on") {
+		t.Error(o.stderr)
+	}
+	w.session("pull").exits(0).says("left out: notes.log")
+	w.ferry("apply", "last", "notes.log").exits(0)
+	w.has("notes.log", "work\nmore\n")
+}

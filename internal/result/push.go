@@ -41,13 +41,16 @@ func (r *Result) PlanPush(ctx context.Context, i int, now *source.Snapshot) (pus
 		return push, err
 	}
 	push.Content = t.objects
-	if push.Hidden, err = t.ignoredAtHome(now); err != nil {
-		return push, err
-	}
 	if push.Next, err = now.Continue(ctx, source.Work{Changes: t.unsent(now), Objects: t.vault.Blobs}); err != nil {
 		return push, err
 	}
 	changes := tree.Diff(t.base.Manifest, push.Next.Manifest)
+	// Under the old rules, an ignored file is here only since the session's index has it.
+	if t.changesIgnoreRules(changes, now) {
+		if push.Hidden, err = t.ignoredAtHome(now); err != nil {
+			return push, err
+		}
+	}
 	made := plan.Make(changes, t.survey(changes), plan.Hold, "you")
 	for _, conflict := range made.Conflicts {
 		reason := strings.Replace(conflict.Reason, " here,", " in the session,", 1)
@@ -80,6 +83,14 @@ func (r *Result) PlanPush(ctx context.Context, i int, now *source.Snapshot) (pus
 	slices.SortFunc(push.Texts, object.ID.Compare)
 	push.Texts = slices.Compact(push.Texts)
 	return push, batch.Commit()
+}
+
+func (t *Tree) changesIgnoreRules(changes []tree.Change, now *source.Snapshot) bool {
+	sameExcludes := func(a, b runs.Repo) bool {
+		return a.MetaFiles().Find("info/exclude") == b.MetaFiles().Find("info/exclude")
+	}
+	return !slices.Equal(t.base.Excludes, now.Excludes) || !slices.EqualFunc(t.base.Repos, now.Repos, sameExcludes) ||
+		slices.ContainsFunc(changes, func(c tree.Change) bool { return tree.Base(c.Path) == ".gitignore" })
 }
 
 func (t *Tree) ignoredAtHome(now *source.Snapshot) (paths []string, err error) {

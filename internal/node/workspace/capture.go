@@ -118,6 +118,7 @@ func (c *capture) scan(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	c.forced.Store(false)
 	return c.dir.Scan(ctx, c.cache, c.newSelector(&c.notes, c.addedToGit()), tree.ScanOptions{Unlock: true})
 }
 

@@ -106,13 +106,14 @@ func (s *selector) takesNew(path string) bool {
 		return false
 	}
 	added := s.added.Find(path).Exists() || strings.HasSuffix(path, "/") && len(s.added.Under(path)) > 0
-	if s.ignored() {
-		return added
+	if added && (s.ignored() || s.now().Ignores(path)) {
+		s.tree.forced.Store(true)
+		return true // by force, and not by emptying a .gitignore
+	} else if s.ignored() {
+		return false
 	}
 	sent, now := s.sent().Ignores(path), s.now().Ignores(path)
 	switch {
-	case now && added:
-		return true // by force, and not by emptying a .gitignore
 	case sent && !now:
 		s.notes.add(path, "ignored by the rules that were sent, though no longer by the command's")
 	case now && !sent && !s.selfIgnoring(tree.Parent(path)):

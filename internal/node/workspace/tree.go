@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -32,6 +33,8 @@ type Tree struct {
 	excludes  []byte
 	// captured is how the last capture found the tree to differ from files.
 	captured tree.Patch
+	// forced says that it took an ignored file only because an index has it.
+	forced atomic.Bool
 	// mountPoints are folders that hide what is lent, or nothing.
 	mountPoints []string
 	dir         *tree.Dir

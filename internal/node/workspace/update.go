@@ -117,6 +117,9 @@ func (u *Update) keepsGit() string {
 	if !slices.EqualFunc(u.tree.Repos, u.Next.Repos, func(a, b *Repo) bool { return a.Path == b.Path && a.History == b.History }) {
 		return "home has other repositories or withheld commits than when the session began"
 	}
+	if u.tree.forced.Load() {
+		return "an ignored file is staged there that home does not have"
+	}
 	for _, repo := range u.tree.Repos {
 		root, err := u.tree.openGit(repo)
 		if err != nil {

@@ -234,7 +234,11 @@ func (s *Session) copy(ctx context.Context, verb, argument, name string, streams
 	}
 	said := new(head)
 	streams.Stderr = said
-	exit, err := s.Exec(ctx, ExecOptions{Command: []string{protocol.Program, verb, argument}, Streams: streams})
+	options := ExecOptions{Command: []string{protocol.Program, verb, argument}, Streams: streams}
+	if path.IsAbs(name) || strings.HasPrefix(name+"/", "~/") {
+		options.Dir = "/" // the working folder may be gone
+	}
+	exit, err := s.Exec(ctx, options)
 	switch {
 	case err != nil:
 		return err

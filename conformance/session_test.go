@@ -320,3 +320,11 @@ func TestACopyWhoseClientIsGoneKeepsNoSessionAwake(t *testing.T) {
 	p.waitWithInputOpen()
 	w.eventually("the expiry", func() bool { sessions := w.sessions(); return len(sessions) == 0 || sessions[0].Ended })
 }
+
+func TestASessionWhoseFolderHasMovedStillGivesUpItsFiles(t *testing.T) {
+	w := locally(t)
+	w.commit("echo old >file")
+	w.up().exits(0)
+	w.exec("echo work >file; mv ../project ../moved").exits(0)
+	w.ferry("session", "cp", "dev:/workspace/moved/file", "-").exits(0).prints("work\n")
+}

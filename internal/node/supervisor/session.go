@@ -216,7 +216,7 @@ func (r *run) startJob(j *job, from *client) (*command, error) {
 		j.step(c)
 	} else if strings.Contains(err.Error(), "cannot enter ") { // init's errors come as text
 		err = fault.New(fault.Transfer, "%w; the command was not started", err).
-			WithHint("give --cwd a folder that the session has; a relative one counts from %s", r.model.Dir)
+			WithHint("name a folder that the session has, with --cwd or a full path; a relative one counts from %s", r.model.Dir)
 	}
 	return c, err
 }

@@ -327,4 +327,7 @@ func TestASessionWhoseFolderHasMovedStillGivesUpItsFiles(t *testing.T) {
 	w.up().exits(0)
 	w.exec("echo work >file; mv ../project ../moved").exits(0)
 	w.ferry("session", "cp", "dev:/workspace/moved/file", "-").exits(0).prints("work\n")
+	if o := w.session("pull").exits(0).says("left out: ."); strings.Contains(o.stderr, "run ") || strings.Contains(o.stderr, "nothing new") {
+		t.Error(o.stderr)
+	}
 }

@@ -129,10 +129,15 @@ func (a *app) pullVerb() *cobra.Command {
 			return err
 		}
 		printAnswer(a, r)
-		if a.voice.summarizeNetwork(r); r.ID == "" {
+		switch a.voice.summarizeNetwork(r); {
+		case r.ID != "":
+			a.voice.summarize(r)
+		case len(r.LeftOut) > 0:
+			a.voice.say("nothing came home from session %s", s.Name)
+			a.voice.warn("left out: %s", some(r.LeftOut, 10, noted))
+		default:
 			a.voice.say("session %s has nothing new", s.Name)
 		}
-		a.voice.summarize(r)
 		return err
 	})
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/ferry/ferry/internal/result"
 	"github.com/ferry/ferry/internal/runs"
 	"github.com/ferry/ferry/internal/source"
+	"github.com/ferry/ferry/internal/state"
 	"github.com/ferry/ferry/internal/tree"
 	"github.com/ferry/ferry/internal/wire"
 )
@@ -184,6 +185,11 @@ type Pushed struct {
 // listed in what is returned, and the error has [CodeHeld].
 func (s *Session) Push(ctx context.Context) (*Pushed, error) {
 	return onSession(ctx, s, func(k *call, session *runs.Run) (pushed *Pushed, err error) {
+		for _, t := range session.Trees {
+			if !state.Exists(t.Base.Root) {
+				return nil, fault.New(fault.Usage, "%q, which session %q came from, is not there; nothing was pushed", t.Base.Root, s.Name).WithHint("if it has moved, move it back")
+			}
+		}
 		if err := k.checkRules(ctx, session); err != nil {
 			return nil, err
 		}

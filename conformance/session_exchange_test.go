@@ -277,3 +277,18 @@ func TestPromise4APushKeepsTheIndexThatMakesAnIgnoredFileWork(t *testing.T) {
 	w.ferry("apply", "last", "notes.log").exits(0)
 	w.has("notes.log", "work\nmore\n")
 }
+
+func TestASessionWhoseCheckoutHasMovedSaysWhatWorks(t *testing.T) {
+	w := locally(t)
+	w.commit("echo old >file")
+	w.up().exits(0)
+	w.exec("echo new >file").exits(0)
+	w.sh("mv ../project ../moved")
+	moved := w.in("../moved")
+	moved.session("push").exits(2).says("move it back")
+	moved.session("pull").exits(83).says("move it back")
+	moved.ferry("diff", decode[[]ferry.Result](moved.ferry("ls", "--json"))[0].ID).exits(82).says("move it back")
+	moved.sh("mv ../moved ../project")
+	w.session("pull").exits(0)
+	w.has("file", "new\n")
+}

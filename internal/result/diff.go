@@ -9,10 +9,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/git"
 	"github.com/ferry/ferry/internal/object"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/runs"
+	"github.com/ferry/ferry/internal/state"
 	"github.com/ferry/ferry/internal/tree"
 )
 
@@ -68,7 +70,10 @@ func (r *Result) CountLines(ctx context.Context) (*runs.Lines, error) {
 }
 
 func (t *Tree) diff(ctx context.Context, changes []tree.Change, prefix string, out io.Writer, format Format) error {
-	if err := t.pin(); err != nil {
+	if err := t.pin(); err != nil && !state.Exists(t.base.Root) {
+		return fault.New(fault.Transfer, "a diff needs the old files from %q, which is not there; the result is safe", t.base.Root).
+			WithHint("if the checkout has moved, move it back; a clone with the same commits in its place does too")
+	} else if err != nil {
 		return fmt.Errorf("the old version of a file is no longer in the repository: %w", err)
 	}
 	// In the run's folder, what a kill leaves goes with the run.

@@ -66,7 +66,7 @@ func checkAttempts(n int, options Options) error {
 	case sandbox.Inside():
 		return cannotInPlace("-n")
 	case n < 1 || n > maxAttempts:
-		return fault.New(fault.Usage, "-n takes 1 to %d attempts, not %d", maxAttempts, n).WithHint("start more in several batches")
+		return fault.New(fault.Usage, "-n takes 1 to %d attempts, not %d", maxAttempts, n).WithHint("give a number in that range; for more, start several batches")
 	case options.Branch != "":
 		return fault.New(fault.Usage, "-n holds every result, so --branch has none to take").WithHint("put the best on a branch later: ferry apply RUN --branch NAME")
 	}

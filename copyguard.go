@@ -10,6 +10,7 @@ import (
 	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/ignore"
 	"github.com/ferry/ferry/internal/landing"
+	"github.com/ferry/ferry/internal/result"
 	"github.com/ferry/ferry/internal/runs"
 	"github.com/ferry/ferry/internal/secret"
 	"github.com/ferry/ferry/internal/state"
@@ -73,7 +74,7 @@ func (g copyGuard) judge(name string) (private, hook bool) {
 // steersGit reports whether the file at name would give a folder both a HEAD and
 // something that git obeys beside one, whichever of the two came first.
 func (g copyGuard) steersGit(name string) bool {
-	obeyed := []string{"config", "config.worktree", "commondir", "hooks"}
+	obeyed := result.ObeyedByGit()
 	beside := func(name, other string) (os.FileInfo, error) {
 		return os.Lstat(filepath.Join(g.target, path.Dir(name), other))
 	}

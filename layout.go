@@ -106,7 +106,7 @@ func (s *settings) settleLayout(ctx context.Context, k *call) error {
 	for _, given := range s.Mounts {
 		err = cmp.Or(err, l.addMount(k, given))
 	}
-	if err = cmp.Or(err, l.addFiles(k, s.Files), l.checkInherited(k, s.From)); err != nil {
+	if err = cmp.Or(err, s.addFiles(ctx, k), l.checkInherited(k, s.From)); err != nil {
 		return err
 	}
 	roots := map[string]bool{k.root(): !s.NoWorkspace}
@@ -236,7 +236,8 @@ func (l *layout) addMount(k *call, given Mount) error {
 	return cmp.Or(checkSegments(what, mount.Name), l.places.claim(what, protocol.WorkspaceDir+"/"+mount.Name))
 }
 
-func (l *layout) addFiles(k *call, files []File) error {
+func (s *settings) addFiles(ctx context.Context, k *call) error {
+	l, files := &s.layout, s.Files
 	tooMuch := fault.New(fault.Refused, "--file takes up to %d files of %s in all", maxFiles, source.FormatSize(maxFileBytes)).WithHint("send a folder with --source, or show it with --mount")
 	if len(files) > maxFiles {
 		return tooMuch
@@ -248,7 +249,7 @@ func (l *layout) addFiles(k *call, files []File) error {
 		err := cmp.Or(checkSegments(what, file.Dest), l.places.claim(what, protocol.WorkspaceDir+"/"+file.Dest))
 		if err == nil && given.Path != "" {
 			var mode object.Mode
-			file.Content, mode, err = k.readNamed("--file", k.absolute("."), given.Path, maxFileBytes)
+			file.Content, mode, err = s.readUntilSignal(ctx, k, "--file", k.absolute("."), given.Path, maxFileBytes)
 			file.Executable = mode == object.Executable
 		}
 		if err != nil {

@@ -1,6 +1,7 @@
 package ferry
 
 import (
+	"context"
 	"io"
 	"os"
 	"path/filepath"
@@ -67,4 +68,24 @@ func fromWithin(root, path string) string {
 		return path
 	}
 	return resolve(path)
+}
+
+// readUntilSignal is readNamed for a file that may be a pipe or a terminal, which can stay silent for ever.
+func (s *settings) readUntilSignal(ctx context.Context, k *call, flag, from, name string, limit int64) ([]byte, object.Mode, error) {
+	var data []byte
+	var mode object.Mode
+	read := make(chan error, 1)
+	go func() {
+		var err error
+		data, mode, err = k.readNamed(flag, from, name, limit)
+		read <- err
+	}()
+	select {
+	case err := <-read:
+		return data, mode, err
+	case <-ctx.Done():
+		return nil, 0, context.Cause(ctx)
+	case <-s.Signals:
+		return nil, 0, fault.New(fault.Transfer, "interrupted while reading %s %q; nothing was changed", flag, name).WithHint("if it is a pipe, check what writes to it")
+	}
 }

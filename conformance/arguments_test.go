@@ -85,16 +85,18 @@ func TestAReportOnAStreamFollowsWhatIsThere(t *testing.T) {
 	}
 }
 
-func TestASignalEndsTheWaitForAnEnvFile(t *testing.T) {
+func TestASignalEndsTheWaitForAPipe(t *testing.T) {
 	w := locally(t)
-	w.sh("mkfifo ~/variables")
-	p := w.start(runArgs("touch ran", []string{"--env-file", "../variables"})...)
-	writer, err := os.OpenFile(w.home+"/variables", os.O_WRONLY, 0) // returns once ferry reads
-	w.check(err)
-	defer time.AfterFunc(10*time.Second, func() { _ = writer.Close() }).Stop()
-	defer writer.Close()
-	w.check(p.cmd.Process.Signal(syscall.SIGTERM))
-	p.wait().refuses(128+int(syscall.SIGTERM), "while reading --env-file")
+	for flag, value := range map[string]string{"--env-file": "../pipe", "--file": "../pipe:notes"} {
+		w.sh("rm -f ~/pipe; mkfifo ~/pipe")
+		p := w.start(runArgs("touch ran", []string{flag, value})...)
+		writer, err := os.OpenFile(w.home+"/pipe", os.O_WRONLY, 0) // returns once ferry reads
+		w.check(err)
+		giveUp := time.AfterFunc(10*time.Second, func() { _ = writer.Close() })
+		w.check(p.cmd.Process.Signal(syscall.SIGTERM))
+		p.wait().refuses(128+int(syscall.SIGTERM), "while reading "+flag)
+		giveUp.Reset(0)
+	}
 }
 
 func TestDoctorFindsADefaultNodeOrAConfigThatIsAbsent(t *testing.T) {

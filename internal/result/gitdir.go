@@ -15,8 +15,8 @@ import (
 // its name, and a shell prompt that enters it runs what its config says. So a
 // new HEAD is protected, and so is what git would obey beside any HEAD.
 
-// obeyed are the names in such a folder that can make git run a program.
-var obeyed = []string{"config", "config.worktree", "commondir", "hooks"}
+// ObeyedByGit lists the names in such a folder that can make git run a program.
+func ObeyedByGit() []string { return []string{"config", "config.worktree", "commondir", "hooks"} }
 
 // gitFolders remembers, by path, whether a folder has a HEAD here or in the result.
 type gitFolders map[string]bool
@@ -52,7 +52,7 @@ func (g *guard) steersGit(c tree.Change) bool {
 		return false
 	}
 	for path := c.Path; path != ""; path = tree.Parent(path) {
-		if !slices.Contains(obeyed, strings.ToLower(tree.Base(path))) {
+		if !slices.Contains(ObeyedByGit(), strings.ToLower(tree.Base(path))) {
 			continue
 		}
 		folder := tree.Parent(path)

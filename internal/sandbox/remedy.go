@@ -40,6 +40,8 @@ func remedy(err error, setting func(path string) string) string {
 		return "user namespaces are off or used up; allow more with: sudo sysctl -w user.max_user_namespaces=15000"
 	case errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT):
 		return "free some space, or set FERRY_HOME to a folder on another disk"
+	case errors.Is(err, unix.EROFS):
+		return "if that is a destination of --sync, give another after a colon; otherwise `ferry doctor` checks the set-up"
 	case denied && setting("/proc/sys/kernel/unprivileged_userns_clone") == "0":
 		return "user namespaces are off; allow them with: sudo sysctl -w kernel.unprivileged_userns_clone=1"
 	case (denied || errors.Is(err, unix.ENOSYS)) && strings.Contains(setting("/proc/self/status"), "Seccomp:\t2"):

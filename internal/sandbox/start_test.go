@@ -107,6 +107,7 @@ func TestRemedy(t *testing.T) {
 		{atMount(syscall.EACCES), "apparmor_restrict_unprivileged_userns", "1", "apparmor_restrict_unprivileged_userns=0"},
 		{atMount(syscall.ENOSPC), "", "", "free some space"},
 		{atMount(syscall.ENOSYS), "", "", "Linux 5.12"},
+		{atMount(syscall.EROFS), "", "", "--sync"},
 	} {
 		got := remedy(c.err, func(path string) string {
 			if strings.HasSuffix(path, "/"+c.setting) {

@@ -46,7 +46,7 @@ func (t *taking) learnAttributes(ctx context.Context) error {
 			texts[r], readSmall(r.CommonDir, "info/attributes"), r.userFile(ctx, "core.attributesfile", "attributes"), readSmall("/etc/gitattributes"),
 		}, nil)
 		// Git also obeys attributes files that are ignored, or only in the index.
-		if r.unlocked() {
+		if unlocked(r.config) {
 			text = append(text, "filter"...)
 		}
 		texts[r], inputs = text, append(append(inputs, r.path+"\x00"...), text...)
@@ -108,9 +108,9 @@ func (r *repo) askAttributes(ctx context.Context) error {
 
 func encrypts(filter string) bool { return strings.HasPrefix(filter, "git-crypt") || filter == "crypt" }
 
-// unlocked reports whether the repository has a filter that decrypts files.
-func (r *repo) unlocked() bool {
-	return slices.ContainsFunc(r.config, func(s git.Setting) bool {
+// unlocked reports whether a repository's config has a filter that decrypts files.
+func unlocked(config git.Config) bool {
+	return slices.ContainsFunc(config, func(s git.Setting) bool {
 		section, filter, _ := splitKey(s.Key)
 		return section == "filter" && encrypts(filter)
 	})

@@ -178,3 +178,20 @@ func TestSmallPacksAreMerged(t *testing.T) {
 	}
 	w.run("git fsck; git log -p; git diff").exits(0).prints(w.sh("git log -p; git diff"))
 }
+
+func TestPromise4GCKeepsWhatTheSourcesOfACutOffRunNeed(t *testing.T) {
+	w := locally(t)
+	w.commit("echo old >file; mkdir ../lib; echo old >../lib/file")
+	id := w.detach("echo new >file; echo new >../lib/file"+atGate, "--source", "../lib")
+	w.awaitGate()
+	w.killSupervisors()
+	w.awaitIdleNode()
+	w.gcAll()
+	w.ferry("wait", id).exits(82).says("cut off")
+	w.has("file", "new\n")
+	w.has("../lib/file", "new\n")
+	w.awaitIdleNode()
+	if w.gcAll(); len(w.globOnNode("node/stores/*/*")) != 0 {
+		w.Error("a store outlasted the run")
+	}
+}

@@ -69,11 +69,25 @@ func (c *collector) usage() int64 {
 func (c *collector) expired(used time.Time) bool { return time.Since(used) > c.MaxAge }
 
 // holdsWork reports whether dir is, or holds, a workspace with work that is
-// nowhere else. The answer stands for as long as the caller has dir locked.
+// nowhere else, or is a store that the capture of that work needs. The answer
+// stands for as long as the caller has dir locked.
 func (c *collector) holdsWork(dir string) bool {
 	return slices.ContainsFunc(supervisor.Folders(c.dir), func(run supervisor.Folder) bool {
-		return !strings.HasPrefix(dir, string(run)) && strings.HasPrefix(run.Holds()+"/", dir+"/")
+		held := run.Holds()
+		if held == "" || strings.HasPrefix(dir, string(run)) {
+			return false
+		}
+		return strings.HasPrefix(held+"/", dir+"/") || slices.Contains(c.storesOf(run), dir)
 	})
+}
+
+// storesOf lists the stores of a run's trees. Its workspace lies in the first at most.
+func (c *collector) storesOf(run supervisor.Folder) (dirs []string) {
+	spec, _ := state.Load[struct{ Stores []protocol.StoreRef }](filepath.Join(string(run), "spec"))
+	for _, ref := range spec.Stores {
+		dirs = append(dirs, store.Path(c.dir, ref))
+	}
+	return dirs
 }
 
 func (c *collector) discard(dir string) bool {

@@ -3,6 +3,7 @@ package ferry
 import (
 	"cmp"
 	"context"
+	"maps"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -71,12 +72,16 @@ func (k *call) collectOnNodes(ctx context.Context, nodes []config.Node, request 
 		nodes = addNode(nodes, cluster)
 	}
 	nodes = append(nodes, k.dialer.Volumes(ctx)...)
+	// A machine may have had another name when it took a run. It passes over ids that it does not know.
+	all := slices.Concat(slices.Collect(maps.Values(settled))...)
 	freed := make([]Freed, len(nodes))
 	var asking sync.WaitGroup
 	for i, node := range nodes {
 		asking.Go(func() {
 			request := request
-			request.Settled = settled[node.Name]
+			if request.Settled = settled[node.Name]; node.SSH != "" {
+				request.Settled = all
+			}
 			freed[i] = k.collectOn(ctx, node, request)
 		})
 	}

@@ -195,3 +195,18 @@ func TestPromise4GCKeepsWhatTheSourcesOfACutOffRunNeed(t *testing.T) {
 		w.Error("a store outlasted the run")
 	}
 }
+
+func TestGCTellsARenamedNodeOfDroppedRuns(t *testing.T) {
+	w := fleetWorld(t)
+	node := w.newNode("far")
+	id := w.detach("echo new >file")
+	w.awaitIdleNode()
+	w.check(os.Rename(w.sshConfig(), w.sshConfig()+".away"))
+	w.ferry("drop", "--force", id).exits(0)
+	w.check(os.Rename(w.sshConfig()+".away", w.sshConfig()))
+	w.ferry("nodes", "rm", "far").exits(0)
+	w.ferry("nodes", "add", "big", "far", "--ssh-config", w.sshConfig(), "--state-dir", node.dir).exits(0)
+	if w.gcAll(); len(w.globOnNode("node/runs/*")) != 0 {
+		w.Error("the node keeps a result that nobody can fetch")
+	}
+}

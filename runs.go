@@ -51,7 +51,7 @@ func (k *call) describeAll(ctx context.Context, list []*runs.Run) []*Result {
 			for _, i := range indexes {
 				ids = append(ids, list[i].ID)
 			}
-			ended, _ := k.ended(ctx, k.nodeOf(list[indexes[0]]), ids...)
+			ended, _ := k.ended(ctx, k.locate(ctx, list[indexes[0]]), ids...)
 			for _, i := range indexes {
 				described[i].Finished = slices.Contains(ended, list[i].ID)
 			}
@@ -72,8 +72,21 @@ func (k *call) ended(ctx context.Context, node config.Node, ids ...string) ([]st
 	return reply.Status.Ended, nil
 }
 
-// nodeOf returns a run's node as the config has it now, in case its address has changed.
-func (k *call) nodeOf(run *runs.Run) config.Node {
+// locate returns a run's node as the config has it now, in case its address has
+// changed, unless its name has gone to a machine that does not know the run.
+func (k *call) locate(ctx context.Context, run *runs.Run) config.Node {
+	node := k.configured(run)
+	if node.SSH != run.Node.SSH && link.Unknown(ctx, k.dialer, node, run.ID) {
+		return run.Node
+	}
+	return node
+}
+
+// nodeOf is locate, bounded only by the time that a node has to answer.
+func (k *call) nodeOf(run *runs.Run) config.Node { return k.locate(context.Background(), run) }
+
+// configured returns the node that now has the name of a run's.
+func (k *call) configured(run *runs.Run) config.Node {
 	if run.Node.SSH == "" {
 		return run.Node
 	}
@@ -110,7 +123,7 @@ func (k *call) reachable(run *runs.Run) (config.Node, error) {
 func (f *follower) attach(ctx context.Context) (err error) {
 	sentTo := f.run.Node
 	f.logins = f.run.Agent.Logins
-	for _, node := range []config.Node{f.nodeOf(f.run), sentTo} {
+	for _, node := range []config.Node{f.locate(ctx, f.run), sentTo} {
 		if err = f.mayContact(node); err != nil {
 			return err
 		}
@@ -147,7 +160,7 @@ func (k *call) findCollected(ctx context.Context, ref string) (*runs.Run, error)
 		}
 		return nil, fault.New(fault.Usage, "run %s has no result: %s", run.ID, why).WithHint("see its record with: ferry show %s", run.ID)
 	}
-	if ended, err := k.ended(ctx, k.nodeOf(run), run.ID); err != nil {
+	if ended, err := k.ended(ctx, k.locate(ctx, run), run.ID); err != nil {
 		return nil, err
 	} else if len(ended) == 0 {
 		if run.IsSession() {

@@ -192,3 +192,21 @@ func TestAResultIsFetchedFromWhereItRanAfterItsNameHasMoved(t *testing.T) {
 		t.Error("a node was never reached")
 	}
 }
+
+func TestARunIsStillRunningAfterItsNodesNameHasMoved(t *testing.T) {
+	w := fleetWorld(t)
+	w.newNode("old")
+	w.newNode("other")
+	w.ferry("nodes", "add", "far", "old", "--ssh-config", w.sshConfig()).exits(0)
+	w.ferry("session", "up", "s", "--on", "far").exits(0)
+	w.ferry("nodes", "rm", "far").exits(0)
+	w.ferry("nodes", "add", "far", "other", "--ssh-config", w.sshConfig()).exits(0)
+	w.ferry("session", "exec", "s", "--", "sh", "-c", "echo new >file").exits(0)
+	if w.record("s").Finished {
+		t.Error("it is shown as finished")
+	}
+	w.ferry("drop", "s").exits(2).says("still running")
+	w.ferry("session", "pull", "s").exits(0)
+	w.has("file", "new\n")
+	w.ferry("session", "down", "s").exits(0)
+}

@@ -141,6 +141,17 @@ func (l *Link) Attach(ctx context.Context, node config.Node) error {
 	return l.persist(ctx, err)
 }
 
+// Unknown reports whether node answers that it has no trace of a run.
+func Unknown(ctx context.Context, dialer *reach.Dialer, node config.Node, run string) bool {
+	view := NewView(false, false)
+	view.Background = true
+	conn, reply, err := dialer.Dial(ctx, node, protocol.Request{Attach: &protocol.Attach{Run: run, View: view}}, nil)
+	if err == nil {
+		conn.Close()
+	}
+	return reply.Unknown
+}
+
 func (l *Link) attach(ctx context.Context) (connected bool, err error) {
 	dialing := ctx
 	if l.StopOnCancel {

@@ -191,6 +191,10 @@ func (f *follower) finish(ctx context.Context, linkErr error) error {
 			linkErr = nil // another process has fetched the result, and let the node go
 		} else if isFinal(linkErr) {
 			run.State, run.Ended, run.Error = runs.Failed, time.Now(), fault.From(linkErr, fault.Transfer)
+			notStarted, _ := errors.AsType[*link.NotStarted](linkErr)
+			run.Missing = notStarted != nil && notStarted.Unsure
+		} else if run.State == runs.Failed && f.link.HasStarted() {
+			run.State, run.Ended, run.Error = runs.Running, time.Time{}, nil // its node knows it again
 		}
 		var err error
 		if run.LandingDue && linkErr == nil {

@@ -153,7 +153,7 @@ func (k *call) findCollected(ctx context.Context, ref string) (*runs.Run, error)
 	if err != nil || run.Collected {
 		return run, err
 	}
-	if run.State == runs.Failed {
+	if run.State == runs.Failed && !run.IsOut() {
 		why := "it failed"
 		if run.Error != nil {
 			why = run.Error.Message
@@ -217,7 +217,7 @@ func (c *Client) follow(ctx context.Context, ref string, streams Streams, output
 		if f.connect(streams, view); streams.Terminal != nil && run.Terminal {
 			f.link.First = &protocol.Control{Resize: &streams.Terminal.Size, Redraw: true}
 		}
-		if run.State != runs.Running {
+		if !run.IsOut() {
 			return f.finish(ctx, nil)
 		}
 		closeTunnels, err := f.openTunnels(ctx)
@@ -235,7 +235,7 @@ func (c *Client) follow(ctx context.Context, ref string, streams Streams, output
 // following the run, or the next.
 func (c *Client) Stop(ctx context.Context, run string) (*Result, error) {
 	return onRun(ctx, c, func(k *call) (*runs.Run, error) { return k.find(ctx, run) }, func(k *call, run *runs.Run) error {
-		if run.State != runs.Running {
+		if !run.IsOut() {
 			return nil
 		}
 		return k.fetch(ctx, run, &protocol.Control{Stop: true})

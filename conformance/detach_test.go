@@ -210,3 +210,20 @@ func TestARunIsStillRunningAfterItsNodesNameHasMoved(t *testing.T) {
 	w.has("file", "new\n")
 	w.ferry("session", "down", "s").exits(0)
 }
+
+func TestPromise4AResultIsFetchedOnceItsNodeHasItsStateBack(t *testing.T) {
+	w := fleetWorld(t)
+	node := w.newNode("far")
+	id := w.detach("echo new >file; exit 3")
+	w.awaitIdleNode()
+	w.check(os.Rename(node.dir, node.dir+".away"))
+	w.ferry("wait", id).exits(82).says("no trace", "ferry wait "+id)
+	w.gcAll()
+	w.check(os.RemoveAll(node.dir))
+	w.check(os.Rename(node.dir+".away", node.dir))
+	w.gcAll()
+	w.ferry("wait", id).exits(3)
+	w.has("file", "new\n")
+	w.gcAll()
+	w.remembers()
+}

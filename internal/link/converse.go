@@ -168,7 +168,7 @@ func (c *conversation) listen() {
 func (c *conversation) handle(event protocol.Event) error {
 	switch {
 	case event.Fault != nil && !c.started:
-		return &NotStarted{protocol.CheckFault(event.Fault)}
+		return &NotStarted{Cause: protocol.CheckFault(event.Fault)}
 	case event.Fault != nil:
 		return protocol.CheckFault(event.Fault)
 	case event.Progress != nil:

@@ -28,7 +28,12 @@ var ErrDetached = errors.New("detached")
 
 // NotStarted is a failure on a node before the command started there, and it
 // never will. The run can go elsewhere.
-type NotStarted struct{ Cause error }
+type NotStarted struct {
+	Cause error
+	// Unsure says that the node has no trace of the run, which is also so if
+	// its state is only out of reach.
+	Unsure bool
+}
 
 func (e *NotStarted) Error() string { return e.Cause.Error() }
 
@@ -109,7 +114,7 @@ func (l *Link) Start(ctx context.Context, session *reach.Session, transfer Trans
 	l.input.rewind(0)
 	err := l.converse(ctx, session, transfer)
 	if errors.Is(err, wire.ErrLost) && !l.proceeded {
-		return &NotStarted{err}
+		return &NotStarted{Cause: err}
 	}
 	return l.persist(ctx, err)
 }
@@ -174,7 +179,11 @@ func (l *Link) attach(ctx context.Context) (connected bool, err error) {
 			return false, fault.New(fault.Transfer, "%s no longer knows run %s, whose command may have run; it was not started again, and nothing here was changed", l.node.Name, l.Run).
 				WithHint("the node's state folder was removed, or its address leads to another machine; if you can mend that: ferry wait %s", l.Run)
 		}
-		return false, &NotStarted{fault.New(fault.Transfer, "%w before the command started on %s, or the node has lost its state since; nothing here was changed", wire.ErrLost, l.node.Name).
+		if reply.Unknown && !reach.IsLocal(l.node) && l.node.Kubernetes == nil {
+			return false, &NotStarted{Unsure: true, Cause: fault.New(fault.Transfer, "%s has no trace of run %s: it never started, or the node's state is gone; nothing here was changed", l.node.Name, l.Run).
+				WithHint("if the node's folder is not mounted, or its address leads to another machine, mend that, then: ferry wait %[1]s; if not: ferry drop %[1]s", l.Run)}
+		}
+		return false, &NotStarted{Cause: fault.New(fault.Transfer, "%w before the command started on %s, or the node has lost its state since; nothing here was changed", wire.ErrLost, l.node.Name).
 			WithHint("run it again")}
 	}
 	session, err := conn.Session()

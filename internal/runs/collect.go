@@ -64,7 +64,7 @@ func (h *Home) Usage() (bytes int64) {
 }
 
 // Collect removes finished runs that are old or over the budget, oldest first,
-// and all that only they needed. A run that is running or held always stays,
+// and all that only they needed. A run that is out or held always stays,
 // and so does one used within spare. It is safe beside live runs, and goes on
 // past errors.
 func (h *Home) Collect(limits config.GC, spare time.Duration) (err error) {
@@ -121,7 +121,7 @@ func (h *Home) dropIfFinished(r *Run) (bool, error) {
 		return false, nil //nolint:nilerr // it is in use, or gone
 	}
 	defer lock.Release()
-	if r.State == Running || r.State == Held || r.LandingDue || r.keepsLeftOut() || landing.Interrupted(h.Checkout(r.Dir).LandingDir()) {
+	if r.IsOut() || r.State == Held || r.LandingDue || r.keepsLeftOut() || landing.Interrupted(h.Checkout(r.Dir).LandingDir()) {
 		return false, nil
 	}
 	return true, r.Drop()

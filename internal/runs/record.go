@@ -57,6 +57,8 @@ type Record struct {
 	Sent, Received int64
 	Timings        map[string]time.Duration
 
+	// Missing says that the run has Failed because its node had no trace of it.
+	Missing bool
 	// LandingDue says that the landing which the run was started with is yet to be tried.
 	LandingDue bool
 	// Intent is the State that a landing or undo under way leads to. It holds
@@ -65,6 +67,9 @@ type Record struct {
 	LandedBefore int
 	Branch       string // that the result was put on
 }
+
+// IsOut reports whether the run's node may have a result that is yet to come home.
+func (r *Record) IsOut() bool { return r.State == Running || r.State == Failed && r.Missing }
 
 // Lines counts the lines of text that a result adds and removes.
 type Lines struct{ Added, Removed int }

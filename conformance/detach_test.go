@@ -227,3 +227,17 @@ func TestPromise4AResultIsFetchedOnceItsNodeHasItsStateBack(t *testing.T) {
 	w.gcAll()
 	w.remembers()
 }
+
+func TestOutputIsWholeWhenTheCaptureFails(t *testing.T) {
+	w := fleetWorld(t)
+	w.newNode("far")
+	id := w.detach("echo new >file; head -c 8000000 /dev/zero" + atGate)
+	w.check(os.MkdirAll(filepath.Join(w.nodeDir, "node/runs", id, "objects-0/of-root"), 0o700))
+	w.openGate()
+	w.awaitIdleNode()
+	for _, o := range []outcome{w.ferry("logs", id).exits(0), w.ferry("attach", id).exits(82).says("safe on the node")} {
+		if len(o.stdout) != 8e6 {
+			t.Errorf("%q printed %d bytes", o.args, len(o.stdout))
+		}
+	}
+}

@@ -29,6 +29,8 @@ type conversation struct {
 	begun, ended     bool
 	// ready says that what has ended is only a session's set-up.
 	ready bool
+	// failure is why a command that has ended has no result.
+	failure error
 	// lasting ends with the conversation.
 	lasting context.Context
 	// transferred is closed when the bulk channel is free for the result.
@@ -112,6 +114,9 @@ func (c *conversation) loop(ctx context.Context) (err error) {
 			}
 		}
 	}
+	if err == nil && c.failure != nil {
+		return c.failure
+	}
 	if err == nil && c.ready {
 		err = ErrDetached
 	}
@@ -169,6 +174,11 @@ func (c *conversation) handle(event protocol.Event) error {
 	switch {
 	case event.Fault != nil && !c.started:
 		return &NotStarted{Cause: protocol.CheckFault(event.Fault)}
+	case event.Fault != nil && c.begun && c.View.Output && c.Ending == nil:
+		// It comes in the place of the ending, ahead of output that is still on its way.
+		if c.ended = true; c.View.Result {
+			c.failure = protocol.CheckFault(event.Fault)
+		}
 	case event.Fault != nil:
 		return protocol.CheckFault(event.Fault)
 	case event.Progress != nil:

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -208,5 +209,20 @@ func TestGCTellsARenamedNodeOfDroppedRuns(t *testing.T) {
 	w.ferry("nodes", "add", "big", "far", "--ssh-config", w.sshConfig(), "--state-dir", node.dir).exits(0)
 	if w.gcAll(); len(w.globOnNode("node/runs/*")) != 0 {
 		w.Error("the node keeps a result that nobody can fetch")
+	}
+}
+
+func TestGCNamesTheFolderThatOnlyRootCanRemove(t *testing.T) {
+	w := fleetWorld(t)
+	w.newNode("far")
+	w.run("true").exits(0)
+	w.awaitIdleNode()
+	run := w.globOnNode("node/runs/*")[0]
+	w.check(os.MkdirAll(run+"/scratch/of-root", 0o755))
+	for range 2 {
+		failure := decode[[]ferry.Freed](w.ferry("gc", "--json", "--max-age", "0"))[1].Error
+		if want := fmt.Sprintf("remove %q as root", run+state.TrashSuffix); failure == nil || !strings.Contains(failure.Message, want) {
+			t.Errorf("the error is %v, want one with %q", failure, want)
+		}
 	}
 }

@@ -5,6 +5,7 @@ package node
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -99,7 +100,15 @@ func (c *collector) discard(dir string) bool {
 	if c.holdsWork(dir) {
 		return false
 	}
-	err = state.Discard(dir)
+	trash := dir
+	if strings.HasSuffix(dir, state.TrashSuffix) {
+		err = state.RemoveAll(dir)
+	} else {
+		trash, err = dir+state.TrashSuffix, state.Discard(dir)
+	}
+	if errors.Is(err, os.ErrPermission) && state.Exists(trash) {
+		err = fmt.Errorf("%w; if a container that was killed left it, remove %q as root", err, trash)
+	}
 	c.errs = append(c.errs, err)
 	return err == nil
 }

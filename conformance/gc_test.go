@@ -226,3 +226,15 @@ func TestGCNamesTheFolderThatOnlyRootCanRemove(t *testing.T) {
 		}
 	}
 }
+
+func TestADamagedRecordSaysHowToBeRidOfIt(t *testing.T) {
+	w := locally(t)
+	w.commit("echo old >file")
+	w.run("echo new >file").exits(0)
+	folder := w.stateDir + "/runs/" + w.record("last").ID
+	w.check(os.WriteFile(folder+"/record", []byte("junk"), 0o600))
+	w.ferry("drop").exits(82).says("damaged", fmt.Sprintf("delete %q", folder))
+	w.check(os.RemoveAll(folder))
+	w.gcAll()
+	w.remembers()
+}

@@ -93,8 +93,10 @@ func (r *Run) load() error {
 	record, err := state.Load[Record](r.Path("record"))
 	if errors.Is(err, os.ErrNotExist) {
 		return fault.New(fault.Usage, "run %s has been dropped", r.ID).WithHint("`ferry ls` lists the runs")
-	} else if err != nil {
+	} else if _, unread := errors.AsType[*os.PathError](err); unread {
 		return err
+	} else if err != nil {
+		return fault.New(fault.Transfer, "%w", err).WithHint("to give the run up, delete %q; until then `ferry gc` keeps every snapshot", r.dir)
 	}
 	if r.Record = record; r.Timings == nil {
 		r.Timings = map[string]time.Duration{}

@@ -12,7 +12,6 @@ import (
 	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/link"
 	"github.com/ferry/ferry/internal/protocol"
-	"github.com/ferry/ferry/internal/reach"
 	"github.com/ferry/ferry/internal/result"
 	"github.com/ferry/ferry/internal/runs"
 )
@@ -246,6 +245,10 @@ func (c *Client) Stop(ctx context.Context, run string) (*Result, error) {
 // keeps the last 16 MiB of each stream.
 func (c *Client) Logs(ctx context.Context, run string, stdout, stderr io.Writer, follow bool) error {
 	_, err := onRun(ctx, c, func(k *call) (*runs.Run, error) { return k.find(ctx, run) }, func(k *call, run *runs.Run) error {
+		if run.Session.Pull {
+			return fault.New(fault.Usage, "run %s is a pull from a session, and has no output", run.ID).
+				WithHint("for that of a detached command: ferry session logs %s ID", run.Session.Name)
+		}
 		if kept, err := k.dialer.KeptOutput(run.ID, stdout, stderr); kept {
 			return err
 		}
@@ -254,10 +257,10 @@ func (c *Client) Logs(ctx context.Context, run string, stdout, stderr io.Writer,
 		view.Snapshot = !follow
 		f.connect(Streams{Stdout: stdout, Stderr: stderr}, view)
 		err := f.attach(ctx)
-		if _, notStarted := errors.AsType[*link.NotStarted](err); notStarted {
-			return fault.New(fault.Usage, "%s has no output of run %s: it never started, or was cleaned up", run.Node.Name, run.ID).WithHint("ferry show %s", run.ID)
-		} else if _, gone := errors.AsType[*reach.Gone](err); gone && run.Collected {
+		if isFinal(err) && run.Collected {
 			return fault.New(fault.Usage, "the output of run %s is no longer kept; its result came home", run.ID).WithHint("ferry show %s", run.ID)
+		} else if _, notStarted := errors.AsType[*link.NotStarted](err); notStarted {
+			return fault.New(fault.Usage, "%s has no output of run %s: it never started, or was cleaned up", run.Node.Name, run.ID).WithHint("ferry show %s", run.ID)
 		} else if errors.Is(err, link.ErrDetached) {
 			return f.link.OutputError()
 		}

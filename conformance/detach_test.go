@@ -241,3 +241,17 @@ func TestOutputIsWholeWhenTheCaptureFails(t *testing.T) {
 		}
 	}
 }
+
+func TestLogsSaysWhyThereAreNone(t *testing.T) {
+	w := locally(t)
+	w.commit("echo old >file")
+	w.run("echo new >file", "--hold", "--name", "held").exits(0)
+	w.awaitIdleNode()
+	w.gcAll()
+	w.ferry("logs", "held").exits(2).says("no longer kept")
+	w.ferry("session", "up", "s").exits(0)
+	defer w.ferry("session", "down", "s")
+	w.ferry("session", "exec", "s", "--", "touch", "made").exits(0)
+	w.ferry("session", "pull", "s").exits(0)
+	w.ferry("logs").exits(2).says("is a pull", "ferry session logs s")
+}

@@ -17,7 +17,7 @@ func (k *call) attachment(ctx context.Context, run *runs.Run, name string) (io.R
 	if run.State != runs.Running {
 		return os.Open(run.AttachmentPath(name))
 	}
-	node, err := k.reachable(run)
+	node, err := k.reachable(ctx, run)
 	if err != nil {
 		return nil, err
 	}

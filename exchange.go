@@ -31,7 +31,7 @@ type exchange struct {
 
 // exchange calls trade once the session's side has arrived. trade must end with update.
 func (k *call) exchange(ctx context.Context, session *runs.Run, kind protocol.Exchange, trade func(*exchange) error) error {
-	node, err := k.reachable(session)
+	node, err := k.reachable(ctx, session)
 	if err != nil {
 		return err
 	}

@@ -65,7 +65,7 @@ func (s *Session) Exec(ctx context.Context, options ExecOptions) (*Exit, error) 
 		} else {
 			defer closeTunnels()
 		}
-		node, err := k.reachable(run)
+		node, err := k.reachable(ctx, run)
 		if err == nil {
 			err = f.link.Exec(ctx, node, command)
 		}

@@ -169,7 +169,7 @@ func (c *Client) Drop(ctx context.Context, ref string, options DropOptions) (*Re
 				WithHint("to drop the one before it, name it: ferry drop %s", run.ID)
 		}
 		if run.State == runs.Running {
-			if ended, err := k.ended(ctx, k.nodeOf(run), run.ID); err == nil && len(ended) == 0 {
+			if ended, err := k.ended(ctx, k.locate(ctx, run), run.ID); err == nil && len(ended) == 0 {
 				return fault.New(fault.Usage, "run %s is still running", run.ID).WithHint("end it first: ferry stop %s", run.ID)
 			} else if err == nil && run.Node.Kubernetes == nil {
 				_ = k.fetch(ctx, run, nil) // only to learn its workspace, which in a pod goes with it

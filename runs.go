@@ -81,9 +81,6 @@ func (k *call) locate(ctx context.Context, run *runs.Run) config.Node {
 	return node
 }
 
-// nodeOf is locate, bounded only by the time that a node has to answer.
-func (k *call) nodeOf(run *runs.Run) config.Node { return k.locate(context.Background(), run) }
-
 // configured returns the node that now has the name of a run's.
 func (k *call) configured(run *runs.Run) config.Node {
 	if run.Node.SSH == "" {
@@ -112,8 +109,8 @@ func (k *call) mayContact(node config.Node) error {
 }
 
 // reachable returns a run's node, if it may be contacted.
-func (k *call) reachable(run *runs.Run) (config.Node, error) {
-	node := k.nodeOf(run)
+func (k *call) reachable(ctx context.Context, run *runs.Run) (config.Node, error) {
+	node := k.locate(ctx, run)
 	return node, k.mayContact(node)
 }
 

@@ -120,3 +120,12 @@ func TestDoctorAndVersion(t *testing.T) {
 		t.Errorf("version printed %q", out)
 	}
 }
+
+func TestEditsComeHomeFromACommandThatFilledTheDiskThroughTmp(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, asRoot)
+	w.commit("mkdir $FERRY_HOME")
+	w.wrapper = []string{testbed.Program(t, "unshare"), "--mount", "sh", "-c", `mount -t tmpfs -o size=8m tmpfs "$FERRY_HOME" && exec "$@"`, "sh"}
+	w.run("echo new >file; cat /dev/zero >/tmp/filler 2>/dev/null").exits(1)
+	w.has("file", "new\n")
+}

@@ -59,7 +59,7 @@ func From(err error, code Code) *Error {
 	}
 	made := New(code, "%w", err)
 	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
-		made.Hint = "free some space (`ferry gc` removes old runs and workspaces), or set FERRY_HOME to a folder on another disk"
+		made.Hint = "free some space (`ferry gc` removes old runs and workspaces), or set FERRY_HOME, or an SSH node's `dir`, to a folder on another disk"
 	}
 	return made
 }

@@ -78,17 +78,8 @@ func (c *collector) holdsWork(dir string) bool {
 		if held == "" || strings.HasPrefix(dir, string(run)) {
 			return false
 		}
-		return strings.HasPrefix(held+"/", dir+"/") || slices.Contains(c.storesOf(run), dir)
+		return strings.HasPrefix(held+"/", dir+"/") || slices.ContainsFunc(run.Stores(), func(ref protocol.StoreRef) bool { return store.Path(c.dir, ref) == dir })
 	})
-}
-
-// storesOf lists the stores of a run's trees. Its workspace lies in the first at most.
-func (c *collector) storesOf(run supervisor.Folder) (dirs []string) {
-	spec, _ := state.Load[struct{ Stores []protocol.StoreRef }](filepath.Join(string(run), "spec"))
-	for _, ref := range spec.Stores {
-		dirs = append(dirs, store.Path(c.dir, ref))
-	}
-	return dirs
 }
 
 func (c *collector) discard(dir string) bool {

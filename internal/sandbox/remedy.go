@@ -39,7 +39,7 @@ func remedy(err error, setting func(path string) string) string {
 		}
 		return "user namespaces are off or used up; allow more with: sudo sysctl -w user.max_user_namespaces=15000"
 	case errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT):
-		return "free some space, or set FERRY_HOME to a folder on another disk"
+		return "free some space, or set FERRY_HOME, or an SSH node's `dir`, to a folder on another disk"
 	case errors.Is(err, unix.EROFS):
 		return "if that is a destination of --sync, give another after a colon; otherwise `ferry doctor` checks the set-up"
 	case denied && setting("/proc/sys/kernel/unprivileged_userns_clone") == "0":

@@ -10,6 +10,8 @@ import (
 	"os"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/node/workspace"
 	"github.com/ferry/ferry/internal/protocol"
@@ -30,16 +32,28 @@ func (r *run) finish(ending protocol.Ending, start *protocol.Start, check string
 	_ = r.box.Close()
 	r.door.close()
 	if !checks || err != nil {
+		r.makeRoom()
 		err = r.capture(ending, false)
 	}
 	r.outcome.Result.Reports = protocol.Reports{Network: r.door.report(), Tools: r.toolsReport(ending)}
-	r.conclude(ending, err, start.Pool != "")
+	// A container that was killed from outside may have left files of root's.
+	r.conclude(ending, err, start.Pool != "" && !ending.Lost)
 	_ = claim.Close()
 	close(r.ended)
 	if r.current != nil {
 		r.current.release()
 	}
 	r.finishLogs()
+}
+
+// makeRoom deletes the ended sandbox's /tmp, if the result may need its space.
+// That can be slow, so otherwise it waits until the result is home.
+func (r *run) makeRoom() {
+	const plenty = 1 << 30
+	var disk unix.Statfs_t
+	if unix.Statfs(string(r.folder), &disk) == nil && disk.Bavail*uint64(disk.Bsize) < plenty {
+		_ = state.RemoveAll(r.folder.path("scratch")) // the capture says if there is still too little
+	}
 }
 
 // capture sets the outcome, which is not on disk yet.

@@ -107,6 +107,12 @@ func (f Folder) Holds() string {
 	return ""
 }
 
+// Stores lists those of the run's trees. Its workspace lies in the first at most.
+func (f Folder) Stores() []protocol.StoreRef {
+	spec, _ := state.Load[spec](f.path("spec"))
+	return spec.Stores
+}
+
 // saveEnding writes a symlink, since one this short fits on a disk that is full.
 func (f Folder) saveEnding(ending protocol.Ending) error {
 	return os.Symlink(fmt.Sprint(ending.Code, ending.TimedOut, ending.Lost), f.path("ending"))

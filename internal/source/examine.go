@@ -4,12 +4,15 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"strings"
 
 	"github.com/ferry/ferry/internal/object"
 	"github.com/ferry/ferry/internal/secret"
+	"github.com/ferry/ferry/internal/state"
 	"github.com/ferry/ferry/internal/tree"
 )
 
@@ -45,7 +48,7 @@ func (t *taking) examine(ctx context.Context) error {
 			files = append(files, f)
 		}
 	}
-	return each(ctx, files, func(f *file) error {
+	err := each(ctx, files, func(f *file) error {
 		// A file that is being written may end sooner than it did a moment ago.
 		const tries = 3
 		for try := 1; ; try++ {
@@ -63,6 +66,12 @@ func (t *taking) examine(ctx context.Context) error {
 			}
 		}
 	})
+	for _, r := range t.repos {
+		if !maps.Equal(r.excused, r.memo.Excused) {
+			r.memo.Excused, r.memoChanged[memoOther] = r.excused, true
+		}
+	}
+	return err
 }
 
 // inGit reports whether the file's very bytes are a committed blob.
@@ -84,10 +93,39 @@ func (t *taking) needsReading(f *file) bool {
 		return true
 	case f.inGit():
 		return false
-	case f.Mark&markCleared == 0 && (!f.committed() || f.Mark&markEncrypted != 0 || t.Rules.Suspect(f.Path)):
+	case f.Mark&markCleared == 0 && (!f.committed() || f.Mark&markEncrypted != 0 || t.Rules.Suspect(f.Path)) && !t.stillExcused(f):
 		return true
 	}
 	return !t.vault.Blobs.Has(f.ID)
+}
+
+// headID is the blob that HEAD has for a tracked file, or zero.
+func (f *file) headID() object.ID {
+	if staged, ok := f.repo.staged[f.entry.Path]; ok {
+		return staged.Head.ID
+	}
+	return f.entry.ID
+}
+
+// excuseKey sums up what decides whether a file's committed version excuses its
+// tokens. That can end while the file stays as it is, so no mark can hold it.
+func (t *taking) excuseKey(f *file) string {
+	return state.Key(f.Path, f.ID.String(), f.headID().String(), t.cache.ID.String(), fmt.Sprint(f.repo.isSecret(f.headID()), f.committed()))
+}
+
+func (t *taking) excuse(f *file) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	f.repo.excused[t.excuseKey(f)] = true
+}
+
+// stillExcused renews the excuse of the last snapshot, if that holds.
+func (t *taking) stillExcused(f *file) bool {
+	holds := f.entry != nil && f.repo.memo.Excused[t.excuseKey(f)]
+	if holds {
+		t.excuse(f)
+	}
+	return holds
 }
 
 // readError is a failure to read the user's file, as opposed to one to write ferry's.
@@ -106,9 +144,10 @@ func (t *taking) examineFile(f *file) error {
 		return readError{err}
 	}
 	defer content.Close()
+	var excused bool
 	read, err := t.load(f, content)
 	if err == nil && !f.inGit() {
-		f.verdict, err = t.judge(f, read)
+		f.verdict, excused, err = t.judge(f, read)
 	}
 	if err != nil {
 		return readError{err}
@@ -122,7 +161,9 @@ func (t *taking) examineFile(f *file) error {
 	} else if err != nil {
 		return err
 	}
-	if !f.committed() {
+	if excused {
+		t.excuse(f)
+	} else if !f.committed() {
 		f.Mark |= markCleared
 	}
 	return nil
@@ -151,28 +192,30 @@ func (t *taking) load(f *file, content *tree.Content) (func() io.Reader, error) 
 	return content.Rewind, nil
 }
 
-func (t *taking) judge(f *file, read func() io.Reader) (secret.Verdict, error) {
+// judge also reports whether the verdict rests on the file's committed version.
+func (t *taking) judge(f *file, read func() io.Reader) (verdict secret.Verdict, compared bool, err error) {
 	if f.Stat.GitMode() == object.Symlink {
 		read = func() io.Reader { return strings.NewReader("") }
 	}
 	if f.Mark&markEncrypted != 0 && f.Stat.Size > 0 && !t.Rules.Allowed(f.Path) {
 		if start, _ := io.ReadAll(io.LimitReader(read(), int64(len(gitCryptMagic)))); string(start) != gitCryptMagic {
-			return secret.Verdict{Rule: ruleEncrypted, Named: true}, nil
+			return secret.Verdict{Rule: ruleEncrypted, Named: true}, false, nil
 		}
 	}
 	var known func() []byte
 	if f.entry != nil {
-		if staged, ok := f.repo.staged[f.entry.Path]; ok {
-			known = f.repo.known(staged.Head.ID)
-		} else {
-			known = f.repo.known(f.entry.ID)
+		if committed := f.repo.known(f.headID()); committed != nil {
+			known = func() []byte {
+				compared = true
+				return committed()
+			}
 		}
 	}
-	verdict, err := judgeTwice(t.Rules, secret.File{Path: f.Path, Committed: f.committed()}, known, func() (io.Reader, func(), error) {
+	verdict, err = judgeTwice(t.Rules, secret.File{Path: f.Path, Committed: f.committed()}, known, func() (io.Reader, func(), error) {
 		return read(), func() {}, nil
 	})
 	if verdict.Rule == "" && f.flaggedAndChanged() && !t.Rules.Allowed(f.Path) {
 		verdict.Rule = ruleFlagged
 	}
-	return verdict, err
+	return verdict, compared, err
 }

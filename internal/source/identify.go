@@ -27,7 +27,7 @@ const (
 	markFiltered
 	markEncrypted
 	markLFS
-	// markCleared says that the content has passed the secret rules.
+	// markCleared says that the content has passed the secret rules by itself.
 	markCleared
 )
 

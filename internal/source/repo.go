@@ -44,6 +44,8 @@ type repo struct {
 
 	memo        memo
 	memoChanged [3]bool
+	// excused becomes memo's Excused.
+	excused map[string]bool
 	// background works out staged and memo's history while the tree is scanned.
 	background errgroup.Group
 	cancel     context.CancelFunc
@@ -66,6 +68,8 @@ type memo struct {
 	Copies    []runs.Secret
 	// Stored has, by a key of path, raw bytes and attributes, the blob that git makes of them.
 	Stored map[string]object.ID
+	// Excused has the excuseKey of each file that passed only because HEAD holds its tokens too.
+	Excused map[string]bool
 }
 
 // The parts of a memo that change independently.
@@ -78,7 +82,7 @@ const (
 func (t *taking) newRepo(found *git.Repo, path string) *repo {
 	own := *found
 	own.TempDir = string(t.memory) // which clean-up sweeps
-	r := &repo{Repo: &own, t: t, path: path, foreign: found.Hash != t.Hash(), objects: found.Objects(), cancel: func() {}}
+	r := &repo{Repo: &own, t: t, path: path, foreign: found.Hash != t.Hash(), objects: found.Objects(), cancel: func() {}, excused: map[string]bool{}}
 	r.storePath, _ = below(t.Root, found.CommonDir+"/")
 	t.mu.Lock()
 	defer t.mu.Unlock()

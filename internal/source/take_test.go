@@ -1,7 +1,9 @@
 package source
 
 import (
+	"slices"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -65,5 +67,37 @@ func TestTheOutermostIgnoredFoldersAreListed(t *testing.T) {
 		if diff := cmp.Diff([]string{".venv/", "a/node_modules/", "out/other/"}, s.take("out/wanted").Ignored); diff != "" {
 			t.Errorf("the %s snapshot: %s", visit, diff)
 		}
+	}
+}
+
+const token = "ghp_" + "aB3dE5fG7hJ9kL1mN2pQ4rS6tU8vW0yZ1c2D"
+
+// write waits until the stat cache will keep the files.
+func (s *scene) write(files map[string]string) {
+	testbed.Write(s, s.dir, files)
+	time.Sleep(30 * time.Millisecond)
+}
+
+func (s *scene) withholds(want ...string) {
+	s.Helper()
+	var got []string
+	for _, withheld := range s.take().Withheld {
+		got = append(got, withheld.Path)
+	}
+	if !slices.Equal(got, want) {
+		s.Errorf("withheld %q, want %q", got, want)
+	}
+}
+
+func TestPromise3ATokenIsExcusedOnlyWhileItIsCommitted(t *testing.T) {
+	for _, undo := range [][]string{{"reset", "-q", "HEAD~"}, {"rm", "-q", "--cached", "conf"}} {
+		s := newScene(t, map[string]string{"conf": "none\n"})
+		s.write(map[string]string{"conf": token + "\n"})
+		s.run("commit", "-qam", "token")
+		s.write(map[string]string{"conf": token + "\nmore\n"})
+		s.withholds()
+		s.withholds()
+		s.run(undo...)
+		s.withholds("conf")
 	}
 }

@@ -85,6 +85,7 @@ type file struct {
 func (f *file) withheld() bool { return f.verdict.Rule != "" }
 
 // committed reports whether the file is, or is a checkout of, a blob that HEAD has.
+// A filter other than LFS may be there to keep a secret out of that blob.
 func (f *file) committed() bool {
 	if f.entry == nil || f.repo.foreign {
 		return false
@@ -92,7 +93,7 @@ func (f *file) committed() bool {
 	if staged, ok := f.repo.staged[f.entry.Path]; ok {
 		return f.ID == staged.Head.ID
 	}
-	return f.clean || f.ID == f.entry.ID
+	return f.ID == f.entry.ID || f.clean && f.Mark&(markFiltered|markLFS) != markFiltered
 }
 
 func (t *taking) skip(path, reason string) {

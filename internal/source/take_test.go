@@ -101,3 +101,13 @@ func TestPromise3ATokenIsExcusedOnlyWhileItIsCommitted(t *testing.T) {
 		s.withholds("conf")
 	}
 }
+
+func TestPromise3ATokenThatAFilterKeepsOutOfGitStaysHome(t *testing.T) {
+	s := newScene(t, map[string]string{".gitattributes": "conf* filter=redact\n"})
+	s.run("config", "filter.redact.clean", "sed s/=.*/=/")
+	s.write(map[string]string{"conf": "key=" + token + "\n", "conf2": "key=harmless\n"})
+	s.run("add", "-A")
+	s.run("commit", "-qm", "redacted")
+	s.withholds("conf")
+	s.withholds("conf")
+}

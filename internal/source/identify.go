@@ -195,9 +195,10 @@ func (r *repo) askStoredForms(ctx context.Context) {
 	if !r.converts || r.foreign {
 		return
 	}
-	key := func(f *file) string {
-		return state.Key(f.Path, f.ID.String(), r.t.cache.ID.String(), r.config.Get("core.autocrlf"))
-	}
+	settings := fmt.Sprintf("%q", slices.DeleteFunc(slices.Clone(r.config), func(s git.Setting) bool {
+		return s.Key != "core.autocrlf" && !strings.HasPrefix(s.Key, "filter.")
+	}))
+	key := func(f *file) string { return state.Key(f.Path, f.ID.String(), r.t.cache.ID.String(), settings) }
 	stored := map[string]object.ID{}
 	files, paths := r.own(func(f *file) bool {
 		e := f.entry

@@ -66,7 +66,7 @@ type memo struct {
 
 	CopiesKey string
 	Copies    []runs.Secret
-	// Stored has, by a key of path, raw bytes and attributes, the blob that git makes of them.
+	// Stored has, by a key of path, raw bytes, attributes and filters, the blob that git makes of them.
 	Stored map[string]object.ID
 	// Excused has the excuseKey of each file that passed only because HEAD holds its tokens too.
 	Excused map[string]bool

@@ -7,6 +7,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/runs"
 	"github.com/ferry/ferry/internal/secret"
 	"github.com/ferry/ferry/internal/testbed"
@@ -110,4 +111,15 @@ func TestPromise3ATokenThatAFilterKeepsOutOfGitStaysHome(t *testing.T) {
 	s.run("commit", "-qm", "redacted")
 	s.withholds("conf")
 	s.withholds("conf")
+}
+
+func TestPromise2AFileIsComparedAgainWhenItsFilterChanges(t *testing.T) {
+	s := newScene(t, map[string]string{".gitattributes": "name filter=case\n", "name": "ABC\n"})
+	s.write(map[string]string{"name": "abc\n"})
+	for _, filter := range []string{"cat", "tr a-z A-Z", "tr b B"} {
+		s.run("config", "filter.case.clean", filter)
+		if clean := s.take().Indexes[0].Find("name").Flags&protocol.IndexClean != 0; clean != (filter == "tr a-z A-Z") {
+			t.Errorf("under the filter %q, clean is %v", filter, clean)
+		}
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 
 	"github.com/ferry/ferry/internal/git"
@@ -34,7 +35,7 @@ var errIndexMoved = errors.New("the index changed while it was read")
 
 // learnStaged finds the blobs of the index that are in no commit, and judges them.
 func (r *repo) learnStaged(ctx context.Context) error {
-	if key := state.Key(r.index.Version, r.head.Commit.String(), r.t.Rules.Fingerprint()); key != r.memo.StagedKey {
+	if key := state.Key(r.index.Version, r.head.Commit.String(), r.t.Rules.Fingerprint(), fmt.Sprint(r.merging())); key != r.memo.StagedKey {
 		staged, err := r.findStaged(ctx)
 		if err != nil {
 			return err

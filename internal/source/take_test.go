@@ -123,3 +123,18 @@ func TestPromise2AFileIsComparedAgainWhenItsFilterChanges(t *testing.T) {
 		}
 	}
 }
+
+func TestPromise3AConflictIsJudgedAgainOnceItsMergeIsGivenUp(t *testing.T) {
+	s := newScene(t, map[string]string{"conf": "base\n"})
+	s.run("checkout", "-qb", "side")
+	s.write(map[string]string{"conf": token + "\n"})
+	s.run("commit", "-qam", "side")
+	s.run("checkout", "-q", "main")
+	s.write(map[string]string{"conf": "main\n"})
+	s.run("commit", "-qam", "main")
+	s.run("-c", "alias.conflict=!git merge side || true", "conflict")
+	s.write(map[string]string{"conf": "settled\n"})
+	s.withholds()
+	s.run("merge", "--quit")
+	s.withholds("conf")
+}

@@ -23,3 +23,17 @@ func TestPromise2AReusedGitFolderIsAsIfWrittenAnew(t *testing.T) {
 		}
 	})
 }
+
+func TestPromise4ATrackedFileThatIsIgnoredAndDeletedIsCapturedOnceRebuilt(t *testing.T) {
+	w := locally(t)
+	w.commit("mkdir dist; echo 1 >dist/app.js; echo 1 >kept.log")
+	w.sh(`printf 'dist/\n*.log\n' >.git/info/exclude; rm -r dist kept.log`)
+	const build = "mkdir -p dist; echo 2 | tee dist/app.js dist/app.map kept.log"
+	w.run(build, "--hold").exits(0)
+	w.run("git status --porcelain").exits(0).prints(" D dist/app.js\n D kept.log\n")
+	w.run(build, "--hold").exits(0)
+	w.ferry("apply", "last", "dist/app.js", "kept.log").exits(0)
+	w.has("dist/app.js", "2\n")
+	w.has("kept.log", "2\n")
+	w.lacks("dist/app.map")
+}

@@ -34,9 +34,9 @@ func (n *notes) sorted() []protocol.Note {
 	return n.list[:min(len(n.list), protocol.MaxNotes)]
 }
 
-// selector takes every path that was sent, and a new one unless the ignore
-// rules as they were sent, or as they are now, ignore it. Rules are read only
-// for a folder that holds something new.
+// selector takes every path that was sent or is tracked, and a new one unless
+// the ignore rules as they were sent, or as they are now, ignore it. Rules are
+// read only for a folder that holds something new.
 type selector struct {
 	tree  *Tree
 	notes *notes
@@ -105,6 +105,9 @@ func (s *selector) takesNew(path string) bool {
 	if name == ".git" || name == ".pnpm-store" {
 		return false
 	}
+	if s.tree.tracks(path) {
+		return true
+	}
 	added := s.added.Find(path).Exists() || strings.HasSuffix(path, "/") && len(s.added.Under(path)) > 0
 	if added && (s.ignored() || s.now().Ignores(path)) {
 		s.tree.forced.Store(true)
@@ -129,6 +132,19 @@ func (s *selector) noteGuess(path string) {
 	if name := tree.Base(path); strings.HasSuffix(path, "/") && len(s.tree.Repos) == 0 && name[0] != '.' && name[0] != '_' && !s.ignored() && s.excludes().Ignores(path) {
 		s.notes.add(path, "ignored where there is no repository, as tools make such folders")
 	}
+}
+
+// tracks reports whether an index as it was sent expects a file at path, or in
+// that folder. No ignore rule applies to one, though it was deleted at home.
+func (t *Tree) tracks(path string) bool {
+	expected := func(e tree.Entry) bool { return e.Mode.IsBlob() && object.IndexFlags(e.Flags)&object.SkipWorktree == 0 }
+	return slices.ContainsFunc(t.Repos, func(r *Repo) bool {
+		rest, inside := strings.CutPrefix(path, r.Path)
+		if inside && strings.HasSuffix(rest, "/") {
+			return slices.ContainsFunc(r.index.Under(rest), expected)
+		}
+		return inside && expected(tree.Entry{Version: r.index.Find(rest)})
+	})
 }
 
 func (t *Tree) hasRepo(path string) bool {

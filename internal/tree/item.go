@@ -75,6 +75,15 @@ func (it *Item) walk(yield func(*Item) bool) bool {
 	return true
 }
 
+// Doubt makes the next scan look again at the item and all in it. Only their
+// names, and which of them were taken, stay known.
+func (it *Item) Doubt() {
+	it.Stat, it.ID, it.Mark, it.Listed = Stat{Mode: it.Stat.Mode & syscall.S_IFMT}, object.ID{}, 0, false
+	for i := range it.Items {
+		it.Items[i].Doubt()
+	}
+}
+
 // Count is the number of items that All yields.
 func (it *Item) Count() (count int) {
 	for range it.All() {

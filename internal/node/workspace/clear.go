@@ -181,6 +181,8 @@ func (t *Tree) sweepFolder(folder *tree.Item) (changedRules bool) {
 			folder.Stat.Ctime = -1
 			continue
 		}
+		// A later run would remove a folder that is taken, with all that it holds.
+		item.Taken = item.Note == noteSent
 		kept = append(kept, item)
 	}
 	folder.Items = kept

@@ -245,7 +245,7 @@ func (w *Workspace) Release() error {
 func (w *Workspace) Rescan(ctx context.Context) {
 	for _, t := range w.Trees {
 		if c := (capture{Tree: t}); !c.stands() || c.scan(ctx) != nil {
-			t.cache = new(tree.Item)
+			t.cache.Doubt()
 		}
 	}
 }
@@ -254,7 +254,7 @@ func (w *Workspace) Rescan(ctx context.Context) {
 // Begin. What was half done is found out by the next run's scan.
 func (w *Workspace) Forget() {
 	for _, t := range w.Trees {
-		t.cache = new(tree.Item)
+		t.cache.Doubt()
 	}
 	if len(w.Trees) == 0 || w.Release() != nil {
 		w.Abandon()

@@ -37,3 +37,16 @@ func TestPromise4ATrackedFileThatIsIgnoredAndDeletedIsCapturedOnceRebuilt(t *tes
 	w.has("kept.log", "2\n")
 	w.lacks("dist/app.map")
 }
+
+func TestPromise2WhatAPartialCloneFetchesLaterTravels(t *testing.T) {
+	w := locally(t)
+	w.sh(anOrigin + `(cd ../origin; mkdir web; echo a=b >web/.npmrc; git add -A; git commit -qm web)
+		git clone -q --sparse --filter=blob:none "file://$HOME/origin" .`)
+	w.run("true").exits(0).says("withheld web/.npmrc")
+	w.sh("git sparse-checkout add web; git show HEAD~2:file")
+	w.run("cat web/.npmrc; git show HEAD~2:file").exits(0).prints("a=b\n1\n")
+	w.sh("git checkout -q HEAD~")
+	w.run("true").exits(0)
+	w.sh("git show HEAD:a/one")
+	w.run("git show HEAD:a/one").exits(0).prints("1\n")
+}

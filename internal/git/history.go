@@ -144,12 +144,10 @@ func (r *Repo) Staged(ctx context.Context, commit object.ID, visit func(Differen
 	return reader.differences(ctx, "", visit, "diff-index", "--cached", commit.String())
 }
 
-// Pack writes a pack of the objects that revisions lead to, less those that skip
-// names. It stands alone, so no skipped object is in it as the base of a delta.
-func (r Runner) Pack(ctx context.Context, hash object.Hash, revisions string, skip func(object.ID) bool, out io.Writer) error {
-	var list []object.ID
+// Reachable lists the objects that revisions lead to, less those that are missing or that skip names.
+func (r Runner) Reachable(ctx context.Context, revisions string, skip func(object.ID) bool) (list []object.ID, err error) {
 	args := []string{"rev-list", "--objects", "--no-object-names", "--missing=allow-any", "--ignore-missing", "--stdin"}
-	err := r.scan(ctx, revisions, args, func(ids *bufio.Reader) error {
+	err = r.scan(ctx, revisions, args, func(ids *bufio.Reader) error {
 		for {
 			line, err := ids.ReadString('\n')
 			if err != nil {
@@ -162,9 +160,11 @@ func (r Runner) Pack(ctx context.Context, hash object.Hash, revisions string, sk
 			}
 		}
 	})
-	if err != nil {
-		return err
-	}
+	return list, err
+}
+
+// Pack writes a pack of list. It stands alone, so no other object is in it as the base of a delta.
+func (r Runner) Pack(ctx context.Context, hash object.Hash, list []object.ID, out io.Writer) error {
 	byGit := func(ids []object.ID, out io.Writer) error {
 		// No search for new deltas, and no compression of loose objects: the stream's is faster.
 		return r.frugal().Stream(ctx, strings.NewReader(Lines("", ids)), out,

@@ -160,6 +160,14 @@ func (s *Store) find(id ID) (*pack, int64) {
 	return nil, 0
 }
 
+// PackOf returns the file name of a pack that lists id, or "".
+func (s *Store) PackOf(id ID) string {
+	if p, _ := s.find(id); p != nil {
+		return p.name + ".pack"
+	}
+	return ""
+}
+
 // Has reports whether the store lists id. Only reading it proves it sound.
 func (s *Store) Has(id ID) bool {
 	if p, _ := s.find(id); p != nil {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -31,16 +32,25 @@ type history struct {
 }
 
 // An extent is all that Tips lead to, with the commits in Boundary taken to have no parents.
-type extent struct{ Tips, Boundary []object.ID }
+type extent struct {
+	Tips, Boundary []object.ID
+	// Packs are those of a partial clone, which gains objects while its commits stay the same.
+	Packs []string
+}
 
 // receipt is the extent as a blob, by whose id a node says that it has it.
 func (e extent) receipt() []byte {
-	return []byte(git.Lines("", e.Tips) + "\n" + git.Lines("", e.Boundary))
+	return []byte(git.Lines("", e.Tips) + "\n" + git.Lines("", e.Boundary) + strings.Join(e.Packs, "\n"))
 }
 
 func parseReceipt(receipt []byte) (e extent) {
 	tips, boundary, _ := strings.Cut("\n"+string(receipt), "\n\n")
-	return extent{parseIDs(tips), parseIDs(boundary)}
+	return extent{parseIDs(tips), parseIDs(boundary), packsAmong(strings.Fields(boundary))}
+}
+
+// packsAmong returns the names that are a pack's.
+func packsAmong(names []string) []string {
+	return slices.DeleteFunc(names, func(name string) bool { return !strings.HasSuffix(name, ".pack") })
 }
 
 // parseIDs returns the words of text that are ids.
@@ -75,6 +85,12 @@ func (r *repo) learnHistory(ctx context.Context) error {
 	for _, ref := range r.refs {
 		inputs.WriteString(ref.Name + " " + ref.Target + " " + string(ref.ID.Append(nil)))
 	}
+	var packs []string
+	if partial, _ := r.partial(); partial {
+		packs = packsAmong(state.Names(filepath.Join(r.CommonDir, "objects/pack")))
+		slices.Sort(packs)
+		inputs.WriteString(strings.Join(packs, " "))
+	}
 	key := state.Key(inputs.String(), git.Lines("", own), git.Lines("", others), string(shallow), fmt.Sprint(r.t.History), r.t.Rules.Fingerprint())
 	if key == r.memo.HistoryKey {
 		return nil
@@ -83,7 +99,7 @@ func (r *repo) learnHistory(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	chosen.Boundary = append(chosen.Boundary, parseIDs(string(shallow))...)
+	chosen.Boundary, chosen.Packs = append(chosen.Boundary, parseIDs(string(shallow))...), packs
 	err = chosen.within(ctx, r.Runner, r.t.vault.Dir, func(runner git.Runner, commits []git.Commit) (err error) {
 		if r.memo.History, err = r.nameHistory(ctx, chosen, commits); err == nil {
 			r.memo.Secrets, err = r.findSecrets(ctx, runner, commits)
@@ -250,7 +266,7 @@ func (r *repo) nameHistory(ctx context.Context, chosen extent, commits []git.Com
 	}
 	boundary := slices.DeleteFunc(chosen.Boundary, func(id object.ID) bool { return !travels[id] })
 	slices.SortFunc(boundary, object.ID.Compare)
-	h := history{Extent: extent{Tips: chosen.Tips, Boundary: slices.Compact(boundary)}}
+	h := history{Extent: extent{Tips: chosen.Tips, Boundary: slices.Compact(boundary), Packs: chosen.Packs}}
 	var tags []git.Ref
 	var names []string
 	for _, ref := range r.refs {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 
@@ -157,8 +158,12 @@ func withheldIDs(repo *runs.Repo) (ids []object.ID) {
 func (s *Snapshot) packHistory(ctx context.Context, repo *runs.Repo, receipts []object.ID, out io.Writer) error {
 	has, revisions := map[object.ID]bool{}, ""
 	skip := setOf(withheldIDs(repo))
-	const maxConsulted = 3
-	for _, receipt := range receipts[:min(len(receipts), maxConsulted)] {
+	consulted := 3
+	if repo.Partial {
+		consulted = 1 // each vouches only for the packs that it names
+	}
+	var sent *extent
+	for _, receipt := range receipts[:min(len(receipts), consulted)] {
 		// A history that home no longer knows, or has rewritten, only means sending more.
 		e, err := s.extent(receipt)
 		if err != nil || len(e.Tips) == 0 {
@@ -171,7 +176,7 @@ func (s *Snapshot) packHistory(ctx context.Context, repo *runs.Repo, receipts []
 			return nil
 		})
 		maps.Copy(skip, setOf(e.Tips))
-		revisions += "^" + e.Tips[0].String() + "^{tree}\n"
+		revisions, sent = revisions+"^"+e.Tips[0].String()+"^{tree}\n", &e
 	}
 	wanted, err := s.extent(repo.Receipt)
 	if err != nil {
@@ -187,6 +192,34 @@ func (s *Snapshot) packHistory(ctx context.Context, repo *runs.Repo, receipts []
 			}
 		}
 		edge := slices.DeleteFunc(slices.Collect(maps.Keys(whole)), func(id object.ID) bool { return inner[id] })
-		return runner.Pack(ctx, s.Hash, git.Lines("", wanted.Tips)+git.Lines("^", edge)+revisions, func(id object.ID) bool { return skip[id] }, out)
+		ids, err := runner.Reachable(ctx, git.Lines("", wanted.Tips)+git.Lines("^", edge)+revisions, func(id object.ID) bool { return skip[id] })
+		if err == nil && sent != nil && slices.ContainsFunc(wanted.Packs, func(name string) bool { return !slices.Contains(sent.Packs, name) }) {
+			maps.Copy(skip, setOf(ids))
+			var fetched []object.ID
+			fetched, err = s.fetchedSince(ctx, repo, runner, wanted.Tips, sent.Packs, skip)
+			ids = append(ids, fetched...)
+		}
+		if err != nil {
+			return err
+		}
+		return runner.Pack(ctx, s.Hash, ids, out)
+	})
+}
+
+// fetchedSince lists what tips lead to in a partial clone's packs, less those in before.
+func (s *Snapshot) fetchedSince(ctx context.Context, repo *runs.Repo, runner git.Runner, tips []object.ID, before []string, skip map[object.ID]bool) ([]object.ID, error) {
+	dir, err := s.Git(repo).Line(ctx, "", "rev-parse", "--path-format=absolute", "--git-path", "objects")
+	if err != nil {
+		return nil, err
+	}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return nil, err
+	}
+	packs := object.OpenForeign(root, s.Hash, "")
+	defer packs.Close()
+	return runner.Reachable(ctx, git.Lines("", tips), func(id object.ID) bool {
+		name := packs.PackOf(id)
+		return skip[id] || name == "" || slices.Contains(before, name)
 	})
 }

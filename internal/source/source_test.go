@@ -60,7 +60,7 @@ func TestAMemoIsSavedWhole(t *testing.T) {
 	secrets := []runs.Secret{{Path: ".env", ID: id, Rule: "rule"}}
 	want := memo{
 		HistoryKey: "a", StagedKey: "b", CopiesKey: "c", Secrets: secrets, Copies: secrets, Stored: map[string]object.ID{"d": id},
-		History: history{extent{[]object.ID{id}, []object.ID{id}}, []git.Ref{{Name: "refs/heads/main", ID: id}}},
+		History: history{extent{[]object.ID{id}, []object.ID{id}, []string{"pack-a.pack"}}, []git.Ref{{Name: "refs/heads/main", ID: id}}},
 		Staged:  []stagedFile{{"path", blob{object.File, id}, []refusal{{id, secret.Verdict{Rule: "rule", Line: 1, Named: true}}}}},
 	}
 	path := filepath.Join(t.TempDir(), "memo")
@@ -75,8 +75,8 @@ func TestAMemoIsSavedWhole(t *testing.T) {
 
 func TestAReceiptGivesBackItsExtent(t *testing.T) {
 	ids := []object.ID{object.SHA256.Sum(object.Blob, nil), object.SHA256.Sum(object.Blob, []byte("a"))}
-	for _, want := range []extent{{}, {Tips: ids}, {Tips: ids[:1], Boundary: ids}} {
-		if got := parseReceipt(want.receipt()); !slices.Equal(got.Tips, want.Tips) || !slices.Equal(got.Boundary, want.Boundary) {
+	for _, want := range []extent{{}, {Tips: ids}, {Tips: ids[:1], Boundary: ids}, {Tips: ids, Packs: []string{"a.pack", "b.pack"}}} {
+		if got := parseReceipt(want.receipt()); !slices.Equal(got.Tips, want.Tips) || !slices.Equal(got.Boundary, want.Boundary) || !slices.Equal(got.Packs, want.Packs) {
 			t.Errorf("%v came back as %v", want, got)
 		}
 	}

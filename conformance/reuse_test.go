@@ -50,3 +50,16 @@ func TestPromise2WhatAPartialCloneFetchesLaterTravels(t *testing.T) {
 	w.sh("git show HEAD:a/one")
 	w.run("git show HEAD:a/one").exits(0).prints("1\n")
 }
+
+func TestPromise4ACommitComesHomeWithWhatOnlyTheNodeStillHas(t *testing.T) {
+	w := locally(t)
+	w.commit("mkdir same; echo a >same/file")
+	const generate = "mkdir gen; echo made >gen/file; git add -A; git commit -qm "
+	w.sh(generate + "discarded")
+	w.run("true").exits(0)
+	w.sh("git reset -q --hard HEAD~; git reflog expire --expire=now --all; git gc -q --prune=now")
+	w.run(generate + "again").exits(0)
+	if got := w.sh("git fsck --no-progress; git show $(git for-each-ref --format='%(objectname)' 'refs/ferry/*/head'):gen/file"); got != "made\n" {
+		t.Errorf("the commit has %q", got)
+	}
+}

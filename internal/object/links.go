@@ -21,21 +21,28 @@ func Links(kind Kind, content []byte, hash Hash) ([]ID, error) {
 	return nil, nil
 }
 
-func treeLinks(content []byte, hash Hash) ([]ID, error) {
-	var links []ID
+func treeLinks(content []byte, hash Hash) (links []ID, err error) {
+	if err := TreeEntries(content, hash, func(_ []byte, id ID) { links = append(links, id) }); err != nil {
+		return nil, err
+	}
+	return links, nil
+}
+
+// TreeEntries visits the files and folders in a tree object.
+func TreeEntries(content []byte, hash Hash, visit func(name []byte, id ID)) error {
 	for len(content) > 0 {
 		header, rest, _ := bytes.Cut(content, []byte{0})
 		digits, name, _ := bytes.Cut(header, []byte{' '})
 		mode, err := strconv.ParseUint(string(digits), 8, 32)
 		if err != nil || len(name) == 0 || len(rest) < hash.Size() {
-			return nil, corrupt("a malformed tree")
+			return corrupt("a malformed tree")
 		}
 		if Mode(mode) != Gitlink {
-			links = append(links, NewID(rest[:hash.Size()]))
+			visit(name, NewID(rest[:hash.Size()]))
 		}
 		content = rest[hash.Size():]
 	}
-	return links, nil
+	return nil
 }
 
 // headerLinks reads one line that starts with first, then all that start with more.

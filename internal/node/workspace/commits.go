@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 
 	"github.com/ferry/ferry/internal/object"
@@ -45,7 +46,10 @@ func (c *capture) commits(repo *Repo, spillDir string, maxBytes int64) ([]protoc
 	}
 	own := object.OpenForeign(objectsRoot, c.store.Hash, spillDir)
 	defer own.Close()
-	walk := commitWalk{repo: repo, source: object.Sources{c.lent, own}, seen: map[object.ID]bool{}, budget: maxBytes}
+	walk := commitWalk{
+		repo: repo, source: object.Sources{repo.Store.Objects, c.lent, own}, seen: map[object.ID]bool{}, budget: maxBytes,
+		indexed: sync.OnceValue(repo.committedBlobs),
+	}
 	for _, id := range repo.Withheld {
 		walk.seen[id] = true // a stand-in never goes home
 	}
@@ -108,25 +112,56 @@ func unlock(folder string) {
 	})
 }
 
-// commitWalk finds the objects that are not in the history that was lent.
+// commitWalk finds the objects that home may lack. The history that was lent
+// also holds what home has since rewritten and pruned, so a tree or blob counts
+// as home's only if a parent commit has it at the same path, or the index has it.
 type commitWalk struct {
 	repo   *Repo
 	source object.Source
 	seen   map[object.ID]bool
 	budget int64
+	// indexed returns the blobs of the index that was sent, less the staged ones.
+	indexed func() map[object.ID]bool
+}
+
+// A link is an object that the walk has yet to look at.
+type link struct {
+	id object.ID
+	// inTree is false for commits and tags.
+	inTree bool
+	// before has what stands at the same path in the commit's parents.
+	before []object.ID
+}
+
+func (w *commitWalk) atHome(l link) bool {
+	if l.inTree {
+		return slices.Contains(l.before, l.id) || w.repo.Store.Objects.Has(l.id) && w.indexed()[l.id]
+	}
+	return w.repo.Store.Objects.Has(l.id)
+}
+
+func (r *Repo) committedBlobs() map[object.ID]bool {
+	ids := make(map[object.ID]bool, len(r.index))
+	for i := range r.index {
+		if e := &r.index[i]; e.Flags&protocol.IndexStaged == 0 {
+			ids[e.ID] = true
+		}
+	}
+	return ids
 }
 
 // from returns the objects not seen before that tip leads to, each checked
-// against its id. After an error the walk is as it was.
+// against its id. After an error the walk is as it was. A commit's tree waits on
+// the stack for its ancestors, so what it leaves to them is never left in turn.
 func (w *commitWalk) from(tip object.ID) (found []object.ID, err error) {
-	for stack := []object.ID{tip}; len(stack) > 0 && err == nil; {
-		id := stack[len(stack)-1]
-		if stack = stack[:len(stack)-1]; w.seen[id] || w.repo.Store.Objects.Has(id) {
+	for stack := []link{{id: tip}}; len(stack) > 0 && err == nil; {
+		next := stack[len(stack)-1]
+		if stack = stack[:len(stack)-1]; w.seen[next.id] || w.atHome(next) {
 			continue
 		}
-		w.seen[id], found = true, append(found, id)
-		var links []object.ID
-		if links, err = w.links(id); errors.Is(err, object.ErrMissing) && w.repo.Partial {
+		w.seen[next.id], found = true, append(found, next.id)
+		var links []link
+		if links, err = w.links(next); errors.Is(err, object.ErrMissing) && w.repo.Partial {
 			found, err = found[:len(found)-1], nil
 		}
 		stack = append(stack, links...)
@@ -139,8 +174,8 @@ func (w *commitWalk) from(tip object.ID) (found []object.ID, err error) {
 	return found, err
 }
 
-func (w *commitWalk) links(id object.ID) ([]object.ID, error) {
-	r, err := w.source.Open(id)
+func (w *commitWalk) links(of link) (links []link, err error) {
+	r, err := w.source.Open(of.id)
 	if err != nil {
 		return nil, err
 	}
@@ -155,7 +190,48 @@ func (w *commitWalk) links(id object.ID) ([]object.ID, error) {
 	if err != nil {
 		return nil, err
 	}
-	return object.Links(r.Kind, content, id.Hash())
+	if r.Kind == object.Tree {
+		before := map[string][]object.ID{}
+		for _, earlier := range of.before {
+			_ = object.TreeEntries(w.peek(earlier, object.Tree), of.id.Hash(), func(name []byte, id object.ID) {
+				if ids := before[string(name)]; len(ids) < maxParents {
+					before[string(name)] = append(ids, id)
+				}
+			})
+		}
+		err = object.TreeEntries(content, of.id.Hash(), func(name []byte, id object.ID) { links = append(links, link{id, true, before[string(name)]}) })
+		return links, err
+	}
+	ids, err := object.Links(r.Kind, content, of.id.Hash())
+	for i, id := range ids {
+		if links = append(links, link{id: id, inTree: r.Kind == object.Commit && i == 0}); i > 0 && i <= maxParents {
+			if parent, err := object.Links(object.Commit, w.peek(id, object.Commit), id.Hash()); err == nil {
+				links[0].before = append(links[0].before, parent[0])
+			}
+		}
+	}
+	return links, err
+}
+
+// maxParents is how many of a commit's parents it is compared with.
+const maxParents = 2
+
+// peek returns an object's content, or nil if it is not of that kind or cannot
+// be read, which only means that more is sent.
+func (w *commitWalk) peek(id object.ID, kind object.Kind) []byte {
+	r, err := w.source.Open(id)
+	if err != nil {
+		return nil
+	}
+	defer r.Close()
+	if r.Kind != kind || r.Size > maxParsed {
+		return nil
+	}
+	content, err := io.ReadAll(r)
+	if err != nil {
+		return nil
+	}
+	return content
 }
 
 // readRefs returns HEAD, the branches, the tags, the stashes, and last each

@@ -246,6 +246,8 @@ func (w *Workspace) Rescan(ctx context.Context) {
 	for _, t := range w.Trees {
 		if c := (capture{Tree: t}); !c.stands() || c.scan(ctx) != nil {
 			t.cache.Doubt()
+		} else {
+			c.compare(t.files.Differ(), t.cache) // which lets go of folders that hold only what is ignored
 		}
 	}
 }

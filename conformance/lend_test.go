@@ -275,3 +275,11 @@ func TestASessionKeepsWhatIsLent(t *testing.T) {
 		w.ferry("session", "pull", "s").exits(0)
 	})
 }
+
+func TestSetupRunsAgainWhenAnIncludedFolderGoes(t *testing.T) {
+	w := locally(t)
+	w.commit("echo /deps >.gitignore; mkdir deps; touch deps/patch")
+	const setup = "mkdir -p deps; touch deps/installed"
+	w.run("test -e deps/installed", "--setup", setup, "--include", "deps/patch").exits(0)
+	w.run("test -e deps/installed", "--setup", setup).exits(0)
+}

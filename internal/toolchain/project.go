@@ -96,7 +96,9 @@ type Project struct {
 	// Pins names the version files at the root of the first tree.
 	Pins  []string
 	files []signFile
-	trees int
+	// included are the ignored folders that are sent. When one no longer is, it goes with all that was installed in it.
+	included []string
+	trees    int
 }
 
 type signFile struct {
@@ -109,7 +111,11 @@ type signFile struct {
 // Add reads the next tree.
 func (p *Project) Add(files tree.Manifest) {
 	for i := range files {
-		if found, ok := signOf(files[i].Path); ok && files[i].Flags&protocol.OneWay == 0 {
+		if files[i].Flags&protocol.OneWay != 0 {
+			if strings.HasSuffix(files[i].Path, "/") {
+				p.included = append(p.included, files[i].Path)
+			}
+		} else if found, ok := signOf(files[i].Path); ok {
 			p.files = append(p.files, signFile{found, files[i], p.trees})
 			p.use(found.language)
 		}
@@ -140,7 +146,7 @@ func (p *Project) use(language string) {
 	}
 }
 
-// Locks sums up the lockfiles, and the manifests that have none in their own folder or above.
+// Locks sums up the lockfiles, the manifests that have none in their own folder or above, and the included folders.
 func (p *Project) Locks() string {
 	type scope struct {
 		tree           int
@@ -152,7 +158,7 @@ func (p *Project) Locks() string {
 			locked[scope{f.tree, family(f.language), tree.Parent(f.Path)}] = true
 		}
 	}
-	var parts []string
+	parts := slices.Clone(p.included)
 	for _, f := range p.files {
 		covered := false
 		for folder := f.Path; folder != "" && !covered; {

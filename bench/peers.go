@@ -18,6 +18,8 @@ import (
 type peer struct {
 	// detail says how its first trip differs from ferry's.
 	name, detail string
+	// offline says that what the relay counts meanwhile is only the others' keep-alives.
+	offline bool
 	// first copies a tree to a node that has nothing, and says where the files are.
 	first func(tree string) (copied string, took time.Duration)
 	// warm, if the peer has one, goes on from the last first: it brings the copy
@@ -97,7 +99,7 @@ func (l *lab) dockerCopy() peer {
 	must(err)
 	l.cleanup(func() { must(engine.Close()) })
 	must(engine.Image(enginebed.Busybox))
-	return peer{name: "docker cp", detail: "with no SSH", first: func(tree string) (string, time.Duration) {
+	return peer{name: "docker cp", detail: "with no SSH", offline: true, first: func(tree string) (string, time.Duration) {
 		name, docker := l.newName("copy"), slices.Concat([]string{"env"}, engine.Env(0), []string{"docker"})
 		l.run(tree, append(docker, "create", "--name", name, "--network", "none", "-v", name+":/copy", string(enginebed.Busybox), "true")...)
 		l.run(tree, "sync")

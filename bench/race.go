@@ -39,7 +39,9 @@ func (l *lab) raceFirst(node *sshNode, peers []peer, name, tree string, files co
 			node.traffic()
 			l.withheld = nil
 			copied, took := p.first(tree)
-			moved[i] = node.traffic()
+			if !p.offline {
+				moved[i] = node.traffic()
+			}
 			files.less(l.withheld).expectIn(copied, p.name)
 			return took
 		}

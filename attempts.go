@@ -97,6 +97,7 @@ func (t *trip) attempt(number int, streams Streams) *trip {
 	k, s := *t.call, *t.settings
 	k.attempt, s.Streams = number, streams
 	one := &trip{follower: follower{call: &k, run: k.home.Adopt(t.run.Record), spareTime: t.spareTime}, settings: &s, cargo: t.cargo, placer: t.placer}
+	one.placer.Selection = t.placer.Clone()
 	if one.run.Attempt = number; one.run.Name != "" {
 		one.run.Name += fmt.Sprint("-", number)
 	}

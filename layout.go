@@ -106,7 +106,7 @@ func (s *settings) settleLayout(ctx context.Context, k *call) error {
 	for _, given := range s.Mounts {
 		err = cmp.Or(err, l.addMount(k, given))
 	}
-	if err = cmp.Or(err, s.addFiles(ctx, k), l.checkInherited(k, s.From)); err != nil {
+	if err = cmp.Or(err, s.addFiles(ctx, k)); err != nil {
 		return err
 	}
 	roots := map[string]bool{k.root(): !s.NoWorkspace}
@@ -128,28 +128,6 @@ func (s *settings) settleLayout(ctx context.Context, k *call) error {
 		s.grant("file " + file.Dest)
 	}
 	return nil
-}
-
-// checkInherited refuses a mount or file in the place of a tree that the run from brings.
-func (l *layout) checkInherited(k *call, from string) error {
-	if from == "" || len(l.Mounts)+len(l.Files) == 0 {
-		return nil
-	}
-	earlier, err := k.home.Find(from, k.root())
-	if err != nil {
-		return err
-	}
-	var taken places
-	for _, t := range earlier.Trees {
-		taken = append(taken, place{"a tree of the earlier run", cmp.Or(t.Origin.Dest, protocol.WorkspaceDir+"/"+t.Base.Name)})
-	}
-	for _, mount := range l.Mounts {
-		err = cmp.Or(err, taken.claim("--mount", protocol.WorkspaceDir+"/"+mount.Name))
-	}
-	for _, file := range l.Files {
-		err = cmp.Or(err, taken.claim("--file", protocol.WorkspaceDir+"/"+file.Dest))
-	}
-	return err
 }
 
 // absolute resolves a path that the user gave.

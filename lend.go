@@ -150,8 +150,8 @@ func (t *trip) planTools(_ context.Context, plan *Plan) error {
 	nodes := t.placer.Nodes()
 	local := slices.IndexFunc(nodes, reach.IsLocal)
 	if local < 0 || !t.borrows() {
-		for _, folder := range t.tools.folders {
-			if slices.ContainsFunc(nodes, func(node config.Node) bool { return node.Kubernetes == nil && node.Engine == nil }) {
+		if slices.ContainsFunc(nodes, func(node config.Node) bool { return node.Kubernetes == nil && node.Engine == nil }) {
+			for _, folder := range t.tools.folders {
 				plan.Lent = append(plan.Lent, Lent{Path: folder, For: "--tool"})
 			}
 		}

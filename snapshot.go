@@ -78,7 +78,8 @@ func (t *trip) chooseSource(ctx context.Context) (_ func(context.Context) error,
 }
 
 // addParts adds the layout's trees, but for those that an earlier run has brought.
-func (t *trip) addParts() error {
+// It refuses a tree, mount or file in the place of one of those.
+func (t *trip) addParts() (err error) {
 	var inherited places
 	for _, p := range t.parts {
 		inherited = append(inherited, place{"a tree of the earlier run", p.place()})
@@ -91,7 +92,13 @@ func (t *trip) addParts() error {
 			}
 		}
 	}
-	return nil
+	for _, mount := range t.layout.Mounts {
+		err = cmp.Or(err, inherited.claim("--mount", protocol.WorkspaceDir+"/"+mount.Name))
+	}
+	for _, file := range t.layout.Files {
+		err = cmp.Or(err, inherited.claim("--file", protocol.WorkspaceDir+"/"+file.Dest))
+	}
+	return err
 }
 
 func (p part) place() string {

@@ -52,7 +52,6 @@ func (p *Placer) Place(ctx context.Context) (*Placement, error) {
 	if p.Named && !p.NeedsProgram {
 		p.Start.Program = ""
 	}
-	p.Groups = slices.Clone(p.Groups)
 	line := newLine(p.Dialer.StateDir, p.Nodes(), p.Start.Program, p.Waiting)
 	defer line.leave()
 	for wait := 100 * time.Millisecond; ; wait = min(wait*3/2, time.Second) {
@@ -60,8 +59,8 @@ func (p *Placer) Place(ctx context.Context) (*Placement, error) {
 			return nil, err
 		}
 		for i, group := range p.Groups {
-			p.Groups[i] = p.locate(ctx, group)
-			placed, err := p.placeIn(ctx, p.remaining(p.Groups[i]))
+			p.locate(ctx, group)
+			placed, err := p.placeIn(ctx, p.remaining(group))
 			if placed != nil {
 				p.tellPassedOver(p.Groups[:i], placed.Node())
 			}
@@ -79,9 +78,7 @@ func (p *Placer) Place(ctx context.Context) (*Placement, error) {
 }
 
 // locate pins each cluster of group, once its turn has come.
-// It returns a new list, since copies of a Placer share theirs.
-func (p *Placer) locate(ctx context.Context, group []config.Node) []config.Node {
-	group = slices.Clone(group)
+func (p *Placer) locate(ctx context.Context, group []config.Node) {
 	for i, node := range group {
 		var err error
 		if p.failed[node.Name] == nil {
@@ -91,7 +88,6 @@ func (p *Placer) locate(ctx context.Context, group []config.Node) []config.Node 
 			p.PassOver(node, err)
 		}
 	}
-	return group
 }
 
 func pause(ctx context.Context, d time.Duration) error {

@@ -43,6 +43,15 @@ func Select(on string, cfg *config.Config) (Selection, error) {
 	return selection, nil
 }
 
+// Clone returns a selection for another Placer, since each pins the clusters of its own.
+func (s Selection) Clone() Selection {
+	s.Groups = slices.Clone(s.Groups)
+	for i, group := range s.Groups {
+		s.Groups[i] = slices.Clone(group)
+	}
+	return s
+}
+
 // Nodes lists every node of the selection.
 func (s Selection) Nodes() []config.Node { return slices.Concat(s.Groups...) }
 

@@ -38,10 +38,35 @@ func Checksum(data []byte) uint32 { return crc32.Checksum(data, castagnoli()) }
 
 // Write replaces the file at path with data and a checksum.
 func Write(path string, data []byte, durability Durability) error {
-	return replace(path, durability, data, binary.BigEndian.AppendUint32(nil, Checksum(data)))
+	return replace(path, durability, summed(data)...)
+}
+
+// WriteOnce is a Durable Write that leaves a file which is at path already.
+func WriteOnce(path string, data []byte) error {
+	return put(path, Durable, summed(data), func(temp string) error {
+		if err := os.Link(temp, path); err == nil || errors.Is(err, fs.ErrExist) {
+			return os.Remove(temp)
+		}
+		return os.Rename(temp, path) // the file system has no hard links
+	})
+}
+
+func summed(data []byte) [][]byte {
+	return [][]byte{data, binary.BigEndian.AppendUint32(nil, Checksum(data))}
 }
 
 func replace(path string, durability Durability, parts ...[]byte) error {
+	return put(path, durability, parts, func(temp string) error {
+		if durability == Disposable {
+			// ext4 flushes a file that is renamed over another, which a cache does not need.
+			_ = os.Remove(path)
+		}
+		return os.Rename(temp, path)
+	})
+}
+
+// put writes a temporary file beside path, which install gives its name.
+func put(path string, durability Durability, parts [][]byte, install func(temp string) error) error {
 	temp, err := os.CreateTemp(filepath.Dir(path), "tmp_")
 	if err != nil {
 		return err
@@ -55,11 +80,7 @@ func replace(path string, durability Durability, parts ...[]byte) error {
 		err = temp.Sync()
 	}
 	if err = errors.Join(err, temp.Close()); err == nil {
-		if durability == Disposable {
-			// ext4 flushes a file that is renamed over another, which a cache does not need.
-			_ = os.Remove(path)
-		}
-		err = os.Rename(temp.Name(), path)
+		err = install(temp.Name())
 	}
 	if err != nil {
 		_ = os.Remove(temp.Name())

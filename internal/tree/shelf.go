@@ -179,7 +179,8 @@ func (s *Shelf) PutPatched(key Key, m Manifest, base Key, patch Patch) error {
 	if err != nil || base == (Key{}) || len(patch) >= len(m)/8 {
 		base, patch = Key{}, Patch(m)
 	}
-	return state.Write(s.path(key), patch.Append(base[:]), state.Durable)
+	// Another writer may have stored it whole meanwhile, and made it an anchor.
+	return state.WriteOnce(s.path(key), patch.Append(base[:]))
 }
 
 // Prune removes all manifests but those in keep and their anchors, and calls

@@ -200,6 +200,27 @@ func TestPatchesOnAShelfAddUp(t *testing.T) {
 	}
 }
 
+func TestAnAnchorStaysWholeWhenASlowerWriterHasItAsAPatch(t *testing.T) {
+	random, dir := rand.New(rand.NewPCG(7, 8)), t.TempDir()
+	first := edit(random, nil, 400)
+	second := edit(random, first, 2)
+	third := edit(random, second, 2)
+	quick, slow := &Shelf{dir: dir}, &Shelf{dir: dir}
+	must(t, quick.Put(first.Key(), first, Key{}))
+	patch, err := quick.Diff(first.Key(), second.Key(), second)
+	must(t, err)
+	// The quick writer acts while the slow one reads its base.
+	slow.files.values = map[Key]func() (shelved, error){first.Key(): func() (shelved, error) {
+		must(t, quick.Put(second.Key(), second, Key{}))
+		must(t, quick.Put(third.Key(), third, second.Key()))
+		return quick.read(first.Key())
+	}}
+	must(t, slow.PutPatched(second.Key(), second, first.Key(), patch))
+	if got, err := (&Shelf{dir: dir}).Get(third.Key()); err != nil || !slices.Equal(got, third) {
+		t.Errorf("%d of %d entries came back (%v)", len(got), len(third), err)
+	}
+}
+
 func TestCheckPath(t *testing.T) {
 	for _, path := range []string{"", "/", "/a", "a//b", "a//", ".", "a/./b", "../a", "a/../", "a\x00", strings.Repeat("a", MaxPath+1)} {
 		if CheckPath(path) == nil {

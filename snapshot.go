@@ -70,6 +70,9 @@ func (t *trip) chooseSource(ctx context.Context) (_ func(context.Context) error,
 		version.Go(func() error { return t.checkGit(ctx) })
 		// A git that is too old explains whatever else went wrong.
 		err := t.takeAll(ctx, earlier)
+		if err == nil {
+			err = t.refuseKeyFiles()
+		}
 		for i := 0; err == nil && lends && i < len(t.parts); i++ {
 			t.findIgnored(ctx, i)
 		}

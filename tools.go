@@ -12,7 +12,9 @@ import (
 	"github.com/ferry/ferry/internal/dotenv"
 	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/object"
+	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/source"
+	"github.com/ferry/ferry/internal/toolchain"
 )
 
 // Tools says what the project needs beside its files. Relative paths start at the Client's Dir.
@@ -36,7 +38,13 @@ type toolSettings struct {
 	standIns []standIn
 	// ownEnv is the settings' Env before env files add to it. A command may have
 	// written those, so only this may widen what a run reaches.
-	ownEnv []string
+	ownEnv   []string
+	envFiles []envFile
+}
+
+type envFile struct {
+	content   []byte
+	variables []string
 }
 
 type standIn struct {
@@ -92,12 +100,14 @@ func (s *settings) readEnvFiles(ctx context.Context, k *call, root, here string)
 		before := len(reader.Variables)
 		for _, name := range files {
 			data, _, err := s.readUntilSignal(ctx, k, "--env-file", from, name, maxEnvFile)
+			known := len(reader.Variables)
 			if err == nil {
 				err = reader.Read(name, data)
 			}
 			if err != nil {
 				return nil, err
 			}
+			s.tools.envFiles = append(s.tools.envFiles, envFile{data, reader.Variables[known:]})
 		}
 		return reader.Variables[before:], nil
 	}
@@ -148,6 +158,23 @@ func (t *trip) standIn(snapshot *source.Snapshot) error {
 	for _, in := range t.tools.standIns {
 		if err := snapshot.StandIn(in.path, in.content, in.mode); err != nil {
 			return err
+		}
+	}
+	return nil
+}
+
+// refuseKeyFiles refuses to send an env file that holds one of the run's keys, under any name.
+func (t *trip) refuseKeyFiles() error {
+	for _, file := range t.tools.envFiles {
+		held := slices.IndexFunc(t.agent.keys, func(key protocol.Key) bool { return slices.Contains(file.variables, key.Name+"="+key.Secret) })
+		for i := 0; held >= 0 && i < len(t.parts); i++ {
+			id, rules := t.parts[i].checkout.Hash().Sum(object.Blob, file.content), t.parts[i].origin.Rules(t.wishes)
+			for _, entry := range t.snapshots[i].Manifest {
+				if entry.ID == id && !rules.Allowed(entry.Path) {
+					return fault.New(fault.Refused, "%q holds the key in %s, and would take it into the sandbox; nothing was sent", entry.Path, t.agent.keys[held].Name).
+						WithHint("keep it home with --withhold %[1]s, or send it with --allow %[1]s", toolchain.Quote(entry.Path))
+				}
+			}
 		}
 	}
 	return nil

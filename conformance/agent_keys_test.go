@@ -50,6 +50,18 @@ func TestKeyInAnEnvFileStaysOutside(t *testing.T) {
 	w.holdsNoKey()
 }
 
+func TestAnEnvFileThatWouldTakeItsKeyAlongIsRefused(t *testing.T) {
+	w := newModelWorld(t, asUser)
+	w.atHome(map[string]string{"keys.env": "K=plain-password\n"})
+	w.sh("cp ../keys.env dev.vars; echo MOOD=calm >mood.vars")
+	flags := []string{"--key", "K@one.example", "--env-file", "dev.vars", "--env-file", "mood.vars"}
+	if ran := w.run("cat dev.vars", flags...).exits(85); !strings.Contains(ran.stderr, "--withhold dev.vars") {
+		w.Errorf("the remedy is not named: %s", ran.stderr)
+	}
+	w.run("cat *.vars", append(flags, "--withhold", "dev.vars")...).exits(0).prints("MOOD=calm\n")
+	w.run("cat dev.vars", append(flags, "--allow", "dev.vars")...).exits(0).prints("K=plain-password\n")
+}
+
 func TestProfilesKeyCountsOnlyInItsHeadersAndPaths(t *testing.T) {
 	w := newModelWorld(t, asUser)
 	w.logIn("claude", madeUpKey, 8*time.Hour)

@@ -31,6 +31,15 @@ func TestPromise4CommitsComeHome(t *testing.T) {
 	})
 }
 
+func TestPromise4CommitsInAnAddedWorktreeComeHome(t *testing.T) {
+	w := locally(t)
+	w.commit(nineLines)
+	w.run(`git worktree add -qb side /tmp/side; git -C /tmp/side commit -qm aside --allow-empty
+		git worktree add -q --detach /tmp/loose; cd /tmp/loose; echo one >other; git commit -qam left
+		git switch -q --detach main; echo two >other; git commit -qam adrift`).exits(0).says("adrift")
+	w.shows(ferryRefs+soundRepository, "detached-1 adrift\ndetached-2 left\nheads/side aside\n")
+}
+
 func TestPromise4FilesComeHomeWhateverBecomesOfGit(t *testing.T) {
 	for script, refs := range map[string]string{
 		"rm -rf .git": "", "rm -rf .git; ln -s /etc .git": "", "rm -rf .git/objects": "",

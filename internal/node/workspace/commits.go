@@ -235,7 +235,7 @@ func (w *commitWalk) peek(id object.ID, kind object.Kind) []byte {
 }
 
 // readRefs returns HEAD, the branches, the tags, the stashes, and last each
-// commit that a detached HEAD left behind.
+// commit that only a detached HEAD leads to, or led to.
 func readRefs(root *os.Root) (refs []protocol.Ref) {
 	named := map[string]string{}
 	for line := range strings.Lines(readText(root, "packed-refs")) {
@@ -271,14 +271,30 @@ func readRefs(root *os.Root) (refs []protocol.Ref) {
 			add(fmt.Sprint("stash-", n), fields[1])
 		}
 	}
-	detached := 0
-	for _, line := range slices.Backward(slices.Collect(strings.Lines(readText(root, "logs/HEAD")))) {
-		if old, _, _ := strings.Cut(line, " "); strings.Contains(line, "\tcheckout: moving from "+old+" to ") {
-			detached++
-			add(fmt.Sprint("detached-", detached), old)
+	detached := leftBehind(root, "")
+	worktrees, _ := fs.ReadDir(noBlocking{root}, "worktrees")
+	for _, worktree := range worktrees {
+		folder := "worktrees/" + worktree.Name() + "/"
+		if head := strings.TrimSpace(readText(root, folder+"HEAD")); !strings.HasPrefix(head, "ref: ") {
+			detached = append(detached, head)
 		}
+		detached = append(detached, leftBehind(root, folder)...)
+	}
+	for i, hex := range detached {
+		add(fmt.Sprint("detached-", i+1), hex)
 	}
 	return refs
+}
+
+// leftBehind lists the commits at which the HEAD in folder was detached when it moved on, latest first.
+func leftBehind(root *os.Root, folder string) (commits []string) {
+	for line := range strings.Lines(readText(root, folder+"logs/HEAD")) {
+		if old, _, _ := strings.Cut(line, " "); strings.Contains(line, "\tcheckout: moving from "+old+" to ") {
+			commits = append(commits, old)
+		}
+	}
+	slices.Reverse(commits)
+	return commits
 }
 
 func readText(root *os.Root, name string) string {

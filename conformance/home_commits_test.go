@@ -122,6 +122,23 @@ func TestBranchGivesUncommittedWorkACommitOfItsOwn(t *testing.T) {
 	w.shows("git log -1 --format='%an %s' b~; git show b:.env; git status --porcelain", "Agent inside\nA=committed\n"+status)
 }
 
+func TestALaterPullStandsOnTheCommitsOfAnEarlierOne(t *testing.T) {
+	w := locally(t)
+	w.commit(nineLines)
+	w.up().exits(0)
+	first := w.exec("echo new >other; git commit -qam first; git rev-parse HEAD").exits(0)
+	w.session("pull").exits(0)
+	w.exec("echo more >>text").exits(0)
+	w.session("pull", "--hold").exits(0)
+	w.ferry("apply", "--branch", "b").exits(0)
+	w.shows("git rev-parse b~;"+branchLog, first.stdout+": M other : M text ")
+	w.run("git rev-parse HEAD; git status --porcelain", "--from", "last", "--hold").exits(0).prints(first.stdout + " M text\n")
+	second := w.exec("git commit -qam second; git rev-parse HEAD").exits(0)
+	w.session("down").exits(0)
+	w.ferry("apply", "dev", "--branch", "c").exits(0)
+	w.shows("git rev-parse c", second.stdout)
+}
+
 func TestBranchStoresFilesAsGitAddWould(t *testing.T) {
 	w := locally(t)
 	w.commit(rot13 + `; printf 'a\r\n' | tee legacy.txt; git add legacy.txt; git commit -qm legacy; echo '*.txt text=auto' >>.gitattributes; printf 'a\r\n' >dos.txt`)

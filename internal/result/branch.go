@@ -105,7 +105,7 @@ func (r *Result) makeBranch(ctx context.Context, t *Tree, name string) error {
 	b := &brancher{Tree: t, ctx: ctx, run: r.run, guard: t.newGuard(dir, nil, nil), repo: &t.base.Repos[0], index: t.base.Indexes[0], head: overlay{}}
 	b.git = quiet(t.base.Git(b.repo)).WithEnv("GIT_INDEX_FILE="+indexFile).
 		WithConfig("core.sparseCheckout=false", "index.sparse=false", "core.splitIndex=false", "core.safecrlf=false", "core.ignorecase=false")
-	imported, refused, err := t.importRefs(ctx, r.run.ID)
+	imported, refused, err := t.importRefs(ctx, r.run.ID, t.allRefs())
 	if t.record.LeftOut = slices.Concat(t.Notes, refused); err != nil {
 		return err
 	}
@@ -137,9 +137,13 @@ func (b *brancher) build(theirs object.ID) (tip object.ID, err error) {
 	line, foot := b.firstParents(theirs)
 	// Where the command rewrote HEAD, the uncommitted work has no place beneath its commits.
 	beneath := overlay{}
-	if foot == tip && len(dirty) > 0 {
-		beneath = dirty
-		tip, err = b.commit(tip, dirty, "Add the uncommitted work that run "+b.run.ID+" started from")
+	if foot == tip {
+		if beneath, err = b.before(line, dirty); err != nil {
+			return tip, err
+		}
+	}
+	if len(beneath) > 0 {
+		tip, err = b.commit(tip, beneath, "Add the uncommitted work that run "+b.run.ID+" started from")
 	} else {
 		tip = foot
 	}
@@ -156,6 +160,25 @@ func (b *brancher) build(theirs object.ID) (tip object.ID, err error) {
 		return tip, err
 	}
 	return b.commit(tip, rest, fmt.Sprintf("Add the edits of run %s\n\n%s", b.run.ID, strings.Join(b.run.Command, " ")))
+}
+
+// before returns the part of dirty that belongs beneath the commits of line. A
+// session's base takes in what was pulled, so it may hold those commits' own edits.
+func (b *brancher) before(line []object.ID, dirty overlay) (overlay, error) {
+	if b.run.Session.Name == "" || len(dirty) == 0 {
+		return dirty, nil
+	}
+	rest := maps.Clone(dirty)
+	for _, commit := range line {
+		changed, err := b.changedBy(commit)
+		if err != nil {
+			return nil, err
+		}
+		for path := range changed {
+			delete(rest, path)
+		}
+	}
+	return rest, nil
 }
 
 func (b *brancher) list(commit object.ID) (overlay, error) {

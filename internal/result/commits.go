@@ -37,6 +37,9 @@ func (t *Tree) checkRefs(refs []protocol.Ref) error {
 	return nil
 }
 
+// allRefs are the refs as the command left them, new or not.
+func (t *Tree) allRefs() []protocol.Ref { return slices.Concat(t.Refs, t.Repeated) }
+
 // reach is the objects of a result that some refs lead to.
 type reach struct {
 	objects []object.ID
@@ -111,11 +114,11 @@ func (t *Tree) listCommits(run string, refs []protocol.Ref) (list []runs.Commit)
 	return list
 }
 
-// safeRefs returns the refs of repo that may come home, and a note for each
+// safeRefs returns those of refs in repo that may come home, and a note for each
 // that may not. At home a withheld id means the real bytes, so a commit that
 // gives one a new path would reveal them there.
-func (t *Tree) safeRefs(ctx context.Context, repo *runs.Repo) (safe []protocol.Ref, refused []protocol.Note, err error) {
-	refs := slices.DeleteFunc(slices.Clone(t.Refs), func(ref protocol.Ref) bool { return ref.Repo != repo.Path })
+func (t *Tree) safeRefs(ctx context.Context, repo *runs.Repo, refs []protocol.Ref) (safe []protocol.Ref, refused []protocol.Note, err error) {
+	refs = slices.DeleteFunc(slices.Clone(refs), func(ref protocol.Ref) bool { return ref.Repo != repo.Path })
 	withheld, known := map[object.ID]bool{}, map[runs.Secret]bool{}
 	for _, found := range repo.Secrets {
 		withheld[found.ID], known[runs.Secret{Path: found.Path, ID: found.ID}] = true, true
@@ -189,10 +192,10 @@ func quiet(runner git.Runner) git.Runner {
 
 // importRefs puts the command's commits under refs/ferry, and returns the refs
 // that arrived and a note for each that did not.
-func (t *Tree) importRefs(ctx context.Context, run string) (imported []protocol.Ref, refused []protocol.Note, err error) {
+func (t *Tree) importRefs(ctx context.Context, run string, refs []protocol.Ref) (imported []protocol.Ref, refused []protocol.Note, err error) {
 	for i := range t.base.Repos {
 		repo := &t.base.Repos[i]
-		safe, unsafe, err := t.safeRefs(ctx, repo)
+		safe, unsafe, err := t.safeRefs(ctx, repo, refs)
 		if refused = append(refused, unsafe...); err != nil {
 			return nil, nil, err
 		}
@@ -252,7 +255,7 @@ func (r *Result) RemoveRefs(ctx context.Context) {
 	for _, t := range r.Trees {
 		for i := range t.base.Repos {
 			repo := &t.base.Repos[i]
-			if !slices.ContainsFunc(t.Refs, func(ref protocol.Ref) bool { return ref.Repo == repo.Path }) {
+			if !slices.ContainsFunc(t.allRefs(), func(ref protocol.Ref) bool { return ref.Repo == repo.Path }) {
 				continue
 			}
 			runner := quiet(t.base.Git(repo))

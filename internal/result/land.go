@@ -193,7 +193,7 @@ func (r *Result) landTree(ctx context.Context, t *Tree, how How, only []string) 
 	if only != nil && slices.ContainsFunc(all, func(c tree.Change) bool { return !landed[c.Path] }) {
 		return false, nil
 	}
-	imported, refused, err := t.importRefs(ctx, r.run.ID)
+	imported, refused, err := t.importRefs(ctx, r.run.ID, t.Refs)
 	t.record.LeftOut = append(t.record.LeftOut, refused...)
 	// A result of which all is left out is held, so that clean-up keeps it.
 	return len(all)+len(imported) > 0 || len(leftOut)+len(refused) == 0, err

@@ -174,8 +174,14 @@ func (t *Tree) receive(bulk *wire.Channel, header protocol.TreeResult, sent tree
 	} else if len(drift) > 0 {
 		changes = compose(drift, changes)
 	}
-	refs := slices.DeleteFunc(header.Refs, func(ref protocol.Ref) bool { return slices.Contains(t.record.Pulled, ref) })
-	t.Result = runs.Result{Changes: changes, Refs: refs, Notes: notes(header.Notes)}
+	t.Result = runs.Result{Changes: changes, Notes: notes(header.Notes)}
+	for _, ref := range header.Refs {
+		if slices.Contains(t.record.Pulled, ref) {
+			t.Repeated = append(t.Repeated, ref)
+		} else {
+			t.Refs = append(t.Refs, ref)
+		}
+	}
 	return nil
 }
 

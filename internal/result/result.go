@@ -112,7 +112,7 @@ func (r *Result) Continue(ctx context.Context, i int) (*source.Snapshot, runs.Tr
 	work := source.Work{Changes: soundChanges(t.Changes), Objects: t.objects, Refs: map[string][]protocol.Ref{}, Extra: map[string][]object.ID{}}
 	for i := range t.base.Repos {
 		repo := &t.base.Repos[i]
-		refs, _, err := t.safeRefs(ctx, repo)
+		refs, _, err := t.safeRefs(ctx, repo, t.allRefs())
 		if err != nil {
 			return nil, runs.Tree{}, err
 		}

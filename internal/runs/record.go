@@ -157,4 +157,7 @@ type Result struct {
 	Changes []tree.Change
 	Refs    []protocol.Ref
 	Notes   []protocol.Note
+	// Repeated are the refs that an earlier pull of the same session has brought.
+	// They are no new work, but say what the changes stand on.
+	Repeated []protocol.Ref
 }

@@ -152,6 +152,18 @@ func TestPromise4IgnoredFilesStayOut(t *testing.T) {
 	w.has("late", "mine\n")
 }
 
+func TestPromise4ATrackedFileLandsWhateverIgnoresIt(t *testing.T) {
+	w := locally(t)
+	w.commit("mkdir dist; echo old >dist/app.js")
+	w.sh("echo dist/ >.git/info/exclude; rm -r dist")
+	const build = "mkdir -p dist; echo new | tee dist/app.js dist/app.map >dist/forced; git add -f dist/forced"
+	w.run(build).exits(0)
+	w.leftOut("dist/forced")
+	w.shows("ls dist; cat dist/app.js; rm -r dist", "app.js\nnew\n")
+	w.during(build, "mkdir dist; echo mine >dist/app.js").exits(exitHeld).says("added here")
+	w.has("dist/app.js", "mine\n")
+}
+
 func TestPromise5AResultPlantsNoRepositoryOrConfig(t *testing.T) {
 	w := locally(t)
 	w.commit("mkdir d; touch d/file ferry.toml; git init -q --bare --template= fixture")

@@ -122,7 +122,7 @@ func (g *guard) unasked(c tree.Change) string {
 		return ""
 	}
 	if !c.Old.Exists() {
-		ignored := g.ignored.ignores(c.Path)
+		ignored := g.ignored.ignores(c.Path) && !g.tracks(c.Path)
 		if skipped := slices.ContainsFunc(g.base.Skipped, func(n protocol.Note) bool { return covers(n.Path, c.Path) }); ignored || skipped {
 			if c.New.Mode != object.Folder && state.Exists(filepath.Join(g.base.Root, c.Path)) {
 				return "the file here is ignored, and is never overwritten"
@@ -152,6 +152,22 @@ func (g *guard) unasked(c tree.Change) string {
 		return "protected: git or ferry runs or obeys it"
 	}
 	return ""
+}
+
+// tracks reports whether an index as it was sent expects a file at path, or in
+// that folder. No ignore rule applies to one, though it was deleted here.
+func (t *Tree) tracks(path string) bool {
+	if t.base.Load() != nil {
+		return false
+	}
+	expected := func(e tree.Entry) bool { return e.Mode.IsBlob() && object.IndexFlags(e.Flags)&object.SkipWorktree == 0 }
+	for i, repo := range t.base.Repos {
+		rest, inside := strings.CutPrefix(path, repo.Path)
+		if index := t.base.Indexes[i]; inside && (expected(tree.Entry{Version: index.Find(rest)}) || strings.HasSuffix(rest, "/") && slices.ContainsFunc(index.Under(rest), expected)) {
+			return true
+		}
+	}
+	return false
 }
 
 // covers reports whether path is name, or lies in it if that is a folder. Letter

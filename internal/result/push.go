@@ -101,7 +101,7 @@ func (t *Tree) ignoredAtHome(now *source.Snapshot) (paths []string, err error) {
 	defer dir.Close()
 	rules := &ignorer{Tree: t, dir: dir, rules: map[string]*ignore.Rules{}}
 	for _, c := range t.Changes {
-		if !c.Old.Exists() && c.New.Mode.IsBlob() && !now.Manifest.Find(c.Path).Exists() && rules.ignores(c.Path) {
+		if !c.Old.Exists() && c.New.Mode.IsBlob() && !now.Manifest.Find(c.Path).Exists() && rules.ignores(c.Path) && !t.tracks(c.Path) {
 			paths = append(paths, c.Path)
 		}
 	}

@@ -79,7 +79,7 @@ func (k *call) collectOnNodes(ctx context.Context, nodes []config.Node, request 
 	for i, node := range nodes {
 		asking.Go(func() {
 			request := request
-			if request.Settled = settled[node.Name]; node.SSH != "" {
+			if request.Settled = slices.Concat(settled[node.Name], settled[""]); node.SSH != "" {
 				request.Settled = all
 			}
 			freed[i] = k.collectOn(ctx, node, request)

@@ -155,14 +155,23 @@ func (c *Client) Diff(ctx context.Context, run string, out io.Writer, options Di
 // DropOptions say what Drop may discard.
 type DropOptions struct {
 	// Force also drops a run that is out on a node which cannot be reached. Its
-	// command may go on there, and its result can then never be fetched.
+	// command may go on there, and its result can then never be fetched. It also
+	// drops a run whose record or result is damaged, and leaves that one's refs.
 	Force bool
 }
 
 // Drop discards a run: its result, its refs under refs/ferry, its workspace or pod, and
 // the means to undo it. It touches no file of the checkout, and returns the run as it was.
 func (c *Client) Drop(ctx context.Context, ref string, options DropOptions) (*Result, error) {
-	return onRun(ctx, c, func(k *call) (*runs.Run, error) { return k.find(ctx, ref) }, func(k *call, run *runs.Run) error {
+	var damaged bool
+	find := func(k *call) (*runs.Run, error) {
+		run, err := k.find(ctx, ref)
+		if damaged = options.Force && run != nil && run.Damaged(); damaged {
+			return run, nil
+		}
+		return run, err
+	}
+	return onRun(ctx, c, find, func(k *call, run *runs.Run) error {
 		// Dropping twice must not take an older run's only copy with it.
 		if last := k.home.LastID(run.Dir); (ref == "" || ref == "last") && last != "" && last != run.ID {
 			return fault.New(fault.Usage, "the last run, %s, has been dropped already; nothing was changed", last).
@@ -180,6 +189,9 @@ func (c *Client) Drop(ctx context.Context, ref string, options DropOptions) (*Re
 		}
 		if err := k.dialer.DropPod(context.WithoutCancel(ctx), run.ID); err != nil {
 			k.notice("%v; `ferry gc` tries again", err)
+		}
+		if damaged {
+			return run.DropDamaged(ctx)
 		}
 		return k.withResult(ctx, run, func(opened *result.Result) error {
 			opened.RemoveRefs(ctx)

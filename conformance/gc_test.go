@@ -227,14 +227,21 @@ func TestGCNamesTheFolderThatOnlyRootCanRemove(t *testing.T) {
 	}
 }
 
-func TestADamagedRecordSaysHowToBeRidOfIt(t *testing.T) {
-	w := locally(t)
-	w.commit("echo old >file")
-	w.run("echo new >file").exits(0)
-	folder := w.stateDir + "/runs/" + w.record("last").ID
-	w.check(os.WriteFile(folder+"/record", []byte("junk"), 0o600))
-	w.ferry("drop").exits(82).says("damaged", fmt.Sprintf("delete %q", folder))
-	w.check(os.RemoveAll(folder))
-	w.gcAll()
-	w.remembers()
+func TestADamagedRunIsDroppedByForce(t *testing.T) {
+	for _, file := range []string{"record", "result"} {
+		t.Run(file, func(t *testing.T) {
+			w := locally(t)
+			w.commit("echo old >file")
+			w.run("echo new >file", "--name", "damaged").exits(0)
+			id := w.record("last").ID
+			w.run("echo newer >file", "--from", id, "--hold", "--name", "later").exits(0)
+			w.check(os.WriteFile(w.stateDir+"/runs/"+id+"/"+file, []byte("junk"), 0o600))
+			w.ferry("drop", id).exits(82).says("damaged", "ferry drop --force "+id)
+			w.ferry("drop", "--force", id).exits(0)
+			w.gcAll()
+			w.remembers("later")
+			w.ferry("apply", "later").exits(0)
+			w.has("file", "newer\n")
+		})
+	}
 }

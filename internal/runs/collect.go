@@ -20,10 +20,11 @@ import (
 const tombstoneAge = 90 * 24 * time.Hour
 
 // Settled returns, by node, the runs whose results home has or does not want.
+// Those of an unknown node are under "".
 func (h *Home) Settled() (nodes []config.Node, ids map[string][]string) {
 	ids = map[string][]string{}
 	note := func(node config.Node, id string) {
-		if ids[node.Name] = append(ids[node.Name], id); len(ids[node.Name]) == 1 {
+		if ids[node.Name] = append(ids[node.Name], id); len(ids[node.Name]) == 1 && node.Name != "" {
 			nodes = append(nodes, node)
 		}
 	}

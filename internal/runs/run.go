@@ -96,7 +96,8 @@ func (r *Run) load() error {
 	} else if _, unread := errors.AsType[*os.PathError](err); unread {
 		return err
 	} else if err != nil {
-		return fault.New(fault.Transfer, "%w", err).WithHint("to give the run up, delete %q; until then `ferry gc` keeps every snapshot", r.dir)
+		r.damaged = true
+		return fault.New(fault.Transfer, "%w", err).WithHint("give the run up with `ferry drop --force %s`; until then `ferry gc` keeps every snapshot", r.ID)
 	}
 	if r.Record = record; r.Timings == nil {
 		r.Timings = map[string]time.Duration{}
@@ -147,20 +148,42 @@ func (r *Run) Results() ([]Result, error) {
 	if !r.Collected || r.State == Unchanged {
 		return make([]Result, len(r.Trees)), nil
 	}
-	return state.Load[[]Result](r.Path("result"))
+	results, err := state.Load[[]Result](r.Path("result"))
+	if _, unread := errors.AsType[*os.PathError](err); err != nil && !unread {
+		err = fault.New(fault.Transfer, "%w", err).WithHint("give the run up with `ferry drop --force %s`", r.ID)
+	}
+	return results, err
+}
+
+// Damaged reports whether the run's record or result is of no use.
+func (r *Run) Damaged() bool {
+	_, err := r.Results()
+	return r.damaged || err != nil
 }
 
 // A tombstone is what outlives a run: for later runs that went on from it, and
 // to tell its node that the result is not wanted.
 type tombstone struct {
+	// Node has no name if the record was damaged.
 	Node   config.Node
 	Landed [][]string
+}
+
+// DropDamaged locks and deletes a run without reading its record.
+func (r *Run) DropDamaged(ctx context.Context) error {
+	lock, err := state.Acquire(ctx, r.dir, state.Exclusive)
+	if err != nil {
+		return err
+	}
+	defer lock.Release()
+	return r.Drop()
 }
 
 // Drop deletes a run that the caller has locked.
 func (r *Run) Drop() error {
 	dropped := tombstone{Node: r.Node}
-	for i := range r.Trees {
+	// Where the record is damaged, only the folders tell how many trees there are.
+	for i := 0; i < len(r.Trees) || state.Exists(r.ObjectsDir(i)); i++ {
 		dropped.Landed = append(dropped.Landed, r.LandedPaths(i))
 	}
 	err := cmp.Or(state.Save(r.Path("dropped"), &dropped, state.Durable), os.Remove(r.Path("record")))

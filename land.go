@@ -129,7 +129,9 @@ type DiffOptions struct {
 }
 
 // Diff writes a run's result as a patch of raw bytes that `git apply` takes.
-// Paths with a git filter are not in it, and are named in an Event.
+// Paths with a git filter are not in it, and are named in an Event. If the
+// checkout no longer has the old versions, the changed files are written whole, as
+// new ones, and the error has [CodeTransfer].
 func (c *Client) Diff(ctx context.Context, run string, out io.Writer, options DiffOptions) error {
 	_, err := onRun(ctx, c, func(k *call) (*runs.Run, error) { return k.findCollected(ctx, run) }, func(k *call, run *runs.Run) error {
 		// The run is not locked: a pager may stay open for long, and a result never changes.

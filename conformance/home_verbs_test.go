@@ -81,6 +81,16 @@ func TestPromise4AResultOutlivesTheHistoryItCameFrom(t *testing.T) {
 	}
 }
 
+func TestPromise4AResultOutlivesItsCheckout(t *testing.T) {
+	w := locally(t)
+	w.commit(nineLines + "; echo 1 >dirty; touch -d 2020-01-01 text other")
+	w.sh("echo 2 >>dirty; mkdir ../rescued")
+	w.during("sed -i 1s/1/theirs/ text; mv other moved; echo 3 >>dirty; echo new >added", "rm -rf ../project", "--name", "orphan").exits(exitHeld).says("ferry diff")
+	rescued := w.in("../rescued")
+	rescued.ferry("diff", "orphan").exits(82).says(`"moved" is not in the patch`, "empty folder")
+	rescued.shows("ferry diff orphan | git apply; cat text dirty added", lines("theirs", "9")+"1\n2\n3\nnew\n")
+}
+
 func TestDiffIsAPatchThatGitApplyTakes(t *testing.T) {
 	w := locally(t)
 	w.commit(nineLines + `; printf '\0old' >binary; echo a >becomes; mkdir was; echo b >was/in; printf 'a\r\n' >crlf; echo c >mode`)

@@ -2,6 +2,7 @@ package result
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -14,7 +15,6 @@ import (
 	"github.com/ferry/ferry/internal/object"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/runs"
-	"github.com/ferry/ferry/internal/state"
 	"github.com/ferry/ferry/internal/tree"
 )
 
@@ -29,8 +29,9 @@ type Format struct {
 }
 
 // Diff writes the changes as a patch of raw bytes. Git does the writing, in a
-// scratch repository that has none of the user's config or attributes.
-func (r *Result) Diff(ctx context.Context, out io.Writer, format Format) error {
+// scratch repository that has none of the user's config or attributes. If old
+// versions are gone, it writes the files as new ones, and then returns an error.
+func (r *Result) Diff(ctx context.Context, out io.Writer, format Format) (inexact error) {
 	for _, t := range r.Trees {
 		if format.Tree != "" && format.Tree != t.base.Root {
 			continue
@@ -47,13 +48,39 @@ func (r *Result) Diff(ctx context.Context, out io.Writer, format Format) error {
 			}
 			return filtered || !c.Old.Mode.IsBlob() && !c.New.Mode.IsBlob()
 		})
-		if len(changes) > 0 {
-			if err := t.diff(ctx, changes, prefix, out, format); err != nil {
-				return err
-			}
+		if len(changes) == 0 {
+			continue
+		}
+		if err := t.pin(); err != nil && !errors.Is(err, object.ErrMissing) {
+			return err
+		}
+		if slices.ContainsFunc(changes, func(c tree.Change) bool { return t.lost(c.Old) || t.lost(c.New) }) {
+			changes = r.asNew(t, changes)
+			inexact = fault.New(fault.Transfer, "the old versions of files are no longer in %q, so the patch has the changed files whole, and no deletions; the result is safe", t.base.Root).
+				WithHint("`git apply` in an empty folder writes them out. For the exact patch, if the checkout has moved, move it back; a clone with the same commits in its place does too")
+		}
+		if err := t.diff(ctx, changes, prefix, out, format); err != nil {
+			return err
 		}
 	}
-	return nil
+	return inexact
+}
+
+// lost reports whether only the user's repository had a version's bytes. Ask after pin.
+func (t *Tree) lost(v tree.Version) bool {
+	return v.Mode.IsBlob() && !t.objects.Has(v.ID) && !t.vault.Blobs.Has(v.ID)
+}
+
+// asNew returns the files that changes lead to, as additions.
+func (r *Result) asNew(t *Tree, changes []tree.Change) (added []tree.Change) {
+	for _, c := range changes {
+		if t.lost(c.New) {
+			r.Notice("%q is not in the patch: it has the bytes of a committed file, blob %s", t.record.AtHome(c.Path), c.New.ID)
+		} else if c.New.Mode.IsBlob() {
+			added = append(added, tree.Change{Path: c.Path, New: c.New})
+		}
+	}
+	return added
 }
 
 // CountLines counts the lines of text that the changes add and remove.
@@ -70,12 +97,6 @@ func (r *Result) CountLines(ctx context.Context) (*runs.Lines, error) {
 }
 
 func (t *Tree) diff(ctx context.Context, changes []tree.Change, prefix string, out io.Writer, format Format) error {
-	if err := t.pin(); err != nil && !state.Exists(t.base.Root) {
-		return fault.New(fault.Transfer, "a diff needs the old files from %q, which is not there; the result is safe", t.base.Root).
-			WithHint("if the checkout has moved, move it back; a clone with the same commits in its place does too")
-	} else if err != nil {
-		return fmt.Errorf("the old version of a file is no longer in the repository: %w", err)
-	}
 	// In the run's folder, what a kill leaves goes with the run.
 	scratch, err := os.MkdirTemp(filepath.Dir(t.objects.Dir()), "diff-")
 	if err != nil {

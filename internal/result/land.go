@@ -145,7 +145,7 @@ func (r *Result) landTree(ctx context.Context, t *Tree, how How, only []string) 
 	dir, err := tree.OpenDir(t.base.Root)
 	if err != nil {
 		return false, fault.New(fault.Held, "the result is held, since its checkout cannot be used: %w", err).
-			WithHint("if the checkout has moved, move it back, then: ferry apply %s", r.run.ID)
+			WithHint("see it with `ferry diff %[1]s`; if the checkout has moved, move it back, then: ferry apply %[1]s", r.run.ID)
 	}
 	defer dir.Close()
 	checkout, err := lock(ctx, r.home, t.base.Root, r.Notice)

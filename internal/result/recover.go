@@ -5,12 +5,13 @@ import (
 
 	"github.com/ferry/ferry/internal/landing"
 	"github.com/ferry/ferry/internal/runs"
+	"github.com/ferry/ferry/internal/state"
 )
 
 // Recover finishes or rolls back a landing that was interrupted in the checkout
-// at root, and says so.
+// at root, and says so. One whose checkout is not there waits for it.
 func Recover(ctx context.Context, home *runs.Home, root string, notice func(string, ...any)) error {
-	if !landing.Interrupted(home.Checkout(root).LandingDir()) {
+	if !landing.Interrupted(home.Checkout(root).LandingDir()) || !state.Exists(root) {
 		return nil
 	}
 	checkout, err := lock(ctx, home, root, notice)

@@ -7,7 +7,9 @@
 package result
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"io"
 	"slices"
 
@@ -84,8 +86,9 @@ func (b blobs) Open(id object.ID) (io.ReadCloser, error) {
 }
 
 // pin copies into ferry's own stores what the changes need from the user's
-// repository, so that a result that waits survives a rebase and a git gc.
-func (t *Tree) pin() error {
+// repository, so that a result that waits survives a rebase and a git gc. It
+// goes on past what is missing.
+func (t *Tree) pin() (missing error) {
 	batch := t.objects.NewBatch()
 	defer batch.Discard()
 	changes := slices.Clone(t.Changes)
@@ -95,13 +98,15 @@ func (t *Tree) pin() error {
 	for _, change := range changes {
 		for _, id := range []object.ID{change.Old.ID, change.New.ID} {
 			if !id.IsZero() && !t.vault.Blobs.Has(id) {
-				if err := batch.Copy(t.base, id); err != nil {
+				if err := batch.Copy(t.base, id); errors.Is(err, object.ErrMissing) {
+					missing = err
+				} else if err != nil {
 					return err
 				}
 			}
 		}
 	}
-	return batch.Commit()
+	return cmp.Or(batch.Commit(), missing)
 }
 
 // Continue returns a snapshot of tree i as the command left it, and the

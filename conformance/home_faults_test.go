@@ -110,6 +110,21 @@ func TestPromise4WorkMovedOutOfTheTreeStaysOnTheNode(t *testing.T) {
 	w.shows("cat "+place+"/old/file", "new\n")
 }
 
+func TestPromise4TheFilesOfAnAddedWorktreeAreNotDroppedUnsaid(t *testing.T) {
+	for _, folder := range []string{"../side", "ignored/side"} {
+		t.Run(folder, func(t *testing.T) {
+			w := locally(t)
+			w.commit("echo ignored >.gitignore")
+			o := w.run("git worktree add -q " + folder + "; echo work >" + folder + "/new; git worktree add -q ../gone; rm -r ../gone").exits(0).says("only commits come home")
+			w.leftOut(".git/")
+			_, place, _ := strings.Cut(strings.TrimSuffix(o.stderr, ")\n"), "on the node at ")
+			w.run("git worktree add -q seen").exits(0)
+			w.leftOut("seen/.git")
+			w.shows("cat "+place+"/new", "work\n")
+		})
+	}
+}
+
 func TestWhatOnlyTheOldBranchIgnoredIsNotTheCommandsWork(t *testing.T) {
 	w := locally(t)
 	w.commit("touch file")

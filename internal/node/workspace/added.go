@@ -1,11 +1,17 @@
 package workspace
 
 import (
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/ferry/ferry/internal/object"
+	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/state"
 	"github.com/ferry/ferry/internal/tree"
 )
 
@@ -39,4 +45,32 @@ func (t *Tree) addedToGit() (added tree.Manifest) {
 	}
 	added.Sort()
 	return added
+}
+
+// noteWorktrees names each worktree of repo that the command added where the
+// scan does not go. One that outlasts the sandbox keeps the workspace.
+func (c *capture) noteWorktrees(repo *Repo, root *os.Root) {
+	worktrees, _ := fs.ReadDir(noBlocking{root}, "worktrees")
+	for _, worktree := range worktrees {
+		place, ok := strings.CutSuffix(strings.TrimSpace(readText(root, "worktrees/"+worktree.Name()+"/gitdir")), "/.git")
+		if !ok || len(place) > tree.MaxPath {
+			continue
+		}
+		if !filepath.IsAbs(place) {
+			place = filepath.Join(protocol.WorkspaceDir, c.Name, repo.Path, ".git/worktrees", worktree.Name(), place)
+		}
+		onNode := filepath.Clean(place)
+		if rest, ok := strings.CutPrefix(onNode, protocol.WorkspaceDir+"/"); ok {
+			onNode = filepath.Join(c.workspace.Root(), rest)
+		}
+		reason := fmt.Sprintf("of the worktree that the command added at %s, only commits come home", place)
+		if strings.HasPrefix(onNode, c.workspace.Root()+"/") {
+			path, inTree := strings.CutPrefix(onNode, c.Path()+"/")
+			if folder := c.cache.Find(path + "/"); inTree && folder != nil && folder.Taken || !state.Exists(onNode) {
+				continue
+			}
+			reason, c.incomplete = reason+"; its files are on the node at "+onNode, true
+		}
+		c.notes.add(repo.Path+".git/", reason)
+	}
 }

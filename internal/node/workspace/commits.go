@@ -39,6 +39,7 @@ func (c *capture) commits(repo *Repo, spillDir string, maxBytes int64) ([]protoc
 		return nil, nil
 	}
 	defer root.Close()
+	c.noteWorktrees(repo, root)
 	refs := c.ownRefs(repo, root)
 	objectsRoot, err := root.OpenRoot("objects")
 	if len(refs) == 0 || err != nil {

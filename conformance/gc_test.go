@@ -127,6 +127,21 @@ func TestPromise4GCKeepsLiveHeldAndUncollectedResults(t *testing.T) {
 	})
 }
 
+func TestPromise4GCKeepsWhatNeverLandedOfAnUndoneRun(t *testing.T) {
+	w := locally(t)
+	w.commit("")
+	w.run("touch a b", "--hold", "--name", "part").exits(0)
+	w.sh("ferry apply part a; ferry undo")
+	w.run("touch a .envrc", "--name", "protected").exits(0)
+	w.sh("ferry undo")
+	w.run("mkfifo pipe", "--name", "empty").exits(0)
+	w.gcAll()
+	w.remembers("protected", "part")
+	w.sh("ferry apply part; ferry undo part")
+	w.gcAll()
+	w.remembers("protected")
+}
+
 func TestGCNeverFailsARun(t *testing.T) {
 	everywhere(t, func(w *world) {
 		w.commit("echo 0 >file")

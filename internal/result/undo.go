@@ -13,6 +13,7 @@ func (r *Result) Undo(ctx context.Context, resolve landing.Resolve) error {
 	if r.run.CountLanded() == 0 {
 		return nil
 	}
+	r.run.WasHeld = r.run.State == runs.Held
 	if err := r.intend(runs.Undone); err != nil {
 		return err
 	}

@@ -122,7 +122,7 @@ func (h *Home) dropIfFinished(r *Run) (bool, error) {
 		return false, nil //nolint:nilerr // it is in use, or gone
 	}
 	defer lock.Release()
-	if r.IsOut() || r.State == Held || r.LandingDue || r.keepsLeftOut() || landing.Interrupted(h.Checkout(r.Dir).LandingDir()) {
+	if r.IsOut() || r.State == Held || r.State == Undone && r.WasHeld || r.LandingDue || r.keepsLeftOut() || landing.Interrupted(h.Checkout(r.Dir).LandingDir()) {
 		return false, nil
 	}
 	return true, r.Drop()
@@ -133,7 +133,7 @@ func (h *Home) dropIfFinished(r *Run) (bool, error) {
 func (r *Run) keepsLeftOut() bool {
 	results, err := r.Results()
 	for i, result := range results {
-		if r.State == Landed && len(r.Trees[i].LeftOut) > len(result.Notes) {
+		if r.State != Unchanged && len(r.Trees[i].LeftOut) > len(result.Notes) {
 			return true
 		}
 	}

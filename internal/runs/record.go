@@ -66,6 +66,8 @@ type Record struct {
 	Intent       State
 	LandedBefore int
 	Branch       string // that the result was put on
+	// WasHeld says that only a part had landed when the run was last undone.
+	WasHeld bool
 }
 
 // IsOut reports whether the run's node may have a result that is yet to come home.

@@ -55,7 +55,10 @@ func TestPromise4ConflictsAreSettledAndTakenBack(t *testing.T) {
 	w.commit(nineLines)
 	w.during("sed -i 1s/1/theirs/ text", "sed -i 1s/1/mine/ text").exits(exitHeld)
 	w.ferry("apply", "--markers").exits(0).says("conflict markers are in: text")
-	w.untouched(func() { w.ferry("apply", "--markers").exits(0) })
+	w.untouched(func() {
+		w.ferry("apply", "--theirs").exits(2).says("with conflict markers", "ferry undo")
+		w.ferry("apply", "--markers").exits(0)
+	})
 	w.shows("head -n5 text | cut -d' ' -f1", "<<<<<<<\nmine\n=======\ntheirs\n>>>>>>>\n")
 	w.ferry("undo").exits(0)
 	w.has("text", lines("mine", "9"))

@@ -37,7 +37,7 @@ type How struct {
 // the error has fault.Held.
 func (r *Result) Land(ctx context.Context, how How) error {
 	run := r.run
-	if err := r.checkNamed(how.Only); err != nil {
+	if err := cmp.Or(r.checkNamed(how.Only), r.checkMarked(how)); err != nil {
 		return err
 	}
 	intent := runs.Landed
@@ -134,6 +134,24 @@ func (r *Result) checkNamed(only [][]string) error {
 		for _, name := range names {
 			if !changed[name] {
 				return fault.New(fault.Usage, "run %s did not change %q", r.run.ID, t.record.AtHome(name)).WithHint("see what it changed with: ferry show %s", r.run.ID)
+			}
+		}
+	}
+	return nil
+}
+
+// checkMarked refuses to take the command's side where conflict markers have
+// landed. Such a path stands applied, so a landing would pass over it.
+func (r *Result) checkMarked(how How) error {
+	for _, t := range r.Trees {
+		if how.Resolve != landing.Theirs || len(t.record.Marked) == 0 {
+			continue
+		}
+		landed := setOf(r.run.LandedPaths(t.index))
+		for _, path := range t.record.Marked {
+			if landed[path] && (how.Only == nil || slices.Contains(how.Only[t.index], "") || within(path, setOf(how.Only[t.index]))) {
+				return fault.New(fault.Usage, "%q has landed already, with conflict markers; nothing was written", t.record.AtHome(path)).
+					WithHint("take that back with `ferry undo %[1]s`, then: ferry apply --theirs %[1]s", r.run.ID)
 			}
 		}
 	}

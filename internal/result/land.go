@@ -76,7 +76,7 @@ func (r *Result) Land(ctx context.Context, how How) error {
 	run.LandingDue, run.Intent, run.Error = false, "", failure
 	if whole {
 		run.State = runs.Landed
-	} else if run.State == runs.Undone && run.CountLanded() > 0 {
+	} else if (run.State == runs.Undone || failure == nil && how.Only != nil) && run.CountLanded() > 0 {
 		run.State = runs.Held
 	}
 	if run.State == runs.Held {

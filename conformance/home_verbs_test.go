@@ -91,6 +91,7 @@ func TestPromise4AResultOutlivesItsCheckout(t *testing.T) {
 	w.during("sed -i 1s/1/theirs/ text; mv other moved; echo 3 >>dirty; echo new >added", "rm -rf ../project", "--name", "orphan").exits(exitHeld).says("ferry diff")
 	rescued := w.in("../rescued")
 	rescued.ferry("diff", "orphan").exits(82).says(`"moved" is not in the patch`, "empty folder")
+	rescued.ferry("apply", "orphan", "--branch", "b").exits(82).says("move it back")
 	rescued.shows("ferry diff orphan | git apply; cat text dirty added", lines("theirs", "9")+"1\n2\n3\nnew\n")
 }
 

@@ -48,7 +48,7 @@ func (r *Result) Branch(ctx context.Context, name string) (err error) {
 					continue
 				}
 			}
-			due, err = append(due, t), cmp.Or(err, CheckBranch(ctx, t.base.Root, t.base.Repo("") != nil, name))
+			due, err = append(due, t), cmp.Or(err, t.checkThere(), CheckBranch(ctx, t.base.Root, t.base.Repo("") != nil, name))
 		}
 	}
 	if len(due) == 0 {

@@ -3,6 +3,7 @@ package result
 import (
 	"context"
 
+	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/landing"
 	"github.com/ferry/ferry/internal/runs"
 	"github.com/ferry/ferry/internal/state"
@@ -19,6 +20,14 @@ func Recover(ctx context.Context, home *runs.Home, root string, notice func(stri
 		return err
 	}
 	return checkout.Close()
+}
+
+// checkThere says what to do about a tree whose folder has gone.
+func (t *Tree) checkThere() error {
+	if state.Exists(t.base.Root) {
+		return nil
+	}
+	return fault.New(fault.Transfer, "%q, which the run came from, is not there; nothing was written to it", t.base.Root).WithHint("if it has moved, move it back")
 }
 
 func lock(ctx context.Context, home *runs.Home, root string, notice func(string, ...any)) (*landing.Checkout, error) {

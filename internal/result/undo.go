@@ -33,6 +33,9 @@ func (r *Result) undoTree(ctx context.Context, t *Tree, resolve landing.Resolve)
 	if len(r.run.LandedPaths(t.index)) == 0 {
 		return nil
 	}
+	if err := t.checkThere(); err != nil {
+		return err
+	}
 	checkout, err := lock(ctx, r.home, t.base.Root, r.Notice)
 	if err != nil {
 		return err

@@ -40,6 +40,13 @@ func TestPromise4CommitsInAnAddedWorktreeComeHome(t *testing.T) {
 	w.shows(ferryRefs+soundRepository, "detached-1 adrift\ndetached-2 left\nheads/side aside\n")
 }
 
+func TestPromise4WhatAnUnfinishedRebasePutAsideComesHome(t *testing.T) {
+	w := locally(t)
+	w.commit(nineLines)
+	w.run("git commit -qm inside --allow-empty; echo work >other; ! git rebase -q --autostash --exec false HEAD~").exits(0).says("stash-auto")
+	w.shows("git show refs/ferry/"+w.record("last").ID+"/stash-auto:other", "work\n")
+}
+
 func TestPromise4FilesComeHomeWhateverBecomesOfGit(t *testing.T) {
 	for script, refs := range map[string]string{
 		"rm -rf .git": "", "rm -rf .git; ln -s /etc .git": "", "rm -rf .git/objects": "",

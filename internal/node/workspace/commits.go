@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -272,6 +273,8 @@ func readRefs(root *os.Root) (refs []protocol.Ref) {
 			add(fmt.Sprint("stash-", n), fields[1])
 		}
 	}
+	// What --autostash put aside is in no reflog until its rebase or merge ends.
+	add("stash-auto", strings.TrimSpace(cmp.Or(readText(root, "rebase-merge/autostash"), readText(root, "rebase-apply/autostash"), readText(root, "MERGE_AUTOSTASH"))))
 	detached := leftBehind(root, "")
 	worktrees, _ := fs.ReadDir(noBlocking{root}, "worktrees")
 	for _, worktree := range worktrees {

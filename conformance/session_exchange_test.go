@@ -292,3 +292,13 @@ func TestASessionWhoseCheckoutHasMovedSaysWhatWorks(t *testing.T) {
 	w.session("pull").exits(0)
 	w.has("file", "new\n")
 }
+
+func TestAPushKeepsThePermissionsThatAFileHasInTheSession(t *testing.T) {
+	w := locally(t)
+	w.commit("touch private tool plain; chmod +x plain")
+	w.up().exits(0)
+	w.exec("chmod 600 private; chmod 640 tool; chmod 750 plain").exits(0)
+	w.sh("echo new >private; chmod +x tool; chmod -x plain")
+	w.session("push").exits(0)
+	w.exec("cat private; stat -c %a private tool plain").exits(0).prints("new\n600\n750\n640\n")
+}

@@ -85,7 +85,7 @@ func (u *Update) Stage(git bool) (err error) {
 	}
 	for i, e := range u.writes {
 		if e.Mode.IsBlob() {
-			if _, err := u.Next.create(fmt.Sprint(i), e.Mode, u.Next.copyOf(e.ID)); err != nil {
+			if err := u.stageFile(fmt.Sprint(i), e); err != nil {
 				return fmt.Errorf("writing %q: %w", e.Path, err)
 			}
 		}
@@ -99,6 +99,28 @@ func (u *Update) Stage(git bool) (err error) {
 	}
 	u.withGit = true
 	return u.stageGit()
+}
+
+// stageFile gives a file the permissions of the one that it replaces. As in a landing, only the executable bit travels.
+func (u *Update) stageFile(name string, e tree.Entry) error {
+	if _, err := u.Next.create(name, e.Mode, u.Next.copyOf(e.ID)); err != nil {
+		return err
+	}
+	var st unix.Stat_t
+	err := u.at(e.Path, func(parent int, name string) error { return unix.Fstatat(parent, name, &st, unix.AT_SYMLINK_NOFOLLOW) })
+	old := tree.StatOf(&st)
+	if replacesFile := err == nil && old.GitMode().IsFile(); !replacesFile || !e.Mode.IsFile() {
+		return nil
+	}
+	perm := old.Mode & 0o777
+	switch e.Mode {
+	case old.GitMode():
+	case object.Executable:
+		perm |= perm&0o444>>2 | 0o100
+	default:
+		perm &^= 0o111
+	}
+	return unix.Fchmodat(u.Next.dir.Fd(), name, perm, 0)
 }
 
 // sameState reports whether git would find the same refs, config and staged content in both.

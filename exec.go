@@ -23,7 +23,7 @@ type ExecOptions struct {
 	Dir string
 	// Env adds to the session's variables: NAME=VALUE, or NAME for the value that it has here.
 	Env []string
-	// Timeout stops the command's process group. The default is the session's.
+	// Timeout stops the command's process group. The default is the session's, and -1 is no limit.
 	Timeout time.Duration
 	// Detach returns as soon as the command has started. [Session.Logs] has its output.
 	Detach bool
@@ -44,7 +44,11 @@ type Exit struct {
 // own process has ended. What it has started in the background goes on. A command
 // that fails is no error. The end of ctx stops it.
 func (s *Session) Exec(ctx context.Context, options ExecOptions) (*Exit, error) {
-	if err := cmp.Or(checkCommand(options.Command), checkText(options.Command, options.Env), checkText([]string{options.Dir}, nil), checkLimits(options.Timeout, 0)); err != nil {
+	err := cmp.Or(checkCommand(options.Command), checkText(options.Command, options.Env), checkText([]string{options.Dir}, nil))
+	if options.Timeout != protocol.NoTimeout {
+		err = cmp.Or(err, checkLimits(options.Timeout, 0))
+	}
+	if err != nil {
 		return nil, publicError(err)
 	}
 	return onSession(ctx, s, func(k *call, run *runs.Run) (*Exit, error) {

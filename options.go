@@ -49,8 +49,8 @@ type Options struct {
 	Files   []File
 	Sync    []Sync
 
-	// Timeout is for each command. Idle ends a session that has had no command
-	// running, and nobody connected, for so long; an hour by default.
+	// Timeout is for each command; -1 is no limit, whatever the config says. Idle ends a
+	// session that has had no command running, and nobody connected, for so long; an hour by default.
 	Timeout, Idle time.Duration
 	// Hold fetches the result and does not land it. Strict lands it only if the
 	// checkout has not changed. Branch puts it on a new branch and touches no file.
@@ -145,6 +145,9 @@ func (k *call) settle(ctx context.Context, options Options) (*settings, error) {
 		MaxSize:  cmp.Or(options.MaxSize, defaults.MaxSize, defaultMaxSize),
 	}}
 	s.On, s.Timeout, s.Env = cmp.Or(s.On, defaults.On), cmp.Or(s.Timeout, defaults.Timeout), slices.Concat(defaults.Env, s.Env)
+	if s.Timeout == protocol.NoTimeout {
+		s.Timeout = 0
+	}
 	s.Idle, s.rules = cmp.Or(s.Idle, defaults.Idle, defaultIdle), secret.New(s.wishes.Withhold, s.wishes.Allow)
 	if s.wishes.History, err = config.ParseHistory(cmp.Or(s.History, defaults.History)); err != nil {
 		return nil, fault.New(fault.Usage, "--history: %w", err).WithHint("give auto, full, none or a number of commits")

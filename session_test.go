@@ -15,6 +15,7 @@ import (
 	"syscall"
 	"testing"
 	"testing/iotest"
+	"time"
 
 	"github.com/ferry/ferry"
 )
@@ -169,5 +170,18 @@ func TestASessionsMethodsAreSafeSideBySide(t *testing.T) {
 	_, err := s.Exec(ctx, ferry.ExecOptions{Command: []string{"ls"}, Streams: ferry.Streams{Stdout: &inside}})
 	if home, _ := os.ReadDir(s.Dir); err != nil || len(home) != 2*workers || len(strings.Fields(inside.String())) != 2*workers {
 		t.Errorf("%v\nat home: %v\ninside: %s", err, home, &inside)
+	}
+}
+
+func TestATimeoutOfMinusOneLiftsTheConfigs(t *testing.T) {
+	t.Setenv("FERRY_TIMEOUT", "1ms")
+	options := ferry.Options{Command: []string{"sleep", "0.1"}, Timeout: -1}
+	if r, err := ferry.Run(t.Context(), t.TempDir(), options); err != nil || r.TimedOut {
+		t.Errorf("%+v, %v", r, err)
+	}
+	// The time until a deadline that has passed must not mean no limit.
+	options.Timeout = -time.Second
+	if r, _ := ferry.Run(t.Context(), t.TempDir(), options); r.Error == nil || r.Error.Code != ferry.CodeUsage {
+		t.Errorf("%+v", r)
 	}
 }

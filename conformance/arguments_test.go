@@ -56,6 +56,11 @@ func TestAZeroLimitInAFlagIsNotPassedOver(t *testing.T) {
 	w.sh(`printf '[run]\ntimeout = "1ms"\n' >.ferry.toml`)
 	w.run("sleep 0.2", "--timeout", "0").exits(0)
 	w.with("FERRY_TIMEOUT=1ms").run("sleep 0.2", "--timeout", "0").exits(0)
+	w.up().exits(0)
+	w.exec("sleep 0.1", "--timeout", "0").exits(0)
+	u := w.serveMCP("--timeout", "0")
+	u.runs("sleep 0.1", nil)
+	wantSame(w, "a caller's own timeout", u.finish(u.call("run", arguments{"command": shell("sleep 100"), "timeout_seconds": 1})).TimedOut, true)
 	w.run("true", "--max-size", "0").refuses(2, "more than 0")
 }
 

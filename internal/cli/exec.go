@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/ferry/ferry"
-	"github.com/ferry/ferry/internal/config"
 	"github.com/ferry/ferry/internal/fault"
 )
 
@@ -69,7 +68,7 @@ func (a *app) execVerb() *cobra.Command {
 	}
 	cmd.Flags().StringVar(&options.Dir, "cwd", "", "start in `DIR`, inside")
 	cmd.Flags().StringArrayVarP(&options.Env, "env", "e", nil, "pass a variable: `NAME[=VALUE]`")
-	cmd.Flags().Var(into(&options.Timeout, config.ParseDuration), "timeout", "stop the command after `DURATION`")
+	cmd.Flags().Var(into(&options.Timeout, parseTimeout), "timeout", "stop the command after `DURATION`; 0 for never")
 	cmd.Flags().BoolVarP(&options.Detach, "detach", "d", false, "start the command, print its id and return")
 	forcePty := cmd.Flags().BoolP("tty", "t", false, "give the command a pty, even with no terminal here")
 	a.quietFlag(cmd)

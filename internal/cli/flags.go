@@ -1,7 +1,7 @@
 package cli
 
 import (
-	"os"
+	"cmp"
 	"strconv"
 	"time"
 
@@ -10,6 +10,7 @@ import (
 	"github.com/ferry/ferry"
 	"github.com/ferry/ferry/internal/config"
 	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/protocol"
 )
 
 // parsed is a flag that a function reads.
@@ -55,13 +56,10 @@ type switchValue struct{ parsed }
 
 func (switchValue) Type() string { return "bool" }
 
-// parseTimeout passes 0 on as the variable, which beats the config. To the library, zero means unset.
+// parseTimeout reads 0 as no limit. To the library, zero means unset.
 func parseTimeout(text string) (time.Duration, error) {
 	timeout, err := config.ParseDuration(text)
-	if err == nil && timeout == 0 {
-		err = os.Setenv("FERRY_TIMEOUT", "0")
-	}
-	return timeout, err
+	return cmp.Or(timeout, protocol.NoTimeout), err
 }
 
 func parseMaxSize(text string) (int64, error) {

@@ -80,7 +80,7 @@ func (s *scope) checkCommand(command []string) error {
 // timeout can only be shorter than the user's.
 func (s *scope) timeout(seconds int) (time.Duration, error) {
 	asked, err := duration("timeout_seconds", seconds)
-	if limit := cmp.Or(s.options.Timeout, s.config.Run.Timeout); limit > 0 && (asked == 0 || asked > limit) {
+	if limit := cmp.Or(s.options.Timeout, s.config.Run.Timeout); asked == 0 || limit > 0 && asked > limit {
 		return limit, err
 	}
 	return asked, err

@@ -45,3 +45,6 @@ const (
 	UnpackVerb   = "unpack"
 	NotFoundCode = 3
 )
+
+// NoTimeout is no limit, where a timeout of zero would leave it to a default.
+const NoTimeout = -1

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/ferry/ferry/internal/egress"
@@ -73,8 +74,22 @@ func (s *Session) Exec(ctx context.Context, options ExecOptions) (*Exit, error) 
 		if err == nil {
 			err = f.link.Exec(ctx, node, command)
 		}
-		return f.exit(ctx, err)
+		return f.exit(ctx, explainFolder(err, command.Dir, run))
 	})
+}
+
+// explainFolder words the error for a folder that a command cannot start in. The
+// sandbox's errors come as text, and a node cannot call one wrong usage.
+func explainFolder(err error, dir string, session *runs.Run) error {
+	if _, notStarted := errors.AsType[*link.NotStarted](err); !notStarted || !strings.Contains(err.Error(), "cannot enter ") {
+		return err
+	}
+	code := fault.Usage
+	if dir == "" {
+		code = fault.Transfer // the working folder is gone
+	}
+	return fault.New(code, "%w; the command was not started", err).
+		WithHint("name a folder that the session has, with --cwd or a full path; a relative one counts from %s", session.Session.Workdir)
 }
 
 func (k *call) followJob(run *runs.Run, streams Streams, view protocol.View, id string) *follower {

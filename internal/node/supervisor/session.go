@@ -8,7 +8,6 @@ import (
 	"os"
 	"path"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -214,9 +213,6 @@ func (r *run) startJob(j *job, from *client) (*command, error) {
 	c, err := startCommand(r.box, spec, j.logs)
 	if err == nil {
 		j.step(c)
-	} else if strings.Contains(err.Error(), "cannot enter ") { // init's errors come as text
-		err = fault.New(fault.Transfer, "%w; the command was not started", err).
-			WithHint("name a folder that the session has, with --cwd or a full path; a relative one counts from %s", r.model.Dir)
 	}
 	return c, err
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ferry/ferry/internal/config"
 	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/link"
 	"github.com/ferry/ferry/internal/protocol"
@@ -124,9 +125,13 @@ func (s *settings) digests(root, salt string) map[string]string {
 	if s.NoWorkspace {
 		root = ""
 	}
+	box := s.sandbox
+	if box.Kind == protocol.Auto || box.Kind == protocol.Namespaces {
+		box.Kind = "" // ns has no image, and is then the default
+	}
 	digests := map[string]string{}
 	for name, values := range map[string][]any{
-		"checkout": {root, s.Ref, s.From}, "node": {s.On}, "sandbox": {s.sandbox}, "variables": {slices.Sorted(slices.Values(environment(s.Env)))},
+		"checkout": {root, s.Ref, s.From}, "node": {s.On}, "sandbox": {box}, "variables": {slices.Sorted(slices.Values(environment(s.Env)))},
 		"network": {s.Network, defaults.Network}, "agent or keys": {s.Agent, defaults.Agent}, "set-up or tools": {s.Tools, defaults.Tools},
 		"sources, mounts or files": {trees, s.layout.Mounts, files}, "rules for what travels and lands": {s.wishes}, "timeouts": {s.Timeout, s.Idle},
 	} {
@@ -158,6 +163,10 @@ func (t *trip) findSession(ctx context.Context, name string) (*runs.Run, error) 
 	}
 	differing := t.digests(t.root(), run.ID)
 	maps.DeleteFunc(differing, func(setting, digest string) bool { return cmp.Or(run.Session.Settings[setting], digest) == digest })
+	// However --on is spelt, it is met if it allows the node that the session is on.
+	if slices.ContainsFunc(t.placer.Nodes(), func(n config.Node) bool { return n.Name == run.Node.Name }) {
+		delete(differing, "node")
+	}
 	if len(differing) > 0 {
 		return nil, fault.New(fault.Usage, "session %q is up with other settings (%s), and was left as it is", name, strings.Join(slices.Sorted(maps.Keys(differing)), "; ")).
 			WithHint("give the same ones, choose another name, or end it first: ferry session down %s", name)

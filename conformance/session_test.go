@@ -72,9 +72,7 @@ func TestSessionCommandsRunSideBySide(t *testing.T) {
 	waiting.await("ready")
 	w.exec("sleep 100", "--timeout", "50ms").exits(124).says("timeout")
 	w.ferry("session", "exec", "dev", "--", "no-such-program").exits(127)
-	if got := w.exec("pwd", "--cwd", "missing"); got.code == 0 || !strings.Contains(got.stderr, "missing") || !strings.Contains(got.stderr, "--cwd") {
-		t.Errorf("a folder that is missing: exit code %d, %s", got.code, got.stderr)
-	}
+	w.exec("pwd", "--cwd", "missing").exits(2).says("missing", "--cwd")
 	_, _ = io.WriteString(waiting.stdin, "still here\n")
 	waiting.await("still here")
 	w.check(waiting.cmd.Process.Signal(syscall.SIGINT))
@@ -130,6 +128,16 @@ func TestSessionUpReusesOrRefuses(t *testing.T) {
 	w.in("../other").session("up", flags...).exits(2).says("other settings (checkout)")
 	w.in("../other").exec("cat file").exits(0).prints("x\n")
 	w.start("grep", "-rl", "not-on-record", w.stateDir).wait().prints("")
+}
+
+func TestSessionUpReusesForSettingsThatMeanTheSame(t *testing.T) {
+	w := locally(t)
+	w.up().exits(0)
+	for _, flags := range [][]string{{"--on", "local"}, {"--sandbox", "auto"}, {"--sandbox", "ns"}, {"--timeout", "0"}} {
+		w.session("up", flags...).exits(0).says("up already")
+	}
+	w.session("up", "--on", "ssh://127.0.0.1:1").exits(2).says("other settings (node)")
+	w.session("up", "--sandbox", "none").exits(2).says("other settings (sandbox)")
 }
 
 func TestSessionWhoseSetUpFailsIsNotUp(t *testing.T) {

@@ -1,6 +1,12 @@
 package ferry
 
-import "github.com/ferry/ferry/internal/fault"
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/ferry/ferry/internal/fault"
+)
 
 // Error says what happened and what is safe. Its Hint says what to do.
 type Error struct {
@@ -36,9 +42,20 @@ func publicError(err error) *Error {
 		return public
 	}
 	known := fault.From(err, fault.Transfer)
-	hint := known.Hint
-	if hint == "" {
-		hint = "`ferry doctor` checks the set-up"
+	return &Error{Code: Code(known.Code), Message: known.Message, Hint: cmp.Or(known.Hint, defaultHint), cause: err}
+}
+
+const defaultHint = "`ferry doctor` checks the set-up"
+
+// under adds the end of ctx to the causes of work that was cut short. A node
+// that is told to stop does not know why.
+func (e *Error) under(ctx context.Context) *Error {
+	if ctx.Err() == nil || e.Code != CodeTransfer {
+		return e
 	}
-	return &Error{Code: Code(known.Code), Message: known.Message, Hint: hint, cause: err}
+	ended := *e
+	if ended.cause = errors.Join(e.cause, ctx.Err(), context.Cause(ctx)); e.Hint == defaultHint {
+		ended.Hint = "the call was cancelled, or its time ran out; make it again if you still want it"
+	}
+	return &ended
 }

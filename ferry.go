@@ -162,7 +162,7 @@ func doAnywhere[T any](ctx context.Context, c *Client, work func(*call) (T, erro
 		value, err = work(k)
 	}
 	if err != nil {
-		return value, publicError(err)
+		return value, publicError(err).under(ctx)
 	}
 	return value, nil
 }

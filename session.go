@@ -67,6 +67,7 @@ func Open(ctx context.Context, dir, name string, options Options) (*Session, err
 // Open starts the session of that name, or returns the one that is there if it
 // has the same settings. Of two calls that race, one starts it and the other
 // waits for that. options has no Command, and its Streams get the set-up's output.
+// If the end of ctx fails the call, a session that it has started is ended.
 func (c *Client) Open(ctx context.Context, name string, options Options) (*Session, error) {
 	if err := checkSession(name, options); err != nil {
 		return nil, publicError(err)
@@ -87,6 +88,10 @@ func (c *Client) Open(ctx context.Context, name string, options Options) (*Sessi
 		run, err := t.findSession(ctx, name)
 		if run == nil && err == nil {
 			run, err = t.run, t.startSession(ctx, name)
+			if ended := context.Cause(ctx); ended != nil && errors.Is(err, ended) && run.State == runs.Running {
+				// The caller gets no Session to end it with. Failing this, it expires.
+				_, _ = c.newSession(run).Down(context.WithoutCancel(ctx))
+			}
 		}
 		if err != nil {
 			return nil, err

@@ -185,3 +185,23 @@ func TestATimeoutOfMinusOneLiftsTheConfigs(t *testing.T) {
 		t.Errorf("%+v", r)
 	}
 }
+
+func TestAnOpenThatIsCancelledSaysSoAndLeavesNoSession(t *testing.T) {
+	for _, phase := range []ferry.Phase{ferry.Preparing, ferry.Sending, ferry.Started, ferry.Ended} {
+		ctx, cancel := context.WithCancelCause(t.Context())
+		cause := errors.New("the caller has had enough")
+		client := &ferry.Client{Dir: t.TempDir(), Notify: func(event ferry.Event) {
+			if event.Phase == phase {
+				cancel(cause)
+			}
+		}}
+		_, err := client.Open(ctx, t.Name(), ferry.Options{})
+		if failure, _ := errors.AsType[*ferry.Error](err); !errors.Is(err, context.Canceled) || !errors.Is(err, cause) || strings.Contains(failure.Hint, "doctor") {
+			t.Errorf("%s: %#v", phase, err)
+		}
+		if s, err := client.Session(t.Context(), t.Name()); err == nil {
+			t.Errorf("%s: the session is up", phase)
+			_, _ = s.Down(t.Context())
+		}
+	}
+}

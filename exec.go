@@ -123,7 +123,8 @@ func (f *follower) exit(ctx context.Context, err error) (*Exit, error) {
 }
 
 // Logs writes the output so far of a command that was detached, or with follow,
-// until it ends. The session keeps that of the last 64.
+// until it ends. Either way the Exit has its code once it has one. The session
+// keeps the output of the last 64.
 func (s *Session) Logs(ctx context.Context, id string, stdout, stderr io.Writer, follow bool) (*Exit, error) {
 	return onSession(ctx, s, func(k *call, run *runs.Run) (*Exit, error) {
 		if !state.IsKey(id) {
@@ -132,6 +133,11 @@ func (s *Session) Logs(ctx context.Context, id string, stdout, stderr io.Writer,
 		view := link.NewView(true, false)
 		view.Snapshot = !follow
 		f := k.followJob(run, Streams{Stdout: stdout, Stderr: stderr}, view, id)
-		return f.exit(ctx, f.attach(ctx))
+		err := f.attach(ctx)
+		if !follow && errors.Is(err, link.ErrOver) {
+			f.link.View.Snapshot = false // only who follows a command learns how it has ended
+			err = f.attach(ctx)
+		}
+		return f.exit(ctx, err)
 	})
 }

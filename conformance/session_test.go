@@ -82,6 +82,10 @@ func TestSessionCommandsRunSideBySide(t *testing.T) {
 	w.eventually("the first line", func() bool { return w.session("logs", id).exits(0).stdout == "before\n" })
 	w.exec("echo after >/tmp/go").exits(0)
 	w.session("logs", "-f", id).exits(4).prints("before\nafter\n")
+	if got := decode[ferry.Exit](w.session("logs", id, "--json").exits(0)); got.Code == nil || *got.Code != 4 {
+		t.Errorf("who looks at a command that has ended learns %+v", got)
+	}
+	w.session("logs", id).exits(0).prints("before\nafter\n")
 	w.session("logs", "abcdef").exits(82).says("no output of a command abcdef")
 
 	lasting := w.start(execArgs("trap 'echo ending; exit 3' TERM; echo ready; while :; do sleep 0.05 || :; done", nil)...)

@@ -116,7 +116,6 @@ func (c *call) sessionLogs(ctx context.Context, args sessionLogsArgs) (sessionLo
 	if err := cmp.Or(err, offsetErr, waitErr); err != nil {
 		return sessionLogsAnswer{}, err
 	}
-	// Only who follows a command learns how it has ended.
 	waiting, cancel := context.WithTimeout(ctx, cmp.Or(wait, 2*time.Second))
 	defer cancel()
 	ended, err := s.Logs(waiting, args.Job, part, part, true)

@@ -5,7 +5,8 @@ package protocol
 // Meanwhile an Attach may name a Job, or ask for an Exchange.
 //
 // A new job's Command comes on the bulk channel, and all else is as for a run
-// with no result. An exchange is:
+// with no result. A Snapshot has no ending, so for a job that has ended it is
+// answered with Over, and home follows the job instead. An exchange is:
 //
 //	bulk     ← Result, its changes and packs
 //	         → Update, and for each tree a pack of merged files and those of a Trip

@@ -115,9 +115,12 @@ func (r *run) attachJob(stream io.ReadWriteCloser, request protocol.Request) {
 			j = r.session.jobs[named.ID]
 		}
 		r.mu.Unlock()
-		if j == nil {
+		switch {
+		case j == nil:
 			_ = wire.Send(greeting, protocol.Reply{NotStarted: true, Unknown: true})
-		} else {
+		case request.Attach.Snapshot && isClosed(j.ended):
+			_ = wire.Send(greeting, protocol.Reply{Over: true})
+		default:
 			r.attach(j, stream, request)
 		}
 		return

@@ -32,6 +32,7 @@ func TestAnEmptyArgumentIsRefused(t *testing.T) {
 	w.run("touch made", "--hold").exits(0)
 	w.untouched(func() {
 		w.ferry("drop", "").refuses(2, "RUN is empty")
+		w.ferry("session", "down", "").refuses(2, "NAME is empty")
 		w.ferry("apply", "last", "").refuses(2, "PATH is empty")
 		w.ferry("apply", "--branch", "").refuses(2, "--branch is empty")
 		w.ferry("drop", "-C", "").refuses(2, "--dir is empty")
@@ -61,6 +62,7 @@ func TestAZeroLimitInAFlagIsNotPassedOver(t *testing.T) {
 	u := w.serveMCP("--timeout", "0")
 	u.runs("sleep 0.1", nil)
 	wantSame(w, "a caller's own timeout", u.finish(u.call("run", arguments{"command": shell("sleep 100"), "timeout_seconds": 1})).TimedOut, true)
+	w.ferry("mcp", "--idle", "0").refuses(2, "every session expires")
 	w.run("true", "--max-size", "0").refuses(2, "more than 0")
 }
 

@@ -185,9 +185,12 @@ func decodeFailed[T any](o outcome, code int) T {
 func TestSessionVerbsSpeakJSON(t *testing.T) {
 	w := locally(t)
 	type failure struct{ Error *ferry.Error }
-	if got := decodeFailed[failure](w.exec("true", "--json"), 2); got.Error == nil || got.Error.Code != ferry.CodeUsage || got.Error.Hint == "" {
-		t.Errorf("an error: %+v", got.Error)
+	for _, o := range []outcome{w.exec("true", "--json"), w.exec("true", "--nope", "--json"), w.session("up", "--timeout", "soon", "--json")} {
+		if got := decodeFailed[failure](o, 2); got.Error == nil || got.Error.Code != ferry.CodeUsage || got.Error.Hint == "" {
+			t.Errorf("an error: %+v", got.Error)
+		}
 	}
+	w.ferry("session", "exec", "dev", "--nope", "--", "echo", "--json").exits(2).prints("")
 	w.up().exits(0)
 	got := decodeFailed[struct {
 		ferry.Exit

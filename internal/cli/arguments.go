@@ -28,7 +28,7 @@ func (a *app) settleArgs(verb *cobra.Command, args []string) error {
 }
 
 // refuseEmpty keeps a script's unset variable from standing for the last run,
-// for every path, or for a flag that was left out.
+// for every path, for a session that is down already, or for a flag that was left out.
 func refuseEmpty(verb *cobra.Command, args []string) error {
 	var name string
 	verb.Flags().Visit(func(flag *pflag.Flag) {
@@ -39,6 +39,8 @@ func refuseEmpty(verb *cobra.Command, args []string) error {
 	})
 	if i := slices.Index(args, ""); i >= 0 && strings.Contains(verb.Use, "RUN") {
 		name = []string{"RUN", "PATH"}[min(i, 1)]
+	} else if i >= 0 && verb.Name() == "down" {
+		name = "NAME"
 	}
 	if name == "" {
 		return nil
@@ -61,8 +63,13 @@ func (a *app) anchorFiles(verb *cobra.Command) {
 	}
 }
 
+// A flagError has ended the parsing of flags.
+type flagError struct{ error }
+
+func (e flagError) Unwrap() error { return e.error }
+
 // explainFlag puts a flag's name before what is wrong with its value.
-func explainFlag(_ *cobra.Command, err error) error {
+func explainFlag(err error) error {
 	invalid, ok := errors.AsType[*pflag.InvalidValueError](err)
 	if !ok {
 		return err

@@ -11,6 +11,7 @@ import (
 	"os"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"syscall"
 	"unicode"
@@ -51,6 +52,11 @@ func Main(args []string, localNode string) int {
 	if verb.Name() == "diff" && errors.Is(err, syscall.EPIPE) {
 		return 128 + int(syscall.SIGPIPE) // the reader has left, as head does
 	}
+	// Parsing ends at a flag that is wrong, which may stand before --json.
+	if _, wrongFlag := errors.AsType[flagError](err); wrongFlag && verb.InheritedFlags().Lookup("json") != nil {
+		own := args[:slices.Index(append(slices.Clip(args), "--"), "--")]
+		a.asJSON = a.asJSON || slices.Contains(own, "--json")
+	}
 	failure := asError(err, verb)
 	if a.voice.failure(failure); !a.answered {
 		printAnswer(a, struct {
@@ -76,7 +82,7 @@ func (a *app) root() *cobra.Command {
 		SilenceErrors: true, SilenceUsage: true, Version: version(),
 		PersistentPreRunE: a.settleArgs,
 	}
-	root.SetFlagErrorFunc(explainFlag)
+	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return flagError{explainFlag(err)} })
 	root.PersistentFlags().StringVarP(&a.client.Dir, "dir", "C", "", "act as if started in `DIR`")
 	root.AddCommand(
 		a.runVerb(), a.planVerb(), a.lsVerb(), a.showVerb(), a.logsVerb(), a.attachVerb(), a.waitVerb(), a.stopVerb(),

@@ -62,6 +62,14 @@ func parseTimeout(text string) (time.Duration, error) {
 	return cmp.Or(timeout, protocol.NoTimeout), err
 }
 
+func parseIdle(text string) (time.Duration, error) {
+	idle, err := config.ParseDuration(text)
+	if err == nil && idle == 0 {
+		err = fault.New(fault.Usage, "it cannot be 0: every session expires").WithHint("give a long time, such as 720h")
+	}
+	return idle, err
+}
+
 func parseMaxSize(text string) (int64, error) {
 	size, err := config.ParseSize(text)
 	if err == nil && size == 0 {

@@ -27,7 +27,7 @@ session, and no tool's argument widens them.`,
 	maxOutput := int64(mcp.DefaultMaxOutput)
 	cmd.Flags().Var(into(&maxOutput, config.ParseSize), "max-output", "put at most `SIZE` of output or patch in one answer (default 32KiB)")
 	tripFlags(cmd, &settings.Options)
-	cmd.Flags().Var(into(&settings.Options.Idle, config.ParseDuration), "idle", "end a session after `DURATION` unused, and hold its work (default 1h)")
+	cmd.Flags().Var(into(&settings.Options.Idle, parseIdle), "idle", "end a session after `DURATION` unused, and hold its work (default 1h)")
 	for _, name := range oneRunFlags {
 		_ = cmd.Flags().MarkHidden(name) // tripFlags has declared it
 	}

@@ -13,7 +13,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ferry/ferry"
-	"github.com/ferry/ferry/internal/config"
 	"github.com/ferry/ferry/internal/fault"
 )
 
@@ -68,12 +67,9 @@ func (a *app) upVerb() *cobra.Command {
 	for _, name := range []string{"name", "branch"} {
 		_ = cmd.Flags().MarkHidden(name) // the library says why they are refused
 	}
-	cmd.Flags().Var(into(&options.Idle, config.ParseDuration), "idle", "end the session after `DURATION` unused, and hold its work (default 1h)")
+	cmd.Flags().Var(into(&options.Idle, parseIdle), "idle", "end the session after `DURATION` unused, and hold its work (default 1h)")
 	a.quietFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if cmd.Flags().Changed("idle") && options.Idle == 0 {
-			return fault.New(fault.Usage, "--idle cannot be 0: every session expires").WithHint("give a long time, such as 720h")
-		}
 		console := newConsole(a.voice, false, false)
 		options.Streams = ferry.Streams{Stdout: os.Stderr, Stderr: os.Stderr, Signals: console.Signals}
 		if a.asJSON {

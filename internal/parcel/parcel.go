@@ -114,8 +114,8 @@ func (w *Writer) addFromDisk(path, full string, found fs.DirEntry) error {
 	return w.Add(path, mode, file)
 }
 
-// ErrFolder is the error of ReadFile for a parcel that holds a folder.
-var ErrFolder = errors.New("it is a folder")
+// errFolder is the error of ReadFile for a parcel that holds a folder.
+var errFolder = errors.New("it is a folder")
 
 // read calls each for every entry, and reads past the content that it leaves.
 func read(in io.Reader, each func(e entry, content io.Reader) error) error {
@@ -147,7 +147,7 @@ func read(in io.Reader, each func(e entry, content io.Reader) error) error {
 func ReadFile(in io.Reader, out io.Writer) error {
 	return read(in, func(e entry, content io.Reader) error {
 		if e.Path != "" || e.Mode == object.Folder {
-			return ErrFolder
+			return errFolder
 		}
 		_, err := io.Copy(out, content)
 		return err

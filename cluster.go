@@ -4,9 +4,11 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/ferry/ferry/internal/config"
 	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/reach"
 )
 
 // preparePod sets t.placer.Start.Pod. The agent and the network are prepared by then.
@@ -15,6 +17,32 @@ func (t *trip) preparePod() {
 		Closed: !t.reachesOut(), Advisory: t.network.advisory, Seconds: int64(math.Ceil(t.Timeout.Seconds())),
 		Mounts: len(t.layout.Mounts) > 0, Tools: len(t.tools.folders) > 0,
 	}
+}
+
+// planPods takes the clusters that would refuse the run out of the selection.
+// If no node is left, it fails as the run would.
+func (t *trip) planPods(ctx context.Context) error {
+	t.placer.Dialer, t.placer.Start.Sandbox = t.dialer, t.sandbox
+	t.preparePod()
+	left := t.placer.Clone()
+	for i, group := range left.Groups {
+		left.Groups[i] = slices.DeleteFunc(group, func(node config.Node) bool {
+			if node.Kubernetes == nil {
+				return false
+			}
+			err := reach.CheckPod(node, &t.placer.Start)
+			if err != nil {
+				t.placer.PassOver(node, err)
+			}
+			return err != nil
+		})
+	}
+	if len(left.Nodes()) == 0 {
+		_, err := t.placer.Place(ctx) // it contacts no node that has been passed over
+		return err
+	}
+	t.placer.Selection = left
+	return nil
 }
 
 // checkClusters is Doctor's check of those nodes that are clusters. It returns the others.

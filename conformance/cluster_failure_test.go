@@ -4,6 +4,7 @@ package conformance
 
 import (
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -62,17 +63,42 @@ func TestAPodThatCannotStartSaysWhy(t *testing.T) {
 			w.ferry("gc").exits(0)
 		},
 		"what a pod cannot be": func(t *testing.T) {
-			w := newTenant(t, nesting, "deadline = '1h'")
-			w.cannotStart([]string{"--pids", "100"}, 84, "--pids")
-			w.cannotStart([]string{"--on", "k8s:///No_Good"}, 2, "No_Good")
-			w.cannotStart([]string{"--sandbox", "ns"}, 84, "--sandbox ns")
-			w.cannotStart([]string{"--mount", "/data"}, 84, "--mount", "--source")
-			w.cannotStart([]string{"--tool", "/opt"}, 84, "--tool", "image")
-			w.cannotStart([]string{"--timeout", "1h"}, 2, "`deadline`", "--timeout")
-			w.with("FERRY_CONFIG=" + os.DevNull).run("true").exits(2).says("--image")
+			w := newTenant(t, nesting, "deadline = '1h'", "[clusters.bare]", "image = ''")
+			refused := func(flags []string, code int, texts ...string) {
+				t.Helper()
+				w.run("echo ran", flags...).exits(code).prints("").says(texts...)
+				w.ferry(append([]string{"plan"}, flags...)...).exits(code).prints("").says(texts...)
+			}
+			refused([]string{"--pids", "100"}, 84, "--pids")
+			refused([]string{"--on", "k8s:///No_Good"}, 2, "No_Good")
+			refused([]string{"--sandbox", "ns"}, 84, "--sandbox ns")
+			refused([]string{"--sandbox", "none"}, 84, "--sandbox none")
+			refused([]string{"--entrypoint"}, 84, "--entrypoint")
+			refused([]string{"--mount", "/data"}, 84, "--mount", "--source")
+			refused([]string{"--tool", "/opt"}, 84, "--tool", "image")
+			refused([]string{"--tool", "/opt", "--on", "k8s://,k8s:///other"}, 80, "no node can take the run", "--tool")
+			refused([]string{"--timeout", "1h"}, 2, "`deadline`", "--timeout")
+			refused([]string{"--on", "bare"}, 2, "--image")
 			w.lacks("../../state/pods")
+			w.leftNoPod()
 		},
 	})
+}
+
+func TestAPlanLeavesOutAClusterThatWouldRefuseTheRun(t *testing.T) {
+	w := locally(t)
+	w.commit("mkdir ../tool")
+	w.configure("[clusters.big]\nimage = 'some:1'")
+	plan := func(flags ...string) ferry.Plan {
+		return decode[ferry.Plan](w.ferry(append([]string{"plan", "--json"}, flags...)...))
+	}
+	if p := plan("--on", "big"); !slices.Equal(p.Nodes, []string{"big"}) || p.Sandbox != "pod" || p.Image != "some:1" || len(p.Lent) > 0 {
+		t.Errorf("the plan for a pod is %+v", p)
+	}
+	tool := ferry.Lent{Path: w.home + "/tool", For: "--tool"}
+	if p := plan("--on", "big,local", "--tool", tool.Path); !slices.Equal(p.Nodes, []string{"local"}) || p.Sandbox != "ns" || !slices.Contains(p.Lent, tool) {
+		t.Errorf("the plan with a fallback is %+v", p)
+	}
 }
 
 // lost wants what follows a run to say that its pod met with fate, and nothing to have changed.

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ferry/ferry/internal/config"
 	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/kube"
 	"github.com/ferry/ferry/internal/nodebin"
@@ -19,7 +20,7 @@ import (
 
 // launch makes the pod for start, and sends request to its node. If that fails, no pod is left.
 func (p *pod) launch(ctx context.Context, start *protocol.Start, request protocol.Request) (conn *Conn, reply protocol.Reply, err error) {
-	if err := p.check(start); err != nil {
+	if err := CheckPod(p.node, start); err != nil {
 		return nil, reply, err
 	}
 	// Until the node has the run, only this lock tells clean-up that the pod is wanted.
@@ -71,13 +72,14 @@ func (p *pod) create(ctx context.Context, start *protocol.Start) error {
 	return err
 }
 
-// check refuses what a pod cannot be, before there is one.
-func (p *pod) check(start *protocol.Start) error {
+// CheckPod refuses what a pod at node, a cluster, cannot be. It contacts nothing.
+func CheckPod(node config.Node, start *protocol.Start) error {
+	cluster := kube.Client{Kubernetes: node.Kubernetes}
 	box, timeout := start.Sandbox, time.Duration(start.Pod.Seconds)*time.Second
 	switch {
 	case box.Kind == protocol.Namespaces || box.Kind == protocol.NoSandbox:
 		return fault.New(fault.Uncontained, "--sandbox %s cannot be had on a cluster, where the pod is the sandbox", box.Kind).WithHint("leave it out")
-	case box.Image == "":
+	case box.Image == "" && cluster.Image == "":
 		return fault.New(fault.Usage, "a pod needs an image").WithHint("name one with --image, or with `image` under [kubernetes] in the config")
 	case box.Pids > 0:
 		return fault.New(fault.Uncontained, "--pids cannot be enforced: a cluster sets that limit for all its pods").WithHint("leave it out")
@@ -87,8 +89,8 @@ func (p *pod) check(start *protocol.Start) error {
 		return fault.New(fault.Uncontained, "--mount cannot be had in a pod, which has no folders of a machine's").WithHint("carry the folder with --source")
 	case start.Pod.Tools:
 		return fault.New(fault.Uncontained, "--tool cannot be had in a pod, which has no folders of a machine's").WithHint("put the files in the image, or carry them with --source")
-	case p.cluster.Lifetime(start) <= timeout:
-		return fault.New(fault.Usage, "the pod's `deadline` of %v is not beyond the --timeout of %v, so the cluster would end it with the command's edits", p.cluster.Deadline, timeout).
+	case cluster.Lifetime(start) <= timeout:
+		return fault.New(fault.Usage, "the pod's `deadline` of %v is not beyond the --timeout of %v, so the cluster would end it with the command's edits", cluster.Deadline, timeout).
 			WithHint("give a shorter --timeout, or set a longer `deadline` under [kubernetes] in the config")
 	}
 	return nil

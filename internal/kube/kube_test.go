@@ -30,6 +30,20 @@ func TestFate(t *testing.T) {
 	}
 }
 
+// Service meshes and secret stores add init containers to every pod.
+func TestAnInitContainerThatEndsWellIsNoTrouble(t *testing.T) {
+	for status, fails := range map[string]bool{
+		`{"initContainerStatuses": [{"name": "upload", "state": {"terminated": {"exitCode": 0}}}]}`:    false,
+		`{"initContainerStatuses": [{"name": "mesh-init", "state": {"terminated": {"exitCode": 0}}}]}`: false,
+		`{"initContainerStatuses": [{"name": "mesh-init", "state": {"terminated": {"exitCode": 1}}}]}`: true,
+		`{"containerStatuses": [{"name": "command", "state": {"terminated": {"exitCode": 0}}}]}`:       true,
+	} {
+		if err := decode[*Pod](t, `{"status": `+status+`}`).trouble(); (err != nil) != fails {
+			t.Errorf("%s: got %v", status, err)
+		}
+	}
+}
+
 func TestAWarningStandsUntilThePodMovesOn(t *testing.T) {
 	events := []event{
 		{"SandboxChanged", "it will be made again", "3"},

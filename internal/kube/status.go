@@ -178,7 +178,8 @@ func (c container) trouble() error {
 	if c.killedForMemory() {
 		return fault.New(fault.NoNode, "the pod's container %q was killed for memory as it started", c.Name).WithHint("give more with --memory")
 	}
-	if end := c.State.Terminated; end != nil && (c.Name != UploadContainer || end.ExitCode != 0) {
+	// A cluster may add containers of its own, which are free to end well.
+	if end := c.State.Terminated; end != nil && (c.Name == NodeContainer || c.Name == commandContainer || end.ExitCode != 0) {
 		return c.failedToStart(c.ending())
 	}
 	return nil

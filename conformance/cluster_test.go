@@ -87,6 +87,18 @@ func TestClusterPods(t *testing.T) {
 			w.collectsAll("--max-age", "0")
 			w.ferry("logs").exits(2).says("no longer kept", "its result came home")
 		},
+		"keep the store that the capture of a run which was cut off needs": func(t *testing.T) {
+			w := newTenant(t, nesting, "claim = 'store'")
+			_, err := w.NewClaim("store")
+			w.check(err)
+			w.run("echo new >file; echo done; sleep 1000", "-d").exits(0)
+			w.eventually("the run has printed", func() bool { return w.ferry("logs").stdout == "done\n" })
+			w.admin("exec", w.podOf("last"), "--container=node", "--", "sh", "-c",
+				`pid=$(ps | awk '/supervis[e]/ { print $1 }'); kill -9 $pid; while test -e /proc/$pid; do sleep 0.1; done`)
+			w.gcAll()
+			w.ferry("wait").exits(82).says("was cut off", "came home")
+			w.has("file", "new\n")
+		},
 		"stay until a detached run is home, and leave their logs": func(t *testing.T) {
 			w := newTenant(t, nesting)
 			id := strings.TrimSpace(w.run("echo out; echo err >&2; echo new >file; sleep 1000", "-d").exits(0).says("pod ends").stdout)

@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/ferry/ferry/internal/node/store"
 	"github.com/ferry/ferry/internal/node/supervisor"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/sandbox"
@@ -22,7 +23,7 @@ func podVerb(verb, dir string) error {
 	case protocol.InitVerb:
 		return sandbox.PodInit(dir)
 	case protocol.KeepVerb:
-		keepPod()
+		keepPod(filepath.Join(dir, protocol.PodState, "node"))
 		return nil
 	case protocol.ServeVerb:
 		// The environment is the image's, which has no say in what the node does.
@@ -38,14 +39,36 @@ func podVerb(verb, dir string) error {
 }
 
 // keepPod holds the node's container open, and reaps the supervisor, until the pod is deleted.
-func keepPod() {
+func keepPod(nodeDir string) {
 	signals := make(chan os.Signal, 4)
 	signal.Notify(signals, syscall.SIGTERM, syscall.SIGCHLD)
+	var held []*state.Lock
 	for <-signals != syscall.SIGTERM {
+		earlier := held
+		held = holdStores(nodeDir)
+		for _, lock := range earlier {
+			lock.Release()
+		}
 		for reaped := 1; reaped > 0; {
 			reaped, _ = syscall.Wait4(-1, nil, syscall.WNOHANG, nil)
 		}
 	}
+}
+
+// holdStores locks the stores that a capture still needs. On a claim, clean-up
+// runs in other pods, which see a store's lock but not this pod's run.
+func holdStores(nodeDir string) (held []*state.Lock) {
+	for _, run := range supervisor.Folders(nodeDir) {
+		if run.Holds() == "" {
+			continue
+		}
+		for _, ref := range run.Stores() {
+			if lock, err := state.TryLock(store.Path(nodeDir, ref), state.Shared); err == nil {
+				held = append(held, lock)
+			}
+		}
+	}
+	return held
 }
 
 // greetHome starts an exchange with home.

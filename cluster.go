@@ -11,11 +11,16 @@ import (
 	"github.com/ferry/ferry/internal/reach"
 )
 
-// preparePod sets t.placer.Start.Pod. The agent and the network are prepared by then.
+// preparePod sets t.placer.Start.Pod. The source is chosen by then.
 func (t *trip) preparePod() {
 	t.placer.Start.Pod = protocol.Pod{
 		Closed: !t.reachesOut(), Advisory: t.network.advisory, Seconds: int64(math.Ceil(t.Timeout.Seconds())),
 		Mounts: len(t.layout.Mounts) > 0, Tools: len(t.tools.folders) > 0,
+	}
+	for _, p := range t.parts {
+		if p.origin.Dest != "" {
+			t.placer.Start.Pod.Synced = append(t.placer.Start.Pod.Synced, p.origin.Dest)
+		}
 	}
 }
 

@@ -66,10 +66,10 @@ func (c *Client) Plan(ctx context.Context, options Options) (*Plan, error) {
 		if err := t.plan(ctx, k, options); err != nil {
 			return nil, err
 		}
-		if err := t.planPods(ctx); err != nil {
-			return nil, err
-		}
 		take, err := t.chooseSource(ctx)
+		if err == nil {
+			err = t.planPods(ctx)
+		}
 		if err == nil {
 			err = take(ctx)
 		}

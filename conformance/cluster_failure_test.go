@@ -77,6 +77,8 @@ func TestAPodThatCannotStartSaysWhy(t *testing.T) {
 			refused([]string{"--mount", "/data"}, 84, "--mount", "--source")
 			refused([]string{"--tool", "/opt"}, 84, "--tool", "image")
 			refused([]string{"--tool", "/opt", "--on", "k8s://,k8s:///other"}, 80, "no node can take the run", "--tool")
+			w.sh("mkdir ../notes")
+			refused([]string{"--sync", "../notes:/data/notes"}, 84, "--sync", "/data/notes")
 			refused([]string{"--timeout", "1h"}, 2, "`deadline`", "--timeout")
 			refused([]string{"--on", "bare"}, 2, "--image")
 			w.lacks("../../state/pods")

@@ -1,5 +1,7 @@
 package protocol
 
+import "strings"
+
 // Pod is what a cluster must know of a run beside its Sandbox, before there is a node to ask.
 type Pod struct {
 	// Closed says that the command may reach nothing, so the pod needs no network at all.
@@ -10,6 +12,8 @@ type Pod struct {
 	Seconds int64
 	// Mounts and Tools say that the run asks for folders of its node's, which a pod does not have.
 	Mounts, Tools bool
+	// Synced are the places inside of the folders of --sync.
+	Synced []string
 }
 
 // A pod has one volume, which the node's containers see whole, at PodDir.
@@ -36,6 +40,17 @@ const (
 	// ClaimState is the state folder on it.
 	ClaimState = ClaimDir + "/ferry"
 )
+
+// InPodVolume returns the folder of the volume that holds a path inside, and the
+// path's name there. Only at such a path can the node put something.
+func InPodVolume(path string) (folder, name string, ok bool) {
+	for inside, folder := range map[string]string{WorkspaceDir: PodWorkspace, "~": PodHome, PodHomeInside: PodHome, "/tmp": PodScratch} {
+		if name, ok := strings.CutPrefix(path, inside+"/"); ok {
+			return folder, name, true
+		}
+	}
+	return "", "", false
+}
 
 // The parts that the node program plays in a pod. Each takes PodDir.
 const (

@@ -93,6 +93,11 @@ func CheckPod(node config.Node, start *protocol.Start) error {
 		return fault.New(fault.Usage, "the pod's `deadline` of %v is not beyond the --timeout of %v, so the cluster would end it with the command's edits", cluster.Deadline, timeout).
 			WithHint("give a shorter --timeout, or set a longer `deadline` under [kubernetes] in the config")
 	}
+	for _, place := range start.Pod.Synced {
+		if _, _, ok := protocol.InPodVolume(place); !ok {
+			return fault.New(fault.Uncontained, "--sync cannot show a folder at %s in a pod", place).WithHint("give it a place under ~, /tmp or /workspace, as in --sync DIR:~/NAME")
+		}
+	}
 	return nil
 }
 

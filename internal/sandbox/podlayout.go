@@ -34,20 +34,15 @@ func (p pod) layOut(layout []Bind, shown *mirror) error {
 
 // link makes a symlink at target, a path inside.
 func (p pod) link(target, leadsTo string) error {
-	for inside, folder := range map[string]string{
-		workspaceDir: protocol.PodWorkspace, "~": protocol.PodHome, protocol.PodHomeInside: protocol.PodHome, "/tmp": protocol.PodScratch,
-	} {
-		name, within := strings.CutPrefix(target, inside+"/")
-		if !within {
-			continue
-		}
-		root, err := os.OpenRoot(p.path(folder))
-		if err != nil {
-			return err
-		}
-		defer root.Close()
-		_ = root.Remove(name) // the mount point, if one has been made
-		return cmp.Or(root.MkdirAll(path.Dir(name), 0o755), root.Symlink(leadsTo, name))
+	folder, name, ok := protocol.InPodVolume(target)
+	if !ok {
+		return fmt.Errorf("nothing can be shown at %s", target)
 	}
-	return fault.New(fault.Uncontained, "--sync cannot show a folder at %s in a pod", target).WithHint("give it a place under ~, /tmp or /workspace, as in --sync DIR:~/NAME")
+	root, err := os.OpenRoot(p.path(folder))
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	_ = root.Remove(name) // the mount point, if one has been made
+	return cmp.Or(root.MkdirAll(path.Dir(name), 0o755), root.Symlink(leadsTo, name))
 }

@@ -113,14 +113,23 @@ func (p *pod) play(ctx context.Context, verb, input string) (*Conn, error) {
 	if getErr != nil {
 		return nil, getErr
 	}
-	if fate := found.Fate(); fate != "" {
-		hint := "run it again"
-		if found != nil && found.Expired() {
-			hint = "fetch results sooner, or set a longer `deadline` under [kubernetes] in the config"
-		}
-		return nil, &Gone{fault.New(fault.Transfer, "the pod of run %s %s; the edits and output that had not come home are lost, and nothing here was changed", p.run, fate).WithHint("%s", hint)}
+	return nil, cmp.Or(p.gone(found), err)
+}
+
+// gone returns a *Gone if found, what the cluster has of the pod, leaves no hope.
+func (p *pod) gone(found *kube.Pod) error {
+	const sooner = "fetch results sooner, or set a longer `deadline` under [kubernetes] in the config"
+	fate, hint := found.Fate(), "run it again"
+	switch ends := p.cluster.Ends; {
+	case fate == "":
+		return nil
+	case found != nil && found.Expired():
+		hint = sooner
+	case found == nil && !ends.IsZero() && time.Now().After(ends):
+		// Anyone's clean-up removes a pod that has expired, and its status with it.
+		fate, hint = "is gone, and its deadline has passed", sooner
 	}
-	return nil, err
+	return &Gone{fault.New(fault.Transfer, "the pod of run %s %s; the edits and output that had not come home are lost, and nothing here was changed", p.run, fate).WithHint("%s", hint)}
 }
 
 func (p *pod) serve(ctx context.Context, request protocol.Request) (*Conn, protocol.Reply, error) {

@@ -101,19 +101,26 @@ func TestClusterPods(t *testing.T) {
 		},
 		"stay until a detached run is home, and leave their logs": func(t *testing.T) {
 			w := newTenant(t, nesting)
-			id := strings.TrimSpace(w.run("echo out; echo err >&2; echo new >file; sleep 1000", "-d").exits(0).says("pod ends").stdout)
+			const script = "trap 'echo tidied | tee -a file; exit 9' TERM; echo new >file; echo out; echo err >&2; sleep 1000 & wait"
+			id := strings.TrimSpace(w.run(script, "-d").exits(0).says("pod ends").stdout)
 			w.eventually("the run has printed", func() bool { return w.ferry("logs").stderr == "err\n" })
+			follower := w.start("ferry", "logs", "-f")
+			follower.await("out")
+			w.ferry("diff").exits(2).says("still running")
 			// The record leads to the pod, whatever is current by now.
 			elsewhere := w.with("KUBECONFIG=" + os.DevNull)
 			elsewhere.ferry("gc").exits(0)
 			if live := w.livePods(); live != "ferry-"+id {
 				t.Fatalf("after gc, the pods are %q", live)
 			}
-			elsewhere.ferry("stop").exits(0)
-			elsewhere.ferry("wait").exits(143)
-			w.has("file", "new\n")
+			for range 2 {
+				elsewhere.ferry("stop").exits(0)
+				elsewhere.ferry("wait").exits(9)
+				w.has("file", "new\ntidied\n")
+			}
+			follower.wait().exits(0).prints("tidied\n")
 			w.leftNoPod()
-			w.ferry("logs").exits(0).prints("out\n").says("err\n")
+			w.ferry("logs").exits(0).prints("out\ntidied\n").says("err\n")
 			if node := w.record(id).Node; node != "k8s://"+kubebed.Context+"/"+w.Name {
 				t.Errorf("the record's node is %q", node)
 			}

@@ -125,6 +125,20 @@ func TestClusterPods(t *testing.T) {
 				t.Errorf("the record's node is %q", node)
 			}
 		},
+		"stay while their output is being read": func(t *testing.T) {
+			w := newTenant(t, nesting)
+			const size = 12 << 20 // more than the stream holds
+			p := w.start(runArgs(fmt.Sprint("echo new >file; echo started; head -c ", size, " /dev/zero"), nil)...)
+			p.await("started")
+			w.eventually("the result is home", func() bool { return w.record("last").State == ferry.Held })
+			if w.ferry("gc").exits(0); w.livePods() == "" {
+				t.Error("gc has removed the pod")
+			}
+			if got := len(p.wait().exits(0).stdout); got != size {
+				t.Errorf("%d bytes of output came, want %d", got, size)
+			}
+			w.leftNoPod()
+		},
 		"stay with work that is not in the result, until their run is dropped": func(t *testing.T) {
 			w := newTenant(t, nesting)
 			w.sh(`cp "$KUBECONFIG" ../login.json`)

@@ -137,7 +137,13 @@ func (p *pod) serve(ctx context.Context, request protocol.Request) (*Conn, proto
 	if err != nil {
 		return nil, protocol.Reply{}, err
 	}
-	return awaitReply(ctx, func() (*Conn, error) { return p.play(ctx, protocol.ServeVerb, string(first)) })
+	return awaitReply(ctx, func() (*Conn, error) {
+		conn, err := p.play(ctx, protocol.ServeVerb, string(first))
+		if err == nil && (request.Start != nil && request.Start.View.Output || request.Attach != nil && request.Attach.Output) {
+			conn.release = p.note(p.run).beginReading()
+		}
+		return conn, err
+	})
 }
 
 // probePods says which of runs have ended. One whose pod is gone has.

@@ -77,6 +77,9 @@ func (p *pod) collect(ctx context.Context, settled bool) error {
 	if !note.has(reached) || note.has(dropped) {
 		return p.remove(ctx)
 	}
+	if note.beingRead() {
+		return nil
+	}
 	if err := p.leave(ctx, settled); !errors.Is(err, errKept) {
 		return err
 	}

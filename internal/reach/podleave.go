@@ -18,6 +18,8 @@ const (
 	maxLog = 32 << 20
 	// leaveLimit bounds fetching the logs.
 	leaveLimit = 2 * time.Minute
+	// readerPatience is how long a run that is over waits for others who read its output.
+	readerPatience = 10 * time.Second
 )
 
 var errKept = errors.New("it has work that did not fit in the result")
@@ -44,6 +46,12 @@ func (d *Dialer) withPod(ctx context.Context, run string, part func(*pod) error)
 }
 
 func (d *Dialer) releasePod(ctx context.Context, run string) error {
+	for began := time.Now(); d.note(run).has(made) && d.note(run).beingRead(); time.Sleep(20 * time.Millisecond) {
+		if time.Since(began) > readerPatience {
+			d.Tell("the pod %s stays, since another ferry is still reading its output; `ferry gc` removes it after that", kube.Name(run))
+			return nil
+		}
+	}
 	return d.withPod(ctx, run, func(p *pod) error {
 		err := p.leave(ctx, true)
 		if !errors.Is(err, errKept) {

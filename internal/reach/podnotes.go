@@ -59,6 +59,18 @@ func (n podNote) unmark(m podMark) { _ = os.Remove(n.path(string(m))) }
 
 func (n podNote) has(m podMark) bool { return state.Exists(n.path(string(m))) }
 
+// beginReading says that a stream carries the pod's output, until end is called or this process ends.
+func (n podNote) beginReading() (end func()) {
+	lock, _ := state.TryLock(n.path("node"), state.Shared) // it fails only if the pod is on its way out
+	return lock.Release
+}
+
+func (n podNote) beingRead() bool {
+	lock, err := state.TryLock(n.path("node"), state.Exclusive)
+	lock.Release()
+	return errors.Is(err, state.ErrBusy)
+}
+
 func (n podNote) logs() [2]string { return [2]string{n.path("stdout"), n.path("stderr")} }
 
 func (d *Dialer) notedRuns() []string {

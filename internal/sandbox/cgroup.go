@@ -31,6 +31,8 @@ const (
 type limit struct {
 	flag, controller string
 	v1, v2           []setting
+	// systemd has the properties of a scope: each a name, a D-Bus type and a value.
+	systemd []string
 }
 
 // A setting is written to a cgroup's file. Those for swap exist only where it is counted.
@@ -43,21 +45,23 @@ func limitsOf(spec protocol.Sandbox) (limits []limit) {
 	if bytes := strconv.FormatInt(spec.Memory, 10); spec.Memory > 0 {
 		limits = append(limits, limit{"--memory", "memory",
 			[]setting{{"memory.limit_in_bytes", bytes, false}, {"memory.memsw.limit_in_bytes", bytes, true}, {"memory.swappiness", "0", true}},
-			[]setting{{"memory.max", bytes, false}, {"memory.swap.max", "0", true}}})
+			[]setting{{"memory.max", bytes, false}, {"memory.swap.max", "0", true}},
+			[]string{"MemoryMax t " + bytes, "MemorySwapMax t 0"}})
 	}
 	if quota, period := strconv.Itoa(spec.CPUQuota()), strconv.Itoa(protocol.CPUPeriod); spec.CPUs > 0 {
 		limits = append(limits, limit{"--cpus", "cpu",
 			[]setting{{"cpu.cfs_period_us", period, false}, {"cpu.cfs_quota_us", quota, false}},
-			[]setting{{"cpu.max", quota + " " + period, false}}})
+			[]setting{{"cpu.max", quota + " " + period, false}},
+			[]string{fmt.Sprint("CPUQuotaPerSecUSec t ", spec.CPUQuota()*(1e6/protocol.CPUPeriod))}})
 	}
 	if most := []setting{{"pids.max", strconv.Itoa(spec.Pids), false}}; spec.Pids > 0 {
-		limits = append(limits, limit{"--pids", "pids", most, most})
+		limits = append(limits, limit{"--pids", "pids", most, most, []string{"TasksMax t " + most[0].value}})
 	}
 	return limits
 }
 
-// confirmLimits runs in a container, which has its own cgroup at root.
-func confirmLimits(limits []limit, root string) error {
+// confirmLimits checks a cgroup, at root, that maker was to give limits.
+func confirmLimits(limits []limit, root, maker string) error {
 	for _, l := range limits {
 		dir, settings := root, l.v2
 		if v1 := filepath.Join(root, l.controller); isFolder(v1) {
@@ -68,21 +72,30 @@ func confirmLimits(limits []limit, root string) error {
 			var wanted, found uint64
 			_, _ = fmt.Sscan(s.value, &wanted)
 			if _, err := fmt.Sscan(readSetting(filepath.Join(dir, s.file)), &found); !s.forSwap && (err != nil || found > wanted) {
-				return fmt.Errorf("%s cannot be enforced: the engine has not set %s", l.flag, s.file)
+				return fmt.Errorf("%s cannot be enforced: %s has not set %s", l.flag, maker, s.file)
 			}
 		}
 	}
 	return nil
 }
 
+// A confiner puts pid, which must have no child yet, in new cgroups. It returns
+// those that are to be removed, even if it fails.
+type confiner interface {
+	confine(pid int) (cgroups, error)
+}
+
 // cgroupPlan has, by the cgroup in which a new one is to be made, its settings.
 type cgroupPlan map[string][]setting
 
 // findCgroups refuses a limit that this user cannot have enforced.
-func findCgroups(spec protocol.Sandbox) (cgroupPlan, error) {
+func findCgroups(spec protocol.Sandbox) (confiner, error) {
 	limits := limitsOf(spec)
 	if len(limits) == 0 {
-		return nil, nil
+		return cgroupPlan{}, nil
+	}
+	if scope := findScope(limits); scope != nil {
+		return scope, nil
 	}
 	return planCgroups(limits, readSetting("/proc/self/cgroup"), readMounts())
 }
@@ -91,7 +104,7 @@ func findCgroups(spec protocol.Sandbox) (cgroupPlan, error) {
 func planCgroups(limits []limit, membership string, mounts []mounted) (cgroupPlan, error) {
 	refuse := func(l limit) error {
 		return fault.New(fault.Uncontained, "%s cannot be enforced: this user may not make a cgroup with the %s controller", l.flag, l.controller).
-			WithHint("use --image with an engine that can; or, with systemd, start ferry by `systemd-run --user --scope ferry …`")
+			WithHint("use --image with an engine that can; or, with systemd, give this user a bus: install dbus-user-session, and log in again")
 	}
 	plan := cgroupPlan{}
 	var unified []limit
@@ -145,12 +158,12 @@ func ownCgroup(controller, membership string, mounts []mounted) (dir, top string
 // cgroups are the folders that confine one sandbox.
 type cgroups []string
 
-// confine puts pid, which must have no child yet, in new cgroups. It returns
-// those that it made, even if it fails.
+func newCgroupName() string { return cgroupPrefix + strings.ToLower(rand.Text()[:12]) }
+
 func (plan cgroupPlan) confine(pid int) (made cgroups, err error) {
 	for parent, settings := range plan {
 		sweepCgroups(parent)
-		dir := filepath.Join(parent, cgroupPrefix+strings.ToLower(rand.Text()[:12]))
+		dir := filepath.Join(parent, newCgroupName())
 		if err := os.Mkdir(dir, 0o755); err != nil {
 			return made, err
 		}

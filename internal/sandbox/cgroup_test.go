@@ -44,6 +44,25 @@ func TestVersion2LimitsGoBesideThisProcess(t *testing.T) {
 	}
 }
 
+// A script stands in for systemd here; scripts/vm-check has the real one.
+func TestAScopeCountsOnlyWithTheLimitsThatWereAskedFor(t *testing.T) {
+	top := t.TempDir()
+	must(t, os.WriteFile(top+"/busctl", []byte(`#!/bin/sh
+cd "${0%/*}"; unit=$8; mkdir -p 42 app.slice/$unit
+while shift && [ $# -gt 2 ]; do [ "$1" != MemoryMax ] || echo $3 >app.slice/$unit/memory.max; done
+echo 0::/app.slice/$unit >42/cgroup
+`), 0o755))
+	t.Setenv("PATH", top+":"+os.Getenv("PATH"))
+	s := &scope{limits: limitsOf(protocol.Sandbox{Memory: 1 << 30}), procs: top, cgroups: top}
+	if made, err := s.confine(42); err != nil || readSetting(made[0]+"/memory.max") != "1073741824" {
+		t.Errorf("got %q, %v", made, err)
+	}
+	s.limits = limitsOf(protocol.Sandbox{Memory: 1 << 30, CPUs: 1})
+	if _, err := s.confine(42); err == nil || !strings.Contains(err.Error(), "--cpus cannot be enforced") {
+		t.Errorf("got %v, want a refusal of --cpus", err)
+	}
+}
+
 func TestALimitThatAnEngineDroppedIsFoundOut(t *testing.T) {
 	limits := limitsOf(protocol.Sandbox{Memory: 1 << 30, CPUs: 0.5})
 	for _, c := range []struct {
@@ -59,7 +78,7 @@ func TestALimitThatAnEngineDroppedIsFoundOut(t *testing.T) {
 	} {
 		root := t.TempDir()
 		testbed.Write(t, root, c.files)
-		if err := confirmLimits(limits, root); (err == nil) != (c.refused == "") || err != nil && !strings.Contains(err.Error(), c.refused) {
+		if err := confirmLimits(limits, root, "the engine"); (err == nil) != (c.refused == "") || err != nil && !strings.Contains(err.Error(), c.refused) {
 			t.Errorf("%q: got %v, want a refusal of %q", c.files, err, c.refused)
 		}
 	}

@@ -31,7 +31,7 @@ func choose(ctx context.Context, spec protocol.Sandbox, nodeDir string) (*Maker,
 }
 
 // chooseNamespaces boots the first sandbox at once, while home is still busy with its snapshot.
-func chooseNamespaces(limits cgroupPlan) *Maker {
+func chooseNamespaces(limits confiner) *Maker {
 	early := make(chan *Sandbox, 1)
 	go func() {
 		defer close(early)

@@ -83,7 +83,7 @@ func (l *lodging) moveIn() ([]int, error) {
 		return nil, fmt.Errorf("adopting orphans: %w", err)
 	}
 	reserveThreads()
-	if err := confirmLimits(limitsOf(l.Limits), cgroupRoot); err != nil {
+	if err := confirmLimits(limitsOf(l.Limits), cgroupRoot, "the engine"); err != nil {
 		return nil, err
 	}
 	if err := l.Steward.prepare(); err != nil {

@@ -20,7 +20,7 @@ import (
 // With no sandbox, init is a plain child that still finds and ends every
 // process. Nothing is at its usual path, so what names one is rewritten.
 
-func chooseNone(spec protocol.Sandbox, limits cgroupPlan) *Maker {
+func chooseNone(spec protocol.Sandbox, limits confiner) *Maker {
 	me := Owner{os.Geteuid(), os.Getegid()}
 	return &Maker{
 		info: protocol.SandboxInfo{Kind: protocol.NoSandbox, Advisory: true, Loosened: spec.Loosened()},
@@ -35,7 +35,7 @@ func chooseNone(spec protocol.Sandbox, limits cgroupPlan) *Maker {
 	}
 }
 
-func startBare(config Config, limits cgroupPlan, me Owner) (*Sandbox, error) {
+func startBare(config Config, limits confiner, me Owner) (*Sandbox, error) {
 	own := porchIn(config.Scratch)
 	if err := linkUp(config, own); err != nil {
 		return nil, err

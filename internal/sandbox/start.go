@@ -18,7 +18,7 @@ import (
 
 // Start builds a sandbox. Its errors are a *fault.Error with fault.Uncontained.
 func Start(config Config) (*Sandbox, error) {
-	s, err := boot(nil)
+	s, err := boot(cgroupPlan{})
 	if err != nil {
 		return nil, err
 	}
@@ -27,7 +27,7 @@ func Start(config Config) (*Sandbox, error) {
 
 // boot starts an init that waits for its blueprint, so all that it starts
 // will be within limits too.
-func boot(limits cgroupPlan) (*Sandbox, error) {
+func boot(limits confiner) (*Sandbox, error) {
 	id := currentIdentity()
 	if id.isMachineRoot() {
 		return nil, fault.New(fault.Uncontained, "cannot start the sandbox: there is no user but root to run the command as").

@@ -86,7 +86,7 @@ func TestSessionCommandsRunSideBySide(t *testing.T) {
 		t.Errorf("who looks at a command that has ended learns %+v", got)
 	}
 	w.session("logs", id).exits(0).prints("before\nafter\n")
-	w.session("logs", "abcdef").exits(82).says("no output of a command abcdef")
+	w.session("logs", "abcdef").exits(2).says("no output of a command abcdef")
 
 	lasting := w.start(execArgs("trap 'echo ending; exit 3' TERM; echo ready; while :; do sleep 0.05 || :; done", nil)...)
 	lasting.await("ready")

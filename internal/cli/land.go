@@ -84,7 +84,7 @@ func (a *app) undoVerb() *cobra.Command {
 func (a *app) dropVerb() *cobra.Command {
 	var options ferry.DropOptions
 	cmd := &cobra.Command{Use: "drop [RUN]", Short: "Discard a run and its result; no file here changes", Example: "  ferry drop 3fa9", Args: cobra.MaximumNArgs(1)}
-	cmd.Flags().BoolVar(&options.Force, "force", false, "also drop a run that is out on a node which cannot be reached")
+	cmd.Flags().BoolVar(&options.Force, "force", false, "also drop a run that is damaged, or out on a node which cannot be reached")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		r, err := a.client.Drop(cmd.Context(), runArg(args), options)
 		if err == nil {

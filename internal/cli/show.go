@@ -61,6 +61,8 @@ func exitOf(r *ferry.Result) string {
 
 func ago(t time.Time) string {
 	switch since := time.Since(t); {
+	case t.IsZero():
+		return "-"
 	case since < time.Minute:
 		return fmt.Sprintf("%ds ago", int(since.Seconds()))
 	case since < time.Hour:

@@ -173,7 +173,7 @@ func (l *Link) attach(ctx context.Context) (connected bool, err error) {
 	if reply.NotStarted {
 		conn.Close()
 		if l.Job.ID != "" && reply.Unknown {
-			return false, fault.New(fault.Transfer, "the session has no output of a command %s", l.Job.ID).WithHint("it keeps that of the last 64 that were detached")
+			return false, fault.New(fault.Usage, "the session has no output of a command %s", l.Job.ID).WithHint("it keeps that of the last 64 that were detached")
 		}
 		if l.started || l.proceeded && reply.Unknown {
 			return false, fault.New(fault.Transfer, "%s no longer knows run %s, whose command may have run; it was not started again, and nothing here was changed", l.node.Name, l.Run).

@@ -65,7 +65,11 @@ func (l *Link) OutputError() error {
 	if cause == nil {
 		return nil
 	}
-	return fault.New(fault.Transfer, "the command's output could not be written: %w", *cause).WithHint("the node has its last 16 MiB: ferry logs %s", l.Run)
+	unwritten := fault.New(fault.Transfer, "the command's output could not be written: %w", *cause)
+	if l.Job.ID != "" {
+		return unwritten.WithHint("the command has run; mend the cause before the next")
+	}
+	return unwritten.WithHint("the node has its last 16 MiB: ferry logs %s", l.Run)
 }
 
 // maxUnconfirmed is how far stdin is read ahead of what the node has confirmed.

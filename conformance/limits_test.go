@@ -6,6 +6,8 @@ import (
 	"os"
 	"strings"
 	"testing"
+
+	"github.com/ferry/ferry/internal/state"
 )
 
 func needsSmallInit(t *testing.T) {
@@ -63,9 +65,7 @@ func TestCPUsSetsAQuota(t *testing.T) {
 		dir := strings.TrimSpace(w.sh("cd /sys/fs/cgroup; cd cpu 2>/dev/null || :; cd .$(cat " + w.nodeDir + "/" + everyWorkspace + "/home/cgroup); pwd"))
 		w.start("sh", "-c", "cd "+dir+"; "+read).wait().prints("50000 100000\n")
 		p.wait().exits(0)
-		if _, err := os.Stat(dir); err == nil {
-			w.Errorf("%s is left", dir)
-		}
+		w.eventually("the cgroup is gone", func() bool { return !state.Exists(dir) })
 	}, asRoot, inDocker, inPodman)
 }
 

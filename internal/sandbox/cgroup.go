@@ -80,7 +80,7 @@ func confirmLimits(limits []limit, root, maker string) error {
 }
 
 // A confiner puts pid, which must have no child yet, in new cgroups. It returns
-// those that are to be removed, even if it fails.
+// those that it made, even if it fails.
 type confiner interface {
 	confine(pid int) (cgroups, error)
 }
@@ -204,6 +204,9 @@ func (c cgroups) oomEvents() *os.File {
 // remove is for cgroups whose processes have ended, which the kernel may take a moment to see.
 func (c cgroups) remove() {
 	for _, dir := range c {
+		if strings.HasSuffix(dir, scopeSuffix) {
+			continue // systemd must see it empty, or its unit stays
+		}
 		for try := 0; errors.Is(unix.Rmdir(dir), unix.EBUSY) && try < 100; try++ {
 			time.Sleep(time.Millisecond)
 		}

@@ -17,6 +17,8 @@ import (
 	"github.com/ferry/ferry/internal/state"
 )
 
+const scopeSuffix = ".scope"
+
 // A scope is a cgroup that systemd makes. Where it runs there is no other good
 // way: a login over SSH may write to no cgroup, and systemd turns off the
 // controllers that none of its own units uses.
@@ -45,7 +47,7 @@ func findScope(limits []limit) *scope {
 func (s *scope) confine(pid int) (cgroups, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
 	defer cancel()
-	unit := newCgroupName() + ".scope"
+	unit := newCgroupName() + scopeSuffix
 	if said, err := exec.CommandContext(ctx, "busctl", s.request(unit, pid)...).CombinedOutput(); err != nil {
 		return nil, s.refusal(fmt.Errorf("%s cannot be enforced: systemd made no scope (%w): %s", s.limits[0].flag, err, strings.TrimSpace(string(said))))
 	}

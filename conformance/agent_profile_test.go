@@ -110,8 +110,10 @@ func TestEarlierSandboxCannotSteerTheKit(t *testing.T) {
 
 func TestReadOnlyAgentsResultIsHeld(t *testing.T) {
 	w := standInWorld(t, asUser, `echo "$*"; echo new >file`)
-	w.ferry("run", "--", "codex", "exec", "-s", "read-only", "go").exits(0).prints(bypass + " exec go\n").says("held")
-	w.has("file", "old\n")
+	for flag, value := range map[string]string{"-s": "read-only", "-c": `sandbox_mode = "read-only"`} {
+		w.ferry("run", "--", "codex", "exec", flag, value, "go").exits(0).prints(bypass + " exec go\n").says("held")
+		w.has("file", "old\n")
+	}
 }
 
 func TestAgentKeepsItsOwnSandboxWhereFerryHasNone(t *testing.T) {

@@ -121,13 +121,16 @@ func (p *Profile) AsksForNoChange(command []string) bool {
 	return false
 }
 
+// unquoted spells KEY = "VALUE" as KEY=VALUE.
+var unquoted = strings.NewReplacer(" ", "", `"`, "", "'", "").Replace
+
 // leading returns how many of the first options spell one of drops.
 func leading(options, drops []string) int {
 	for _, drop := range drops {
 		flag, unwanted, takesValue := strings.Cut(drop, " ")
 		if !takesValue && options[0] == flag {
 			return 1
-		} else if value, taken := valueOf(flag, options); takesValue && value == unwanted {
+		} else if value, taken := valueOf(flag, options); takesValue && unquoted(value) == unquoted(unwanted) {
 			return taken
 		}
 	}

@@ -25,6 +25,7 @@ func TestArguments(t *testing.T) {
 		{"codex", "codex exec --cdn a -- -C b", "", "codex BYPASS exec --cdn a -- -C b"},
 		{"codex", "codex exec --dangerously-bypass-approvals-and-sandbox go", "", "codex exec BYPASS go"},
 		{"codex", "codex exec --full-auto --sandbox=workspace-write -s workspace-write go", "", "codex BYPASS exec go"},
+		{"codex", `codex exec -c sandbox_mode="read-only" --config=sandbox_mode='workspace-write' -c model=big go`, "", "codex BYPASS exec -c model=big go"},
 		{"codex", "codex exec -a on-request go", "", "codex exec -a on-request go"},
 		{"codex", "codex -m big go", "7", "codex BYPASS resume 7 -m big go"},
 		{"codex", "codex exec --color never -- -go", "7", "codex BYPASS exec --color never resume 7 -- -go"},

@@ -97,9 +97,24 @@ func TestMCPSession(t *testing.T) {
 		w.check(u.session.Close())
 		u = w.serveMCP()
 		wantSame(w, "the sessions", u.call("list", nil).Sessions, []string{"dev"})
-		u.call("apply", arguments{"run": u.call("session_down", dev()).ID, "paths": []string{"unpulled"}})
+		left := u.call("session_down", dev()).ID
+		wantSame(w, "the run that a second down names", u.call("session_down", dev()).ID, left)
+		u.refuses("session_down", arguments{"session": "never"}, `no session "never"`)
+		u.call("apply", arguments{"run": left, "paths": []string{"unpulled"}})
 		w.has("unpulled", "")
 	}, asUser, overSSH)
+}
+
+func TestMCPListsAnExpiredSessionAsEnded(t *testing.T) {
+	w := locally(t)
+	w.commit("")
+	u := w.serveMCP("--idle", "1s")
+	u.call("session_up", arguments{"session": "dev"})
+	w.eventually("it is listed as ended", func() bool {
+		return slices.Equal(u.call("list", nil).Sessions, []string{"dev (ended; session_down fetches its work)"})
+	})
+	u.call("session_down", arguments{"session": "dev"})
+	wantSame(w, "the sessions", u.call("list", nil).Sessions, []string{})
 }
 
 // Only one pipe for both of an attempt's outputs keeps their order.

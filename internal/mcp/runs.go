@@ -240,6 +240,8 @@ func (c *call) listAll(ctx context.Context, _ struct{}) (listing, error) {
 		switch {
 		case r.Session == "":
 			runs = append(runs, fmt.Sprintf("%s %s %.100s", r.ID, r.State, strings.Join(r.Command, " ")))
+		case r.State == ferry.Running && r.Finished:
+			sessions = append(sessions, c.shortName(r.Session)+" (ended; session_down fetches its work)")
 		case r.State == ferry.Running:
 			sessions = append(sessions, c.shortName(r.Session))
 		default:

@@ -166,8 +166,16 @@ func (c *call) pull(ctx context.Context, args pullArgs) (record, error) {
 
 func (c *call) down(ctx context.Context, args sessionArg) (record, error) {
 	s, err := c.session(ctx, args.Session)
-	if err != nil {
-		return record{}, err
+	if err == nil {
+		return c.answer(s.Down(ctx))
 	}
-	return c.answer(s.Down(ctx))
+	// A caller that missed the first answer still has to learn of the held work.
+	name, _ := c.sessionName(args.Session)
+	newestFirst, _ := c.client.List(ctx)
+	for _, r := range newestFirst {
+		if c.owns(r) && r.Session != "" && r.Name == name && r.State != ferry.Running {
+			return c.describe(r), nil
+		}
+	}
+	return record{}, err
 }

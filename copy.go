@@ -245,7 +245,7 @@ func (s *Session) copy(ctx context.Context, verb, argument, name string, streams
 	case exit.Code != nil && *exit.Code == 0:
 		return nil
 	case exit.Code != nil && *exit.Code == protocol.NotFoundCode:
-		return fault.New(fault.Transfer, "%q in session %q: %w", name, s.Name, fs.ErrNotExist).WithHint("a relative path counts from %s", s.Workdir)
+		return fault.New(fault.Usage, "%q in session %q: %w", name, s.Name, fs.ErrNotExist).WithHint("a relative path counts from %s", s.Workdir)
 	}
 	return errors.New(strings.TrimSpace(strings.TrimPrefix(string(*said), protocol.NodeName+": ")))
 }

@@ -222,7 +222,7 @@ func TestSessionCopiesInAndOut(t *testing.T) {
 	w.ferry("session", "cp", "dev:/workspace/project/new/folder/bytes", "-").exits(0).prints("\x00\xff\r\n")
 	w.ferry("session", "cp", "-", "dev:fresh/").exits(2).says("names a folder")
 	w.ferry("session", "cp", "dev:new", "-").exits(82).says("it is a folder")
-	w.ferry("session", "cp", "dev:missing", ".").exits(82).says("does not exist")
+	w.ferry("session", "cp", "dev:missing", ".").exits(2).says("does not exist")
 	w.ferry("session", "cp", "file", "other").exits(2).says("NAME:PATH")
 	w.ferry("session", "cp", "file", "dev:/usr/file").exits(82).says("read-only")
 

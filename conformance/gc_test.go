@@ -147,7 +147,11 @@ func TestGCNeverFailsARun(t *testing.T) {
 		w.commit("echo 0 >file")
 		stop := w.home + "/stop"
 		cleaning := w.start("sh", "-ec", "until test -e "+stop+"; do ferry gc --max-age 0 --budget 0 >/dev/null; done")
-		for i := range 8 {
+		rounds := 8
+		if strings.HasSuffix(w.Name(), "/kubernetes") {
+			rounds = 3 // each run waits for a pod
+		}
+		for i := range rounds {
 			w.run("true").exits(0)
 			w.run("git fsck; echo $(($(cat file) + 1)) >file").exits(0)
 			w.has("file", fmt.Sprintln(i+1))

@@ -46,6 +46,33 @@ func TestPromise5DependencyFoldersAreLentAndNeverComeHome(t *testing.T) {
 	})
 }
 
+// `npm ci` empties the folder before it finds that it has no network.
+func TestALentFolderThatACommandEmptiedIsLentAnew(t *testing.T) {
+	atHome(t, func(w *world) {
+		w.commit("echo node_modules >.gitignore; mkdir -p node_modules/x node_modules/y node_modules/.bin")
+		w.run("rm -r node_modules/x").exits(0)
+		w.run("ls node_modules; rm -r node_modules/y; mkdir node_modules/z").exits(0).prints("y\n")
+		w.run("ls node_modules; rm -r node_modules/z; mkdir node_modules/.cache").exits(0).prints("z\n")
+		w.run("ls -A node_modules").exits(0).prints(".bin\nx\ny\n")
+	})
+}
+
+func TestSetupRunsAgainWhenACommandRemovedWhatItInstalled(t *testing.T) {
+	for name, atHome := range map[string]string{"installed inside": "", "lent": "mkdir -p node_modules/old"} {
+		t.Run(name, func(t *testing.T) {
+			w := locally(t)
+			w.commit("printf '%s\\n' node_modules log >.gitignore; " + atHome)
+			flags := []string{"--setup", "mkdir -p node_modules/x; echo ran >>log"}
+			const look = "test -d node_modules/x; wc -l <log; "
+			w.run(look, flags...).exits(0).prints("1\n")
+			w.run(look+"rm -r node_modules/*", flags...).exits(0).prints("1\n")
+			w.run(look+"rm -r node_modules || :", flags...).exits(0).prints("2\n")
+			w.run(look, flags...).exits(0).prints("3\n")
+			w.run(look, flags...).exits(0).prints("3\n")
+		})
+	}
+}
+
 func TestFromAndRefAreLentWhatIsIgnored(t *testing.T) {
 	w := locally(t)
 	w.commit(`printf '%s\n' /vendor/bundle env .pods >.gitignore; mkdir -p vendor/bundle env web/.pods; touch vendor/bundle/a env/pyvenv.cfg web/.pods/a web/code`)

@@ -23,6 +23,8 @@ type blueprint struct {
 	trees []int
 	// notices are for the user.
 	notices []string
+	// relent says that the layer of an emptied dependency folder was dropped.
+	relent bool
 }
 
 type mountKind int

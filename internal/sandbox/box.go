@@ -20,6 +20,7 @@ type keeper interface {
 // Sandbox is a running sandbox. Its methods may be called concurrently.
 type Sandbox struct {
 	lent    *lending // of the built-in one
+	relent  bool
 	keeper  keeper
 	control *control
 	env     []string
@@ -92,6 +93,9 @@ func (s *Sandbox) Path(usual string) string { return s.places.find(usual) }
 
 // Done is closed when the sandbox has ended, for whatever reason.
 func (s *Sandbox) Done() <-chan struct{} { return s.silent }
+
+// Relent reports whether a dependency folder that an earlier command had emptied is lent anew.
+func (s *Sandbox) Relent() bool { return s.relent }
 
 // Notices say where the sandbox shows less than it should.
 func (s *Sandbox) Notices() []string { return slices.Clone(s.notices) }

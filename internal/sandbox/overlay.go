@@ -23,7 +23,7 @@ import (
 //	KEY/point   for one in a tree, a symlink whose text is its path inside
 
 // addLayers gives each overlay its folders, and drops those of dependency
-// folders that have changed or gone.
+// folders that have changed or gone, or that a command has emptied.
 func (plan *blueprint) addLayers(config Config) error {
 	stale, nodeMounts := state.Names(config.Layers), sync.OnceValue(readMounts)
 	for i := range plan.Mounts {
@@ -39,13 +39,20 @@ func (plan *blueprint) addLayers(config Config) error {
 		}
 		if at := slices.Index(stale, key); at >= 0 {
 			stale = slices.Delete(stale, at, at+1)
-		} else if err := plan.newLayer(m); err != nil {
+			if !m.inTree() || !m.emptied() {
+				continue
+			}
+			plan.relent = true
+			if err := dropLayer(config, key); err != nil {
+				return err
+			}
+		}
+		if err := plan.newLayer(m); err != nil {
 			return err
 		}
 	}
 	for _, key := range stale {
-		layer := filepath.Join(config.Layers, key)
-		point, err := os.Readlink(filepath.Join(layer, "point"))
+		point, err := os.Readlink(filepath.Join(config.Layers, key, "point"))
 		if err != nil {
 			continue // a cache's, which a later run may be lent again
 		}
@@ -53,12 +60,35 @@ func (plan *blueprint) addLayers(config Config) error {
 			config.awaitTrees()
 			removeMountPoint(config.Workspace, point)
 		}
-		// There it is deleted after the run, when nobody waits.
-		if err := os.Rename(layer, filepath.Join(config.Scratch, key)); err != nil {
+		if err := dropLayer(config, key); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// dropLayer leaves it to be deleted after the run, when nobody waits.
+func dropLayer(config Config, key string) error {
+	return os.Rename(filepath.Join(config.Layers, key), filepath.Join(config.Scratch, key))
+}
+
+// emptied reports whether commands have removed all that an overlay had, and put
+// nothing in its place. Names with a dot first are a tool's notes and caches.
+func (m mount) emptied() bool {
+	changes, _ := os.ReadDir(m.Upper)
+	removed := map[string]bool{}
+	for _, change := range changes {
+		const whiteout = os.ModeCharDevice
+		if strings.HasPrefix(change.Name(), ".") {
+			continue
+		} else if change.Type()&whiteout == 0 {
+			return false
+		}
+		removed[change.Name()] = true
+	}
+	return len(removed) > 0 && !slices.ContainsFunc(state.Names(m.Source), func(name string) bool {
+		return !removed[name] && !strings.HasPrefix(name, ".")
+	})
 }
 
 func (plan *blueprint) newLayer(m *mount) error {

@@ -73,7 +73,7 @@ func (s *Sandbox) furnish(config Config, id identity) error {
 	if err != nil {
 		return err
 	}
-	s.lent = plan.lent
+	s.lent, s.relent = plan.lent, plan.relent
 	if s.notices, err = plan.deliver(s.control); err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@ package supervisor
 import (
 	"context"
 	"os"
+	"path"
 	"slices"
 	"time"
 
@@ -62,11 +63,7 @@ func flush(dir string) {
 func (r *run) startSetup(trip *protocol.Trip, done func() error) (func() protocol.Ending, error) {
 	env, endSetup := r.door.forSetup()
 	timed := r.time("setup")
-	// A project's set-up is written for the top of its tree, wherever the user stands.
-	dir := protocol.WorkspaceDir
-	if len(trip.Trees) > 0 && trip.Trees[0].Dest == "" {
-		dir += "/" + trip.Trees[0].Name
-	}
+	dir := path.Join(protocol.WorkspaceDir, setupTree(trip))
 	r.notice("setting up the workspace: %s", trip.Tools.Setup)
 	setup, err := r.startAside(trip.Tools.Setup, dir, slices.Concat(r.box.Env(), env, r.model.Env))
 	if err != nil {

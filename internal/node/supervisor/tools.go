@@ -35,10 +35,13 @@ func (r *run) lend(trip *protocol.Trip, config *sandbox.Config) {
 }
 
 // setupDue reports whether the trip's set-up must run: the workspace has not
-// seen this one succeed with these lockfiles, over these dependency folders.
-// done is called if it then succeeds.
+// seen this one succeed with these lockfiles, over these dependency folders, or
+// a command has since removed what it installed. done is called if it then succeeds.
 func (r *run) setupDue(trip *protocol.Trip) (due bool, done func() error) {
 	tools, stamp := trip.Tools, r.setupStamp()
+	if r.box.Relent() {
+		_ = os.Remove(stamp) // most workspaces have none
+	}
 	if tools.Setup == "" {
 		return false, nil
 	}
@@ -47,11 +50,40 @@ func (r *run) setupDue(trip *protocol.Trip) (due bool, done func() error) {
 		parts = append(parts, checkout.Stamp)
 	}
 	key := state.Key(parts...)
-	if last, _ := state.Read(stamp); last == key {
+	top := filepath.Join(r.workspace.Root(), setupTree(trip))
+	if last, _ := state.Load[setupNote](stamp); last.Key == key && slices.Equal(stocked(top, last.Stocked), last.Stocked) {
 		return false, nil
 	}
 	_ = os.Remove(stamp) // one that fails half way has undone the last that did not
-	return true, func() error { return state.Write(stamp, []byte(key), state.Disposable) }
+	return true, func() error {
+		folders, _ := toolchain.Dependencies(top, stocked(top, state.Names(top)), func(string) bool { return false })
+		return state.Save(stamp, &setupNote{key, folders}, state.Disposable)
+	}
+}
+
+// A setupNote is what a workspace keeps of its last set-up.
+type setupNote struct {
+	Key string
+	// Stocked names the dependency folders that it left at the top of its tree.
+	Stocked []string
+}
+
+// setupTree is where a set-up runs, below the workspace. A project's is written
+// for the top of its tree, wherever the user stands.
+func setupTree(trip *protocol.Trip) string {
+	if len(trip.Trees) > 0 && trip.Trees[0].Dest == "" {
+		return trip.Trees[0].Name
+	}
+	return ""
+}
+
+// stocked returns those names in dir that are folders with more than a tool's notes and caches in them.
+func stocked(dir string, names []string) []string {
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool {
+		folder := filepath.Join(dir, name)
+		info, err := os.Lstat(folder)
+		return err != nil || !info.IsDir() || !slices.ContainsFunc(state.Names(folder), func(entry string) bool { return entry[0] != '.' })
+	})
 }
 
 func (r *run) setupStamp() string { return filepath.Join(r.workspace.Dir, "setup") }

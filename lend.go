@@ -63,9 +63,7 @@ func (t *trip) toolsFor(node config.Node) protocol.Tools {
 	project.AddCommands(append(slices.Clip(t.Command), t.Tools.Setup, t.Check)...)
 	tools := protocol.Tools{Setup: t.Tools.Setup, Folders: t.tools.folders, Pins: project.Pins, Local: reach.IsLocal(node)}
 	tools.Offline = tools.Setup == "" && (t.network.None || len(t.network.message.Rules) == 0)
-	if tools.Setup != "" {
-		tools.Locks = project.Locks()
-	}
+	tools.Locks = project.Locks()
 	if !t.tools.noLend {
 		tools.Languages, tools.Installs = project.Languages, !tools.Offline
 	}

@@ -23,7 +23,7 @@ type blueprint struct {
 	trees []int
 	// notices are for the user.
 	notices []string
-	// relent says that the layer of an emptied dependency folder was dropped.
+	// relent says that an unchanged dependency folder has lost its layer.
 	relent bool
 }
 

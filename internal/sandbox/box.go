@@ -94,7 +94,7 @@ func (s *Sandbox) Path(usual string) string { return s.places.find(usual) }
 // Done is closed when the sandbox has ended, for whatever reason.
 func (s *Sandbox) Done() <-chan struct{} { return s.silent }
 
-// Relent reports whether a dependency folder that an earlier command had emptied is lent anew.
+// Relent reports whether what earlier commands did to a dependency folder was dropped, though home's is unchanged.
 func (s *Sandbox) Relent() bool { return s.relent }
 
 // Notices say where the sandbox shows less than it should.

@@ -39,7 +39,7 @@ func (plan *blueprint) addLayers(config Config) error {
 		}
 		if at := slices.Index(stale, key); at >= 0 {
 			stale = slices.Delete(stale, at, at+1)
-			if !m.inTree() || !m.emptied() {
+			if !m.inTree() || !config.Relend && !m.emptied() {
 				continue
 			}
 			plan.relent = true

@@ -85,6 +85,8 @@ type Config struct {
 	// Layers is a folder, kept with the workspace, for what commands write to
 	// lent folders. Without it nothing is lent copy-on-write.
 	Layers string
+	// Relend drops those of the dependency folders.
+	Relend bool
 }
 
 // Command is a program to run inside.

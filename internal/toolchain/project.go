@@ -172,6 +172,12 @@ func (p *Project) Locks() string {
 	return state.Key(parts...)
 }
 
+// IsLockfile reports whether a path of a tree pins the versions of dependencies.
+func IsLockfile(path string) bool {
+	found, ok := signOf(path)
+	return ok && found.locks
+}
+
 // ListsDependencies reports whether a path of a tree is a lockfile or a package manager's manifest.
 func ListsDependencies(path string) bool {
 	_, ok := signOf(path)

@@ -37,6 +37,7 @@ func (r *run) collect(into Folder, live bool) (found outcome, err error) {
 			return found, err
 		}
 		r.outdateSetup(captured.Changes)
+		r.noteOutgrown(captured.Changes)
 		captured.Against = t.Keys.Files
 		found.Result.Trees = append(found.Result.Trees, captured.TreeResult)
 		found.Changes = append(found.Changes, captured.Changes.Append(nil))

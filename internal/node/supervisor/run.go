@@ -39,6 +39,8 @@ type run struct {
 	door  *door
 	env   []string
 	model protocol.Command
+	// locks is the trip's sum of its lockfiles.
+	locks string
 
 	timings   map[string]time.Duration
 	packBytes atomic.Int64

@@ -27,6 +27,7 @@ func Join(a, b net.Conn) (fromA, fromB int64) {
 func pour(to, from net.Conn) int64 {
 	n, err := io.CopyBuffer(struct{ io.Writer }{to}, io.LimitReader(from, spliceAfter), make([]byte, 16<<10))
 	if n == spliceAfter && err == nil {
+		unpace(bare(to))
 		var more int64
 		more, err = io.Copy(bare(to), bare(from))
 		n += more

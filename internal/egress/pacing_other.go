@@ -1,0 +1,7 @@
+//go:build !linux
+
+package egress
+
+import "net"
+
+func unpace(net.Conn) {}

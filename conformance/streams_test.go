@@ -235,3 +235,22 @@ func TestTheEscapeKeyDetachesAndAttachRedraws(t *testing.T) {
 		w.has("file", "typed\n")
 	})
 }
+
+// On a busy machine a program is slow to ask for the size, and many paint only if it has changed.
+func TestAttachRedrawsAProgramThatIsSlowToLook(t *testing.T) {
+	w := locally(t)
+	s := w.onScreen(runArgs(`
+		size=$(stty size)
+		trap 'sleep 0.3; test "$(stty size)" = "$size" || drawn=yes' WINCH
+		echo first
+		until test "${drawn-}"; do sleep 0.1; done
+		echo drawn
+		until test "$(stty size)" = "$size"; do sleep 0.1; done
+		echo restored`, nil)...)
+	s.shows("first")
+	s.types("\x1dd")
+	s.exited()
+	s = w.onScreen("ferry", "attach")
+	s.shows("drawn")
+	s.shows("restored")
+}

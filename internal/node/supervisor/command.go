@@ -27,9 +27,7 @@ type command struct {
 	outputs  [2]*os.File // read ends; nil where a stream shares another's
 	drained  sync.WaitGroup
 	released sync.Once
-	// screen is the log of the pty, if there is one.
-	screen *log
-	modes  terminalModes
+	screen   *screen // nil without a pty
 
 	input    *os.File
 	inputPty bool
@@ -72,7 +70,8 @@ func startCommand(box *sandbox.Sandbox, spec protocol.Command, logs [2]*log) (c 
 	for i, output := range c.outputs {
 		var to io.Writer = logs[i]
 		if spec.Terminal[1] && i == 0 {
-			to, c.screen = io.MultiWriter(to, &c.modes), logs[i]
+			c.screen = newScreen(c.process, logs[i], sandbox.Size(spec.Size))
+			to = c.screen
 		}
 		if output != nil {
 			c.drained.Go(func() { drain(output, to) })
@@ -168,15 +167,12 @@ func (c *command) control(wish protocol.Control) {
 	if wish.Kill {
 		_ = c.process.Kill()
 	}
-	if size := wish.Resize; size != nil && c.process.Terminal() != nil {
+	if size := wish.Resize; size != nil && c.screen != nil {
 		if wish.Redraw {
-			// The log may wait for a reader, whose word comes through here.
-			go func() { _, _ = c.screen.Write(c.modes.replay()) }()
-			// Many programs paint again only when the size has really changed.
-			_ = c.process.Resize(sandbox.Size{Rows: size.Rows, Cols: size.Cols + 1})
-			time.Sleep(50 * time.Millisecond)
+			c.screen.redraw(sandbox.Size(*size))
+		} else {
+			c.screen.resize(sandbox.Size(*size))
 		}
-		_ = c.process.Resize(sandbox.Size(*size))
 	}
 	for i, broken := range wish.Broken {
 		if broken && c.outputs[i] != nil {

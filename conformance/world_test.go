@@ -312,9 +312,12 @@ func (w *world) untouched(do func()) {
 // eventually waits for a condition that nothing signals.
 func (w *world) eventually(what string, holds func() bool) {
 	w.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
+	for began := time.Now(); !holds(); {
+		waited := time.Since(began)
+		if waited > patience {
 			w.Fatalf("waited in vain until %s", what)
 		}
+		// A look may start a process, so a long wait looks less often.
+		time.Sleep(min(10*time.Millisecond+waited/10, 250*time.Millisecond))
 	}
 }

@@ -3,6 +3,8 @@
 
 # The node program is built so. Building all else alike compiles each package only once.
 export CGO_ENABLED=0 GOFLAGS="${GOFLAGS:+$GOFLAGS }-trimpath"
+# The compiler and the linter trade memory for time. The conformance suite does not pass this on to ferry.
+export GOGC=${GOGC:-300}
 
 # Each is a program and the Debian package that has it.
 needed=(

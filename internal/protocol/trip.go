@@ -84,9 +84,16 @@ type Repo struct {
 	Partial bool
 	// Withheld lists committed blobs that stay home. Each gets a stand-in.
 	Withheld []object.ID
+	// Masked lists committed objects that stay home too, but whose stand-in is a masked copy.
+	Masked []Masked
 	// Extra lists objects outside the history that the repository must have.
 	Extra []object.ID
 }
+
+// Masked is a blob, commit or tag that holds a secret. Git inside finds the
+// content of As under ID. As is an object of the same kind and size, with a
+// placeholder where the secret was.
+type Masked struct{ ID, As object.ID }
 
 // Flags of the entries in Repo.Index, beside object.IndexFlags.
 const (

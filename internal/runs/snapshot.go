@@ -46,6 +46,8 @@ type Repo struct {
 	Receipt object.ID
 	Partial bool
 	Secrets []Secret
+	// Masked lists, in order of id, the objects that travel only as a masked copy. The copies are in the vault.
+	Masked []protocol.Masked
 	// Extra lists the objects of commits that an earlier run made.
 	Extra []object.ID
 }
@@ -87,6 +89,9 @@ func (s *Snapshot) needs() (manifests []tree.Key, blobs []object.ID) {
 		manifests, blobs = append(manifests, repo.Index), append(append(blobs, repo.Receipt), repo.Extra...)
 		for _, file := range repo.MetaFiles() {
 			blobs = append(blobs, file.ID)
+		}
+		for _, masked := range repo.Masked {
+			blobs = append(blobs, masked.As)
 		}
 	}
 	return manifests, blobs

@@ -1,0 +1,93 @@
+package source
+
+import (
+	"context"
+	"io"
+	"maps"
+	"os"
+	"slices"
+
+	"github.com/ferry/ferry/internal/git"
+	"github.com/ferry/ferry/internal/object"
+	"github.com/ferry/ferry/internal/runs"
+)
+
+// withheldIDs lists, in order, the blobs for which a repository gets stand-ins.
+func withheldIDs(repo *runs.Repo) (ids []object.ID) {
+	for _, found := range repo.Secrets {
+		ids = append(ids, found.ID)
+	}
+	slices.SortFunc(ids, object.ID.Compare)
+	return slices.Compact(ids)
+}
+
+// packHistory writes what a node lacks of a repository's history, given the
+// receipts of the histories that it has.
+func (s *Snapshot) packHistory(ctx context.Context, repo *runs.Repo, receipts []object.ID, out io.Writer) error {
+	has, revisions := map[object.ID]bool{}, ""
+	skip := setOf(withheldIDs(repo))
+	consulted := 3
+	if repo.Partial {
+		consulted = 1 // each vouches only for the packs that it names
+	}
+	var sent *extent
+	for _, receipt := range receipts[:min(len(receipts), consulted)] {
+		// A history that home no longer knows, or has rewritten, only means sending more.
+		e, err := s.extent(receipt)
+		if err != nil || len(e.Tips) == 0 {
+			continue
+		}
+		_ = e.within(ctx, s.Git(repo), s.vault.Dir, func(_ git.Runner, commits []git.Commit) error {
+			for _, commit := range commits {
+				has[commit.ID] = true
+			}
+			return nil
+		})
+		maps.Copy(skip, setOf(e.Tips))
+		revisions, sent = revisions+"^"+e.Tips[0].String()+"^{tree}\n", &e
+	}
+	wanted, err := s.extent(repo.Receipt)
+	if err != nil {
+		return err
+	}
+	return wanted.within(ctx, s.Git(repo), s.vault.Dir, func(runner git.Runner, commits []git.Commit) error {
+		// Excluding a commit excludes its ancestors, so the node must have them all.
+		whole, inner := map[object.ID]bool{}, map[object.ID]bool{}
+		for _, commit := range commits {
+			if has[commit.ID] && !slices.ContainsFunc(commit.Parents, func(parent object.ID) bool { return !whole[parent] }) {
+				whole[commit.ID] = true
+				maps.Copy(inner, setOf(commit.Parents))
+			}
+		}
+		edge := slices.DeleteFunc(slices.Collect(maps.Keys(whole)), func(id object.ID) bool { return inner[id] })
+		ids, err := runner.Reachable(ctx, git.Lines("", wanted.Tips)+git.Lines("^", edge)+revisions, func(id object.ID) bool { return skip[id] })
+		if err == nil && sent != nil && slices.ContainsFunc(wanted.Packs, func(name string) bool { return !slices.Contains(sent.Packs, name) }) {
+			maps.Copy(skip, setOf(ids))
+			var fetched []object.ID
+			fetched, err = s.fetchedSince(ctx, repo, runner, wanted.Tips, sent.Packs, skip)
+			ids = append(ids, fetched...)
+		}
+		if err != nil {
+			return err
+		}
+		return runner.Pack(ctx, s.Hash, ids, out)
+	})
+}
+
+// fetchedSince lists what tips lead to in a partial clone's packs, less those in before.
+func (s *Snapshot) fetchedSince(ctx context.Context, repo *runs.Repo, runner git.Runner, tips []object.ID, before []string, skip map[object.ID]bool) ([]object.ID, error) {
+	dir, err := s.Git(repo).Line(ctx, "", "rev-parse", "--path-format=absolute", "--git-path", "objects")
+	if err != nil {
+		return nil, err
+	}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return nil, err
+	}
+	packs := object.OpenForeign(root, s.Hash, "")
+	defer packs.Close()
+	return runner.Reachable(ctx, git.Lines("", tips), func(id object.ID) bool {
+		name := packs.PackOf(id)
+		return skip[id] || name == "" || slices.Contains(before, name)
+	})
+}

@@ -21,11 +21,20 @@ func withheldIDs(repo *runs.Repo) (ids []object.ID) {
 	return slices.Compact(ids)
 }
 
+// hiddenIDs lists the committed objects that never enter the stream: the withheld and the masked.
+func hiddenIDs(repo *runs.Repo) []object.ID {
+	ids := withheldIDs(repo)
+	for _, masked := range repo.Masked {
+		ids = append(ids, masked.ID)
+	}
+	return ids
+}
+
 // packHistory writes what a node lacks of a repository's history, given the
 // receipts of the histories that it has.
 func (s *Snapshot) packHistory(ctx context.Context, repo *runs.Repo, receipts []object.ID, out io.Writer) error {
 	has, revisions := map[object.ID]bool{}, ""
-	skip := setOf(withheldIDs(repo))
+	skip := setOf(hiddenIDs(repo))
 	consulted := 3
 	if repo.Partial {
 		consulted = 1 // each vouches only for the packs that it names

@@ -41,9 +41,12 @@ func (s *Snapshot) Ship(offer protocol.Offer) *Shipment {
 		if s.NoGit {
 			break
 		}
-		out := protocol.Repo{Path: repo.Path, Meta: repo.Meta, Receipt: repo.Receipt, Partial: repo.Partial, Withheld: withheldIDs(repo), Extra: repo.Extra}
+		out := protocol.Repo{
+			Path: repo.Path, Meta: repo.Meta, Receipt: repo.Receipt, Partial: repo.Partial,
+			Withheld: withheldIDs(repo), Masked: repo.Masked, Extra: repo.Extra,
+		}
 		out.Index, _ = s.delta(known.Indexes[repo.Path], repo.Index, s.Indexes[i])
-		out.History = state.Key(repo.Path, git.Lines("", out.Withheld))
+		out.History = state.Key(repo.Path, git.Lines("", hiddenIDs(repo)))
 		out.SendsHistory = !slices.Contains(offer.Receipts[out.History], repo.Receipt)
 		ship.Tree.Repos = append(ship.Tree.Repos, out)
 		for _, file := range repo.MetaFiles() {
@@ -107,10 +110,13 @@ func (ship *Shipment) SendNeeded(bulk *wire.Channel, ids []object.ID) error {
 	}
 	allow(s.Manifest, nil)
 	for i, repo := range ship.Tree.Repos {
-		allow(s.Indexes[i], setOf(repo.Withheld))
+		allow(s.Indexes[i], setOf(hiddenIDs(&s.Repos[i])))
 		allow(s.Repos[i].MetaFiles(), nil)
 		for _, id := range repo.Extra {
 			delete(foreign, id)
+		}
+		for _, masked := range repo.Masked {
+			delete(foreign, masked.As)
 		}
 	}
 	for id := range foreign {

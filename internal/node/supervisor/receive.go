@@ -78,7 +78,9 @@ func (r *run) receivePacks(ctx context.Context, bulk *wire.Channel, trees []*wor
 				}
 			}
 		}
-		need.Objects = append(need.Objects, t.Missing())
+		missing := slices.Concat(t.Missing(), t.MissingCopies())
+		slices.SortFunc(missing, object.ID.Compare)
+		need.Objects = append(need.Objects, slices.Compact(missing))
 	}
 	err := wire.Send(bulk, need)
 	for i := range trees {

@@ -55,6 +55,10 @@ func (c *capture) commits(repo *Repo, spillDir string, maxBytes int64) ([]protoc
 	for _, id := range repo.Withheld {
 		walk.seen[id] = true // a stand-in never goes home
 	}
+	for _, masked := range repo.Masked {
+		walk.seen[masked.ID] = true
+		walk.seen[masked.As] = true
+	}
 	var sound []protocol.Ref
 	for _, ref := range refs {
 		if strings.HasPrefix(ref.Name, "detached-") && walk.seen[ref.ID] {
@@ -94,7 +98,7 @@ func (t *Tree) openGit(repo *Repo) (*os.Root, error) {
 // ownRefs lists the refs that lead to commits which home has not sent.
 func (t *Tree) ownRefs(repo *Repo, root *os.Root) []protocol.Ref {
 	return slices.DeleteFunc(readRefs(root), func(ref protocol.Ref) bool {
-		return ref.ID.Hash() != t.store.Hash || repo.Store.Objects.Has(ref.ID)
+		return ref.ID.Hash() != t.store.Hash || repo.Store.Objects.Has(ref.ID) || repo.masks(ref.ID)
 	})
 }
 

@@ -42,6 +42,11 @@ func (t *Tree) writeRepo(repo *Repo) error {
 			return object.WriteLoose(w, object.Blob, int64(len(protocol.StandIn)), strings.NewReader(protocol.StandIn))
 		}})
 	}
+	for _, masked := range repo.Masked {
+		for _, id := range []object.ID{masked.ID, masked.As} {
+			g.want("objects/"+object.LoosePath(id), &gitFile{mode: object.File, content: t.looseCopyOf(masked.As)})
+		}
+	}
 	var flags uint8
 	for i := range repo.index {
 		flags |= repo.index[i].Flags

@@ -24,6 +24,7 @@ const (
 	cachedListed
 	cachedLinked
 	cachedHolds // it has a record
+	cachedUnsure
 )
 
 func overlayOf(path string) string {
@@ -114,7 +115,8 @@ func (e *cacheEncoder) item(out []byte, it *Item) []byte {
 	if e.racy(stat) {
 		ctime = 0
 	}
-	flags := flagIf(it.Taken, cachedTaken) | flagIf(it.Listed, cachedListed) | flagIf(stat.Linked, cachedLinked) | flagIf(len(it.Items) > 0, cachedHolds)
+	flags := flagIf(it.Taken, cachedTaken) | flagIf(it.Listed, cachedListed) | flagIf(stat.Linked, cachedLinked)
+	flags |= flagIf(len(it.Items) > 0, cachedHolds) | flagIf(it.Unsure, cachedUnsure)
 	out = appendID(append(appendText(out, it.Path), flags, it.Mark), it.ID)
 	out = binary.AppendUvarint(binary.AppendUvarint(out, uint64(stat.Mode)), uint64(stat.Size))
 	out = binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(out, uint64(stat.Mtime)), uint64(ctime))
@@ -216,6 +218,7 @@ func (d *decoder) item(it *Item) (holds bool) {
 	it.Path = d.text(d.number())
 	flags := d.byte()
 	it.Taken, it.Listed, it.Mark = flags&cachedTaken != 0, flags&cachedListed != 0, d.byte()
+	it.Unsure = flags&cachedUnsure != 0
 	d.id(&it.ID)
 	it.Stat = Stat{
 		Mode: uint32(d.number()), Linked: flags&cachedLinked != 0,

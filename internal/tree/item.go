@@ -16,9 +16,13 @@ type Item struct {
 	// Stat is whole for an item that is taken, and otherwise gives only its type.
 	Stat Stat
 	// ID and Mark are what the caller has learnt of the content. A scan clears
-	// both when Stat changes.
+	// both when the content may have changed.
 	ID   object.ID
 	Mark uint8
+	// Unsure says that the file's bytes can change, or have changed, while Stat
+	// stays as it is. No other record of that status, such as git's index, vouches
+	// for them, and the next scan reads the file.
+	Unsure bool
 	// Taken says that the item belongs to the tree.
 	Taken bool
 	// Note is the Selector's own. It is not cached.

@@ -30,19 +30,26 @@ type ScanOptions struct {
 	Unchanged bool
 	// Unlock gives the owner access to a folder that denies it.
 	Unlock bool
+	// NoWriters vouches that no process has a file of the tree open for writing.
+	NoWriters bool
+	// Relisted, if set, is told of each folder that is new or whose status has
+	// changed, and of who owns it. Several calls may run at once.
+	Relisted func(folder *Item, uid, gid int)
 }
 
 type scanner struct {
 	ScanOptions
-	ctx context.Context
-	dir *Dir
+	ctx         context.Context
+	dir         *Dir
+	fileSystems fileSystems
 }
 
 // Scan brings root, a stat cache or an empty Item, up to date with the disk.
 // It reads a folder only when the folder's own status has changed, and enters
-// only folders that are taken.
+// only folders that are taken. An ID that it leaves in place names the file's
+// present bytes, even if they were written through a mapping.
 func (d *Dir) Scan(ctx context.Context, root *Item, selector Selector, options ScanOptions) error {
-	s := scanner{ScanOptions: options, ctx: ctx, dir: d}
+	s := scanner{ScanOptions: options, ctx: ctx, dir: d, fileSystems: fileSystems{kinds: map[uint64]fileSystem{}}}
 	root.Taken = true
 	if err := drain(min(runtime.GOMAXPROCS(0), maxScanners), folderJob{root, selector}, s.folder); err != nil {
 		return err
@@ -65,7 +72,7 @@ func (s *scanner) folder(job folderJob, next []folderJob) ([]folderJob, error) {
 	handle := folderHandle{root: s.dir, path: folder.Path, fd: -1, unlock: s.Unlock}
 	defer handle.close()
 	if folder.Err = 0; !s.Unchanged || !folder.Listed {
-		if err := handle.refresh(folder); err != nil {
+		if err := s.refresh(&handle, folder); err != nil {
 			folder.fail(err)
 			return next, nil
 		}
@@ -83,7 +90,7 @@ func (s *scanner) folder(job folderJob, next []folderJob) ([]folderJob, error) {
 		} else if item.IsFolder() {
 			next = append(next, folderJob{item, below})
 		} else if !s.Unchanged || item.Stat.Ctime == 0 {
-			handle.stat(item)
+			s.stat(&handle, item)
 		}
 	}
 	return next, nil
@@ -111,6 +118,8 @@ type folderHandle struct {
 	path   string
 	fd     int
 	unlock bool
+	// kind is known once the folder has been refreshed.
+	kind fileSystem
 }
 
 func (h *folderHandle) open() (err error) {
@@ -132,7 +141,7 @@ func (h *folderHandle) close() {
 }
 
 // refresh takes the folder's status, and reads it again if that has changed.
-func (h *folderHandle) refresh(folder *Item) error {
+func (s *scanner) refresh(h *folderHandle, folder *Item) error {
 	if err := h.open(); err != nil {
 		return err
 	}
@@ -145,12 +154,16 @@ func (h *folderHandle) refresh(folder *Item) error {
 			return err
 		}
 	}
+	h.kind = s.fileSystems.of(uint64(st.Dev), h.fd) //nolint:unconvert // narrower on macOS
 	if stat := StatOf(&st); !folder.Listed || stat != folder.Stat {
 		items, err := h.list(folder.Items)
 		if err != nil {
 			return err
 		}
 		folder.Stat, folder.Items, folder.Listed = stat, items, true
+		if s.Relisted != nil {
+			s.Relisted(folder, int(st.Uid), int(st.Gid))
+		}
 	}
 	return nil
 }
@@ -192,7 +205,7 @@ func (h *folderHandle) list(known []Item) ([]Item, error) {
 	return items, nil
 }
 
-func (h *folderHandle) stat(item *Item) {
+func (s *scanner) stat(h *folderHandle, item *Item) {
 	var st unix.Stat_t
 	err := h.open()
 	if err == nil {
@@ -203,7 +216,16 @@ func (h *folderHandle) stat(item *Item) {
 	}
 	if err != nil {
 		item.fail(err)
-	} else if stat := StatOf(&st); stat != item.Stat {
-		item.Stat, item.ID, item.Mark = stat, object.ID{}, 0
+		return
+	}
+	stat := StatOf(&st)
+	changed := stat != item.Stat
+	if changed {
+		item.Stat = stat
+		item.ID = object.ID{}
+		item.Mark = 0
+	}
+	if stat.GitMode().IsFile() {
+		s.vet(h, item, changed)
 	}
 }

@@ -1,0 +1,42 @@
+package tree
+
+import (
+	"errors"
+
+	"golang.org/x/sys/unix"
+)
+
+func fileSystemOf(folder int) fileSystem {
+	var info unix.Statfs_t
+	if unix.Fstatfs(folder, &info) != nil {
+		return unknownKind
+	}
+	switch uint32(info.Type) {
+	case unix.TMPFS_MAGIC, unix.RAMFS_MAGIC, unix.HUGETLBFS_MAGIC:
+		return inMemory
+	case unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.F2FS_SUPER_MAGIC:
+		return localDisk
+	}
+	return unknownKind
+}
+
+// openForWriting asks by way of a read lease, which Linux refuses while any
+// process has the file open for writing, if only through a mapping. Unlike a
+// flush, that writes nothing to the disk. Only a file's owner may ask.
+func openForWriting(folder int, name string) (open, known bool) {
+	fd, err := openAt(folder, name, unix.O_NONBLOCK)
+	if err != nil {
+		return false, false
+	}
+	defer func() { _ = unix.Close(fd) }()
+	// A writer that comes during the lease raises this signal, which is harmless in any process.
+	if _, err := unix.FcntlInt(uintptr(fd), unix.F_SETSIG, int(unix.SIGURG)); err != nil {
+		return false, false
+	}
+	if _, err := unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_RDLCK); err != nil {
+		return true, errors.Is(err, unix.EAGAIN)
+	}
+	// Closing would not end the lease while a child that is being started shares the descriptor.
+	_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_UNLCK)
+	return false, true
+}

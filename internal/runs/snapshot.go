@@ -28,6 +28,8 @@ type Snapshot struct {
 	// NoGit says that the Repos stay home, as --history none asks.
 	NoGit    bool
 	Withheld []Withheld
+	// Masked names the files that travel with placeholders for their secrets.
+	Masked []Withheld
 	// Skipped names what stays home for another reason than being a secret.
 	Skipped []protocol.Note
 	// Private lists the blobs of uncommitted secrets. These ids never travel.
@@ -70,6 +72,8 @@ type Withheld struct {
 	Path, Rule string
 	// Past says that only versions in history are meant.
 	Past bool
+	// Repeated says that the checkout's snapshot before this one had the same entry.
+	Repeated bool
 }
 
 // Repo returns the repository at path, or nil.

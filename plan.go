@@ -34,7 +34,9 @@ type Plan struct {
 	Included     []string     `json:"included"`
 	Repositories []Repository `json:"repositories"`
 	Withheld     []Withheld   `json:"withheld"`
-	Skipped      []Note       `json:"skipped"`
+	// Masked are the files that travel with a placeholder for each secret.
+	Masked  []Withheld `json:"masked"`
+	Skipped []Note     `json:"skipped"`
 }
 
 // Place is something that a sandbox shows at Inside. Kind is checkout, source, sync, mount or file.
@@ -76,7 +78,10 @@ func (c *Client) Plan(ctx context.Context, options Options) (*Plan, error) {
 		if err != nil {
 			return nil, err
 		}
-		plan = &Plan{Dir: k.root(), Net: []string{}, Keys: []string{}, Lent: []Lent{}, Largest: []Part{}, Included: []string{}, Repositories: []Repository{}, Withheld: []Withheld{}, Skipped: []Note{}}
+		plan = &Plan{
+			Dir: k.root(), Net: []string{}, Keys: []string{}, Lent: []Lent{}, Largest: []Part{}, Included: []string{},
+			Repositories: []Repository{}, Withheld: []Withheld{}, Masked: []Withheld{}, Skipped: []Note{},
+		}
 		for _, node := range t.placer.Nodes() {
 			plan.Nodes = append(plan.Nodes, node.Name)
 		}
@@ -115,7 +120,9 @@ func (t *trip) describePlaces() []Place {
 }
 
 func (p *Plan) add(ctx context.Context, record *runs.Tree, snapshot *source.Snapshot) error {
-	p.Withheld, p.Skipped = append(p.Withheld, withheldAt(record, snapshot.Withheld)...), append(p.Skipped, notesAt(record, snapshot.Skipped)...)
+	p.Withheld = append(p.Withheld, withheldAt(record, snapshot.Withheld)...)
+	p.Masked = append(p.Masked, withheldAt(record, snapshot.Masked)...)
+	p.Skipped = append(p.Skipped, notesAt(record, snapshot.Skipped)...)
 	for _, e := range snapshot.Manifest {
 		if e.Mode.IsBlob() {
 			if p.Files, p.Bytes = p.Files+1, p.Bytes+e.Size; e.Flags&protocol.OneWay != 0 {

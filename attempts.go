@@ -19,7 +19,7 @@ const maxAttempts = 256
 // Attempts runs the command n times side by side from one snapshot, across the
 // nodes that options.On allows, and holds every result. Each attempt has its
 // number, from 1, in FERRY_ATTEMPT and in its Events. None gets input; output,
-// which may be nil, says where each one's goes. Signals reach them all.
+// which may be nil, says where each one's goes. Signals reach them all, and closing Leave leaves them all.
 //
 // An error means that none was started. Otherwise there are n Results, each
 // with its own Error: one attempt's failure does not stop the others.
@@ -27,7 +27,7 @@ func (c *Client) Attempts(ctx context.Context, n int, options Options, output fu
 	if err := checkAttempts(n, options); err != nil {
 		return nil, publicError(err)
 	}
-	options.Hold, options.Streams = new(true), Streams{Signals: options.Signals}
+	options.Hold, options.Streams = new(true), Streams{Signals: options.Signals, Leave: options.Leave}
 	return do(ctx, c, func(k *call) ([]*Result, error) {
 		lead := newTrip(options)
 		defer lead.close()
@@ -39,7 +39,7 @@ func (c *Client) Attempts(ctx context.Context, n int, options Options, output fu
 		results := make([]*Result, n)
 		var running sync.WaitGroup
 		for i := range results {
-			streams := Streams{Signals: signals[i]}
+			streams := Streams{Signals: signals[i], Leave: options.Leave}
 			if output != nil {
 				streams.Stdout, streams.Stderr = output(i + 1)
 			}

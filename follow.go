@@ -64,7 +64,7 @@ func (f *follower) connect(streams Streams, view protocol.View) {
 	}
 }
 
-// untilSignal returns a context that a signal for the command ends, for the
+// untilSignal returns a context that a signal for the command, or a detach, ends. It is for the
 // time when there is no command to pass it to.
 func (f *follower) untilSignal(ctx context.Context) (context.Context, func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
@@ -73,6 +73,8 @@ func (f *follower) untilSignal(ctx context.Context) (context.Context, func()) {
 		defer close(done)
 		select {
 		case <-f.link.Signals:
+			cancel(errInterrupted())
+		case <-f.link.Detach:
 			cancel(errInterrupted())
 		case <-ctx.Done():
 		}

@@ -4,13 +4,13 @@ import (
 	"context"
 	"io"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/landing"
 	"github.com/ferry/ferry/internal/result"
 	"github.com/ferry/ferry/internal/runs"
+	"github.com/ferry/ferry/internal/source"
 )
 
 // Resolve says what becomes of conflicts. Edits that combine cleanly are merged under each.
@@ -36,16 +36,18 @@ type ApplyOptions struct {
 	// Guarded keeps a protected or ignored file out even if Paths names it, for
 	// paths that someone else has chosen.
 	Guarded bool
-	// Allow lets protected paths in, in gitignore syntax.
+	// Allow lets protected paths in. Its globs are as those of [Options].
 	Allow   []string
 	Resolve Resolve
+	// Force lands the result even if another repository or folder has taken the place of its checkout.
+	Force bool
 	// Branch puts the result on a new branch instead, and touches no file.
 	Branch string
 }
 
-// withCollected runs work on a run whose result is home.
-func (c *Client) withCollected(ctx context.Context, ref string, work func(*call, *runs.Run, *result.Result) error) (*Result, error) {
-	return onRun(ctx, c, func(k *call) (*runs.Run, error) { return k.findCollected(ctx, ref) }, func(k *call, run *runs.Run) error {
+// withCollected runs work on the run that choose names, once its result is home.
+func (c *Client) withCollected(ctx context.Context, choose func(*call) string, work func(*call, *runs.Run, *result.Result) error) (*Result, error) {
+	return onRun(ctx, c, func(k *call) (*runs.Run, error) { return k.findCollected(ctx, choose(k)) }, func(k *call, run *runs.Run) error {
 		return k.withResult(ctx, run, func(opened *result.Result) error {
 			if run.State == runs.Unchanged {
 				return nil
@@ -55,22 +57,53 @@ func (c *Client) withCollected(ctx context.Context, ref string, work func(*call,
 	})
 }
 
-// Apply lands a result that is held or was undone, whole or not at all. Doing
-// it twice is harmless. With conflicts, the error has [CodeHeld].
+// Apply lands a result that is held or was undone, whole or not at all, or what is no
+// longer to be seen of one that has landed. For "" it takes the checkout's newest held result.
+// Doing it twice is harmless. With conflicts, the error has [CodeHeld].
 func (c *Client) Apply(ctx context.Context, run string, options ApplyOptions) (*Result, error) {
-	if options.Branch != "" && (len(options.Paths) > 0 || options.Resolve != HoldConflicts) {
-		return nil, publicError(fault.New(fault.Usage, "--branch takes the whole result, and meets no conflicts").WithHint("leave out the paths, --markers and --theirs"))
+	if options.Branch != "" && (len(options.Paths) > 0 || options.Resolve != HoldConflicts || options.Force) {
+		return nil, publicError(fault.New(fault.Usage, "--branch takes the whole result, and meets no conflicts").WithHint("leave out the paths, --markers, --theirs and --force"))
 	}
-	return c.withCollected(ctx, run, func(k *call, run *runs.Run, opened *result.Result) error {
+	unnamed := run == ""
+	choose := func(k *call) string { return k.runToApply(ctx, run, len(options.Allow)+len(options.Paths) > 0) }
+	return c.withCollected(ctx, choose, func(k *call, run *runs.Run, opened *result.Result) error {
 		if options.Branch != "" {
+			run.AppliedUnnamed = unnamed
 			return opened.Branch(ctx, options.Branch)
 		}
 		only, err := k.pathsIn(run, options.Paths)
 		if err != nil {
 			return err
 		}
-		return opened.Land(ctx, result.How{Resolve: resolves[options.Resolve], Only: only, Guarded: options.Guarded, Allow: options.Allow})
+		allow := k.within(run).anchor(options.Allow)
+		err = opened.Land(ctx, result.How{
+			Resolve: resolves[options.Resolve], Only: only, Guarded: options.Guarded, Allow: allow, Force: options.Force, Unnamed: unnamed,
+		})
+		for i, paths := range run.Lapsed {
+			if len(paths) > 0 {
+				k.notice("%q%s has landed before and been changed here since, so it stays as it is; to land it again: ferry apply %s PATH",
+					run.Trees[i].AtHome(paths[0]), andMore(len(paths)-1), run.ID)
+			}
+		}
+		return err
 	})
+}
+
+// within returns the call with the run's tree that holds its folder as its checkout, since a
+// submodule, or a folder in a plain one, would pass for a checkout of its own. Outside
+// the run's trees, it is as if the call were made at the top of the run's checkout.
+func (k *call) within(run *runs.Run) *call {
+	inside := *k
+	inside.checkout = &source.Checkout{Root: run.Dir}
+	if k.checkout == nil {
+		return &inside
+	}
+	here := filepath.Join(k.root(), k.checkout.Subfolder)
+	if i := treeAt(run, here); i >= 0 {
+		root := run.Trees[i].Base.Root
+		inside.checkout = &source.Checkout{Root: root, Subfolder: strings.TrimPrefix(here+"/", root+"/")}
+	}
+	return &inside
 }
 
 // pathsIn sorts paths by the run's tree that each lies in. Outside its checkout,
@@ -79,10 +112,8 @@ func (k *call) pathsIn(run *runs.Run, paths []string) (byTree [][]string, err er
 	if len(paths) == 0 {
 		return nil, nil
 	}
-	here := run.Dir
-	if k.root() == run.Dir || slices.ContainsFunc(run.Trees, func(t runs.Tree) bool { return t.Base.Root == k.root() }) {
-		here = filepath.Join(k.root(), k.checkout.Subfolder)
-	}
+	checkout := k.within(run).checkout
+	here := filepath.Join(checkout.Root, checkout.Subfolder)
 	byTree = make([][]string, len(run.Trees))
 	for _, path := range paths {
 		if path == "" {
@@ -112,10 +143,11 @@ func treeAt(run *runs.Run, path string) int {
 	return found
 }
 
-// Undo takes back what a run has landed, and keeps edits made since. Doing it
-// twice is harmless, and Apply lands the result again.
+// Undo takes back what a run has landed, and keeps edits made since. For "" it takes
+// the checkout's last landing. Doing it twice is harmless, and Apply lands the result again.
 func (c *Client) Undo(ctx context.Context, run string, resolve Resolve) (*Result, error) {
-	return c.withCollected(ctx, run, func(_ *call, _ *runs.Run, opened *result.Result) error { return opened.Undo(ctx, resolves[resolve]) })
+	choose := func(k *call) string { return k.runToUndo(run) }
+	return c.withCollected(ctx, choose, func(_ *call, _ *runs.Run, opened *result.Result) error { return opened.Undo(ctx, resolves[resolve]) })
 }
 
 // DiffOptions say how to write a diff.
@@ -133,7 +165,11 @@ type DiffOptions struct {
 // checkout no longer has the old versions, the changed files are written whole, as
 // new ones, and the error has [CodeTransfer].
 func (c *Client) Diff(ctx context.Context, run string, out io.Writer, options DiffOptions) error {
+	unnamed := run == ""
 	_, err := onRun(ctx, c, func(k *call) (*runs.Run, error) { return k.findCollected(ctx, run) }, func(k *call, run *runs.Run) error {
+		if other := runs.NewestHeld(k.home.Of(run.Dir), false); unnamed && other != nil && other.ID != run.ID {
+			k.notice("this is run %s, the last one; the newest held result is that of another: ferry diff %s", run.ID, other.ID)
+		}
 		// The run is not locked: a pager may stay open for long, and a result never changes.
 		opened, err := result.Open(ctx, k.home, run, k.notice)
 		if err != nil {

@@ -13,7 +13,7 @@ import (
 )
 
 // Result is the record of a run, as `--report` and `show --json` write it.
-// Its lists are never nil. Paths are relative to Dir, but absolute in a source or
+// Its lists are never nil, but for Applied. Paths are relative to Dir, but absolute in a source or
 // a synced folder. A folder's ends in "/".
 type Result struct {
 	ID      string   `json:"id"`
@@ -61,6 +61,10 @@ type Result struct {
 	Merged  []string `json:"merged"`
 	Marked  []string `json:"marked"`
 	Commits []Commit `json:"commits"`
+	// Applied lists those of Changes that the call which returned this Result has landed, or
+	// as an Undo has taken back. One that completes a landing includes the earlier parts that
+	// still stand. It is nil if the call tried neither.
+	Applied []Change `json:"-"`
 	// Branch is the branch that the result was put on.
 	Branch string `json:"branch"`
 
@@ -203,6 +207,12 @@ func describe(run *runs.Run) *Result {
 			changes = results[i].Changes
 		}
 		r.addTree(&run.Trees[i], changes, run.State, len(run.Trees) > 1)
+	}
+	if run.Applied != nil {
+		r.Applied = []Change{}
+	}
+	for i, applied := range run.Applied {
+		r.Applied = append(r.Applied, changesAt(&run.Trees[i], applied)...)
 	}
 	return r
 }

@@ -16,10 +16,12 @@ import (
 // attempts is `run -n`.
 func (e *ending) attempts(ctx context.Context, n int, options ferry.Options) error {
 	console := newConsole(e.voice, false, false)
-	options.Streams = ferry.Streams{Signals: console.Signals}
+	options.Streams = ferry.Streams{Signals: console.Signals, Leave: console.Leave}
 	b := newBoard(e.voice, e.voice.terminal && isTerminal(os.Stdout) && !e.voice.quiet && !options.Detach)
 	e.client.Notify = b.event
-	results, err := e.client.Attempts(ctx, n, options, b.output)
+	results, err := e.client.Attempts(ctx, n, options, func(attempt int) (stdout, stderr io.Writer) {
+		return b.output(attempt, console.Stdout, console.apart)
+	})
 	b.close()
 	if e.writeReport(encodeJSON(append([]*ferry.Result{}, results...))); err != nil {
 		return err
@@ -46,6 +48,9 @@ func (e *ending) attempts(ctx context.Context, n int, options ferry.Options) err
 	}
 	if !slices.Contains(codes, 0) {
 		e.exitCode = codes[0]
+	}
+	if slices.ContainsFunc(results, func(r *ferry.Result) bool { return r.State == ferry.Running }) {
+		e.exitCode = cmp.Or(console.signalCode(), e.exitCode)
 	}
 	return nil
 }
@@ -105,12 +110,12 @@ func (w *lineWriter) flush() {
 }
 
 // output returns the writers for one attempt: to its row of the table, or to
-// ferry's own streams with its number before each line.
-func (b *board) output(attempt int) (stdout, stderr io.Writer) {
+// ferry's own stdout and stderr with its number before each line.
+func (b *board) output(attempt int, own ...io.Writer) (stdout, stderr io.Writer) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	r := b.row(attempt)
-	for i, to := range []*os.File{os.Stdout, os.Stderr} {
+	for i, to := range own {
 		r.outputs[i] = &lineWriter{lines: func(lines []byte) error {
 			b.mu.Lock()
 			defer b.mu.Unlock()

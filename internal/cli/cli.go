@@ -95,6 +95,9 @@ func (a *app) root() *cobra.Command {
 		if strings.Contains(verb.Use, "RUN") {
 			verb.Long = verb.Short + ".\n\nRUN is an id, a unique prefix of one, or a name. Left out, or as \"last\", it is\nthis checkout's last run."
 		}
+		if meant, ok := map[string]string{"apply": "newest held result", "undo": "last landing"}[verb.Name()]; ok {
+			verb.Long = verb.Short + ".\n\nRUN is an id, a unique prefix of one, a name, or \"last\". Left out, it is\nthis checkout's " + meant + "."
+		}
 	}
 	return root
 }

@@ -102,6 +102,7 @@ func (a *app) execVerb() *cobra.Command {
 			a.conclude(exit)
 		case !options.Detach:
 			console.leaveScreen()
+			a.exitCode = console.signalCode()
 			a.voice.say("the command goes on; see its output with `ferry session logs %s %s`", s.Name, exit.ID)
 		case !a.asJSON:
 			_, _ = fmt.Println(exit.ID)

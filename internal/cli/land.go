@@ -41,17 +41,19 @@ func (a *app) applyVerb() *cobra.Command {
 	resolve := resolveFlags(cmd, "theirs", "take the command's side of each conflict; undo brings yours back")
 	cmd.Flags().StringVar(&options.Branch, "branch", "", "put the result on a new branch `NAME`, and touch no file")
 	cmd.Flags().StringArrayVar(&options.Allow, "allow", nil, "let in protected paths that match `GLOB`")
+	cmd.Flags().BoolVar(&options.Force, "force", false, "land even if another repository or folder has taken the checkout's place")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		options.Resolve, options.Paths = resolve(), args[min(1, len(args)):]
 		r, err := a.client.Apply(cmd.Context(), runArg(args), options)
 		switch {
 		case err == nil && r.State == ferry.Held && len(options.Paths) > 0:
-			a.voice.say("landed %s; run %s holds the rest", some(options.Paths, 5, itself), r.ID)
+			a.voice.say("%s %s, and holds the rest", called(r), describeLanding(r.Applied))
 			a.voice.summarizeMerges(r)
 		case err == nil:
 			r.Branch = options.Branch // an earlier apply may have made another
-			a.voice.summarize(r)
+			a.voice.summarizeApply(r)
 		case r != nil && r.Error.Code == ferry.CodeHeld:
+			a.voice.say("%s has %s", called(r), describeChanges(r.Changes))
 			a.voice.summarizeMerges(r)
 		}
 		return err
@@ -68,13 +70,17 @@ func (a *app) undoVerb() *cobra.Command {
 		case r == nil:
 		case err != nil:
 			a.voice.summarizeMerges(r)
+		case r.State == ferry.Undone && r.Applied == nil:
+			a.voice.say("%s is undone already, so nothing was written; `ferry apply %s` lands it again", called(r), r.ID)
+		case r.State == ferry.Undone && len(r.Applied) == 0:
+			a.voice.say("%s is undone, with no file to write; `ferry apply %s` lands it again", called(r), r.ID)
 		case r.State == ferry.Undone:
-			a.voice.say("run %[1]s is undone; `ferry apply %[1]s` lands it again", r.ID)
+			a.voice.say("%s is undone; took back %s; `ferry apply %s` lands it again", called(r), describeChanges(r.Applied), r.ID)
 			a.voice.summarizeMerges(r)
 		case r.Branch != "":
-			a.voice.say("run %s changed no file here; it is on branch %s, which `git branch -D` deletes", r.ID, r.Branch)
+			a.voice.say("%s changed no file here; it is on branch %s, which `git branch -D` deletes", called(r), r.Branch)
 		default:
-			a.voice.say("run %s changed no file here, so there is nothing to undo", r.ID)
+			a.voice.say("%s changed no file here, so there is nothing to undo", called(r))
 		}
 		return err
 	}

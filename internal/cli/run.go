@@ -52,8 +52,8 @@ func (e *ending) end(r *ferry.Result, err error, console *console) error {
 	e.writeReport(encodeJSON(r), r.Trees...)
 	if err == nil && r.ExitCode != nil {
 		e.exitCode = *r.ExitCode
-	} else if console != nil && (r.State == ferry.Running || r.State == ferry.Failed) && console.caught.Load() != 0 {
-		e.exitCode = 128 + int(console.caught.Load())
+	} else if console != nil && (r.State == ferry.Running || r.State == ferry.Failed) {
+		e.exitCode = console.signalCode()
 	}
 	return err
 }

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 
@@ -71,7 +70,7 @@ func (a *app) upVerb() *cobra.Command {
 	a.quietFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		console := newConsole(a.voice, false, false)
-		options.Streams = ferry.Streams{Stdout: os.Stderr, Stderr: os.Stderr, Signals: console.Signals}
+		options.Streams = ferry.Streams{Stdout: console.apart, Stderr: console.apart, Signals: console.Signals, Leave: console.Leave}
 		if a.asJSON {
 			a.client.Notify = func(event ferry.Event) {
 				if event.Phase != ferry.Ready && event.Phase != ferry.Ended {
@@ -82,6 +81,11 @@ func (a *app) upVerb() *cobra.Command {
 		s, err := a.client.Open(cmd.Context(), args[0], options)
 		if err != nil {
 			return err
+		}
+		if isClosed(console.Leave) {
+			a.exitCode = console.signalCode()
+			a.voice.say("session %[1]s goes on starting; `ferry session up %[1]s` waits for it", s.Name)
+			return nil
 		}
 		printAnswer(a, progressLine{Phase: ferry.Ready, Session: s})
 		if s.Reused {

@@ -25,8 +25,33 @@ func (v *voice) summarizeSending(r *ferry.Result) {
 	}
 }
 
+// called names a run by its id, and by its name if it has one.
+func called(r *ferry.Result) string {
+	if r.Name == "" {
+		return "run " + r.ID
+	}
+	return fmt.Sprintf("run %s (%s)", r.ID, r.Name)
+}
+
+// describeLanding says what a landing has written.
+func describeLanding(written []ferry.Change) string {
+	if len(written) == 0 {
+		return "had no file to write"
+	}
+	return "landed " + describeChanges(written)
+}
+
 // summarize says what has become of a run's result.
 func (v *voice) summarize(r *ferry.Result) {
+	// The changes of a run that went on from another include that one's, which it does not write again.
+	v.summarizeAs(r, "run "+r.ID, r.From != "" && r.Applied != nil)
+}
+
+// summarizeApply says what an apply has landed, which may be less than the run has changed.
+func (v *voice) summarizeApply(r *ferry.Result) { v.summarizeAs(r, called(r), true) }
+
+// summarizeAs calls the run by name. With onlyApplied, it lists as landed only what this call has landed.
+func (v *voice) summarizeAs(r *ferry.Result, name string, onlyApplied bool) {
 	if r.TimedOut {
 		v.warn("the command was stopped at its timeout")
 	}
@@ -54,18 +79,20 @@ func (v *voice) summarize(r *ferry.Result) {
 	}
 	switch {
 	case r.State == ferry.Landed && r.Branch != "":
-		v.say("run %s is on branch %s, with %s", r.ID, r.Branch, what)
+		v.say("%s is on branch %s, with %s", name, r.Branch, what)
+	case r.State == ferry.Landed && onlyApplied && len(changes) > 0:
+		v.say("%s %s", name, describeLanding(r.Applied))
 	case r.State == ferry.Landed:
-		v.say("run %s landed %s", r.ID, what)
+		v.say("%s landed %s", name, what)
 	case r.State == ferry.Held && r.Error == nil && len(changes)+len(r.Commits) > 0:
-		v.say("run %s holds %s", r.ID, what)
+		v.say("%s holds %s", name, what)
 		v.say("see it with `ferry diff %[1]s`, land it with `ferry apply %[1]s`", r.ID)
 	case r.State == ferry.Held && r.Error == nil:
-		v.say("run %s landed nothing, and holds what is left out", r.ID)
+		v.say("%s landed nothing, and holds what is left out", name)
 	case r.State == ferry.Unchanged && len(r.LeftOut) > 0:
-		v.say("run %s brought nothing home", r.ID)
+		v.say("%s brought nothing home", name)
 	case r.State == ferry.Unchanged && r.ID != "":
-		v.say("run %s changed nothing", r.ID)
+		v.say("%s changed nothing", name)
 	case r.State == ferry.Running && r.Error == nil:
 		v.say("run %[1]s is running (%[2]s); come back with `ferry attach %[1]s` or `ferry wait %[1]s`", r.ID, r.Node)
 	}
@@ -93,10 +120,12 @@ func describeChanges(changes []ferry.Change) string {
 }
 
 func (v *voice) summarizeMerges(r *ferry.Result) {
-	if len(r.Merged) > 0 {
+	// Merged and Marked are of the last landing that wrote something.
+	wrote := r.Applied == nil || len(r.Applied) > 0
+	if wrote && len(r.Merged) > 0 {
 		v.say("merged with your edits: %s", some(r.Merged, 5, itself))
 	}
-	if len(r.Marked) > 0 {
+	if wrote && len(r.Marked) > 0 {
 		v.warn("conflict markers are in: %s", some(r.Marked, 20, itself))
 	}
 	// The error names the first.

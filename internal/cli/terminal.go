@@ -24,8 +24,10 @@ type console struct {
 	// keyboard says that stdin is a terminal which the command's pty stands for.
 	keyboard bool
 	saved    *term.State
-	// caught is the first signal that arrived, or zero.
+	// caught is the first signal that arrived, SIGHUP after any hang-up, or zero.
 	caught atomic.Int32
+	// apart is stderr, even where Stderr has been joined to Stdout.
+	apart io.Writer
 }
 
 // newConsole gives the command a pty if pty says so and there is a keyboard:
@@ -33,8 +35,18 @@ type console struct {
 // streams on a pty, whatever they are here.
 func newConsole(v *voice, pty, force bool) *console {
 	c := &console{voice: v, Streams: ferry.Streams{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}}
+	left := make(chan struct{})
+	leave := sync.OnceFunc(func() { close(left) })
+	if !sandbox.Inside() {
+		hangUp := watchForHangUp(func() {
+			c.caught.Store(int32(syscall.SIGHUP))
+			leave()
+		})
+		c.Streams = ferry.Streams{Stdin: hangUp.guard(os.Stdin), Stdout: hangUp.guard(os.Stdout), Stderr: hangUp.guard(os.Stderr), Leave: left}
+	}
+	c.apart = c.Stderr
 	if sameFile(os.Stdout, os.Stderr) {
-		c.Stderr = os.Stdout
+		c.Stderr = c.Stdout
 	}
 	c.catchSignals()
 	if sandbox.Inside() {
@@ -48,15 +60,25 @@ func newConsole(v *voice, pty, force bool) *console {
 		c.Terminal = &ferry.Terminal{Size: windowSize(), Resize: watchSize(), PipeStderr: !isTerminal(os.Stderr) && !force}
 	}
 	if c.keyboard {
-		leave := make(chan struct{})
-		c.Stdin, c.Leave = &escapeReader{from: os.Stdin, leave: sync.OnceFunc(func() { close(leave) })}, leave
+		c.Stdin = &escapeReader{from: c.Stdin, leave: leave}
 	}
 	v.onPhase = c.phase
 	return c
 }
 
 // standBack is for a command that is started and left. Its two outputs stay apart, for whoever reads them later.
-func (c *console) standBack() { c.keyboard, c.Stderr = false, os.Stderr }
+func (c *console) standBack() {
+	c.keyboard = false
+	c.Stderr = c.apart
+}
+
+// signalCode is the exit code for a command that was left because of a signal, or zero if none has arrived.
+func (c *console) signalCode() int {
+	if caught := c.caught.Load(); caught != 0 {
+		return 128 + int(caught)
+	}
+	return 0
+}
 
 func sameFile(a, b *os.File) bool {
 	infoA, errA := a.Stat()
@@ -72,8 +94,8 @@ func inForeground() bool {
 func (c *console) catchSignals() {
 	arrived, passed := make(chan os.Signal, 8), make(chan os.Signal, 8)
 	for _, each := range protocol.Signals {
-		// Under nohup a hang-up stays ignored.
-		if each != syscall.SIGHUP || !signal.Ignored(each) {
+		// A hang-up is a detach, but for a command that runs in place. Under nohup it stays ignored.
+		if each != syscall.SIGHUP || sandbox.Inside() && !signal.Ignored(each) {
 			signal.Notify(arrived, each)
 		}
 	}

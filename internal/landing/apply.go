@@ -36,6 +36,9 @@ type Request struct {
 	Changes []tree.Change
 	Blobs   Blobs
 	Resolve Resolve
+	// Again lands anew, like any other change, one that has landed but is no longer
+	// to be seen in the checkout. It counts only if all of Changes have landed before.
+	Again bool
 	// Dir is a private folder of this run's, created if need be. It keeps the
 	// replaced bytes and the record that Undo needs.
 	Dir string
@@ -49,13 +52,16 @@ type Outcome struct {
 	// Merged files hold the edits of both sides; Marked ones, conflict markers.
 	Merged, Marked []string
 	Conflicts      []Conflict
+	// Lapsed, under Again, are the paths that were passed over because they have
+	// landed before, although their change is no longer to be seen.
+	Lapsed []string
 }
 
 // Apply lands all of the request's changes or none.
 //
 // It may be called again for the same run, with the same or other changes of
 // the same result. A path that stands applied is left alone, unless it has
-// since gone back to the version that was sent.
+// since gone back to the version that was sent, or the request says Again.
 //
 // After an error the checkout is as it was, unless the error says otherwise.
 // If Interrupted is true then, the next Lock finishes the job or rolls it back.
@@ -124,8 +130,9 @@ func (c *Checkout) planAndLand(ctx context.Context, t *task) (outcome Outcome, e
 		return Outcome{}, err
 	}
 	disk := survey.disk()
+	var lapsed []string
 	if !t.undo {
-		if t.Changes, err = t.outstanding(disk); err != nil {
+		if t.Changes, lapsed, err = c.outstanding(ctx, t, disk); err != nil {
 			return Outcome{}, err
 		}
 	}
@@ -143,8 +150,9 @@ func (c *Checkout) planAndLand(ctx context.Context, t *task) (outcome Outcome, e
 		return Outcome{Conflicts: conflicts}, nil
 	}
 	if len(steps) == 0 && !t.altersRecord() {
-		return Outcome{}, nil
+		return Outcome{Lapsed: lapsed}, nil
 	}
+	outcome.Lapsed = lapsed
 	committed, err := c.transact(ctx, t, survey, steps)
 	if !committed {
 		outcome = Outcome{}
@@ -152,19 +160,25 @@ func (c *Checkout) planAndLand(ctx context.Context, t *task) (outcome Outcome, e
 	return outcome, err
 }
 
-// outstanding returns the changes that do not stand applied.
-func (t *task) outstanding(disk plan.Disk) ([]tree.Change, error) {
-	var changes []tree.Change
+// outstanding returns the changes that do not stand applied, and the paths that have lapsed.
+func (c *Checkout) outstanding(ctx context.Context, t *task, disk plan.Disk) (changes []tree.Change, lapsed []string, err error) {
+	repeats := t.repeats()
 	for _, change := range t.Changes {
 		landed := t.record.Paths[change.Path]
 		if landed.Listed && !landed.Returned.Same(change.New) {
-			return nil, fmt.Errorf("another version of %q has landed under this run's name", change.Path)
+			return nil, nil, fmt.Errorf("another version of %q has landed under this run's name", change.Path)
 		}
-		if !landed.Listed || disk.At(change.Path).Same(change.Old) {
+		switch {
+		case !landed.Listed || disk.At(change.Path).Same(change.Old):
 			changes = append(changes, change)
+		case !t.Again || c.stillStands(ctx, t, change, disk):
+		case repeats:
+			changes = append(changes, change)
+		default:
+			lapsed = append(lapsed, change.Path)
 		}
 	}
-	return changes, nil
+	return changes, lapsed, nil
 }
 
 // altersRecord reports whether there is anything to note even with no step to take.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/ferry/ferry/internal/git"
 	"github.com/ferry/ferry/internal/landing/plan"
+	"github.com/ferry/ferry/internal/object"
 	"github.com/ferry/ferry/internal/tree"
 )
 
@@ -109,6 +110,14 @@ func (f files) mergeText(ctx context.Context, file string, m textMerge) (merge, 
 		err := f.fill(anywhere(input.Path), func(out io.Writer) error { return input.write(&textOnly{out: out}) })
 		if errors.Is(err, errBinary) {
 			return merge{conflict: m.both + ", and not text"}, nil
+		} else if input.MergeSide == base && errors.Is(err, object.ErrMissing) {
+			// With no ancestor, all that differs between the two sides is a conflict.
+			m.both += ", with the version that was sent no longer in the repository"
+			m.base = tree.Version{}
+			if err := errors.Join(os.RemoveAll(ours.Path), os.RemoveAll(theirs.Path), os.RemoveAll(base.Path)); err != nil {
+				return merge{}, err
+			}
+			return f.mergeText(ctx, file, m)
 		} else if err != nil {
 			return merge{}, err
 		}

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/ferry/ferry/internal/object"
 	"github.com/ferry/ferry/internal/tree"
@@ -68,6 +69,24 @@ func Landed(dir string) ([]string, error) {
 	}
 	maps.DeleteFunc(r.Paths, func(_ string, landed landedPath) bool { return !landed.Listed })
 	return slices.Sorted(maps.Keys(r.Paths)), nil
+}
+
+// HasRecord reports whether dir has the record that every landing and undo leaves.
+func HasRecord(dir string) bool {
+	_, err := os.Stat(filepath.Join(dir, recordName))
+	return err == nil
+}
+
+// LandedAt returns when the record in dir was written, or the zero time if it says that nothing stands applied.
+func LandedAt(dir string) time.Time {
+	info, err := os.Stat(filepath.Join(dir, recordName))
+	if err != nil {
+		return time.Time{}
+	}
+	if r, err := readRecord(dir); err == nil && len(r.Paths) == 0 {
+		return time.Time{}
+	}
+	return info.ModTime()
 }
 
 // add notes that steps were taken to apply changes.

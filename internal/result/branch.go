@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/git"
@@ -48,7 +49,7 @@ func (r *Result) Branch(ctx context.Context, name string) (err error) {
 					continue
 				}
 			}
-			due, err = append(due, t), cmp.Or(err, t.checkThere(), CheckBranch(ctx, t.base.Root, t.base.Repo("") != nil, name))
+			due, err = append(due, t), cmp.Or(err, t.checkSame(ctx), CheckBranch(ctx, t.base.Root, t.base.Repo("") != nil, name))
 		}
 	}
 	if len(due) == 0 {
@@ -68,6 +69,7 @@ func (r *Result) Branch(ctx context.Context, name string) (err error) {
 		return cmp.Or(r.Hold(held), error(held))
 	}
 	run.State, run.Branch, run.LandingDue, run.Intent, run.Error = runs.Landed, name, false, "", nil
+	run.LandedAt = time.Now()
 	return run.Save()
 }
 
@@ -99,13 +101,14 @@ func (r *Result) makeBranch(ctx context.Context, t *Tree, name string) error {
 	if err := t.base.Load(); err != nil {
 		return err
 	}
+	defer r.handBack(ctx, t, &t.base.Repos[0])
 	indexFile := r.run.Path("index")
 	_ = os.Remove(indexFile + ".lock") // left by a process that was killed
 	defer os.Remove(indexFile)
 	b := &brancher{Tree: t, ctx: ctx, run: r.run, guard: t.newGuard(dir, nil, nil), repo: &t.base.Repos[0], index: t.base.Indexes[0], head: overlay{}}
 	b.git = quiet(t.base.Git(b.repo)).WithEnv("GIT_INDEX_FILE="+indexFile).
 		WithConfig("core.sparseCheckout=false", "index.sparse=false", "core.splitIndex=false", "core.safecrlf=false", "core.ignorecase=false")
-	imported, refused, err := t.importRefs(ctx, r.run.ID, t.allRefs())
+	imported, refused, err := r.importRefs(ctx, t, t.allRefs())
 	if t.record.LeftOut = slices.Concat(t.Notes, refused); err != nil {
 		return err
 	}

@@ -192,14 +192,19 @@ func quiet(runner git.Runner) git.Runner {
 
 // importRefs puts the command's commits under refs/ferry, and returns the refs
 // that arrived and a note for each that did not.
-func (t *Tree) importRefs(ctx context.Context, run string, refs []protocol.Ref) (imported []protocol.Ref, refused []protocol.Note, err error) {
+func (r *Result) importRefs(ctx context.Context, t *Tree, refs []protocol.Ref) (imported []protocol.Ref, refused []protocol.Note, err error) {
+	run := r.run.ID
 	for i := range t.base.Repos {
 		repo := &t.base.Repos[i]
 		safe, unsafe, err := t.safeRefs(ctx, repo, refs)
 		if refused = append(refused, unsafe...); err != nil {
 			return nil, nil, err
 		}
-		if len(safe) == 0 || t.importInto(ctx, repo, run, safe) == nil {
+		if len(safe) == 0 {
+			continue
+		}
+		defer r.handBack(ctx, t, repo)
+		if t.importInto(ctx, repo, run, safe) == nil {
 			imported = append(imported, safe...)
 			continue
 		}
@@ -263,6 +268,7 @@ func (r *Result) RemoveRefs(ctx context.Context) {
 				if _, err := runner.Output(ctx, deletions, "update-ref", "--no-deref", "--stdin"); err != nil {
 					r.Notice("the refs under %s could not be removed: %v", refPrefix(r.run.ID), err)
 				}
+				r.handBack(ctx, t, repo)
 			}
 		}
 	}

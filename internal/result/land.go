@@ -25,6 +25,10 @@ type How struct {
 	Guarded bool
 	// Allow lets more protected paths in, beside those that the run allowed.
 	Allow []string
+	// Force lands in whatever folder lies at a tree's path.
+	Force bool
+	// Unnamed says that the user has left it to ferry which run to land.
+	Unnamed bool
 	// Unattended is the landing at the end of a run, which holds the result if
 	// another branch has been checked out. The caller then saves the run; until
 	// it has, the run's Intent says what became of it.
@@ -37,7 +41,7 @@ type How struct {
 // the error has fault.Held.
 func (r *Result) Land(ctx context.Context, how How) error {
 	run := r.run
-	if err := cmp.Or(r.checkNamed(how.Only), r.checkMarked(how)); err != nil {
+	if err := cmp.Or(run.CheckLanded(), r.checkNamed(how.Only), r.checkMarked(how)); err != nil {
 		return err
 	}
 	intent := runs.Landed
@@ -51,6 +55,9 @@ func (r *Result) Land(ctx context.Context, how How) error {
 	}
 	var errs []error
 	whole := true
+	stood := run.State == runs.Landed && run.Branch == ""
+	run.Applied = make([][]tree.Change, len(r.Trees))
+	run.Lapsed = map[int][]string{}
 	for _, t := range r.Trees {
 		var only []string
 		if how.Only != nil {
@@ -65,7 +72,10 @@ func (r *Result) Land(ctx context.Context, how How) error {
 			continue
 		}
 		done, err := r.landTree(ctx, t, how, only)
-		if whole, t.record.Held = whole && done, !done; err != nil {
+		whole = whole && done
+		// A tree that has landed does not come to be held by a second try.
+		t.record.Held = !done && (t.record.Held || !stood)
+		if err != nil {
 			errs = append(errs, err)
 		}
 	}
@@ -73,8 +83,19 @@ func (r *Result) Land(ctx context.Context, how How) error {
 	if failure != nil && failure.Code == fault.Refused && how.Only != nil {
 		return failure // it is about the paths that were named, not about the run
 	}
-	run.LandingDue, run.Intent, run.Error = false, "", failure
+	run.LandingDue = false
+	run.Intent = ""
+	if !stood {
+		run.Error = failure
+	}
+	if failure == nil {
+		run.AppliedUnnamed = how.Unnamed
+	}
+	run.NoteLanding()
 	if whole {
+		if !stood {
+			r.countInEarlierParts()
+		}
 		run.State = runs.Landed
 	} else if (run.State == runs.Undone || failure == nil && how.Only != nil) && run.CountLanded() > 0 {
 		run.State = runs.Held
@@ -87,10 +108,18 @@ func (r *Result) Land(ctx context.Context, how How) error {
 			return err
 		}
 	}
-	if run.Error == nil {
+	if failure == nil {
 		return nil
 	}
-	return run.Error
+	return failure
+}
+
+// countInEarlierParts makes the landing that completes a run tell of all of the run that stands.
+func (r *Result) countInEarlierParts() {
+	for _, t := range r.Trees {
+		landed, lapsed := setOf(r.run.LandedPaths(t.index)), setOf(r.run.Lapsed[t.index])
+		r.run.Applied[t.index] = slices.DeleteFunc(slices.Clone(r.pending(t)), func(c tree.Change) bool { return !landed[c.Path] || lapsed[c.Path] })
+	}
 }
 
 // Hold ends a run's own landing without trying it, for the given reason if any.
@@ -171,6 +200,9 @@ func (r *Result) landTree(ctx context.Context, t *Tree, how How, only []string) 
 		return false, err
 	}
 	defer checkout.Close()
+	if err := r.checkIdentity(ctx, t, how); err != nil {
+		return false, err
+	}
 	named, landed := setOf(only), setOf(r.run.LandedPaths(t.index))
 	rules := t.record.Origin.Rules(runs.Wishes{Withhold: r.run.Wishes.Withhold, Allow: slices.Concat(r.run.Wishes.Allow, how.Allow)})
 	guard := t.newGuard(dir, rules, func(path string) bool {
@@ -199,30 +231,43 @@ func (r *Result) landTree(ctx context.Context, t *Tree, how How, only []string) 
 	if len(t.record.Conflicts) > 0 {
 		return false, r.conflictError(t, "")
 	}
-	outcome, err := checkout.Apply(ctx, landing.Request{Run: r.run.ID, Changes: changes, Blobs: blobs{t.content()}, Resolve: how.Resolve, Dir: r.run.LandingDir(t.index)})
-	if t.note(outcome); err != nil {
+	outcome, err := checkout.Apply(ctx, landing.Request{
+		Run: r.run.ID, Changes: changes, Blobs: blobs{t.content()}, Resolve: how.Resolve, Again: !how.Unattended, Dir: r.run.LandingDir(t.index),
+	})
+	r.note(t, outcome, changes)
+	r.run.Lapsed[t.index] = outcome.Lapsed
+	if err != nil {
 		return false, err
 	} else if len(outcome.Conflicts) > 0 && how.Resolve == landing.Theirs {
 		return false, r.conflictError(t, "") // no flag settles these
 	} else if len(outcome.Conflicts) > 0 {
 		return false, r.conflictError(t, "apply")
 	}
+	if how.Force {
+		r.home.Identify(t.record)
+	}
 	landed = setOf(r.run.LandedPaths(t.index))
 	if only != nil && slices.ContainsFunc(all, func(c tree.Change) bool { return !landed[c.Path] }) {
 		return false, nil
 	}
-	imported, refused, err := t.importRefs(ctx, r.run.ID, t.Refs)
+	imported, refused, err := r.importRefs(ctx, t, t.Refs)
 	t.record.LeftOut = append(t.record.LeftOut, refused...)
 	// A result of which all is left out is held, so that clean-up keeps it.
 	return len(all)+len(imported) > 0 || len(leftOut)+len(refused) == 0, err
 }
 
-func (t *Tree) note(outcome landing.Outcome) {
+// note records what a landing or an undo of changes has done.
+func (r *Result) note(t *Tree, outcome landing.Outcome, changes []tree.Change) {
 	t.record.Conflicts = nil
 	for _, conflict := range outcome.Conflicts {
 		t.record.Conflicts = append(t.record.Conflicts, protocol.Note{Path: conflict.Path, Reason: conflict.Reason})
 	}
-	t.record.Merged, t.record.Marked = outcome.Merged, outcome.Marked
+	written := setOf(slices.Concat(outcome.Written, outcome.Merged, outcome.Marked))
+	r.run.Applied[t.index] = slices.DeleteFunc(slices.Clone(changes), func(c tree.Change) bool { return !written[c.Path] })
+	if len(written) > 0 {
+		t.record.Merged = outcome.Merged
+		t.record.Marked = outcome.Marked
+	}
 }
 
 func setOf(names []string) map[string]bool {
@@ -279,6 +324,9 @@ func (r *Result) conflictError(t *Tree, verb string) error {
 	held := "the result is held and nothing was written"
 	if len(r.Trees) > 1 {
 		held = fmt.Sprintf("the result for %s is held and nothing was written there", t.base.Root)
+	}
+	if r.run.State == runs.Landed && r.run.Branch == "" {
+		held = fmt.Sprintf("run %s has landed before, and nothing was written to %s now", r.run.ID, t.base.Root)
 	}
 	switch verb {
 	case "undo":

@@ -6,13 +6,16 @@ import (
 
 	"github.com/ferry/ferry/internal/landing"
 	"github.com/ferry/ferry/internal/runs"
+	"github.com/ferry/ferry/internal/tree"
 )
 
 // Undo takes back what stands landed, keeping later edits, and saves the run.
 func (r *Result) Undo(ctx context.Context, resolve landing.Resolve) error {
-	if r.run.CountLanded() == 0 {
-		return nil
+	if err := r.run.CheckLanded(); err != nil || r.run.CountLanded() == 0 {
+		return err
 	}
+	r.run.NoteLanding()
+	r.run.Applied = make([][]tree.Change, len(r.Trees))
 	r.run.WasHeld = r.run.State == runs.Held
 	if err := r.intend(runs.Undone); err != nil {
 		return err
@@ -23,7 +26,9 @@ func (r *Result) Undo(ctx context.Context, resolve landing.Resolve) error {
 		errs = append(errs, r.undoTree(ctx, t, resolve), r.home.Checkout(t.base.Root).Spoil(ctx, r.run.Workspace))
 		t.record.Held = t.record.Held || t.hasWork() && len(r.run.LandedPaths(t.index)) == 0
 	}
-	if r.run.Intent = ""; r.run.CountLanded() == 0 {
+	r.run.Intent = ""
+	r.run.NoteLanding()
+	if r.run.CountLanded() == 0 {
 		r.run.State, r.run.Error, r.run.LandingDue = runs.Undone, nil, false
 	}
 	return errors.Join(append(errs, r.run.Save())...)
@@ -33,7 +38,7 @@ func (r *Result) undoTree(ctx context.Context, t *Tree, resolve landing.Resolve)
 	if len(r.run.LandedPaths(t.index)) == 0 {
 		return nil
 	}
-	if err := t.checkThere(); err != nil {
+	if err := t.checkSame(ctx); err != nil {
 		return err
 	}
 	checkout, err := lock(ctx, r.home, t.base.Root, r.Notice)
@@ -42,7 +47,12 @@ func (r *Result) undoTree(ctx context.Context, t *Tree, resolve landing.Resolve)
 	}
 	defer checkout.Close()
 	outcome, err := checkout.Undo(ctx, r.run.ID, r.run.LandingDir(t.index), blobs{t.content()}, resolve)
-	if t.note(outcome); err == nil && len(outcome.Conflicts) > 0 {
+	if err == nil && len(outcome.Conflicts) == 0 {
+		t.record.Merged = nil
+		t.record.Marked = nil
+	}
+	r.note(t, outcome, r.pending(t))
+	if err == nil && len(outcome.Conflicts) > 0 {
 		return r.conflictError(t, "undo")
 	}
 	return err

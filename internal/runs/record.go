@@ -2,6 +2,7 @@ package runs
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/ferry/ferry/internal/config"
@@ -68,6 +69,10 @@ type Record struct {
 	Branch       string // that the result was put on
 	// WasHeld says that only a part had landed when the run was last undone.
 	WasHeld bool
+	// LandedAt is when the run last landed, in the checkout or on a branch.
+	LandedAt time.Time
+	// AppliedUnnamed says that the last landing was that of an apply which named no run.
+	AppliedUnnamed bool
 }
 
 // IsOut reports whether the run's node may have a result that is yet to come home.
@@ -83,11 +88,14 @@ type Wishes struct {
 	Include, Withhold, Allow []string
 	History                  int
 	MaxSize                  int64
+	// NoProjectConfig says that the settings which come with a project do not count.
+	NoProjectConfig bool
 }
 
 // Tree is one tree of a run.
 type Tree struct {
-	Origin Origin
+	Origin   Origin
+	Identity Identity
 	// Base is the checkout as it was taken. Sent differs from it in a run that
 	// went on from another's result.
 	Base, Sent Snapshot
@@ -103,6 +111,8 @@ type Tree struct {
 	Pulled  []protocol.Ref
 	// Held says that the tree has work which does not stand landed, whatever became of the others.
 	Held bool
+	// Stands says that changes stand applied, so that a landing record which has gone is missed.
+	Stands bool
 
 	Commits            []Commit
 	Conflicts, LeftOut []protocol.Note
@@ -133,11 +143,20 @@ type Origin struct {
 
 // Rules returns the secret rules for the tree.
 func (o Origin) Rules(wishes Wishes) *secret.Rules {
-	rules := secret.New(slices.Concat(o.Withhold, wishes.Withhold), wishes.Allow)
+	rules := secret.New(slices.Concat(o.Withhold, wishes.Withhold), o.Own(wishes.Allow))
 	if o.Under != nil {
 		return rules.Under(o.Under...)
 	}
 	return rules
+}
+
+// Own returns those of the globs of --allow or --include that hold for the tree. One that
+// starts with "./" is a path in the checkout, and names nothing in a tree beside it.
+func (o Origin) Own(globs []string) []string {
+	if !o.Beside {
+		return globs
+	}
+	return slices.DeleteFunc(slices.Clone(globs), func(glob string) bool { return strings.HasPrefix(glob, "./") })
 }
 
 // Step is an earlier run's result, as changes to Base.

@@ -16,11 +16,18 @@ import (
 	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/landing"
 	"github.com/ferry/ferry/internal/state"
+	"github.com/ferry/ferry/internal/tree"
 )
 
 // A Run is a Record and the folder that it lives in.
 type Run struct {
 	Record
+	// Applied has, for each tree, the changes that a landing in this process has
+	// landed, or that an undo has taken back. It is nil if there was neither.
+	Applied [][]tree.Change
+	// Lapsed has, by tree, the paths that such a landing has passed over, though their change is no longer to be seen.
+	Lapsed map[int][]string
+
 	dir     string
 	damaged bool
 }
@@ -61,6 +68,7 @@ func (h *Home) Create(r *Run) error {
 	if err := os.MkdirAll(r.dir, 0o700); err != nil {
 		return err
 	}
+	h.identifyAll(r)
 	return cmp.Or(r.Save(), h.Enlist(r))
 }
 
@@ -102,7 +110,7 @@ func (r *Run) load() error {
 	if r.Record = record; r.Timings == nil {
 		r.Timings = map[string]time.Duration{}
 	}
-	if r.Intent != "" && r.CountLanded() != r.LandedBefore {
+	if r.Intent != "" && r.CountLanded() != r.LandedBefore && r.CheckLanded() == nil {
 		r.conclude()
 	}
 	return nil
@@ -118,6 +126,7 @@ func (r *Run) conclude() {
 		r.State = Held
 	}
 	r.Intent, r.Error = "", nil
+	r.NoteLanding()
 }
 
 // LandedPaths lists the changes to tree i that stand applied, also for a run
@@ -128,6 +137,22 @@ func (r *Run) LandedPaths(i int) []string {
 	}
 	paths, _ := landing.Landed(r.LandingDir(i))
 	return paths
+}
+
+// CheckLanded returns an error if what stands applied cannot be told.
+func (r *Run) CheckLanded() error {
+	for i, t := range r.Trees {
+		_, err := landing.Landed(r.LandingDir(i))
+		if err == nil && t.Stands && !landing.HasRecord(r.LandingDir(i)) {
+			err = fmt.Errorf("the landing record in %s is gone", r.LandingDir(i))
+		}
+		if err != nil {
+			return fault.New(fault.Transfer, "what run %s has written here cannot be told: %w; nothing was written", r.ID, err).
+				WithHint("`ferry diff %s` prints its edits, which `git apply -R` takes back; the files that it replaced are in %s/saved-*.tar",
+					r.ID, r.LandingDir(i))
+		}
+	}
+	return nil
 }
 
 // CountLanded counts the changes that stand applied.

@@ -28,7 +28,7 @@ import (
 //go:embed go.mod go.sum cmd/ferry-node/*.go internal/node/*.go internal/node/*/*.go internal/sandbox/*.go
 //go:embed internal/fault/*.go internal/heap/*.go internal/ignore/*.go internal/object/*.go internal/protocol/*.go
 //go:embed internal/state/*.go internal/tree/*.go internal/wire/*.go internal/egress/*.go internal/toolchain/*.go internal/engine/*.go
-//go:embed internal/parcel/*.go
+//go:embed internal/parcel/*.go internal/secret internal/lent/*.go
 var nodeSource embed.FS
 
 // Run makes one trip from the checkout that holds dir. See [Client.Run].
@@ -92,6 +92,8 @@ type call struct {
 	// checkout is nil, and notFound says why, where Dir is of no use.
 	checkout *source.Checkout
 	notFound error
+	// noProjectConfig is the option of that name, for a call that has Options.
+	noProjectConfig *bool
 }
 
 // begin opens the state folder.
@@ -130,7 +132,19 @@ func (k *call) root() string {
 	return k.checkout.Root
 }
 
-func (k *call) config() (*config.Config, error) { return config.Load(k.root(), k.home.Dir) }
+// folder says where the user stands in the checkout at root: at its top, unless it is the call's own.
+func (k *call) folder(root string) config.Folder {
+	if root == "" || root != k.root() {
+		return config.Folder{Root: root}
+	}
+	return config.Folder{Root: root, Subfolder: k.checkout.Subfolder}
+}
+
+func (k *call) config() (*config.Config, error) { return k.configOf(k.folder(k.root())) }
+
+func (k *call) configOf(project config.Folder) (*config.Config, error) {
+	return config.LoadIn(project, k.home.Dir, k.noProjectConfig)
+}
 
 func (k *call) notify(event Event) {
 	if k.client.Notify != nil {

@@ -6,7 +6,32 @@ import (
 	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/result"
 	"github.com/ferry/ferry/internal/runs"
+	"github.com/ferry/ferry/internal/source"
 )
+
+// followEarlierRun moves the call to the checkout of the run that it goes on from,
+// so that the config of that project counts, wherever the call was made.
+func (k *call) followEarlierRun(ctx context.Context, options *Options) error {
+	if options.From == "" || options.NoWorkspace || options.Ref != "" {
+		return nil // check refuses the last two
+	}
+	earlier, err := k.find(ctx, options.From)
+	if err != nil {
+		return err
+	}
+	options.From = earlier.ID
+	if earlier.Dir == k.root() || len(earlier.Trees) == 0 {
+		return nil
+	}
+	checkout, err := source.Find(ctx, earlier.Dir)
+	if err != nil {
+		return fault.New(fault.Usage, "cannot go on from run %s: %w", earlier.ID, err).
+			WithHint("put its checkout back, or print its work with `ferry diff %s`", earlier.ID)
+	}
+	k.checkout = checkout
+	k.notFound = nil
+	return nil
+}
 
 // chooseEarlierRun gives the trip the trees, and the checkout, of the run that it goes on from.
 func (t *trip) chooseEarlierRun(ctx context.Context) (*runs.Run, error) {
@@ -32,7 +57,11 @@ func (t *trip) chooseEarlierRun(ctx context.Context) (*runs.Run, error) {
 		if t.storeRefOf(p.checkout, "").Repository != record.Base.Vault {
 			return nil, fault.New(fault.Usage, "%q is no longer the repository that run %s came from", record.Base.Root, earlier.ID).WithHint("land it with `ferry apply` and start anew")
 		}
-		if t.parts = append(t.parts, p); p.origin.Beside {
+		t.parts = append(t.parts, p)
+		if p.origin.Beside {
+			if err := t.checkSourceRules(ctx, earlier, record); err != nil {
+				return nil, err
+			}
 			t.grant(p.right())
 		} else {
 			t.checkout = p.checkout
@@ -40,6 +69,16 @@ func (t *trip) chooseEarlierRun(ctx context.Context) (*runs.Run, error) {
 	}
 	t.run.Dir, t.run.From = earlier.Dir, earlier.ID
 	return earlier, nil
+}
+
+// checkSourceRules refuses to go on from a source whose own project withholds more by now.
+func (t *trip) checkSourceRules(ctx context.Context, earlier *runs.Run, record *runs.Tree) error {
+	project, glob, err := t.newlyWithheld(ctx, record, t.wishes)
+	if err != nil || glob == "" {
+		return err
+	}
+	return fault.New(fault.Refused, "the config of %s now withholds %q, and run %s was sent without that rule", project, glob, earlier.ID).
+		WithHint("land it with `ferry apply %s` and start anew", earlier.ID)
 }
 
 // continueFrom makes the snapshots of the trees as the earlier run left them.

@@ -23,7 +23,7 @@ import (
 func TestMain(m *testing.M) {
 	dir, err := os.MkdirTemp("", "ferry-library")
 	if err == nil {
-		err = errors.Join(os.Setenv("FERRY_HOME", dir+"/state"), os.Setenv("FERRY_CONFIG", dir+"/none.toml"), os.Unsetenv("FERRY_NODE"))
+		err = errors.Join(os.Setenv("FERRY_HOME", dir+"/state"), os.Setenv("FERRY_CONFIG", os.DevNull), os.Unsetenv("FERRY_NODE"))
 	}
 	if err != nil {
 		log.Fatal(err)

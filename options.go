@@ -5,7 +5,6 @@ import (
 	"context"
 	"io"
 	"os"
-	"path"
 	"slices"
 	"strings"
 	"time"
@@ -13,7 +12,6 @@ import (
 
 	"github.com/ferry/ferry/internal/config"
 	"github.com/ferry/ferry/internal/fault"
-	"github.com/ferry/ferry/internal/ignore"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/runs"
 	"github.com/ferry/ferry/internal/secret"
@@ -38,8 +36,12 @@ type Options struct {
 	// MaxSize bounds the bytes of the files that are sent; 4 GiB by default.
 	MaxSize int64
 	// Include also sends ignored paths, one way. Withhold keeps more at home. Allow
-	// lets withheld ones out and protected ones in. All are in gitignore syntax.
+	// lets withheld ones out and protected ones in. All are in gitignore syntax, with
+	// braces as in a shell, or are paths: full ones, or from "~/", "./" or "../".
 	Include, Withhold, Allow []string
+	// NoProjectConfig is for code that is not yours. No .ferry.toml or .worktreeinclude
+	// is read, and in a plain folder no .gitignore keeps a file home.
+	NoProjectConfig *bool `json:",omitzero"`
 	// Fresh starts in a new workspace, with none of an earlier run's caches.
 	Fresh *bool
 
@@ -96,8 +98,6 @@ type Terminal struct {
 // Size is a terminal's, in characters.
 type Size = struct{ Rows, Cols uint16 }
 
-const defaultMaxSize = 4 << 30
-
 // settings are Options with the config beneath them.
 type settings struct {
 	Options
@@ -124,6 +124,10 @@ func (k *call) settle(ctx context.Context, options Options) (*settings, error) {
 	if err := k.followAgent(ctx, &options); err != nil {
 		return nil, err
 	}
+	if err := k.followEarlierRun(ctx, &options); err != nil {
+		return nil, err
+	}
+	k.noProjectConfig = options.NoProjectConfig
 	if k.notFound != nil && (!options.NoWorkspace || k.client.Dir != "") {
 		return nil, k.notFound
 	}
@@ -135,20 +139,26 @@ func (k *call) settle(ctx context.Context, options Options) (*settings, error) {
 		k.notice("until you run `ferry trust`, these settings of %s do not count: %s", config.ProjectFile, strings.Join(cfg.Untrusted, ", "))
 	}
 	defaults := cfg.Run
-	options.Include, options.Withhold, options.Allow = k.anchor(options.Include), k.anchor(options.Withhold), k.anchor(options.Allow)
+	if err := readGlobs(&options, k.folder(k.root())); err != nil {
+		return nil, err
+	}
 	flag := func(values ...*bool) bool { return *cmp.Or(append(values, new(false))...) }
 	s := &settings{Options: options, config: cfg, fresh: flag(options.Fresh, defaults.Fresh), wishes: runs.Wishes{
 		Hold: flag(options.Hold, defaults.Hold) && options.Branch == "", Strict: flag(options.Strict, defaults.Strict), Branch: options.Branch,
 		Include:  slices.Concat(defaults.Include, options.Include),
 		Withhold: slices.Concat(defaults.Withhold, options.Withhold),
 		Allow:    slices.Concat(defaults.Allow, options.Allow),
-		MaxSize:  cmp.Or(options.MaxSize, defaults.MaxSize, defaultMaxSize),
+		MaxSize:  cmp.Or(options.MaxSize, defaults.MaxSize, config.DefaultMaxSize),
+
+		NoProjectConfig: flag(defaults.NoProjectConfig),
 	}}
 	s.On, s.Timeout, s.Env = cmp.Or(s.On, defaults.On), cmp.Or(s.Timeout, defaults.Timeout), slices.Concat(defaults.Env, s.Env)
 	if s.Timeout == protocol.NoTimeout {
 		s.Timeout = 0
 	}
-	s.Idle, s.rules = cmp.Or(s.Idle, defaults.Idle, defaultIdle), secret.New(s.wishes.Withhold, s.wishes.Allow)
+	s.Timeout = min(s.Timeout, config.MaxDuration)
+	s.Idle = min(cmp.Or(s.Idle, defaults.Idle, defaultIdle), config.MaxDuration)
+	s.rules = secret.New(s.wishes.Withhold, s.wishes.Allow)
 	if s.wishes.History, err = config.ParseHistory(cmp.Or(s.History, defaults.History)); err != nil {
 		return nil, fault.New(fault.Usage, "--history: %w", err).WithHint("give auto, full, none or a number of commits")
 	}
@@ -160,21 +170,16 @@ func (k *call) settle(ctx context.Context, options Options) (*settings, error) {
 	return s, s.check()
 }
 
-// anchor rewrites the globs that are spelt as a shell's paths, from "./", "../"
-// or the checkout's full path, to start at its root as gitignore syntax has it.
-func (k *call) anchor(globs []string) []string {
-	anchored := slices.Clone(globs)
-	for i, glob := range globs {
-		if k.checkout == nil {
-			break
-		}
-		if rest, absolute := strings.CutPrefix(glob, k.root()+"/"); absolute {
-			anchored[i] = "/" + rest
-		} else if folder := k.checkout.Subfolder; folder != "" && (strings.HasPrefix(glob, "./") || strings.HasPrefix(glob, "../")) {
-			anchored[i] = path.Join(ignore.Literal(strings.TrimSuffix(folder, "/")), glob)
-		}
+// readGlobs rewrites the options' globs in gitignore syntax, counted from the checkout's root.
+func readGlobs(options *Options, typedIn config.Folder) (err error) {
+	if options.Include, err = typedIn.LetThrough("--include", options.Include); err != nil {
+		return err
 	}
-	return anchored
+	if options.Allow, err = typedIn.LetThrough("--allow", options.Allow); err != nil {
+		return err
+	}
+	options.Withhold, err = typedIn.Withhold(options.Withhold)
+	return err
 }
 
 func (s *settings) check() error {
@@ -232,4 +237,15 @@ func environment(names ...[]string) (env []string) {
 		}
 	}
 	return env
+}
+
+// anchor is LetThrough for a caller that cannot refuse: a glob that is refused lets nothing through.
+func (k *call) anchor(globs []string) []string {
+	anchored, _ := k.folder(k.root()).LetThrough("--allow", globs)
+	for i, glob := range anchored {
+		if strings.HasPrefix(glob, "./") {
+			anchored[i] = glob[1:]
+		}
+	}
+	return anchored
 }

@@ -111,7 +111,7 @@ func TestDoctorFindsADefaultNodeOrAConfigThatIsAbsent(t *testing.T) {
 	if out := w.with("FERRY_ON=gone").ferry("doctor").exits(2).stdout; !strings.Contains(out, `there is no node "gone"`) {
 		t.Errorf("doctor printed:\n%s", out)
 	}
-	if out := w.with("FERRY_CONFIG=typo.toml").ferry("doctor").exits(0).stdout; !strings.Contains(out, "FERRY_CONFIG names no file") {
+	if out := w.with("FERRY_CONFIG=typo.toml").ferry("doctor").exits(2).stdout; !strings.Contains(out, "FERRY_CONFIG names") {
 		t.Errorf("doctor printed:\n%s", out)
 	}
 }

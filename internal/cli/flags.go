@@ -95,6 +95,7 @@ func tripFlags(cmd *cobra.Command, o *ferry.Options) {
 	flags.StringArrayVar(&o.Include, "include", nil, "also send ignored paths that match `GLOB`, one way")
 	flags.StringArrayVar(&o.Withhold, "withhold", nil, "also keep paths that match `GLOB` at home")
 	flags.StringArrayVar(&o.Allow, "allow", nil, "let a withheld or protected path that matches `GLOB` through")
+	switchFlag(cmd, &o.NoProjectConfig, "no-project-config", "for code that is not yours: let no file of the project choose what travels")
 	flags.Var(each(&o.Sources, config.ParseSource, func(s config.Source) ferry.Source { return ferry.Source(s) }),
 		"source", "copy one more tree to /workspace/NAME, and bring its edits home: `PATH[:NAME]`")
 	flags.Var(each(&o.Mounts, config.ParseMount, func(m config.Mount) ferry.Mount { return ferry.Mount(m) }),

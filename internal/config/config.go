@@ -7,8 +7,10 @@
 package config
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -17,6 +19,12 @@ import (
 
 // ProjectFile is the name of a project's config, at the root of its checkout.
 const ProjectFile = ".ferry.toml"
+
+// The limits of a run for which nothing sets one.
+const (
+	DefaultMaxSize = 4 << 30
+	DefaultIdle    = time.Hour
+)
 
 // Run holds the defaults for the flags of a run. Zero means unset.
 type Run struct {
@@ -28,6 +36,8 @@ type Run struct {
 	// Lists add up: the user's entries, then the project's, then the variable's.
 	Include, Withhold, Allow, Env []string
 	Hold, Strict, Fresh           *bool
+	// NoProjectConfig is the value that was in force for Load. A project cannot set it.
+	NoProjectConfig *bool `json:",omitzero"`
 
 	// Idle is how long a session lasts unused.
 	Idle time.Duration
@@ -60,37 +70,99 @@ type Config struct {
 	registry registry
 }
 
-// Load merges the user's file, the project's file and the variables, each
-// beating the one before. projectRoot may be "". A missing file is an empty one.
+// Load is LoadIn at the root of a project. projectRoot may be "".
 func Load(projectRoot, stateDir string) (*Config, error) {
+	return LoadIn(Folder{Root: projectRoot}, stateDir, nil)
+}
+
+// LoadIn merges the user's file, the project's file and the variables, each
+// beating the one before. A missing file is an empty one, unless FERRY_CONFIG or
+// a symlink names it. noProjectConfig is the flag of that name, if it was given.
+// The globs come back in gitignore syntax, counted from the project's root.
+func LoadIn(project Folder, stateDir string, noProjectConfig *bool) (*Config, error) {
 	c := &Config{GC: GC{MaxAge: 7 * day, Budget: 20 << 30}}
 	doc, err := readUser()
-	if err == nil {
-		err = c.applyUser(doc)
-	}
 	if err != nil {
 		return nil, err
 	}
-	if projectRoot != "" {
-		if err := c.applyProject(projectRoot, stateDir); err != nil {
+	if err := c.applyUser(doc); err != nil {
+		return nil, err
+	}
+	var variables Run
+	if err := variables.applyVariables(); err != nil {
+		return nil, err
+	}
+	noProjectConfig = cmp.Or(noProjectConfig, variables.NoProjectConfig, c.Run.NoProjectConfig)
+	if project.Root != "" && !isOn(noProjectConfig) {
+		if err := c.applyProject(project.Root, stateDir); err != nil {
 			return nil, err
 		}
 	}
-	if err := c.applyVariables(); err != nil {
+	if err := c.Run.applyVariables(); err != nil {
+		return nil, err
+	}
+	c.Run.NoProjectConfig = noProjectConfig
+	if err := c.Run.placeGlobs(project, variables.Withhold); err != nil {
 		return nil, err
 	}
 	return c, nil
 }
 
-func readUser() (*document, error) {
-	path, err := UserFile()
-	if err == nil {
-		return readDocument(path)
+func isOn(setting *bool) bool { return setting != nil && *setting }
+
+// placeGlobs makes the globs count from the project's root. A relative path
+// starts there, and one that FERRY_WITHHOLD names also at the current folder.
+func (r *Run) placeGlobs(project Folder, fromVariable []string) (err error) {
+	root := Folder{Root: project.Root}
+	if r.Include, err = root.placeAll("include", r.Include, lettingThrough); err != nil {
+		return err
 	}
-	if os.Getenv("FERRY_CONFIG") == "" {
+	if r.Allow, err = root.placeAll("allow", r.Allow, lettingThrough); err != nil {
+		return err
+	}
+	var withhold []string
+	for _, glob := range r.Withhold {
+		placed, err := root.placeAll("withhold", []string{glob}, withholding)
+		if err != nil {
+			return err
+		}
+		if slices.Contains(fromVariable, glob) && withholding.of(glob) == withholding {
+			here, err := project.placeAll("FERRY_WITHHOLD", []string{glob}, withholding)
+			if err != nil {
+				return err
+			}
+			placed = distinct(append(placed, here...))
+		}
+		withhold = append(withhold, placed...)
+	}
+	r.Withhold = withhold
+	return nil
+}
+
+func readUser() (*document, error) {
+	named := os.Getenv("FERRY_CONFIG") != ""
+	path, err := UserFile()
+	if err != nil && !named {
 		return &document{}, nil // with no home folder, there is no file in it
 	}
-	return nil, err
+	if err != nil {
+		return nil, err
+	}
+	doc, err := readConfig(path)
+	if err == nil && doc.values == nil && named {
+		return nil, fault.New(fault.Usage, "FERRY_CONFIG names %q, and there is no such file", path).
+			WithHint("mend the variable or make the file; FERRY_CONFIG=%s stands for no config", os.DevNull)
+	}
+	return doc, err
+}
+
+// readConfig refuses a symlink that leads nowhere, since the rules that it once led to would be lost in silence.
+func readConfig(path string) (*document, error) {
+	doc, err := readDocument(path)
+	if err == nil && doc.values == nil && exists(path) {
+		return nil, fault.New(fault.Usage, "%s is a symlink that leads to no file", path).WithHint("mend the link, or remove it")
+	}
+	return doc, err
 }
 
 func (c *Config) applyUser(doc *document) error {
@@ -108,8 +180,8 @@ func (c *Config) applyUser(doc *document) error {
 }
 
 // applyVariables reads FERRY_KEY for each key of [run]. An empty variable is unset.
-func (c *Config) applyVariables() error {
-	for _, k := range c.Run.keys("") {
+func (r *Run) applyVariables() error {
+	for _, k := range r.keys("") {
 		name := "FERRY_" + strings.ToUpper(k.name)
 		if text := strings.TrimSpace(os.Getenv(name)); text != "" {
 			if err := k.set(variable(text)); err != nil {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"golang.org/x/text/encoding/unicode"
 
 	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/testbed"
@@ -96,7 +97,7 @@ func TestLocations(t *testing.T) {
 
 func TestVariablesBeatTheProjectWhichBeatsTheUser(t *testing.T) {
 	h := newHome(t, map[string]string{
-		userFile:    "[run]\non = 'big'\nhistory = 'full'\nmax_size = 1000\ntimeout = '1h'\nwithhold = ['a']\nhold = true\n[gc]\nmax_age = '1d12h'\nbudget = '1G'",
+		userFile:    "[run]\non = 'big'\nhistory = 'full'\nmax_size = 3000\ntimeout = '1h'\nwithhold = ['a']\nhold = true\n[gc]\nmax_age = '1d12h'\nbudget = '1G'",
 		projectFile: "[run]\nhistory = 5\nmax_size = '2K'\nwithhold = ['b']\nfresh = true",
 	})
 	t.Setenv("FERRY_MAX_SIZE", "3K")
@@ -113,10 +114,33 @@ func TestVariablesBeatTheProjectWhichBeatsTheUser(t *testing.T) {
 	h.refused(err, `FERRY_HOLD: "maybe" is neither`)
 }
 
+func inUTF16(t *testing.T, order unicode.Endianness, text string) string {
+	encoded, err := unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(text)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return encoded
+}
+
+func TestAConfigThatIsNamedMustExist(t *testing.T) {
+	h := newHome(t, map[string]string{"project/a": "", ".config/ferry/a": ""})
+	for _, file := range []string{userFile, projectFile} {
+		h.check(os.Symlink("gone", h.path(file)))
+		_, err := h.load()
+		h.refused(err, "leads to no file")
+		h.check(os.Remove(h.path(file)))
+	}
+	for _, file := range []string{"typo.toml", "project/a/config.toml"} {
+		t.Setenv("FERRY_CONFIG", h.path(file))
+		_, err := h.load()
+		h.refused(err, "no such file")
+	}
+}
+
 func TestEveryEncodingReadsTheSame(t *testing.T) {
-	for _, enc := range []encoding{"", markedUTF8, utf16Little, utf16Big} {
-		text := "# é\r\n[run]\r\nwithhold = [\r\n  'é🚢',\r\n]\r\n"
-		h := newHome(t, map[string]string{projectFile: string(enc.encode([]byte(text)))})
+	const text = "# é\r\n[run]\r\nwithhold = [\r\n  'é🚢',\r\n]\r\n"
+	for _, encoded := range []string{text, "\ufeff" + text, inUTF16(t, unicode.LittleEndian, text), inUTF16(t, unicode.BigEndian, text)} {
+		h := newHome(t, map[string]string{projectFile: encoded})
 		h.equal(h.mustLoad().Run.Withhold, []string{"é🚢"})
 	}
 	h := newHome(t, map[string]string{userFile: "\xff\xfer\x00u\x00n\x00.\x00o\x00n\x00=\x00'\x00\xe9\x00'\x00"})
@@ -219,6 +243,7 @@ func TestParseDuration(t *testing.T) {
 	for text, want := range map[string]time.Duration{
 		"0": 0, "90s": 90 * time.Second, "7d": 168 * time.Hour, "0.5d": 12 * time.Hour, "1d1h30m": 25*time.Hour + 30*time.Minute,
 		"": -1, "30": -1, "d": -1, "-1s": -1, "1d-1h": -1, "7days": -1, "999999d": -1, "106751d24h": -1,
+		"106751d": MaxDuration,
 	} {
 		if got, err := ParseDuration(text); (err != nil) != (want < 0) || err == nil && got != want {
 			t.Errorf("ParseDuration(%q) = %v, %v", text, got, err)

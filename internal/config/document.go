@@ -22,9 +22,8 @@ const maxConfig = 256 << 10
 
 // A document is a TOML file: its values, and where each stands in its text.
 type document struct {
-	path     string
-	text     []byte // UTF-8, with no byte-order mark
-	encoding encoding
+	path string
+	text []byte // UTF-8, with no byte-order mark
 	// values is nil if the file does not exist.
 	values     map[string]any
 	statements []statement
@@ -41,18 +40,18 @@ type statement struct {
 }
 
 func readDocument(path string) (*document, error) {
-	text, enc, err := readText(path, maxConfig)
+	text, err := readText(path, maxConfig)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
 		return &document{path: path}, nil
 	}
 	if err != nil {
 		return nil, err
 	}
-	return parseDocument(path, text, enc)
+	return parseDocument(path, text)
 }
 
-func parseDocument(path string, text []byte, enc encoding) (*document, error) {
-	d := &document{path: path, text: text, encoding: enc, values: map[string]any{}, offsets: map[string]int{}}
+func parseDocument(path string, text []byte, _ ...string) (*document, error) {
+	d := &document{path: path, text: text, values: map[string]any{}, offsets: map[string]int{}}
 	if err := toml.Unmarshal(text, &d.values); err != nil {
 		return nil, d.syntaxError(err)
 	}

@@ -149,10 +149,10 @@ func editNode(name string, edit func(doc *document, exists bool) ([]byte, error)
 	if err != nil {
 		return err
 	}
-	after, err := parseDocument(path, text, before.encoding)
+	after, err := parseDocument(path, text)
 	if err == nil {
 		if restAfter, exists := apartFrom(after.values, name); exists != existed && reflect.DeepEqual(rest, restAfter) {
-			if err := replaceFile(target, after.encoding.encode(text)); err != nil {
+			if err := replaceFile(target, text); err != nil {
 				return unwritable(err)
 			}
 			return nil

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	"golang.org/x/text/encoding/unicode"
 )
 
 func (h home) nodes() []Node {
@@ -111,7 +113,7 @@ func TestABadRegistryFailsOnlyWhenRead(t *testing.T) {
 func TestAddThenRemoveKeepsTheFile(t *testing.T) {
 	const text = "# mine\n[run]   # defaults\n  hold   = true\n"
 	crlf := strings.ReplaceAll(text, "\n", "\r\n")
-	for _, original := range []string{"", text, "\ufeff" + crlf, string(utf16Little.encode([]byte(crlf)))} {
+	for original, saved := range map[string]string{"": "", text: text, crlf: crlf, "\ufeff" + crlf: crlf, inUTF16(t, unicode.LittleEndian, crlf): crlf} {
 		h := newHome(t, map[string]string{"dotfiles/ferry.toml": original, ".config/ferry/other": ""})
 		h.check(os.Chmod(h.path("dotfiles/ferry.toml"), 0o640))
 		h.check(os.Symlink("../../dotfiles/ferry.toml", h.path(userFile)))
@@ -121,14 +123,14 @@ func TestAddThenRemoveKeepsTheFile(t *testing.T) {
 		h.check(AddNode(node))
 		node.Identity = h.path("key")
 		h.equal(h.nodes(), []Node{node})
-		added, _ := decode([]byte(h.read("dotfiles/ferry.toml")))
-		if bare := strings.ReplaceAll(string(added), "\r\n", ""); strings.Contains(original, "\r") && strings.Contains(bare, "\n") {
+		added := h.read("dotfiles/ferry.toml")
+		if bare := strings.ReplaceAll(added, "\r\n", ""); strings.Contains(original, "\r") && strings.Contains(bare, "\n") {
 			t.Errorf("mixed line endings: %q", added)
 		}
 		h.refused(AddNode(node), "already")
 
 		h.check(RemoveNode("a.b"))
-		h.equal(h.read("dotfiles/ferry.toml"), original)
+		h.equal(h.read("dotfiles/ferry.toml"), saved)
 		info, err := os.Stat(h.path("dotfiles/ferry.toml"))
 		h.check(err)
 		h.equal(info.Mode(), os.FileMode(0o640))

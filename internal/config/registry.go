@@ -77,7 +77,7 @@ func (r registry) nodes() ([]Node, error) {
 }
 
 func (r registry) read() ([]registryHost, error) {
-	text, _, err := readText(r.path, maxRegistry)
+	text, err := readText(r.path, maxRegistry)
 	if err != nil {
 		return nil, fault.From(err, fault.Usage).WithHint("mend the file, or the registry key in your config")
 	}

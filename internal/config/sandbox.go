@@ -1,7 +1,6 @@
 package config
 
 import (
-	"cmp"
 	"math"
 	"slices"
 	"strconv"
@@ -63,19 +62,13 @@ func (x Sandbox) narrowed(merged Sandbox, w *widenings) Sandbox {
 		}
 		return merged
 	}
-	x.Entrypoint, x.AllowSudo = turnedOn("entrypoint", x.Entrypoint, merged.Entrypoint), turnedOn("allow_sudo", x.AllowSudo, merged.AllowSudo)
+	x.Entrypoint = turnedOn("entrypoint", x.Entrypoint, merged.Entrypoint)
+	x.AllowSudo = turnedOn("allow_sudo", x.AllowSudo, merged.AllowSudo)
 	w.list("cap_add", x.CapAdd, merged.CapAdd)
-	x.Memory, x.CPUs, x.Pids = lowered(w, "memory", x.Memory, merged.Memory), lowered(w, "cpus", x.CPUs, merged.CPUs), lowered(w, "pids", x.Pids, merged.Pids)
+	x.Memory = lowered(w, "memory", x.Memory, merged.Memory, 0)
+	x.CPUs = lowered(w, "cpus", x.CPUs, merged.CPUs, 0)
+	x.Pids = lowered(w, "pids", x.Pids, merged.Pids, 0)
 	return x
-}
-
-// lowered lets a project set a limit, but not raise the user's.
-func lowered[T int | int64 | float64](w *widenings, key string, user, merged T) T {
-	if user != 0 && merged > user {
-		w.note(key, strconv.FormatFloat(float64(merged), 'f', -1, 64))
-		return user
-	}
-	return cmp.Or(merged, user)
 }
 
 // CheckSandboxKind passes "", which is auto.

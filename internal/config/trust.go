@@ -5,8 +5,6 @@ import (
 	"encoding/hex"
 	"os"
 	"path/filepath"
-	"slices"
-	"strings"
 
 	"github.com/ferry/ferry/internal/fault"
 )
@@ -14,7 +12,7 @@ import (
 // Trust lets the project's file widen rights, in this folder and until its text
 // changes. granted lists what that lets it do, as "key = value" for display.
 func Trust(projectRoot, stateDir string) (granted []string, err error) {
-	doc, run, err := readProject(projectRoot, Run{})
+	doc, run, err := readProject(projectRoot, cautious())
 	if err != nil {
 		return nil, err
 	}
@@ -32,11 +30,25 @@ func Trust(projectRoot, stateDir string) (granted []string, err error) {
 		return nil, fault.New(fault.Usage, "cannot record trust: %w", err).WithHint("make %s writable, or set FERRY_HOME", stateDir)
 	}
 	// What would loosen the most cautious user's config is all that the file can ever grant.
-	_, widenings := narrowed(Run{Hold: new(true), Strict: new(true)}, run)
+	_, widenings := narrowed(cautious(), run)
 	for _, w := range widenings {
 		granted = append(granted, w.key+" = "+w.value)
 	}
 	return granted, nil
+}
+
+// cautious returns the tightest settings that a user could have, with a text that
+// no file can hold for each choice that a project could replace.
+func cautious() Run {
+	const own = "\x00"
+	on := new(true)
+	return Run{
+		On: own, History: "none", MaxSize: 1, Timeout: 1, Idle: 1, Hold: on, Strict: on, Fresh: on,
+		Sandbox: Sandbox{Kind: own, Image: own, Memory: minMemory, CPUs: minCPUs, Pids: minPids},
+		Network: Network{Capture: on, UpstreamProxy: own, UpstreamCA: own},
+		Agent:   Agent{Profile: own},
+		Tools:   Tools{Setup: own, NoLend: on},
+	}
 }
 
 // trustRecord returns where the file's record lies, and what it says while the file is trusted.
@@ -61,7 +73,7 @@ func isTrusted(doc *document, stateDir string) bool {
 
 // readProject returns the project's file, and base with all that it says laid over.
 func readProject(projectRoot string, base Run) (*document, Run, error) {
-	doc, err := readDocument(filepath.Join(projectRoot, ProjectFile))
+	doc, err := readConfig(filepath.Join(projectRoot, ProjectFile))
 	if err != nil || doc.values == nil {
 		return doc, base, err
 	}
@@ -70,6 +82,10 @@ func readProject(projectRoot string, base Run) (*document, Run, error) {
 			return nil, base, fault.New(fault.Usage, "%s: a project cannot set %s", doc.place([]string{k.name}), k.name).
 				WithHint("move it to your own config; %s takes only [run]", ProjectFile)
 		}
+	}
+	if run, _ := doc.values["run"].(map[string]any); run["no_project_config"] != nil {
+		return nil, base, fault.New(fault.Usage, "%s: a project cannot set no_project_config", doc.place([]string{"run", "no_project_config"})).
+			WithHint("move it to your own config, or pass --no-project-config")
 	}
 	err = doc.apply(nil, doc.values, []key{{name: "run", keys: base.keys(doc.path)}})
 	return doc, base, err
@@ -90,65 +106,4 @@ func (c *Config) applyProject(projectRoot, stateDir string) error {
 		c.Untrusted = append(c.Untrusted, w.key)
 	}
 	return nil
-}
-
-// A widening is a setting by which a project lets more out, or more in.
-type widening struct{ key, value string }
-
-type widenings []widening
-
-// note takes a key of [run], and its value as TOML.
-func (w *widenings) note(key, value string) { *w = append(*w, widening{"run." + key, value}) }
-
-// text notes a setting that the project has changed.
-func (w *widenings) text(key, user, merged string) {
-	if merged != user {
-		w.note(key, quote(merged))
-	}
-}
-
-// list notes the entries that the project has added.
-func (w *widenings) list(key string, user, merged []string) {
-	if added := merged[len(user):]; len(added) > 0 {
-		w.note(key, quoteList(added))
-	}
-}
-
-// keepOn returns the safe value of a switch that is the safer when on.
-func (w *widenings) keepOn(key string, user, merged *bool) *bool {
-	if user != nil && *user && merged != nil && !*merged {
-		w.note(key, "false")
-		return user
-	}
-	return merged
-}
-
-// narrowed takes the user's settings and the same with a project's laid over.
-// It returns the latter without what widens rights, and what that was.
-// It starts from the user's, so that a key not named here has no effect untrusted.
-func narrowed(user, merged Run) (safe Run, w widenings) {
-	safe = user
-	safe.History, safe.MaxSize, safe.Timeout, safe.Fresh = merged.History, merged.MaxSize, merged.Timeout, merged.Fresh
-	w.text("on", user.On, merged.On)
-	w.list("include", user.Include, merged.Include)
-	var negated []string
-	safe.Withhold = slices.Clone(user.Withhold)
-	for _, glob := range merged.Withhold[len(user.Withhold):] {
-		if strings.HasPrefix(glob, "!") {
-			negated = append(negated, glob)
-		} else {
-			safe.Withhold = append(safe.Withhold, glob)
-		}
-	}
-	w.list("withhold", nil, negated)
-	w.list("allow", user.Allow, merged.Allow)
-	w.list("env", user.Env, merged.Env)
-	safe.Hold = w.keepOn("hold", user.Hold, merged.Hold)
-	safe.Strict = w.keepOn("strict", user.Strict, merged.Strict)
-	safe.Idle, safe.Layout = merged.Idle, user.Layout.narrowed(merged.Layout, &w)
-	safe.Sandbox = user.Sandbox.narrowed(merged.Sandbox, &w)
-	safe.Network = user.Network.narrowed(merged.Network, &w)
-	safe.Agent = user.Agent.narrowed(merged.Agent, &w)
-	safe.Tools = user.Tools.narrowed(merged.Tools, &w)
-	return safe, w
 }

@@ -19,6 +19,9 @@ const (
 
 const day = 24 * time.Hour
 
+// MaxDuration stands for any longer duration, so that no sum with one can overflow.
+const MaxDuration = 100 * 365 * day
+
 // ParseHistory reads auto, full, none or a number of commits. "" is auto.
 func ParseHistory(text string) (depth int, err error) {
 	word := strings.ToLower(strings.TrimSpace(text))
@@ -78,7 +81,7 @@ func ParseDuration(text string) (time.Duration, error) {
 	}
 	hours, err := time.ParseDuration(rest)
 	if total := time.Duration(days) + hours; ok && err == nil && hours >= 0 && total >= 0 {
-		return total, nil
+		return min(total, MaxDuration), nil
 	}
 	return 0, fault.New(fault.Usage, "%q is not a duration", text).WithHint("write a number with a unit, like 90s, 30m, 1h30m or 7d")
 }

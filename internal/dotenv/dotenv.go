@@ -5,18 +5,26 @@
 package dotenv
 
 import (
-	"encoding/binary"
 	"fmt"
 	"regexp"
 	"strings"
 	"unicode"
-	"unicode/utf16"
+
+	textunicode "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/ferry/ferry/internal/fault"
 )
 
 // maxVariable is Linux's limit on one NAME=VALUE.
 const maxVariable = 128<<10 - 1
+
+// maxTotal bounds all assignments of a Reader together, with their references
+// filled in. Linux by default starts no program with more.
+const maxTotal = 2 << 20
+
+// maxWarnings is more than anybody reads.
+const maxWarnings = 100
 
 // A Reader reads files one after another. Later ones may refer to earlier ones' variables.
 type Reader struct {
@@ -29,6 +37,7 @@ type Reader struct {
 	file   string
 	rest   string
 	line   int
+	total  int
 
 	assignment, reference *regexp.Regexp
 }
@@ -38,9 +47,15 @@ func (r *Reader) Read(name string, data []byte) error {
 	if r.values == nil {
 		r.values = map[string]string{}
 		r.assignment = regexp.MustCompile(`^(?:export[\pZ\t]+)?([\pL_][\pL\pN_.-]*)[\pZ\t]*(=|:[\pZ\t]|#|$)`)
-		r.reference = regexp.MustCompile(`^\$(?:\{([A-Za-z_]\w*)(?:(:?-)([^}\n]*))?\}|([A-Za-z_]\w*))`)
+		r.reference = regexp.MustCompile(`^\$(?:\{([A-Za-z_]\w*)(\}|:?-)|([A-Za-z_]\w*))`)
 	}
-	r.file, r.line, r.rest = name, 1, strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(decode(data))
+	text, _, err := transform.Bytes(textunicode.BOMOverride(transform.Nop), data)
+	if err != nil {
+		return fault.New(fault.Usage, "cannot read %s: %w", name, err).WithHint("save it as UTF-8")
+	}
+	r.file = name
+	r.line = 1
+	r.rest = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text))
 	if strings.Contains(r.rest, "\x00") {
 		return fault.New(fault.Usage, "%s is not text: it holds a NUL byte", name).WithHint("save it as UTF-8")
 	}
@@ -62,26 +77,6 @@ func (r *Reader) Read(name string, data []byte) error {
 // and the mark at which DOS ends a file.
 func isBlank(c rune) bool {
 	return c != '\n' && unicode.IsSpace(c) || c == '\uFEFF' || c == '\u200B' || c == '\x1A'
-}
-
-// decode reads UTF-16, as PowerShell writes it, and leaves all other bytes as they are.
-func decode(data []byte) string {
-	var order binary.ByteOrder
-	switch {
-	case len(data) < 2 || len(data)%2 != 0:
-	case data[0] == 0xFF && data[1] == 0xFE, data[0] != 0 && data[1] == 0:
-		order = binary.LittleEndian
-	case data[0] == 0xFE && data[1] == 0xFF, data[0] == 0 && data[1] != 0:
-		order = binary.BigEndian
-	}
-	if order == nil {
-		return string(data)
-	}
-	units := make([]uint16, len(data)/2)
-	for i := range units {
-		units[i] = order.Uint16(data[2*i:])
-	}
-	return string(utf16.Decode(units))
 }
 
 func (r *Reader) mistake(hint, format string, args ...any) error {
@@ -107,11 +102,20 @@ func (r *Reader) assign(line string) (err error) {
 	} else {
 		value = r.bare(written)
 	}
-	if err == nil && len(name)+1+len(value) > maxVariable {
-		err = r.mistake("pass it as a file, with --stand-in or --file", "%s is longer than the 128 KiB that a variable can be", name)
+	if err != nil {
+		return err
 	}
-	r.values[name], r.Variables = value, append(r.Variables, name+"="+value)
-	return err
+	variable := name + "=" + value
+	if len(variable) > maxVariable {
+		return r.mistake("pass it as a file, with --stand-in or --file", "%.100s is longer than the 128 KiB that a variable can be", name)
+	}
+	r.total += len(variable)
+	if r.total > maxTotal {
+		return r.mistake("pass large values as files, with --stand-in or --file", "the variables come to more than 2 MiB, with their references filled in")
+	}
+	r.values[name] = variable[len(name)+1:]
+	r.Variables = append(r.Variables, variable)
+	return nil
 }
 
 func isQuote(c byte) bool { return c == '"' || c == '\'' || c == '`' }
@@ -188,24 +192,48 @@ func (r *Reader) copyEscaped(value *strings.Builder, text string) (rest string) 
 // copyNext moves one byte of text to value, or the value of one reference. An
 // unknown $word is taken for part of a password.
 func (r *Reader) copyNext(value *strings.Builder, text string) (rest string) {
-	var match []string
-	if text[0] == '$' {
-		match = r.reference.FindStringSubmatch(text)
-	}
-	if match == nil {
+	ref, ok := r.cutReference(text)
+	if !ok {
 		value.WriteByte(text[0])
 		return text[1:]
 	}
-	braced, operator, fallback := match[1], match[2], match[3]
-	found, known := r.values[braced+match[4]]
+	found, known := r.values[ref.name]
 	switch {
-	case operator != "" && (!known || found == "" && operator == ":-"):
-		found = fallback
+	case ref.operator != "" && (!known || found == "" && ref.operator == ":-"):
+		found = ref.fallback
 	case !known:
-		if found = match[0]; braced != "" {
-			r.Warnings = append(r.Warnings, fmt.Sprintf("%s, line %d: ${%s} stays as it is, since no earlier line sets it", r.file, r.line, braced))
+		found = ref.written
+		if found[1] == '{' && len(r.Warnings) < maxWarnings {
+			r.Warnings = append(r.Warnings, fmt.Sprintf("%s, line %d: %s stays as it is, since no earlier line sets it", r.file, r.line, found))
 		}
 	}
 	value.WriteString(found)
-	return text[len(match[0]):]
+	return text[len(ref.written):]
+}
+
+// A reference is $NAME, ${NAME}, ${NAME-fallback} or ${NAME:-fallback}.
+type reference struct{ written, name, operator, fallback string }
+
+// cutReference reads the reference that text starts with, if any.
+func (r *Reader) cutReference(text string) (ref reference, ok bool) {
+	if text[0] != '$' {
+		return ref, false
+	}
+	match := r.reference.FindStringSubmatch(text)
+	if match == nil {
+		return ref, false
+	}
+	ref = reference{written: match[0], name: match[1] + match[3]}
+	if !strings.HasSuffix(match[2], "-") {
+		return ref, true
+	}
+	// A regular expression would take minutes over a line of many that are never closed.
+	fallback, _, closed := strings.Cut(text[len(match[0]):], "}")
+	if !closed || strings.Contains(fallback, "\n") {
+		return ref, false
+	}
+	ref.operator = match[2]
+	ref.fallback = fallback
+	ref.written = text[:len(match[0])+len(fallback)+1]
+	return ref, true
 }

@@ -45,8 +45,11 @@ func TestMistakesNameTheLineAndNoValue(t *testing.T) {
 		"=private":                "line 1: expected NAME=VALUE",
 		"\nA=\"private\nB=1":      "line 2: the quote",
 		"A=\"a\"private":          "line 1: text follows",
-		"A=private\x00":           "NUL",
-		"A=private\n" + strings.Repeat("A=\"$A$A\"\n", 60): "longer than",
+		"A\x00=\x00b\x00":         "NUL",
+		"A=" + strings.Repeat("private", 17_000) + strings.Repeat("\nB=$A", 40_000): "line 18: the variables come to more than 2 MiB",
+		"A=" + strings.Repeat("${A:-", 200_000):                                     "longer than",
+		"A=private\x00":                                                             "NUL",
+		"A=private\n" + strings.Repeat("A=\"$A$A\"\n", 60):                          "longer than",
 	} {
 		if err := new(Reader).Read("file", []byte(text)); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "private") {
 			t.Errorf("%.40q: got %.200v, want %q", text, err, want)

@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/ferry/ferry/internal/fault"
@@ -49,6 +51,12 @@ func Discover(ctx context.Context, dir string) (*Repo, error) {
 	return repo, nil
 }
 
+// Prefix returns the path from the top of its working tree to the folder that
+// r starts in: "", or one that ends in a slash.
+func (r Runner) Prefix(ctx context.Context) (string, error) {
+	return r.Line(ctx, "", "rev-parse", "--show-prefix")
+}
+
 // Setting is one line of config. Its Key has its section and name in lower case.
 type Setting struct{ Key, Value string }
 
@@ -88,13 +96,29 @@ func (c Config) Bool(key string) bool {
 	return true
 }
 
-// Path returns a setting that names a file, made absolute, or "".
+// Path returns a setting that names a file, made absolute, or "". A value that
+// starts with ":(optional)" counts only if its file exists, as from git 2.52 on.
 func (r *Repo) Path(ctx context.Context, config Config, key string) string {
-	path := config.Get(key)
+	for _, setting := range slices.Backward(config) {
+		if setting.Key != key {
+			continue
+		}
+		value, optional := strings.CutPrefix(setting.Value, ":(optional)")
+		path := r.expand(ctx, value)
+		if _, err := os.Stat(path); !optional || !errors.Is(err, fs.ErrNotExist) {
+			return path
+		}
+	}
+	return ""
+}
+
+// expand makes a path of git's config absolute.
+func (r *Repo) expand(ctx context.Context, path string) string {
 	if strings.HasPrefix(path, "~/") {
 		path = os.Getenv("HOME") + path[1:]
 	} else if strings.HasPrefix(path, "~") || strings.HasPrefix(path, "%(") {
-		path, _ = r.Line(ctx, "", "config", "--type=path", "--get", key)
+		// Git itself fails on a path that it cannot expand, so none is lost here.
+		path, _ = r.WithConfig("ferry.path="+path).Line(ctx, "", "config", "--type=path", "--get", "ferry.path")
 	}
 	if path != "" && !filepath.IsAbs(path) {
 		path = filepath.Join(r.Root, path)

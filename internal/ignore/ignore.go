@@ -8,14 +8,18 @@
 // "a**/b" cross folders; newer ones, the manual and this package do not.
 package ignore
 
-import "strings"
+import (
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
 
 // Rules is an immutable chain of ignore files, safe for concurrent use.
 // A nil *Rules ignores nothing.
 type Rules struct {
 	earlier  *Rules
 	dir      string
-	foldCase bool
+	folding  Folding
 	patterns []pattern
 
 	// Each pattern's position is in one of these, in rising order, so that a
@@ -27,16 +31,27 @@ type Rules struct {
 }
 
 // With adds the ignore file that lies in dir ("" or "a/b/"). Later files take
-// precedence. foldCase is git's core.ignoreCase, which knows only ASCII.
+// precedence. It folds as the file before it does, or if it is the first, as its
+// Header says. foldCase turns on git's core.ignoreCase in any case.
 func (r *Rules) With(dir string, content []byte, foldCase bool) *Rules {
-	var lines []string
-	for line := range strings.SplitSeq(strings.TrimPrefix(string(content), "\ufeff"), "\n") {
+	text := string(content)
+	folding := readHeader(text)
+	if r != nil {
+		folding = r.folding
+	}
+	folding.Case = folding.Case || foldCase
+	return r.with(dir, patternLines(text), folding)
+}
+
+// patternLines returns the lines of an ignore file, less its comments.
+func patternLines(text string) (lines []string) {
+	for line := range strings.SplitSeq(strings.TrimPrefix(text, "\ufeff"), "\n") {
 		if !strings.HasPrefix(line, "#") {
 			line, _, _ = strings.Cut(strings.TrimSuffix(line, "\r"), "\x00")
 			lines = append(lines, line)
 		}
 	}
-	return r.with(dir, lines, foldCase)
+	return lines
 }
 
 // Globs returns the rules for patterns from flags or config, rooted at "", or
@@ -47,43 +62,65 @@ func Globs(patterns []string) *Rules { return (*Rules)(nil).WithGlobs(patterns) 
 // WithGlobs adds patterns as Globs reads them.
 func (r *Rules) WithGlobs(patterns []string) *Rules {
 	lines := make([]string, len(patterns))
-	for i, line := range patterns {
-		if strings.HasPrefix(line, "./") || strings.HasPrefix(line, "!./") {
-			line = strings.Replace(line, ".", "", 1)
-		}
-		lines[i] = line
+	for i, glob := range patterns {
+		lines[i] = fromRoot(glob)
 	}
-	return r.with("", lines, false)
+	return r.with("", lines, Folding{})
 }
 
-func (r *Rules) with(dir string, lines []string, foldCase bool) *Rules {
-	file := &Rules{
-		earlier: r, dir: dir, foldCase: foldCase,
-		byName: map[string][]int{}, byExtension: map[string][]int{}, byFirstByte: map[byte][]int{},
+// fromRoot turns a glob's leading "./" into "/".
+func fromRoot(glob string) string {
+	if strings.HasPrefix(glob, "./") || strings.HasPrefix(glob, "!./") {
+		return strings.Replace(glob, ".", "", 1)
 	}
+	return glob
+}
+
+// Valid reports whether a glob is well formed. One that is not matches nothing.
+func Valid(glob string) bool {
+	_, ok := parsePattern(glob, false)
+	return ok
+}
+
+func (r *Rules) with(dir string, lines []string, folding Folding) *Rules {
+	file := newFile(r, dir, folding)
 	for _, line := range lines {
-		p, ok := parsePattern(line, foldCase)
-		if !ok {
-			continue
-		}
-		position := len(file.patterns)
-		file.patterns = append(file.patterns, p)
-		switch last := &p.segments[len(p.segments)-1]; {
-		case last.isLiteral():
-			file.byName[last.prefix] = append(file.byName[last.prefix], position)
-		case extension(last.suffix) != "":
-			key := extension(last.suffix)
-			file.byExtension[key] = append(file.byExtension[key], position)
-		case last.prefix != "":
-			file.byFirstByte[last.prefix[0]] = append(file.byFirstByte[last.prefix[0]], position)
-		default:
-			file.others = append(file.others, position)
-		}
+		file.add(line, line)
 	}
-	if len(file.patterns) == 0 {
+	// A file with no patterns stays in the chain only to pass its folding on.
+	if len(file.patterns) == 0 && (r != nil || folding == Folding{}) {
 		return r
 	}
 	return file
+}
+
+func newFile(earlier *Rules, dir string, folding Folding) *Rules {
+	return &Rules{
+		earlier: earlier, dir: dir, folding: folding,
+		byName: map[string][]int{}, byExtension: map[string][]int{}, byFirstByte: map[byte][]int{},
+	}
+}
+
+// add compiles line into a file that is being built. Pattern reports it as shown.
+func (r *Rules) add(line, shown string) {
+	p, ok := parsePattern(r.folding.beyondASCII(line), r.folding.Case)
+	if !ok {
+		return
+	}
+	p.text = trimTrailingSpaces(shown)
+	position := len(r.patterns)
+	r.patterns = append(r.patterns, p)
+	switch last := &p.segments[len(p.segments)-1]; {
+	case last.isLiteral():
+		r.byName[last.prefix] = append(r.byName[last.prefix], position)
+	case extension(last.suffix) != "":
+		key := extension(last.suffix)
+		r.byExtension[key] = append(r.byExtension[key], position)
+	case last.prefix != "":
+		r.byFirstByte[last.prefix[0]] = append(r.byFirstByte[last.prefix[0]], position)
+	default:
+		r.others = append(r.others, position)
+	}
 }
 
 // Ignores judges path itself. The caller has already judged its parents.
@@ -141,10 +178,7 @@ func (r *Rules) relative(path string) (string, bool) {
 	if !ok {
 		return "", false
 	}
-	if r.foldCase {
-		below = lowerASCII(below)
-	}
-	return below, true
+	return r.folding.Key(below), true
 }
 
 // lastMatch returns the pattern that decides path, or nil.
@@ -173,13 +207,16 @@ func (r *Rules) lastMatch(path string) *pattern {
 
 // Literal returns a pattern that matches exactly this path from the root.
 // A line cannot hold a newline or end in CR, so each of those becomes "?".
+// The pattern means the same in a flag, where more characters are special.
 func Literal(path string) string {
 	text := append(make([]byte, 0, len(path)+8), '/')
+	last, size := utf8.DecodeLastRuneInString(path)
+	endIsSpecial := unicode.IsSpace(last) || last == '$'
 	for i := range len(path) {
 		switch c := path[i]; {
 		case c == '\n' || c == '\r':
 			text = append(text, '?')
-		case c == '\\' || c == '*' || c == '?' || c == '[' || c == ' ' && i == len(path)-1:
+		case strings.IndexByte(`\*?[{,|;`, c) >= 0 || endIsSpecial && i == len(path)-size:
 			text = append(text, '\\', c)
 		default:
 			text = append(text, c)

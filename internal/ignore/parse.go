@@ -5,9 +5,8 @@ import "strings"
 // parsePattern compiles one line. It fails for a line that can match nothing:
 // git is silent about an open bracket or a dangling backslash too.
 func parsePattern(line string, foldCase bool) (p pattern, ok bool) {
-	p.text = trimTrailingSpaces(line)
-	var rest string
-	rest, p.negated = strings.CutPrefix(p.text, "!")
+	rest := trimTrailingSpaces(line)
+	rest, p.negated = strings.CutPrefix(rest, "!")
 	rest, p.folderOnly = strings.CutSuffix(rest, "/")
 	p.anchored = strings.Contains(rest, "/")
 	rest = strings.TrimPrefix(rest, "/")

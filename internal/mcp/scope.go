@@ -47,7 +47,11 @@ func newScope(ctx context.Context, settings Settings) (*scope, error) {
 		}
 	}
 	s := &scope{root: checkout.Root, options: settings.Options}
-	if s.config, err = config.Load(s.root, stateDir); err != nil {
+	project := config.Folder{Root: s.root, Subfolder: checkout.Subfolder}
+	if s.config, err = config.LoadIn(project, stateDir, s.options.NoProjectConfig); err != nil {
+		return nil, err
+	}
+	if err := checkGlobs(project, s.options); err != nil {
 		return nil, err
 	}
 	// Left open, the command's name would choose a profile, and so hosts and keys.
@@ -60,6 +64,18 @@ func newScope(ctx context.Context, settings Settings) (*scope, error) {
 	}{Options: s.options, Defaults: s.config.Run, Toolchains: s.config.Toolchains})
 	s.mark = "mcp-" + state.Key(s.root, checkout.Subfolder, string(rights))[:8]
 	return s, err
+}
+
+// checkGlobs refuses the server's own flags as a run would, so that the user hears of it and not only the caller.
+func checkGlobs(project config.Folder, options ferry.Options) error {
+	if _, err := project.LetThrough("--include", options.Include); err != nil {
+		return err
+	}
+	if _, err := project.LetThrough("--allow", options.Allow); err != nil {
+		return err
+	}
+	_, err := project.Withhold(options.Withhold)
+	return err
 }
 
 // checkCommand refuses an agent's flag that would have ferry send another folder.

@@ -39,6 +39,7 @@ func Find(ctx context.Context, dir string) (*Checkout, error) {
 		}
 		return nil, fault.New(fault.Usage, "cannot use the folder %q: %w", dir, err).WithHint("give -C a folder that exists")
 	}
+	real = respell(real)
 	repo, err := git.Discover(ctx, real)
 	if err != nil {
 		_, versionErr := git.Version(ctx)
@@ -47,7 +48,14 @@ func Find(ctx context.Context, dir string) (*Checkout, error) {
 	if repo == nil {
 		return &Checkout{Root: real}, nil
 	}
-	subfolder, _ := below(repo.Root, real+"/")
+	subfolder, inside := below(repo.Root, real+"/")
+	if !inside {
+		// Git knows the folder by another path, as it does behind a firmlink of macOS.
+		subfolder, err = git.At(real).Prefix(ctx)
+		if err != nil {
+			return nil, err
+		}
+	}
 	return &Checkout{Root: repo.Root, Subfolder: subfolder, Repo: repo}, nil
 }
 
@@ -84,7 +92,7 @@ func (c *Checkout) Name() string {
 // Check refuses a plain folder that holds a whole home or system.
 func (c *Checkout) Check() error {
 	home, _ := filepath.EvalSymlinks(os.Getenv("HOME"))
-	_, holdsHome := below(c.Root, home+"/")
+	_, holdsHome := below(c.Root, respell(home)+"/")
 	if c.Repo == nil && (holdsHome || slices.Contains([]string{"/home", "/Users"}, c.Root)) {
 		return fault.New(fault.Refused, "%q is no checkout, and sending it would copy a whole home or system, with its keys and logins", c.Root).
 			WithHint("go to the project's folder, name it with -C, or pass --no-workspace")

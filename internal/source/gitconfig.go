@@ -18,9 +18,10 @@ const userIdentity = "info/user-config"
 
 // identityInside says who the user is, for the repositories that a command makes.
 func (r *repo) identityInside() []byte {
-	return encodeConfig(slices.DeleteFunc(slices.Clone(r.config), func(s git.Setting) bool {
+	identity := slices.DeleteFunc(slices.Clone(r.config), func(s git.Setting) bool {
 		return s.Key != "user.name" && s.Key != "user.email" && s.Key != "init.defaultbranch"
-	}))
+	})
+	return encodeConfig(withoutSecrets(identity))
 }
 
 // GitEnv returns the variable that makes git inside read identityInside where
@@ -34,11 +35,11 @@ func (s *Snapshot) GitEnv() []string {
 
 // travels lists by section the settings that go inside: who the user is, how
 // files are converted, and how status, diff and log read. None names a program
-// or can hold a credential; addresses are cleaned. "*" stands for a subsection.
+// or is meant for a credential; addresses are cleaned. "*" stands for a subsection.
 var travels = map[string][]string{
 	"user": {"name", "email"}, "author": {"name", "email"}, "committer": {"name", "email"},
 	"core": {
-		"autocrlf", "eol", "safecrlf", "filemode", "symlinks", "ignorecase", "quotepath", "whitespace", "abbrev", "commentchar",
+		"autocrlf", "eol", "safecrlf", "quotepath", "whitespace", "abbrev", "commentchar",
 		"commentstring", "checkroundtripencoding", "usereplacerefs",
 	},
 	"status": {"showuntrackedfiles", "renames", "renamelimit", "relativepaths", "short", "branch", "aheadbehind", "submodulesummary"},
@@ -70,11 +71,13 @@ func (r *repo) configInside(hidesPaths bool) []byte {
 	}
 	set("core.logallrefupdates", "true")
 	set("core.attributesfile", inside+r.path+".git/"+userAttributes)
+	settings = append(settings, r.fileSystemInside(inside+r.path)...)
 	// Whatever runs in the background is killed when the command ends.
 	set("gc.auto", "0")
 	set("maintenance.auto", "false")
 	// A node may have Git LFS set up where home has not.
 	filters := []string{"lfs"}
+	var carried git.Config
 	for _, s := range r.config {
 		section, subsection, name := splitKey(s.Key)
 		if subsection != "" {
@@ -85,15 +88,16 @@ func (r *repo) configInside(hidesPaths bool) []byte {
 		}
 		// format.pretty may name any of the user's own formats.
 		if slices.Contains(travels[section], name) || section == "pretty" {
-			if name == "url" || name == "remote" {
+			if name == "url" || name == "remote" || name == "partialclone" {
 				s.Value = withoutCredentials(s.Value)
 			}
 			// A subsection can be an address too.
-			if withoutCredentials(subsection) == subsection {
-				settings = append(settings, s)
+			if !strings.ContainsAny(subsection, ":@") || withoutCredentials(subsection) == subsection {
+				carried = append(carried, s)
 			}
 		}
 	}
+	settings = append(settings, withoutSecrets(carried)...)
 	for _, filter := range filters {
 		set("filter."+filter+".process", protocol.Program+" filter '"+strings.ReplaceAll(protocol.LentDir(r.t.Name()), "'", `'\''`)+"'")
 	}
@@ -131,32 +135,4 @@ func encodeConfig(settings git.Config) (file []byte) {
 		file = fmt.Appendf(file, "\t%s = \"%s\"\n", name, escape(s.Value))
 	}
 	return file
-}
-
-// withoutCredentials removes from a remote's address all that could be a
-// password or a token, and errs on the side of removing more.
-func withoutCredentials(address string) string {
-	if strings.HasPrefix(address, "ext::") {
-		return "ext::withheld" // a command line
-	}
-	scheme, rest, isURL := strings.Cut(address, "://")
-	if !isURL {
-		scheme, rest = "", address
-	} else {
-		scheme += "://"
-	}
-	if at := strings.LastIndexByte(rest, '@'); at >= 0 {
-		// Over HTTP a token often stands as the user's name; over SSH that is only a name.
-		user := rest[:at]
-		if isURL && strings.ContainsAny(user, "?#") {
-			return scheme + "withheld" // either side of the "@" could be the secret
-		}
-		if overSSH := !isURL || strings.Contains(scheme, "ssh"); !overSSH || strings.Contains(user, ":") {
-			rest = rest[at+1:]
-		}
-	}
-	if end := strings.IndexAny(rest, "?#"); end >= 0 && isURL {
-		rest = rest[:end]
-	}
-	return scheme + rest
 }

@@ -51,11 +51,8 @@ func (t *taking) checkSize(context.Context) error {
 
 // byGlob is the verdict of the user's own globs, which alone withhold a file
 // whatever it holds.
-func (t *taking) byGlob(path string) (verdict secret.Verdict) {
-	if t.Rules.Suspect(path) {
-		verdict, _ = t.Rules.Judge(secret.File{Path: path, Content: strings.NewReader("")})
-	}
-	return verdict
+func (t *taking) byGlob(path string) secret.Verdict {
+	return t.Rules.Examine(path, secret.Uncommitted, nil).Verdict
 }
 
 // Part is a file or folder and the bytes in it.

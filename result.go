@@ -50,6 +50,8 @@ type Result struct {
 	Error       *Error `json:"error"`
 
 	Withheld []Withheld `json:"withheld"`
+	// Masked are the files that travelled with a placeholder for each secret.
+	Masked []Withheld `json:"masked"`
 	// Skipped stayed home for another reason than being a secret.
 	Skipped   []Note   `json:"skipped"`
 	Changes   []Change `json:"changes"`
@@ -121,6 +123,10 @@ const (
 type Withheld struct {
 	Path string `json:"path"`
 	Rule string `json:"rule"`
+	// InHistory says that only versions in history or in the index are meant.
+	InHistory bool `json:"in_history"`
+	// Repeated says that the checkout's run before this one named it too.
+	Repeated bool `json:"-"`
 }
 
 // Note is a path and the reason why it is listed.
@@ -162,7 +168,7 @@ func describe(run *runs.Run) *Result {
 		Unblock: append([]string{}, run.Reports.Network.Rules...), Logins: append([]string{}, run.Agent.LoginNames()...), Unreached: describeMisses(run.Reports.Network.Unreached),
 		Loosened: append([]string{}, run.Sandbox.Loosened...), Agent: run.Agent.Profile, OutOfMemory: run.Ending.OutOfMemory, Hidden: describeNotes(run.Reports.Tools.Hidden),
 		State: State(run.State), Finished: run.State != runs.Running, Branch: run.Branch,
-		Withheld: []Withheld{}, Skipped: []Note{}, Changes: []Change{}, Conflicts: []Note{}, LeftOut: []Note{},
+		Withheld: []Withheld{}, Masked: []Withheld{}, Skipped: []Note{}, Changes: []Change{}, Conflicts: []Note{}, LeftOut: []Note{},
 		Merged: []string{}, Marked: []string{}, Commits: []Commit{}, Blocked: append([]string{}, run.Reports.Network.Blocked...),
 		StartedAt: run.Started, BytesSent: run.Sent, BytesReceived: run.Received, TimingsMS: map[string]float64{},
 	}
@@ -220,6 +226,7 @@ func describe(run *runs.Run) *Result {
 func (r *Result) addTree(t *runs.Tree, changes []tree.Change, state runs.State, several bool) {
 	r.Changes = append(append(r.Changes, changesAt(t, changes)...), changesAt(t, t.Reverted)...)
 	r.Withheld, r.Skipped = append(r.Withheld, withheldAt(t, t.Base.Withheld)...), append(r.Skipped, notesAt(t, t.Base.Skipped)...)
+	r.Masked = append(r.Masked, withheldAt(t, t.Base.Masked)...)
 	r.Conflicts, r.LeftOut = append(r.Conflicts, notesAt(t, t.Conflicts)...), append(r.LeftOut, notesAt(t, t.LeftOut)...)
 	r.Merged, r.Marked = append(r.Merged, pathsAt(t, t.Merged)...), append(r.Marked, pathsAt(t, t.Marked)...)
 	for _, c := range t.Commits {
@@ -255,7 +262,7 @@ func notesAt(t *runs.Tree, notes []protocol.Note) (described []Note) {
 
 func withheldAt(t *runs.Tree, list []runs.Withheld) (described []Withheld) {
 	for _, w := range list {
-		described = append(described, Withheld{t.AtHome(w.Path), w.Rule})
+		described = append(described, Withheld{Path: t.AtHome(w.Path), Rule: w.Rule, InHistory: w.Past, Repeated: w.Repeated})
 	}
 	return described
 }

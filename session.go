@@ -43,6 +43,7 @@ type Session struct {
 	StartedAt time.Time  `json:"started_at"`
 	Deadline  *time.Time `json:"deadline"`
 	Withheld  []Withheld `json:"withheld"`
+	Masked    []Withheld `json:"masked"`
 	// Reused says that Open found the session there already.
 	Reused bool `json:"reused"`
 	// Ended says that Sessions found it expired or stopped. Down fetches what it left.
@@ -55,7 +56,7 @@ func (c *Client) newSession(run *runs.Run) *Session {
 	r := describe(run)
 	return &Session{
 		Name: run.Session.Name, ID: r.ID, Dir: r.Dir, Node: r.Node, Sandbox: r.Sandbox, Image: r.Image, Network: r.Network,
-		Workdir: run.Session.Workdir, StartedAt: r.StartedAt, Deadline: r.Deadline, Withheld: r.Withheld, client: c,
+		Workdir: run.Session.Workdir, StartedAt: r.StartedAt, Deadline: r.Deadline, Withheld: r.Withheld, Masked: r.Masked, client: c,
 	}
 }
 

@@ -19,9 +19,7 @@ func (v *voice) advise(r *ferry.Result) {
 			v.warn("the command failed, and the sandbox hides %s; %s lends it", hidden.Path, hidden.Reason)
 		}
 	}
-	missed := slices.DeleteFunc(slices.Clone(r.Withheld), func(w ferry.Withheld) bool {
-		return strings.HasSuffix(w.Rule, ", in history") || strings.HasSuffix(w.Rule, ", as staged")
-	})
+	missed := slices.DeleteFunc(slices.Clone(r.Withheld), func(w ferry.Withheld) bool { return w.InHistory })
 	if len(missed) == 0 {
 		return
 	}

@@ -112,7 +112,7 @@ func showRun(out *table, r *ferry.Result) {
 		out.row("error", r.Error.Message)
 		out.row("hint", r.Error.Hint)
 	}
-	showStayed(out, r.Withheld, r.Skipped)
+	showStayed(out, r.Withheld, r.Masked, r.Skipped)
 	for _, c := range r.Changes {
 		out.row(string(c.Kind), c.Path)
 	}
@@ -126,9 +126,12 @@ func showRun(out *table, r *ferry.Result) {
 	showNotes(out, "left out", r.LeftOut)
 }
 
-func showStayed(out *table, withheld []ferry.Withheld, skipped []ferry.Note) {
+func showStayed(out *table, withheld, masked []ferry.Withheld, skipped []ferry.Note) {
 	for _, w := range withheld {
-		out.row("withheld", noted(ferry.Note{Path: w.Path, Reason: w.Rule}))
+		out.row("withheld", withRule(w))
+	}
+	for _, w := range masked {
+		out.row("masked", withRule(w))
 	}
 	showNotes(out, "not sent", skipped)
 }
@@ -192,5 +195,5 @@ func showPlan(out *table, plan *ferry.Plan) {
 		out.row("keys", strings.Join(plan.Keys, ", "))
 	}
 	showLent(out, plan.Lent)
-	showStayed(out, plan.Withheld, plan.Skipped)
+	showStayed(out, plan.Withheld, plan.Masked, plan.Skipped)
 }

@@ -15,10 +15,20 @@ func noted(n ferry.Note) string { return fmt.Sprintf("%s (%s)", n.Path, n.Reason
 
 func itself(text string) string { return text }
 
+func withRule(w ferry.Withheld) string { return noted(ferry.Note{Path: w.Path, Reason: w.Rule}) }
+
+// worthNaming leaves out what lies only in history and has been named before.
+func worthNaming(list []ferry.Withheld) []ferry.Withheld {
+	return slices.DeleteFunc(slices.Clone(list), func(w ferry.Withheld) bool { return w.InHistory && w.Repeated })
+}
+
 // summarizeSending says what the command did not get.
 func (v *voice) summarizeSending(r *ferry.Result) {
-	if len(r.Withheld) > 0 {
-		v.say("withheld %s; --allow GLOB sends one", some(r.Withheld, 3, func(w ferry.Withheld) string { return fmt.Sprintf("%s (%s)", w.Path, w.Rule) }))
+	if withheld := worthNaming(r.Withheld); len(withheld) > 0 {
+		v.say("withheld %s; --allow GLOB sends one", some(withheld, 3, withRule))
+	}
+	if masked := worthNaming(r.Masked); len(masked) > 0 {
+		v.say("masked %s: the command sees a placeholder, and your value stays; --allow GLOB sends the real one", some(masked, 3, withRule))
 	}
 	if len(r.Skipped) > 0 {
 		v.say("not sent: %s", some(r.Skipped, 3, noted))

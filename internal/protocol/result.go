@@ -73,7 +73,10 @@ type Ending struct {
 	// Lost says that the supervisor died first, so Code is unknown.
 	Lost bool
 	// Rebooted says that the whole node went down, and files may be half written.
-	Rebooted    bool
+	Rebooted bool
+	// Recaptured says that the node lost the first capture, and has made another of
+	// a workspace that had lain idle, in which more may have changed than the command did.
+	Recaptured  bool
 	OutOfMemory bool
 	// Expired says that a session ended because it was idle.
 	Expired bool
@@ -114,6 +117,8 @@ type TreeResult struct {
 	Refs    []Ref
 	// Notes name what stayed out of the result, up to MaxNotes.
 	Notes []Note
+	// Kept names what the command made that no checkout can take, and that comes home in the attachment KeptArchive.
+	Kept []Note
 	// PackSize is zero if no pack follows.
 	PackSize int64
 }

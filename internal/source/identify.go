@@ -148,6 +148,9 @@ func (f *file) setContent(stat tree.Stat, id object.ID) {
 	if stat != f.Stat || !f.ID.IsZero() && id != f.ID {
 		f.clean, f.Mark = false, f.Mark&^markCleared
 	}
+	if f.Unsure && f.entry != nil && id != f.entry.ID {
+		f.clean = false // the index was misled by the file's status
+	}
 	f.Stat, f.ID = stat, id
 }
 
@@ -155,7 +158,7 @@ func (f *file) setContent(stat tree.Stat, id object.ID) {
 // endings change a file's size, so a blob of the same size, with no other
 // conversion, has the same bytes.
 func (r *repo) takeIDsFromIndex(ctx context.Context) {
-	files, _ := r.own(func(f *file) bool { return f.ID.IsZero() && f.clean && f.Mark&markConverted == 0 })
+	files, _ := r.own(func(f *file) bool { return f.ID.IsZero() && f.clean && !f.Unsure && f.Mark&markConverted == 0 })
 	var bytes int64
 	names := make([]string, len(files))
 	for i, f := range files {

@@ -10,6 +10,7 @@ import (
 	"github.com/ferry/ferry/internal/git"
 	"github.com/ferry/ferry/internal/ignore"
 	"github.com/ferry/ferry/internal/object"
+	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/tree"
 )
 
@@ -23,30 +24,6 @@ const (
 	// that it can be named, and its copies withheld.
 	noteSuspect
 )
-
-// bulky is what a plain folder with no .gitignore leaves at home: folders that
-// tools make and can make again.
-const bulky = `node_modules/
-bower_components/
-.venv/
-venv/
-__pycache__/
-.tox/
-.nox/
-.mypy_cache/
-.pytest_cache/
-.ruff_cache/
-target/
-.gradle/
-.next/
-.nuxt/
-.turbo/
-.parcel-cache/
-.terraform/
-.dart_tool/
-.stack-work/
-.direnv/
-`
 
 // A scope is the Selector for the folders in one folder. It takes what git
 // tracks, and what git would not ignore. Ignore files are read only where
@@ -71,7 +48,7 @@ func (t *taking) rootScope(ctx context.Context) *scope {
 		return s
 	}
 	if t.guessed = len(t.dir.ReadRules(".gitignore")) == 0; t.guessed {
-		t.excludes = []byte(bulky)
+		t.excludes = []byte(protocol.GuessedExcludes)
 	}
 	t.excludes = append(t.excludes, t.Excludes...)
 	s.rules = sync.OnceValue(func() *ignore.Rules { return ignore.Globs(nil).With("", t.excludes, false) })
@@ -199,7 +176,7 @@ func (s *scope) selectUntracked(item *tree.Item) {
 		}
 	default:
 		item.Taken = false
-		if len(s.repos) == 0 && t.guessed && !s.ignored() && ignore.Globs(strings.Fields(bulky)).Ignores(item.Path) {
+		if len(s.repos) == 0 && t.guessed && !s.ignored() && ignore.Globs(strings.Fields(protocol.GuessedExcludes)).Ignores(item.Path) {
 			t.skip(item.Path, "made by a tool; --include sends it")
 		}
 	}

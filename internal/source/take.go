@@ -58,7 +58,7 @@ type taking struct {
 	listed    atomic.Int64
 	files     []file
 	saveCache func() error
-	// excludes are the ignore rules of a plain folder, and guessed says that bulky is among them.
+	// excludes are the ignore rules of a plain folder, and guessed says that protocol.GuessedExcludes is among them.
 	excludes []byte
 	guessed  bool
 	// closed lists the folders that cannot be read.

@@ -94,7 +94,7 @@ func (v linkView) escapes(link string, twins map[string]string) (bool, error) {
 		ahead = ahead[1:]
 		switch {
 		case name == "" || name == ".":
-		case name == ".." && at == "" || namesGit(name):
+		case name == ".." && at == "" || tree.LeadsIntoGit(name):
 			return true, nil
 		case name == "..":
 			at = tree.Parent(at)

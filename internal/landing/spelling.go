@@ -21,7 +21,7 @@ func foldName(name string) string {
 	if !strings.ContainsFunc(name, func(r rune) bool { return r >= utf8.RuneSelf }) {
 		return strings.ToLower(name)
 	}
-	return norm.NFD.String(cases.Fold().String(norm.NFD.String(strings.Map(dropIgnorable, name))))
+	return norm.NFD.String(cases.Fold().String(norm.NFD.String(strings.Map(tree.DropIgnorable, name))))
 }
 
 // respell returns name in another case, or name itself if it has no other. It

@@ -19,34 +19,10 @@ func CheckPath(path string) error {
 	if err := tree.CheckPath(path); err != nil {
 		return err
 	}
-	for name := range strings.SplitSeq(path, "/") {
-		if namesGit(name) {
-			return errors.New("the path leads into .git")
-		}
+	if tree.LeadsIntoGit(path) {
+		return errors.New("the path leads into .git")
 	}
 	return nil
-}
-
-// namesGit applies every filesystem's rules everywhere, since a checkout on
-// Linux may lie on a Windows or Mac volume. NTFS splits at a backslash, drops
-// a stream's name and trailing dots and spaces, and has the short name GIT~1.
-func namesGit(name string) bool {
-	for part := range strings.SplitSeq(name, `\`) {
-		part, _, _ = strings.Cut(part, ":")
-		part = strings.TrimRight(strings.Map(dropIgnorable, part), ". ")
-		if strings.EqualFold(part, ".git") || strings.EqualFold(part, "git~1") {
-			return true
-		}
-	}
-	return false
-}
-
-// dropIgnorable removes the code points that HFS+ skips when it compares names.
-func dropIgnorable(r rune) rune {
-	if 0x200c <= r && r <= 0x200f || 0x202a <= r && r <= 0x202e || 0x206a <= r && r <= 0x206f || r == 0xfeff {
-		return -1
-	}
-	return r
 }
 
 // Validate refuses a list that is not the difference of two real trees: one

@@ -2,9 +2,7 @@ package secret
 
 import (
 	"bytes"
-	"crypto/hmac"
-	"crypto/sha256"
-	"io"
+	"slices"
 )
 
 // Standing says how far a file's bytes have already gone from their author.
@@ -22,7 +20,19 @@ const (
 // MaxMasked is the size of the largest file that is masked. A larger one goes to ExamineStream.
 const MaxMasked = 32 << 20
 
-// A Find is the bytes [Start, End) of the raw content. It never crosses a line break.
+// A Verdict says why a file is withheld. With the zero Verdict, it travels.
+type Verdict struct {
+	// Rule is short text for people. It never holds the file's bytes.
+	Rule string
+	// Line counts from 1, and is set for a find in the content.
+	Line int
+	// Named says that the file is a secret as a whole, by its name, its content
+	// or the user's glob, so that its blob is to be withheld under every name.
+	Named bool
+}
+
+// A Find is the bytes [Start, End) of the raw content: the secret part of a token, without its issuer's prefix,
+// a password, or one line of a private key. It never crosses a line break, and is at least six characters long.
 type Find struct {
 	Rule       string
 	Line       int
@@ -38,51 +48,64 @@ type Ruling struct {
 	Finds []Find
 }
 
-// Examine decides one version of a regular file.
+// Examine decides one version of a regular file. What travels at one standing also travels at the later ones.
 func (r *Rules) Examine(path string, standing Standing, content []byte) Ruling {
 	if r.Allowed(path) {
 		return Ruling{}
 	}
-	if r.Listed(path) {
-		verdict, _ := r.Judge(File{Path: path, Committed: standing != Uncommitted, Content: bytes.NewReader(content)})
+	sc := sceneOf(path, standing)
+	if verdict := r.judgeName(path, sc, content); verdict.Rule != "" {
 		return Ruling{Verdict: verdict}
 	}
-	return Ruling{Finds: Search(content, standing)}
-}
-
-// ExamineStream decides a file of any size in bounded memory. Any find withholds it whole.
-func (r *Rules) ExamineStream(path string, standing Standing, content io.Reader) (Verdict, error) {
-	return r.Judge(File{Path: path, Committed: standing != Uncommitted && r.Listed(path), Content: content})
-}
-
-// Search finds the secrets in text that has no name, such as a commit message.
-func Search(content []byte, standing Standing) (finds []Find) {
-	from := 0
-	builtInScanner().each(bytes.NewReader(content), func(name string, secret []byte, line int) bool {
-		if at := bytes.Index(content[from:], secret); at >= 0 {
-			finds = append(finds, Find{Rule: name, Line: line, Start: from + at, End: from + at + len(secret)})
-			from += at + len(secret)
+	if rule := binaryKeyRule(content); rule != "" && !sc.sharesKeys() {
+		return Ruling{Verdict: Verdict{Rule: rule, Named: true}}
+	}
+	finds := sc.find(content)
+	if key := slices.IndexFunc(finds, func(f Find) bool { return f.Rule == rulePrivateKey }); key >= 0 {
+		if text, _ := narrow(content); isKeyFile(text) {
+			return Ruling{Verdict: Verdict{Rule: rulePrivateKey, Line: finds[key].Line, Named: true}}
 		}
-		return true
-	})
-	return finds
+	}
+	return Ruling{Finds: finds}
 }
 
-// Placeholder returns what stands in for value, which is the bytes of find. It has value's length.
-func Placeholder(key []byte, find Find, value []byte) []byte {
-	mac := hmac.New(sha256.New, key)
-	mac.Write(value)
-	masked := bytes.Repeat([]byte{'x'}, len(value))
-	for i, b := range mac.Sum(nil)[:min(8, len(value))] {
-		masked[i] = 'a' + b%26
+// judgeName withholds a file for the user's glob, or for a name that head, the start of its content, does not clear.
+func (r *Rules) judgeName(path string, sc scene, head []byte) Verdict {
+	if glob, ok := r.withhold.Pattern(path); ok {
+		return Verdict{Rule: "--withhold " + glob, Named: true}
 	}
-	return masked
+	rule := r.nameRule(path)
+	if rule == nil || rule.lapses && sc.standing == Pushed || rule.clears(path, head) || rule.isFixture(path, sc, head) {
+		return Verdict{}
+	}
+	return rule.verdict()
 }
 
-// Values returns the distinctive secret values of a file that is withheld whole.
-func Values(path string, content []byte) (values [][]byte) {
-	for _, find := range Search(content, Uncommitted) {
-		values = append(values, content[find.Start:find.End])
+// isFixture reports whether a file with a secret's name is there for tests.
+func (rule *nameRule) isFixture(path string, sc scene, content []byte) bool {
+	switch {
+	case rule.sealed || sc.standing == Uncommitted:
+		return false
+	case rule.fixtures == keyFixtures:
+		return sc.sharesKeys()
+	case sc.isPublishedTest(), rule.fixtures == dataFixtures && inFolder(path, isDataFolder):
+		// Such a file may also hold the real login of an integration test, so it is searched as if it lay elsewhere.
+		return len(scene{standing: sc.standing, sample: true}.find(content)) == 0
 	}
-	return values
+	return false
+}
+
+// ClearsAsTemplate reports whether path is a template's name and content holds
+// no secret. A template that the user withholds clears nothing.
+func (r *Rules) ClearsAsTemplate(path string, content []byte) bool {
+	if !IsTemplate(path) {
+		return false
+	}
+	return r.Examine(path, Committed, content).Rule == "" && len(Search(content, Committed)) == 0
+}
+
+// textOf returns content without a byte order mark, and narrowed if it is UTF-16.
+func textOf(content []byte) []byte {
+	text, _ := narrow(content)
+	return bytes.TrimPrefix(text, []byte("\ufeff"))
 }

@@ -28,6 +28,8 @@ type kind struct {
 	opaque bool
 	// sealed files are secrets even under a template's name.
 	sealed bool
+	// lapses is for names that projects also publish on purpose. Once pushed, such a file is searched as any other.
+	lapses bool
 }
 
 // nameTable lists the rules. The first that matches decides.
@@ -66,6 +68,20 @@ func nameTable() (rules []nameRule) {
 		"id_rsa*", "id_ed25519*", "id_ecdsa*", "id_dsa*", "ssh_host_*_key", "*.pem")
 	add(kind{harmless: isPublicKey, harmlessStart: isKeynote, fixtures: keyFixtures, opaque: true}, "*.key")
 	add(kind{fixtures: keyFixtures, opaque: true}, "*.p12", "*.pfx", "*.ppk")
+
+	add(kind{fixtures: dataFixtures}, ".bash_history", ".zsh_history", ".zhistory", ".sh_history", ".ash_history", ".history", ".histfile",
+		"fish_history", "bash_history*", "zsh_history*", "consolehost_history.txt", ".python_history", ".node_repl_history", ".irb_history",
+		".psql_history", ".mysql_history", ".sqlite_history", ".rediscli_history", ".dbshell", "*.kdbx", ".mylogin.cnf", "pgpass.conf")
+	add(kind{fixtures: dataFixtures, lapses: true}, "*.htpasswd", "htpasswd", ".htdigest", ".vault_pass*", ".vault-pass*", "vault_pass*.txt",
+		"vault-pass*.txt", ".smbcredentials", ".passwd-s3fs", ".authinfo", ".password", "*.password")
+	holders := []string{"env.local", "env.production", "env.prod", "env.staging", "env.development", "env.dev"}
+	for _, stem := range []string{"secret", "secrets", "credentials", "creds", "password", "passwords"} {
+		holders = append(holders, stem, "."+stem)
+		for _, extension := range []string{".y*ml", ".json", ".toml", ".ini", ".properties", ".txt", ".csv"} {
+			holders = append(holders, stem+extension)
+		}
+	}
+	add(kind{harmless: lacksSecrets, fixtures: dataFixtures, lapses: true}, holders...)
 	return rules
 }
 
@@ -77,8 +93,12 @@ func (rule *nameRule) verdict() Verdict {
 	return Verdict{Rule: "name " + name, Named: true}
 }
 
+// maxCleared bounds what is read to clear a name. A bundle of every public
+// root certificate is a tenth of it.
+const maxCleared = 4 << 20
+
 // clears reports whether the alarm is a false one, the content scan permitting.
-// head is the file's first maxCleared bytes.
+// head is the whole file, or at least its first maxCleared bytes.
 func (rule *nameRule) clears(path string, head []byte) bool {
 	if rule.harmlessStart != nil && rule.harmlessStart(head) {
 		return true
@@ -86,11 +106,8 @@ func (rule *nameRule) clears(path string, head []byte) bool {
 	if len(head) >= maxCleared {
 		return false
 	}
-	text := bytes.TrimPrefix(head, []byte("\ufeff"))
-	if isUTF16(head) {
-		text = narrow(bytes.Clone(head[2:]))
-	}
-	return len(bytes.TrimSpace(text)) == 0 ||
+	text := textOf(head)
+	return len(bytes.TrimSpace(text)) == 0 || rule.fixtures == keyFixtures && isPublishedKey(text) ||
 		!rule.sealed && (endsAsTemplate(path) || !rule.opaque && IsTemplate(path)) ||
 		rule.harmless != nil && rule.harmless(text)
 }
@@ -139,7 +156,8 @@ func isSource(name string) bool {
 	return false
 }
 
-// A fixtureScope says where a committed file is taken for test data.
+// A fixtureScope says where a file is taken for test data as soon as it is committed.
+// Once it is pushed, any folder of tests will do.
 type fixtureScope int
 
 const (
@@ -150,29 +168,5 @@ const (
 	// keyFixtures lie anywhere among tests and examples, or are named for them.
 	keyFixtures
 )
-
-func (scope fixtureScope) include(path string) bool {
-	if scope == noFixtures {
-		return false
-	}
-	names := strings.Split(strings.ToLower(path), "/")
-	for _, folder := range names[:len(names)-1] {
-		switch strings.NewReplacer("-", "", "_", "").Replace(folder) {
-		case "testdata", "fixture", "fixtures", "testfixtures", "testfiles", "testresources", "testassets",
-			"testcerts", "testkeys", "testvectors":
-			return true
-		case "test", "tests", "testing", "testsuite", "spec", "e2e", "mocks", "example", "examples", "samples":
-			if scope == keyFixtures {
-				return true
-			}
-		}
-	}
-	if scope != keyFixtures {
-		return false
-	}
-	// Not "test" or "example": those also name the real keys of hosts.
-	name := names[len(names)-1]
-	return strings.Contains(name, "dummy") || strings.Contains(name, "snakeoil") || strings.Contains(name, "testkey")
-}
 
 func baseName(path string) string { return path[strings.LastIndexByte(path, '/')+1:] }

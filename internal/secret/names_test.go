@@ -17,12 +17,12 @@ func TestSecretNamesAreWithheldInAnyCaseAndPlace(t *testing.T) {
 		.netrc _netrc .git-credentials .pgpass a.tfstate terraform.tfstate.backup terraform.tfstate.17.backup
 		kubeconfig kubeconfig.yaml prod.kubeconfig .kube/config .codex/auth.json .claude/.credentials.json`) {
 		for _, path := range []string{name, "a.b/c/" + name, strings.ToUpper(name)} {
-			for _, committed := range []bool{false, true} {
-				if v := judge(t, rules, path, "marked\n", committed); !v.Named || !strings.HasPrefix(v.Rule, "name ") || !rules.Suspect(path) {
-					t.Errorf("%s, committed %v: %+v, suspect %v", path, committed, v, rules.Suspect(path))
+			for _, standing := range standings {
+				if v := judge(rules, path, "marked\n", standing); !v.Named || !strings.HasPrefix(v.Rule, "name ") || !rules.Suspect(path) {
+					t.Errorf("%s, standing %v: %+v, suspect %v", path, standing, v, rules.Suspect(path))
 				}
 			}
-			if v := judge(t, rules, path, "", false); v != (Verdict{}) {
+			if v := judge(rules, path, "", Uncommitted); v != (Verdict{}) {
 				t.Errorf("empty %s: %+v", path, v)
 			}
 		}
@@ -33,7 +33,7 @@ func TestOrdinaryNamesAreNotSuspect(t *testing.T) {
 	rules := New(nil, nil)
 	for path := range strings.FieldsSeq(`
 		a ~ ## a/ main.go env env.go environment.yml .environment .env.d.ts .env/bin/python .env/ id_rsa_parser.go kubeconfig.go
-		keys.json monkey a.keymap package.json config aws/config x.aws/config secrets.go secret.yaml .secrets.baseline known_hosts a.bak`) {
+		keys.json monkey a.keymap package.json config aws/config x.aws/config secrets.go secretary.yaml .secrets.baseline known_hosts a.bak`) {
 		if rules.Suspect(path) {
 			t.Errorf("%s is suspect", path)
 		}
@@ -84,11 +84,11 @@ func TestContentClearsFalseAlarms(t *testing.T) {
 		{"kubeconfig-ci.yaml", "users:\n- user:\n    exec: {}\n", "users:\n- user:\n    token: marked\n"},
 		{"serviceaccount.json", `{"apiVersion": "v1", "kind": "ServiceAccount"}`, `{"type": "service_account", "private_key": "marked"}`},
 	} {
-		for _, committed := range []bool{false, true} {
-			if v := judge(t, rules, c.path, c.travels, committed); v != (Verdict{}) {
+		for _, standing := range standings {
+			if v := judge(rules, c.path, c.travels, standing); v != (Verdict{}) {
 				t.Errorf("%s with %.60q: %+v", c.path, c.travels, v)
 			}
-			if v := judge(t, rules, c.path, c.withheld, committed); !v.Named {
+			if v := judge(rules, c.path, c.withheld, standing); v.Rule == "" {
 				t.Errorf("%s with %.60q: %+v", c.path, c.withheld, v)
 			}
 		}
@@ -112,10 +112,10 @@ func TestOnlyCommittedFixturesTravel(t *testing.T) {
 		{"testdata/.env", "PASSWORD=marked", false},
 		{"latest/server.key", privateKey(1), false},
 	} {
-		if v := judge(t, rules, c.path, c.content, true); (v == Verdict{}) != c.travels {
+		if v := judge(rules, c.path, c.content, Committed); (v == Verdict{}) != c.travels {
 			t.Errorf("committed %s: %+v", c.path, v)
 		}
-		if v := judge(t, rules, c.path, c.content, false); !v.Named {
+		if v := judge(rules, c.path, c.content, Uncommitted); !v.Named {
 			t.Errorf("uncommitted %s: %+v", c.path, v)
 		}
 	}
@@ -128,7 +128,7 @@ func TestUsersGlobs(t *testing.T) {
 		"db/dump.sql": "--withhold *.sql", "prod/.env": "--withhold prod/", "tie": "--withhold /tie", "seed.sql": "GitHub token",
 	} {
 		byGlob := strings.HasPrefix(want, "--")
-		if v := judge(t, rules, path, githubToken(1), false); v.Rule != want || v.Named != byGlob {
+		if v := judge(rules, path, githubToken(1), Uncommitted); v.Rule != want || v.Named != byGlob {
 			t.Errorf("%s: %+v, want %q", path, v, want)
 		}
 		if rules.Suspect(path) != byGlob || rules.Allowed(path) != (want == "") {

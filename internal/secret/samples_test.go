@@ -5,7 +5,6 @@ import (
 	"crypto/x509"
 	"encoding/base64"
 	"math/rand/v2"
-	"strings"
 	"testing"
 	"unicode/utf16"
 )
@@ -63,11 +62,22 @@ func binaryKeys(t *testing.T) (private, public string) {
 	return string(privateDER), string(publicDER)
 }
 
-func judge(t testing.TB, rules *Rules, path, content string, committed bool) Verdict {
-	t.Helper()
-	verdict, err := rules.Judge(File{Path: path, Committed: committed, Content: strings.NewReader(content)})
-	if err != nil {
-		t.Fatal(err)
+var standings = []Standing{Uncommitted, Committed, Pushed}
+
+// judge returns why a file is withheld, or else the rule and line of its first find.
+func judge(rules *Rules, path, content string, standing Standing) Verdict {
+	ruling := rules.Examine(path, standing, []byte(content))
+	if len(ruling.Finds) > 0 {
+		return Verdict{Rule: ruling.Finds[0].Rule, Line: ruling.Finds[0].Line}
 	}
-	return verdict
+	return ruling.Verdict
+}
+
+// masked returns content with a placeholder for each find.
+func masked(content string, finds []Find) string {
+	text := []byte(content)
+	for _, find := range finds {
+		copy(text[find.Start:find.End], Placeholder([]byte("key"), find, []byte(content[find.Start:find.End])))
+	}
+	return string(text)
 }

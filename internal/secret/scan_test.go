@@ -32,13 +32,13 @@ func secretSamples() map[string][]string {
 		},
 		"GitLab token":       {"glpat-" + text(20)},
 		"AWS access key":     {"id=AKIA" + random(1, capitals, 16)},
-		"AWS secret key":     {"aws_secret_access_key = " + text(40), `"SecretAccessKey": "` + text(40) + `"`},
+		"AWS secret token":   {"aws_secret_access_key = " + text(40), `"SecretAccessKey": "` + text(40) + `"`},
 		"Anthropic key":      {"sk-ant-api03-" + text(93) + "AA"},
 		"OpenAI key":         {"sk-proj-" + text(156)},
 		"API key (sk-)":      {"sk-" + text(48), "sk-" + random(1, hex, 32)},
 		"Hugging Face token": {"hf_" + random(1, letters[:52], 34)},
 		"Google API key":     {"AIza" + text(35)},
-		"Slack token":        {"xoxb-1234567890-1234567890-" + text(24)},
+		"Slack token":        {"xoxb-" + random(1, "0123456789", 12) + "-" + random(2, "0123456789", 12) + "-" + text(24)},
 		"Stripe key":         {"sk_live_" + text(24)},
 		"npm token":          {"npm_" + text(36)},
 		"PyPI token":         {"pypi-AgE" + text(150)},
@@ -46,22 +46,25 @@ func secretSamples() map[string][]string {
 	}
 }
 
-func TestScanFindsSecretsInUncommittedBytes(t *testing.T) {
+func TestKeysAndTokensAreFoundAtAnyStanding(t *testing.T) {
 	rules := New(nil, nil)
 	for name, samples := range secretSamples() {
 		for _, sample := range samples {
 			content := "one\ntwo\n" + sample
 			for _, content := range []string{content, content + "\nmore\n", asUTF16(content)} {
-				if v := judge(t, rules, "notes.txt", content, false); v != (Verdict{Rule: name, Line: 3}) {
-					t.Errorf("%s, %.90q: %+v", name, content, v)
+				for _, standing := range standings {
+					finds := rules.Examine("notes.txt", standing, []byte(content)).Finds
+					if len(finds) == 0 || finds[0].Rule != name || finds[0].Line < 3 {
+						t.Errorf("%s, standing %d, %.90q: %+v", name, standing, content, finds)
+					}
+					if v := judge(rules, "notes.txt", masked(content, finds), standing); v != (Verdict{}) {
+						t.Errorf("%s, standing %d, %.90q: found again when masked: %+v", name, standing, content, v)
+					}
 				}
-			}
-			if v := judge(t, rules, "notes.txt", content, true); v != (Verdict{}) {
-				t.Errorf("committed %s: %+v", name, v)
 			}
 		}
 	}
-	if v := judge(t, rules, "exported", "\x00GITCRYPTKEY"+random(1, letters, 136), false); v.Rule != "git-crypt key" {
+	if v := judge(rules, "exported", "\x00GITCRYPTKEY"+random(1, letters, 136), Uncommitted); v.Rule != "git-crypt key" {
 		t.Errorf("git-crypt key: %+v", v)
 	}
 }
@@ -75,68 +78,41 @@ func TestScanSparesLookAlikes(t *testing.T) {
 		armoured(label, random(1, letters, 64)+"...\n", 1, 0), armoured(label, strings.Repeat("X", 64)+"\n", 1, 0),
 		"AKIA" + "IOSFODNN7EXAMPLE", "aws_secret_access_key=" + "wJalrXUtnFEMI/K7MDENG/bPxRfiCY" + "EXAMPLEKEY",
 		"ghp_" + strings.Repeat("x", 36), "sk-ant-" + "api03-your-key-goes-here-0123456789abcdef", "ghp_short",
-		"task-" + random(1, letters, 40), "sk-ant-" + "is-how-the-keys-of-one-provider-start", "sk_test_" + random(1, letters, 24),
+		"task-" + random(1, letters, 40), "sk-ant-" + "is-how-the-keys-of-one-provider-start",
 		"npm_config_registry", random(1, letters, 70) + "/AKIA" + "ABCDEFGHIJKLMNOP/" + random(1, letters, 70),
 	} {
-		if v := judge(t, New(nil, nil), "notes.txt", content, false); v != (Verdict{}) {
+		if v := judge(New(nil, nil), "notes.txt", content, Uncommitted); v != (Verdict{}) {
 			t.Errorf("%.90q: %+v", content, v)
 		}
 	}
 }
 
-func TestScanIsTheSameAcrossBufferBorders(t *testing.T) {
-	for _, secret := range []string{githubToken(1), privateKey(1)} {
-		for _, border := range []int{bufferSize - lookAhead, bufferSize, 2*(bufferSize-lookAhead) - lookBehind} {
-			for lines := border - 100; lines < border+10; lines++ {
-				content := strings.Repeat("\n", lines) + secret + strings.Repeat("\n", bufferSize)
-				if v, err := scan(iotest.HalfReader(strings.NewReader(content)), nil); err != nil || v.Line != lines+1 {
+func TestAStreamIsSearchedAcrossTheBordersOfItsPieces(t *testing.T) {
+	for _, secret := range []string{githubToken(1), "a: " + strconv.Quote(privateKey(1))} {
+		for _, border := range []int{pieceSize - overlap, pieceSize} {
+			for _, lines := range []int{border - 100, border - 20, border - 2, border, border + 1} {
+				content := strings.Repeat("\n", lines) + secret + strings.Repeat("\n", 2*overlap)
+				v, err := New(nil, nil).ExamineStream("a.txt", Pushed, iotest.HalfReader(strings.NewReader(content)))
+				if err != nil || v.Line != lines+1 {
 					t.Fatalf("after %d lines: %+v, %v", lines, v, err)
 				}
-				if v, err := scan(strings.NewReader(content), strings.NewReader(secret)); err != nil || v != (Verdict{}) {
-					t.Fatalf("known, after %d lines: %+v, %v", lines, v, err)
-				}
 			}
-		}
-	}
-}
-
-func TestOnlyNewSecretsCountInAnEditedFile(t *testing.T) {
-	old := githubToken(1) + "\n" + privateKey(1)
-	for _, c := range []struct {
-		name, path, content string
-		want                Verdict
-	}{
-		{"moved and indented", "a_test.go", "new\n" + strings.ReplaceAll(old, "\n", "\r\n\t"), Verdict{}},
-		{"a second token", "a_test.go", githubToken(1) + "\n" + githubToken(2), Verdict{Rule: "GitHub token", Line: 2}},
-		{"another key", "a_test.go", privateKey(2), Verdict{Rule: "private key", Line: 1}},
-		{"a fixture with its old key", "testdata/a.pem", privateKey(1) + certificate, Verdict{}},
-		{"a fixture with a new key", "testdata/a.pem", privateKey(2), Verdict{Rule: "private key", Line: 1}},
-		{"a fixture with unknown bytes", "testdata/a.pem", "marked", Verdict{Rule: "name *.pem", Named: true}},
-		{"committed version withheld by name", "a.pem", old, Verdict{Rule: "name *.pem", Named: true}},
-		{"committed version withheld by content", ".env.example", old, Verdict{Rule: "GitHub token", Line: 1, Named: true}},
-	} {
-		v, err := New(nil, nil).Judge(File{Path: c.path, Content: strings.NewReader(c.content), Known: strings.NewReader(old)})
-		if err != nil || v != c.want {
-			t.Errorf("%s: %+v, %v", c.name, v, err)
 		}
 	}
 }
 
 func TestAFailedReadClearsNothing(t *testing.T) {
 	for _, failure := range []error{errors.New("disk"), io.ErrUnexpectedEOF} {
-		for _, f := range []File{
-			{Path: "a.txt", Content: io.MultiReader(strings.NewReader("a"), iotest.ErrReader(failure))},
-			{Path: ".env", Content: iotest.ErrReader(failure)},
-			{Path: "a.txt", Content: strings.NewReader(githubToken(1)), Known: iotest.ErrReader(failure)},
-		} {
-			if _, err := New(nil, nil).Judge(f); !errors.Is(err, failure) {
-				t.Errorf("%s: %v", f.Path, err)
+		for _, read := range []int{0, 1, pieceSize + 1} {
+			content := io.MultiReader(strings.NewReader(strings.Repeat("\n", read)), iotest.ErrReader(failure))
+			if _, err := New(nil, nil).ExamineStream("a.txt", Pushed, content); !errors.Is(err, failure) {
+				t.Errorf("after %d bytes: %v", read, err)
 			}
 		}
 	}
 }
 
-func TestScanStreamsInBoundedMemory(t *testing.T) {
+func TestAStreamIsSearchedInBoundedMemory(t *testing.T) {
 	const chunks = 64
 	chunk := strings.Repeat("a", 1<<20-1) + "\n"
 	var parts []io.Reader
@@ -145,14 +121,14 @@ func TestScanStreamsInBoundedMemory(t *testing.T) {
 	}
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
-	v, err := scan(io.MultiReader(append(parts, strings.NewReader(githubToken(1)))...), nil)
+	v, err := New(nil, nil).ExamineStream("a.txt", Pushed, io.MultiReader(append(parts, strings.NewReader(githubToken(1)))...))
 	runtime.ReadMemStats(&after)
-	if used := after.TotalAlloc - before.TotalAlloc; err != nil || v.Line != chunks+1 || used > 1<<20 {
+	if used := after.TotalAlloc - before.TotalAlloc; err != nil || v.Line != chunks+1 || used > 8*pieceSize {
 		t.Errorf("%+v, %v, %d bytes allocated", v, err, used)
 	}
 }
 
-func FuzzJudge(f *testing.F) {
+func FuzzExamine(f *testing.F) {
 	for _, samples := range secretSamples() {
 		for _, sample := range samples {
 			f.Add("notes.txt", sample)
@@ -164,12 +140,14 @@ func FuzzJudge(f *testing.F) {
 	rules := New(nil, nil)
 	f.Fuzz(func(t *testing.T, path, content string) {
 		Protected(path)
-		if v := judge(t, rules, path, content, true); v != (Verdict{}) && !rules.Suspect(path) {
-			t.Errorf("withheld, yet not suspect: %+v", v)
-		}
-		slow, err := rules.Judge(File{Path: path, Content: iotest.OneByteReader(strings.NewReader(content))})
-		if whole := judge(t, rules, path, content, false); err != nil || slow != whole {
-			t.Errorf("read by the byte: %+v, %v; read whole: %+v", slow, err, whole)
+		Values(path, []byte(content))
+		end := 0
+		for _, find := range rules.Examine(path, Uncommitted, []byte(content)).Finds {
+			if find.Start < end || find.End-find.Start < shortestPassword || strings.Contains(content[find.Start:find.End], "\n") {
+				t.Errorf("%+v overlaps another, is too short or crosses a line break", find)
+			}
+			Placeholder(nil, find, []byte(content[find.Start:find.End]))
+			end = find.End
 		}
 	})
 }

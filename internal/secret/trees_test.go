@@ -1,7 +1,6 @@
 package secret
 
 import (
-	"bytes"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -44,11 +43,7 @@ func read(t testing.TB, tree fs.FS, path string) string {
 func TestCommittedGoToolchainTravels(t *testing.T) {
 	rules, tree := New(nil, nil), goRoot(t)
 	for _, path := range filesIn(t, tree, ".") {
-		// A real private key outside any test folder, which only tests on macOS and Windows read.
-		if path == "src/crypto/x509/platform_root_key.pem" || !rules.Suspect(path) {
-			continue
-		}
-		if v := judge(t, rules, path, read(t, tree, path), true); v != (Verdict{}) {
+		if v := judge(rules, path, read(t, tree, path), Committed); v != (Verdict{}) {
 			t.Errorf("%s: %+v", path, v)
 		}
 	}
@@ -61,7 +56,7 @@ func TestOwnSourceTravelsUncommitted(t *testing.T) {
 			if extension := filepath.Ext(path); extension != ".go" && extension != ".md" {
 				continue
 			}
-			if v := judge(t, rules, path, read(t, tree, path), false); v != (Verdict{}) {
+			if v := judge(rules, path, read(t, tree, path), Uncommitted); v != (Verdict{}) {
 				t.Errorf("%s: %+v; build made-up secrets at run time", path, v)
 			}
 		}
@@ -91,9 +86,7 @@ func BenchmarkScan(b *testing.B) {
 	b.SetBytes(size)
 	for b.Loop() {
 		for _, content := range files {
-			if _, err := rules.Judge(File{Path: "a.go", Content: bytes.NewReader(content)}); err != nil {
-				b.Fatal(err)
-			}
+			rules.Examine("a.go", Pushed, content)
 		}
 	}
 }

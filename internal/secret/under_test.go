@@ -1,9 +1,6 @@
 package secret
 
-import (
-	"strings"
-	"testing"
-)
+import "testing"
 
 func TestUnderJudgesByTheFullPath(t *testing.T) {
 	plain := New(nil, nil)
@@ -28,9 +25,9 @@ func TestUnderJudgesByTheFullPath(t *testing.T) {
 		{"/home/u/notes", "settings.json", false, false},
 	} {
 		rules := plain.Under(c.dir)
-		verdict, err := rules.Judge(File{Path: c.path, Content: strings.NewReader("x = 1\n")})
-		if err != nil || verdict.Named != c.withheld || rules.Suspect(c.path) != c.withheld {
-			t.Errorf("%s in %s: got %+v, %v; want withheld %v", c.path, c.dir, verdict, err, c.withheld)
+		verdict := judge(rules, c.path, "x = 1\n", Uncommitted)
+		if verdict.Named != c.withheld || rules.Suspect(c.path) != c.withheld {
+			t.Errorf("%s in %s: got %+v; want withheld %v", c.path, c.dir, verdict, c.withheld)
 		}
 		if _, got := rules.Protected(c.path); got != c.protected {
 			t.Errorf("%s in %s: protected is %v", c.path, c.dir, got)

@@ -1,0 +1,186 @@
+package secret
+
+import "bytes"
+
+// An assignment gives a value to a name, in any language or format: name = "value", name: value,
+// <name>value, define('name', 'value'), --name value, or a list's name: name with value: value below it.
+type assignment struct {
+	nameEnd    int
+	start, end int // of the value, without its quotes
+	quoted     bool
+	// spaced has no operator: only blanks or a line break stand between name and value.
+	spaced bool
+}
+
+const (
+	longestName  = 48
+	longestValue = 2 << 10
+)
+
+// assignmentAfter reads on from an offset within a name.
+func (s *search) assignmentAfter(at int) (a assignment, ok bool) {
+	a.nameEnd = s.pass(at, nameBytes, longestName)
+	at = a.nameEnd
+	// The value may stand behind up to two words that only lead to it.
+	for range 3 {
+		at, a.spaced, ok = s.passOperator(at)
+		if !ok {
+			return a, false
+		}
+		a.start, a.end, a.quoted = s.valueAt(at, a.nameEnd)
+		if at, ok = s.passLeadingWord(a); !ok {
+			return a, a.end > a.start
+		}
+	}
+	return a, false
+}
+
+// passOperator returns where the value starts, given where the name ends.
+func (s *search) passOperator(nameEnd int) (at int, spaced, ok bool) {
+	at = nameEnd
+	for at < nameEnd+4 && (quote.has(s.at(at)) || s.at(at) == ']' || s.at(at) == '\\' && quote.has(s.at(at+1))) {
+		at++
+	}
+	closed := at
+	at = s.pass(at, blank, 64)
+	switch c := s.at(at); {
+	case c == ':' && s.at(at+1) == '-', c == '?' && s.at(at+1) == '=', (c == '|' || c == '?') && s.at(at+1) == c:
+		at += 2
+	case c == '=' || c == ':':
+		at++
+		for i := 0; i < 2 && (s.at(at) == '=' || s.at(at) == '>' && c == '='); i++ {
+			at++
+		}
+	case c == '>' && at == closed, c == ',' && closed > nameEnd:
+		at++
+	case lineBreak.has(c):
+		at = s.pass(at, blank|lineBreak, 64)
+		return at, true, startsWith(s.after(at, 6), "value:")
+	default:
+		return at, true, at > closed
+	}
+	at = s.pass(at, blank, 64)
+	if below, ok := s.valueBelow(at); ok {
+		return below, false, true
+	}
+	return at, false, true
+}
+
+// valueBelow finds a value that stands alone on the next line, indented.
+func (s *search) valueBelow(at int) (int, bool) {
+	if c := s.at(at); c == '|' || c == '>' || c == '(' || c == '\\' {
+		at = s.pass(at+1, dash, 1)
+	}
+	next := s.pass(at, lineBreak, 2)
+	start := s.pass(next, blank, 64)
+	if next == at || start == next {
+		return 0, false
+	}
+	end := s.pass(start, visible|quote, longestValue)
+	isValue := quote.has(s.at(start)) && s.at(end-1) != ':' || s.endsLine(end) && !bytes.ContainsAny(s.text[start:end], ":<(")
+	return start, isValue
+}
+
+// valueAt reads a quoted or a bare value.
+func (s *search) valueAt(at, nameEnd int) (start, end int, quoted bool) {
+	if quote.has(s.at(at+1)) && bytes.IndexByte([]byte(`bru@\`), s.at(at)) >= 0 {
+		at++
+	}
+	if !quote.has(s.at(at)) {
+		return at, s.bareEnd(at, nameEnd), false
+	}
+	mark, escaped := s.text[at], s.at(at-1) == '\\'
+	start = at + 1
+	if s.at(start) == mark && s.at(start+1) == mark {
+		start += 2
+	}
+	for end = start; end < start+longestValue && !lineBreak.has(s.at(end)); end++ {
+		if s.text[end] == mark || escaped && s.text[end] == '\\' && s.at(end+1) == mark {
+			return start, end, true
+		}
+		if s.text[end] == '\\' && !lineBreak.has(s.at(end+1)) {
+			end++
+		}
+	}
+	return start, s.bareEnd(start, nameEnd), false
+}
+
+// bareEnd returns where a value without quotes ends. One that has its line to itself may hold any punctuation.
+func (s *search) bareEnd(start, nameEnd int) int {
+	end := s.pass(start, tokenBytes, longestValue)
+	if !(symbol | foreign).has(s.at(end)) {
+		return end
+	}
+	word := s.after(start, longestValue)
+	word = word[:span(word, visible)]
+	before := s.before(nameEnd, 2*longestName)
+	before = bytes.TrimSuffix(before[:len(before)-spanBack(before, nameBytes)], []byte("export "))
+	indent := spanBack(before, blank|dash)
+	startsLine := indent == len(before) || lineBreak.has(before[len(before)-indent-1])
+	if startsLine && !s.code && s.endsLine(start+len(word)) {
+		return start + len(bytes.TrimRight(word, `,;\`))
+	}
+	if stop := bytes.IndexAny(word, `,;&<>)]}\`); stop >= 0 {
+		return start + stop
+	}
+	return start + len(word)
+}
+
+// passLeadingWord reports whether what was read as a's value only leads to it, and returns where that word ends.
+func (s *search) passLeadingWord(a assignment) (int, bool) {
+	wordEnd := s.pass(a.start, letter, 16)
+	word := s.text[min(a.start, wordEnd, len(s.text)):min(wordEnd, len(s.text))]
+	switch next := s.at(wordEnd); {
+	case isOneOf(word, "value", "default"):
+		return wordEnd, next == '=' || next == ':' || quote.has(next)
+	case isOneOf(word, "bearer", "basic", "token"), isOneOf(word, "is", "to") && a.spaced:
+		return wordEnd, blank.has(next)
+	case a.quoted:
+		return 0, false
+	}
+	// A type: password: str = "value".
+	next := s.pass(a.end, blank, 2)
+	return a.end, s.code && next > a.end && s.at(next) == '=' && s.at(next+1) == ' '
+}
+
+// firstWord splits the first word off a name in snake, kebab or camel case.
+func firstWord(name []byte) (word, rest []byte) {
+	name = name[span(name, ^alphanumeric):]
+	n := span(name, uppercase)
+	if n > 1 && n < len(name) && lowercase.has(name[n]) {
+		n--
+	} else if n <= 1 {
+		n += span(name[n:], lowercase)
+	}
+	if n == 0 {
+		n = span(name, digit)
+	}
+	return name[:n], name[n:]
+}
+
+// lastWord returns the word that a name ends in.
+func lastWord(name []byte) []byte {
+	name = name[:len(name)-spanBack(name, dash|underscore|dot|blank)]
+	n := spanBack(name, lowercase)
+	if n == 0 {
+		n = spanBack(name, uppercase)
+	} else if n < len(name) && uppercase.has(name[len(name)-n-1]) {
+		n++
+	}
+	return name[len(name)-n:]
+}
+
+// namesNoSecret reports whether the end of a name says that its value is about a secret, as in token_url.
+// Some services count an id as half of a login, which idCounts is for.
+func namesNoSecret(ending []byte, idCounts bool) bool {
+	for word, rest := firstWord(ending); len(word) > 0; word, rest = firstWord(rest) {
+		if !idCounts && isOneOf(word, "id", "ids") || isOneOf(word,
+			"name", "names", "file", "filename", "path", "dir", "url", "uri", "endpoint", "host", "address", "arn", "ref", "env", "var",
+			"hash", "digest", "sha", "md", "checksum", "fingerprint", "commit", "rev", "revision", "version", "guid", "uuid", "oid",
+			"type", "length", "len", "size", "format", "pattern", "regex", "regexp", "re", "prefix", "suffix", "field", "label", "alias",
+			"chars", "characters", "charset", "alphabet", "policy", "algorithm", "alg", "method", "public", "pub", "user", "username") {
+			return true
+		}
+	}
+	return false
+}

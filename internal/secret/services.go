@@ -1,0 +1,125 @@
+package secret
+
+// serviceRules lists the tokens that have no prefix of their own, and are known by their shape and the name that they are given:
+// DATADOG_API_KEY = 40 letters and digits. They hold under any name and at any standing. See tokenRules for their source.
+func serviceRules() (rules []contentRule) {
+	add := func(name string, marks []string, shapes ...shape) {
+		v := service{name: name + " token", shapes: shapes}
+		for _, mark := range marks {
+			rules = append(rules, contentRule{mark: mark, anyCase: true, match: v.match})
+		}
+	}
+	named := func(name string, shapes ...shape) { add(name, []string{name}, shapes...) }
+	exactly := func(alphabet class) func(int) shape { return func(n int) shape { return shape{alphabet, n, n} } }
+	plain, hex, number, wide := exactly(alphanumeric), exactly(hexadecimal), exactly(digit), exactly(base64URL|padding)
+	uuid := shape{hexadecimal | dash, 36, 36}
+	named("Adafruit", wide(32))
+	named("Adobe", hex(32))
+	named("Airtable", plain(17))
+	named("Algolia", plain(32))
+	named("Alibaba", plain(30))
+	named("Asana", number(16), plain(32))
+	add("Atlassian", []string{"atlassian", "confluence", "jira"}, plain(24))
+	add("AWS secret", []string{"secret_access_key", "SecretAccessKey"}, shape{alphanumeric | plusSlash, 40, 40})
+	named("Beamer", wide(46))
+	named("Bitbucket", plain(32), wide(64))
+	named("Bittrex", plain(32))
+	named("Cloudflare", wide(40), hex(37))
+	named("Codecov", plain(32), uuid)
+	add("Cohere", []string{"cohere", "co_api_key"}, plain(40))
+	named("Coinbase", wide(64))
+	named("Confluent", plain(16), plain(64))
+	named("Contentful", wide(43))
+	named("Datadog", plain(40), hex(32))
+	named("Discord", hex(64), number(18), wide(32))
+	named("DroneCI", plain(32))
+	named("Dropbox", plain(15), wide(64), shape{nameBytes | padding, 138, 2048})
+	named("Etsy", plain(24))
+	named("Facebook", hex(32), shape{base64URL | symbol, 43, 57})
+	named("Fastly", wide(32))
+	named("Finicity", hex(32), plain(20))
+	named("Finnhub", plain(20))
+	named("Flickr", plain(32))
+	named("FreshBooks", plain(64))
+	named("Gitter", wide(40))
+	named("GoCardless", wide(45))
+	named("Heroku", uuid)
+	named("HubSpot", uuid)
+	named("Intercom", wide(60))
+	add("JFrog", []string{"jfrog", "artifactory", "bintray", "xray"}, plain(73), plain(64))
+	named("Kraken", shape{base64Standard | base64URL, 80, 90})
+	named("KuCoin", hex(24), uuid)
+	named("LaunchDarkly", wide(40))
+	named("Linear", hex(32))
+	add("LinkedIn", []string{"linkedin", "linked_in", "linked-in"}, plain(14), plain(16))
+	named("Lob", shape{alphanumeric | underscore, 40, 40})
+	named("Looker", plain(20), plain(24))
+	named("Mailchimp", shape{alphanumeric | dash, 36, 37})
+	named("Mailgun", wide(36), wide(39), wide(50))
+	named("Mapbox", shape{alphanumeric | dot, 86, 86})
+	named("Mattermost", plain(26))
+	named("Meraki", hex(40))
+	add("MessageBird", []string{"messagebird", "message_bird", "message-bird"}, plain(25), uuid)
+	named("Netlify", shape{base64URL | padding, 40, 46})
+	add("New Relic", []string{"newrelic", "new_relic", "new-relic"}, plain(64), plain(40))
+	add("New York Times", []string{"nytimes", "new-york-times", "newyorktimes"}, wide(32))
+	named("Okta", wide(42))
+	named("Plaid", plain(24), plain(30), shape{alphanumeric | dash, 51, 55})
+	add("Private AI", []string{"privateai", "private_ai", "private-ai"}, plain(32))
+	named("RapidAPI", wide(50))
+	named("Sendbird", uuid, hex(40))
+	named("Sentry", hex(64))
+	add("Sidekiq", []string{"contribsys__com"}, shape{hexadecimal | symbol, 17, 17})
+	named("Snyk", uuid)
+	add("SonarQube", []string{"sonar"}, wide(40), wide(44))
+	named("Sourcegraph", hex(40))
+	named("Squarespace", uuid)
+	add("Sumo Logic", []string{"sumo"}, plain(14), plain(64))
+	add("Telegram", []string{"telegr"}, shape{base64URL | symbol, 41, 52})
+	named("Travis", plain(22))
+	named("Twitch", plain(30))
+	named("Twitter", plain(25), plain(45), plain(50), shape{alphanumeric | dash, 36, 66}, shape{alphanumeric | symbol, 102, 122})
+	named("Typeform", shape{nameBytes | padding, 63, 63})
+	named("Yandex", shape{base64URL, 39, 42}, shape{nameBytes | padding, 91, 1024})
+	named("Zendesk", plain(40))
+	return rules
+}
+
+type shape struct {
+	alphabet    class
+	least, most int
+}
+
+type service struct {
+	name   string
+	shapes []shape
+}
+
+func (v service) match(s *search, start, end int) {
+	// "Lob" is in "global", "Sentry" in "sysEntry" and "Etsy" in "getSym".
+	if s.binary || end-start <= 6 && lowercase.has(s.at(start-1)) && (lowercase.has(s.text[start]) || hasAny(s.text[start+1:end], uppercase)) {
+		return
+	}
+	if end-start <= 4 && (uppercase.has(s.at(start-1)) && uppercase.has(s.text[start+1])) {
+		return
+	}
+	a, ok := s.assignmentAfter(end)
+	if !ok || a.spaced && !a.quoted {
+		return
+	}
+	value := s.text[a.start:a.end]
+	for _, shape := range v.shapes {
+		if len(value) < shape.least || len(value) > shape.most || !hasOnly(value, shape.alphabet) {
+			continue
+		}
+		// A commit or a checksum is no token, and a bare word in source code is a name.
+		if isPlaceholder(value) || looksWritten(value) || namesNoSecret(s.text[end:a.nameEnd], true) || s.code && !a.quoted && order(value) >= 45 {
+			return
+		}
+		if count(value, symbol) > len(value)/8 {
+			return
+		}
+		s.add(v.name, a.start, a.end)
+		return
+	}
+}

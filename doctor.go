@@ -48,11 +48,8 @@ func (c *Client) Doctor(ctx context.Context, on string) ([]Check, error) {
 		checks := []Check{newCheck("git", version, err), newCheck("state", k.home.Dir, nil)}
 		file, _ := config.UserFile()
 		nodes, err := k.nodesToCheck(on)
-		var notes []string
-		if _, err := os.Stat(file); err != nil && os.Getenv("FERRY_CONFIG") != "" {
-			notes = []string{"FERRY_CONFIG names no file, so the defaults hold"}
-		}
-		if checks = append(checks, newCheck("config", file, err, notes...)); sandbox.Inside() {
+		checks = append(checks, newCheck("config", file, err))
+		if sandbox.Inside() {
 			return append(checks, newCheck("local", "inside a ferry sandbox, where commands run in place", nil)), nil
 		}
 		cfg, configErr := k.config()

@@ -105,8 +105,8 @@ func (c *Client) begin(ctx context.Context) (*call, error) {
 	if err != nil {
 		return nil, err
 	}
-	k := &call{client: c, telling: new(sync.Mutex)}
-	if k.home, err = runs.Open(ctx, stateDir); err != nil {
+	k := &call{client: c.respelled(), telling: new(sync.Mutex)}
+	if k.home, err = runs.Open(ctx, source.Respell(stateDir)); err != nil {
 		return nil, err
 	}
 	k.dialer = &reach.Dialer{StateDir: k.home.Dir, LocalProgram: c.LocalNode, Notice: k.notice, Programs: &nodebin.Builder{
@@ -114,6 +114,22 @@ func (c *Client) begin(ctx context.Context) (*call, error) {
 		Compiling: func(arch string) { k.notice("compiling ferry's node program for linux/%s, once", arch) },
 	}}
 	return k, nil
+}
+
+// respelled returns the Client with its Dir as the file system spells it. After a
+// `cd` in another letter case, no path made from Dir would seem to lie in the checkout.
+func (c *Client) respelled() *Client {
+	typed, err := filepath.Abs(c.Dir)
+	if err != nil {
+		return c // findCheckout reports it
+	}
+	listed := source.Respell(typed)
+	if listed == typed {
+		return c
+	}
+	moved := *c
+	moved.Dir = listed
+	return &moved
 }
 
 // findCheckout also recovers a landing that was interrupted there.

@@ -10,7 +10,8 @@ import (
 )
 
 // followEarlierRun moves the call to the checkout of the run that it goes on from,
-// so that the config of that project counts, wherever the call was made.
+// so that the config of that project counts, wherever the call was made. If it did
+// not count for that run, it does not for this one.
 func (k *call) followEarlierRun(ctx context.Context, options *Options) error {
 	if options.From == "" || options.NoWorkspace || options.Ref != "" {
 		return nil // check refuses the last two
@@ -20,6 +21,9 @@ func (k *call) followEarlierRun(ctx context.Context, options *Options) error {
 		return err
 	}
 	options.From = earlier.ID
+	if options.NoProjectConfig == nil && earlier.Wishes.NoProjectConfig {
+		options.NoProjectConfig = new(true)
+	}
 	if earlier.Dir == k.root() || len(earlier.Trees) == 0 {
 		return nil
 	}

@@ -75,7 +75,10 @@ func (c *Client) Apply(ctx context.Context, run string, options ApplyOptions) (*
 		if err != nil {
 			return err
 		}
-		allow := k.within(run).anchor(options.Allow)
+		allow, err := k.allowedIn(run, options.Allow)
+		if err != nil {
+			return err
+		}
 		err = opened.Land(ctx, result.How{
 			Resolve: resolves[options.Resolve], Only: only, Guarded: options.Guarded, Allow: allow, Force: options.Force, Unnamed: unnamed,
 		})

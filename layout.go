@@ -64,7 +64,7 @@ func (p part) right() string { return "tree " + p.checkout.Root + " " + p.place(
 
 // heed adds what the wishes for the checkout at root withhold of p's files, and what a repository around them does.
 func (p *part) heed(ctx context.Context, wishes runs.Wishes, root string) error {
-	p.origin.Withhold = append(p.origin.Withhold, reroot(wishes.Withhold, root, p.checkout.Root)...)
+	p.origin.Withhold = append(p.origin.Withhold, config.Reroot(wishes.Withhold, root, p.checkout.Root)...)
 	private, err := privateIn(ctx, p.checkout.Root, p.origin, wishes)
 	for _, path := range private {
 		p.origin.Withhold = append(p.origin.Withhold, ignore.Literal(path))

@@ -138,6 +138,9 @@ func (k *call) settle(ctx context.Context, options Options) (*settings, error) {
 	if len(cfg.Untrusted) > 0 {
 		k.notice("until you run `ferry trust`, these settings of %s do not count: %s", config.ProjectFile, strings.Join(cfg.Untrusted, ", "))
 	}
+	if unread := cfg.Unread; unread != "" {
+		k.notice("%s is not read; move its settings to the %s at the checkout's root", unread, config.ProjectFile)
+	}
 	defaults := cfg.Run
 	if err := readGlobs(&options, k.folder(k.root())); err != nil {
 		return nil, err
@@ -237,15 +240,4 @@ func environment(names ...[]string) (env []string) {
 		}
 	}
 	return env
-}
-
-// anchor is LetThrough for a caller that cannot refuse: a glob that is refused lets nothing through.
-func (k *call) anchor(globs []string) []string {
-	anchored, _ := k.folder(k.root()).LetThrough("--allow", globs)
-	for i, glob := range anchored {
-		if strings.HasPrefix(glob, "./") {
-			anchored[i] = glob[1:]
-		}
-	}
-	return anchored
 }

@@ -20,8 +20,6 @@ func (k *call) withheldBy(project, root string) ([]string, error) {
 	return config.Reroot(cfg.Run.Withhold, project, root), nil
 }
 
-func reroot(globs []string, from, to string) []string { return config.Reroot(globs, from, to) }
-
 // checkRules refuses to send more to a session once a config withholds what the
 // session's rules do not. Those cannot change, since its node stores all under them.
 func (k *call) checkRules(ctx context.Context, session *runs.Run) error {
@@ -60,4 +58,20 @@ func (k *call) newlyWithheld(ctx context.Context, record *runs.Tree, wishes runs
 		}
 	}
 	return found.Root, "", nil
+}
+
+// allowedIn reads the globs of `apply --allow`. A path counts from where the user
+// stands, which may be in a tree beside the run's checkout.
+func (k *call) allowedIn(run *runs.Run, typed []string) ([]string, error) {
+	inside := k.within(run)
+	globs, err := inside.folder(inside.root()).LetThrough("--allow", typed)
+	if inside.root() == run.Dir {
+		return globs, err
+	}
+	for i, glob := range globs {
+		if strings.HasPrefix(glob, "./") {
+			globs[i] = glob[1:] // Origin.Own would drop it
+		}
+	}
+	return globs, err
 }

@@ -88,7 +88,7 @@ func (a *Agents) setKeyCommands(value any) error {
 // builtInProfile returns an empty profile for a name that ferry does not know.
 func builtInProfile(name string) (*agent.Profile, error) {
 	profile := &agent.Profile{Name: name}
-	doc, err := parseDocument("the built-in profile "+name, agent.BuiltIn(name), "")
+	doc, err := parseDocument("the built-in profile "+name, agent.BuiltIn(name))
 	if err != nil {
 		return nil, err
 	}

@@ -65,6 +65,8 @@ type Config struct {
 	// Untrusted names the keys of the project's file, such as "run.allow", that
 	// were ignored in whole or in part for want of trust.
 	Untrusted []string
+	// Unread is a project's file in the current subfolder, or one above it, where it does not count.
+	Unread string
 
 	nodes    []Node
 	registry registry
@@ -97,6 +99,7 @@ func LoadIn(project Folder, stateDir string, noProjectConfig *bool) (*Config, er
 		if err := c.applyProject(project.Root, stateDir); err != nil {
 			return nil, err
 		}
+		c.Unread = project.strayConfig()
 	}
 	if err := c.Run.applyVariables(); err != nil {
 		return nil, err
@@ -106,6 +109,16 @@ func LoadIn(project Folder, stateDir string, noProjectConfig *bool) (*Config, er
 		return nil, err
 	}
 	return c, nil
+}
+
+// strayConfig returns the nearest project's file on the way from the subfolder up to the root, or "".
+func (f Folder) strayConfig() string {
+	for folder := filepath.Clean(f.Subfolder); folder != "."; folder = filepath.Dir(folder) {
+		if file := filepath.Join(folder, ProjectFile); exists(filepath.Join(f.Root, file)) {
+			return file
+		}
+	}
+	return ""
 }
 
 func isOn(setting *bool) bool { return setting != nil && *setting }

@@ -50,7 +50,7 @@ func readDocument(path string) (*document, error) {
 	return parseDocument(path, text)
 }
 
-func parseDocument(path string, text []byte, _ ...string) (*document, error) {
+func parseDocument(path string, text []byte) (*document, error) {
 	d := &document{path: path, text: text, values: map[string]any{}, offsets: map[string]int{}}
 	if err := toml.Unmarshal(text, &d.values); err != nil {
 		return nil, d.syntaxError(err)

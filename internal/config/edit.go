@@ -73,7 +73,7 @@ func nodeLines(node Node) ([]string, error) {
 	if node.MaxRuns != 0 {
 		lines = append(lines, "max_runs = "+strconv.Itoa(node.MaxRuns))
 	}
-	doc, err := parseDocument("the new node", []byte(strings.Join(lines, "\n")), "")
+	doc, err := parseDocument("the new node", []byte(strings.Join(lines, "\n")))
 	if err != nil {
 		return nil, err
 	}

@@ -72,6 +72,9 @@ func (f Folder) place(glob string, list purpose) (placed []string, err error) {
 	body = slashes.ReplaceAllString(body, "/")
 	body, folderOnly := strings.CutSuffix(body, "/")
 	switch {
+	case f.Root == "" && strings.HasPrefix(glob, "~/"):
+		full, err := f.asPath(body)
+		return []string{full}, err
 	case f.Root == "" || !strings.Contains(body, "/") && !slices.Contains([]string{".", "..", "~"}, body):
 		return []string{glob}, nil
 	case list.of(glob) == withholding:

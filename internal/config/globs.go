@@ -36,6 +36,9 @@ func (p purpose) of(glob string) purpose {
 // maxReadings bounds what one glob's braces can come to.
 const maxReadings = 1024
 
+// maxGlobs bounds what one list of the configs can come to.
+const maxGlobs = 50_000
+
 // readGlob returns the globs in gitignore syntax that typed stands for.
 func readGlob(typed string, list purpose) ([]string, error) {
 	texts, err := splitList(tidy(typed), list)
@@ -275,6 +278,9 @@ func addGlobs(to *[]string, list purpose) func(any) error {
 	add := addList(new([]string), func(typed string) error {
 		globs, err := readGlob(typed, list)
 		*to = append(*to, globs...)
+		if len(*to) > maxGlobs {
+			return fault.New(fault.Usage, "the list stands for more than %d globs", maxGlobs).WithHint("name folders, or use a *")
+		}
 		return err
 	})
 	return func(value any) error {

@@ -134,3 +134,15 @@ func TestGlobsOfConfigsAndVariables(t *testing.T) {
 	h.equal(c.Run.Allow, []string{"./sub/e"})
 	h.equal(Reroot([]string{"../LIB/l"}, root, filepath.Dir(root)+"/lib"), []string{"/l"})
 }
+
+func TestAProjectsGlobsCannotCostWithoutBound(t *testing.T) {
+	many := strings.Repeat("'"+strings.Repeat("{a,b}", 9)+"',", 4000)
+	h := newHome(t, map[string]string{projectFile: "run.withhold = [" + many + "]"})
+	_, err := h.load()
+	h.refused(err, "more than 50000 globs")
+
+	deep := strings.Repeat("/d", 40)
+	if globs := Reroot([]string{strings.Repeat("**/*/", 40) + "key"}, "/top", "/top"+deep); !ignore.Withholding(globs).Covers("key") {
+		t.Errorf("%q do not withhold the key", globs)
+	}
+}

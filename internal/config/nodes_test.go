@@ -182,7 +182,7 @@ func FuzzDocument(f *testing.F) {
 	f.Add("# a\n[run]\nallow = ['a']\nmax_size = '1.5G'\n\n[nodes.a] # b\nssh = 'me@[::1]:2'\n")
 	f.Add("nodes = {a = {ssh = 'h'}}\n[[gc.a.b.c]]\nd.e = 1")
 	f.Fuzz(func(t *testing.T, text string) {
-		doc, err := parseDocument("config.toml", []byte(text), "")
+		doc, err := parseDocument("config.toml", []byte(text))
 		if err == nil {
 			if _, exists := apartFrom(doc.values, "a"); exists {
 				doc.without([]string{"nodes", "a"})

@@ -2,6 +2,7 @@ package config
 
 import (
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/ferry/ferry/internal/ignore"
@@ -39,16 +40,32 @@ func Reroot(globs []string, from, to string) (moved []string) {
 }
 
 // globsBelow returns what is left of a glob's segments inside the folder that names lead to.
-func globsBelow(segments, names []string) []string {
-	switch {
-	case len(segments) == 0:
-		return []string{everything}
-	case len(names) == 0:
-		return []string{"/" + strings.Join(segments, "/")}
-	case segments[0] == "**":
-		return append(globsBelow(segments, names[1:]), globsBelow(segments[1:], names)...)
-	case ignore.Withholding([]string{"/" + segments[0]}).Ignores(names[0] + "/"):
-		return globsBelow(segments[1:], names[1:])
+func globsBelow(segments, names []string) (globs []string) {
+	segments = slices.CompactFunc(segments, func(a, b string) bool { return a == "**" && b == "**" })
+	// reached holds each count of segments that the names so far can have used up.
+	reached := []int{0}
+	for _, name := range names {
+		var next []int
+		for _, used := range reached {
+			if used < len(segments) && segments[used] == "**" {
+				next = append(next, used)
+				used++ // it may also stand for no folder
+			}
+			if used == len(segments) {
+				next = append(next, used)
+			} else if ignore.Withholding([]string{"/" + segments[used]}).Ignores(name + "/") {
+				next = append(next, used+1)
+			}
+		}
+		slices.Sort(next)
+		reached = slices.Compact(next)
 	}
-	return nil
+	for _, used := range reached {
+		if used == len(segments) {
+			globs = append(globs, everything)
+		} else {
+			globs = append(globs, "/"+strings.Join(segments[used:], "/"))
+		}
+	}
+	return globs
 }

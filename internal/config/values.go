@@ -19,8 +19,9 @@ const (
 
 const day = 24 * time.Hour
 
-// MaxDuration stands for any longer duration, so that no sum with one can overflow.
-const MaxDuration = 100 * 365 * day
+// MaxDuration stands for any longer duration, so that no sum with one can overflow,
+// not even where Kubernetes counts seconds in 32 bits.
+const MaxDuration = 50 * 365 * day
 
 // ParseHistory reads auto, full, none or a number of commits. "" is auto.
 func ParseHistory(text string) (depth int, err error) {

@@ -87,6 +87,11 @@ func (c Config) Get(key string) (value string) {
 	return value
 }
 
+// Has reports whether key is set, even to "".
+func (c Config) Has(key string) bool {
+	return slices.ContainsFunc(c, func(setting Setting) bool { return setting.Key == key })
+}
+
 // Bool reads a value as git does.
 func (c Config) Bool(key string) bool {
 	switch strings.ToLower(c.Get(key)) {
@@ -97,19 +102,16 @@ func (c Config) Bool(key string) bool {
 }
 
 // Path returns a setting that names a file, made absolute, or "". A value that
-// starts with ":(optional)" counts only if its file exists, as from git 2.52 on.
+// starts with ":(optional)" and names no file unsets it, as in git from 2.52 on.
 func (r *Repo) Path(ctx context.Context, config Config, key string) string {
-	for _, setting := range slices.Backward(config) {
-		if setting.Key != key {
-			continue
-		}
-		value, optional := strings.CutPrefix(setting.Value, ":(optional)")
-		path := r.expand(ctx, value)
-		if _, err := os.Stat(path); !optional || !errors.Is(err, fs.ErrNotExist) {
-			return path
+	value, optional := strings.CutPrefix(config.Get(key), ":(optional)")
+	path := r.expand(ctx, value)
+	if optional {
+		if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+			return ""
 		}
 	}
-	return ""
+	return path
 }
 
 // expand makes a path of git's config absolute.

@@ -51,9 +51,6 @@ func newScope(ctx context.Context, settings Settings) (*scope, error) {
 	if s.config, err = config.LoadIn(project, stateDir, s.options.NoProjectConfig); err != nil {
 		return nil, err
 	}
-	if err := checkGlobs(project, s.options); err != nil {
-		return nil, err
-	}
 	// Left open, the command's name would choose a profile, and so hosts and keys.
 	s.options.Agent.Profile = cmp.Or(s.options.Agent.Profile, s.config.Run.Agent.Profile, agent.None)
 	rights, err := json.Marshal(struct {
@@ -67,7 +64,13 @@ func newScope(ctx context.Context, settings Settings) (*scope, error) {
 }
 
 // checkGlobs refuses the server's own flags as a run would, so that the user hears of it and not only the caller.
-func checkGlobs(project config.Folder, options ferry.Options) error {
+func checkGlobs(ctx context.Context, settings Settings) error {
+	var project config.Folder
+	// A folder that is of no use now may be later, and each call says so until then.
+	if checkout, err := source.Find(ctx, settings.Client.Dir); err == nil {
+		project = config.Folder{Root: checkout.Root, Subfolder: checkout.Subfolder}
+	}
+	options := settings.Options
 	if _, err := project.LetThrough("--include", options.Include); err != nil {
 		return err
 	}

@@ -53,7 +53,11 @@ type server struct {
 // Serve answers one client until it closes in. That stops the commands which
 // it is waiting for, and their edits come home. Other runs and sessions go on.
 func Serve(ctx context.Context, settings Settings, in io.ReadCloser, out io.WriteCloser) error {
-	if settings.Client.Notify = nil; settings.NoApply {
+	if err := checkGlobs(ctx, settings); err != nil {
+		return err
+	}
+	settings.Client.Notify = nil
+	if settings.NoApply {
 		settings.Options.Hold = new(true)
 	}
 	ctx, cancel := context.WithCancel(ctx)

@@ -39,7 +39,7 @@ func Find(ctx context.Context, dir string) (*Checkout, error) {
 		}
 		return nil, fault.New(fault.Usage, "cannot use the folder %q: %w", dir, err).WithHint("give -C a folder that exists")
 	}
-	real = respell(real)
+	real = Respell(real)
 	repo, err := git.Discover(ctx, real)
 	if err != nil {
 		_, versionErr := git.Version(ctx)
@@ -92,7 +92,7 @@ func (c *Checkout) Name() string {
 // Check refuses a plain folder that holds a whole home or system.
 func (c *Checkout) Check() error {
 	home, _ := filepath.EvalSymlinks(os.Getenv("HOME"))
-	_, holdsHome := below(c.Root, respell(home)+"/")
+	_, holdsHome := below(c.Root, Respell(home)+"/")
 	if c.Repo == nil && (holdsHome || slices.Contains([]string{"/home", "/Users"}, c.Root)) {
 		return fault.New(fault.Refused, "%q is no checkout, and sending it would copy a whole home or system, with its keys and logins", c.Root).
 			WithHint("go to the project's folder, name it with -C, or pass --no-workspace")

@@ -23,14 +23,14 @@ import (
 // otherIgnores is where the other spellings of the ignore rules lie in .git inside.
 const otherIgnores = "info/other-spellings"
 
-// respell returns a full path with each name as its folder lists it. Where letter
+// Respell returns a full path with each name as its folder lists it. Where letter
 // case does not count, a shell's $PWD has the names as they were typed.
-func respell(path string) string {
+func Respell(path string) string {
 	parent, name := filepath.Split(path)
 	if name == "" || parent == "" {
 		return path
 	}
-	parent = respell(filepath.Clean(parent))
+	parent = Respell(filepath.Clean(parent))
 	path = filepath.Join(parent, name)
 	if !hasOtherSpellings(path) {
 		return path
@@ -92,7 +92,7 @@ func (r *repo) fileSystemInside(top string) git.Config {
 
 // isOn reads a switch of git's that is on by default.
 func (r *repo) isOn(key string) bool {
-	return r.config.Bool(key) || !slices.ContainsFunc(r.config, func(s git.Setting) bool { return s.Key == key })
+	return r.config.Bool(key) || !r.config.Has(key)
 }
 
 // differsFromIndex reports whether a tracked file has another mode than its entry, in a way that counts.

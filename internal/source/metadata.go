@@ -62,6 +62,7 @@ func (a *assembly) metadata(ctx context.Context, r *repo, absent []string) ([]by
 		userIdentity:   r.identityInside(),
 		userAttributes: r.userFile(ctx, "core.attributesfile", "attributes"),
 	}
+	r.addOtherSpellings(files)
 	maps.DeleteFunc(files, func(_ string, content []byte) bool { return len(content) == 0 })
 	addRefs(files, r.head, r.memo.History.Refs)
 	hooks := a.hooks(r)

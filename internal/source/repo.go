@@ -118,7 +118,8 @@ func (r *repo) load(ctx context.Context, at *git.Head) error {
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	r.excludes = slices.Concat(r.userFile(ctx, "core.excludesfile", "ignore"), []byte("\n"), trimBOM(readSmall(r.CommonDir, "info/exclude")))
+	userRules := trimBOM(r.userFile(ctx, "core.excludesfile", "ignore"))
+	r.excludes = slices.Concat(r.folding().Header(), userRules, []byte("\n"), trimBOM(readSmall(r.CommonDir, "info/exclude")))
 	r.hooksDir = filepath.Clean(cmp.Or(r.Path(ctx, r.config, "core.hookspath"), filepath.Join(r.CommonDir, "hooks"))) + "/"
 	if r.checkedOut = r.head.Branch; at != nil {
 		r.head = *at
@@ -143,6 +144,9 @@ func trimBOM(text []byte) []byte { return []byte(strings.TrimPrefix(string(text)
 
 // userFile reads the file that a setting names, or git's default for it.
 func (r *repo) userFile(ctx context.Context, key, name string) []byte {
+	if r.config.Has(key) && r.config.Get(key) == "" {
+		return nil // this turns the default off
+	}
 	configHome := cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(os.Getenv("HOME"), ".config"))
 	return readSmall(cmp.Or(r.Path(ctx, r.config, key), filepath.Join(configHome, "git", name)))
 }

@@ -31,6 +31,10 @@ func TestAddressesLoseTheirCredentials(t *testing.T) {
 		"https://host/a.git?token=secret":  "https://host/a.git",
 		"https://host/a.git?token=sec@ret": "https://withheld",
 		"https://me:sec#ret@host/a.git":    "https://withheld",
+		"ssh://k3Jd9x2LmQ7vT1zR@host/a":    "ssh://host/a",
+		"https://host/k3Jd9x2LmQ7vT1zR/a":  "https://host/withheld/a",
+		"git@host:a.git?key=secret":        "git@host:a.git",
+		"https://host/org/aws-ec2-s3-v2":   "https://host/org/aws-ec2-s3-v2",
 		"ext::sshpass -p secret ssh host":  "ext::withheld",
 	} {
 		if got := withoutCredentials(address); got != want {

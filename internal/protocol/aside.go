@@ -16,7 +16,7 @@ const (
 // made that no checkout can take.
 const KeptArchive = "kept"
 
-// GuessedExcludes starts the Tree.Excludes of a plain folder that has no
+// GuessedExcludes is in the Tree.Excludes of a plain folder that has no
 // .gitignore. It lists folders that tools make and can make again.
 const GuessedExcludes = `node_modules/
 bower_components/

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/ferry/ferry/internal/git"
-	"github.com/ferry/ferry/internal/ignore"
 	"github.com/ferry/ferry/internal/landing"
 	"github.com/ferry/ferry/internal/object"
 	"github.com/ferry/ferry/internal/protocol"
@@ -26,9 +25,13 @@ type guard struct {
 	// lets reports whether the user has asked for a path by name or by --allow.
 	lets func(path string) bool
 	// landed paths have passed before.
-	landed     map[string]bool
-	local      map[string]bool
-	ignored    *ignorer
+	landed  map[string]bool
+	local   map[string]bool
+	ignored *ignorer
+	// uncovered reports whether the result's own edits to ignore files end a path's being ignored.
+	uncovered func(path string) bool
+	// newFolders has the folders that the result adds.
+	newFolders map[string]bool
 	standIn    object.ID
 	links      []link
 	gitFolders gitFolders
@@ -38,7 +41,7 @@ type guard struct {
 
 func (t *Tree) newGuard(dir *tree.Dir, rules *secret.Rules, lets func(string) bool) *guard {
 	return &guard{
-		Tree: t, rules: rules, lets: lets, local: withheldNow(t.base.Withheld), ignored: &ignorer{Tree: t, dir: dir, rules: map[string]*ignore.Rules{}},
+		Tree: t, rules: rules, lets: lets, local: withheldNow(t.base.Withheld), ignored: t.newIgnorer(dir),
 		standIn: t.base.Hash.Sum(object.Blob, []byte(protocol.StandIn)), links: trustedLinks(t.base.Root), gitFolders: t.findGitFolders(),
 	}
 }
@@ -122,13 +125,8 @@ func (g *guard) unasked(c tree.Change) string {
 		return ""
 	}
 	if !c.Old.Exists() {
-		ignored := g.ignored.ignores(c.Path) && !g.tracks(c.Path)
-		if skipped := slices.ContainsFunc(g.base.Skipped, func(n protocol.Note) bool { return covers(n.Path, c.Path) }); ignored || skipped {
-			if c.New.Mode != object.Folder && state.Exists(filepath.Join(g.base.Root, c.Path)) {
-				return "the file here is ignored, and is never overwritten"
-			} else if !g.lets(c.Path) {
-				return "git ignores it here"
-			}
+		if reason := g.unaskedNew(c); reason != "" {
+			return reason
 		}
 	}
 	if g.lets(c.Path) || c.Old.Mode == object.Folder || c.New.Mode == object.Folder {
@@ -152,6 +150,36 @@ func (g *guard) unasked(c tree.Change) string {
 		return "protected: git or ferry runs or obeys it"
 	}
 	return ""
+}
+
+// unaskedNew is why ignore rules keep a new path from landing, or "".
+func (g *guard) unaskedNew(c tree.Change) string {
+	ignored := g.ignored.ignores(c.Path) && !g.tracks(c.Path)
+	skipped := slices.ContainsFunc(g.base.Skipped, func(n protocol.Note) bool { return covers(n.Path, c.Path) })
+	switch {
+	case (ignored || skipped) && c.New.Mode != object.Folder && state.Exists(filepath.Join(g.base.Root, c.Path)):
+		return "the file here is ignored, and is never overwritten"
+	case g.letsNew(c.Path):
+		return ""
+	case skipped, ignored && !g.uncovered(c.Path):
+		return "git ignores it here"
+	case c.New.Flags&protocol.Hidden != 0:
+		return "git ignores it by a rule that the command added"
+	case c.New.Flags&protocol.Leftover != 0:
+		return "git ignores it no longer, but an earlier command left it"
+	}
+	return ""
+}
+
+// letsNew reports whether the user has asked for a new path, or for a new folder that holds it.
+func (g *guard) letsNew(path string) bool {
+	for folder := tree.Parent(path); g.newFolders[folder]; folder = tree.Parent(folder) {
+		// Without its slash, a folder does not count for having landed in part.
+		if g.lets(strings.TrimSuffix(folder, "/")) {
+			return true
+		}
+	}
+	return g.lets(path)
 }
 
 // tracks reports whether an index as it was sent expects a file at path, or in
@@ -181,8 +209,13 @@ func covers(name, path string) bool {
 
 // split returns the changes that may land, and a note for each of the others.
 func (g *guard) split(changes []tree.Change) (kept []tree.Change, out []protocol.Note, err error) {
+	g.uncovered = g.uncoveredBy(changes)
+	g.newFolders = map[string]bool{}
 	reasons := map[string]string{}
 	for _, c := range changes {
+		if c.New.Mode == object.Folder && !c.Old.Exists() {
+			g.newFolders[c.Path] = true
+		}
 		if reason := g.never(c); reason != "" {
 			reasons[c.Path] = reason
 		} else if reason := g.unasked(c); reason != "" {
@@ -203,6 +236,9 @@ func (g *guard) split(changes []tree.Change) (kept []tree.Change, out []protocol
 	kept = kept[:0]
 	for _, c := range slices.Backward(changes) {
 		reason := reasons[c.Path]
+		if c.New.Mode == object.Folder && needed[c.Path] {
+			reason = "" // the user has asked for a file in it
+		}
 		if reason != "" && (c.New.Mode != object.Folder || !emptied[c.Path]) {
 			out = append(out, protocol.Note{Path: c.Path, Reason: reason})
 		}
@@ -215,35 +251,4 @@ func (g *guard) split(changes []tree.Change) (kept []tree.Change, out []protocol
 	slices.Reverse(kept)
 	slices.Reverse(out)
 	return kept, out, err
-}
-
-// An ignorer applies the ignore files as they are at home now. The node has
-// applied those that travelled, but it may lie, and one that ignores itself
-// does not travel.
-type ignorer struct {
-	*Tree
-	dir   *tree.Dir
-	rules map[string]*ignore.Rules
-}
-
-func (i *ignorer) ignores(path string) bool {
-	parent := tree.Parent(path)
-	return i.in(parent).Ignores(path) || parent != "" && i.base.Repo(parent) == nil && i.ignores(parent)
-}
-
-func (i *ignorer) in(folder string) *ignore.Rules {
-	rules, known := i.rules[folder]
-	if known {
-		return rules
-	}
-	if repo := i.base.Repo(folder); repo != nil {
-		_, excludes, _ := object.ReadAll(i.vault.Blobs, repo.MetaFiles().Find("info/exclude").ID, tree.MaxRuleFile)
-		rules = rules.With(folder, excludes, false).With(folder, i.dir.ReadRules(folder+".git/info/exclude"), false)
-	} else if folder == "" {
-		rules = rules.With("", i.base.Excludes, false)
-	} else {
-		rules = i.in(tree.Parent(folder))
-	}
-	i.rules[folder] = rules.With(folder, i.dir.ReadRules(folder+".gitignore"), false)
-	return i.rules[folder]
 }

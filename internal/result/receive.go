@@ -20,8 +20,8 @@ import (
 )
 
 // Limit is how many bytes of files, and again of commits, may come back from a
-// tree that was sent under maxSize.
-func Limit(maxSize int64) int64 { return max(2*maxSize, 8<<30) }
+// tree that was sent under maxSize. A few times that still fits in an int64.
+func Limit(maxSize int64) int64 { return max(2*min(maxSize, 1<<58), 8<<30) }
 
 // nodePhases are the timings that a node may report.
 var nodePhases = []string{"prepare", "setup", "command", "capture", "check"}
@@ -54,6 +54,7 @@ func (r *Result) Read(bulk *wire.Channel, ending protocol.Ending, sent []tree.Ma
 			return err
 		}
 	}
+	r.nameKept(header.Trees)
 	for i, t := range r.Trees {
 		var manifest tree.Manifest
 		if sent != nil {
@@ -193,6 +194,8 @@ func changesOf(patch tree.Patch, sent tree.Manifest, hash object.Hash, limit int
 		change.New.Flags = change.Old.Flags
 		if !e.Exists() {
 			change.New = tree.Version{}
+		} else if !change.Old.Exists() {
+			change.New.Flags = e.Flags & protocol.Aside
 		}
 		if err := tree.CheckPath(e.Path); err != nil {
 			return nil, fmt.Errorf("%.200q: %w", e.Path, err)

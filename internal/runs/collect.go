@@ -12,6 +12,7 @@ import (
 	"github.com/ferry/ferry/internal/config"
 	"github.com/ferry/ferry/internal/landing"
 	"github.com/ferry/ferry/internal/object"
+	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/state"
 	"github.com/ferry/ferry/internal/tree"
 )
@@ -131,6 +132,9 @@ func (h *Home) dropIfFinished(r *Run) (bool, error) {
 // keepsLeftOut reports whether the result has work that did not land, and so is
 // nowhere else. What the node left out is listed too, but is not in the result.
 func (r *Run) keepsLeftOut() bool {
+	if state.Exists(r.AttachmentPath(protocol.KeptArchive)) {
+		return true
+	}
 	results, err := r.Results()
 	for i, result := range results {
 		if r.State != Unchanged && len(r.Trees[i].LeftOut) > len(result.Notes) {

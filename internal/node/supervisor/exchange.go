@@ -66,6 +66,7 @@ func (r *run) exchange(bulk *wire.Channel, kind protocol.Exchange) (notices []st
 	})
 	defer func() { err = errors.Join(err, resume()) }()
 	parcel := Folder(r.folder.path("exchange"))
+	defer r.workspace.Reserve() // which a capture on a full disk uses up
 	defer os.RemoveAll(string(parcel))
 	found, err := r.collect(parcel, true)
 	if err == nil && kind == protocol.Pull {

@@ -3,48 +3,14 @@
 package supervisor
 
 import (
-	"context"
 	"errors"
 	"io"
 	"os"
 
-	"github.com/ferry/ferry/internal/node/workspace"
 	"github.com/ferry/ferry/internal/object"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/wire"
 )
-
-// collect captures every tree, with the content in into. live says that the
-// sandbox's processes are only paused.
-func (r *run) collect(into Folder, live bool) (found outcome, err error) {
-	found.Result.Workspace = r.workspace.ID()
-	if r.door != nil {
-		found.Result.Reports.Network = r.door.report()
-	}
-	for i, t := range r.workspace.Trees {
-		if err := os.RemoveAll(into.objects(i)); err != nil {
-			return found, err
-		}
-		objects, err := object.OpenStore(into.objects(i), r.stores[i].Hash)
-		if err != nil {
-			return found, err
-		}
-		captured, err := t.Capture(context.Background(), objects, workspace.CaptureOptions{MaxBytes: r.spec.MaxResult, Live: live})
-		if err == nil && captured.PackSize > 0 && into == r.folder {
-			err = objects.Sync()
-		}
-		if objects.Close(); err != nil {
-			return found, err
-		}
-		r.outdateSetup(captured.Changes)
-		r.noteOutgrown(captured.Changes)
-		captured.Against = t.Keys.Files
-		found.Result.Trees = append(found.Result.Trees, captured.TreeResult)
-		found.Changes = append(found.Changes, captured.Changes.Append(nil))
-		found.Incomplete = found.Incomplete || captured.Incomplete
-	}
-	return found, nil
-}
 
 // sendResult sends an outcome whose content lies in f.
 func (f Folder) sendResult(bulk *wire.Channel, found outcome, stores []protocol.StoreRef) error {

@@ -47,9 +47,8 @@ func (t *Tree) addedToGit() (added tree.Manifest) {
 	return added
 }
 
-// noteWorktrees names each worktree of repo that the command added where the
-// scan does not go. One that outlasts the sandbox keeps the workspace.
-func (c *capture) noteWorktrees(repo *Repo, root *os.Root) {
+// addedWorktrees lists the places, as the command sees them, of the worktrees that it added to repo.
+func (c *capture) addedWorktrees(repo *Repo, root *os.Root) (places []string) {
 	worktrees, _ := fs.ReadDir(noBlocking{root}, "worktrees")
 	for _, worktree := range worktrees {
 		place, ok := strings.CutSuffix(strings.TrimSpace(readText(root, "worktrees/"+worktree.Name()+"/gitdir")), "/.git")
@@ -59,18 +58,43 @@ func (c *capture) noteWorktrees(repo *Repo, root *os.Root) {
 		if !filepath.IsAbs(place) {
 			place = filepath.Join(protocol.WorkspaceDir, c.Name, repo.Path, ".git/worktrees", worktree.Name(), place)
 		}
-		onNode := filepath.Clean(place)
-		if rest, ok := strings.CutPrefix(onNode, protocol.WorkspaceDir+"/"); ok {
-			onNode = filepath.Join(c.workspace.Root(), rest)
+		places = append(places, filepath.Clean(place))
+	}
+	return places
+}
+
+// worktreePlaces lists where on the node the added worktrees lie that outlast the sandbox.
+func (c *capture) worktreePlaces() (places []string) {
+	for _, repo := range c.Repos {
+		root, err := c.openGit(repo)
+		if err != nil {
+			continue
 		}
-		reason := fmt.Sprintf("of the worktree that the command added at %s, only commits come home", place)
-		if strings.HasPrefix(onNode, c.workspace.Root()+"/") {
-			path, inTree := strings.CutPrefix(onNode, c.Path()+"/")
-			if folder := c.cache.Find(path + "/"); inTree && folder != nil && folder.Taken || !state.Exists(onNode) {
-				continue
+		for _, place := range c.addedWorktrees(repo, root) {
+			if name, ok := strings.CutPrefix(place, protocol.WorkspaceDir+"/"); ok {
+				places = append(places, filepath.Join(c.workspace.Root(), name))
 			}
-			reason, c.incomplete = reason+"; its files are on the node at "+onNode, true
 		}
-		c.notes.add(repo.Path+".git/", reason)
+		_ = root.Close()
+	}
+	return places
+}
+
+// noteWorktrees names each worktree of repo that the command added where the
+// scan does not go, and keeps one that outlasts the sandbox.
+func (c *capture) noteWorktrees(repo *Repo, root *os.Root) {
+	for _, place := range c.addedWorktrees(repo, root) {
+		why := fmt.Sprintf("of the worktree that the command added at %s, only commits come home", place)
+		name, outlasts := strings.CutPrefix(place, protocol.WorkspaceDir+"/")
+		if !outlasts {
+			c.notes.add(repo.Path+".git/", why)
+			continue
+		}
+		path, inTree := strings.CutPrefix(name, c.Name+"/")
+		folder := c.cache.Find(path + "/")
+		scanned := inTree && folder != nil && folder.Listed
+		if !scanned && state.Exists(filepath.Join(c.workspace.Root(), name)) {
+			c.keep(stray{path: repo.Path + ".git/", why: why, top: c.workspace.Root(), name: name, isCheckout: true})
+		}
 	}
 }

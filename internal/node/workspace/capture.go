@@ -9,7 +9,6 @@ import (
 	"runtime"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
 	"github.com/ferry/ferry/internal/object"
@@ -33,37 +32,61 @@ func (t *Tree) TrustOlderThan(started int64) { t.started = started }
 
 // CaptureOptions say how to capture.
 type CaptureOptions struct {
-	MaxBytes int64
+	// MaxBytes bounds the files of the result, and MaxAside those among them that land only by name.
+	MaxBytes, MaxAside int64
 	// Live says that the sandbox's processes are only paused. One may wake up, so
 	// no path is trusted to stay what it was. Otherwise none may be left.
 	Live bool
+	// Began is when the first command started, on the file system's clock.
+	Began int64
+	// Keeper takes what no checkout can.
+	Keeper *Keeper
 }
+
+// maxNotesOfAKind lets the four lists of notes that a tree can get fit in a result.
+const maxNotesOfAKind = protocol.MaxNotes/4 - 1
 
 // Capture finds what differs from the snapshot and adds the objects that home
 // needs for it to out. What cannot be read is named and counts as unchanged,
 // never as deleted.
-func (t *Tree) Capture(ctx context.Context, out *object.Store, options CaptureOptions) (Captured, error) {
-	c, maxBytes := capture{Tree: t, batch: out.NewBatch(), live: options.Live}, options.MaxBytes
+func (t *Tree) Capture(ctx context.Context, out *object.Store, options CaptureOptions) (captured Captured, err error) {
+	c := capture{Tree: t, options: options, live: options.Live, batch: out.NewBatch()}
 	defer c.batch.Discard()
 	if !c.stands() {
-		t.cache = new(tree.Item)
-		reason, moved := "the command removed or replaced the whole folder", len(state.Names(t.workspace.Root())) > 0
-		if moved {
-			reason += "; what it left is on the node at " + t.workspace.Root()
-		}
-		return Captured{TreeResult: protocol.TreeResult{Notes: []protocol.Note{{Path: ".", Reason: reason}}}, Incomplete: moved}, nil
+		c.noteGone()
+	} else if captured, err = c.changes(ctx, out); err != nil {
+		return Captured{}, err
 	}
+	captured.Notes = c.notes.sorted(maxNotesOfAKind)
+	captured.Kept = c.kept.sorted(maxNotesOfAKind)
+	captured.Incomplete = c.incomplete
+	return captured, nil
+}
+
+type capture struct {
+	*Tree
+	options CaptureOptions
+	live    bool
+	batch   *object.Batch
+	// kept names what is in the Keeper's archive, and notes all else that stays out.
+	notes, kept notes
+	incomplete  bool
+}
+
+// changes captures a tree that stands.
+func (c *capture) changes(ctx context.Context, out *object.Store) (Captured, error) {
 	if err := c.scan(ctx); err != nil {
 		return Captured{}, err
 	}
-	if err := c.hash(ctx, maxBytes); err != nil {
+	if err := c.hash(ctx); err != nil {
 		return Captured{}, err
 	}
-	differ := t.files.Differ()
-	c.compare(differ, t.cache)
-	changes := c.withoutOneWay(differ.End())
-	if !c.live {
-		t.saveCache()
+	c.keepStrays(c.cache)
+	differ := c.files.Differ()
+	c.compare(differ, c.cache)
+	changes := c.withoutGitNames(c.withoutOneWay(differ.End()))
+	if !c.live && !c.workspace.unfit.Load() {
+		c.saveCache()
 	}
 	if len(changes) > protocol.MaxChanges {
 		return Captured{}, fmt.Errorf("the command changed %d paths, over the limit of %d", len(changes), protocol.MaxChanges)
@@ -71,30 +94,35 @@ func (t *Tree) Capture(ctx context.Context, out *object.Store, options CaptureOp
 	if err := c.pack(changes); err != nil {
 		return Captured{}, err
 	}
-	t.captured = tree.PatchOf(changes)
-	captured := Captured{Changes: t.captured}
-	for _, repo := range t.Repos {
-		refs, err := c.commits(repo, out.Dir(), maxBytes)
+	c.captured = tree.PatchOf(changes)
+	captured := Captured{Changes: c.captured}
+	for _, repo := range c.Repos {
+		refs, err := c.commits(repo, out.Dir(), c.options.MaxBytes)
 		if err != nil {
 			return Captured{}, err
 		}
 		captured.Refs = append(captured.Refs, refs...)
+		c.keepSubmodules(repo)
 	}
 	if err := c.batch.Commit(); err != nil {
 		return Captured{}, err
 	}
-	captured.Notes, captured.Incomplete = c.notes.sorted(), c.incomplete
 	for _, pack := range out.Packs() {
 		captured.PackSize += pack.Size()
 	}
 	return captured, nil
 }
 
-type capture struct {
-	*Tree
-	batch            *object.Batch
-	notes            notes
-	live, incomplete bool
+// noteGone names a tree whose folder is no more, and keeps what may have become of it.
+func (c *capture) noteGone() {
+	const why = "the command removed or replaced the whole folder"
+	c.cache = new(tree.Item)
+	c.captured = nil
+	if len(state.Names(c.workspace.Root())) == 0 {
+		c.notes.add(".", why)
+		return
+	}
+	c.keep(stray{path: ".", why: why + ", so what it left does not land", top: c.workspace.Dir, name: "root", isCheckout: true})
 }
 
 // stands reports whether the tree's folder is still one. It is closed, since
@@ -119,33 +147,71 @@ func (c *capture) scan(ctx context.Context) (err error) {
 		return err
 	}
 	c.forced.Store(false)
-	return c.dir.Scan(ctx, c.cache, c.newSelector(&c.notes, c.addedToGit()), tree.ScanOptions{Unlock: true})
+	return c.dir.Scan(ctx, c.cache, c.newSelector(&c.notes, c.addedToGit()), tree.ScanOptions{Unlock: true, NoWriters: !c.live})
 }
 
-// hash gives an id to each file that has changed, smallest first, while they fit in maxBytes.
-func (c *capture) hash(ctx context.Context, maxBytes int64) error {
-	var changed []*tree.Item
+// hash gives an id to each file that has changed, smallest first, while they fit
+// in a result. Those that land only by name get the room that the others leave.
+func (c *capture) hash(ctx context.Context) error {
+	var changed, aside []*tree.Item
 	for item := range c.cache.All() {
-		if item.ID.IsZero() && item.Err == 0 && item.Stat.GitMode().IsBlob() && c.files.Find(item.Path).Flags&protocol.OneWay == 0 {
+		switch {
+		case item.Err != 0 || !item.Stat.GitMode().IsBlob():
+		case item.Note == noteHidden|noteLeftover && item.Stat.Ctime < c.options.Began:
+			item.Taken = false // the run that wrote it has it
+		case c.asideFlags(item) != 0:
+			aside = append(aside, item)
+		case item.ID.IsZero() && c.worthHashing(item):
 			changed = append(changed, item)
 		}
 	}
-	slices.SortFunc(changed, func(a, b *tree.Item) int { return cmp.Compare(a.Stat.Size, b.Stat.Size) })
-	var group errgroup.Group
-	group.SetLimit(runtime.GOMAXPROCS(0))
-	for _, item := range changed {
-		if maxBytes -= item.Stat.Size; maxBytes < 0 {
-			item.Err = unix.EFBIG
-			continue
+	changed, left := fit(changed, c.options.MaxBytes, len(changed))
+	// Each of these may bring a new folder with it.
+	aside, _ = fit(aside, min(left, c.options.MaxAside), (protocol.MaxChanges-len(changed))/4)
+	all := append(changed, aside...)
+	return tree.InParallel(ctx, runtime.GOMAXPROCS(0), len(all), func(i int) error {
+		item := all[i]
+		if !item.ID.IsZero() {
+			return nil
 		}
-		group.Go(func() error {
-			if err := c.hashFile(item); err != nil && !errors.As(err, &item.Err) {
-				item.Err = unix.EIO
+		if err := c.hashFile(item); err != nil && !errors.As(err, &item.Err) {
+			item.Err = unix.EIO
+		}
+		return nil
+	})
+}
+
+// worthHashing is false for a file that was sent one way, unless a quick look could show it to be only touched.
+func (c *capture) worthHashing(item *tree.Item) bool {
+	const quick = 16 << 20
+	sent := c.files.Find(item.Path)
+	return sent.Flags&protocol.OneWay == 0 || item.Stat.Size == sent.Size && sent.Size <= quick
+}
+
+// fit returns the smallest of files that are within both limits, and the bytes that are left. It gives the others an error.
+func fit(files []*tree.Item, bytes int64, count int) ([]*tree.Item, int64) {
+	slices.SortFunc(files, func(a, b *tree.Item) int { return cmp.Compare(a.Stat.Size, b.Stat.Size) })
+	for i, item := range files {
+		if item.Stat.Size > bytes || i >= count {
+			for _, over := range files[i:] {
+				over.Err = unix.EFBIG
 			}
-			return ctx.Err()
-		})
+			return files[:i], bytes
+		}
+		bytes -= item.Stat.Size
 	}
-	return group.Wait()
+	return files, bytes
+}
+
+// asideFlags says why a new file lands only by name, or is zero.
+func (c *capture) asideFlags(file *tree.Item) uint8 {
+	switch {
+	case file.Note&noteHidden != 0:
+		return protocol.Hidden
+	case file.Note&noteUncovered != 0 && file.Stat.Ctime < c.options.Began:
+		return protocol.Leftover
+	}
+	return 0
 }
 
 func (c *capture) hashFile(item *tree.Item) error {
@@ -158,33 +224,20 @@ func (c *capture) hashFile(item *tree.Item) error {
 	}
 	defer content.Close()
 	id, err := content.Sum(c.store.Hash)
-	if err == nil {
-		item.Stat, item.ID = content.Stat, id
+	if err != nil {
+		return err
 	}
-	return err
+	// A process that has woken since the scan may have mapped the file.
+	item.Unsure = item.Unsure || content.Stat != item.Stat
+	item.Stat = content.Stat
+	item.ID = id
+	return nil
 }
 
-// withoutOneWay drops the changes to ignored files that were sent, and names the first.
-func (c *capture) withoutOneWay(changes []tree.Change) []tree.Change {
-	var dropped []string
-	changes = slices.DeleteFunc(changes, func(change tree.Change) bool {
-		oneWay := change.Old.Flags&protocol.OneWay != 0
-		if oneWay && change.Old.Mode.IsBlob() {
-			dropped = append(dropped, change.Path)
-		}
-		return oneWay
-	})
-	const reason = "it is ignored, so it was sent one way"
-	if len(dropped) == 1 {
-		c.notes.add(dropped[0], reason)
-	} else if len(dropped) > 1 {
-		c.notes.add(dropped[0], fmt.Sprintf("%s; so were %d more that changed", reason, len(dropped)-1))
-	}
-	return changes
-}
-
-// compare walks what folder holds beside the snapshot.
-func (c *capture) compare(d *tree.Differ, folder *tree.Item) {
+// compare walks what folder holds beside the snapshot, and reports whether any
+// of it belongs to the tree. It lets go of what is ignored or set aside, which
+// the next run then finds as a leftover.
+func (c *capture) compare(d *tree.Differ, folder *tree.Item) (belongs bool) {
 	for i := range folder.Items {
 		item := &folder.Items[i]
 		if !item.Taken {
@@ -193,21 +246,40 @@ func (c *capture) compare(d *tree.Differ, folder *tree.Item) {
 		sent, version := d.Visit(item.Path), item.Version()
 		version.Flags = sent.Flags
 		switch {
+		case item.Err == 0 && !version.Exists() && item.Note&noteHidden != 0:
+			item.Taken = false // an ignored socket is no news
 		case item.Err != 0 || !version.Exists():
-			if c.noteUnread(item); item.IsFolder() {
+			c.noteUnread(item)
+			if item.IsFolder() {
 				d.Keep(item.Path)
 			}
 		case item.IsFolder():
-			before := len(d.Changes)
+			c.compareFolder(d, item, sent, version)
+		case !sent.Exists():
+			version.Flags = c.asideFlags(item)
 			d.Note(item.Path, sent, version)
-			// A new folder that holds only what is ignored is a cache, and is no change.
-			if c.compare(d, item); !sent.Exists() && len(d.Changes) == before+1 && len(item.Items) > 0 {
-				d.Changes, item.Taken = d.Changes[:before], false
-			}
-		case item.Stat.Ctime >= c.started || item.Stat.Size > 0 || !sent.Exists():
+			item.Taken = version.Flags == 0
+		case item.Stat.Ctime >= c.started || item.Stat.Size > 0:
 			d.Note(item.Path, sent, version)
 		}
+		belongs = belongs || item.Taken
 	}
+	return belongs
+}
+
+// compareFolder takes a new folder for a change only if it is empty and was never ignored, or holds a change.
+func (c *capture) compareFolder(d *tree.Differ, folder *tree.Item, sent, version tree.Version) {
+	before := len(d.Changes)
+	d.Note(folder.Path, sent, version)
+	belongs := c.compare(d, folder)
+	if sent.Exists() || len(folder.Items) == 0 && folder.Note&(noteHidden|noteUncovered) == 0 {
+		return
+	}
+	if len(d.Changes) == before+1 {
+		d.Changes = d.Changes[:before]
+		belongs = false
+	}
+	folder.Taken = belongs
 }
 
 // noteUnread names what counts as it was sent.
@@ -216,7 +288,7 @@ func (c *capture) noteUnread(item *tree.Item) {
 	case 0:
 		c.notes.add(item.Path, "a socket, FIFO or device")
 	case unix.EFBIG:
-		c.notes.add(item.Path, "past the size limit of a result; it is on the node at "+c.dir.Join(item.Path))
+		c.notes.add(item.Path, "too large for the result; it is on the node at "+c.dir.Join(item.Path))
 	default:
 		c.notes.add(item.Path, fmt.Sprintf("could not be read (%v); it is on the node at %s", item.Err, c.dir.Join(item.Path)))
 	}

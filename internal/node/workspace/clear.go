@@ -13,8 +13,8 @@ import (
 )
 
 // Clear removes what differs from the snapshot, creates its folders, and notes
-// which files are to be written. Nothing has run since the last capture, so it
-// believes the stat cache and looks at no file that stays.
+// which files are to be written. The stat cache has just been checked against
+// the disk, so it looks at no file that stays.
 func (t *Tree) Clear(ctx context.Context) (err error) {
 	if info, err := os.Lstat(t.Path()); err != nil || !info.IsDir() {
 		t.cache = new(tree.Item)
@@ -26,8 +26,11 @@ func (t *Tree) Clear(ctx context.Context) (err error) {
 		return err
 	}
 	t.pending = map[object.ID][]pendingFile{}
-	return t.dir.Scan(ctx, t.cache, clearing{t, t.files}, tree.ScanOptions{Unchanged: true, Unlock: true})
+	return t.dir.Scan(ctx, t.cache, clearing{t, t.files}, unchanged)
 }
+
+// unchanged is for the scans between the check of an idle tree and the command's start.
+var unchanged = tree.ScanOptions{Unchanged: true, Unlock: true, NoWriters: true}
 
 // clearing is a Selector that makes each folder's listing match the snapshot.
 type clearing struct {
@@ -159,7 +162,7 @@ func otherType(path string) string {
 // they cannot be taken for the command's work.
 func (t *Tree) sweep(ctx context.Context) error {
 	for again := t.leftovers; again; {
-		if err := t.dir.Scan(ctx, t.cache, t.newSelector(new(notes), nil), tree.ScanOptions{Unchanged: true, Unlock: true}); err != nil {
+		if err := t.dir.Scan(ctx, t.cache, t.newSelector(new(notes), nil), unchanged); err != nil {
 			return err
 		}
 		again = t.sweepFolder(t.cache)
@@ -175,7 +178,7 @@ func (t *Tree) sweepFolder(folder *tree.Item) (changedRules bool) {
 			changedRules = t.sweepFolder(&item) || changedRules
 		}
 		// Removing a folder fails while it holds ignored files, and then it stays.
-		if item.Taken && item.Note != noteSent && os.Remove(t.dir.Join(item.Path)) == nil ||
+		if item.Taken && item.Note&(noteSent|noteHidden) == 0 && os.Remove(t.dir.Join(item.Path)) == nil ||
 			tree.Base(item.Path) == ".git" && state.RemoveAll(t.dir.Join(item.Path)) == nil {
 			changedRules = changedRules || tree.Base(item.Path) == ".gitignore"
 			folder.Stat.Ctime = -1
@@ -183,6 +186,9 @@ func (t *Tree) sweepFolder(folder *tree.Item) (changedRules bool) {
 		}
 		// A later run would remove a folder that is taken, with all that it holds.
 		item.Taken = item.Note == noteSent
+		if !item.Taken {
+			item.Note = noteLeftover
+		}
 		kept = append(kept, item)
 	}
 	folder.Items = kept

@@ -6,6 +6,8 @@
 //	home/       the sandbox's home
 //	lent/NAME   staged and filtered blobs, shown read-only
 //	stat-NAME   each tree's stat cache
+//	owed-NAME   the new files that a session's captures must go on taking
+//	reserve     room that is kept back for the result
 //	ledger      whether the next run may use all this
 //
 // Everything under root and home was written by a command, and is untrusted.
@@ -21,12 +23,13 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/state"
-	"github.com/ferry/ferry/internal/tree"
 )
 
 // Owner is a user and a group.
@@ -43,8 +46,13 @@ type Workspace struct {
 
 	lock   *state.Lock
 	ledger Ledger
-	// caches loads, by its path, each stat cache that the last run left.
-	caches map[string]func() *tree.Item
+	// checked has the trees that the last run left, by name, once checking is done.
+	checked  map[string]*checked
+	checking sync.WaitGroup
+	// unfit says that the trees are of no use to another run.
+	unfit atomic.Bool
+	// begun says that the trees are those of a new trip.
+	begun bool
 	// written and toWrite count the bytes of files.
 	written, toWrite atomic.Int64
 }
@@ -55,7 +63,7 @@ type Ledger struct {
 	// no other boot can rely on them.
 	Boot  string
 	Owner Owner
-	// Idle says that the last result is safe and the stat caches are right.
+	// Idle says that the last result is safe, and that the stat caches are of its capture.
 	Idle bool
 	Keys []protocol.Keys
 	// Withheld sums up the committed blobs that the last run was not given.
@@ -99,12 +107,14 @@ func Acquire(pool string, identity Identity, fresh bool, spoiled []string) (*Wor
 			return w, nil
 		}
 	}
-	dir := filepath.Join(pool, strings.ToLower(rand.Text()[:12]))
+	dir := filepath.Join(pool, newName())
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
 	return Reopen(dir, identity)
 }
+
+func newName() string { return strings.ToLower(rand.Text()[:12]) }
 
 func (w *Workspace) reusable() bool {
 	return w.ledger.Idle && w.ledger.Boot == Boot() && w.ledger.Owner == w.Identity.Host
@@ -124,6 +134,9 @@ func (w *Workspace) ID() string { return filepath.Base(w.Dir) }
 
 // Root is the folder of the trees.
 func (w *Workspace) Root() string { return filepath.Join(w.Dir, "root") }
+
+// apart is the folder of the trees that are mounted elsewhere.
+func (w *Workspace) apart() string { return filepath.Join(w.Dir, "apart") }
 
 // Home is the sandbox's home.
 func (w *Workspace) Home() string { return filepath.Join(w.Dir, "home") }
@@ -147,6 +160,10 @@ func (w *Workspace) Begin(trees []protocol.Tree) error {
 	if err := os.Remove(filepath.Join(w.Dir, "ledger")); err != nil && !errors.Is(err, os.ErrNotExist) {
 		return err
 	}
+	if err := w.awaitChecks(); err != nil {
+		return err
+	}
+	w.begun = true
 	var names, withheld []string
 	for _, t := range trees {
 		if t.Dest == "" {
@@ -175,6 +192,7 @@ func (w *Workspace) Begin(trees []protocol.Tree) error {
 			}
 		}
 	}
+	w.Reserve()
 	return nil
 }
 
@@ -182,7 +200,7 @@ func (w *Workspace) Begin(trees []protocol.Tree) error {
 func (w *Workspace) empty() (err error) {
 	for _, name := range state.Names(w.Dir) {
 		path := filepath.Join(w.Dir, name)
-		if path != w.Root() && path != w.Home() && name != "apart" {
+		if path != w.Root() && path != w.Home() && path != w.apart() {
 			err = errors.Join(err, state.RemoveAll(path))
 			continue
 		}
@@ -197,6 +215,9 @@ func (w *Workspace) empty() (err error) {
 // ensureFolder makes path a real folder that the command can use.
 func (w *Workspace) ensureFolder(path string) error {
 	if info, err := os.Lstat(path); err == nil && info.IsDir() {
+		if st, ok := info.Sys().(*syscall.Stat_t); ok && int(st.Uid) != w.Identity.Host.UID {
+			_ = w.chown(path) // a pod's volume is not ferry's to give
+		}
 		if info.Mode().Perm() == 0o755 {
 			return nil
 		}
@@ -229,6 +250,9 @@ func (w *Workspace) chown(path string) error {
 // Release returns the workspace to its pool. Its result must be safe elsewhere.
 func (w *Workspace) Release() error {
 	defer w.Abandon()
+	if w.unfit.Load() {
+		return errors.New("the workspace is of no use to another run")
+	}
 	w.ledger = Ledger{Boot: Boot(), Owner: w.Identity.Host, Idle: true, Withheld: w.ledger.Withheld, Used: time.Now()}
 	for _, t := range w.Trees {
 		t.saveCache()
@@ -247,7 +271,7 @@ func (w *Workspace) Rescan(ctx context.Context) {
 		if c := (capture{Tree: t}); !c.stands() || c.scan(ctx) != nil {
 			t.cache.Doubt()
 		} else {
-			c.compare(t.files.Differ(), t.cache) // which lets go of folders that hold only what is ignored
+			c.compare(t.files.Differ(), t.cache) // which lets go of folders that hold only what is ignored or set aside
 		}
 	}
 }
@@ -265,6 +289,7 @@ func (w *Workspace) Forget() {
 
 // Abandon unlocks the workspace as it is: reusable only if Begin was not called.
 func (w *Workspace) Abandon() {
+	w.checking.Wait()
 	for _, t := range w.Trees {
 		t.close()
 	}

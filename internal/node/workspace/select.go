@@ -1,6 +1,8 @@
 package workspace
 
 import (
+	"bytes"
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -11,10 +13,22 @@ import (
 	"github.com/ferry/ferry/internal/tree"
 )
 
-// The values of Item.Note.
+// The bits of Item.Note.
 const (
-	noteSent     = 1 + iota // the path is in the snapshot
-	noteLeftover            // an earlier run left it
+	// noteSent is on a path that is in the snapshot.
+	noteSent = 1 << iota
+	// noteLeftover is on a path that an earlier run left.
+	noteLeftover
+	// noteHidden is on a new path that is ignored, but by no rule of the user's.
+	noteHidden
+	// noteUncovered is on a new path that was ignored, and is no longer.
+	noteUncovered
+	// noteIgnored is on a new path that is ignored and that no result needs.
+	noteIgnored
+	// noteRepository is on a .git that was not sent.
+	noteRepository
+	// noteHiddenTool is on a tool's new folder that only a rule of the command's ignores.
+	noteHiddenTool
 )
 
 // notes collects what stays out of a result. It is safe for concurrent use.
@@ -29,108 +43,179 @@ func (n *notes) add(path, reason string) {
 	n.list = append(n.list, protocol.Note{Path: path, Reason: reason})
 }
 
-func (n *notes) sorted() []protocol.Note {
+// sorted returns at most limit notes, of which the last counts those that are cut.
+func (n *notes) sorted(limit int) []protocol.Note {
 	slices.SortFunc(n.list, func(a, b protocol.Note) int { return strings.Compare(a.Path, b.Path) })
-	return n.list[:min(len(n.list), protocol.MaxNotes)]
+	if len(n.list) <= limit {
+		return n.list
+	}
+	last := n.list[limit-1]
+	last.Reason = fmt.Sprintf("as are %d more, which are not listed: %s", len(n.list)-limit, last.Reason)
+	return append(n.list[:limit-1:limit-1], last)
 }
 
-// selector takes every path that was sent or is tracked, and a new one unless
-// the ignore rules as they were sent, or as they are now, ignore it. Rules are
-// read only for a folder that holds something new.
+// A ruling is one set of ignore rules as it applies in one folder. Rules are
+// read only when they are asked, which is for a folder that holds something new.
+type ruling struct {
+	rules func() *ignore.Rules
+	// covered says that the folder itself is ignored.
+	covered func() bool
+}
+
+func never() bool { return false }
+
+// newRuling starts at the top of a tree or repository, which is at dir.
+func newRuling(dir string, excludes func() []byte) ruling {
+	return ruling{covered: never, rules: sync.OnceValue(func() *ignore.Rules { return ignore.Globs(nil).With(dir, excludes(), false) })}
+}
+
+// ignores judges a path in the folder.
+func (r ruling) ignores(path string) bool { return r.covered() || r.rules().Ignores(path) }
+
+// into returns the ruling for a folder in this one.
+func (r ruling) into(folder string) ruling {
+	return ruling{rules: r.rules, covered: sync.OnceValue(func() bool { return r.ignores(folder) })}
+}
+
+// with adds the folder's own ignore file.
+func (r ruling) with(folder string, content func() []byte) ruling {
+	return ruling{covered: r.covered, rules: sync.OnceValue(func() *ignore.Rules { return r.rules().With(folder, content(), false) })}
+}
+
+// selector takes every path that was sent or is tracked, and each new one unless
+// it is ignored now and either the user's own rules covered it or a tool's folder holds it.
 type selector struct {
 	tree  *Tree
 	notes *notes
 	// added lists what the command has added to git.
-	added     tree.Manifest
-	sent, now func() *ignore.Rules
-	excludes  func() *ignore.Rules
-	// ignored says that the folder itself is ignored, and sent only for what it holds.
-	ignored func() bool
+	added tree.Manifest
+	// own are the user's rules as they were sent, and now are those that the
+	// command has left. guessed is own with what ferry guesses for a plain folder.
+	own, guessed, now ruling
+	// inTool says that the folder is, or lies in, a new one of a tool's.
+	inTool bool
 }
 
 func (t *Tree) newSelector(notes *notes, added tree.Manifest) *selector {
-	rules := sync.OnceValue(func() *ignore.Rules { return (*ignore.Rules)(nil).With("", t.excludes, false) })
-	return &selector{tree: t, notes: notes, added: added, sent: rules, now: rules, excludes: rules, ignored: func() bool { return false }}
+	all := newRuling("", func() []byte { return t.excludes })
+	own := newRuling("", func() []byte { return bytes.Replace(t.excludes, []byte(protocol.GuessedExcludes), nil, 1) })
+	return &selector{tree: t, notes: notes, added: added, own: own, guessed: all, now: all}
 }
 
 func (s *selector) Select(folder *tree.Item) (tree.Selector, error) {
 	here := s.enter(folder)
+	if here.inTool && !s.inTool {
+		s.noteTool(folder)
+	}
 	sent := s.tree.files.Cursor(folder.Path)
 	for i := range folder.Items {
 		item := &folder.Items[i]
 		if sent.Find(item.Path).Exists() {
-			item.Taken, item.Note = true, noteSent
-		} else if slices.Contains(s.tree.mountPoints, item.Path) {
-			item.Taken = false
-		} else if item.Taken = here.takesNew(item.Path); !item.Taken && item.Note != noteLeftover {
-			here.noteGuess(item.Path)
+			item.Taken = true
+			item.Note = noteSent
+			continue
 		}
+		taken, note := here.judgeNew(item.Path)
+		// Only its own ignore file, which is gone now, had hidden such a leftover.
+		if taken && note == 0 && item.Note&noteLeftover != 0 && !item.IsFolder() && !lists(s.added, item.Path) {
+			note = noteUncovered
+		}
+		item.Taken = taken
+		item.Note = item.Note&noteLeftover | note
 	}
 	return here, nil
 }
 
 func (s *selector) enter(folder *tree.Item) *selector {
 	t, path := s.tree, folder.Path
-	here := &selector{tree: t, notes: s.notes, added: s.added, sent: s.sent, now: s.now, excludes: s.excludes}
-	here.ignored = sync.OnceValue(func() bool { return path != "" && (s.ignored() || s.sent().Ignores(path)) })
+	here := *s
 	if i := slices.IndexFunc(t.Repos, func(r *Repo) bool { return r.Path == path }); i >= 0 {
-		here.sent = t.extend(func() *ignore.Rules { return nil }, path, t.Repos[i].meta.Find("info/exclude"))
-		here.now, here.ignored = here.sent, func() bool { return false }
+		here.own = newRuling(path, t.sentRules(t.Repos[i].meta.Find("info/exclude")))
+		here.guessed = here.own
+		here.now = here.own
+	} else if path != "" {
+		here.own = s.own.into(path)
+		here.guessed = s.guessed.into(path)
+		here.now = s.now.into(path)
 	}
-	here.sent = t.extend(here.sent, path, t.files.Find(path+".gitignore"))
-	if above := here.now; folder.Child(".gitignore") != nil {
-		here.now = sync.OnceValue(func() *ignore.Rules { return above().With(path, t.dir.ReadRules(path+".gitignore"), false) })
+	// An ignore file that an earlier command hid has not become the user's by travelling again.
+	if file := t.files.Find(path + ".gitignore"); file.Mode.IsFile() && file.Flags&protocol.Hidden == 0 {
+		here.own = here.own.with(path, t.sentRules(file))
+		here.guessed = here.guessed.with(path, t.sentRules(file))
 	}
-	return here
+	if folder.Child(".gitignore") != nil {
+		here.now = here.now.with(path, func() []byte { return t.dir.ReadRules(path + ".gitignore") })
+	}
+	if path != "" && folder.Note&noteSent == 0 && !here.inTool {
+		here.inTool = isToolFolder(folder)
+	}
+	return &here
 }
 
-// extend adds to rules an ignore file as it was sent.
-func (t *Tree) extend(rules func() *ignore.Rules, dir string, file tree.Version) func() *ignore.Rules {
-	if !file.Mode.IsFile() {
-		return rules
-	}
-	return sync.OnceValue(func() *ignore.Rules {
+// sentRules returns a function that reads an ignore file as it was sent.
+func (t *Tree) sentRules(file tree.Version) func() []byte {
+	return func() []byte {
+		if !file.Mode.IsFile() {
+			return nil
+		}
 		// Rules that cannot be read ignore nothing, which loses no work.
 		_, content, _ := object.ReadAll(t.store, file.ID, tree.MaxRuleFile)
-		return rules().With(dir, content, false)
-	})
+		return content
+	}
 }
 
-func (s *selector) takesNew(path string) bool {
-	name := tree.Base(path)
-	if name == ".git" && !s.tree.hasRepo(tree.Parent(path)) && !s.ignored() {
-		s.notes.add(path, "of a repository that the command made, only the files come home")
-	}
-	// pnpm puts its store in the project when the home is on another mount, as it is here.
-	if name == ".git" || name == ".pnpm-store" {
-		return false
-	}
-	if s.tree.tracks(path) {
-		return true
-	}
-	added := s.added.Find(path).Exists() || strings.HasSuffix(path, "/") && len(s.added.Under(path)) > 0
-	if added && (s.ignored() || s.now().Ignores(path)) {
-		s.tree.forced.Store(true)
-		return true // by force, and not by emptying a .gitignore
-	} else if s.ignored() {
-		return false
-	}
-	sent, now := s.sent().Ignores(path), s.now().Ignores(path)
+// judgeNew decides on a path that was not sent, and gives the bits of its Note.
+func (s *selector) judgeNew(path string) (taken bool, note uint8) {
+	t, name := s.tree, tree.Base(path)
 	switch {
-	case sent && !now:
-		s.notes.add(path, "ignored by the rules that were sent, though no longer by the command's")
-	case now && !sent && !s.selfIgnoring(tree.Parent(path)):
-		s.notes.add(path, "ignored by a rule that the command added")
+	case slices.Contains(t.mountPoints, path), name == ".git" && t.hasRepo(tree.Parent(path)):
+		return false, 0
+	case name == ".git" && (s.inTool || s.own.covered()) && s.now.ignores(path):
+		return false, 0
+	case name == ".git":
+		return false, noteRepository
+	case name == ".pnpm-store":
+		// pnpm puts its store in the project when the home is on another mount, as it is here.
+		return false, noteIgnored
+	case t.tracks(path):
+		return true, 0
 	}
-	return !sent && !now
+	ignored := s.now.ignores(path)
+	switch {
+	case ignored && lists(s.added, path):
+		t.forced.Store(true)
+		return true, 0
+	case ignored && (s.inTool || s.own.ignores(path)) && !lists(t.owed, path):
+		return false, noteIgnored
+	case ignored:
+		return true, noteHidden
+	case !s.guessed.ignores(path) || lists(s.added, path):
+		return true, 0
+	case s.inTool && !lists(t.owed, path):
+		return false, noteIgnored
+	}
+	return true, noteUncovered
 }
 
-// noteGuess names a new folder that stays out of a tree with no repository,
-// where the rule may be ferry's guess and not the user's. Tools' hidden caches
-// are no news.
-func (s *selector) noteGuess(path string) {
-	if name := tree.Base(path); strings.HasSuffix(path, "/") && len(s.tree.Repos) == 0 && name[0] != '.' && name[0] != '_' && !s.ignored() && s.excludes().Ignores(path) {
-		s.notes.add(path, "ignored where there is no repository, as tools make such folders")
+// lists reports whether files has path, or anything in it.
+func lists(files tree.Manifest, path string) bool {
+	return files.Find(path).Exists() || strings.HasSuffix(path, "/") && len(files.Under(path)) > 0
+}
+
+// noteTool names a tool's folder in this one that stays out by no rule of the
+// user's, or in spite of the command's. One that ignores itself is no news, nor
+// is a hidden one where ferry has guessed.
+func (s *selector) noteTool(folder *tree.Item) {
+	switch name := tree.Base(folder.Path); {
+	case folder.Note&noteUncovered != 0:
+		s.notes.add(folder.Path, "a tool's folder, ignored by the rules that were sent, though no longer by the command's")
+	case folder.Note&noteHidden == 0, folder.Note&noteLeftover != 0, s.now.covered():
+	case !s.guessed.ignores(folder.Path) && isCache(folder):
+		s.notes.add(folder.Path, "a tool's cache, ignored by a rule that the command added")
+	case !s.guessed.ignores(folder.Path):
+		folder.Note |= noteHiddenTool
+	case name[0] != '.' && name[0] != '_':
+		s.notes.add(folder.Path, "ignored where there is no repository, as tools make such folders")
 	}
 }
 
@@ -149,10 +234,4 @@ func (t *Tree) tracks(path string) bool {
 
 func (t *Tree) hasRepo(path string) bool {
 	return slices.ContainsFunc(t.Repos, func(r *Repo) bool { return r.Path == path })
-}
-
-// selfIgnoring reports whether a new folder ignores its own .gitignore, as the
-// caches of many tools do. Nobody needs to be told of those.
-func (s *selector) selfIgnoring(folder string) bool {
-	return folder != "" && !s.tree.files.Find(folder).Exists() && s.now().Ignores(folder+".gitignore")
 }

@@ -15,7 +15,6 @@ import (
 	"github.com/ferry/ferry/internal/node/store"
 	"github.com/ferry/ferry/internal/object"
 	"github.com/ferry/ferry/internal/protocol"
-	"github.com/ferry/ferry/internal/state"
 	"github.com/ferry/ferry/internal/tree"
 )
 
@@ -33,6 +32,8 @@ type Tree struct {
 	excludes  []byte
 	// captured is how the last capture found the tree to differ from files.
 	captured tree.Patch
+	// owed lists the new files that earlier captures of a session have taken.
+	owed tree.Manifest
 	// forced says that it took an ignored file only because an index has it.
 	forced atomic.Bool
 	// mountPoints are folders that hide what is lent, or nothing.
@@ -70,8 +71,9 @@ func (w *Workspace) AddTree(spec protocol.Tree, from *store.Store) (*Tree, error
 	w.Trees = append(w.Trees, t)
 	var loading errgroup.Group
 	loading.Go(func() error { return t.load(spec) })
-	if load := w.caches[t.cachePath()]; load != nil && w.ledger.Idle {
-		t.cache = load()
+	t.loadOwed()
+	if found := w.checked[t.Name]; found != nil && found.path == t.Path() && w.ledger.Idle {
+		t.cache = found.cache
 	}
 	return t, loading.Wait()
 }
@@ -126,15 +128,10 @@ func (t *Tree) resolve(delta protocol.Delta) (tree.Manifest, error) {
 	return m, err
 }
 
-// Preload starts to read what the next trip will want, while home is still
-// taking its snapshot. stores has one for each tree.
+// Preload starts to check the trees, and to read what the next trip will want,
+// while home is still taking its snapshot. stores has one for each tree.
 func (w *Workspace) Preload(stores []*store.Store) {
-	w.caches = map[string]func() *tree.Item{}
-	for _, name := range state.Names(w.Dir) {
-		if path := filepath.Join(w.Dir, name); strings.HasPrefix(name, cachePrefix) {
-			w.caches[path] = sync.OnceValue(func() *tree.Item { return tree.LoadCache(path) })
-		}
-	}
+	w.startChecks()
 	manifests := map[tree.Key]*tree.Shelf{}
 	for i, from := range stores {
 		manifests[w.LastKeys(i).Files] = from.Shelf
@@ -143,9 +140,6 @@ func (w *Workspace) Preload(stores []*store.Store) {
 		}
 	}
 	go func() {
-		for _, load := range w.caches {
-			load()
-		}
 		for key, shelf := range manifests {
 			_, _ = shelf.Get(key) // whoever needs it meets the error again
 		}
@@ -157,7 +151,7 @@ const cachePrefix = "stat-"
 // Path is the tree's folder on the node.
 func (t *Tree) Path() string {
 	if t.Dest != "" {
-		return filepath.Join(t.workspace.Dir, "apart", t.Name)
+		return filepath.Join(t.workspace.apart(), t.Name)
 	}
 	return filepath.Join(t.workspace.Root(), t.Name)
 }

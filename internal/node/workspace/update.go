@@ -15,6 +15,7 @@ import (
 
 	"github.com/ferry/ferry/internal/object"
 	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/state"
 	"github.com/ferry/ferry/internal/tree"
 )
 
@@ -65,13 +66,13 @@ func (u *Update) stagePath() string {
 // Close deletes what was staged, and what was replaced.
 func (u *Update) Close() {
 	u.Next.close()
-	_ = os.RemoveAll(u.stagePath()) // the next update tries again
+	_ = state.RemoveAll(u.stagePath()) // the next update tries again
 }
 
 // Stage writes all new content, and changes nothing that a command sees. With
 // git, the repositories follow home's too, if nothing is lost by that.
 func (u *Update) Stage(git bool) (err error) {
-	if err := cmp.Or(u.Next.shelving.Wait(), os.RemoveAll(u.stagePath()), os.Mkdir(u.stagePath(), 0o700)); err != nil {
+	if err := cmp.Or(u.Next.shelving.Wait(), state.RemoveAll(u.stagePath()), os.Mkdir(u.stagePath(), 0o700)); err != nil {
 		return err
 	}
 	if u.Next.dir, err = tree.OpenDir(u.stagePath()); err != nil {
@@ -279,6 +280,7 @@ func (u *Update) Spec(before protocol.Tree) protocol.Tree {
 // Commit makes the new snapshot the one that captures compare with.
 func (u *Update) Commit() {
 	t, next := u.tree, u.Next
+	t.owe(next.files)
 	t.files, t.excludes, t.Keys.Files = next.files, next.excludes, next.Keys.Files
 	if u.withGit {
 		t.Repos, t.Keys = next.Repos, next.Keys

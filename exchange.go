@@ -104,7 +104,7 @@ func (x *exchange) update(ctx context.Context, next []*source.Snapshot, pushes [
 	if err != nil {
 		return err
 	}
-	return shipments.sendNeeded(x.bulk)
+	return shipments.sendNeeded(ctx, x.bulk)
 }
 
 // PullOptions say how to pull.
@@ -262,7 +262,8 @@ func (x *exchange) push(ctx context.Context, now []*source.Snapshot) (*Pushed, e
 	}
 	err := x.update(ctx, next, pushes)
 	if err == nil && len(hidden) > 0 {
-		x.notice("the session's %q%s is ignored from now on, so no pull or down brings it home; `ferry session cp` does", hidden[0], andMore(len(hidden)-1))
+		x.notice("the session's %q%s is ignored from now on; the next pull or down holds it, and `ferry apply RUN PATH` lands it",
+			hidden[0], andMore(len(hidden)-1))
 	}
 	return pushed, err
 }

@@ -229,6 +229,10 @@ func (f *follower) land(ctx context.Context, opened *result.Result) error {
 	case f.run.Ending.Rebooted:
 		return opened.Hold(fault.New(fault.Held, "%s went down while the command ran; its edits so far are held, since files may be half written", f.run.Node.Name).
 			WithHint("look at them with `ferry diff %[1]s`, and land them with `ferry apply %[1]s`", f.run.ID))
+	case f.run.Ending.Recaptured:
+		const text = "the record of the command's edits on %s was damaged; they were collected anew and are held, since its files lay idle meanwhile"
+		return opened.Hold(fault.New(fault.Held, text, f.run.Node.Name).
+			WithHint("look at them with `ferry diff %[1]s`, and land them with `ferry apply %[1]s`", f.run.ID))
 	case wishes.Hold || f.run.Ending.SetupFailed || f.run.IsSession():
 		return opened.Hold(nil)
 	case wishes.Branch != "":

@@ -47,6 +47,7 @@ func (c *Client) GC(ctx context.Context, options GCOptions) ([]Freed, error) {
 			freed[0].Error = publicError(err)
 		}
 		request := protocol.Collect{Retention: protocol.Retention(limits), OneRuleSet: true, Spoiled: k.home.Spoiled()}
+		request.Dropped = k.home.Dropped()
 		if k.checkout != nil {
 			request.Current = []protocol.StoreRef{k.storeRef(secret.New(cfg.Run.Withhold, cfg.Run.Allow).Fingerprint())}
 		}

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/ferry/ferry/internal/object"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/reach"
 	"github.com/ferry/ferry/internal/result"
@@ -54,7 +55,7 @@ func (t *trip) transfer(ctx context.Context, bulk *wire.Channel, offers []protoc
 	if err := proceed(); err != nil {
 		return err
 	}
-	return shipments.sendNeeded(bulk)
+	return shipments.sendNeeded(ctx, bulk)
 }
 
 // shipments are snapshots on their way to one node.
@@ -77,14 +78,18 @@ func (all shipments) sendPacks(ctx context.Context, bulk *wire.Channel) error {
 	return nil
 }
 
-func (all shipments) sendNeeded(bulk *wire.Channel) error {
+func (all shipments) sendNeeded(ctx context.Context, bulk *wire.Channel) error {
 	need, err := wire.Receive[protocol.Need](bulk, protocol.MaxList)
 	if err == nil && len(need.Objects) != len(all) {
 		return fmt.Errorf("%w: the node's answer does not match the trip", wire.ErrProtocol)
 	}
 	for i, shipment := range all {
+		var wished []object.ID
+		if i < len(need.Wished) {
+			wished = need.Wished[i]
+		}
 		if err == nil {
-			err = shipment.SendNeeded(bulk, need.Objects[i])
+			err = shipment.SendNeeded(ctx, bulk, need.Objects[i], wished)
 		}
 	}
 	return err

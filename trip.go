@@ -158,8 +158,10 @@ func (t *trip) start(ctx context.Context, placement *fleet.Placement) error {
 			return err
 		}
 		t.releaseNode(ctx, node, t.run.ID)
-		if breaks[node.Name]++; !errors.Is(err, wire.ErrLost) || breaks[node.Name] == triesOnOneNode {
-			t.placer.PassOver(node, fault.From(notStarted.Cause, fault.Transfer))
+		breaks[node.Name]++
+		cause := fault.From(notStarted.Cause, fault.Transfer)
+		if !errors.Is(err, wire.ErrLost) && !cause.Passing || breaks[node.Name] == triesOnOneNode {
+			t.placer.PassOver(node, cause)
 		}
 		waiting, stop := t.untilSignal(ctx)
 		placement, err = t.placer.Place(waiting)

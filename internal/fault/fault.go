@@ -28,6 +28,8 @@ type Error struct {
 	Code    Code   `json:"code"`
 	Message string `json:"message"`
 	Hint    string `json:"hint"`
+	// Passing says that the cause has been removed, so another try may succeed.
+	Passing bool `json:"-"`
 
 	cause error
 }

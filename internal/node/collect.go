@@ -119,9 +119,16 @@ func (c *collector) runs() {
 			c.errs = append(c.errs, run.MarkReceived())
 		}
 		switch received := run.Received(); {
-		case !received.IsZero() && c.expired(received), strings.HasSuffix(run.ID(), state.TrashSuffix):
+		case strings.HasSuffix(run.ID(), state.TrashSuffix):
 			c.discard(string(run))
-		case !received.IsZero() && run.Holds() == "":
+		case !received.IsZero() && run.Holds() != "":
+			// The workspace has work that did not come home, which stays as long as home has the run.
+			if slices.Contains(c.Dropped, run.ID()) {
+				c.discard(string(run))
+			}
+		case !received.IsZero() && c.expired(received):
+			c.discard(string(run))
+		case !received.IsZero():
 			c.spare = append(c.spare, spare{string(run), received})
 		case !run.Started():
 			c.discardUnstarted(run)

@@ -43,6 +43,16 @@ func probe(dir string, request protocol.Request) (*protocol.Status, error) {
 		found.Tools = probeTools(dir, path, asked.Tools)
 	}
 	found.HasStore = asked.Store != nil && state.Exists(store.Path(dir, *asked.Store))
+	if asked.Thorough {
+		damaged, err := store.MendAll(context.Background(), dir)
+		if err != nil {
+			return nil, fmt.Errorf("checking what the node has stored: %w", err)
+		}
+		if damaged > 0 {
+			notice := fmt.Sprintf("damaged files in its cache were thrown away (%d); the next run sends them again", damaged)
+			found.Tools.Notices = append(found.Tools.Notices, notice)
+		}
+	}
 	for _, run := range asked.Runs {
 		if folder, err := supervisor.FolderOf(dir, run); err == nil && folder.Ended() {
 			found.Ended = append(found.Ended, run)

@@ -118,25 +118,33 @@ func (b *batchOutput) Write(p []byte) (int, error) {
 
 // Commit makes the batch's objects durable and readable, and empties it.
 func (b *Batch) Commit() error {
+	_, err := b.CommitPack()
+	return err
+}
+
+// CommitPack is Commit that also returns the name of the new pack, or "" if the batch was empty.
+func (b *Batch) CommitPack() (name string, err error) {
 	defer b.Discard()
 	if len(b.rows) == 0 {
-		return nil
+		return "", nil
 	}
 	if err := b.out.Flush(); err != nil {
-		return err
+		return "", err
 	}
 	if _, err := b.file.WriteAt(packHeader(len(b.rows)), 0); err != nil {
-		return err
+		return "", err
 	}
 	sum, err := checksumPack(b.file, b.size, b.rows, b.store.hash)
 	if err != nil {
-		return err
+		return "", err
 	}
 	if _, err := b.file.WriteAt(sum, b.size); err != nil {
-		return err
+		return "", err
 	}
-	return b.store.install(b.file, b.rows, sum)
+	return packName(sum), b.store.install(b.file, b.rows, sum)
 }
+
+func packName(sum []byte) string { return "pack-" + hex.EncodeToString(sum) }
 
 // Discard drops what has not been committed.
 func (b *Batch) Discard() {
@@ -185,12 +193,13 @@ func (s *Store) install(file *os.File, rows []located, sum []byte) error {
 	if _, err := index.Write(encodePackIndex(rows, sum, s.hash)); err != nil {
 		return err
 	}
-	name := "pack-" + hex.EncodeToString(sum)
+	name := packName(sum)
 	path := filepath.Join(s.dir, "pack", name)
 	// Read for all: a sandbox that borrows the folder may run as another user.
 	if err := errors.Join(file.Chmod(0o444), index.Chmod(0o444)); err != nil {
 		return err
 	}
+	_ = Seal(file.Name(), index.Name()) // without it, the pack is read once more
 	var syncing errgroup.Group
 	syncing.Go(index.Sync)
 	if err := errors.Join(file.Sync(), syncing.Wait()); err != nil {

@@ -49,6 +49,10 @@ func (s *Store) Compact() error {
 // merge adds a pack's objects. Git allows no object twice in a pack, so one
 // that repeats any is copied object by object.
 func (b *Batch) merge(p *pack) error {
+	// The merged pack gets a new checksum, which would hide any damage.
+	if !b.store.isSound(p.name) {
+		return b.store.noteDamage(p, corrupt("%s is damaged", p.name))
+	}
 	ids := make([]ID, p.index.count)
 	for row := range ids {
 		ids[row] = NewID(p.index.rawID(row))
@@ -121,10 +125,8 @@ func (s *Store) replace(old []*pack, batch *Batch) error {
 	}
 	s.retire(old)
 	for _, p := range old {
-		for _, suffix := range []string{".idx", ".pack"} {
-			if err := os.Remove(filepath.Join(s.dir, "pack", p.name+suffix)); err != nil && !errors.Is(err, os.ErrNotExist) {
-				return err
-			}
+		if err := s.remove(p.name); err != nil {
+			return err
 		}
 	}
 	files, _ := os.ReadDir(s.dir)

@@ -50,18 +50,24 @@ type ingested struct {
 // it to the store. Every id is computed from content. Memory use does not
 // depend on the size of the pack or of its objects.
 func (s *Store) Ingest(r io.Reader, options IngestOptions) error {
+	_, err := s.IngestPack(r, options)
+	return err
+}
+
+// IngestPack is Ingest that also returns the name of the new pack, or "" if it was empty.
+func (s *Store) IngestPack(r io.Reader, options IngestOptions) (name string, err error) {
 	var header [packHeaderSize]byte
 	count, err := readPackHeader(r, &header)
 	if err != nil {
-		return err
+		return "", err
 	} else if options.MaxObjects > 0 && count > options.MaxObjects {
-		return fmt.Errorf("%w: %d objects, over the limit of %d", ErrTooLarge, count, options.MaxObjects)
+		return "", fmt.Errorf("%w: %d objects, over the limit of %d", ErrTooLarge, count, options.MaxObjects)
 	} else if count == 0 {
-		return s.checkTrailer(r, s.hash.appendChecksum(header[:])[packHeaderSize:])
+		return "", s.checkTrailer(r, s.hash.appendChecksum(header[:])[packHeaderSize:])
 	}
 	file, err := os.CreateTemp(s.dir, tempPrefix)
 	if err != nil {
-		return err
+		return "", err
 	}
 	defer discardTemp(file)
 	in := &ingestion{
@@ -70,7 +76,7 @@ func (s *Store) Ingest(r io.Reader, options IngestOptions) error {
 	}
 	size, trailer, err := in.receive(io.MultiReader(bytes.NewReader(header[:]), r), count)
 	if err != nil {
-		return err
+		return "", err
 	}
 	rows := make([]located, len(in.entries))
 	for i, entry := range in.entries {
@@ -80,14 +86,14 @@ func (s *Store) Ingest(r io.Reader, options IngestOptions) error {
 	group.Go(in.resolveDeltas)
 	sum, err := checksumPack(file, size, rows, s.hash)
 	if err := cmp.Or(group.Wait(), err, s.checkTrailer(bytes.NewReader(trailer), sum)); err != nil {
-		return err
+		return "", err
 	}
 	for i, entry := range in.entries {
 		if rows[i].id = entry.id; entry.id.IsZero() {
-			return corrupt("a delta has no base")
+			return "", corrupt("a delta has no base")
 		}
 	}
-	return s.install(file, rows, sum)
+	return packName(sum), s.install(file, rows, sum)
 }
 
 // checkTrailer sees that sum is all that is left of a pack.

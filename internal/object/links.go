@@ -30,6 +30,11 @@ func treeLinks(content []byte, hash Hash) (links []ID, err error) {
 
 // TreeEntries visits the files and folders in a tree object.
 func TreeEntries(content []byte, hash Hash, visit func(name []byte, id ID)) error {
+	return TreeLinks(content, hash, func(_ Mode, name []byte, id ID) { visit(name, id) })
+}
+
+// TreeLinks is TreeEntries that also passes each entry's mode.
+func TreeLinks(content []byte, hash Hash, visit func(mode Mode, name []byte, id ID)) error {
 	for len(content) > 0 {
 		header, rest, _ := bytes.Cut(content, []byte{0})
 		digits, name, _ := bytes.Cut(header, []byte{' '})
@@ -38,7 +43,7 @@ func TreeEntries(content []byte, hash Hash, visit func(name []byte, id ID)) erro
 			return corrupt("a malformed tree")
 		}
 		if Mode(mode) != Gitlink {
-			visit(name, NewID(rest[:hash.Size()]))
+			visit(Mode(mode), name, NewID(rest[:hash.Size()]))
 		}
 		content = rest[hash.Size():]
 	}

@@ -71,6 +71,19 @@ func (p *pack) open(offset int64) (*Reader, error) {
 	return &Reader{Kind: kind, Size: content.size, source: content.section(0, content.size), release: content.release}, nil
 }
 
+// Open reads an object from this pack alone.
+func (p *pack) Open(id ID) (*Reader, error) {
+	offset, found := p.index.find(id)
+	if !found {
+		return nil, ErrMissing
+	}
+	r, err := p.open(offset)
+	if err != nil {
+		return nil, err
+	}
+	return NewReader(id, r.Kind, r.Size, r.source, r.release), nil
+}
+
 // resolve follows a chain of deltas down to a whole or cached object, then
 // applies them from there.
 func (p *pack) resolve(offset int64) (kind Kind, content *body, err error) {

@@ -182,7 +182,9 @@ func (s *Store) Has(id ID) bool {
 
 // Open starts reading an object.
 func (s *Store) Open(id ID) (r *Reader, err error) {
+	note := func(err error) error { return err }
 	if p, offset := s.find(id); p != nil {
+		note = func(err error) error { return s.noteDamage(p, err) }
 		r, err = p.open(offset)
 	} else if !s.Has(id) {
 		err = ErrMissing
@@ -193,9 +195,11 @@ func (s *Store) Open(id ID) (r *Reader, err error) {
 		}
 	}
 	if err != nil {
-		return nil, fmt.Errorf("object %s: %w", id, err)
+		return nil, fmt.Errorf("object %s: %w", id, note(err))
 	}
-	return NewReader(id, r.Kind, r.Size, r.source, r.release), nil
+	r = NewReader(id, r.Kind, r.Size, r.source, r.release)
+	r.note = note
+	return r, nil
 }
 
 // A Reader streams one object. The read that would complete it fails instead
@@ -209,6 +213,8 @@ type Reader struct {
 	hasher  Hasher
 	left    int64
 	release func()
+	// note, if set, is passed each error of a read.
+	note func(error) error
 }
 
 // NewReader checks source against id. Closing the Reader calls release once.
@@ -216,7 +222,15 @@ func NewReader(id ID, kind Kind, size int64, source io.Reader, release func()) *
 	return &Reader{Kind: kind, Size: size, id: id, source: source, hasher: id.hash.New(kind, size), left: size, release: release}
 }
 
-func (r *Reader) Read(p []byte) (n int, err error) {
+func (r *Reader) Read(p []byte) (int, error) {
+	n, err := r.read(p)
+	if err != nil && r.note != nil {
+		err = r.note(err)
+	}
+	return n, err
+}
+
+func (r *Reader) read(p []byte) (n int, err error) {
 	if r.left > 0 {
 		n, err = r.source.Read(p[:min(int64(len(p)), r.left)])
 		_, _ = r.hasher.Write(p[:n])

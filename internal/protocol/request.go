@@ -140,6 +140,9 @@ type Offer struct {
 	Known []Keys
 	// Receipts has, by Repo.History, the latest histories that arrived whole.
 	Receipts map[string][]object.ID
+	// Selective says that the node shows each run only its own part of a history,
+	// and takes masked objects. The supervisor of a session from an earlier build does neither.
+	Selective bool
 }
 
 // Keys names the manifests of one snapshot.
@@ -192,6 +195,8 @@ type Collect struct {
 	Retention
 	// Settled lists runs whose results home has or no longer wants.
 	Settled []string
+	// Dropped lists the runs that home no longer has. Work that stayed in their workspaces goes too.
+	Dropped []string
 	// OneRuleSet keeps only one store of each repository: the one in Current, or
 	// else the one used last.
 	OneRuleSet bool

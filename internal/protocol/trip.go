@@ -3,6 +3,7 @@ package protocol
 import (
 	"fmt"
 	"math"
+	"strings"
 	"time"
 
 	"github.com/ferry/ferry/internal/object"
@@ -80,6 +81,8 @@ type Repo struct {
 	// Receipt is home's name for the commits that travel.
 	Receipt      object.ID
 	SendsHistory bool
+	// Whole says that the pack holds all of that history, and nothing else.
+	Whole bool
 	// Partial says that home itself lacks some objects of that history.
 	Partial bool
 	// Withheld lists committed blobs that stay home. Each gets a stand-in.
@@ -156,8 +159,29 @@ func (d Delta) Keep(shelf *tree.Shelf, m tree.Manifest) error {
 const StandIn = "This file holds a secret, so ferry kept it at home.\n"
 
 // Need lists, for each tree, the objects that the node still lacks. A pack
-// answers each list that is not empty.
-type Need struct{ Objects [][]object.ID }
+// answers for each tree that has any.
+type Need struct {
+	Objects [][]object.ID
+	// Wished are objects that a history names. Home leaves out those that it lacks too.
+	Wished [][]object.ID
+}
+
+// An Extent is a history: all that Tips lead to, with the commits in Boundary taken to have no parents.
+type Extent struct{ Tips, Boundary []object.ID }
+
+// ParseReceipt reads the blob that Repo.Receipt names. That has the tips, one to
+// a line, then an empty line and the boundary. Other lines are for home.
+func ParseReceipt(receipt []byte) (e Extent) {
+	list := &e.Tips
+	for line := range strings.Lines(string(receipt)) {
+		if line == "\n" {
+			list = &e.Boundary
+		} else if id, err := object.ParseID(strings.TrimSpace(line)); err == nil {
+			*list = append(*list, id)
+		}
+	}
+	return e
+}
 
 // Places inside the sandbox.
 const (

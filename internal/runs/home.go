@@ -88,6 +88,8 @@ func (h *Home) openVault(key string, hash object.Hash, lock *state.Lock) (v *Vau
 		lock.Release()
 		return nil, err
 	}
+	// A snapshot stores again whatever the vault lacks.
+	_, _ = v.Blobs.Mend(false) // whoever reads a damaged object meets the error
 	return v, nil
 }
 

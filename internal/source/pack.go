@@ -83,6 +83,23 @@ func (s *Snapshot) packHistory(ctx context.Context, repo *runs.Repo, receipts []
 	})
 }
 
+// inHistory returns those of ids that travel as a part of a repository's history.
+func (s *Snapshot) inHistory(ctx context.Context, repo *runs.Repo, ids []object.ID) (found []object.ID, err error) {
+	if len(ids) == 0 {
+		return nil, nil
+	}
+	e, err := s.extent(repo.Receipt)
+	if err != nil {
+		return nil, err
+	}
+	asked, hidden := setOf(ids), setOf(hiddenIDs(repo))
+	err = e.within(ctx, s.Git(repo), s.vault.Dir, func(runner git.Runner, _ []git.Commit) error {
+		found, err = runner.Reachable(ctx, git.Lines("", e.Tips), func(id object.ID) bool { return !asked[id] || hidden[id] })
+		return err
+	})
+	return found, err
+}
+
 // fetchedSince lists what tips lead to in a partial clone's packs, less those in before.
 func (s *Snapshot) fetchedSince(ctx context.Context, repo *runs.Repo, runner git.Runner, tips []object.ID, before []string, skip map[object.ID]bool) ([]object.ID, error) {
 	dir, err := s.Git(repo).Line(ctx, "", "rev-parse", "--path-format=absolute", "--git-path", "objects")

@@ -46,8 +46,16 @@ func (s *Snapshot) Ship(offer protocol.Offer) *Shipment {
 			Withheld: withheldIDs(repo), Masked: repo.Masked, Extra: repo.Extra,
 		}
 		out.Index, _ = s.delta(known.Indexes[repo.Path], repo.Index, s.Indexes[i])
-		out.History = state.Key(repo.Path, git.Lines("", hiddenIDs(repo)))
+		out.History = state.Key(repo.Path)
+		if !offer.Selective {
+			out.Withheld = hiddenIDs(repo)
+			out.History = state.Key(repo.Path, git.Lines("", out.Withheld))
+		}
 		out.SendsHistory = !slices.Contains(offer.Receipts[out.History], repo.Receipt)
+		out.Whole = out.SendsHistory && len(offer.Receipts[out.History]) == 0
+		if out.SendsHistory {
+			ship.pushed = append(ship.pushed, repo.Receipt)
+		}
 		ship.Tree.Repos = append(ship.Tree.Repos, out)
 		for _, file := range repo.MetaFiles() {
 			if !slices.Contains(known.Meta, file.ID) {
@@ -55,7 +63,9 @@ func (s *Snapshot) Ship(offer protocol.Offer) *Shipment {
 			}
 		}
 	}
-	room, pushed := int64(pushLimit), map[object.ID]bool{}
+	slices.SortFunc(ship.pushed, object.ID.Compare)
+	ship.pushed = slices.Compact(ship.pushed)
+	room, pushed := int64(pushLimit), setOf(ship.pushed)
 	for _, e := range changed {
 		if e.Mode.IsBlob() && e.Size <= room/4 && !pushed[e.ID] && s.vault.Blobs.Has(e.ID) {
 			room, pushed[e.ID], ship.pushed = room-e.Size-64, true, append(ship.pushed, e.ID)
@@ -94,10 +104,10 @@ func (ship *Shipment) SendPacks(ctx context.Context, bulk *wire.Channel) error {
 	return nil
 }
 
-// SendNeeded answers the node's list of what it lacks. Only objects of the
+// SendNeeded answers the node's lists of what it lacks. Only objects of the
 // snapshot are sent, so a node cannot ask for a withheld one.
-func (ship *Shipment) SendNeeded(bulk *wire.Channel, ids []object.ID) error {
-	if len(ids) == 0 {
+func (ship *Shipment) SendNeeded(ctx context.Context, bulk *wire.Channel, ids, wished []object.ID) error {
+	if len(ids)+len(wished) == 0 {
 		return nil
 	}
 	s, foreign := ship.snapshot, setOf(ids)
@@ -112,6 +122,7 @@ func (ship *Shipment) SendNeeded(bulk *wire.Channel, ids []object.ID) error {
 	for i, repo := range ship.Tree.Repos {
 		allow(s.Indexes[i], setOf(hiddenIDs(&s.Repos[i])))
 		allow(s.Repos[i].MetaFiles(), nil)
+		delete(foreign, repo.Receipt)
 		for _, id := range repo.Extra {
 			delete(foreign, id)
 		}
@@ -121,6 +132,17 @@ func (ship *Shipment) SendNeeded(bulk *wire.Channel, ids []object.ID) error {
 	}
 	for id := range foreign {
 		return fmt.Errorf("%w: the node asked for %s, which is not in the snapshot", wire.ErrProtocol, id)
+	}
+	for i := range ship.Tree.Repos {
+		granted, err := s.inHistory(ctx, &s.Repos[i], wished)
+		if err != nil {
+			return err
+		}
+		ids = append(ids, granted...)
+	}
+	if len(wished) > 0 {
+		slices.SortFunc(ids, object.ID.Compare)
+		ids = slices.Compact(ids)
 	}
 	return ship.sendObjects(bulk, ids)
 }

@@ -140,7 +140,10 @@ func Unchecked(file *os.File) (*io.SectionReader, uint32, error) {
 	return io.NewSectionReader(file, 0, size), binary.BigEndian.Uint32(sum[:]), err
 }
 
-func damaged(path string) error { return fmt.Errorf("%s is damaged", path) }
+// ErrDamaged is the error for a file that does not match its checksum.
+var ErrDamaged = errors.New("damaged")
+
+func damaged(path string) error { return fmt.Errorf("%s is %w", path, ErrDamaged) }
 
 // Save writes a value in gob, which unlike JSON keeps paths that are not UTF-8.
 // Fields may be added to a saved type, but never renamed or given another type.
@@ -179,21 +182,6 @@ func Names(dir string) []string {
 		names[i] = entry.Name()
 	}
 	return names
-}
-
-// RemoveAll is os.RemoveAll that also removes folders which deny their owner
-// access, as Go's module cache does.
-func RemoveAll(path string) error {
-	if err := os.RemoveAll(path); !errors.Is(err, fs.ErrPermission) {
-		return err
-	}
-	_ = filepath.WalkDir(path, func(path string, entry fs.DirEntry, _ error) error {
-		if entry != nil && entry.IsDir() {
-			_ = os.Chmod(path, 0o700)
-		}
-		return nil
-	})
-	return os.RemoveAll(path)
 }
 
 // Usage adds up the sizes of the files under path.

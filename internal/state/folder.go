@@ -24,7 +24,7 @@ const Format = 1
 func Open(dir string) error {
 	path := filepath.Join(dir, "format")
 	data, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
+	if errors.Is(err, fs.ErrNotExist) || err == nil && len(data) == 0 && isOurs(dir) {
 		if err = create(dir); err == nil {
 			data, err = os.ReadFile(path)
 		}
@@ -43,6 +43,35 @@ func Open(dir string) error {
 // ownNames are what ferry keeps, and cleans up, at the top of a state folder.
 var ownNames = []string{"runs", "repositories", "checkouts", "node", "lines", "ssh", "trust", "id", "collected", "sessions", "pods"}
 
+// isOurs reports whether a folder with no format holds what only ferry writes.
+// That is so when a cleaner took the old files, or deleted all during a run that then wrote to it again.
+func isOurs(dir string) bool {
+	if _, err := Read(filepath.Join(dir, "id")); err == nil {
+		return true
+	}
+	for _, stamp := range []string{"collected", "node/collected"} {
+		if info, err := os.Lstat(filepath.Join(dir, stamp)); err == nil && info.Mode() == 0o600 && info.Size() == int64(len(stampText)) {
+			return true
+		}
+	}
+	isFullKey := func(name string) bool { return IsKey(name) && len(name) == len(Key()) }
+	for _, folder := range []string{"node/stores", "repositories", "checkouts"} {
+		if slices.ContainsFunc(Names(filepath.Join(dir, folder)), isFullKey) {
+			return true
+		}
+	}
+	for _, folder := range []string{"node/runs", "runs"} {
+		for _, run := range Names(filepath.Join(dir, folder)) {
+			for _, name := range []string{"outcome", "spec", "record"} {
+				if _, err := Read(filepath.Join(dir, folder, run, name)); err == nil {
+					return true
+				}
+			}
+		}
+	}
+	return false
+}
+
 // create leaves alone whatever else the folder holds, and its mode if it holds anything.
 func create(dir string) error {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
@@ -50,10 +79,10 @@ func create(dir string) error {
 	}
 	// Another ferry may be doing this too. It writes the format before all else.
 	names, path := Names(dir), filepath.Join(dir, "format")
-	if Exists(path) {
+	if info, err := os.Stat(path); err == nil && info.Size() > 0 {
 		return nil
 	}
-	if i := slices.IndexFunc(names, func(name string) bool { return slices.Contains(ownNames, name) }); i >= 0 {
+	if i := slices.IndexFunc(names, func(name string) bool { return slices.Contains(ownNames, name) }); i >= 0 && !isOurs(dir) {
 		return fmt.Errorf("%s is not ferry's, and already holds %q", dir, names[i])
 	}
 	if len(names) == 0 {
@@ -88,6 +117,8 @@ func IsKey(name string) bool {
 	return name != "" && len(name) <= 64 && strings.Trim(name, "0123456789abcdef") == ""
 }
 
+const stampText = "\n"
+
 // Due reports whether period has passed since it last said so for this stamp
 // file. The first call only starts the clock.
 func Due(stamp string, period time.Duration) bool {
@@ -95,5 +126,5 @@ func Due(stamp string, period time.Duration) bool {
 	if err == nil && time.Since(info.ModTime()) < period {
 		return false
 	}
-	return os.WriteFile(stamp, []byte{'\n'}, 0o600) == nil && err == nil
+	return os.WriteFile(stamp, []byte(stampText), 0o600) == nil && err == nil
 }

@@ -62,9 +62,6 @@ func OpenShelf(dir string) (*Shelf, error) { return &Shelf{dir: dir}, os.MkdirAl
 
 func (s *Shelf) path(key Key) string { return filepath.Join(s.dir, key.String()) }
 
-// Has reports whether Get can be expected to succeed.
-func (s *Shelf) Has(key Key) bool { return key == Key{} || state.Exists(s.path(key)) }
-
 func (s *Shelf) read(key Key) (shelved, error) {
 	if key == (Key{}) {
 		return shelved{encoded: string(Patch(nil).Append(nil))}, nil
@@ -195,7 +192,7 @@ func (s *Shelf) Prune(keep []Key, visit func(Entry)) error {
 		}
 		// A shelf of its own, so that the files are not all in memory at once.
 		file, err := (&Shelf{dir: s.dir}).read(key)
-		if errors.Is(err, os.ErrNotExist) {
+		if errors.Is(err, os.ErrNotExist) || errors.Is(err, state.ErrDamaged) {
 			continue
 		} else if err != nil {
 			return err

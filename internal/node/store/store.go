@@ -3,7 +3,7 @@
 //
 //	manifests/          lists of files and of index entries
 //	blobs/              uncommitted content; never shown to a sandbox
-//	history/KEY/        committed objects, lent read-only, and their receipts
+//	history/KEY/        committed objects, and which of them each recent run may read
 //	workspaces/POOL/ID  see package workspace
 //	latest              the keys of the last snapshot; its time is the last use
 //
@@ -14,11 +14,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/ferry/ferry/internal/object"
@@ -36,6 +34,8 @@ type Store struct {
 
 	lock      *state.Lock
 	histories map[string]*History
+	// offered has the generation of each history as of the last Offer.
+	offered map[string]string
 }
 
 // Root is the folder of all the stores in a node's state folder.
@@ -63,7 +63,7 @@ func Open(ctx context.Context, nodeDir string, ref protocol.StoreRef) (*Store, e
 }
 
 func open(dir string, hash object.Hash, lock *state.Lock) (s *Store, err error) {
-	s = &Store{Dir: dir, Hash: hash, lock: lock, histories: map[string]*History{}}
+	s = &Store{Dir: dir, Hash: hash, lock: lock, histories: map[string]*History{}, offered: map[string]string{}}
 	if s.Shelf, err = tree.OpenShelf(filepath.Join(dir, "manifests")); err == nil {
 		s.Blobs, err = object.OpenStore(filepath.Join(dir, "blobs"), hash)
 	}
@@ -90,10 +90,11 @@ type latest struct {
 	Histories []string
 }
 
-// Offer says what the store has. preferred are the keys of the snapshot that
-// the run's workspace was last given.
+// Offer says what the store has, once it has thrown away what is damaged.
+// preferred are the keys of the snapshot that the run's workspace was last given.
 func (s *Store) Offer(preferred protocol.Keys) protocol.Offer {
-	offer := protocol.Offer{Receipts: map[string][]object.ID{}}
+	offer := protocol.Offer{Selective: true}
+	_, _ = s.Blobs.Mend(false) // whoever reads a damaged object meets the error
 	last, _ := state.Load[latest](filepath.Join(s.Dir, "latest"))
 	for _, keys := range []protocol.Keys{preferred, last.Keys} {
 		usable := keys.Files != tree.Key{} && s.Shelf.Has(keys.Files)
@@ -104,9 +105,7 @@ func (s *Store) Offer(preferred protocol.Keys) protocol.Offer {
 			offer.Known = append(offer.Known, keys)
 		}
 	}
-	for _, key := range state.Names(filepath.Join(s.Dir, "history")) {
-		offer.Receipts[key] = loadReceipts(filepath.Join(s.Dir, "history", key))
-	}
+	offer.Receipts, _ = s.checkHistories(false)
 	return offer
 }
 
@@ -153,7 +152,7 @@ func (s *Store) Compact() error {
 	err := s.Blobs.Compact()
 	s.Blobs.CloseRetired()
 	for _, history := range s.histories {
-		err = errors.Join(err, history.Objects.Compact())
+		err = errors.Join(err, history.compact())
 		history.Objects.CloseRetired()
 	}
 	return err
@@ -188,65 +187,20 @@ func Prune(dir string, keep []protocol.Keys) error {
 	for _, key := range state.Names(filepath.Join(dir, "history")) {
 		if !slices.Contains(last.Histories, key) {
 			err = errors.Join(err, state.Discard(filepath.Join(dir, "history", key)))
+			continue
 		}
+		history, openErr := s.History(key)
+		if openErr != nil {
+			return openErr
+		}
+		blobs, pruneErr := history.prune()
+		err = errors.Join(err, pruneErr)
+		for _, id := range blobs {
+			used[id] = true
+		}
+	}
+	if _, err := s.Blobs.Mend(false); err != nil {
+		return err
 	}
 	return errors.Join(err, s.Blobs.Prune(func(id object.ID) bool { return used[id] }))
-}
-
-// A History holds committed objects of one repository, less one set of
-// withheld blobs. When that set changes, home names another History.
-type History struct {
-	Objects *object.Store
-	dir     string
-}
-
-// History opens a history, and creates it if need be.
-func (s *Store) History(key string) (*History, error) {
-	if history := s.histories[key]; history != nil {
-		return history, nil
-	}
-	if !state.IsKey(key) {
-		return nil, fmt.Errorf("%q names no history", key)
-	}
-	dir := filepath.Join(s.Dir, "history", key)
-	objects, err := object.OpenStore(filepath.Join(dir, "objects"), s.Hash)
-	if err != nil {
-		return nil, err
-	}
-	s.histories[key] = &History{objects, dir}
-	return s.histories[key], nil
-}
-
-const maxReceipts = 8
-
-func loadReceipts(dir string) []object.ID {
-	receipts, _ := state.Load[[]object.ID](filepath.Join(dir, "receipts"))
-	return receipts
-}
-
-// Receive reads the pack that completes the history named by receipt.
-func (h *History) Receive(pack io.Reader, receipt object.ID, options object.IngestOptions) error {
-	if err := h.Objects.Ingest(pack, options); err != nil {
-		return err
-	}
-	// A receipt must not outlive a pack in a crash.
-	if err := h.Objects.Sync(); err != nil {
-		return err
-	}
-	receipts := append([]object.ID{receipt}, loadReceipts(h.dir)...)
-	receipts = receipts[:min(len(receipts), maxReceipts)]
-	return state.Save(filepath.Join(h.dir, "receipts"), &receipts, state.Disposable)
-}
-
-// MarkPartial tells git that objects which the packs name may be absent.
-func (h *History) MarkPartial() error {
-	dir := filepath.Join(h.Objects.Dir(), "pack")
-	for _, name := range state.Names(dir) {
-		if name, ok := strings.CutSuffix(name, ".pack"); ok {
-			if err := os.WriteFile(filepath.Join(dir, name+".promisor"), nil, 0o644); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
 }

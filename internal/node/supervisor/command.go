@@ -86,9 +86,7 @@ func startCommand(box *sandbox.Sandbox, spec protocol.Command, logs [2]*log) (c 
 	return c, nil
 }
 
-// drain copies an output to its log, until it ends or is released. If the log
-// cannot be written the pipe is closed, so the command learns of it as it would
-// of a full disk of its own.
+// drain copies an output to its log, until it ends or is released.
 func drain(output *os.File, to io.Writer) {
 	const largestPipe = 1 << 20
 	buffer := make([]byte, 64<<10)

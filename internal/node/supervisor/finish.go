@@ -56,16 +56,29 @@ func (r *run) makeRoom() {
 	}
 }
 
+// errWorkspaceGone is the error for a workspace that has lost a folder which no command can remove.
+var errWorkspaceGone = errors.New("the workspace is gone")
+
+// workspaceGone is the failure of a run whose workspace was deleted under it.
+func (r *run) workspaceGone() *fault.Error {
+	const text = "something on the node deleted %s during the run, with the command's edits; nothing here was changed"
+	return fault.New(fault.Transfer, text, r.spec.Workspace).
+		WithHint("keep ferry's folder there out of the way of cleaners, and run it again; `ferry drop %s` forgets this run", r.folder.ID())
+}
+
 // capture sets the outcome, which is not on disk yet.
 func (r *run) capture(ending protocol.Ending, live bool) (err error) {
 	defer r.time("capture")()
+	if !state.Exists(r.workspace.Root()) {
+		return errWorkspaceGone
+	}
 	r.outcome, err = r.collect(r.folder, live)
 	r.outcome.Ending, r.outcome.Result.Timings = ending, r.timings
 	return err
 }
 
 func (r *run) saveOutcome() error {
-	return state.Save(r.folder.path("outcome"), &r.outcome, state.Durable)
+	return saveTwice(r.folder.path("outcome"), &r.outcome)
 }
 
 // conclude saves the outcome, or sets failure if that or the capture has
@@ -77,11 +90,18 @@ func (r *run) conclude(ending protocol.Ending, err error, pooled bool) {
 		err = r.saveOutcome()
 		_ = os.Remove(r.folder.path("checking"))
 	}
-	switch r.ending = r.outcome.Ending; {
+	r.ending = r.outcome.Ending
+	if err == nil {
+		ending = r.ending // which has the check's verdict too
+	}
+	_ = r.folder.saveEnding(ending) // without it, only the exit code is lost if the outcome is
+	switch {
+	case errors.Is(err, errWorkspaceGone):
+		r.failure = r.workspaceGone()
+		r.workspace.Abandon()
 	case err != nil:
 		r.failure = fault.New(fault.Transfer, "the command's edits could not be collected: %w", err).
 			WithHint("they are safe on the node in %s; mend the cause, then: ferry wait %s", r.workspace.Root(), r.folder.ID())
-		_ = r.folder.saveEnding(ending) // without it, only the exit code is lost
 		r.workspace.Abandon()
 	case r.outcome.Incomplete:
 		r.workspace.Abandon()
@@ -109,15 +129,13 @@ func Replay(nodeDir string, folder Folder, request protocol.Request, stream io.R
 	}
 	var r *run
 	if err == nil {
-		r, err = newRun(nodeDir, folder)
-	}
-	if err == nil {
-		r.spec, err = state.Load[spec](folder.path("spec"))
+		r = newRun(nodeDir, folder)
+		r.spec, err = loadEither[spec](folder.path("spec"))
 	}
 	if err != nil {
 		return wire.Send(wire.NewChannel(stream, false), protocol.Reply{Fault: fault.From(err, fault.Transfer)})
 	}
-	if r.outcome, err = state.Load[outcome](folder.path("outcome")); err != nil && folder.Received().IsZero() {
+	if r.outcome, err = loadEither[outcome](folder.path("outcome")); err != nil && folder.Received().IsZero() {
 		if err := r.recover(); err != nil {
 			r.failure = fault.From(err, fault.Transfer)
 		}
@@ -132,10 +150,23 @@ func Replay(nodeDir string, folder Folder, request protocol.Request, stream io.R
 	return nil
 }
 
-// recover captures for a supervisor that died, or failed to.
+// outcomeLost is the failure of a run whose outcome is damaged, and cannot be captured again.
+func (r *run) outcomeLost() *fault.Error {
+	const text = "the node's record of what run %s changed is damaged, and its workspace has since been reused or removed; nothing here was changed"
+	return fault.New(fault.Transfer, text, r.folder.ID()).WithHint("run it again; `ferry drop %s` forgets this run", r.folder.ID())
+}
+
+// recover captures for a supervisor that died or failed to, or whose outcome is damaged.
 func (r *run) recover() (err error) {
 	ending := r.folder.savedEnding()
 	ending.Rebooted = r.spec.Boot != workspace.Boot()
+	ending.Recaptured = state.Exists(r.folder.path("outcome")) || workspace.ReadLedger(r.spec.Workspace).Idle
+	if !r.folder.hasFilesIn(r.spec.Workspace) {
+		return r.outcomeLost()
+	}
+	if !state.Exists(r.spec.Workspace) {
+		return r.workspaceGone()
+	}
 	// The sandbox ends with its supervisor, but not in the same instant.
 	if err := sandbox.AwaitEnd(r.folder.path("scratch")); err != nil {
 		return err
@@ -150,6 +181,10 @@ func (r *run) recover() (err error) {
 	})
 	if err != nil {
 		return err
+	}
+	if !r.folder.hasFilesIn(r.spec.Workspace) {
+		r.workspace.Abandon()
+		return r.outcomeLost()
 	}
 	for i, spec := range r.spec.Trees {
 		t, err := r.workspace.AddTree(spec, r.stores[i])

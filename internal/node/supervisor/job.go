@@ -4,7 +4,6 @@ package supervisor
 
 import (
 	"errors"
-	"os"
 	"slices"
 	"sync"
 
@@ -42,18 +41,16 @@ type job struct {
 }
 
 // newJob keeps its logs in files whose paths start with prefix.
-func newJob(prefix string) (j *job, err error) {
-	j = &job{
+func newJob(prefix string) *job {
+	j := &job{
 		settled: make(chan struct{}), ready: make(chan struct{}), ended: make(chan struct{}), halted: make(chan struct{}),
 		clients: map[string]*client{},
 	}
 	j.halt = sync.OnceFunc(func() { close(j.halted) })
 	for i, name := range []string{"stdout", "stderr"} {
-		if j.logs[i], err = openLog(prefix+name, logCapacity); err != nil {
-			return nil, err
-		}
+		j.logs[i] = openLog(prefix+name, logCapacity)
 	}
-	return j, nil
+	return j
 }
 
 func isClosed(signal <-chan struct{}) bool {
@@ -139,7 +136,7 @@ func (j *job) finishLogs() {
 // discard deletes the logs.
 func (j *job) discard() (err error) {
 	for _, log := range j.logs {
-		err = errors.Join(err, os.Remove(log.file.Name()), log.file.Close())
+		err = errors.Join(err, log.discard())
 	}
 	return err
 }

@@ -6,7 +6,9 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
+	"io/fs"
 	"os"
+	"strconv"
 	"sync"
 )
 
@@ -16,49 +18,93 @@ const logCapacity = 16 << 20
 // A log is a ring in a file: eight bytes that count all that was ever written,
 // then the latest capacity bytes. Readers name their place by that count, so
 // they can come back after a lost connection.
+//
+// What the file does not take, as on a full disk, waits in memory, where readers
+// find it too. A note beside the file has the count at the end, so a later reader
+// learns how much never got there.
 type log struct {
-	file     *os.File
+	path     string
+	file     *os.File // nil while it cannot be opened
 	capacity int64
 
 	mu      sync.Mutex
 	changed sync.Cond
 	end     int64
+	// unwritten are the last bytes before end.
+	unwritten []byte
+	// lost counts the bytes after end that an earlier process could not keep.
+	lost    int64
 	ended   bool
 	readers map[*logReader]bool
 }
 
 const logHeader = 8
 
-func openLog(path string, capacity int64) (*log, error) {
-	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
-	if err != nil {
-		return nil, err
-	}
-	var header [logHeader]byte
-	_, _ = file.ReadAt(header[:], 0) // a new log has none
-	l := &log{file: file, capacity: capacity, end: int64(binary.BigEndian.Uint64(header[:])), readers: map[*logReader]bool{}}
+func openLog(path string, capacity int64) *log {
+	l := &log{path: path, capacity: capacity, readers: map[*logReader]bool{}}
 	l.changed.L = &l.mu
-	return l, nil
+	var header [logHeader]byte
+	if l.open() {
+		_, _ = l.file.ReadAt(header[:], 0) // a new log has none
+	}
+	l.end = max(int64(binary.BigEndian.Uint64(header[:])), 0)
+	total, _ := strconv.ParseInt(readNote(l.totalNote()), 10, 64)
+	l.lost = max(total-l.end, 0)
+	return l
 }
 
-// Write takes at most capacity bytes. It waits rather than overwrite what an
-// owner has yet to confirm.
+func (l *log) totalNote() string { return l.path + "-total" }
+
+func (l *log) open() bool {
+	if l.file == nil {
+		l.file, _ = os.OpenFile(l.path, os.O_RDWR|os.O_CREATE, 0o600) // the next write tries again
+	}
+	return l.file != nil
+}
+
+// Write takes at most capacity bytes, and never fails. It waits rather than
+// overwrite what an owner has yet to confirm.
 func (l *log) Write(p []byte) (int, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for l.wouldOvertake(len(p)) {
 		l.changed.Wait()
 	}
-	first := min(int64(len(p)), l.capacity-l.end%l.capacity)
-	_, err := l.file.WriteAt(p[:first], logHeader+l.end%l.capacity)
-	_, wrapErr := l.file.WriteAt(p[first:], logHeader)
-	if err := errors.Join(err, wrapErr); err != nil {
-		return 0, err
-	}
 	l.end += int64(len(p))
+	if len(l.unwritten) == 0 {
+		l.unwritten = append([]byte(nil), l.store(p)...)
+	} else {
+		all := append(l.unwritten, p...)
+		l.unwritten = l.store(all[max(int64(len(all))-l.capacity, 0):])
+	}
 	l.changed.Broadcast()
-	_, err = l.file.WriteAt(binary.BigEndian.AppendUint64(nil, uint64(l.end)), 0)
-	return len(p), err
+	return len(p), nil
+}
+
+// store writes p, which are the last bytes before end, and returns those that the file did not take.
+func (l *log) store(p []byte) (rest []byte) {
+	if !l.open() {
+		return p
+	}
+	rest = p
+	for len(rest) > 0 {
+		at := (l.end - int64(len(rest))) % l.capacity
+		n, err := l.file.WriteAt(rest[:min(int64(len(rest)), l.capacity-at)], logHeader+at)
+		rest = rest[n:]
+		if err != nil {
+			break
+		}
+	}
+	if len(rest) == len(p) {
+		return p
+	}
+	if _, err := l.file.WriteAt(binary.BigEndian.AppendUint64(nil, uint64(l.end-int64(len(rest)))), 0); err != nil {
+		return p
+	}
+	if len(rest) == 0 {
+		return nil
+	}
+	return rest
 }
 
 func (l *log) wouldOvertake(n int) bool {
@@ -70,12 +116,26 @@ func (l *log) wouldOvertake(n int) bool {
 	return false
 }
 
-// finish says that nothing more will be written.
+// finish says that nothing more will be written. Each call tries again to store what is in memory.
 func (l *log) finish() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.unwritten = l.store(l.unwritten)
+	if total := l.end + l.lost; total > 0 {
+		_ = saveNote(l.totalNote(), strconv.FormatInt(total, 10)) // a disk that takes not even this leaves no way to say so
+	}
 	l.ended = true
 	l.changed.Broadcast()
+}
+
+// discard deletes the log.
+func (l *log) discard() (err error) {
+	for _, path := range []string{l.path, l.totalNote()} {
+		if removeErr := os.Remove(path); !errors.Is(removeErr, fs.ErrNotExist) {
+			err = errors.Join(err, removeErr)
+		}
+	}
+	return errors.Join(err, l.file.Close())
 }
 
 type logReader struct {
@@ -102,21 +162,36 @@ func (l *log) reader(offset int64, owner, snapshot bool) *logReader {
 }
 
 // next fills p with the next bytes and returns their offset, which is further
-// on than expected if the reader was overtaken. At the end it returns io.EOF.
+// on than expected if some are no longer to be had. At the end it returns io.EOF,
+// with the offset of the end.
 func (r *logReader) next(p []byte) (offset int64, n int, err error) {
 	l := r.log
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for l.readers[r] && r.offset == l.end && !l.ended && r.limit < 0 {
-		l.changed.Wait()
+	for n == 0 {
+		for l.readers[r] && r.offset == l.end && !l.ended && r.limit < 0 {
+			l.changed.Wait()
+		}
+		r.offset = max(r.offset, l.end-l.capacity)
+		if r.offset == l.end {
+			return l.end + l.lost, 0, io.EOF
+		}
+		if !l.readers[r] || r.limit >= 0 && r.offset >= r.limit {
+			return r.offset, 0, io.EOF
+		}
+		offset = r.offset
+		stored := l.end - int64(len(l.unwritten))
+		if offset >= stored {
+			n = copy(p, l.unwritten[offset-stored:])
+		} else {
+			n, _ = l.file.ReadAt(p[:min(int64(len(p)), stored-offset, l.capacity-offset%l.capacity)], logHeader+offset%l.capacity)
+		}
+		r.offset += int64(n)
+		if n == 0 {
+			r.offset = stored // the file is damaged
+		}
 	}
-	if r.offset = max(r.offset, l.end-l.capacity); !l.readers[r] || r.offset == l.end || r.limit >= 0 && r.offset >= r.limit {
-		return r.offset, 0, io.EOF
-	}
-	offset = r.offset
-	n, err = l.file.ReadAt(p[:min(int64(len(p)), l.end-offset, l.capacity-offset%l.capacity)], logHeader+offset%l.capacity)
-	r.offset += int64(n)
-	return offset, n, err
+	return offset, n, nil
 }
 
 // confirm lets the bytes before offset be overwritten.

@@ -32,10 +32,8 @@ func TestALogGivesItsLatestBytesFromAnyOffset(t *testing.T) {
 		defer os.Remove(path)
 		var all []byte
 		for _, chunk := range rapid.SliceOf(rapid.SliceOfN(rapid.Byte(), 1, capacity)).Draw(t, "chunks") {
-			l, err := openLog(path, capacity) // anew each time, as after a supervisor's death
-			if err == nil {
-				_, err = l.Write(chunk)
-			}
+			l := openLog(path, capacity) // anew each time, as after a supervisor's death
+			_, err := l.Write(chunk)
 			if all = append(all, chunk...); err != nil {
 				t.Fatal(err)
 			}
@@ -51,10 +49,7 @@ func TestALogGivesItsLatestBytesFromAnyOffset(t *testing.T) {
 
 func TestALogWaitsOnlyForWhatAnOwnerHasNotConfirmed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		l, err := openLog(filepath.Join(t.TempDir(), "log"), 8)
-		if err != nil {
-			t.Fatal(err)
-		}
+		l := openLog(filepath.Join(t.TempDir(), "log"), 8)
 		defer l.file.Close()
 		owner, onlooker := l.reader(0, true, false), l.reader(0, false, false)
 		go func() {

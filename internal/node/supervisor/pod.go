@@ -4,6 +4,7 @@ package supervisor
 
 import (
 	"errors"
+	"fmt"
 	"io"
 
 	"github.com/ferry/ferry/internal/wire"
@@ -20,14 +21,15 @@ func (f Folder) SendLogs(to *wire.Channel) error {
 }
 
 func copyLog(to io.Writer, path string) error {
-	l, err := openLog(path, logCapacity)
-	if err != nil {
-		return err
-	}
+	l := openLog(path, logCapacity)
 	defer l.file.Close()
 	reader, buffer := l.reader(0, false, true), make([]byte, 256<<10)
 	for {
 		_, n, err := reader.next(buffer)
+		if errors.Is(err, io.EOF) && l.lost > 0 {
+			_, err = fmt.Fprintf(to, "\nferry: the last %d bytes of this output did not fit on the pod's disk\n", l.lost)
+			return err
+		}
 		if errors.Is(err, io.EOF) {
 			return nil
 		}

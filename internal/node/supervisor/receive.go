@@ -19,7 +19,15 @@ func (r *run) addTrees(trip *protocol.Trip) error {
 	if len(trip.Trees) != len(r.stores) {
 		return errors.New("the trip has other trees than were announced")
 	}
+	// The note must not outlast the files of the run that it names, and Begin may remove it.
+	note := lastRunNote(r.workspace.Dir)
+	if err := saveNote(note, r.folder.ID()); err != nil {
+		return err
+	}
 	if err := r.workspace.Begin(trip.Trees); err != nil {
+		return err
+	}
+	if err := saveNote(note, r.folder.ID()); err != nil {
 		return err
 	}
 	r.spec.Workspace, r.spec.MaxResult, r.spec.Boot = r.workspace.Dir, trip.MaxResult, workspace.Boot()
@@ -73,22 +81,33 @@ func (r *run) receivePacks(ctx context.Context, bulk *wire.Channel, trees []*wor
 		}
 		for _, repo := range t.Repos {
 			if repo.SendsHistory {
-				if err := repo.Store.Receive(pack(), repo.Receipt, options[i]); err != nil {
+				if err := repo.Store.Receive(pack(), &repo.Repo, options[i]); err != nil {
 					return err
 				}
 			}
 		}
-		missing := slices.Concat(t.Missing(), t.MissingCopies())
-		slices.SortFunc(missing, object.ID.Compare)
-		need.Objects = append(need.Objects, slices.Compact(missing))
+		needed, wished, err := t.Lacks()
+		if err != nil {
+			return err
+		}
+		need.Objects = append(need.Objects, needed)
+		need.Wished = append(need.Wished, wished)
 	}
-	err := wire.Send(bulk, need)
-	for i := range trees {
-		if err == nil && len(need.Objects[i]) > 0 {
-			err = r.stores[i].Blobs.Ingest(pack(), options[i])
+	if err := wire.Send(bulk, need); err != nil {
+		return err
+	}
+	for i, t := range trees {
+		if len(need.Objects[i])+len(need.Wished[i]) == 0 {
+			continue
+		}
+		if err := r.stores[i].Blobs.Ingest(pack(), options[i]); err != nil {
+			return err
+		}
+		if err := t.CheckHistories(); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
 // cancellable stops a long read once its context has ended.

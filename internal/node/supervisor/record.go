@@ -7,8 +7,9 @@
 //	spec            written before the command starts; enough to capture without the supervisor
 //	socket          where a living supervisor listens; it also holds the folder's lock
 //	stdout, stderr  the latest output
-//	ending          how the command ended, if its changes could not be captured
+//	ending          how the command ended, in a form that fits on a full disk
 //	outcome         how the command ended and what it changed
+//	*-spare         a second copy of the spec and of the outcome
 //	checking        the outcome is saved, and a check is judging it
 //	jobs/           the output of a session's commands
 //	files/          those of --file
@@ -99,9 +100,9 @@ func (f Folder) removeScratch() (err error) {
 // Holds returns the workspace that has work of this run's which is nowhere
 // else, or "".
 func (f Folder) Holds() string {
-	spec, _ := state.Load[spec](f.path("spec"))
-	outcome, err := state.Load[outcome](f.path("outcome"))
-	if outcome.Incomplete || err != nil && f.Received().IsZero() {
+	spec, _ := loadEither[spec](f.path("spec"))
+	outcome, err := loadEither[outcome](f.path("outcome"))
+	if outcome.Incomplete || err != nil && f.Received().IsZero() && f.hasFilesIn(spec.Workspace) {
 		return spec.Workspace
 	}
 	return ""
@@ -109,21 +110,8 @@ func (f Folder) Holds() string {
 
 // Stores lists those of the run's trees. Its workspace lies in the first at most.
 func (f Folder) Stores() []protocol.StoreRef {
-	spec, _ := state.Load[spec](f.path("spec"))
+	spec, _ := loadEither[spec](f.path("spec"))
 	return spec.Stores
-}
-
-// saveEnding writes a symlink, since one this short fits on a disk that is full.
-func (f Folder) saveEnding(ending protocol.Ending) error {
-	return os.Symlink(fmt.Sprint(ending.Code, ending.TimedOut, ending.Lost), f.path("ending"))
-}
-
-func (f Folder) savedEnding() (ending protocol.Ending) {
-	text, _ := os.Readlink(f.path("ending"))
-	if _, err := fmt.Sscan(text, &ending.Code, &ending.TimedOut, &ending.Lost); err != nil {
-		return protocol.Ending{Lost: true}
-	}
-	return ending
 }
 
 // spec leaves out the command, whose variables may be secrets.

@@ -62,11 +62,11 @@ type run struct {
 	lastUse time.Time
 }
 
-func newRun(nodeDir string, folder Folder) (r *run, err error) {
-	r = &run{nodeDir: nodeDir, folder: folder, timings: map[string]time.Duration{}, filled: make(chan struct{})}
+func newRun(nodeDir string, folder Folder) *run {
+	r := &run{nodeDir: nodeDir, folder: folder, timings: map[string]time.Duration{}, filled: make(chan struct{})}
 	r.idle.L = &r.mu
-	r.job, err = newJob(string(folder) + "/")
-	return r, err
+	r.job = newJob(string(folder) + "/")
+	return r
 }
 
 func identityOf(host, inside sandbox.Owner) workspace.Identity {
@@ -153,7 +153,9 @@ func Supervise(nodeDir string, request protocol.Request, stream io.ReadWriteClos
 		r.fail(cmp.Or(context.Cause(ctx), err), claim)
 	}
 	r.awaitIdle()
-	return r.folder.removeScratch()
+	err = r.folder.removeScratch()
+	r.finishLogs() // there may be room for them now
+	return err
 }
 
 // create makes the run's folder, or takes over the one of a transfer that broke.
@@ -174,8 +176,7 @@ func create(ctx context.Context, nodeDir string, start *protocol.Start) (*run, *
 	if err := errors.Join(folder.removeScratch(), os.Mkdir(folder.path("scratch"), 0o700), os.MkdirAll(folder.shown(), 0o755)); err != nil {
 		return nil, lock, err
 	}
-	r, err := newRun(nodeDir, folder)
-	return r, lock, err
+	return newRun(nodeDir, folder), lock, nil
 }
 
 // fail ends a run whose command has not started.
@@ -183,6 +184,11 @@ func (r *run) fail(err error, claim io.Closer) {
 	r.workspace.Forget()
 	_ = claim.Close()
 	r.failure = fault.From(err, fault.Transfer)
+	if store.IsDamage(err) {
+		r.failure = fault.New(fault.Transfer, "what the node has stored is damaged: %w; nothing was started", err).
+			WithHint("`ferry doctor` reads all of it, and throws away what is damaged; if this goes on, check the node's disk")
+		r.failure.Passing = true
+	}
 	r.open(nil)
 	close(r.ended)
 }

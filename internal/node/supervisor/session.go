@@ -147,10 +147,7 @@ func (r *run) addJob(id string) (*job, error) {
 	if !state.IsKey(id) || r.session.jobs[id] != nil {
 		return nil, fault.New(fault.Transfer, "%q is no id for a new command", id)
 	}
-	j, err := newJob(r.folder.path("jobs/" + id + "-"))
-	if err != nil {
-		return nil, err
-	}
+	j := newJob(r.folder.path("jobs/" + id + "-"))
 	// The end may have begun since enter, and passed this job by.
 	if r.session.jobs[id] = j; r.session.over {
 		j.halt()

@@ -144,7 +144,10 @@ func (r *run) sandboxConfig(trip *protocol.Trip, path string) (config sandbox.Co
 		config.ReadOnly = append(config.ReadOnly, sandbox.Bind{Source: t.LentDir(), Target: protocol.LentDir(t.Name)})
 		for _, repo := range t.Repos {
 			config.GitDirs = append(config.GitDirs, filepath.Join(t.Path(), repo.Path, ".git"))
-			config.ReadOnly = append(config.ReadOnly, sandbox.Bind{Source: repo.Store.Objects.Dir(), Target: t.HistoryDir(repo)})
+			if err := os.MkdirAll(t.ShownHistory(repo), 0o755); err != nil {
+				return config, err
+			}
+			config.ReadOnly = append(config.ReadOnly, sandbox.Bind{Source: t.ShownHistory(repo), Target: t.HistoryDir(repo)})
 		}
 	}
 	config.Layout, err = r.layOut(trip.Layout)

@@ -12,7 +12,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/ferry/ferry/internal/protocol"
-	"github.com/ferry/ferry/internal/state"
 )
 
 // flushAfter is how long a run lasts before its workspace is synced, so that a
@@ -42,6 +41,7 @@ func (r *run) launch(ctx context.Context, trip *protocol.Trip) (_ func() protoco
 		}
 	}
 	if err != nil {
+		_ = os.Remove(r.folder.path("spec" + spareSuffix))
 		_ = os.Remove(r.folder.path("spec"))
 		return nil, err
 	}
@@ -51,7 +51,7 @@ func (r *run) launch(ctx context.Context, trip *protocol.Trip) (_ func() protoco
 	}, nil
 }
 
-func (r *run) saveSpec() error { return state.Save(r.folder.path("spec"), &r.spec, state.Durable) }
+func (r *run) saveSpec() error { return saveTwice(r.folder.path("spec"), &r.spec) }
 
 func flush(dir string) {
 	if file, err := os.Open(dir); err == nil {

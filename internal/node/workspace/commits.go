@@ -48,9 +48,11 @@ func (c *capture) commits(repo *Repo, spillDir string, maxBytes int64) ([]protoc
 	}
 	own := object.OpenForeign(objectsRoot, c.store.Hash, spillDir)
 	defer own.Close()
+	sent, release := c.sentHistory(repo)
+	defer release()
 	walk := commitWalk{
-		repo: repo, source: object.Sources{repo.Store.Objects, c.lent, own}, seen: map[object.ID]bool{}, budget: maxBytes,
-		indexed: sync.OnceValue(repo.committedBlobs),
+		repo: repo, sent: sent, copies: c.store.Blobs, source: object.Sources{sent, c.lent, own},
+		seen: map[object.ID]bool{}, budget: maxBytes, indexed: sync.OnceValue(repo.committedBlobs),
 	}
 	for _, id := range repo.Withheld {
 		walk.seen[id] = true // a stand-in never goes home
@@ -97,8 +99,10 @@ func (t *Tree) openGit(repo *Repo) (*os.Root, error) {
 
 // ownRefs lists the refs that lead to commits which home has not sent.
 func (t *Tree) ownRefs(repo *Repo, root *os.Root) []protocol.Ref {
+	sent, release := t.sentHistory(repo)
+	defer release()
 	return slices.DeleteFunc(readRefs(root), func(ref protocol.Ref) bool {
-		return ref.ID.Hash() != t.store.Hash || repo.Store.Objects.Has(ref.ID) || repo.masks(ref.ID)
+		return ref.ID.Hash() != t.store.Hash || sent.Has(ref.ID) || repo.masks(ref.ID)
 	})
 }
 
@@ -118,14 +122,16 @@ func unlock(folder string) {
 	})
 }
 
-// commitWalk finds the objects that home may lack. The history that was lent
-// also holds what home has since rewritten and pruned, so a tree or blob counts
+// commitWalk finds the objects that home may lack. Home may since have
+// rewritten and pruned some of the history that was lent, so a tree or blob counts
 // as home's only if a parent commit has it at the same path, or the index has it.
 type commitWalk struct {
-	repo   *Repo
-	source object.Source
-	seen   map[object.ID]bool
-	budget int64
+	repo *Repo
+	sent *object.Store
+	// copies has the masked objects, as git inside reads them.
+	copies, source object.Source
+	seen           map[object.ID]bool
+	budget         int64
 	// indexed returns the blobs of the index that was sent, less the staged ones.
 	indexed func() map[object.ID]bool
 }
@@ -141,9 +147,9 @@ type link struct {
 
 func (w *commitWalk) atHome(l link) bool {
 	if l.inTree {
-		return slices.Contains(l.before, l.id) || w.repo.Store.Objects.Has(l.id) && w.indexed()[l.id]
+		return slices.Contains(l.before, l.id) || w.sent.Has(l.id) && w.indexed()[l.id]
 	}
-	return w.repo.Store.Objects.Has(l.id)
+	return w.sent.Has(l.id)
 }
 
 func (r *Repo) committedBlobs() map[object.ID]bool {
@@ -225,7 +231,12 @@ const maxParents = 2
 // peek returns an object's content, or nil if it is not of that kind or cannot
 // be read, which only means that more is sent.
 func (w *commitWalk) peek(id object.ID, kind object.Kind) []byte {
-	r, err := w.source.Open(id)
+	source := w.source
+	if i := slices.IndexFunc(w.repo.Masked, func(m protocol.Masked) bool { return m.ID == id }); i >= 0 {
+		source = w.copies
+		id = w.repo.Masked[i].As
+	}
+	r, err := source.Open(id)
 	if err != nil {
 		return nil
 	}

@@ -5,7 +5,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"github.com/ferry/ferry/internal/object"
 	"github.com/ferry/ferry/internal/protocol"
@@ -31,10 +30,19 @@ func (t *Tree) toLend() (lent map[object.ID]bool, pairs []filterPair) {
 		for _, id := range repo.Extra {
 			lent[id] = true
 		}
+		hidden := map[object.ID]bool{}
+		for _, id := range repo.Withheld {
+			hidden[id] = true
+		}
+		for _, masked := range repo.Masked {
+			hidden[masked.ID] = true
+		}
 		for i := range repo.index {
 			e := &repo.index[i]
-			absent := e.Flags&protocol.IndexStaged != 0 || repo.Partial && object.IndexFlags(e.Flags)&object.SkipWorktree == 0
-			if absent && e.Mode.IsBlob() && !repo.Store.Objects.Has(e.ID) && !slices.Contains(repo.Withheld, e.ID) {
+			// The store may have a staged blob from a history that this run is not shown.
+			absent := e.Flags&protocol.IndexStaged != 0 ||
+				repo.Partial && object.IndexFlags(e.Flags)&object.SkipWorktree == 0 && !repo.Store.Objects.Has(e.ID)
+			if absent && e.Mode.IsBlob() && !hidden[e.ID] {
 				lent[e.ID] = true
 			}
 			if e.Flags&protocol.IndexFiltered != 0 {
@@ -48,8 +56,12 @@ func (t *Tree) toLend() (lent map[object.ID]bool, pairs []filterPair) {
 }
 
 // lend brings the lent folder up to date: a blob that is still wanted is not
-// copied again, and one that is not is gone before the command starts.
+// copied again, and one that is not is gone before the command starts. The same
+// goes for the histories.
 func (t *Tree) lend() error {
+	if err := t.showHistories(); err != nil {
+		return err
+	}
 	lent, pairs := t.toLend()
 	if err := t.lent.Prune(func(id object.ID) bool { return lent[id] }); err != nil {
 		return err

@@ -42,11 +42,6 @@ func (t *Tree) writeRepo(repo *Repo) error {
 			return object.WriteLoose(w, object.Blob, int64(len(protocol.StandIn)), strings.NewReader(protocol.StandIn))
 		}})
 	}
-	for _, masked := range repo.Masked {
-		for _, id := range []object.ID{masked.ID, masked.As} {
-			g.want("objects/"+object.LoosePath(id), &gitFile{mode: object.File, content: t.looseCopyOf(masked.As)})
-		}
-	}
 	var flags uint8
 	for i := range repo.index {
 		flags |= repo.index[i].Flags
@@ -59,9 +54,7 @@ func (t *Tree) writeRepo(repo *Repo) error {
 	if err == nil {
 		err = g.complete()
 	}
-	if repo.indexWritten = index.stat; repo.Partial {
-		return errors.Join(err, repo.Store.MarkPartial())
-	}
+	repo.indexWritten = index.stat
 	return err
 }
 

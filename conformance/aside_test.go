@@ -101,14 +101,16 @@ func TestToolsCachesThatIgnoreThemselvesStayQuiet(t *testing.T) {
 
 func TestPromise4WhatNoCheckoutCanTakeIsKeptInAnArchive(t *testing.T) {
 	everywhere(t, func(w *world) {
-		w.commit("touch file")
+		w.commit("touch file; mkdir -p .git/hooks; echo : >.git/hooks/sent")
 		w.run(`mkdir -p ../out .GIT node_modules __pycache__; git init -q sub; printf 'node_modules\n__pycache__\n' >.gitignore
 			touch node_modules/.package-lock.json __pycache__/a.pyc sub/file; mkfifo ../out/fifo; ln -s /etc ../out/link
-			echo work | tee ../out/a .GIT/b sub/.git/c >node_modules/d`, "--name", "it").exits(0)
-		w.leftOut("../out", ".GIT/b", "__pycache__/", "node_modules/", "sub/.git/")
+			echo work | tee ../out/a .GIT/b sub/.git/c .git/draft.md .git/hooks/pre-push >node_modules/d
+			git commit -q --allow-empty -m work; git reset -q HEAD~; git gc -q`, "--name", "it").exits(0)
+		w.leftOut("../out", ".GIT/b", ".git/draft.md", ".git/hooks/pre-push", "__pycache__/", "node_modules/", "sub/.git/")
 		w.outlast()
 		w.shows("mkdir ~/kept; cd ~/kept; tar -xf "+w.archive("it")+
-			"; readlink out/link; cat out/a project/.GIT/b project/sub/.git/c project/node_modules/d", "/etc\nwork\nwork\nwork\nwork\n")
+			"; readlink out/link; cd project; cat ../out/a .GIT/b sub/.git/c .git/draft.md .git/hooks/pre-push node_modules/d",
+			"/etc\n"+strings.Repeat("work\n", 6))
 	})
 }
 
@@ -136,6 +138,18 @@ func TestPromise4ASessionOwesWhatItHidUntilThatLands(t *testing.T) {
 	w.ferry("apply", "dev", "plan").exits(0)
 	w.has("plan", "2\n")
 	w.shows("tar -xOf "+w.archive("dev")+" beside", "2\n")
+}
+
+func TestPromise4APushKeepsTheHooksAndDraftsInASessionsGit(t *testing.T) {
+	w := locally(t)
+	w.commit("touch file")
+	w.up().exits(0)
+	w.exec("echo work | tee .git/draft.md >.git/hooks/pre-push; chmod +x .git/hooks/pre-push").exits(0)
+	w.sh("git commit -q --allow-empty -m second")
+	w.session("push").exits(0)
+	w.exec("git log -1 --format=%s; cat .git/draft.md; test -x .git/hooks/pre-push").exits(0).prints("second\nwork\n")
+	w.session("down").exits(0)
+	w.shows("tar -xOf "+w.archive("dev"), "work\nwork\n")
 }
 
 func TestPromise4IgnoredOutputThatFillsTheNodeBlocksNoResult(t *testing.T) {

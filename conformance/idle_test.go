@@ -67,3 +67,13 @@ func TestPromise2AnIdleWorkspaceThatCannotBeMendedIsReplaced(t *testing.T) {
 	w.run("ls dir; echo new >dir/file").exits(0).prints("file\n")
 	w.shows("git status --porcelain", " M dir/file\n")
 }
+
+func TestASetUpRunsAgainAfterACleanerHasBeenInTheWorkspace(t *testing.T) {
+	w := locally(t)
+	w.commit("echo installed >.gitignore; touch file")
+	const setup = "mkdir -p installed; touch installed/a installed/b; echo ran >>~/count"
+	w.run("true", "--setup", setup).exits(0)
+	w.run("cat ~/count", "--setup", setup).exits(0).prints("ran\n")
+	w.sh("cd " + w.treeOnNode() + "; rm file installed/a")
+	w.run("ls installed", "--setup", setup).exits(0).prints("a\nb\n")
+}

@@ -35,9 +35,9 @@ func (r *run) takeOutgrown() bool {
 // seen this one succeed with these lockfiles, over these dependency folders, or
 // a command has since removed what it installed. done is called if it then succeeds.
 func (r *run) setupDue(trip *protocol.Trip) (due bool, done func() error) {
-	tools, stamp := trip.Tools, r.setupStamp()
+	tools, stamp := trip.Tools, r.workspace.SetupStamp()
 	if r.box.Relent() {
-		_ = os.Remove(stamp) // most workspaces have none
+		r.workspace.OutdateSetup()
 	}
 	if tools.Setup == "" {
 		return false, nil
@@ -83,12 +83,10 @@ func stocked(dir string, names []string) []string {
 	})
 }
 
-func (r *run) setupStamp() string { return filepath.Join(r.workspace.Dir, "setup") }
-
 // outdateSetup makes the set-up due if changes touch a lockfile or manifest. What
 // was installed for them stays in the workspace, even if they never land.
 func (r *run) outdateSetup(changes tree.Patch) {
 	if slices.ContainsFunc(changes, func(e tree.Entry) bool { return toolchain.ListsDependencies(e.Path) }) {
-		_ = os.Remove(r.setupStamp()) // most workspaces have none
+		r.workspace.OutdateSetup()
 	}
 }

@@ -102,7 +102,7 @@ func (c *capture) changes(ctx context.Context, out *object.Store) (Captured, err
 			return Captured{}, err
 		}
 		captured.Refs = append(captured.Refs, refs...)
-		c.keepSubmodules(repo)
+		c.keepInGit(repo)
 	}
 	if err := c.batch.Commit(); err != nil {
 		return Captured{}, err

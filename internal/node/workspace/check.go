@@ -36,13 +36,18 @@ func (w *Workspace) startChecks() {
 func (w *Workspace) check(name string) checked {
 	dir := w.openIdle(name)
 	if dir == nil {
+		w.OutdateSetup()
 		return checked{}
 	}
 	defer dir.Close()
 	cache := tree.LoadCache(filepath.Join(w.Dir, cachePrefix+name))
 	options := tree.ScanOptions{Unlock: true, NoWriters: true, Relisted: w.reclaimIn(dir)}
+	names := countNames(cache)
 	if dir.Scan(context.Background(), cache, asBefore{}, options) != nil {
 		w.unfit.Store(true)
+	}
+	if countNames(cache) < names {
+		w.OutdateSetup() // what deleted those files will not have spared the ignored ones
 	}
 	for item := range cache.All() {
 		if item.Err != 0 {
@@ -50,6 +55,15 @@ func (w *Workspace) check(name string) checked {
 		}
 	}
 	return checked{dir.Path, cache}
+}
+
+// countNames counts what the taken folders at and below folder hold.
+func countNames(folder *tree.Item) int {
+	count := len(folder.Items)
+	for item := range folder.All() {
+		count += len(item.Items)
+	}
+	return count
 }
 
 // openIdle opens the folder of the tree with that name, or returns nil if there is no real one.
@@ -73,7 +87,7 @@ func (w *Workspace) awaitChecks() error {
 		return nil
 	}
 	w.checked = nil
-	_ = os.Remove(filepath.Join(w.Dir, "setup")) // what a set-up has installed goes too
+	w.OutdateSetup()
 	for _, folder := range []string{w.Root(), w.apart()} {
 		trash := filepath.Join(filepath.Dir(w.Dir), newName()+state.TrashSuffix)
 		if err := os.Rename(folder, trash); err != nil && !errors.Is(err, os.ErrNotExist) {

@@ -141,6 +141,14 @@ func (w *Workspace) apart() string { return filepath.Join(w.Dir, "apart") }
 // Home is the sandbox's home.
 func (w *Workspace) Home() string { return filepath.Join(w.Dir, "home") }
 
+// SetupStamp is the file that tells which set-up has installed what the workspace holds.
+func (w *Workspace) SetupStamp() string { return filepath.Join(w.Dir, "setup") }
+
+// OutdateSetup makes the set-up due.
+func (w *Workspace) OutdateSetup() {
+	_ = os.Remove(w.SetupStamp()) // most workspaces have none
+}
+
 // Progress says how far the files are written. It may be called at any time.
 func (w *Workspace) Progress() protocol.Progress {
 	return protocol.Progress{Done: w.written.Load(), Total: w.toWrite.Load()}

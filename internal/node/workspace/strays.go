@@ -81,18 +81,6 @@ func (c *capture) keepToolFolder(folder *tree.Item) {
 	c.keep(c.strayAt(folder.Path, why))
 }
 
-// keepSubmodules keeps the repositories of the submodules that the command added to repo.
-func (c *capture) keepSubmodules(repo *Repo) {
-	root, err := c.openGit(repo)
-	if err != nil {
-		return // the search for commits has named it
-	}
-	defer root.Close()
-	if modules, _ := fs.ReadDir(noBlocking{root}, "modules"); len(modules) > 0 {
-		c.keep(c.strayAt(repo.Path+".git/modules/", "the repositories of submodules that the command added"))
-	}
-}
-
 // withoutGitNames keeps, and takes out of changes, each file whose path no landing would write.
 func (c *capture) withoutGitNames(changes []tree.Change) []tree.Change {
 	return slices.DeleteFunc(changes, func(change tree.Change) bool {

@@ -99,6 +99,9 @@ func (u *Update) Stage(git bool) (err error) {
 		return nil
 	}
 	u.withGit = true
+	if u.writesMasked() {
+		return nil // Write stages it
+	}
 	return u.stageGit()
 }
 
@@ -181,21 +184,28 @@ func (u *Update) stageGit() error {
 				repo.index[j].Flags &^= protocol.IndexClean
 			}
 		}
-		staged := &Tree{Name: u.tree.Name, index: u.tree.index, workspace: u.tree.workspace, store: u.tree.store, cache: u.tree.cache}
-		dir := u.Next.dir.Join(fmt.Sprint("git-", i))
-		err := os.MkdirAll(filepath.Join(dir, repo.Path), 0o700)
-		if err == nil {
-			staged.dir, err = tree.OpenDir(dir)
-		}
-		if err == nil {
-			err = staged.writeRepo(repo)
-			staged.dir.Close()
-		}
-		if err != nil {
+		if err := u.stageRepo(i); err != nil {
 			return fmt.Errorf("writing the repository in %q: %w", u.tree.Name+"/"+repo.Path, err)
 		}
 	}
 	return nil
+}
+
+func (u *Update) stageRepo(i int) (err error) {
+	t, repo := u.tree, u.Next.Repos[i]
+	staged := &Tree{Name: t.Name, index: t.index, workspace: t.workspace, store: t.store, cache: t.cache}
+	dir := u.Next.dir.Join(fmt.Sprint("git-", i))
+	if err := os.MkdirAll(filepath.Join(dir, repo.Path), 0o700); err != nil {
+		return err
+	}
+	if staged.dir, err = tree.OpenDir(dir); err != nil {
+		return err
+	}
+	defer staged.dir.Close()
+	if err := staged.writeRepo(repo); err != nil {
+		return err
+	}
+	return t.carryInto(staged, t.Repos[i])
 }
 
 // Write puts all that was staged in place.
@@ -233,10 +243,15 @@ func (u *Update) Write() error {
 			return err
 		}
 	}
-	if u.withGit {
-		return u.replaceGit()
+	if !u.withGit {
+		return nil
 	}
-	return nil
+	if u.writesMasked() {
+		if err := u.stageGitLate(); err != nil {
+			return err
+		}
+	}
+	return u.replaceGit()
 }
 
 func (u *Update) replaceGit() error {

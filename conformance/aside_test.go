@@ -114,6 +114,14 @@ func TestPromise4WhatNoCheckoutCanTakeIsKeptInAnArchive(t *testing.T) {
 	})
 }
 
+func TestPromise4AnEditToAStandInIsKeptInTheArchive(t *testing.T) {
+	w := locally(t)
+	w.commit("echo A=example >example")
+	w.run("echo B=work >>settings", "--stand-in", "settings=example").exits(0)
+	w.lacks("settings")
+	w.shows("tar -xOf "+w.archive("last"), "A=example\nB=work\n")
+}
+
 func TestPromise4WhatWouldOverwriteAFileAtHomeIsInTheDiff(t *testing.T) {
 	w := locally(t)
 	w.commit("echo local >.gitignore")

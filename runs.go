@@ -206,7 +206,7 @@ func (c *Client) Attach(ctx context.Context, run string, streams Streams) (*Resu
 }
 
 func (c *Client) follow(ctx context.Context, ref string, streams Streams, output bool) (*Result, error) {
-	return onRun(ctx, c, func(k *call) (*runs.Run, error) { return k.find(ctx, ref) }, func(k *call, run *runs.Run) error {
+	return onRun(ctx, c, func(k *call) (*runs.Run, error) { return k.findToFollow(ctx, ref) }, func(k *call, run *runs.Run) error {
 		f := &follower{call: k, run: run}
 		view := link.NewView(output, true)
 		view.Offsets = run.Offsets
@@ -230,7 +230,7 @@ func (c *Client) follow(ctx context.Context, ref string, streams Streams, output
 // and brings its edits so far home. They land with the Run or Wait that is
 // following the run, or the next.
 func (c *Client) Stop(ctx context.Context, run string) (*Result, error) {
-	return onRun(ctx, c, func(k *call) (*runs.Run, error) { return k.find(ctx, run) }, func(k *call, run *runs.Run) error {
+	return onRun(ctx, c, func(k *call) (*runs.Run, error) { return k.findToFollow(ctx, run) }, func(k *call, run *runs.Run) error {
 		if !run.IsOut() {
 			return nil
 		}

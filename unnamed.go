@@ -65,3 +65,17 @@ func (k *call) isAwaited(ctx context.Context, last *runs.Run) bool {
 	}
 	return last.Wishes.Hold && (last.State == runs.Unchanged || last.State == runs.Failed)
 }
+
+// findToFollow is find for a verb that is meant for a run that is out. If none is named
+// and the last one has ended, it points to one that has not.
+func (k *call) findToFollow(ctx context.Context, ref string) (*runs.Run, error) {
+	run, err := k.find(ctx, ref)
+	if err != nil || ref != "" || run.IsOut() {
+		return run, err
+	}
+	list := k.home.Of(run.Dir)
+	if i := slices.IndexFunc(list, func(r *runs.Run) bool { return r.State == runs.Running && !r.IsSession() }); i >= 0 {
+		k.notice("the last run has ended; run %s, which was started before it, is still out, and must be named", list[i].ID)
+	}
+	return run, nil
+}

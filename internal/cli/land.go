@@ -79,6 +79,8 @@ func (a *app) undoVerb() *cobra.Command {
 			a.voice.summarizeMerges(r)
 		case r.Branch != "":
 			a.voice.say("%s changed no file here; it is on branch %s, which `git branch -D` deletes", called(r), r.Branch)
+		case r.State == ferry.Held:
+			a.voice.say("%s is held and has not landed, so there is nothing to undo; `ferry drop %s` discards it", called(r), r.ID)
 		default:
 			a.voice.say("%s changed no file here, so there is nothing to undo", called(r))
 		}
@@ -94,7 +96,7 @@ func (a *app) dropVerb() *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		r, err := a.client.Drop(cmd.Context(), runArg(args), options)
 		if err == nil {
-			a.voice.say("dropped run %s", r.ID)
+			a.voice.say("dropped %s", called(r))
 		}
 		return err
 	}

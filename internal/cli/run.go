@@ -132,7 +132,11 @@ func (a *app) attachVerb() *cobra.Command {
 			// The end of a script's input must not log the command out.
 			console.Stdin = nil
 		}
-		r, err = a.client.Attach(cmd.Context(), r.ID, console.Streams)
+		ref := r.ID
+		if r.State != ferry.Running {
+			ref = runArg(args) // with none named, the library points to a run that is still out
+		}
+		r, err = a.client.Attach(cmd.Context(), ref, console.Streams)
 		return e.end(r, err, console)
 	}
 	return cmd

@@ -92,8 +92,12 @@ func (v *voice) summarizeAs(r *ferry.Result, name string, onlyApplied bool) {
 		v.say("%s is on branch %s, with %s", name, r.Branch, what)
 	case r.State == ferry.Landed && onlyApplied && len(changes) > 0:
 		v.say("%s %s", name, describeLanding(r.Applied))
+	case r.State == ferry.Landed && r.Applied == nil:
+		v.say("%s had already landed %s", name, what)
 	case r.State == ferry.Landed:
 		v.say("%s landed %s", name, what)
+	case r.State == ferry.Undone:
+		v.say("%s is undone; `ferry apply %s` lands it again", name, r.ID)
 	case r.State == ferry.Held && r.Error == nil && len(changes)+len(r.Commits) > 0:
 		v.say("%s holds %s", name, what)
 		v.say("see it with `ferry diff %[1]s`, land it with `ferry apply %[1]s`", r.ID)

@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bufio"
 	"context"
+	"errors"
 	"io"
 	"io/fs"
 	"os"
@@ -27,13 +28,25 @@ type savedBlobs struct {
 }
 
 func (b savedBlobs) Open(id object.ID) (io.ReadCloser, error) {
-	blob, ok := b.saved[id]
-	if !ok && b.others == nil {
-		return nil, fs.ErrNotExist
-	} else if !ok {
-		return b.others.Open(id)
+	if blob, ok := b.saved[id]; ok {
+		// What an archive has lost may still be among the files that were sent.
+		if in, err := b.openSaved(blob); !errors.Is(err, fs.ErrNotExist) {
+			return in, err
+		}
 	}
-	archive, err := os.Open(filepath.Join(b.dir, blob.Archive))
+	if b.others == nil {
+		return nil, fs.ErrNotExist
+	}
+	return b.others.Open(id)
+}
+
+// openSaved fails with fs.ErrNotExist if the archive is gone or cut short.
+func (b savedBlobs) openSaved(blob savedBlob) (io.ReadCloser, error) {
+	path := filepath.Join(b.dir, blob.Archive)
+	if info, err := os.Stat(path); err == nil && info.Size() < blob.Offset+blob.Size {
+		return nil, fs.ErrNotExist
+	}
+	archive, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}

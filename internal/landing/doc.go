@@ -25,7 +25,8 @@
 //     the next record, under a temporary name; the journal's steps.
 //  3. Phase swapping.
 //  4. The swaps, each after a check of its path. Then every displaced file is
-//     hashed again, and any difference rolls the landing back.
+//     hashed again. Any difference rolls the landing back, and so does a
+//     replaced file that a program has open for writing.
 //  5. Phase committed.
 //  6. The record gets its name, and the benches are removed.
 //
@@ -45,8 +46,8 @@
 //
 // # The races that remain
 //
-// A program that holds a file open across the landing, and writes to it after
-// the last check of line 4, writes to a file that has no name any more. An
+// Where the system cannot tell that a file is open for writing (macOS, network
+// filesystems), a write after line 4 goes to a file that has no name any more. An
 // editor that saves a stale buffer afterwards overwrites the landed version,
 // which is still in the run's result. A folder that is moved out of the checkout
 // in the instant between being opened and the swap takes that one swap with it.

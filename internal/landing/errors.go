@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/object"
 )
 
 var (
@@ -77,8 +78,15 @@ func (t *task) explain(outcome Outcome, err error) (Outcome, error) {
 	if after, ok := errors.AsType[*aftermath](err); ok {
 		return outcome, after.told
 	}
-	if raced, ok := errors.AsType[*pathError](err); ok && errors.Is(raced, errChanged) {
-		return Outcome{Conflicts: []Conflict{{Path: raced.path, Reason: errChanged.Error()}}}, nil
+	if at, ok := errors.AsType[*pathError](err); ok {
+		for _, conflict := range []error{errChanged, errOpenForWriting} {
+			if errors.Is(at, conflict) {
+				return Outcome{Conflicts: []Conflict{{Path: at.path, Reason: conflict.Error()}}}, nil
+			}
+		}
+	}
+	if errors.Is(err, errWrongBytes) || errors.Is(err, object.ErrMissing) {
+		return Outcome{}, t.explainDamage(err)
 	}
 	verb := "apply"
 	if t.undo {
@@ -86,4 +94,15 @@ func (t *task) explain(outcome Outcome, err error) (Outcome, error) {
 	}
 	return Outcome{}, fault.New(fault.Held, "cannot %s run %s: %w; your checkout is as it was", verb, t.Run, err).
 		WithHint("%s, then: ferry %s %s", remedy(err), verb, t.Run)
+}
+
+// explainDamage is for bytes that ferry should have kept and cannot find. Trying again would not help.
+func (t *task) explainDamage(err error) error {
+	const what = "cannot %s run %s: what ferry keeps of it is damaged or incomplete: %w; your checkout is as it was"
+	if t.undo {
+		return fault.New(fault.Held, what, "undo", t.Run, err).
+			WithHint("`ferry diff %s` prints its edits, which `git apply -R` takes back; what is left of the files that it replaced is in %s",
+				t.Run, t.Dir)
+	}
+	return fault.New(fault.Held, what, "apply", t.Run, err).WithHint("land its other paths by name: ferry apply %s PATH...", t.Run)
 }

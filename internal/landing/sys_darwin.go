@@ -30,6 +30,9 @@ func mountOf(place) uint64 { return 0 }
 
 func flushesWhole(int) bool { return false }
 
+// hasWriter cannot tell: macOS has no lease that an ordinary program may take.
+func hasWriter(place) bool { return false }
+
 // flushDevice empties the drive's cache, which is as far as fsync takes data.
 func flushDevice(fd int, _ bool) error { return flushData(fd) }
 

@@ -34,7 +34,29 @@ func mountOf(p place) uint64 {
 
 // flushesWhole reports whether syncfs is known to be as good as an fsync of
 // every file. On FUSE and network filesystems it may not be.
-func flushesWhole(fd int) bool {
+func flushesWhole(fd int) bool { return isLocal(fd) }
+
+// hasWriter reports whether the file at p is known to be open for writing. The kernel refuses a
+// read lease on such a file. A network filesystem refuses one for other reasons too.
+func hasWriter(p place) bool {
+	file, err := p.openFile()
+	if err != nil {
+		return false
+	}
+	defer func() { _ = file.Close() }()
+	if !isLocal(int(file.Fd())) {
+		return false
+	}
+	_, err = unix.FcntlInt(file.Fd(), unix.F_SETLEASE, unix.F_RDLCK)
+	if err == nil {
+		// Closing would not end the lease while a child that is being started shares the descriptor.
+		_, _ = unix.FcntlInt(file.Fd(), unix.F_SETLEASE, unix.F_UNLCK)
+	}
+	return err == unix.EAGAIN
+}
+
+// isLocal reports whether fd is on one of the usual filesystems that the kernel keeps by itself.
+func isLocal(fd int) bool {
 	var fs unix.Statfs_t
 	if unix.Fstatfs(fd, &fs) != nil {
 		return false

@@ -75,6 +75,11 @@ func (c *Checkout) advance(ctx context.Context, t *task, j *journal) error {
 	if err := c.flushSwaps(j); err != nil {
 		return err
 	}
+	if t.Resolve != Theirs {
+		if err := c.checkWriters(ctx, j, b); err != nil {
+			return err
+		}
+	}
 	if err := c.checkDisplaced(ctx, j, b); err != nil {
 		return err
 	}

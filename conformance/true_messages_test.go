@@ -1,0 +1,63 @@
+//go:build linux
+
+package conformance
+
+import (
+	"testing"
+
+	"github.com/ferry/ferry"
+)
+
+func TestWaitSaysWhatBecameOfARunThatHasEnded(t *testing.T) {
+	w := locally(t)
+	w.commit(nineLines)
+	slow := w.pause("true", "--name", "slow")
+	w.run("echo new >other").exits(0)
+	for _, verb := range []string{"wait", "attach", "stop"} {
+		w.ferry(verb).exits(0).says("had already landed 1 change", w.record("slow").ID+", which was started before it, is still out")
+	}
+	slow.wait().exits(0)
+	w.ferry("undo").exits(0)
+	w.ferry("wait").exits(0).says("is undone")
+}
+
+func TestUndoWithADamagedArchive(t *testing.T) {
+	for name, damage := range map[string]string{"cut": "truncate -s 100 ", "gone": "rm "} {
+		t.Run(name, func(t *testing.T) {
+			const archives = "$FERRY_HOME/runs/*/landing-0/saved-*.tar"
+			w := locally(t)
+			w.commit(nineLines)
+			w.sh("echo sent >other")
+			w.run("echo theirs >other").exits(0)
+			w.sh(damage + archives)
+			w.ferry("undo").exits(0)
+			w.has("other", "sent\n")
+
+			w.sh("echo never sent >other")
+			w.ferry("apply", "--theirs").exits(0)
+			w.sh(damage + archives)
+			w.untouched(func() { w.ferry("undo").exits(exitHeld).says("is damaged", "git apply -R") })
+		})
+	}
+}
+
+func TestPromise4AFileThatIsOpenForWritingHoldsTheResult(t *testing.T) {
+	on(t, func(w *world) {
+		w.commit(nineLines)
+		writer := w.start("sh", "-c", "exec 3>>text 4<other; echo open; cat >/dev/null; echo 10 >&3")
+		writer.await("open")
+		w.run("sed -i 1s/1/theirs/ text; echo theirs >other").exits(exitHeld).says(`"text": a program here has it open for writing`)
+		w.has("other", "old\n")
+		w.ferry("apply", "last", "other").exits(0)
+		writer.wait().exits(0)
+		w.ferry("apply").exits(0)
+		w.has("text", lines("theirs", "9")+"10\n")
+
+		writer = w.start("sh", "-c", "exec 3>>text; echo open; cat >/dev/null")
+		writer.await("open")
+		w.ferry("undo").exits(exitHeld).says("open for writing")
+		w.ferry("undo", "--force").exits(0)
+		w.stands(ferry.Undone)
+		writer.wait().exits(0)
+	}, asRoot, asUser)
+}

@@ -40,12 +40,13 @@ func newCheck(name, detail string, err error, notes ...string) Check {
 
 // Doctor checks git, the config, and a sandbox on each node that on selects. By
 // default those are this machine, if it runs Linux, and every configured node.
+// It reads the caches here and on those nodes, and throws away what is damaged.
 // In a project it also proposes a set-up, and compares the versions of the
 // project's tools on each node with those here.
 func (c *Client) Doctor(ctx context.Context, on string) ([]Check, error) {
 	return do(ctx, c, func(k *call) ([]Check, error) {
 		version, err := git.Version(ctx)
-		checks := []Check{newCheck("git", version, err), newCheck("state", k.home.Dir, nil)}
+		checks := []Check{newCheck("git", version, err), k.checkState(ctx)}
 		file, _ := config.UserFile()
 		nodes, err := k.nodesToCheck(on)
 		checks = append(checks, newCheck("config", file, err))
@@ -72,6 +73,15 @@ func (c *Client) Doctor(ctx context.Context, on string) ([]Check, error) {
 		}
 		return append(checks, k.checkNodes(ctx, nodes, tools)...), nil
 	})
+}
+
+func (k *call) checkState(ctx context.Context) Check {
+	var notes []string
+	damaged, err := k.home.Mend(ctx)
+	if damaged > 0 {
+		notes = append(notes, fmt.Sprintf("damaged files in its cache were thrown away (%d); the next run stores them again", damaged))
+	}
+	return newCheck("state", k.home.Dir, err, notes...)
 }
 
 func checkSetup(cfg *config.Config, proposed string) (_ Check, relevant bool) {

@@ -15,6 +15,7 @@ import (
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/reach"
 	"github.com/ferry/ferry/internal/runs"
+	"github.com/ferry/ferry/internal/source"
 	"github.com/ferry/ferry/internal/state"
 	"github.com/ferry/ferry/internal/wire"
 )
@@ -147,7 +148,7 @@ func (t *trip) start(ctx context.Context, placement *fleet.Placement) error {
 			return t.transfer(ctx, bulk, offers, proceed)
 		})
 		notStarted, ok := errors.AsType[*link.NotStarted](err)
-		if !ok && err != nil && !t.link.MayHaveStarted() {
+		if !ok && err != nil && (!t.link.MayHaveStarted() || errors.Is(err, source.ErrCacheDamaged)) {
 			// The cause is at home, so no other node would do better.
 			if errors.Is(err, link.ErrDetached) {
 				err = errInterrupted()

@@ -39,6 +39,9 @@ var damages = map[string]string{
 	"deleted":     `rm -f $1`,
 }
 
+// rot damages the file $1 as a failing disk does, with no change to its time.
+var rot = "touch -r $1 time; " + damages["overwritten"] + "; touch -r time $1"
+
 // damage applies a script to each file that globs match under the state folder.
 func (w *world) damage(script, globs string) {
 	w.Helper()
@@ -80,7 +83,6 @@ func TestDamageThatLeavesNoTraceIsMendedWithinTheRunOrByDoctor(t *testing.T) {
 	w.commitBulk()
 	w.run("true").exits(0)
 	const packs = "node/stores/*/*/history/*/objects/pack/*.pack"
-	rot := "touch -r $1 time; " + damages["overwritten"] + "; touch -r time $1"
 	w.damage(rot, packs)
 	w.run("cksum bulk", "--fresh").exits(0).prints(w.sh("cksum bulk"))
 	w.damage(rot, packs)
@@ -88,6 +90,63 @@ func TestDamageThatLeavesNoTraceIsMendedWithinTheRunOrByDoctor(t *testing.T) {
 		t.Errorf("doctor names no damage:\n%s", report)
 	}
 	w.run("git fsck").exits(0)
+}
+
+func TestDamageThatLeavesNoTraceAtHomeIsNamedAndMended(t *testing.T) {
+	w := locally(t)
+	w.commit("echo old >file")
+	w.sh("head -c 300000 /dev/urandom >bulk")
+	w.run("true").exits(0)
+	spoil := func() {
+		w.damage(rot, "$(ls -S repositories/*/blobs/pack/*.pack | head -1)")
+		w.check(os.RemoveAll(w.nodeDir + "/node/stores"))
+	}
+	spoil()
+	w.run("cksum bulk").exits(82).prints("").says("cached copy", "nothing was started")
+	if listed := w.ferry("ls").stdout; strings.Contains(listed, "ferry wait") {
+		w.Errorf("a run that never started waits to be fetched:\n%s", listed)
+	}
+	w.run("cksum bulk").exits(0).prints(w.sh("cksum bulk"))
+	spoil()
+	if report := w.ferry("doctor").exits(0).stdout; !strings.Contains(report, "damaged") {
+		t.Errorf("doctor names no damage:\n%s", report)
+	}
+	w.run("cksum bulk").exits(0).prints(w.sh("cksum bulk"))
+}
+
+func TestPromise4ADamagedResultIsCollectedAnewAndHeld(t *testing.T) {
+	w := locally(t)
+	w.commit("echo old >file")
+	for name, script := range map[string]string{"emptied": damages["emptied"], "deleted": damages["deleted"], "rotten": rot} {
+		id := w.detach("seq 900 >" + name)
+		w.awaitEnd(id)
+		w.damage(script, "node/runs/"+id+"/objects-0/pack/*.pack")
+		w.untouched(func() { w.ferry("wait", id).exits(83).says("collected anew") })
+		w.ferry("apply", id).exits(0)
+		w.has(name, w.sh("seq 900"))
+	}
+}
+
+func TestPromise4ARunIsFoundWithoutItsSpec(t *testing.T) {
+	w := locally(t)
+	w.commit("echo old >file")
+	id := w.detach("echo new >file")
+	w.awaitEnd(id)
+	w.damage(damages["deleted"], "node/runs/"+id+"/spec")
+	w.ferry("wait", id).exits(0)
+	w.has("file", "new\n")
+}
+
+func TestAStateFolderThatHasLostItsFormatIsStillFerrys(t *testing.T) {
+	w := locally(t)
+	w.commit("echo old >file")
+	w.run("echo held >file", "--hold").exits(0)
+	for _, script := range []string{damages["deleted"], damages["emptied"]} {
+		w.damage(script, "format")
+		w.ferry("diff").exits(0)
+	}
+	w.ferry("apply").exits(0)
+	w.has("file", "held\n")
 }
 
 func TestPromise4ADamagedOutcomeNeverBringsAnotherRunsEdits(t *testing.T) {

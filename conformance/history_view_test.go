@@ -104,3 +104,17 @@ func TestPromise3ARunFromAnotherReadsOnlyThatOnesHistory(t *testing.T) {
 	w.run("true").exits(0)
 	w.run(everyObject, "--hold", "--from", "first").exits(0).prints(sent)
 }
+
+func TestPromise3RunsSideBySideEachReadTheirOwnHistory(t *testing.T) {
+	w := locally(t)
+	w.commitBulk()
+	w.sh("for i in 1 2 3 4 5; do echo $i >>text; git commit -qam $i; done; git gc -q")
+	w.run("true").exits(0)
+	started := map[string]*process{}
+	for _, ref := range []string{"HEAD", "HEAD~1", "HEAD~2", "HEAD~3", "HEAD~4", "HEAD~5"} {
+		started[ref] = w.start("ferry", "run", "--ref", ref, "--history", "2", "--", "sh", "-ec", everyObject)
+	}
+	for ref, p := range started {
+		p.wait().exits(0).prints(w.reachable("-2 " + ref))
+	}
+}

@@ -114,8 +114,12 @@ func (l *Log) write(entry *Entry, budget int) bool {
 		}
 	}
 	n, err := l.file.Write(append(line, '\n'))
+	if err != nil {
+		_ = l.file.Truncate(int64(l.size)) // half a line would spoil the next one too
+		return false
+	}
 	l.size += n
-	return err == nil
+	return true
 }
 
 func (l *Log) block(refused *refusal) {

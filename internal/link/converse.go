@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/reach"
 	"github.com/ferry/ferry/internal/wire"
@@ -66,6 +67,7 @@ func (l *Link) converse(ctx context.Context, session *reach.Session, transfer Tr
 	var cancel context.CancelFunc
 	c.lasting, cancel = context.WithCancel(context.WithoutCancel(ctx))
 	var proceeded atomic.Bool
+	var transferErr error
 	for i, offset := range l.View.Offsets {
 		c.offsets[i].Store(offset)
 	}
@@ -77,6 +79,10 @@ func (l *Link) converse(ctx context.Context, session *reach.Session, transfer Tr
 		if c.helpers.Wait(); errors.Is(err, wire.ErrLost) {
 			c.outputs.Wait()
 		}
+		// The node may be quicker to say that the transfer broke off than home is to say why.
+		if cause, ok := errors.AsType[*fault.Error](transferErr); ok && cause.Passing {
+			err = transferErr
+		}
 		l.View.Offsets = [2]int64{c.offsets[0].Load(), c.offsets[1].Load()}
 		sent, received := session.Traffic()
 		l.Sent, l.Received, l.proceeded = l.Sent+sent, l.Received+received, l.proceeded || proceeded.Load()
@@ -86,10 +92,11 @@ func (l *Link) converse(ctx context.Context, session *reach.Session, transfer Tr
 	} else {
 		c.task(&c.helpers, func() error {
 			defer close(c.transferred)
-			return transfer(c.lasting, session.Bulk, func() error {
+			transferErr = transfer(c.lasting, session.Bulk, func() error {
 				proceeded.Store(true)
 				return c.say(protocol.Control{Proceed: true})
 			})
+			return transferErr
 		}, func() {})
 	}
 	c.helpers.Go(c.listen)

@@ -16,6 +16,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/object"
 	"github.com/ferry/ferry/internal/state"
 	"github.com/ferry/ferry/internal/tree"
@@ -49,6 +50,10 @@ func Open(ctx context.Context, dir string) (*Home, error) {
 			id = rand.Text()
 			err = state.Write(path, []byte(id), state.Durable)
 		}
+	}
+	if errors.Is(err, state.ErrDamaged) {
+		return nil, fault.New(fault.Transfer, "%w; nothing was changed", err).
+			WithHint("delete that file; your runs stay, and nodes are sent each repository anew")
 	}
 	return &Home{dir, id}, err
 }

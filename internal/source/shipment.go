@@ -2,10 +2,12 @@ package source
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
 
+	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/git"
 	"github.com/ferry/ferry/internal/object"
 	"github.com/ferry/ferry/internal/protocol"
@@ -147,6 +149,21 @@ func (ship *Shipment) SendNeeded(ctx context.Context, bulk *wire.Channel, ids, w
 	return ship.sendObjects(bulk, ids)
 }
 
+// ErrCacheDamaged is the error for content that a node needs and that home's own
+// cache has spoiled. No command can have started without it.
+var ErrCacheDamaged = errors.New("ferry's cached copy of an uncommitted file was damaged")
+
 func (ship *Shipment) sendObjects(bulk *wire.Channel, ids []object.ID) error {
-	return bulk.SendStream(func(w io.Writer) error { return object.WritePack(w, ship.snapshot.Hash, ship.snapshot, ids) })
+	s := ship.snapshot
+	err := bulk.SendStream(func(w io.Writer) error { return object.WritePack(w, s.Hash, s, ids) })
+	if !object.IsDamage(err) {
+		return err
+	}
+	if damaged, _ := s.vault.Blobs.Mend(false); damaged == 0 {
+		return err // it is git's own object that is at fault
+	}
+	spoiled := fault.New(fault.Transfer, "%w, and has been thrown away; nothing was started, and your files are untouched", ErrCacheDamaged).
+		WithHint("run it again; if this goes on, check the disk that holds %s", s.vault.Dir)
+	spoiled.Passing = true
+	return spoiled
 }

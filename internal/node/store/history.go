@@ -210,8 +210,9 @@ func (h *History) compact() error {
 }
 
 // prune cuts the history down to its latest view if it holds an object that has
-// since been withheld or masked. It returns the store's blobs that the history needs.
-func (h *History) prune() (blobs []object.ID, err error) {
+// since been withheld or masked. It returns the store's blobs that the history
+// needs, and whether the store had such an object.
+func (h *History) prune() (blobs []object.ID, recalled bool, err error) {
 	err = h.locked(func(c *contents) error {
 		if len(c.Views) == 0 {
 			return nil
@@ -224,6 +225,7 @@ func (h *History) prune() (blobs []object.ID, err error) {
 		if !slices.ContainsFunc(latest.Hidden, h.Objects.Has) {
 			return nil
 		}
+		recalled = true
 		*c = contents{Generation: rand.Text(), Receipts: []object.ID{latest.Receipt}, Packs: latest.Packs, Views: []view{latest}}
 		if err := h.save(c); err != nil {
 			return err
@@ -238,5 +240,5 @@ func (h *History) prune() (blobs []object.ID, err error) {
 		}
 		return nil
 	})
-	return blobs, err
+	return blobs, recalled, err
 }

@@ -159,7 +159,7 @@ func (s *Store) Compact() error {
 }
 
 // Prune cuts a store that the caller has locked exclusively down to what its
-// latest snapshot and those in keep need.
+// latest snapshot and those in keep need. No workspace in it may hold work.
 func Prune(dir string, keep []protocol.Keys) error {
 	last, err := state.Load[latest](filepath.Join(dir, "latest"))
 	if err != nil {
@@ -193,8 +193,12 @@ func Prune(dir string, keep []protocol.Keys) error {
 		if openErr != nil {
 			return openErr
 		}
-		blobs, pruneErr := history.prune()
+		blobs, recalled, pruneErr := history.prune()
 		err = errors.Join(err, pruneErr)
+		if recalled {
+			// Their caches may have a copy, and from now on nothing would tell.
+			err = errors.Join(err, state.RemoveAll(Pools(dir)))
+		}
 		for _, id := range blobs {
 			used[id] = true
 		}

@@ -45,6 +45,16 @@ func (v view) hides(id object.ID) bool {
 
 func (c *contents) remember(v view) { c.Views = putFirst(c.Views, v, maxViews, v.same) }
 
+// Recalled lists the masked objects of repo whose real content an earlier run was sent.
+func (h *History) Recalled(repo *protocol.Repo) (ids []object.ID) {
+	for _, masked := range repo.Masked {
+		if h.Objects.Has(masked.ID) || h.blobs.Has(masked.ID) {
+			ids = append(ids, masked.ID)
+		}
+	}
+	return ids
+}
+
 // Missing lists what the node lacks to Show the history of repo: mostly nothing,
 // and otherwise such objects as were hidden when the commits arrived.
 func (h *History) Missing(repo *protocol.Repo) (missing []object.ID, err error) {
@@ -167,11 +177,14 @@ func (h *History) baseFor(c *contents, v view, w *walk) []string {
 	return nil
 }
 
-// adopt copies into the history those of ids that only the store's blobs have.
-func (h *History) adopt(ids map[object.ID]bool) error {
+// adopt copies into the history those objects of a view that only the store's blobs have.
+func (h *History) adopt(inView map[object.ID]bool) error {
 	batch := h.Objects.NewBatch()
 	defer batch.Discard()
-	for id := range ids {
+	for id, shown := range inView {
+		if !shown {
+			continue
+		}
 		if err := batch.Copy(h.blobs, id); err != nil {
 			return err
 		}

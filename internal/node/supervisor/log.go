@@ -172,7 +172,7 @@ func (r *logReader) next(p []byte) (offset int64, n int, err error) {
 		for l.readers[r] && r.offset == l.end && !l.ended && r.limit < 0 {
 			l.changed.Wait()
 		}
-		r.offset = max(r.offset, l.end-l.capacity)
+		r.offset = max(r.offset, min(l.end+l.lost-l.capacity, l.end))
 		if r.offset == l.end {
 			return l.end + l.lost, 0, io.EOF
 		}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"os"
 	"slices"
 	"sync/atomic"
 
@@ -19,18 +20,23 @@ func (r *run) addTrees(trip *protocol.Trip) error {
 	if len(trip.Trees) != len(r.stores) {
 		return errors.New("the trip has other trees than were announced")
 	}
+	trees, err := r.withRecalled(trip.Trees)
+	if err != nil {
+		return err
+	}
 	// The note must not outlast the files of the run that it names, and Begin may remove it.
 	note := lastRunNote(r.workspace.Dir)
 	if err := saveNote(note, r.folder.ID()); err != nil {
 		return err
 	}
-	if err := r.workspace.Begin(trip.Trees); err != nil {
+	if err := r.workspace.Begin(trees); err != nil {
 		return err
 	}
 	if err := saveNote(note, r.folder.ID()); err != nil {
 		return err
 	}
 	r.spec.Workspace, r.spec.MaxResult, r.spec.Boot = r.workspace.Dir, trip.MaxResult, workspace.Boot()
+	r.spec.Machine, _ = os.Hostname() // it only serves to tell machines apart that share a folder
 	for i, spec := range trip.Trees {
 		if _, err := r.workspace.AddTree(spec, r.stores[i]); err != nil {
 			return err
@@ -38,6 +44,25 @@ func (r *run) addTrees(trip *protocol.Trip) error {
 		r.spec.Trees = append(r.spec.Trees, byKeys(spec))
 	}
 	return nil
+}
+
+// withRecalled returns trees in which a masked object counts as withheld if an
+// earlier run was sent its real content. Begin then throws away the caches that
+// may have a copy. Other masked objects leave the caches alone.
+func (r *run) withRecalled(trees []protocol.Tree) ([]protocol.Tree, error) {
+	trees = slices.Clone(trees)
+	for i := range trees {
+		trees[i].Repos = slices.Clone(trees[i].Repos)
+		for j := range trees[i].Repos {
+			repo := &trees[i].Repos[j]
+			history, err := r.stores[i].History(repo.History)
+			if err != nil {
+				return nil, err
+			}
+			repo.Withheld = slices.Concat(repo.Withheld, history.Recalled(repo))
+		}
+	}
+	return trees, nil
 }
 
 // byKeys names the manifests of a tree that are on the shelf by their keys alone.

@@ -63,7 +63,7 @@ func (f Folder) shown() string { return f.path("shown") }
 func (f Folder) ID() string { return filepath.Base(string(f)) }
 
 // Started reports whether the command may have run.
-func (f Folder) Started() bool { return state.Exists(f.path("spec")) }
+func (f Folder) Started() bool { return existsEither(f.path("spec")) }
 
 // Ended reports whether the command is over, or never started and never will.
 func (f Folder) Ended() bool {
@@ -121,6 +121,8 @@ type spec struct {
 	Workspace string
 	MaxResult int64
 	Boot      string
+	// Machine is the node's host name.
+	Machine string
 	// Identity is zero where it is the built-in sandbox's.
 	Identity workspace.Identity
 	Started  int64 // on the file system's clock

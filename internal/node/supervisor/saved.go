@@ -39,6 +39,8 @@ func loadEither[T any](path string) (T, error) {
 	return value, err
 }
 
+func existsEither(path string) bool { return state.Exists(path) || state.Exists(path+spareSuffix) }
+
 // saveNote keeps a few words as the target of a symlink, since one of under 60
 // bytes fits on a disk that is full.
 func saveNote(path, text string) error {
@@ -93,5 +95,5 @@ func (f Folder) hasFilesIn(workspaceDir string) bool {
 		return last == f.ID()
 	}
 	// A workspace goes back to its pool only after the outcome was saved.
-	return !state.Exists(f.path("outcome")) && !state.Exists(f.path("outcome"+spareSuffix))
+	return !existsEither(f.path("outcome"))
 }

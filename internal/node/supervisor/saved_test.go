@@ -9,6 +9,7 @@ import (
 	"reflect"
 	"testing"
 
+	"github.com/ferry/ferry/internal/node/workspace"
 	"github.com/ferry/ferry/internal/protocol"
 )
 
@@ -37,6 +38,25 @@ func TestAnEndingOfThreeFieldsIsRead(t *testing.T) {
 	}
 	if got := folder.savedEnding(); got != (protocol.Ending{Code: 7, TimedOut: true}) {
 		t.Errorf("got %+v", got)
+	}
+}
+
+func TestARunIsNotCapturedFromAnotherMachineThatSharesItsFolder(t *testing.T) {
+	for _, c := range []struct {
+		name            string
+		spec            spec
+		shared, refused bool
+	}{
+		{"another machine", spec{Machine: "there"}, true, true},
+		{"a disk that was moved", spec{Machine: "there"}, false, false},
+		{"a reboot", spec{Machine: "here"}, true, false},
+		{"a machine that was renamed", spec{Machine: "there", Boot: workspace.Boot()}, true, false},
+		{"no machine on record", spec{}, true, false},
+	} {
+		r := &run{spec: c.spec}
+		if err := r.checkMachine("here", c.shared); (err != nil) != c.refused {
+			t.Errorf("%s: got %v", c.name, err)
+		}
 	}
 }
 

@@ -10,6 +10,8 @@ type assignment struct {
 	quoted     bool
 	// spaced has no operator: only blanks or a line break stand between name and value.
 	spaced bool
+	// loose is as notes and tables have it. See looseAssignmentAfter.
+	loose bool
 }
 
 const (
@@ -22,17 +24,41 @@ func (s *search) assignmentAfter(at int) (a assignment, ok bool) {
 	a.nameEnd = s.pass(at, nameBytes, longestName)
 	at = a.nameEnd
 	// The value may stand behind up to two words that only lead to it.
+	a.spaced = true
 	for range 3 {
-		at, a.spaced, ok = s.passOperator(at)
+		var spaced bool
+		at, spaced, ok = s.passOperator(at)
 		if !ok {
 			return a, false
 		}
+		a.spaced = a.spaced && spaced
 		a.start, a.end, a.quoted = s.valueAt(at, a.nameEnd)
 		if at, ok = s.passLeadingWord(a); !ok {
 			return a, a.end > a.start
 		}
 	}
 	return a, false
+}
+
+// looseAssignmentAfter reads what is no assignment in any language, but is to a reader: a name may hold blanks,
+// as in "API key for the shop: value", and any mix of operators and quotes may follow it, a bare comma too.
+func (s *search) looseAssignmentAfter(at int) (a assignment, ok bool) {
+	const longestTail, widestOperator = 32, 32
+	a = assignment{nameEnd: s.pass(at, nameBytes|blank, longestTail), loose: true}
+	for a.start = a.nameEnd; a.start < a.nameEnd+widestOperator; a.start++ {
+		if c := s.at(a.start); c == '=' || c == ':' || c == '>' || c == ',' || c == '|' || c == '?' {
+			ok = true
+		} else if !(blank | lineBreak | quote).has(c) {
+			break
+		}
+	}
+	if !ok {
+		return a, false
+	}
+	a.end = a.start + len(token{alphabet: tokenBytes, also: ":%|"}.run(s.after(a.start, longestValue)))
+	next := s.at(a.end)
+	a.quoted = quote.has(next) && quote.has(s.at(a.start-1))
+	return a, a.end > a.start && ((blank | lineBreak | quote).has(next) || next == ';' || next == '\\' || next == ',')
 }
 
 // passOperator returns where the value starts, given where the name ends.
@@ -51,19 +77,26 @@ func (s *search) passOperator(nameEnd int) (at int, spaced, ok bool) {
 		for i := 0; i < 2 && (s.at(at) == '=' || s.at(at) == '>' && c == '='); i++ {
 			at++
 		}
-	case c == '>' && at == closed, c == ',' && closed > nameEnd:
+	case c == '>' && at == closed, c == ',' && closed > nameEnd && s.isArgument(nameEnd):
 		at++
 	case lineBreak.has(c):
 		at = s.pass(at, blank|lineBreak, 64)
-		return at, true, startsWith(s.after(at, 6), "value:")
+		return at, true, isOneOf(s.after(at, 6), "value:", "value=")
 	default:
-		return at, true, at > closed
+		return at, true, at > closed || closed > nameEnd && isOneOf(s.after(at, 6), "value=")
 	}
 	at = s.pass(at, blank, 64)
 	if below, ok := s.valueBelow(at); ok {
 		return below, false, true
 	}
 	return at, false, true
+}
+
+// isArgument reports whether the quoted name that ends at an offset opens a call, and is not just one string of a list.
+func (s *search) isArgument(nameEnd int) bool {
+	before := s.before(nameEnd, 2*longestName)
+	before = before[:len(before)-spanBack(before, nameBytes)]
+	return bytes.HasSuffix(before[:len(before)-spanBack(before, quote|blank|lineBreak)], []byte("("))
 }
 
 // valueBelow finds a value that stands alone on the next line, indented.
@@ -176,11 +209,11 @@ func namesNoSecret(ending []byte, idCounts bool) bool {
 	for word, rest := firstWord(ending); len(word) > 0; word, rest = firstWord(rest) {
 		if !idCounts && isOneOf(word, "id", "ids") || isOneOf(word,
 			"name", "names", "file", "filename", "path", "dir", "url", "uri", "endpoint", "host", "address", "arn", "ref", "env", "var",
-			"hash", "digest", "sha", "md", "checksum", "fingerprint", "commit", "rev", "revision", "version", "guid", "uuid", "oid",
-			"type", "length", "len", "size", "format", "pattern", "regex", "regexp", "re", "prefix", "suffix", "field", "label", "alias",
+			"hash", "digest", "sha", "checksum", "fingerprint", "commit", "rev", "revision", "version", "guid", "uuid", "oid",
+			"type", "length", "len", "size", "format", "pattern", "regex", "regexp", "prefix", "suffix", "field", "label", "alias",
 			"chars", "characters", "charset", "alphabet", "policy", "algorithm", "alg", "method", "public", "pub", "user", "username") {
 			return true
 		}
 	}
-	return false
+	return holdsFold(ending, "md5")
 }

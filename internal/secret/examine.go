@@ -60,7 +60,15 @@ func (r *Rules) Examine(path string, standing Standing, content []byte) Ruling {
 	if rule := binaryKeyRule(content); rule != "" && !sc.sharesKeys() {
 		return Ruling{Verdict: Verdict{Rule: rule, Named: true}}
 	}
+	if sc.isLoneSecret(path, content) {
+		return Ruling{Verdict: Verdict{Rule: rulePassword, Line: 1, Named: true}}
+	}
 	finds := sc.find(content)
+	if len(finds) > 0 && standing == Pushed && isDoctest(path, content) {
+		sc.test = true
+		sc.sample = true
+		finds = sc.find(content)
+	}
 	if key := slices.IndexFunc(finds, func(f Find) bool { return f.Rule == rulePrivateKey }); key >= 0 {
 		if text, _ := narrow(content); isKeyFile(text) {
 			return Ruling{Verdict: Verdict{Rule: rulePrivateKey, Line: finds[key].Line, Named: true}}
@@ -75,7 +83,7 @@ func (r *Rules) judgeName(path string, sc scene, head []byte) Verdict {
 		return Verdict{Rule: "--withhold " + glob, Named: true}
 	}
 	rule := r.nameRule(path)
-	if rule == nil || rule.lapses && sc.standing == Pushed || rule.clears(path, head) || rule.isFixture(path, sc, head) {
+	if rule == nil || rule.lapses && sc.standing == Pushed || rule.clears(path, sc.standing, head) || rule.isFixture(path, sc, head) {
 		return Verdict{}
 	}
 	return rule.verdict()

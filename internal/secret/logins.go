@@ -6,20 +6,18 @@ import (
 	"net/url"
 )
 
-// loginRules find passwords that have no name: in URLs, commands, SQL, password files and Kubernetes Secrets.
+// loginRules find passwords that have no name: in URLs, commands, SQL and password files.
 func loginRules() []contentRule {
 	rules := []contentRule{
 		{mark: "://", match: matchURL},
 		{mark: "@tcp(", match: matchMySQLAddress},
+		{mark: "Basic ", anyCase: true, match: matchBasicLogin},
 		{mark: "curl ", match: command{[]string{"-u", "--user", "--proxy-user"}, true}.match},
 		{mark: "mysql", match: command{[]string{"-p"}, false}.match},
 		{mark: "sshpass ", match: command{[]string{"-p"}, false}.match},
 		{mark: "docker login ", match: command{[]string{"-p"}, false}.match},
 		{mark: "redis-cli ", match: command{[]string{"-a"}, false}.match},
 		{mark: "identified by", anyCase: true, match: matchSQLLogin},
-		{mark: "kind: Secret", anyCase: true, match: matchKubernetesSecret},
-		{mark: `kind: "Secret`, anyCase: true, match: matchKubernetesSecret},
-		{mark: `kind: 'Secret`, anyCase: true, match: matchKubernetesSecret},
 	}
 	for _, mark := range []string{":$apr1$", ":$2y$", ":$2a$", ":$2b$", ":$6$", ":$5$", ":$y$", ":{SHA}"} {
 		rules = append(rules, contentRule{mark: mark, match: matchPasswordHash})
@@ -40,7 +38,7 @@ func matchURL(s *search, _, end int) {
 	}
 	user, password, _ := bytes.Cut(authority[:at], []byte(":"))
 	host := authority[at+1:]
-	isSidekiq := holds(host, ".contribsys.com") && len(password) == 8 && !isPlaceholder(password)
+	isSidekiq := holdsFold(host, "contribsys") && len(password) == 8 && !isPlaceholder(password)
 	if isSidekiq || !bytes.Equal(user, password) && s.isPassword(unescaped(password), true) {
 		s.add(rulePassword, end+len(user)+1, end+at)
 	}
@@ -65,6 +63,27 @@ func matchMySQLAddress(s *search, start, _ int) {
 	if s.isPassword(password, true) {
 		s.add(rulePassword, start-len(password), start)
 	}
+}
+
+// matchBasicLogin finds user:password in base64, as HTTP's Authorization header has it.
+func matchBasicLogin(s *search, _, end int) {
+	value := s.text[end:s.pass(end, alphanumeric|plusSlash, lookBehind)]
+	if len(value) < 12 || !holdsFold(s.before(end, 32), "authorization") || isPlaceholder(value) {
+		return
+	}
+	if s.isPassword(basicPassword(value), true) {
+		s.add(rulePassword, end, end+len(value))
+	}
+}
+
+// basicPassword returns the password in a login that is in base64, or nil if value is none.
+func basicPassword(value []byte) []byte {
+	login, _ := base64.RawStdEncoding.AppendDecode(nil, bytes.TrimRight(value, "=")) // what precedes a fault is enough
+	_, password, _ := bytes.Cut(login, []byte(":"))
+	if len(password) == 0 || hasAny(login, control|foreign) {
+		return nil
+	}
+	return password
 }
 
 // A command takes a password by an option that does not say so.
@@ -119,59 +138,8 @@ func matchSQLLogin(s *search, _, end int) {
 
 // matchPasswordHash finds user:hash as password files have it, from which a password can be guessed at leisure.
 func matchPasswordHash(s *search, _, end int) {
-	hash := token{alphabet: base64Standard | dot, also: '$'}.body(s.after(end, 256))
+	hash := token{alphabet: base64Standard | dot, also: "$"}.body(s.after(end, 256))
 	if len(hash) >= 27 && s.wantsPlainPasswords() && !s.binary && !isPlaceholder(hash) {
 		s.add("password hash", end, end+len(hash))
-	}
-}
-
-// matchKubernetesSecret finds the values under data and stringData in the YAML document around its mark.
-func matchKubernetesSecret(s *search, start, end int) {
-	if alphanumeric.has(s.at(end)) || s.isPublishedTest() || s.binary || start < s.settled {
-		return
-	}
-	from := max(s.settled, start-lookAhead)
-	if border := bytes.LastIndex(s.text[from:start], []byte("\n---")); border >= 0 {
-		from += border
-	}
-	document, _, _ := bytes.Cut(s.text[end:min(end+lookAhead, len(s.text))], []byte("\n---"))
-	s.settled = end + len(document)
-	depth := spanBack(s.before(start, 64), blank|dash)
-	inData, isEncoded := false, false
-	for line := range bytes.Lines(s.text[from:s.settled]) {
-		indent := span(line, blank)
-		name, _, isEntry := bytes.Cut(line[indent:], []byte(":"))
-		switch {
-		case !isEntry || !hasOnly(name, nameBytes):
-		case indent <= depth:
-			isEncoded = string(name) == "data"
-			inData = indent == depth && (isEncoded || string(name) == "stringData")
-		case inData:
-			s.matchKubernetesValue(from+indent, isEncoded)
-		}
-		from += len(line)
-	}
-}
-
-func (s *search) matchKubernetesValue(name int, isEncoded bool) {
-	a, ok := s.assignmentAfter(name)
-	if !ok {
-		return
-	}
-	value := s.text[a.start:a.end]
-	if !isEncoded {
-		if s.isPassword(value, false) {
-			s.add(rulePassword, a.start, a.end)
-		}
-		return
-	}
-	// A value may be longer than an assignment's, and its padding is no part of the secret.
-	value = s.text[a.start:s.pass(a.start, alphanumeric|plusSlash, lookAhead)]
-	if len(value) < 8 || isPlaceholder(value) || !(padding | quote | blank | lineBreak).has(s.at(a.start+len(value))) {
-		return
-	}
-	decoded, _ := base64.RawStdEncoding.AppendDecode(nil, value) // what precedes a fault is enough
-	if !isStock(decoded) && !startsWith(decoded, "-----BEGIN CERTIFICATE") {
-		s.add("Kubernetes Secret", a.start, a.start+len(value))
 	}
 }

@@ -20,7 +20,9 @@ type kind struct {
 	harmless func(content []byte) bool
 	// harmlessStart is the same for formats that are known by their first bytes.
 	harmlessStart func(head []byte) bool
-	fixtures      fixtureScope
+	// harmlessOncePushed is harmless for evidence that is too weak while no remote has the file.
+	harmlessOncePushed func(content []byte) bool
+	fixtures           fixtureScope
 	// sparesSource is for globs that end in "*", which catch code about secrets.
 	sparesSource bool
 	// opaque files can hold what the content scan cannot see, so that
@@ -52,9 +54,10 @@ func nameTable() (rules []nameRule) {
 	add(kind{harmless: isPublicKey, fixtures: keyFixtures, opaque: true}, ".ssh/*")
 
 	add(kind{harmless: isGoSettings, fixtures: dataFixtures}, "go.env")
-	add(kind{}, ".env", ".envrc", ".dev.vars", ".secrets")
-	add(kind{sparesSource: true}, ".env.*", ".env-*", ".env_*", ".env *", ".envrc.*", ".dev.vars.*",
-		".secrets.toml", ".secrets.y*ml", ".secrets.json")
+	add(kind{harmlessOncePushed: isDefaults}, ".env")
+	add(kind{harmlessOncePushed: isDefaults, sparesSource: true}, ".env.*", ".env-*", ".env_*")
+	add(kind{}, ".envrc", ".dev.vars", ".secrets")
+	add(kind{sparesSource: true}, ".env *", ".envrc.*", ".dev.vars.*", ".secrets.toml", ".secrets.y*ml", ".secrets.json")
 	add(kind{fixtures: dataFixtures}, "*.env", "*.env.local", "*.secret", "*.secrets", "*.tfstate", "*.tfstate.*backup",
 		".netrc", "_netrc", ".git-credentials", ".pgpass", ".vault-token", ".s3cfg", ".dockercfg", "credentials.tfrc.json",
 		"kubeconfig", "*.kubeconfig", "*-kubeconfig", "*_kubeconfig", "application_default_credentials.json")
@@ -71,7 +74,8 @@ func nameTable() (rules []nameRule) {
 
 	add(kind{fixtures: dataFixtures}, ".bash_history", ".zsh_history", ".zhistory", ".sh_history", ".ash_history", ".history", ".histfile",
 		"fish_history", "bash_history*", "zsh_history*", "consolehost_history.txt", ".python_history", ".node_repl_history", ".irb_history",
-		".psql_history", ".mysql_history", ".sqlite_history", ".rediscli_history", ".dbshell", "*.kdbx", ".mylogin.cnf", "pgpass.conf")
+		".psql_history", ".mysql_history", ".sqlite_history", ".rediscli_history", ".dbshell", "*.kdbx", ".mylogin.cnf", "pgpass.conf",
+		"sitemanager.xml", "recentservers.xml")
 	add(kind{fixtures: dataFixtures, lapses: true}, "*.htpasswd", "htpasswd", ".htdigest", ".vault_pass*", ".vault-pass*", "vault_pass*.txt",
 		"vault-pass*.txt", ".smbcredentials", ".passwd-s3fs", ".authinfo", ".password", "*.password")
 	holders := []string{"env.local", "env.production", "env.prod", "env.staging", "env.development", "env.dev"}
@@ -81,6 +85,8 @@ func nameTable() (rules []nameRule) {
 			holders = append(holders, stem+extension)
 		}
 	}
+	holders = append(holders, "*secrets.yml", "*secrets.yaml", "*secrets.json", "*secrets.toml",
+		"*credentials.json", "*credentials.csv", "*accesskeys.csv")
 	add(kind{harmless: lacksSecrets, fixtures: dataFixtures, lapses: true}, holders...)
 	return rules
 }
@@ -99,7 +105,7 @@ const maxCleared = 4 << 20
 
 // clears reports whether the alarm is a false one, the content scan permitting.
 // head is the whole file, or at least its first maxCleared bytes.
-func (rule *nameRule) clears(path string, head []byte) bool {
+func (rule *nameRule) clears(path string, standing Standing, head []byte) bool {
 	if rule.harmlessStart != nil && rule.harmlessStart(head) {
 		return true
 	}
@@ -109,7 +115,8 @@ func (rule *nameRule) clears(path string, head []byte) bool {
 	text := textOf(head)
 	return len(bytes.TrimSpace(text)) == 0 || rule.fixtures == keyFixtures && isPublishedKey(text) ||
 		!rule.sealed && (endsAsTemplate(path) || !rule.opaque && IsTemplate(path)) ||
-		rule.harmless != nil && rule.harmless(text)
+		rule.harmless != nil && rule.harmless(text) ||
+		rule.harmlessOncePushed != nil && standing == Pushed && rule.harmlessOncePushed(text)
 }
 
 // IsTemplate reports whether path is named as a pattern for a real file:

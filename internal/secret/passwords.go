@@ -14,8 +14,10 @@ func isByContext(rule string) bool { return rule == rulePassword || rule == rule
 type weight int
 
 const (
+	// faint words only start as the others do: keyring, author.
+	faint weight = iota
 	// vague words name much else: key, auth.
-	vague weight = iota
+	vague
 	// telling words name secrets that a machine made up: token, api_key.
 	telling
 	// plain words name what a person may have made up: password.
@@ -37,7 +39,7 @@ func passwordRules() (rules []contentRule) {
 	add("pass", plain, "word", "wd", "phrase", "code")
 	add("pwd", plain)
 	add("_pw", plain)
-	add("psk", telling)
+	add("psk", plain)
 	add("secret", telling)
 	add("token", telling)
 	add("bearer", telling)
@@ -56,35 +58,60 @@ func (w credentialWord) match(s *search, start, end int) {
 	} else if uppercase.has(s.at(end)) && w.weight == plain && startsWithFold(s.after(end, 4), "word") {
 		wordEnd = end + len("word")
 	}
-	if s.binary || wordEnd > end && !isOneOf(s.text[end:wordEnd], w.endings...) {
+	if s.binary || s.lockfile {
 		return
 	}
-	a, ok := s.assignmentAfter(wordEnd)
-	if !ok || a.end-a.start < shortestPassword || s.code && !a.quoted && a.end-a.start < 12 {
+	if wordEnd > end && !isOneOf(s.text[end:wordEnd], w.endings...) {
+		if s.code && !s.logins {
+			return
+		}
+		if !startsWithFold(s.after(end, 4), "word") {
+			w.weight = faint
+		}
+	}
+	if a, ok := s.assignmentAfter(wordEnd); ok && w.addValue(s, start, wordEnd, a) || s.code && w.weight <= vague {
 		return
 	}
-	name := secretName{before: s.before(start, longestName), word: s.text[start:wordEnd], after: s.text[wordEnd:a.nameEnd]}
-	name.before = name.before[len(name.before)-spanBack(name.before, nameBytes):]
+	if a, ok := s.looseAssignmentAfter(wordEnd); ok && (a.quoted || !s.code) {
+		w.addValue(s, start, wordEnd, a)
+	}
+}
+
+// addValue adds the value of a, whose name holds the word at text[start:end], and reports whether it was a secret.
+func (w credentialWord) addValue(s *search, start, end int, a assignment) bool {
+	if a.end-a.start < shortestPassword || s.code && !a.quoted && a.end-a.start < 12 {
+		return false
+	}
+	name := secretName{before: s.before(start, longestName), word: s.text[start:end], after: s.text[end:a.nameEnd]}
+	if !a.loose {
+		name.before = name.before[len(name.before)-spanBack(name.before, nameBytes):]
+	}
 	if !s.isValue(a, name) {
-		return
-	}
-	weight, ok := name.weigh(w.weight)
-	if !ok {
-		return
+		return false
 	}
 	value := s.text[a.start:a.end]
-	switch {
-	case weight == plain && s.isPassword(value, name.endsInWord()):
+	switch weight, ok := name.weigh(w.weight); {
+	case !ok, weight <= vague && a.spaced && !name.isOption(): // "key" and a fingerprint
+		return false
+	case weight == plain && s.isPassword(value, name.endsInWord() || s.logins && a.quoted), s.isPlainWord(a, name):
 		s.add(rulePassword, a.start, a.end)
 	case weight != plain && s.isSecretValue(value, weight, name):
 		s.add(ruleSecretValue, a.start, a.end)
+	default:
+		return false
 	}
+	return true
 }
 
 // isValue reports whether a gives a value, rather than being code or prose that looks so.
 func (s *search) isValue(a assignment, name secretName) bool {
 	value := s.text[a.start:a.end]
 	switch {
+	case isOneOf(s.before(a.start, len("Basic ")), "Basic ") && basicPassword(value) != nil:
+		return false // matchBasicLogin judges what it encodes
+	case a.loose:
+		isMixed := hasAny(value, uppercase) && hasAny(value, lowercase)
+		return (len(value) >= 10 && isMixed || len(value) >= 24) && looksRandom(value) || s.logins && a.quoted
 	case a.quoted:
 		return s.at(a.end+1) != ':' || !a.spaced
 	case s.code:
@@ -92,21 +119,38 @@ func (s *search) isValue(a assignment, name secretName) bool {
 		return hasOnly(value, base64Standard|dash) && !startsWith(value, "0x") && count(value, digit) >= 2 && order(value) < 35 &&
 			s.at(a.end) != '('
 	case a.spaced:
-		isOption := startsWith(name.before, "-")
-		return isOption || s.endsLine(a.end) && (looksRandom(value) || hasOnly(value, alphanumeric|symbol) && name.endsInWord())
+		return name.isOption() || isOneOf(name.word, "bearer") || s.endsLine(a.end) && (looksRandom(value) || hasOnly(value, alphanumeric|symbol) && name.endsInWord())
 	}
 	return !bytes.ContainsAny(value, "([") || looksRandom(value)
 }
 
 // isPassword judges a value that stands in the place of a password. Unless that is sure, only a random one counts.
-func (s *search) isPassword(value []byte, sure bool) bool {
-	if s.isPublishedTest() {
+func (sc scene) isPassword(value []byte, sure bool) bool {
+	if sc.isPublishedTest() {
 		return false
 	}
-	if sure && s.wantsPlainPasswords() && (!s.code || len(value) >= 8 && hasAny(value, digit) || s.logins) {
+	if sure && sc.wantsPlainPasswords() && (!sc.code || len(value) >= 8 && hasAny(value, digit) || sc.logins) {
 		return looksLikePassword(value)
 	}
-	return len(value) >= 10 && looksRandom(value) && looksLikePassword(value) && !(s.test && hasOnly(value, hexadecimal))
+	return len(value) >= 10 && looksRandom(value) && looksLikePassword(value) && !(sc.test && hasOnly(value, hexadecimal))
+}
+
+// isPlainWord reports whether a settings file gives a password that is only a word. A default repeats the name of
+// the user or the database, so the word must stand nowhere else nearby.
+func (s *search) isPlainWord(a assignment, name secretName) bool {
+	const shortestWord = 7
+	value := s.text[a.start:a.end]
+	switch {
+	case !s.settings || !s.wantsPlainPasswords() || a.spaced || a.loose || !a.quoted && !s.endsLine(a.end):
+		return false
+	case !isOneOf(name.word, "password", "passwd") || len(name.after) > 0 || len(value) < shortestWord || !hasOnly(value, lowercase):
+		return false
+	case isPlaceholder(value) || isStock(value) || holds(value, "pass", "secret", "admin", "test"):
+		return false
+	case isOneOf(value, "required", "optional", "enabled", "disabled", "encrypted", "plaintext", "undefined", "boolean", "nullable"):
+		return false
+	}
+	return !bytes.Contains(s.before(a.start, lookBehind), value) && !bytes.Contains(s.after(a.end, lookBehind), value)
 }
 
 // isSecretValue judges a value whose name speaks of a key or a token.
@@ -114,7 +158,9 @@ func (s *search) isSecretValue(value []byte, weight weight, name secretName) boo
 	value = bytes.TrimPrefix(value, []byte("base64:"))
 	isHex := hasOnly(bytes.TrimPrefix(value, []byte("0x")), hexadecimal|dash)
 	switch {
-	case s.isPublishedTest(), s.test && (weight == vague || isHex || s.code && s.standing == Committed):
+	case weight == faint && (isHex || len(value) < 16 || len(value) > 150 || order(value) >= 45):
+		return false
+	case s.isPublishedTest(), s.test && (weight <= vague || isHex || s.code && s.standing == Committed):
 		return false
 	case weight == vague && (len(value) < 16 || isHex && len(value) < 32 || len(name.after) > 0 && !name.endsInWord()):
 		return false
@@ -143,11 +189,14 @@ func (n secretName) weigh(w weight) (weight, bool) {
 	case isOneOf(n.word, "key") && isOneOf(previous, "api", "secret", "access", "private", "priv", "auth", "app", "client", "master",
 		"encryption", "license", "service", "account", "admin", "shared", "preshared", "session", "consumer", "subscription"):
 		return telling, true
+	case isOneOf(n.word, "_pw") && len(n.after) > 0:
+		return w, false
 	case isOneOf(n.word, "authorization"):
 		return telling, true
-	case w == vague && lowercase.has(n.word[0]) && spanBack(n.before, lowercase) == 1: // skey, pkey
+	case len(n.word) <= 4 && lowercase.has(n.word[0]) && len(previous) == 1 && spanBack(n.before, lowercase) == 1: // skey, lpass
 		return w, false
-	case isOneOf(n.word, "pass", "pwd") && (isOneOf(previous, "proxy", "fastcgi", "uwsgi", "grpc", "render", "old", "first", "second")):
+	case isOneOf(n.word, "pass", "pwd") && (isOneOf(previous, "proxy", "fastcgi", "uwsgi", "grpc", "render", "old", "first", "second",
+		"low", "high", "band", "sub", "multi")):
 		return w, false
 	}
 	return w, true
@@ -158,6 +207,8 @@ func (n secretName) endsInWord() bool {
 	word, rest := firstWord(n.after)
 	return len(rest) == 0 && (hasOnly(word, digit) || isOneOf(word, "prod", "production", "staging", "dev", "live", "old", "new", "base"))
 }
+
+func (n secretName) isOption() bool { return startsWith(n.before, "-") }
 
 func (n secretName) saysSecret() bool {
 	return isOneOf(n.word, "secret") || isOneOf(lastWord(n.before), "secret", "auth")

@@ -14,6 +14,10 @@ type scene struct {
 	sample bool
 	// logins is a file that is there for its logins, so that plain passwords count at any standing.
 	logins bool
+	// settings is a file of settings, and no translation, so that a word given as a password is one.
+	settings bool
+	// lockfile gives hashes to packages, whatever their names say.
+	lockfile bool
 	// binary content is searched only for what cannot turn up by chance.
 	binary bool
 	// decoding says that the text was base64 in the file. What it encodes in turn is not looked into.
@@ -23,10 +27,20 @@ type scene struct {
 func sceneOf(path string, standing Standing) scene {
 	name := baseName(path)
 	sc := scene{standing: standing, code: isCode(name)}
-	sc.test = inFolder(path, isTestFolder) || sc.code && isTestSource(name)
+	sc.test = inFolder(path, isTestFolder) || sc.code && isTestSource(name) || matchesAny(name, ".env.test", ".env.testing")
 	sc.sample = sc.test || inFolder(path, isExampleFolder) || matchesAny(name, "*dummy*", "*snakeoil*", "*testkey*")
-	sc.logins = hasSuffixFold(name, ".tf") || hasSuffixFold(name, ".hcl") || hasSuffixFold(name, "nuget.config")
+	sc.logins = matchesAny(name, "*.tf", "*.tfvars", "*.hcl", "*nuget.config")
+	sc.lockfile = matchesAny(name, "*.sum", "*.lock", "*.lockfile", "*-lock.json", "*-lock.yaml", "*.lock.json", "npm-shrinkwrap.json")
+	sc.settings = !sc.code && isSettings(name) && !inFolder(path, isTranslationFolder)
 	return sc
+}
+
+// IsSample reports whether path is that of a test, a test's data or an example.
+func IsSample(path string) bool { return sceneOf(path, Pushed).sample }
+
+// isDoctest reports whether a file is a manual with Python's prompts, which a project runs as a test.
+func isDoctest(path string, content []byte) bool {
+	return matchesAny(baseName(path), "*.rst", "*.md") && (startsWith(content, ">>> ") || holds(content, "\n>>> ", "  >>> "))
 }
 
 // wantsPlainPasswords reports whether a password counts even if a person could have thought it up.
@@ -56,9 +70,24 @@ func isDataFolder(name string) bool {
 		"test*certs", "test*keys", "test*vectors")
 }
 
+// isTestFolder also knows fuzzers' folders, and that of BoGo, the test suite that TLS libraries share.
 func isTestFolder(name string) bool {
-	return isDataFolder(name) || matchesAny(strings.Trim(name, "_"), "test", "*tests", "*-test", "*_test", "*.test", "testing", "testsuite",
-		"testcases", "testutil*", "spec", "e2e", "mocks", "snapshots")
+	name = strings.Trim(name, "_")
+	if matchesAny(name, "*test", "*tests") {
+		return !matchesAny(name, "*latest", "*greatest", "*fastest", "*shortest", "contest*", "protest*", "attest*")
+	}
+	// Not "test-env" or "test-cluster": a deployment for trying things out has real secrets.
+	return isDataFolder(name) || matchesAny(name, "testing", "testsuite", "testcases", "test*util*", "test*helper*", "test*support",
+		"test*ca", "test*pki", "spec", "e2e", "mocks", "snapshots", "fuzz", "bogo")
+}
+
+func isSettings(name string) bool {
+	return matchesAny(name, "*.yml", "*.yaml", "*.json", "*.toml", "*.ini", "*.cfg", "*.conf", "*.config", "*.properties", "*.tfvars", "*.xml") &&
+		!matchesAny(name, "messages*", "strings.xml")
+}
+
+func isTranslationFolder(name string) bool {
+	return matchesAny(name, "*locale", "*locales", "i18n", "l10n", "lang", "langs", "languages", "translations", "messages")
 }
 
 func isExampleFolder(name string) bool { return matchesAny(name, "example", "examples", "samples") }
@@ -76,7 +105,8 @@ func isCode(name string) bool {
 		return false
 	}
 	switch name[dot+1:] {
-	case "go", "rs", "c", "h", "cc", "cpp", "cxx", "hpp", "hh", "m", "mm", "s", "S", "zig", "java", "kt", "kts", "scala", "groovy", "gradle",
+	case "go", "rs", "c", "h", "cc", "cpp", "cxx", "hpp", "hh", "m", "mm", "s", "S", "asm", "cu", "dts", "dtsi", "zig",
+		"java", "kt", "kts", "scala", "groovy", "gradle",
 		"cs", "fs", "vb", "swift", "dart", "ex", "exs", "erl", "hs", "ml", "clj", "lua", "pl", "pm", "php", "r", "R", "jl",
 		"py", "pyi", "rb", "js", "mjs", "cjs", "jsx", "ts", "mts", "cts", "tsx", "vue", "svelte", "proto", "tf", "hcl":
 		return true

@@ -20,10 +20,12 @@ type search struct {
 	sieve *sieve
 	text  []byte
 	finds []Find
-	// settled is where the last private key or Kubernetes Secret that was read ends. No other starts before it.
+	// settled is where the last private key or document that was read ends. No other starts before it.
 	settled int
 	// decodedTo is where the base64 that was last decoded ends.
 	decodedTo int
+	// soughtFacebook keeps that rule, which reads the whole text, from doing so twice.
+	soughtFacebook bool
 }
 
 // searches spares a clean file the one allocation that it would cost.
@@ -100,10 +102,14 @@ func (s *search) startsWord(at int) bool {
 	return !alphanumeric.has(s.at(at-1)) || s.at(at-2) == '\\' || s.at(at-3) == '%'
 }
 
+func compareFinds(a, b Find) int {
+	return cmp.Or(a.Start-b.Start, b.End-a.End, cmp.Compare(a.Rule, b.Rule))
+}
+
 // disjoint sorts finds and joins those that overlap. A token that is also assigned to a name
 // such as "token" stays a token, so that its issuer's prefix is kept.
 func disjoint(finds []Find) []Find {
-	slices.SortFunc(finds, func(a, b Find) int { return cmp.Or(a.Start-b.Start, b.End-a.End, cmp.Compare(a.Rule, b.Rule)) })
+	slices.SortFunc(finds, compareFinds)
 	kept := finds[:1]
 	for _, find := range finds[1:] {
 		last := &kept[len(kept)-1]

@@ -1,5 +1,7 @@
 package secret
 
+import "slices"
+
 // serviceRules lists the tokens that have no prefix of their own, and are known by their shape and the name that they are given:
 // DATADOG_API_KEY = 40 letters and digits. They hold under any name and at any standing. See tokenRules for their source.
 func serviceRules() (rules []contentRule) {
@@ -35,7 +37,7 @@ func serviceRules() (rules []contentRule) {
 	named("DroneCI", plain(32))
 	named("Dropbox", plain(15), wide(64), shape{nameBytes | padding, 138, 2048})
 	named("Etsy", plain(24))
-	named("Facebook", hex(32), shape{base64URL | symbol, 43, 57})
+	named("Facebook", hex(32))
 	named("Fastly", wide(32))
 	named("Finicity", hex(32), plain(20))
 	named("Finnhub", plain(20))
@@ -52,7 +54,6 @@ func serviceRules() (rules []contentRule) {
 	named("LaunchDarkly", wide(40))
 	named("Linear", hex(32))
 	add("LinkedIn", []string{"linkedin", "linked_in", "linked-in"}, plain(14), plain(16))
-	named("Lob", shape{alphanumeric | underscore, 40, 40})
 	named("Looker", plain(20), plain(24))
 	named("Mailchimp", shape{alphanumeric | dash, 36, 37})
 	named("Mailgun", wide(36), wide(39), wide(50))
@@ -95,31 +96,35 @@ type service struct {
 	shapes []shape
 }
 
-func (v service) match(s *search, start, end int) {
-	// "Lob" is in "global", "Sentry" in "sysEntry" and "Etsy" in "getSym".
-	if s.binary || end-start <= 6 && lowercase.has(s.at(start-1)) && (lowercase.has(s.text[start]) || hasAny(s.text[start+1:end], uppercase)) {
-		return
-	}
-	if end-start <= 4 && (uppercase.has(s.at(start-1)) && uppercase.has(s.text[start+1])) {
+func (v service) match(s *search, _, end int) {
+	if s.binary || s.lockfile {
 		return
 	}
 	a, ok := s.assignmentAfter(end)
-	if !ok || a.spaced && !a.quoted {
-		return
+	if !ok || !v.isAssigned(s, end, a) {
+		a, ok = s.looseAssignmentAfter(end)
+		ok = ok && v.isAssigned(s, end, a)
 	}
-	value := s.text[a.start:a.end]
-	for _, shape := range v.shapes {
-		if len(value) < shape.least || len(value) > shape.most || !hasOnly(value, shape.alphabet) {
-			continue
-		}
-		// A commit or a checksum is no token, and a bare word in source code is a name.
-		if isPlaceholder(value) || looksWritten(value) || namesNoSecret(s.text[end:a.nameEnd], true) || s.code && !a.quoted && order(value) >= 45 {
-			return
-		}
-		if count(value, symbol) > len(value)/8 {
-			return
-		}
+	if ok {
 		s.add(v.name, a.start, a.end)
-		return
 	}
+}
+
+// isAssigned reports whether a gives one of the service's tokens to a name whose mark ends at markEnd.
+func (v service) isAssigned(s *search, markEnd int, a assignment) bool {
+	value := s.text[a.start:a.end]
+	// A token's own first bytes may have been read as part of the operator.
+	taken := spanBack(s.before(a.start, 3), padding)
+	fits := func(shape shape) bool {
+		isShort := len(value) < shape.least && (shape.alphabet&padding == 0 || len(value)+taken < shape.least)
+		return !isShort && len(value) <= shape.most && hasOnly(value, shape.alphabet)
+	}
+	switch {
+	case a.spaced && !a.quoted, !slices.ContainsFunc(v.shapes, fits), count(value, symbol) > len(value)/8:
+		return false
+	case s.code && !a.quoted && order(value) >= 45: // a bare word in source code is a name
+		return false
+	}
+	// A commit or a checksum is no token.
+	return !isPlaceholder(value) && !looksWritten(value) && !namesNoSecret(s.text[markEnd:a.nameEnd], true)
 }

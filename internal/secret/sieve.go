@@ -24,15 +24,19 @@ type contentRule struct {
 // For every pair there are three sets of bits: the groups whose marks can have it as their first, second and third pair.
 // A mark may start only where three pairs in a row agree on a bit, and in most text that is rare.
 type sieve struct {
-	first, second, third [1 << 12]uint64
-	groups               [sieveGroups][]contentRule
+	pairs [1 << 12]pairBits
+	// byStart files the rules under the first pair of their marks.
+	byStart [1 << 12][]*contentRule
 }
+
+// pairBits are the three sets of a pair. The fourth word is spare: it makes the size a power of two.
+type pairBits [4]uint64
 
 const sieveGroups = 32
 
 // builtInSieve takes a fraction of a millisecond to make, so even a trip that reads one file can afford it.
 var builtInSieve = sync.OnceValue(func() *sieve {
-	return newSieve(slices.Concat(keyRules(), tokenRules(), serviceRules(), passwordRules(), loginRules(), encodedRules()))
+	return newSieve(slices.Concat(keyRules(), tokenRules(), serviceRules(), passwordRules(), loginRules(), documentRules(), encodedRules()))
 })
 
 func newSieve(rules []contentRule) *sieve {
@@ -46,27 +50,31 @@ func newSieve(rules []contentRule) *sieve {
 		total += room(rule)
 	}
 	s := new(sieve)
-	tables := [3]*[1 << 12]uint64{&s.first, &s.second, &s.third}
 	var anyPair [3]uint64
 	used := 0
-	for _, rule := range rules {
+	for i := range rules {
+		rule := &rules[i]
 		group := used * sieveGroups / total
-		used += room(rule)
-		s.groups[group] = append(s.groups[group], rule)
+		used += room(*rule)
+		for pair := range rule.pairsAt(0) {
+			s.byStart[pair] = append(s.byStart[pair], rule)
+		}
 		for shift := range 2 {
-			bit := uint64(1) << (2*group + shift)
-			for i, table := range tables {
-				if at := 2*i - shift; at < len(rule.mark) {
-					admit(table, rule.codesAt(at), rule.codesAt(at+1), bit)
-				} else {
-					anyPair[i] |= bit
+			bit := uint64(1) << (sieveGroups*shift + group)
+			for place := range anyPair {
+				if 2*place-shift >= len(rule.mark) {
+					anyPair[place] |= bit
+					continue
+				}
+				for pair := range rule.pairsAt(2*place - shift) {
+					s.pairs[pair][place] |= bit
 				}
 			}
 		}
 	}
-	for i, table := range tables {
-		for pair := range table {
-			table[pair] |= anyPair[i]
+	for pair := range s.pairs {
+		for place, bits := range anyPair {
+			s.pairs[pair][place] |= bits
 		}
 	}
 	return s
@@ -84,10 +92,15 @@ func (rule contentRule) codesAt(offset int) uint64 {
 	return 1 << (c & 63)
 }
 
-func admit(table *[1 << 12]uint64, left, right, bit uint64) {
-	for l := range eachBit(left) {
-		for r := range eachBit(right) {
-			table[l|r<<6] |= bit
+// pairsAt yields the codes of the pairs that the mark allows at an offset.
+func (rule contentRule) pairsAt(offset int) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		for left := range eachBit(rule.codesAt(offset)) {
+			for right := range eachBit(rule.codesAt(offset + 1)) {
+				if !yield(left | right<<6) {
+					return
+				}
+			}
 		}
 	}
 }
@@ -97,65 +110,67 @@ func pairCodes(word uint64) uint64 { return word&0x003f003f003f003f | word>>2&0x
 
 // run calls the match of every rule whose mark starts in text[from:to].
 func (v *sieve) run(s *search, from, to int) {
-	text := s.text
-	at := from
-	for ; at < to; at += 8 {
-		var here, next uint64
-		if at+16 <= len(text) {
-			at = v.skip(text, at, min(to, len(text)-15))
-			here = binary.LittleEndian.Uint64(text[at:])
-			next = binary.LittleEndian.Uint64(text[at+8:])
-		} else {
-			var tail [16]byte
-			copy(tail[:], text[at:])
-			here = binary.LittleEndian.Uint64(tail[:])
-			next = binary.LittleEndian.Uint64(tail[8:])
-		}
-		here = pairCodes(here)
-		next = pairCodes(next)
-		for pair := at; pair < at+8; pair += 2 {
-			if hits := v.first[here&0xfff] & v.second[here>>16&0xfff] & v.third[here>>32&0xfff]; hits != 0 {
-				v.try(s, pair, to, hits)
+	// Marks are seen at their third pair, so the last blocks are read from a copy that has room behind them.
+	var tail [2 * block]byte
+	whole := from + (to-from)/block*block
+	copy(tail[:], s.text[whole:])
+	var open openMarks
+	v.sift(s, s.text[from:whole], from, to, &open)
+	v.sift(s, tail[:], whole, to, &open)
+}
+
+// block is how many bytes are read at a time.
+const block = 8
+
+// openMarks holds the groups whose marks may have started one pair and two pairs ago.
+type openMarks struct{ one, two uint64 }
+
+// sift reads whole blocks, which stand at offset in the text.
+func (v *sieve) sift(s *search, blocks []byte, offset, to int, open *openMarks) {
+	for at := v.skip(blocks, 0, open); at < len(blocks); at = v.skip(blocks, at+block, open) {
+		codes := pairCodes(binary.LittleEndian.Uint64(blocks[at:]))
+		for i := 0; i < block; i += 2 {
+			pair := &v.pairs[codes&0xfff]
+			hits := open.two & pair[2]
+			open.two = open.one & pair[1]
+			open.one = pair[0]
+			codes >>= 16
+			start := offset + at + i - 4
+			if uint32(hits) != 0 && start < to {
+				v.try(s, start)
 			}
-			here = here>>16 | next<<48
-			next >>= 16
+			if hits>>sieveGroups != 0 && start+1 < to {
+				v.try(s, start+1)
+			}
 		}
 	}
 }
 
-// skip passes over blocks of eight bytes in which no mark starts. It returns the start of a block before end.
-func (v *sieve) skip(text []byte, at, end int) int {
-	here := pairCodes(binary.LittleEndian.Uint64(text[at:]))
-	for ; at+8 < end; at += 8 {
-		next := pairCodes(binary.LittleEndian.Uint64(text[at+8 : at+16]))
-		b, c, d := here>>16&0xfff, here>>32&0xfff, here>>48&0xfff
-		e, f := next&0xfff, next>>16&0xfff
-		if v.first[here&0xfff]&v.second[b]&v.third[c]|v.first[b]&v.second[c]&v.third[d]|
-			v.first[c]&v.second[d]&v.third[e]|v.first[d]&v.second[e]&v.third[f] != 0 {
+// skip passes over the blocks that complete no mark. Nearly all of a search's time is spent here.
+func (v *sieve) skip(blocks []byte, at int, open *openMarks) int {
+	one, two := open.one, open.two
+	for ; at+block <= len(blocks); at += block {
+		codes := pairCodes(binary.LittleEndian.Uint64(blocks[at : at+block]))
+		a, b, c, d := &v.pairs[codes&0xfff], &v.pairs[codes>>16&0xfff], &v.pairs[codes>>32&0xfff], &v.pairs[codes>>48&0xfff]
+		if two&a[2]|one&a[1]&b[2]|a[0]&b[1]&c[2]|b[0]&c[1]&d[2] != 0 {
 			break
 		}
-		here = next
+		two = c[0] & d[1]
+		one = d[0]
 	}
+	*open = openMarks{one, two}
 	return at
 }
 
-// try compares the marks of the groups in hits with the text at a pair.
-func (v *sieve) try(s *search, pair, to int, hits uint64) {
-	for bit := range eachBit(hits) {
-		at := pair + bit%2
-		if at >= to || at+1 >= len(s.text) {
-			continue
-		}
-		rest := s.text[at:]
-		group := v.groups[bit/2]
-		for i := range group {
-			rule := &group[i]
-			if ((rule.mark[0]^rest[0])|(rule.mark[1]^rest[1]))&^0x20 != 0 {
-				continue
-			}
-			if startsWith(rest, rule.mark) || rule.anyCase && startsWithFold(rest, rule.mark) {
-				rule.match(s, at, at+len(rule.mark))
-			}
+// try compares the marks that start as the text does at an offset.
+func (v *sieve) try(s *search, at int) {
+	rest := s.text[at:]
+	if len(rest) < 2 {
+		return
+	}
+	for _, rule := range v.byStart[int(rest[0]&63)|int(rest[1]&63)<<6] {
+		if rule.anyCase && startsWithFold(rest, rule.mark) || startsWith(rest, rule.mark) {
+			rule.match(s, at, at+len(rule.mark))
 		}
 	}
 }

@@ -1,6 +1,9 @@
 package secret
 
-import "bytes"
+import (
+	"bytes"
+	"strings"
+)
 
 // tokenRules lists the formats that their issuers made recognisable. They hold under any name and at any standing.
 //
@@ -22,13 +25,14 @@ func tokenRules() (rules []contentRule) {
 	add("API key (sk-)", token{alphabet: alphanumeric, least: 32, most: 64}, "sk-")
 	add("Artifactory key", token{alphabet: alphanumeric, least: 69, most: 69}, "AKCp")
 	add("Artifactory token", token{alphabet: alphanumeric, least: 59, most: 59}, "cmVmd")
-	add("Atlassian token", token{alphabet: base64URL | padding, least: 100}, "ATATT3")
+	add("Atlassian token", token{alphabet: base64URL | padding, least: 100, anyCase: true}, "ATATT3")
 	add("Authress key", token{alphabet: tokenBytes, least: 41}, ".acc_", ".acc-")
 	add("AWS access key", token{alphabet: uppercase | digit, least: 16, most: 16}, "AKIA", "ASIA", "ABIA", "ACCA")
 	add("AWS access key", token{alphabet: uppercase | digit, least: 17, most: 17}, "A3T")
 	add("AWS Bedrock key", token{alphabet: base64Bare, least: 109, most: 269}, "ABSK")
 	add("AWS Bedrock key", token{alphabet: base64Bare, least: 28}, "bedrock-api-key-")
 	add("Azure storage key", token{alphabet: base64Bare, least: 86, most: 86}, "AccountKey=")
+	add("Azure shared signature", token{alphabet: base64Bare, also: "%", least: 43, most: 80}, "&sig=", "?sig=", ";sig=")
 	add("Brevo key", token{alphabet: base64URL, least: 64}, "xkeysib-")
 	add("ClickHouse key", token{alphabet: alphanumeric, least: 38, most: 38, notHex: true}, "4b1d")
 	add("Clojars token", token{alphabet: alphanumeric, least: 60, anyCase: true}, "CLOJARS_")
@@ -36,6 +40,7 @@ func tokenRules() (rules []contentRule) {
 	add("Databricks token", token{alphabet: hexadecimal, least: 32, most: 32}, "dapi")
 	add("Defined Networking token", token{alphabet: base64URL | padding, least: 79, anyCase: true}, "dnkey-")
 	add("DigitalOcean token", token{alphabet: alphanumeric, least: 64, anyCase: true}, "dop_v1_", "doo_v1_", "dor_v1_")
+	add("Discord webhook", token{alphabet: base64URL | plusSlash, least: 77}, "discord.com/api/webhooks/", "discordapp.com/api/webhooks/")
 	add("Docker token", token{alphabet: base64URL, least: 27}, "dckr_pat_", "dckr_oat_")
 	add("Doppler token", token{alphabet: nameBytes, least: 40}, "dp.pt.", "dp.st.", "dp.sa.", "dp.ct.")
 	add("Duffel token", token{alphabet: base64URL | padding, least: 43}, "duffel_test_", "duffel_live_")
@@ -61,6 +66,8 @@ func tokenRules() (rules []contentRule) {
 	add("Infracost key", token{alphabet: alphanumeric, least: 32, most: 32}, "ico-")
 	add("Intra42 secret", token{alphabet: hexadecimal, least: 64}, "s-s4t2ud-", "s-s4t2af-")
 	add("Linear key", token{alphabet: alphanumeric, least: 40}, "lin_api_")
+	add("Lob key", token{alphabet: hexadecimal, least: 35, most: 35, anyCase: true}, "live_", "test_")
+	add("Lob key", token{alphabet: hexadecimal, least: 31, most: 31, anyCase: true}, "live_pub_", "test_pub_")
 	add("New Relic key", token{alphabet: alphanumeric | dash, least: 19, most: 32, anyCase: true}, "NRAK-", "NRII-", "NRJS-")
 	add("Notion token", token{alphabet: alphanumeric, least: 46}, "ntn_")
 	add("npm token", token{alphabet: alphanumeric, least: 36, most: 36, anyCase: true}, "npm_")
@@ -92,8 +99,9 @@ func tokenRules() (rules []contentRule) {
 	add("Square token", token{alphabet: base64URL, least: 22, most: 60}, "EAAA", "sq0atp-", "sq0csp-")
 	add("Stripe key", token{alphabet: alphanumeric, least: 10}, "sk_live_", "rk_live_", "sk_test_", "rk_test_", "sk_prod_", "rk_prod_")
 	add("Stripe webhook secret", token{alphabet: base64Bare, least: 32}, "whsec_")
+	add("Supabase key", token{alphabet: base64URL, least: 31}, "sb_secret_", "sbp_")
 	add("Tailscale key", token{alphabet: base64URL, least: 30}, "tskey-")
-	add("Teams webhook", token{alphabet: base64URL | plusSlash, also: '@', least: 100}, ".webhook.office.com/webhookb2/")
+	add("Teams webhook", token{alphabet: base64URL | plusSlash, also: "@", least: 100}, ".webhook.office.com/webhookb2/")
 	add("Terraform token", token{alphabet: base64URL | padding, least: 60}, ".atlasv1.")
 	add("Twilio key", token{alphabet: hexadecimal, least: 32, most: 32}, "SK")
 	add("Vault token", token{alphabet: base64URL, least: 90}, "hvs.", "hvb.")
@@ -101,6 +109,7 @@ func tokenRules() (rules []contentRule) {
 	add("encoded JWT", token{alphabet: base64URL | plusSlash, least: 44}, "ZXlK")
 	return append(rules,
 		contentRule{mark: ".ey", match: matchJWT},
+		contentRule{mark: "facebook", anyCase: true, match: matchFacebookTokens},
 		contentRule{mark: "Q~", match: matchAzureSecret},
 		contentRule{mark: "_mmk", match: matchMaxMindKey},
 		contentRule{mark: "s.", match: matchOldVaultToken},
@@ -118,9 +127,9 @@ const (
 type token struct {
 	name        string
 	alphabet    class
-	also        byte // one more byte of the alphabet
-	least, most int  // no upper bound where most is zero
-	anyCase     bool // of the mark
+	also        string // more bytes of the alphabet
+	least, most int    // no upper bound where most is zero
+	anyCase     bool   // of the mark
 	// unmistakable marks count in the middle of a word too, as marks of six bytes and more do.
 	unmistakable bool
 	// notHex tokens have a mark that one hash in 65,536 starts with.
@@ -151,16 +160,22 @@ func (t token) match(s *search, start, end int) {
 	s.add(t.name, end, end+len(body))
 }
 
-// body returns the start of text that is of t's alphabet, without the full stop of a sentence.
-func (t token) body(text []byte) []byte {
+// run returns the start of text that is of t's alphabet.
+func (t token) run(text []byte) []byte {
 	n := span(text, t.alphabet)
-	for t.also != 0 && n < len(text) && text[n] == t.also {
+	for n < len(text) && strings.IndexByte(t.also, text[n]) >= 0 {
 		n += 1 + span(text[n+1:], t.alphabet)
 	}
-	if n > t.least && text[n-1] == '.' {
-		n--
-	}
 	return text[:n]
+}
+
+// body is run without the full stop of a sentence.
+func (t token) body(text []byte) []byte {
+	run := t.run(text)
+	if len(run) > t.least {
+		return bytes.TrimSuffix(run, []byte("."))
+	}
+	return run
 }
 
 // amidBase64 reports whether text[start:end], whose mark ends at markEnd, is a piece of a longer run or block of base64.
@@ -190,7 +205,7 @@ func matchJWT(s *search, start, _ int) {
 	if !holds(header, "ey") || len(header) < 19 || s.test && s.standing != Uncommitted {
 		return
 	}
-	claimsEnd := s.pass(start+1, base64URL|plusSlash, longestToken)
+	claimsEnd := start + 1 + len(token{alphabet: base64URL | plusSlash, also: `\`}.run(s.after(start+1, longestToken)))
 	if claimsEnd-start < 20 || s.at(claimsEnd) != '.' {
 		return
 	}
@@ -201,9 +216,26 @@ func matchJWT(s *search, start, _ int) {
 }
 
 func matchAzureSecret(s *search, start, end int) {
-	body := token{alphabet: nameBytes, also: '~', least: 34}.body(s.after(end, 64))
+	body := token{alphabet: nameBytes, also: "~", least: 34}.body(s.after(end, 64))
 	if digit.has(s.at(start-1)) && len(body) >= 31 && len(body) <= 34 && !s.binary && !isPlaceholder(body) {
 		s.add("Azure client secret", end, end+len(body))
+	}
+}
+
+// matchFacebookTokens finds "app id|secret", which has no mark of its own, anywhere in a text that mentions Facebook.
+func matchFacebookTokens(s *search, _, _ int) {
+	if s.binary || s.soughtFacebook {
+		return
+	}
+	s.soughtFacebook = true
+	for _, separator := range []string{"|", "%"} {
+		end := 0
+		for part := range bytes.SplitAfterSeq(s.text, []byte(separator)) {
+			end += len(part)
+			if digits := spanBack(s.before(max(end-1, 0), 17), digit); digits == 15 || digits == 16 {
+				token{name: "Facebook token", alphabet: base64URL, least: 27, most: 42}.match(s, end-1, end)
+			}
+		}
 	}
 }
 

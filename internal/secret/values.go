@@ -2,7 +2,9 @@ package secret
 
 import (
 	"bytes"
+	"iter"
 	"slices"
+	"strings"
 )
 
 // Values returns the secret values of a file that is withheld whole: its tokens, its passwords and the lines of its keys.
@@ -24,7 +26,7 @@ func Values(path string, content []byte) [][]byte {
 	}
 	// A history is full of commits and ids, and armour of certificates, which are nobody's secret.
 	if !matchesAny(baseName(path), "*history*") && !holds(text, "-----BEGIN ") {
-		for line := range bytes.Lines(text) {
+		for line := range entries(text) {
 			value, named := lastValue(line)
 			isFound := slices.ContainsFunc(values, func(found []byte) bool { return bytes.Contains(value, found) })
 			if len(values) < mostValues && !isFound && isSecretAlone(value, named) {
@@ -39,9 +41,18 @@ func Values(path string, content []byte) [][]byte {
 // mostValues bounds the time that a file of nothing but secrets takes.
 const mostValues = 1000
 
+// entries yields the lines of settings, taking apart JSON that stands on one line.
+func entries(text []byte) iter.Seq[[]byte] {
+	return bytes.Lines(bytes.ReplaceAll(text, []byte(`",`), []byte("\"\n")))
+}
+
 // lastValue returns what a line of settings ends in, and the name before that: the value of NAME=value, or of host:port:user:value.
 func lastValue(line []byte) (value, name []byte) {
-	line = bytes.TrimRight(line, " \t\r\n,;\"'")
+	line = bytes.TrimRight(line, " \t\r\n,;")
+	if quoted := bytes.TrimRight(line, " }]"); bytes.HasSuffix(quoted, []byte(`"`)) {
+		line = quoted
+	}
+	line = bytes.TrimRight(line, "\"'")
 	bare := bytes.TrimRight(line, "=")
 	start := bytes.LastIndexAny(bare, "=: \t\"'") + 1
 	return line[start:], line[:start]
@@ -63,7 +74,7 @@ func lacksSecrets(content []byte) bool {
 	if holds(content, "ENC[AES256_GCM,", "$ANSIBLE_VAULT;", "kind: SealedSecret") {
 		return true
 	}
-	for line := range bytes.Lines(content) {
+	for line := range entries(content) {
 		value, name := lastValue(line)
 		if holdsFold(name, "version", "uses", "image") || holds(value, "/", "@v", ".") && !looksRandom(value) {
 			continue
@@ -80,4 +91,18 @@ func lacksSecrets(content []byte) bool {
 		}
 	}
 	return len(scene{logins: true}.find(content)) == 0
+}
+
+// isLoneSecret reports whether a file holds one word, which its name or its folder calls a secret, as Docker's secrets are kept.
+func (sc scene) isLoneSecret(path string, content []byte) bool {
+	if len(content) > longestValue || sc.code || sc.test {
+		return false
+	}
+	word := bytes.TrimSpace(textOf(content))
+	if !hasOnly(word, visible) || !sc.isPassword(word, true) {
+		return false
+	}
+	name := strings.TrimSuffix(strings.ToLower(baseName(path)), ".txt")
+	return matchesAny(name, "*password", "*secret", "*token", "*api*key", "*access*key", "*private*key", "*master*key") ||
+		inFolder(path, func(folder string) bool { return matchesAny(folder, "secrets") }) && !strings.Contains(name, ".")
 }

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"os"
 	"path"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
@@ -37,6 +38,8 @@ type agentSettings struct {
 	// env holds the placeholders, and held names the variables that stay outside.
 	env, held []string
 	logins    []protocol.Login
+	// policies are an administrator's files, which bind the agent on this machine.
+	policies []string
 	// profile is nil for a command that is no agent, and then so are the rest.
 	profile      *agent.Profile
 	kit          *agent.Kit
@@ -62,6 +65,10 @@ func (s *settings) settleAgent(ctx context.Context, k *call) (err error) {
 		return err
 	}
 	home := k.agentHome()
+	if k.checkout != nil && !s.NoWorkspace {
+		home.Root = k.checkout.Root
+		home.WorkDir = filepath.Join(k.checkout.Root, k.checkout.Subfolder)
+	}
 	home.KeyCommands = s.config.Agents.KeyCommands
 	home.Passed, home.FromFiles = byName(s.tools.ownEnv), byName(s.Env)
 	maps.DeleteFunc(home.FromFiles, func(name, value string) bool { return home.Passed[name] == value })
@@ -73,6 +80,7 @@ func (s *settings) settleAgent(ctx context.Context, k *call) (err error) {
 	a := &s.agent
 	a.keys, a.env, a.logins, a.profile = access.Keys, access.Env, access.Logins, profile
 	a.held, a.servers = access.Held, access.Servers
+	a.policies = access.Policies
 	a.warnOfKeysIn(k, s.Command)
 	if profile != nil {
 		a.hosts, a.mute, a.kit = slices.Concat(profile.Hosts, a.servers), profile.Mute, home.Kit(profile, access, s.rules)
@@ -174,6 +182,9 @@ func (t *trip) prepareAgent(ctx context.Context) error {
 		return nil
 	}
 	t.run.Agent.Profile = profile.Name
+	if err := t.checkPolicies(); err != nil {
+		return err
+	}
 	if t.sandbox.Kind != protocol.NoSandbox && t.Branch == "" && profile.AsksForNoChange(t.Command) {
 		t.run.Wishes.Hold = true
 		t.notice("%s's read-only sandbox cannot start inside ferry's, so whatever it changes is held instead", profile.Name)
@@ -239,12 +250,15 @@ func (t *trip) packAgent(_ context.Context, message *protocol.Trip) (err error) 
 		}
 	}
 	contained := t.sandbox.Kind != protocol.NoSandbox
-	if message.Agent, err = t.agent.kit.Furnish(dirs, contained); err != nil {
+	places := t.agentPlaces(contained)
+	t.agent.kit.CarryProject(t.sends)
+	if message.Agent, err = t.agent.kit.Furnish(dirs, places, contained); err != nil {
 		return err
 	}
 	message.Agent.Env = environment(message.Agent.Env)
 	t.signInWhereSynced(message)
 	command.Args = withDir(profile, *command, contained)
+	command.Args = t.agent.kit.WithSettings(command.Args, places)
 	if earlier := t.agent.conversation; earlier != nil {
 		message.Agent.Files = append(message.Agent.Files, earlier.Files...)
 		command.Args = profile.Resuming(command.Args, earlier.ID)

@@ -72,11 +72,16 @@ func (t *trip) toolsFor(node config.Node) protocol.Tools {
 	for _, chain := range t.config.Toolchains {
 		more = append(more, chain.Dependencies...)
 	}
-	for _, snapshot := range t.sources() {
-		if !tools.Local || !t.borrows() {
-			break
+	tools.Allow = t.wishes.Allow
+	for i, snapshot := range t.snapshots {
+		origin := t.parts[i].origin
+		if !tools.Local || !t.borrows() || origin.Dest != "" {
+			continue
 		}
-		checkout := protocol.Checkout{Tree: snapshot.Name, Path: snapshot.Root}
+		checkout := protocol.Checkout{
+			Tree: snapshot.Name, Path: snapshot.Root,
+			Withhold: slices.Concat(origin.Withhold, t.wishes.Withhold), Allow: origin.Own(t.wishes.Allow),
+		}
 		if !t.tools.noLend {
 			checkout.Dependencies, checkout.Stamp = toolchain.Dependencies(snapshot.Root, t.lendable(snapshot), ignore.Globs(more).Covers)
 		}
@@ -98,8 +103,8 @@ func toolchainsOf(cfg *config.Config, withCaches bool) (chains []protocol.Toolch
 // lendable lists a snapshot's ignored folders that hold nothing that is sent,
 // nor anything that --withhold names by a path into them.
 func (t *trip) lendable(snapshot *source.Snapshot) []string {
-	withheld := ignore.Globs(t.wishes.Withhold)
-	byPath := ignore.Globs(slices.DeleteFunc(slices.Clone(t.wishes.Withhold), func(glob string) bool {
+	withheld := ignore.Withholding(t.wishes.Withhold)
+	byPath := ignore.Withholding(slices.DeleteFunc(slices.Clone(t.wishes.Withhold), func(glob string) bool {
 		return !strings.Contains(strings.TrimSuffix(glob, "/"), "/") || strings.HasPrefix(glob, "**/")
 	}))
 	return slices.DeleteFunc(slices.Clone(snapshot.Ignored), func(folder string) bool {
@@ -145,6 +150,9 @@ func hasPlace(folder string, sent, now tree.Manifest) bool {
 // planTools lists what this machine would lend. Of another node's, it can know
 // only what is asked for by name.
 func (t *trip) planTools(_ context.Context, plan *Plan) error {
+	if err := t.checkPolicies(); err != nil {
+		return err
+	}
 	nodes := t.placer.Nodes()
 	local := slices.IndexFunc(nodes, reach.IsLocal)
 	if local < 0 || !t.borrows() {
@@ -167,8 +175,25 @@ func (t *trip) planTools(_ context.Context, plan *Plan) error {
 		config.Hide = append(config.Hide, snapshot.Folders...)
 	}
 	loans, err := sandbox.Lent(config)
+	if err != nil {
+		return err
+	}
 	for _, loan := range loans {
 		plan.Lent = append(plan.Lent, Lent{loan.Path, loan.For, loan.Writable})
 	}
+	kept, err := sandbox.KeptFrom(config)
+	plan.Withheld = append(plan.Withheld, keptIn(plan.Dir, kept.Withheld)...)
+	plan.Masked = append(plan.Masked, keptIn(plan.Dir, kept.Masked)...)
 	return err
+}
+
+// keptIn describes secrets in lent folders. Those of the checkout at root get their paths in it.
+func keptIn(root string, notes []protocol.Note) (described []Withheld) {
+	for _, note := range notes {
+		if root != "" {
+			note.Path = strings.TrimPrefix(note.Path, root+"/")
+		}
+		described = append(described, Withheld{Path: note.Path, Rule: note.Reason, Lent: true})
+	}
+	return described
 }

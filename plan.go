@@ -88,14 +88,14 @@ func (c *Client) Plan(ctx context.Context, options Options) (*Plan, error) {
 		t.planSandbox(plan)
 		t.planAgent(plan)
 		t.planNetwork(plan)
-		if err := t.planTools(ctx, plan); err != nil {
-			return nil, err
-		}
 		plan.Places = t.describePlaces()
 		for i, snapshot := range t.snapshots {
 			err = cmp.Or(err, plan.add(ctx, &t.records[i], snapshot))
 		}
-		return plan, err
+		if err != nil {
+			return nil, err
+		}
+		return plan, t.planTools(ctx, plan)
 	})
 }
 

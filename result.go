@@ -125,6 +125,8 @@ type Withheld struct {
 	Rule string `json:"rule"`
 	// InHistory says that only versions in history or in the index are meant.
 	InHistory bool `json:"in_history"`
+	// Lent says that it lies in a lent folder, where the sandbox covered it.
+	Lent bool `json:"lent"`
 	// Repeated says that the checkout's run before this one named it too.
 	Repeated bool `json:"-"`
 }
@@ -214,6 +216,8 @@ func describe(run *runs.Run) *Result {
 		}
 		r.addTree(&run.Trees[i], changes, run.State, len(run.Trees) > 1)
 	}
+	r.Withheld = append(r.Withheld, keptIn(run.Dir, run.Reports.Tools.Kept.Withheld)...)
+	r.Masked = append(r.Masked, keptIn(run.Dir, run.Reports.Tools.Kept.Masked)...)
 	if run.Applied != nil {
 		r.Applied = []Change{}
 	}

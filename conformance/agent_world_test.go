@@ -44,6 +44,8 @@ var agentsOverSSH = backend{"ssh", func(w *world) {
 type modelWorld struct {
 	*world
 	api *agentbed.API
+	// plan is that of a ChatGPT login.
+	plan string
 }
 
 func newModelWorld(t *testing.T, b backend) modelWorld {
@@ -57,7 +59,7 @@ func newModelWorld(t *testing.T, b backend) modelWorld {
 	w.env = append(w.env, "PATH="+binDir+":"+w.base+"/bin:"+agentPath(), "FERRY_UPSTREAM_CA="+w.base+"/ca.pem",
 		fmt.Sprint("FERRY_UPSTREAM_PROXY=http://host.ferry.internal:", server.Listener.Addr().(*net.TCPAddr).Port))
 	w.commit("echo old >file")
-	return modelWorld{w, api}
+	return modelWorld{w, api, "pro"}
 }
 
 func needRealAgents(t *testing.T) {
@@ -78,7 +80,7 @@ func (w modelWorld) atHome(files map[string]string) { testbed.Write(w, w.home, f
 // logIn leaves a subscription's login where the agent keeps it.
 func (w modelWorld) logIn(agent, access string, lasts time.Duration) {
 	expires := time.Now().Add(lasts)
-	claims := `{"email":"a@example.com","https://api.openai.com/auth":{"chatgpt_account_id":"` + agentbed.Account + `","chatgpt_plan_type":"pro"}}`
+	claims := `{"email":"a@example.com","https://api.openai.com/auth":{"chatgpt_account_id":"` + agentbed.Account + `","chatgpt_plan_type":"` + w.plan + `"}}`
 	w.atHome(map[string]map[string]string{
 		"codex": {".codex/auth.json": fmt.Sprintf(
 			`{"auth_mode":"chatgpt","OPENAI_API_KEY":null,"tokens":{"id_token":"e30.%s.c2ln","access_token":%q,"refresh_token":%q,"account_id":%q}}`,

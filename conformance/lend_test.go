@@ -67,13 +67,19 @@ func TestAPlainFoldersDependenciesAreNoNews(t *testing.T) {
 	}
 }
 
+// withoutOverlays returns a world whose state folder lies on an overlay.
+func (w *world) withoutOverlays() *world {
+	w.sh("mkdir -p ~/o/lower ~/o/upper ~/o/work ~/o/top")
+	// An overlay, as a container's root is, cannot hold another's changes.
+	w.wrapper = []string{testbed.Program(w, "unshare"), "-m", "sh", "-ec", `mount -t overlay -o lowerdir=$0/lower,upperdir=$0/upper,workdir=$0/work none $0/top; exec "$@"`, w.home + "/o"}
+	return w.with("FERRY_HOME=" + w.home + "/o/top/state")
+}
+
 func TestWithoutOverlaysFerrySaysWhatIsLent(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, asRoot)
-	w.commit("echo node_modules >.gitignore; touch package.json; mkdir -p ~/.npm/_cacache/x ~/o/lower ~/o/upper ~/o/work ~/o/top\n" + dependencies)
-	// An overlay, as a container's root is, cannot hold another's changes.
-	w.wrapper = []string{testbed.Program(t, "unshare"), "-m", "sh", "-ec", `mount -t overlay -o lowerdir=$0/lower,upperdir=$0/upper,workdir=$0/work none $0/top; exec "$@"`, w.home + "/o"}
-	w = w.with("FERRY_HOME=" + w.home + "/o/top/state")
+	w.commit("echo node_modules >.gitignore; touch package.json; mkdir -p ~/.npm/_cacache/x\n" + dependencies)
+	w = w.withoutOverlays()
 	w.untouched(func() {
 		w.run("cat a/b/node_modules/x/file; test ! -e ~/.npm/_cacache/x; touch ~/.npm/_cacache/new\n"+denied("touch a/b/node_modules/new")).exits(0).prints("home\n").
 			says("node_modules is lent read-only", "_cacache is not lent", "FERRY_HOME")

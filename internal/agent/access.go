@@ -3,6 +3,7 @@ package agent
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -48,31 +49,69 @@ type Access struct {
 	Servers []string
 	// Held lists the variables whose values must stay out of the sandbox.
 	Held []string
+	// Policies are the files with which an administrator binds the agent. They
+	// hold only in a sandbox that sees this machine's system folders.
+	Policies []string
 	// Additions hold placeholders, and no secret.
 	Additions
+
+	// routes are the places, over HTTPS, that the agent's requests go to.
+	routes []protocol.Key
+	// unreachable, if set, is the error for a run that finds no credential.
+	unreachable error
+	// defaults are settings from files that are not there inside. The user's own beat them.
+	defaults Settings
+	// permissions are opencode's, and claude is claude's.
+	permissions []json.RawMessage
+	claude      *claudeCargo
 }
 
-// Access finds the keys for grants, and the credentials of p, which may be nil.
+// Access finds the keys for grants, and the credentials that p would use at home. p may be nil.
+// It fails with fault.Credential if the agent would go to another provider or account inside.
 func (h *Home) Access(ctx context.Context, p *Profile, command []string, grants []Grant) (*Access, error) {
-	a := &Access{}
-	for _, grant := range grants {
-		if err := h.grant(ctx, a, p, grant); err != nil {
+	if p == nil {
+		a := &Access{}
+		return a, h.grantAll(ctx, a, nil, grants)
+	}
+	s := h.newSetup(p, command, grants)
+	keyless := mentions(s.options, p.Keyless)
+	if err := s.follow(); err != nil {
+		if !keyless {
 			return nil, err
 		}
+		s.dropAll()
 	}
-	if p == nil {
-		return a, nil
-	}
-	p, err := h.withProvider(a, p, command)
-	if err != nil {
+	if err := s.home.grantAll(ctx, s.access, s.profile, grants); err != nil {
 		return nil, err
+	}
+	if keyless {
+		s.provider = ""
+		s.headers = nil
+	} else {
+		s.findPolicies()
 	}
 	// With --key, the agent's own settings may name a provider that the profile does not know.
-	optional := p.KeyOptional || len(grants) > 0 || mentions(p.options(command), p.Keyless)
-	if err := h.withEnvOf(p).signIn(ctx, a, p, optional); err != nil {
+	if err := s.signIn(ctx, s.profile.KeyOptional || len(grants) > 0 || keyless); err != nil {
 		return nil, err
 	}
-	return a, nil
+	return s.access, s.sendHeaders()
+}
+
+func (s *setup) findPolicies() {
+	for _, file := range s.profile.Managed {
+		if file = s.home.system(file, file); exists(file) {
+			s.access.Policies = append(s.access.Policies, file)
+		}
+	}
+}
+
+func (h *Home) grantAll(ctx context.Context, a *Access, p *Profile, grants []Grant) error {
+	for _, grant := range grants {
+		if err := h.grant(ctx, a, p, grant); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (a *Access) key(name string) *protocol.Key {
@@ -114,26 +153,13 @@ func (h *Home) grant(ctx context.Context, a *Access, p *Profile, grant Grant) (e
 	return a.add(key)
 }
 
-// withEnvOf returns h with the variables that the agent would see.
-func (h *Home) withEnvOf(p *Profile) *Home {
-	if p.EnvFrom == "" {
-		return h
-	}
-	// The kit reads this file too, and says so if it cannot.
-	values, _ := h.readSettings(p, p.EnvFrom)
-	seen := *h
-	seen.Getenv = func(name string) string {
-		value, _ := lookUp(values, "env."+name).(string)
-		return cmp.Or(value, h.Getenv(name))
-	}
-	return &seen
-}
-
-func (h *Home) signIn(ctx context.Context, a *Access, p *Profile, optional bool) error {
-	var signedIn bool
+func (s *setup) signIn(ctx context.Context, optional bool) error {
+	h, a, p := s.home, s.access, s.profile
+	var signedIn []string
 	var failures []error
+	failed := map[string]error{}
 	for _, c := range p.Credentials {
-		if !p.AllCredentials && (signedIn || failures != nil) {
+		if !p.AllCredentials && len(signedIn)+len(failures) > 0 {
 			// It is of no use inside, and no less a key. Nor does a failure move the bill to another account.
 			h.keepOutside(a, p, c)
 			continue
@@ -144,18 +170,30 @@ func (h *Home) signIn(ctx context.Context, a *Access, p *Profile, optional bool)
 			continue
 		}
 		used, err := h.use(ctx, a, p, c)
-		if signedIn = signedIn || used; err != nil {
+		if used {
+			signedIn = append(signedIn, c.serves())
+		}
+		if err != nil {
 			failures = append(failures, err)
+			failed[c.serves()] = err
 			h.keepOutside(a, p, c)
 		}
 	}
-	if !signedIn && !optional {
-		return cmp.Or(append(failures, h.missing(p))...)
+	// The agent would go on with the provider's other credential, which may be another account's.
+	for _, provider := range append([]string{s.provider}, signedIn...) {
+		if err := failed[provider]; err != nil {
+			return err
+		}
+	}
+	if len(signedIn) == 0 && !optional {
+		if err := cmp.Or(append(failures, a.unreachable, h.missing(p))...); err != nil {
+			return err
+		}
 	}
 	for _, err := range failures {
 		h.Notice("%s", strings.TrimSuffix(err.Error(), "; nothing was sent"))
 	}
-	return nil
+	return s.checkChosen(signedIn)
 }
 
 // keepOutside is for a credential that the run does not use.
@@ -179,6 +217,7 @@ func (h *Home) missing(p *Profile) error {
 			places = append(places, from.File)
 		}
 	}
+	places = slices.DeleteFunc(places, func(place string) bool { return place == "" })
 	if len(p.Credentials) == 0 {
 		return nil
 	}
@@ -230,6 +269,10 @@ func (h *Home) use(ctx context.Context, a *Access, p *Profile, c *Credential) (u
 		// A model on the user's own machine takes any key.
 		h.Notice("%s is not https, so that server gets a placeholder for %s; -e gives the command a key to read", g.setting, key.Name)
 	}
+	if granted != nil {
+		a.routes = append(a.routes, *granted)
+	}
+	a.routes = append(a.routes, keys...)
 	if len(keys) > 0 {
 		if err := h.checkExpiry(p, key.Name, found.expires); err != nil {
 			return false, err

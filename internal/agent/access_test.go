@@ -97,7 +97,7 @@ func TestCredentials(t *testing.T) {
 // furnished returns all that goes into the sandbox.
 func furnished(t *testing.T, home *agent.Home, p *agent.Profile, access *agent.Access, contained bool) string {
 	t.Helper()
-	message, err := home.Kit(p, access, secret.New(nil, nil)).Furnish([]string{"/workspace/a", "/workspace/b"}, contained)
+	message, err := home.Kit(p, access, secret.New(nil, nil)).Furnish([]string{"/workspace/a", "/workspace/b"}, nil, contained)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -134,7 +134,6 @@ func TestGateways(t *testing.T) {
 		{"an argument chooses another", "codex -c model_provider=openai", "", codex(own), env, "CODEX_API_KEY@api.openai.com/v1/ []"},
 		{"in any spelling", "codex --config=\tmodel_provider\t=\topenai", "", codex(own), env, "CODEX_API_KEY@api.openai.com/v1/ []"},
 		{"but a prompt does not", "codex exec mend\tmodel_provider=x", "", codex(own + "env_key = 'OWN'"), env, "OWN@own.example:443/v1/ [own.example:443]"},
-		{"as a profile may", "codex --profile=work", "", codex(own), env, "CODEX_API_KEY@api.openai.com/v1/ []"},
 	} {
 		command := strings.Split(c.command, " ")
 		p := builtIn(t, command[0])

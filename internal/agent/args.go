@@ -53,6 +53,32 @@ func valueOf(flag string, options []string) (value string, taken int) {
 	return "", 0
 }
 
+// valuesOf returns the value of each use of one of flags, in order.
+func valuesOf(options []string, flags ...string) (values []string) {
+	for at := 0; at < len(options); at++ {
+		for _, flag := range flags {
+			if value, taken := valueOf(flag, options[at:]); taken > 0 {
+				values = append(values, value)
+				at += taken - 1
+				break
+			}
+		}
+	}
+	return values
+}
+
+// without returns options less each use of flag and its value.
+func without(options []string, flag string) (rest []string) {
+	for len(options) > 0 {
+		_, taken := valueOf(flag, options)
+		if taken == 0 {
+			rest = append(rest, options[0])
+		}
+		options = options[max(taken, 1):]
+	}
+	return rest
+}
+
 // DirFlag is one of Profile.DirFlags in a command.
 type DirFlag struct {
 	Flag, Dir string

@@ -53,7 +53,7 @@ func (a *Access) allow(g *gateway) {
 
 // gatewayOf returns nil if c goes to its own hosts. It tells the sandbox the variable that names another.
 func (h *Home) gatewayOf(a *Access, c *Credential) (*gateway, error) {
-	g, err := parseGateway(c.BaseURL, cmp.Or(h.Passed[c.BaseURL], h.Getenv(c.BaseURL)))
+	g, err := parseGateway(c.BaseURL, cmp.Or(h.Passed[c.BaseURL], h.setting(c.BaseURL)))
 	if err != nil {
 		return nil, err
 	} else if g != nil {
@@ -82,14 +82,9 @@ func (h *Home) checkFiledURL(c *Credential, g *gateway) error {
 		WithHint("if %s is the server that you mean, export %s or give it with -e", filed.server(), c.BaseURL)
 }
 
-// withProvider returns p with the credentials that the provider in the user's settings takes.
-func (h *Home) withProvider(a *Access, p *Profile, command []string) (*Profile, error) {
-	fields, options := p.Provider, p.options(command)
-	if fields.File == "" || mentions(options, fields.Unless) || sets(options, fields.Chosen) {
-		return p, nil
-	}
-	// The kit reads this file too, and says so if it cannot.
-	values, _ := h.readSettings(p, fields.File)
+// followProvider leaves the profile with the credentials that the provider in the user's settings takes.
+func (s *setup) followProvider(values table) error {
+	fields := s.profile.Provider
 	name, _ := lookUp(values, fields.Chosen).(string)
 	providers, _ := lookUp(values, fields.Table).(table)
 	chosen, _ := providers[name].(table)
@@ -100,25 +95,25 @@ func (h *Home) withProvider(a *Access, p *Profile, command []string) (*Profile, 
 		base, _ = lookUp(values, fields.UsualBaseURL).(string)
 		usualKeys = true
 	}
-	g, err := parseGateway("the base URL in ~/"+fields.File, base)
+	g, err := parseGateway("the base URL in the settings of "+s.profile.Name, base)
 	if g == nil {
-		return p, err
+		return err
 	}
-	moved := *p
-	moved.Credentials = nil
-	switch {
-	case IsVariable(variable):
-		moved.Credentials, usualKeys = []*Credential{{Variable: variable, provider: g}}, false
-	case !usualKeys:
-		a.allow(g)
-	}
-	for _, c := range p.Credentials {
-		if usualKeys {
-			own := *c
-			own.provider, moved.Credentials = g, append(moved.Credentials, &own)
-		} else if c.Variable != variable {
-			h.keepOutside(a, p, c)
+	if usualKeys && !IsVariable(variable) {
+		for _, c := range s.profile.Credentials {
+			c.provider = g
 		}
+		return nil
 	}
-	return &moved, nil
+	s.access.unreachable = nil
+	s.drop(func(c *Credential) bool { return variable == "" || c.Variable != variable })
+	if IsVariable(variable) {
+		s.profile.Credentials = []*Credential{{Variable: variable, provider: g}}
+		return nil
+	}
+	s.access.allow(g)
+	if g.Scheme == "https" {
+		s.access.routes = append(s.access.routes, g.take(protocol.Key{}))
+	}
+	return nil
 }

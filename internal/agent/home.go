@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"syscall"
 	"time"
@@ -33,6 +34,59 @@ type Home struct {
 	Security string
 	// Notice takes a line for the user.
 	Notice func(format string, args ...any)
+
+	// Root is the checkout's real path, and WorkDir the folder in it where the agent starts. Both are "" without one.
+	Root, WorkDir string
+	// SystemRoot is what an administrator's files lie under: "" for this machine's root.
+	SystemRoot string
+
+	// fromSettings has the variables that the agent's settings give it. They beat Getenv.
+	fromSettings map[string]string
+}
+
+// setting returns a variable as the agent has it at home.
+func (h *Home) setting(name string) string {
+	if value, set := h.fromSettings[name]; set {
+		return value
+	}
+	return h.Getenv(name)
+}
+
+// system returns the one of two absolute paths that counts on this machine.
+func (h *Home) system(onLinux, onMac string) string {
+	if runtime.GOOS == "darwin" {
+		return h.SystemRoot + onMac
+	}
+	return h.SystemRoot + onLinux
+}
+
+// inCheckout reports whether a file lies in the checkout, by its path or by where that leads.
+func (h *Home) inCheckout(file string) bool {
+	within := func(path string) bool {
+		rest, err := filepath.Rel(h.Root, path)
+		return err == nil && filepath.IsLocal(rest)
+	}
+	// A checkout that is the home folder holds the user's own settings.
+	return h.Root != "" && h.Root != realPath(h.Dir) && (within(file) || within(realPath(filepath.Dir(file))))
+}
+
+// projectDirs lists the folders from Root down to WorkDir.
+func (h *Home) projectDirs() (dirs []string) {
+	for dir := h.WorkDir; dir != "" && len(dir) >= len(h.Root); dir = filepath.Dir(dir) {
+		dirs = append([]string{dir}, dirs...)
+		if dir == h.Root {
+			break
+		}
+	}
+	return dirs
+}
+
+// fromWorkDir resolves a path in the agent's arguments.
+func (h *Home) fromWorkDir(path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(h.WorkDir, path)
 }
 
 // locate returns where a path of the profile lies at home, and the value of the
@@ -52,6 +106,8 @@ func (h *Home) locate(p *Profile, path string) (full, movedTo string) {
 // maxFile bounds one file of the user's.
 const maxFile = 16 << 20
 
+var errNotRegular = errors.New("it is not a regular file")
+
 // readFile never blocks on a FIFO. A path through a file is fs.ErrNotExist too.
 func readFile(path string) ([]byte, error) {
 	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
@@ -62,7 +118,7 @@ func readFile(path string) ([]byte, error) {
 	}
 	defer file.Close()
 	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
-		return nil, errors.New("it is not a regular file")
+		return nil, errNotRegular
 	} else if info.Size() > maxFile {
 		return nil, fmt.Errorf("it is larger than %d MiB", maxFile>>20)
 	}
@@ -105,12 +161,12 @@ func (h *Home) passed(name string) string {
 
 // onlyInFile reports whether nothing but an env file has a key for name.
 func (h *Home) onlyInFile(name string) bool {
-	return h.FromFiles[name] != "" && h.Passed[name]+h.Getenv(name)+h.KeyCommands[name] == ""
+	return h.FromFiles[name] != "" && h.Passed[name]+h.setting(name)+h.KeyCommands[name] == ""
 }
 
 // variable returns the value of a variable that holds a key, or "".
 func (h *Home) variable(ctx context.Context, name string) (string, error) {
-	if value := strings.TrimSpace(cmp.Or(h.passed(name), h.Getenv(name))); value != "" || h.KeyCommands[name] == "" {
+	if value := strings.TrimSpace(cmp.Or(h.passed(name), h.setting(name))); value != "" || h.KeyCommands[name] == "" {
 		return value, nil
 	}
 	out, err := h.ask(ctx, "/bin/sh", "-c", h.KeyCommands[name])
@@ -124,4 +180,17 @@ func (h *Home) variable(ctx context.Context, name string) (string, error) {
 			WithHint("unlock your password manager, or mend the command in your config")
 	}
 	return strings.TrimSpace(value), nil
+}
+
+// realPath returns path without its symlinks, or as it is if it does not exist.
+func realPath(path string) string {
+	if real, err := filepath.EvalSymlinks(path); err == nil {
+		return real
+	}
+	return path
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
 }

@@ -1,8 +1,9 @@
 package agent
 
 import (
-	"bytes"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"io/fs"
 	"maps"
 	"os"
@@ -35,32 +36,93 @@ type Kit struct {
 	files          []protocol.HomeFile
 	kept           Settings
 	bytes, entries int
+	// said has the notices so far, since a kit is packed again for each node that is tried.
+	said map[string]bool
+	// travels is what CarryProject was given, or nil before that.
+	travels func(file string) bool
 }
 
-// Kit reads it. What cannot be read or must stay is left out with a notice.
+// A Place is a folder at home, and a glob for the path of its copy in the sandbox.
+type Place struct{ Home, Inside string }
+
+// Kit reads it. What cannot be read or must stay is left out with a notice, and secrets in the rest are masked.
 func (h *Home) Kit(p *Profile, access *Access, rules *secret.Rules) *Kit {
-	k := &Kit{home: h, profile: p, access: access, rules: rules, kept: Settings{}}
+	k := &Kit{home: h, profile: p, access: access, rules: rules, kept: Settings{}, said: map[string]bool{}}
 	for _, glob := range p.Carry {
-		folder, pattern := path.Split(glob)
-		dir, _ := h.locate(p, path.Clean(folder))
-		names, _ := fs.Glob(os.DirFS(dir), pattern)
-		for _, name := range names {
-			k.carry(filepath.Join(dir, name), folder+name, nil)
+		for _, name := range k.matches(glob) {
+			k.carry(k.atHome(name), name, nil)
 		}
 	}
 	if k.full() {
 		h.Notice("%s has more than %d MiB or %d files of instructions and skills; the rest stays here", p.Name, maxKitBytes>>20, maxKitEntries)
 	}
-	for _, file := range slices.Sorted(maps.Keys(p.Keep)) {
-		values, err := h.readSettings(p, file)
-		values = pick(values, p.Keep[file])
-		if content, _ := encode(file, values); err != nil {
-			k.leaveOut(file, err)
-		} else if len(values) > 0 && k.mayTravel(file, content, file) {
-			k.kept[file] = values
+	for file, values := range access.defaults {
+		if len(values) > 0 {
+			k.kept.Add(Settings{file: k.maskSettings("the settings of "+p.Name, file, values)})
+		}
+	}
+	for _, glob := range slices.Sorted(maps.Keys(p.Keep)) {
+		for _, file := range k.matches(glob) {
+			k.keep(file, p.Keep[glob])
+		}
+	}
+	if globs := p.Keep[codexConfig]; globs != nil {
+		for _, file := range k.matches(".codex/*.config.toml") {
+			k.keep(file, globs)
 		}
 	}
 	return k
+}
+
+func (k *Kit) say(format string, args ...any) {
+	if line := fmt.Sprintf(format, args...); !k.said[line] {
+		k.said[line] = true
+		k.home.Notice("%s", line)
+	}
+}
+
+func (k *Kit) atHome(name string) string {
+	full, _ := k.home.locate(k.profile, name)
+	return full
+}
+
+// matches returns the paths of the profile that exist at home and match glob.
+func (k *Kit) matches(glob string) (names []string) {
+	folder, pattern := path.Split(glob)
+	names, _ = fs.Glob(os.DirFS(k.atHome(path.Clean(folder))), pattern)
+	for i, name := range names {
+		names[i] = folder + name
+	}
+	return names
+}
+
+// keep picks the settings of one file.
+func (k *Kit) keep(file string, globs []string) {
+	values, err := k.home.readSettings(k.profile, file)
+	if err != nil {
+		k.leaveOut(file, err)
+		return
+	}
+	values = pick(values, globs)
+	switch {
+	case file == aiderConfig:
+		values = k.withoutAiderKeys(values)
+	case strings.HasPrefix(file, opencodeConfig):
+		values = k.withOpencodeFiles(file, values)
+	}
+	if k.rules.Suspect(file) {
+		content, _ := encode(file, values) // they have just been decoded
+		if _, travels := k.screen("~/"+file, content, file); !travels {
+			return
+		}
+	}
+	if !k.rules.Allowed(file) {
+		values = k.maskSettings("~/"+file, file, values)
+	}
+	// An empty file stands for a profile of codex's that has nothing to keep.
+	if len(values) > 0 || strings.HasSuffix(file, ".config.toml") {
+		k.kept.Add(Settings{file: values})
+	}
 }
 
 func (h *Home) readSettings(p *Profile, file string) (table, error) {
@@ -98,42 +160,35 @@ func (k *Kit) carry(from, name string, above []string) {
 			k.carry(filepath.Join(real, entry.Name()), name+"/"+entry.Name(), append(above, real))
 		}
 	} else if err == nil {
-		var content []byte
-		if content, err = readFile(real); err == nil && k.mayTravel(name, content, name, real[1:]) {
-			k.bytes += len(content)
-			k.files = append(k.files, protocol.HomeFile{Path: name, Content: content, Executable: info.Mode()&0o100 != 0})
-		}
+		k.carryFile(real, name, "~/"+name, name)
 	}
 	if err != nil {
 		k.leaveOut(name, err)
 	}
 }
 
-// mayTravel judges content under each of its paths.
-func (k *Kit) mayTravel(name string, content []byte, paths ...string) bool {
-	const shortestKey = 12 // a shorter one may be a common word
-	for _, key := range k.access.Keys {
-		if len(key.Secret) >= shortestKey && bytes.Contains(content, []byte(key.Secret)) {
-			k.home.Notice("withheld ~/%s (it holds %s)", name, key.Name)
-			return false
-		}
+// carryFile puts the file at the real path in the private home as name. The rules see it as judgedAs too.
+func (k *Kit) carryFile(real, name, shown, judgedAs string) {
+	content, err := readFile(real)
+	if err != nil {
+		k.say("%s stays here: %v", shown, err)
+		return
 	}
-	for _, path := range paths {
-		// A bytes.Reader has no errors.
-		if verdict, _ := k.rules.Judge(secret.File{Path: path, Content: bytes.NewReader(content)}); verdict.Rule != "" && !k.rules.Allowed(name) {
-			k.home.Notice("withheld ~/%s (%s)", name, verdict.Rule)
-			return false
-		}
+	content, travels := k.screen(shown, content, judgedAs, real[1:])
+	if !travels {
+		return
 	}
-	return true
+	info, err := os.Stat(real)
+	k.bytes += len(content)
+	k.files = append(k.files, protocol.HomeFile{Path: name, Content: content, Executable: err == nil && info.Mode()&0o100 != 0})
 }
 
 // IsLogin reports whether Furnish writes a placeholder at path, where the user's own file is withheld.
 func (k *Kit) IsLogin(path string) bool { return k.access.Set[path] != nil && k.rules.Suspect(path) }
 
 // Furnish returns what the node is to put in the sandbox. dirs are the folders
-// inside that the agent may be started in.
-func (k *Kit) Furnish(dirs []string, contained bool) (protocol.Agent, error) {
+// inside that the agent may be started in, and places are where the trees lie.
+func (k *Kit) Furnish(dirs []string, places []Place, contained bool) (protocol.Agent, error) {
 	p := k.profile
 	eachDir := func(text string) (texts []string) {
 		for _, dir := range dirs {
@@ -147,8 +202,18 @@ func (k *Kit) Furnish(dirs []string, contained bool) (protocol.Agent, error) {
 		all.fill(p.Contained.Additions, eachDir)
 	}
 	all.Set.Add(k.access.Set)
+	if k.access.claude != nil {
+		k.addClaudeRules(&all.Set, places)
+	}
+	if len(k.access.permissions) > 0 {
+		permissions := k.maskText("the permissions of opencode", opencodePermissions(k.access.permissions))
+		all.Set.Add(Settings{opencodeConfig: {"permission": json.RawMessage(permissions)}})
+	}
 	agent := protocol.Agent{Profile: p.Name, Env: slices.Concat(all.Env, k.access.Env), Clear: p.State, Files: slices.Clone(k.files), Conversation: p.Resume.Files}
 	for _, file := range slices.Sorted(maps.Keys(all.Set)) {
+		if len(all.Set[file]) == 0 && k.kept[file] == nil {
+			continue
+		}
 		content, err := encode(file, all.Set[file])
 		if err != nil {
 			return agent, err

@@ -33,6 +33,8 @@ type Profile struct {
 	// EnvFrom is a settings file whose "env" the agent adds to its environment.
 	EnvFrom  string
 	Provider Provider
+	// Managed are the absolute paths of an administrator's policy files.
+	Managed []string
 	// LongLived tells the user of a credential that does not expire.
 	LongLived string
 
@@ -40,9 +42,12 @@ type Profile struct {
 	// variables put a folder elsewhere at home.
 	State, MovedBy []string
 	// Carry are globs of what is copied whole. Keep has, by settings file, dotted
-	// globs of the settings that are copied.
+	// globs of the settings that are copied. The last part of a file's path may be a glob too.
 	Carry []string
 	Keep  map[string][]string
+	// These are globs of what the agent reads in a project. If such a file does not travel, one of
+	// ProjectRules goes to the folder of that name in the private home, and one of ProjectFiles is named.
+	ProjectRules, ProjectFiles []string
 
 	// DirFlags name the agent's working directory.
 	DirFlags []string
@@ -95,6 +100,10 @@ type Resume struct {
 type Credential struct {
 	Name                            string
 	Variable, File, Keychain, Field string
+	// Account picks one of the Keychain's items. {home} stands for a digest of the agent's own folder, as codex makes it.
+	Account string
+	// Serves is the agent's name for the provider. The default is Name, up to its first dash.
+	Serves string
 	// Login says that it is an access token, which the agent renews at home.
 	// Expires is the field with its expiry, if the token does not hold that.
 	Login   bool
@@ -135,4 +144,12 @@ func BuiltInNames() (names []string) {
 // Runs reports whether command starts the agent itself.
 func (p *Profile) Runs(command []string) bool {
 	return len(command) > 0 && (path.Base(command[0]) == p.Name || slices.Contains(p.Programs, path.Base(command[0])))
+}
+
+// stateFolder returns the agent's own folder.
+func (p *Profile) stateFolder() string {
+	if len(p.State) == 0 {
+		return "."
+	}
+	return p.State[0]
 }

@@ -4,29 +4,35 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"path"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
+	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // A table is a JSON object or a TOML table.
 type table = map[string]any
 
-// Settings has, by the path of a JSON or TOML file, values for it.
+// Settings has, by the path of a JSON, TOML or YAML file, values for it.
 type Settings map[string]map[string]any
 
 // IsSettingsFile reports whether ferry can read and write a file of that name.
 func IsSettingsFile(name string) bool {
-	return slices.Contains([]string{".json", ".jsonc", ".toml"}, path.Ext(name))
+	return slices.Contains([]string{".json", ".jsonc", ".toml", ".yml", ".yaml"}, path.Ext(name))
 }
 
 // Add lays more over s, table by table, and shares nothing with it.
 func (s *Settings) Add(more Settings) {
-	s.fill(more, func(text string) []string { return []string{text} })
+	s.fill(more, unchanged)
 }
+
+func unchanged(text string) []string { return []string{text} }
 
 // fill is Add with each text replaced. A name that becomes several is set under each.
 func (s *Settings) fill(more Settings, replace func(string) []string) {
@@ -72,6 +78,29 @@ func lookUp(in table, name string) any {
 	return in[first]
 }
 
+// asText returns a string, number or truth value as a variable would hold it, and "" for anything else.
+func asText(value any) string {
+	switch value.(type) {
+	case nil, table, []any:
+		return ""
+	}
+	return fmt.Sprint(value)
+}
+
+// asTexts returns the items of a list, or a lone value as a list of one.
+func asTexts(value any) (texts []string) {
+	items, isList := value.([]any)
+	if !isList {
+		items = []any{value}
+	}
+	for _, item := range items {
+		if text := asText(item); text != "" {
+			texts = append(texts, text)
+		}
+	}
+	return texts
+}
+
 // pick returns the values whose dotted names match one of globs.
 func pick(from table, globs []string) table {
 	picked := table{}
@@ -96,8 +125,15 @@ func pick(from table, globs []string) table {
 
 // decode reads a settings file. Its error quotes nothing, since the file may hold a login.
 func decode(name string, content []byte) (values table, err error) {
-	if content = bytes.TrimPrefix(content, []byte("\ufeff")); len(bytes.TrimSpace(content)) == 0 {
+	content = withoutBOM(content)
+	if len(bytes.TrimSpace(content)) == 0 {
 		return nil, nil
+	}
+	if isYAML(name) {
+		if yaml.Unmarshal(content, &values) != nil {
+			return nil, errors.New("it is not a valid YAML mapping")
+		}
+		return values, nil
 	}
 	if path.Ext(name) == ".toml" {
 		if toml.Unmarshal(content, &values) != nil {
@@ -115,7 +151,18 @@ func decode(name string, content []byte) (values table, err error) {
 	return values, nil
 }
 
+// withoutBOM returns text in UTF-8, with no byte-order mark.
+func withoutBOM(text []byte) []byte {
+	text, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), text) // it replaces what it cannot decode
+	return text
+}
+
+func isYAML(name string) bool { return path.Ext(name) == ".yml" || path.Ext(name) == ".yaml" }
+
 func encode(name string, values table) ([]byte, error) {
+	if isYAML(name) {
+		return yaml.Marshal(values)
+	}
 	if path.Ext(name) == ".toml" {
 		return toml.Marshal(values)
 	}

@@ -38,6 +38,8 @@ func (h *Home) source(p *Profile, c *Credential) protocol.Login {
 	}
 	if h.Security != "" {
 		login.Keychain = strings.ReplaceAll(c.Keychain, "{moved}", suffix)
+		folder, _ := h.locate(p, p.stateFolder())
+		login.Account = strings.ReplaceAll(c.Account, "{home}", fmt.Sprintf("%.8x", sha256.Sum256([]byte(realPath(folder)))))
 	}
 	return login
 }
@@ -58,7 +60,7 @@ func (h *Home) readStored(ctx context.Context, from protocol.Login) (best token,
 		}
 	}
 	if from.Keychain != "" {
-		content, err := h.readKeychain(ctx, from.Keychain)
+		content, err := h.readKeychain(ctx, from)
 		if err == nil && !bytes.HasPrefix(content, []byte("{")) {
 			return token{secret: string(content)}, nil
 		}
@@ -74,9 +76,13 @@ func (h *Home) readStored(ctx context.Context, from protocol.Login) (best token,
 	return token{}, failure
 }
 
-func (h *Home) readKeychain(ctx context.Context, service string) ([]byte, error) {
+func (h *Home) readKeychain(ctx context.Context, item protocol.Login) ([]byte, error) {
 	const itemNotFound = 44
-	out, err := h.ask(ctx, h.Security, "find-generic-password", "-s", service, "-w")
+	args := []string{"find-generic-password", "-s", item.Keychain}
+	if item.Account != "" {
+		args = append(args, "-a", item.Account)
+	}
+	out, err := h.ask(ctx, h.Security, append(args, "-w")...)
 	if failed, ok := errors.AsType[*exec.ExitError](err); ok && failed.ExitCode() == itemNotFound {
 		return nil, fs.ErrNotExist
 	}

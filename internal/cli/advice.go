@@ -19,7 +19,7 @@ func (v *voice) advise(r *ferry.Result) {
 			v.warn("the command failed, and the sandbox hides %s; %s lends it", hidden.Path, hidden.Reason)
 		}
 	}
-	missed := slices.DeleteFunc(slices.Clone(r.Withheld), func(w ferry.Withheld) bool { return w.InHistory })
+	missed := slices.DeleteFunc(slices.Clone(r.Withheld), func(w ferry.Withheld) bool { return w.InHistory || w.Lent })
 	if len(missed) == 0 {
 		return
 	}

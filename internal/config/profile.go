@@ -39,6 +39,9 @@ func profileKeys(doc *document, p *agent.Profile) []key {
 		{name: "keyless", set: addList(&p.Keyless, nil)},
 		{name: "env_from", set: setChecked(&p.EnvFrom, checkSettingsFile)},
 		{name: "provider", keys: providerKeys(&p.Provider)},
+		{name: "managed", set: replaceList(&p.Managed)},
+		{name: "project_rules", set: addList(&p.ProjectRules, checkInHome)},
+		{name: "project_files", set: addList(&p.ProjectFiles, checkInHome)},
 		{name: "long_lived", set: setText(&p.LongLived)},
 		{name: "state", set: addList(&p.State, checkInHome)},
 		{name: "moved_by", set: addList(&p.MovedBy, checkMove)},
@@ -98,6 +101,8 @@ func credentialKeys(c *agent.Credential) []key {
 		{name: "variable", set: setChecked(&c.Variable, checkName)},
 		{name: "file", set: setChecked(&c.File, checkInHome)},
 		{name: "keychain", set: setText(&c.Keychain)},
+		{name: "account", set: setText(&c.Account)},
+		{name: "serves", set: setText(&c.Serves)},
 		{name: "field", set: setText(&c.Field)},
 		{name: "login", set: setTruth(&c.Login)},
 		{name: "expires", set: setText(&c.Expires)},
@@ -178,7 +183,7 @@ func checkInHome(name string) error {
 
 func checkSettingsFile(name string) error {
 	if !agent.IsSettingsFile(name) {
-		return fault.New(fault.Usage, "%q is neither JSON nor TOML", name).WithHint("put the file's path in quotes; `carry` copies other kinds whole")
+		return fault.New(fault.Usage, "%q is not JSON, TOML or YAML", name).WithHint("put the file's path in quotes; `carry` copies other kinds whole")
 	}
 	return checkInHome(name)
 }

@@ -4,8 +4,39 @@
 // Most of a lent folder is what a package manager has installed. That is public,
 // and builds need it, test keys and all. So an installed file counts only if it
 // is named as a file of logins is, such as .env or .npmrc. A file that somebody
-// has added or edited since is judged as one of the checkout would be.
+// has added or edited since is judged as a committed file of the checkout would be.
 //
 // What has been learnt of a folder is remembered, with the status of each folder
 // in it and of the files that matter. A later search reads only what has changed.
 package lent
+
+// A Kind says whose files a folder holds, and so how it is searched.
+type Kind int
+
+const (
+	// Own is a folder that the user may have written in, at any depth. All of it is searched.
+	Own Kind = iota
+	// Downloaded is a toolchain or a package cache, which may have a million
+	// files. All count as installed, and only its top levels are searched.
+	Downloaded
+)
+
+// A Folder is one that is lent.
+type Folder struct {
+	// Path is absolute and free of symlinks.
+	Path string
+	Kind Kind
+	// As is the folder's path for the secret rules, and Withhold and Allow are the user's globs for them.
+	As              string
+	Withhold, Allow []string
+	// Skip lists the absolute paths in it that the sandbox hides anyway.
+	Skip []string
+}
+
+// A Finding is a file, or a repository's folder of objects, that the command must not read.
+type Finding struct {
+	// Path is absolute.
+	Path, Rule string
+	// Masked is the file's content with placeholders for its secrets, or nil if it is withheld whole.
+	Masked []byte
+}

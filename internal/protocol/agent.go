@@ -45,6 +45,8 @@ type Login struct {
 	File, Keychain string
 	// Field and Expires are dotted names in the JSON there.
 	Field, Expires string
+	// Account, if set, picks one of the Keychain's items for that service.
+	Account string
 }
 
 // LoginNames is never nil.

@@ -18,6 +18,8 @@ type Tools struct {
 	Offline bool
 	// Installs makes the folders that tools are installed in copy-on-write, whatever the Languages.
 	Installs bool
+	// Allow has the user's globs for secrets that the command may read, in lent folders outside the Checkouts.
+	Allow []string
 
 	// Local says that the node is home itself, whose environment it has.
 	Local bool
@@ -39,6 +41,8 @@ type Checkout struct {
 	Dependencies []string
 	// Stamp changes when a package manager has changed any of them.
 	Stamp string
+	// Withhold and Allow are the user's globs for the Tree.
+	Withhold, Allow []string
 }
 
 // ToolsReport says what a command may have missed.
@@ -47,7 +51,11 @@ type ToolsReport struct {
 	// show as its Path, and the flag that lends it as its Reason. Or it has a
 	// lent folder that was in the command's way, and NoLendFlag.
 	Hidden []Note
+	Kept   Kept
 }
+
+// Kept names the secrets in lent folders, by their paths on the node and the rules that found them.
+type Kept struct{ Withheld, Masked []Note }
 
 // NoLendFlag turns off the lending of caches and dependency folders.
 const NoLendFlag = "--no-lend"

@@ -8,6 +8,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
+
+	"github.com/ferry/ferry/internal/lent"
 )
 
 // blueprint is all that init needs to build a sandbox.
@@ -19,6 +22,8 @@ type blueprint struct {
 	Path     []pathEntry
 
 	lent *lending
+	// findings are the secrets in the lent folders.
+	findings []lent.Finding
 	// trees has a descriptor for each of Mounts that is Sent.
 	trees []int
 	// notices are for the user.
@@ -56,6 +61,10 @@ type mount struct {
 	// Nested says that Source has mounts in it.
 	Nested bool
 
+	// Covers hide the secrets in Source. In an overlay, the folder CoverLayer does.
+	Covers     []Bind
+	CoverLayer string
+
 	// stamp sums up a Source whose Upper must not outlive a change to it.
 	stamp string
 	// mapped asks for Sent if Source is closed to others.
@@ -77,6 +86,11 @@ func draw(config Config, id identity) (*blueprint, []string, error) {
 	if err != nil {
 		return nil, nil, err
 	}
+	// The search goes on beside the rest, and has ended when draw returns.
+	folders := l.lentFolders(config.Tools)
+	search := sync.OnceValues(func() ([]lent.Finding, error) { return config.search(folders) })
+	go search()
+	defer search()
 	own, err := ownMounts(config, l)
 	if err != nil {
 		return nil, nil, err
@@ -98,6 +112,14 @@ func draw(config Config, id identity) (*blueprint, []string, error) {
 		return nil, nil, err
 	}
 	if err := plan.addLayers(config); err != nil {
+		plan.close()
+		return nil, nil, err
+	}
+	plan.findings, err = search()
+	if err == nil {
+		err = plan.addCovers(config.Scratch)
+	}
+	if err != nil {
 		plan.close()
 		return nil, nil, err
 	}

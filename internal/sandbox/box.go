@@ -8,6 +8,8 @@ import (
 	"os"
 	"slices"
 	"sync"
+
+	"github.com/ferry/ferry/internal/protocol"
 )
 
 // A keeper is what holds a sandbox's init: ferry itself, an engine or a cluster.
@@ -21,6 +23,7 @@ type keeper interface {
 type Sandbox struct {
 	lent    *lending // of the built-in one
 	relent  bool
+	kept    protocol.Kept
 	keeper  keeper
 	control *control
 	env     []string
@@ -96,6 +99,9 @@ func (s *Sandbox) Done() <-chan struct{} { return s.silent }
 
 // Relent reports whether what earlier commands did to a dependency folder was dropped, though home's is unchanged.
 func (s *Sandbox) Relent() bool { return s.relent }
+
+// Kept names the secrets in lent folders, which the command cannot read.
+func (s *Sandbox) Kept() protocol.Kept { return s.kept }
 
 // Notices say where the sandbox shows less than it should.
 func (s *Sandbox) Notices() []string { return slices.Clone(s.notices) }

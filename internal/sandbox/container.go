@@ -141,7 +141,11 @@ func (c *containers) start(config Config) (*Sandbox, error) {
 }
 
 func (c *containers) build(config Config) (*Sandbox, error) {
-	mounts, err := c.layOut(config)
+	asked, findings, err := c.askedFor(config)
+	if err != nil {
+		return nil, err
+	}
+	mounts, err := c.layOut(config, asked)
 	if err != nil {
 		return nil, err
 	}
@@ -164,5 +168,10 @@ func (c *containers) build(config Config) (*Sandbox, error) {
 		door.close()
 		return nil, err
 	}
-	return door.admit(ctx, c.lodging(mounts), c.host, by)
+	s, err := door.admit(ctx, c.lodging(mounts), c.host, by)
+	if err != nil {
+		return nil, err
+	}
+	s.noteKept(findings, config)
+	return s, nil
 }

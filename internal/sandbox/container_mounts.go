@@ -11,12 +11,14 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
 
 	"github.com/ferry/ferry/internal/engine"
 	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/lent"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/state"
 )
@@ -26,7 +28,7 @@ import (
 func porchIn(scratch string) string { return filepath.Join(scratch, "porch") }
 
 // layOut makes, in the scratch folder, what a container needs, and returns its mounts.
-func (c *containers) layOut(config Config) ([]engine.Mount, error) {
+func (c *containers) layOut(config Config, asked []Bind) ([]engine.Mount, error) {
 	program, err := shelveProgram(c.stateDir)
 	if err != nil {
 		return nil, err
@@ -58,34 +60,53 @@ func (c *containers) layOut(config Config) ([]engine.Mount, error) {
 	if config.Shown != "" {
 		binds = append(binds, Bind{Source: config.Shown, Target: ShownDir})
 	}
-	asked, err := c.askedFor(config)
-	if err != nil {
-		return nil, err
-	}
 	return c.mountsOf(append(binds, asked...), config.Scratch)
 }
 
-// askedFor returns the binds that come of the user's flags.
-func (c *containers) askedFor(config Config) (binds []Bind, err error) {
+// askedFor returns the binds that come of the user's flags, and the secrets that some of them cover.
+func (c *containers) askedFor(config Config) (binds []Bind, findings []lent.Finding, err error) {
 	for _, bind := range config.Layout {
 		if rest, inHome := strings.CutPrefix(bind.Target, "~/"); inHome {
 			bind.Target = filepath.Join(fallbackHome, rest)
 		}
 		binds = append(binds, bind)
 	}
+	var tools []Bind
+	var folders []lent.Folder
 	for _, folder := range config.Tools.Folders {
 		if c.engine == nil {
-			return nil, errOffVolume("--tool")
+			return nil, nil, errOffVolume("--tool")
 		}
 		folder = inRealHome(folder)
 		source, ok := resolve(folder)
 		if !ok || holdsAny(source, append(currentAccount().homes, c.stateDir)) || within(source, c.stateDir) || withinAny(folder, reservedFolders) {
-			return nil, fault.New(fault.Uncontained, "--tool %s cannot be lent to a container", folder).
+			return nil, nil, fault.New(fault.Uncontained, "--tool %s cannot be lent to a container", folder).
 				WithHint("name a folder of the node's that holds neither a home nor ferry's state")
 		}
-		binds = append(binds, Bind{Source: source, Target: folder})
+		tools = append(tools, Bind{Source: source, Target: folder})
+		folders = append(folders, searchAs(source, lent.Own, config.Tools, currentAccount().homes))
 	}
-	return binds, nil
+	if findings, err = config.search(folders); err != nil {
+		return nil, nil, err
+	}
+	covers, err := coverTools(tools, findings, config.Scratch)
+	return slices.Concat(binds, tools, covers), findings, err
+}
+
+// coverTools returns the mounts that hide the secrets in the folders of --tool.
+func coverTools(tools []Bind, findings []lent.Finding, scratch string) (covers []Bind, err error) {
+	for i, tool := range tools {
+		c := coverer{source: tool.Source, target: tool.Target, dir: filepath.Join(scratch, "covers-"+strconv.Itoa(i))}
+		more, err := c.cover(findings)
+		if err != nil {
+			return nil, err
+		}
+		// An engine refuses two mounts at one place, which a tool inside another would bring.
+		covers = append(covers, slices.DeleteFunc(more, func(cover Bind) bool {
+			return slices.ContainsFunc(slices.Concat(tools, covers), func(other Bind) bool { return other.Target == cover.Target })
+		})...)
+	}
+	return covers, nil
 }
 
 func errOffVolume(flag string) error {

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/lent"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/state"
 	"github.com/ferry/ferry/internal/toolchain"
@@ -24,6 +25,8 @@ type lending struct {
 	// own are the mounts beside those of the view.
 	own   []mount
 	loans []Loan
+	// dependencies are the lent folders of the checkouts.
+	dependencies []lent.Folder
 	// nodePath is the PATH as it was given, and path what is left of it.
 	nodePath []string
 	path     []pathEntry
@@ -177,6 +180,7 @@ func (l *lending) lendCheckout(checkout protocol.Checkout) (folders []string) {
 			continue
 		}
 		folders = append(folders, folder)
+		l.dependencies = append(l.dependencies, lent.Folder{Path: folder, As: path.Clean(name), Withhold: checkout.Withhold, Allow: checkout.Allow})
 		l.loans = append(l.loans, Loan{Path: folder, For: "dependencies", Writable: true})
 		l.own = append(l.own, mount{Kind: overlay, Source: folder, Target: path.Join(copied, name), Readable: true, stamp: checkout.Stamp})
 	}

@@ -120,11 +120,11 @@ func removeMountPoint(workspace, point string) {
 }
 
 // addOverlay mounts Source read-only, and then an overlay on that. A command
-// can do without either, so a failure is only a notice.
-func (r *rootTree) addOverlay(m mount) {
+// can do without either, so a failure is only a notice, unless it leaves a secret in sight.
+func (r *rootTree) addOverlay(m mount) error {
 	if err := r.show(m); err != nil {
 		r.note(m.Source, "not lent", err)
-		return
+		return nil
 	}
 	lower, err := r.openFolder(m.Target)
 	if err == nil {
@@ -132,12 +132,16 @@ func (r *rootTree) addOverlay(m mount) {
 		err = r.layOver(lower, m)
 	}
 	switch {
-	case err == nil, m.Quiet:
+	case err == nil:
+		return nil
+	case m.Quiet:
 	case m.Readable || unix.Unmount(fdPath(lower), unix.MNT_DETACH) != nil:
 		r.note(m.Source, "lent read-only, not copy-on-write", err)
 	default:
 		r.note(m.Source, "not lent, for want of copy-on-write", err)
+		return nil
 	}
+	return r.mountCovers(m)
 }
 
 // note names the first two folders with one fate, since a workspace may have hundreds.
@@ -169,7 +173,16 @@ func (r *rootTree) layOver(lower int, m mount) error {
 		return errNotOurs
 	}
 	// Descriptors stand for the paths, which may hold anything and be of any length.
-	options := []option{{"lowerdir", fdPath(lower)}, {"userxattr", ""}, {"volatile", ""}}
+	lowerLayers := fdPath(lower)
+	if m.CoverLayer != "" {
+		covers, err := unix.Open(m.CoverLayer, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+		if err != nil {
+			return errNoOverlay
+		}
+		defer closeFDs(covers)
+		lowerLayers = fdPath(covers) + ":" + lowerLayers
+	}
+	options := []option{{"lowerdir", lowerLayers}, {"userxattr", ""}, {"volatile", ""}}
 	for name, folder := range map[string]string{"upperdir": m.Upper, "workdir": m.Work} {
 		fd, err := unix.Open(folder, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 		if err != nil {

@@ -63,10 +63,12 @@ func (r *rootTree) add(m mount) error {
 	defer func() { r.inFolder = false }()
 	switch m.Kind {
 	case readOnly, writable, folderOf:
-		return r.show(m)
+		if err := r.show(m); err != nil {
+			return err
+		}
+		return r.mountCovers(m)
 	case overlay:
-		r.addOverlay(m)
-		return nil
+		return r.addOverlay(m)
 	case symlink:
 		return r.link(m.Source, m.Target)
 	case alias:

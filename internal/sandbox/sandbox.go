@@ -87,6 +87,11 @@ type Config struct {
 	Layers string
 	// Relend drops those of the dependency folders.
 	Relend bool
+
+	// Searched, if set, is a file that remembers the search of lent folders for secrets.
+	Searched string
+	// AnnounceKept has the sandbox's Notices name what that search keeps from the command.
+	AnnounceKept bool
 }
 
 // Command is a program to run inside.

@@ -77,6 +77,7 @@ func (s *Sandbox) furnish(config Config, id identity) error {
 	if s.notices, err = plan.deliver(s.control); err != nil {
 		return err
 	}
+	s.noteKept(plan.findings, config)
 	ready, err := s.awaitReady()
 	s.env, s.home = append(env, ready.Env...), lookUp(env, "HOME")
 	return err

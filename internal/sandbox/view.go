@@ -127,7 +127,8 @@ func (v *view) lend(path string) bool {
 // keepLinks has the node's symlinks made again inside, where they are not seen anyway.
 func (v *view) keepLinks(links []mount) {
 	for _, link := range links {
-		if !v.bars(link.Target) && !within(v.home, link.Target) && !holdsAny(link.Target, privateFolders) && !slices.Contains(v.links, link) {
+		kept := slices.ContainsFunc(v.links, func(m mount) bool { return m.Source == link.Source && m.Target == link.Target })
+		if !kept && !v.bars(link.Target) && !within(v.home, link.Target) && !holdsAny(link.Target, privateFolders) {
 			v.links = append(v.links, link)
 		}
 	}

@@ -105,7 +105,7 @@ func Survey(machine Machine, needs Needs) *Kit {
 				s.set(name, folder)
 			}
 		}
-		s.kit.Secrets = append(s.kit.Secrets, glob(folder, ".env", ".netrc", ".npmrc", "pip.conf")...)
+		s.kit.Secrets = append(s.kit.Secrets, glob(folder, "pip.conf")...)
 	}
 	s.findCaches()
 	return s.kit

@@ -25,6 +25,8 @@ func Variables(nodeDir string) []string {
 // lend completes the sandbox's config. The trees are added, and not filled yet.
 func (r *run) lend(trip *protocol.Trip, config *sandbox.Config) {
 	config.Tools, config.Filled, config.Layers = trip.Tools, r.filled, filepath.Join(r.workspace.Dir, "layers")
+	config.Searched = filepath.Join(r.workspace.Dir, "searched")
+	config.AnnounceKept = len(trip.Command.Args) == 0 // a session has no summary until it ends
 	if !trip.Tools.Local {
 		config.Variables = Variables(r.nodeDir)
 	}
@@ -35,7 +37,7 @@ func (r *run) lend(trip *protocol.Trip, config *sandbox.Config) {
 // toolsReport is called when the command has ended.
 func (r *run) toolsReport(ending protocol.Ending) protocol.ToolsReport {
 	if ending.Code == 0 || ending.Lost || r.current == nil {
-		return protocol.ToolsReport{}
+		return protocol.ToolsReport{Kept: r.box.Kept()}
 	}
 	// The last words may still be in the pipes. A slow reader at home can keep them there.
 	drained := make(chan struct{})
@@ -47,7 +49,7 @@ func (r *run) toolsReport(ending protocol.Ending) protocol.ToolsReport {
 	case <-drained:
 	case <-time.After(time.Second):
 	}
-	return protocol.ToolsReport{Hidden: r.box.Hidden(r.logs[0].tail() + "\n" + r.logs[1].tail())}
+	return protocol.ToolsReport{Kept: r.box.Kept(), Hidden: r.box.Hidden(r.logs[0].tail() + "\n" + r.logs[1].tail())}
 }
 
 // tail returns the last of what has been written.

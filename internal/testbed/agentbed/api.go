@@ -118,6 +118,9 @@ func (a *API) answer(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.WriteString(w, `{"accounts":[{"id":"`+Account+`","workspace_backend_origin":"https://chatgpt.com","account_routing_override":"NO_CONSTRAINT"}]}`)
 	case request.Credential != a.accepted:
 		http.Error(w, `{"error":{"type":"authentication_error","message":"the mock does not know this key"}}`, http.StatusUnauthorized)
+	case strings.HasSuffix(request.Path, "/config/bundle"):
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = io.WriteString(w, "{}")
 	case model == nil:
 		http.NotFound(w, r)
 	default:

@@ -1,0 +1,220 @@
+package agent
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+const (
+	claudeSettings      = ".claude/settings.json"
+	claudeLocalSettings = ".claude/settings.local.json"
+	claudeSettingsFlag  = "--settings"
+)
+
+// claudeClouds has the switches that send claude to another provider, whatever
+// its credentials, and how the variables with that provider's keys start.
+var claudeClouds = []struct {
+	variable string
+	keys     []string
+}{
+	{"CLAUDE_CODE_USE_BEDROCK", []string{"AWS_", "CLAUDE_CODE_SKIP_BEDROCK_AUTH"}},
+	{"CLAUDE_CODE_USE_MANTLE", []string{"AWS_", "CLAUDE_CODE_SKIP_MANTLE_AUTH"}},
+	{"CLAUDE_CODE_USE_ANTHROPIC_AWS", []string{"AWS_", "ANTHROPIC_AWS_"}},
+	{"CLAUDE_CODE_USE_VERTEX", []string{"GOOGLE_", "CLAUDE_CODE_SKIP_VERTEX_AUTH"}},
+	{"CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD", []string{"GOOGLE_", "ANTHROPIC_GOOGLE_CLOUD_"}},
+	{"CLAUDE_CODE_USE_FOUNDRY", []string{"ANTHROPIC_FOUNDRY_", "AZURE_"}},
+	{"CLAUDE_CODE_USE_GATEWAY", nil},
+}
+
+func (s *setup) followClaude() error {
+	layers, err := s.claudeLayers()
+	if err != nil {
+		return err
+	}
+	for _, l := range layers {
+		s.takeEnv(l)
+	}
+	s.access.claude = s.claudeCargo(layers)
+	for _, cloud := range claudeClouds {
+		switch {
+		case !s.isOn(cloud.variable):
+		case s.home.passed(cloud.variable) != "" && s.bringsKey(cloud.keys...):
+			s.dropForCloud()
+			return nil
+		default:
+			return s.differs(cloud.variable+" is set in "+s.variable(cloud.variable).place,
+				"to use Anthropic's own API instead, add -e "+cloud.variable+"=0; if that provider takes a key in a header, add -e "+
+					cloud.variable+"=1 and --key VAR@HOST")
+		}
+	}
+	if err := s.checkClaudeAccount(layers); err != nil {
+		return err
+	}
+	return s.takeClaudeHeaders()
+}
+
+// dropForCloud is for a user who has passed in all that another provider needs.
+// A gateway in front of that provider may still take the bearer token.
+func (s *setup) dropForCloud() {
+	s.profile.KeyOptional = true
+	s.drop(func(c *Credential) bool { return c.Variable == "" || s.usersOwn(c.BaseURL).value == "" })
+}
+
+// claudeLayers returns claude's settings, the weakest first. Like claude, it passes over a file that it cannot read.
+func (s *setup) claudeLayers() (layers []layer, err error) {
+	add := func(files ...string) {
+		for _, file := range files {
+			found, err := s.read(file)
+			// The kit says so of the user's own files.
+			if err != nil && file != s.atHome(claudeSettings) && file != s.atHome(".claude.json") {
+				s.home.Notice("%q cannot be read, so its settings do not count", file)
+			}
+			layers = append(layers, found...)
+		}
+	}
+	sources := []string{"user", "project", "local"}
+	if given := valuesOf(s.options, "--setting-sources"); len(given) > 0 {
+		sources = strings.Split(strings.ReplaceAll(given[len(given)-1], " ", ""), ",")
+	}
+	if slices.Contains(sources, "user") {
+		add(s.atHome(".claude.json"))
+		for i := range layers {
+			layers[i].values = pick(layers[i].values, []string{"env"})
+		}
+		add(s.atHome(claudeSettings))
+	}
+	if dir := s.home.WorkDir; dir != "" && slices.Contains(sources, "project") && filepath.Join(dir, claudeSettings) != s.atHome(claudeSettings) {
+		add(filepath.Join(dir, claudeSettings))
+	}
+	if s.home.WorkDir != "" && slices.Contains(sources, "local") {
+		add(slices.Compact([]string{filepath.Join(s.home.WorkDir, claudeLocalSettings), filepath.Join(s.home.Root, claudeLocalSettings)})...)
+	}
+	if given := valuesOf(s.options, claudeSettingsFlag); len(given) > 0 {
+		flag, err := s.claudeFlagLayer(given[len(given)-1])
+		if err != nil {
+			return nil, err
+		}
+		layers = append(layers, flag)
+	}
+	managed := s.home.system("/etc/claude-code", "/Library/Application Support/ClaudeCode")
+	add(filepath.Join(managed, "managed-settings.json"))
+	dropIns, _ := fs.Glob(os.DirFS(managed), "managed-settings.d/*.json")
+	for _, name := range dropIns {
+		add(filepath.Join(managed, name))
+	}
+	return layers, nil
+}
+
+// claudeFlagLayer reads the value of --settings, which is JSON or a file's path.
+func (s *setup) claudeFlagLayer(value string) (flag layer, err error) {
+	flag.place = claudeSettingsFlag
+	content := []byte(value)
+	if !strings.HasPrefix(strings.TrimSpace(value), "{") {
+		file := s.home.fromWorkDir(value)
+		flag.inCheckout = s.home.inCheckout(file)
+		content, err = readFile(file)
+		if errors.Is(err, fs.ErrNotExist) {
+			return flag, nil // the sandbox may have it, or else claude says so
+		} else if err != nil {
+			return flag, unreadable(s.profile, file, err)
+		}
+	}
+	if flag.values, err = decode(".json", content); err != nil {
+		return flag, unreadable(s.profile, claudeSettingsFlag, err)
+	}
+	return flag, nil
+}
+
+// checkClaudeAccount refuses the ways to sign in that only work on this machine.
+func (s *setup) checkClaudeAccount(layers []layer) error {
+	err := s.refuseVariables("unset it for this run, if claude can do without",
+		"ANTHROPIC_UNIX_SOCKET", "CLAUDE_CODE_CLIENT_CERT", "CLAUDE_CODE_CUSTOM_OAUTH_URL",
+		"CLAUDE_CODE_API_KEY_FILE_DESCRIPTOR", "CLAUDE_CODE_OAUTH_TOKEN_FILE_DESCRIPTOR")
+	if err != nil {
+		return err
+	}
+	if gateway := lastWord(layers, "forceLoginGatewayUrl"); gateway.value != "" {
+		return s.differs("forceLoginGatewayUrl is set in "+gateway.place, "ask whoever manages that file for a key, and use --agent none with --key VAR@HOST")
+	}
+	// The shared file travels, and its key would take the placeholder's place.
+	shared := filepath.Join(s.home.WorkDir, claudeSettings)
+	for _, c := range s.profile.Credentials {
+		if found := s.checkout[c.Variable]; found.value != "" && found.place == shared {
+			return s.differs(c.Variable+" is set in "+shared, "move it to "+claudeLocalSettings+" or to your environment")
+		}
+	}
+	if s.hasKey("ANTHROPIC_AUTH_TOKEN") || s.hasKey("ANTHROPIC_API_KEY") {
+		return nil
+	}
+	if helper := lastWord(layers, "apiKeyHelper"); helper.value != "" {
+		return s.differs("apiKeyHelper is set in "+helper.place,
+			`if you trust that command, put it in ferry's config as key_command.ANTHROPIC_API_KEY = "COMMAND"`)
+	}
+	return s.refuseVariables("unset it for this run, or set ANTHROPIC_API_KEY to a key of that account", "ANTHROPIC_PROFILE", "ANTHROPIC_FEDERATION_RULE_ID")
+}
+
+// takeClaudeHeaders reads ANTHROPIC_CUSTOM_HEADERS, which has a "Name: value" on each line.
+func (s *setup) takeClaudeHeaders() error {
+	const variable = "ANTHROPIC_CUSTOM_HEADERS"
+	found := s.variable(variable)
+	if found.value == "" || s.home.passed(variable) != "" {
+		return nil
+	}
+	set := headerSet{setting: variable, remedy: "pass it in with -e " + variable + ", and the command can read it"}
+	for line := range strings.Lines(found.value) {
+		if name, value, ok := strings.Cut(line, ":"); ok {
+			set.headers = append(set.headers, header{strings.TrimSpace(name), strings.TrimSpace(value)})
+		}
+	}
+	set.deliver = func(a *Access, headers []header) {
+		var lines []string
+		for _, h := range headers {
+			lines = append(lines, h.name+": "+h.value)
+		}
+		a.Env = append(a.Env, variable+"="+strings.Join(lines, "\n"))
+	}
+	s.headers = append(s.headers, set)
+	return nil
+}
+
+// claudeCargo picks from the layers what must hold inside, though their files may not be there.
+func (s *setup) claudeCargo(layers []layer) *claudeCargo {
+	cargo := &claudeCargo{}
+	for _, l := range layers {
+		kept := claudeLayer{place: l.place, values: pick(l.values, s.profile.Keep[claudeSettings]), base: filepath.Dir(l.place)}
+		switch {
+		case l.place == claudeSettingsFlag:
+			cargo.replacesFlag = l.values != nil
+			kept.values = l.values
+			kept.base = cmp.Or(s.home.WorkDir, "/")
+		case l.inCheckout:
+			kept.base = filepath.Dir(kept.base)
+		}
+		if l.values["hooks"] != nil && kept.values["hooks"] == nil {
+			cargo.hooked = append(cargo.hooked, l.place)
+		}
+		kept.values = s.withoutClaudeKeys(kept.values)
+		cargo.layers = append(cargo.layers, kept)
+	}
+	return cargo
+}
+
+// withoutClaudeKeys leaves out what the sandbox's environment has, as a placeholder or as the user has passed it.
+func (s *setup) withoutClaudeKeys(values table) table {
+	values = merged([]layer{{values: values}})
+	env, _ := values["env"].(table)
+	for name := range env {
+		isOurs := slices.ContainsFunc(s.profile.Credentials, func(c *Credential) bool { return name == c.Variable || name == c.BaseURL })
+		_, passed := s.home.Passed[name]
+		if passed || isOurs || name == "ANTHROPIC_CUSTOM_HEADERS" || (header{name, asText(env[name])}).isKey() {
+			delete(env, name)
+		}
+	}
+	delete(values, "apiKeyHelper")
+	return values
+}

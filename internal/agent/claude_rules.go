@@ -1,0 +1,210 @@
+package agent
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// claudeCargo is what must hold inside of claude's settings at home.
+type claudeCargo struct {
+	// layers are in order, the weakest first.
+	layers []claudeLayer
+	// hooked lists the files that have hooks, which are not carried.
+	hooked []string
+	// replacesFlag says that layers hold the user's --settings.
+	replacesFlag bool
+}
+
+type claudeLayer struct {
+	place  string
+	values table
+	// base is the folder at home that a rule's path with one leading slash starts from.
+	base string
+}
+
+// claudeRuleLists are those of "permissions" that restrict. Each layer adds to them.
+var claudeRuleLists = []string{"deny", "ask"}
+
+// A claudeRule is one entry of such a list.
+type claudeRule struct {
+	text, base string
+	// travels says that the rule's own file is there inside.
+	travels bool
+}
+
+// pathRule matches a rule for a file tool whose path does not start at the working directory.
+var pathRule = regexp.MustCompile(`^(Read|Edit|Write|MultiEdit|NotebookEdit|Glob|Grep)\(((?:/|~/).*)\)$`)
+
+// inside returns the rules that mean in the sandbox what r means at home, less one that its own file supplies there.
+func (r claudeRule) inside(homeDir string, places []Place) (texts []string) {
+	parts := pathRule.FindStringSubmatch(r.text)
+	if parts == nil {
+		if r.travels {
+			return nil
+		}
+		return []string{r.text}
+	}
+	tool, pattern := parts[1], parts[2]
+	var full string
+	switch {
+	case strings.HasPrefix(pattern, "//"):
+		full = pattern[1:]
+	case strings.HasPrefix(pattern, "~/"):
+		full = literal(homeDir) + pattern[1:]
+	default:
+		full = literal(r.base) + pattern
+		pattern = "/" + full
+	}
+	if !r.travels {
+		texts = append(texts, tool+"("+pattern+")")
+	}
+	for _, place := range places {
+		for _, spelling := range slices.Compact([]string{full, withoutSymlinks(full)}) {
+			for _, rest := range below(segments(spelling), segments(place.Home)) {
+				texts = append(texts, tool+"(/"+path.Join(place.Inside, rest)+")")
+			}
+		}
+	}
+	return texts
+}
+
+// literal spells a path as a glob that matches only itself.
+var literal = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`).Replace
+
+func segments(path string) []string {
+	return strings.FieldsFunc(filepath.Clean(path), func(c rune) bool { return c == '/' })
+}
+
+// withoutSymlinks resolves as much of an absolute glob as names something that exists.
+func withoutSymlinks(glob string) string {
+	if real, err := filepath.EvalSymlinks(glob); err == nil {
+		return literal(real)
+	} else if glob == "/" {
+		return glob
+	}
+	glob = filepath.Clean(glob)
+	return filepath.Join(withoutSymlinks(filepath.Dir(glob)), filepath.Base(glob))
+}
+
+// below returns what is left of a glob inside a folder. Both are given name by name.
+func below(glob, folder []string) []string {
+	switch {
+	case len(glob) == 0:
+		return []string{"**"}
+	case len(folder) == 0:
+		return []string{path.Join(glob...)}
+	case glob[0] == "**":
+		return append(below(glob, folder[1:]), below(glob[1:], folder)...)
+	}
+	if matches, _ := path.Match(strings.ToLower(glob[0]), strings.ToLower(folder[0])); matches {
+		return below(glob[1:], folder[1:])
+	}
+	return nil
+}
+
+// claudeExtras returns the settings that claude needs inside beyond those of the files that are there.
+func (k *Kit) claudeExtras(places []Place) table {
+	extras := table{}
+	lists := map[string][]any{}
+	for _, l := range k.access.claude.layers {
+		travels := l.place == k.atHome(claudeSettings) || k.travels != nil && k.travels(l.place)
+		// One that travels must still beat the weaker ones among the extras.
+		if !travels || len(extras) > 0 {
+			overlay(extras, l.values, unchanged)
+		}
+		for _, list := range claudeRuleLists {
+			for _, text := range asTexts(lookUp(l.values, "permissions."+list)) {
+				for _, text := range (claudeRule{text, l.base, travels}).inside(k.home.Dir, places) {
+					if !slices.Contains(lists[list], any(text)) {
+						lists[list] = append(lists[list], text)
+					}
+				}
+			}
+		}
+	}
+	for _, list := range claudeRuleLists {
+		permissions, _ := extras["permissions"].(table)
+		delete(permissions, list)
+		if len(lists[list]) > 0 {
+			overlay(extras, table{"permissions": table{list: lists[list]}}, unchanged)
+		}
+	}
+	return k.maskSettings("the settings of claude", ".json", extras)
+}
+
+// addClaudeRules puts them in the settings of the private home, where a claude that a script or a session starts finds them too.
+func (k *Kit) addClaudeRules(all *Settings, places []Place) {
+	extras := pick(k.claudeExtras(places), k.profile.Keep[claudeSettings])
+	for _, l := range k.access.claude.layers {
+		if l.place != k.atHome(claudeSettings) {
+			continue
+		}
+		// The user's own hold even if a project withholds their file.
+		for _, list := range claudeRuleLists {
+			own, _ := lookUp(l.values, "permissions."+list).([]any)
+			more, _ := lookUp(extras, "permissions."+list).([]any)
+			if len(own) > 0 {
+				overlay(extras, table{"permissions": table{list: slices.Concat(own, more)}}, unchanged)
+			}
+		}
+	}
+	all.Add(Settings{claudeSettings: k.maskSettings("the settings of claude", ".json", extras)})
+}
+
+// WithSettings returns command with the flag that gives claude its local and
+// managed settings. A flag holds even where the private home's settings do not count.
+func (k *Kit) WithSettings(command []string, places []Place) []string {
+	if k.access.claude == nil {
+		return command
+	}
+	extras := k.claudeExtras(places)
+	options := k.profile.options(command)
+	if len(extras) == 0 && !k.access.claude.replacesFlag {
+		return command
+	}
+	if k.access.claude.replacesFlag {
+		options = without(options, claudeSettingsFlag)
+	}
+	text, _ := json.Marshal(extras) // it came from JSON
+	return k.profile.withOptions(command, slices.Concat([]string{claudeSettingsFlag, string(text)}, options))
+}
+
+// carryClaudeInstructions takes those of the folders above the checkout, and the
+// checkout's local ones that do not travel with it. Inside they are rules of the user's.
+func (k *Kit) carryClaudeInstructions() {
+	var files []string
+	for dir := k.home.Root; dir != "" && dir != "/"; {
+		dir = filepath.Dir(dir)
+		files = append([]string{dir + "/CLAUDE.md", dir + "/.claude/CLAUDE.md", dir + "/CLAUDE.local.md"}, files...)
+	}
+	for _, dir := range k.home.projectDirs() {
+		files = append(files, dir+"/CLAUDE.md", dir+"/CLAUDE.local.md")
+	}
+	own, _ := filepath.EvalSymlinks(k.atHome(".claude/CLAUDE.md"))
+	for i, file := range files {
+		file = filepath.Clean(file)
+		real, err := filepath.EvalSymlinks(file)
+		if err != nil || real == own || k.travels(file) {
+			continue
+		}
+		judgedAs := filepath.Base(file)
+		if k.home.inCheckout(file) {
+			judgedAs, _ = filepath.Rel(k.home.Root, file)
+			// A command could have pointed it at any file of the user's.
+			if filepath.Base(real) != filepath.Base(file) && filepath.Base(real) != "AGENTS.md" {
+				k.home.Notice("%q stays here, since it is a symlink to a file of another name", file)
+				continue
+			}
+		}
+		if info, err := os.Stat(real); err == nil && info.IsDir() {
+			continue
+		}
+		k.carryFile(real, fmt.Sprintf(".claude/rules/ferry/%03d-%s", i, filepath.Base(file)), file, judgedAs)
+	}
+}

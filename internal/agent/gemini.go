@@ -1,0 +1,85 @@
+package agent
+
+import (
+	"cmp"
+	"path/filepath"
+)
+
+func (s *setup) followGemini() error {
+	system := s.home.system("/etc/gemini-cli", "/Library/Application Support/GeminiCli")
+	files := []string{
+		cmp.Or(s.home.Getenv("GEMINI_CLI_SYSTEM_DEFAULTS_PATH"), system+"/system-defaults.json"),
+		s.atHome(".gemini/settings.json"),
+	}
+	if s.home.WorkDir != "" {
+		files = append(files, s.home.WorkDir+"/.gemini/settings.json")
+	}
+	if moved := s.home.Getenv("GEMINI_CLI_SYSTEM_SETTINGS_PATH"); moved != "" && exists(moved) {
+		s.access.Policies = append(s.access.Policies, moved)
+	}
+	layers, err := s.read(append(files, cmp.Or(s.home.Getenv("GEMINI_CLI_SYSTEM_SETTINGS_PATH"), system+"/settings.json"))...)
+	if err != nil {
+		return err
+	}
+	s.carryGeminiRules(layers)
+	if err := s.takeGeminiDotenv(); err != nil {
+		return err
+	}
+	chosen := cmp.Or(lastWord(layers, "security.auth.selectedType"), lastWord(layers, "selectedAuthType"))
+	switch {
+	case chosen.value == "oauth-personal", chosen.value == "" && s.isOn("GOOGLE_GENAI_USE_GCA"):
+		s.drop(func(c *Credential) bool { return !c.Login })
+	case chosen.value == "gemini-api-key", chosen.value == "gateway":
+		s.drop(func(c *Credential) bool { return c.Login })
+	case s.home.passed("GOOGLE_GENAI_USE_VERTEXAI") != "" && s.isOn("GOOGLE_GENAI_USE_VERTEXAI") && s.bringsKey("GOOGLE_API_KEY", "GOOGLE_APPLICATION_"):
+		s.dropAll()
+	case chosen.value != "":
+		return s.differs("selectedType is "+chosen.value+" in "+chosen.place,
+			"choose a key or the Google login with /auth in gemini; for Vertex AI with a key, add -e GOOGLE_GENAI_USE_VERTEXAI=true and --key GOOGLE_API_KEY@HOST")
+	case s.isOn("GOOGLE_GENAI_USE_VERTEXAI"):
+		return s.differs("GOOGLE_GENAI_USE_VERTEXAI is set in "+s.variable("GOOGLE_GENAI_USE_VERTEXAI").place,
+			"to use the Gemini API instead, add -e GOOGLE_GENAI_USE_VERTEXAI=false; for Vertex AI with a key, pass it in with -e and add --key GOOGLE_API_KEY@HOST")
+	}
+	if chosen.value == "" && !s.hasKey("GEMINI_API_KEY") {
+		s.drop(func(c *Credential) bool { return c.Keychain != "" }) // gemini looks there only once a key is chosen
+	}
+	return s.refuseVariables("unset it for this run, or pass it in with -e if the command may read it",
+		"CODE_ASSIST_ENDPOINT", "GEMINI_CLI_CUSTOM_HEADERS", "GEMINI_CLI_USE_COMPUTE_ADC", "GOOGLE_CLOUD_ACCESS_TOKEN")
+}
+
+// carryGeminiRules keeps the tools that any layer excludes, since only the user's own file is sure to be there inside.
+func (s *setup) carryGeminiRules(layers []layer) {
+	var excluded []any
+	for _, l := range layers {
+		tools, _ := lookUp(l.values, "tools.exclude").([]any)
+		excluded = append(excluded, tools...)
+	}
+	rules := pick(merged(layers), []string{"tools.core"})
+	if len(excluded) > 0 {
+		overlay(rules, table{"tools": table{"exclude": excluded}}, unchanged)
+	}
+	s.access.Set.Add(Settings{".gemini/settings.json": rules})
+}
+
+// takeGeminiDotenv reads the one .env file that gemini would: the nearest. It sets only what the environment lacks.
+func (s *setup) takeGeminiDotenv() error {
+	var files []string
+	for dir := s.home.WorkDir; dir != "" && dir != "/"; dir = filepath.Dir(dir) {
+		files = append(files, dir+"/.gemini/.env", dir+"/.env")
+	}
+	for _, file := range append(files, s.atHome(".gemini/.env"), s.atHome(".env")) {
+		found, exists, err := s.readDotenv(file)
+		if err != nil {
+			return err
+		} else if !exists {
+			continue
+		}
+		for name, value := range found.values["env"].(table) {
+			if s.home.Getenv(name) == "" {
+				s.set(name, asText(value), found)
+			}
+		}
+		break
+	}
+	return nil
+}

@@ -1,0 +1,71 @@
+package agent
+
+import (
+	"maps"
+	"slices"
+	"strings"
+)
+
+// A detour is a setting, of an agent with several providers, that one provider cannot do without and a sandbox cannot follow.
+type detour struct{ what, remedy string }
+
+// serves returns the name that the agent has for the credential's provider.
+func (c *Credential) serves() string {
+	if c.Serves != "" {
+		return c.Serves
+	}
+	provider, _, _ := strings.Cut(c.Name, "-")
+	return provider
+}
+
+func (s *setup) credentialsOf(provider string) []*Credential {
+	return slices.DeleteFunc(slices.Clone(s.profile.Credentials), func(c *Credential) bool { return c.serves() != provider })
+}
+
+// moveProvider sends a provider's keys to the server at base, which the user's own settings name.
+func (s *setup) moveProvider(provider, base, setting string) error {
+	g, err := parseGateway(setting, base)
+	for _, c := range s.credentialsOf(provider) {
+		c.provider = g
+		c.BaseURL = "" // the setting beats the variable
+	}
+	return err
+}
+
+// avoid refuses a detour of the chosen provider, or of any if none is chosen. The
+// others only lose their keys, so that the agent cannot take them to the maker's API.
+func (s *setup) avoid(detours map[string]detour) error {
+	for _, provider := range slices.Sorted(maps.Keys(detours)) {
+		found := detours[provider]
+		switch {
+		case s.provider == provider && s.bringsKeyOf(provider) && len(s.credentialsOf(provider)) == 0:
+			s.dropAll()
+		case s.provider == provider:
+			return s.differs(found.what, found.remedy)
+		case s.provider == "":
+			return s.differs(found.what, found.remedy+"; or choose a model of another provider with --model PROVIDER/MODEL")
+		case len(s.credentialsOf(provider)) > 0:
+			s.home.Notice("%s, so %s cannot use %s in the sandbox", found.what, s.profile.Name, provider)
+			s.drop(func(c *Credential) bool { return c.serves() == provider })
+		}
+	}
+	return nil
+}
+
+// bringsKeyOf reports whether the user has given the command a key that may be provider's.
+func (s *setup) bringsKeyOf(provider string) bool {
+	name, _, _ := strings.Cut(strings.ToUpper(provider), "-")
+	if name == "AMAZON" {
+		name = "AWS"
+	}
+	return s.bringsKey(name) || len(s.grants) > 0 && len(s.credentialsOf(provider)) == 0
+}
+
+// checkChosen refuses a run in which the chosen provider has no key, since the agent would then take another.
+func (s *setup) checkChosen(signedIn []string) error {
+	if s.provider == "" || slices.Contains(signedIn, s.provider) || s.bringsKeyOf(s.provider) {
+		return nil
+	}
+	return s.differs("the chosen model is of the provider "+s.provider+", with no key or login that ferry knows",
+		"give its key with --key VAR@HOST, or choose another model with --model")
+}

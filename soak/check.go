@@ -99,11 +99,22 @@ func (e *episode) check() {
 	if mine := e.read("mine"); !strings.HasSuffix(mine, e.name+"\n") || strings.Count(mine, "\n") != e.played+1 {
 		e.fail("an edit made at home is lost")
 	}
+	if stray := e.strayChanges(); len(stray) > 0 {
+		e.fail("what no command wrote has landed: %q", stray)
+	}
+	if lines := strings.Count(e.read("journal"), "\n"); lines < e.journalLines {
+		e.fail("the journal has shrunk from %d lines to %d", e.journalLines, lines)
+	} else {
+		e.journalLines = lines
+	}
 	fault := e.fault.name
 	if !e.struck {
 		fault = noFault.name
 	}
-	for _, what := range []string{runsMade, "by place: " + string(e.place), "by kind: " + e.kind.name, "by fault: " + fault} {
+	for _, what := range []string{
+		runsMade, "by place: " + string(e.place), "by kind: " + e.kind.name, "by fault: " + fault,
+		"by damage: " + e.damage.name, "by rule: " + e.ruleEdit.name,
+	} {
 		e.add(what)
 	}
 	if *verbose {
@@ -122,6 +133,7 @@ func (e *episode) checkToken(token string) {
 	case wrote && (copies == 0 || lines == 0 && !strings.Contains(e.patches, "+"+token+"\n")):
 		e.fail("%s should have come home, and is lost", token)
 	case wrote:
+		e.checkRuleEdit(token)
 		e.add("commands known to have written, whose edits came home")
 	}
 }

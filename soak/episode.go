@@ -56,6 +56,9 @@ type episode struct {
 	place  place
 	kind   kind
 	fault  fault
+	// damage is done before the run, and ruleEdit by its commands.
+	damage   damage
+	ruleEdit ruleEdit
 	// moment is when the fault strikes, as a part of the time that such a run takes.
 	moment float64
 	// witnessed is false for some, since a mount takes a run off its fastest path.
@@ -79,6 +82,7 @@ func newEpisode(l *lane, number int) *episode {
 		place: pick(random, locally, locally, overSSH, overSSH, inDocker), kind: pick(random, kinds...), fault: pick(random, faults...),
 		moment: random.Float64(), witnessed: random.IntN(4) > 0,
 		code: pick(random, 0, 0, 3), size: pick(random, 1, 1, 64, 64, 2048), pause: pick(random, 0, 0.03, 0.1),
+		damage: pick(random, damages...), ruleEdit: pick(random, ruleEdits...),
 	}
 }
 
@@ -86,7 +90,9 @@ func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN
 
 func (e *episode) sort() string { return string(e.place) + " " + e.kind.name }
 
-func (e *episode) String() string { return fmt.Sprintf("%s (%s, %s)", e.name, e.sort(), e.fault.name) }
+func (e *episode) String() string {
+	return fmt.Sprintf("%s (%s, %s, %s, %s)", e.name, e.sort(), e.fault.name, e.damage.name, e.ruleEdit.name)
+}
 
 func (e *episode) fail(format string, args ...any) {
 	var story strings.Builder
@@ -120,9 +126,12 @@ func (e *episode) flags() []string {
 }
 
 // script leaves a token, its first argument and the attempt's number: in out/, in the
-// journal, and then with the witness and on stdout. The rest are the episode's numbers.
+// journal, and then with the witness and on stdout. The rest are the episode's numbers, its
+// rule edit, and the digest that the files in src/ must have.
 const script = `t=$0${FERRY_ATTEMPT:+-$FERRY_ATTEMPT} w=/workspace/witness
 test ! -d $w || echo >>$w/$t.started
+test "$(cat src/*/* | md5sum)" = "$7" || { echo src/ is not as it was sent >&2; exit 99; }
+test -z "$5" || { mkdir -p $(dirname out/$t.d/$6); echo "$5" >out/$t.d/.gitignore; echo $t >out/$t.d/$6; }
 head -c $(($2 * 1024)) /dev/urandom | tee cache >blob$4
 echo $t >>out/$t; echo $t >>journal$4
 test ! -d $w || echo >>$w/$t.wrote
@@ -130,7 +139,10 @@ echo wrote $t.; sleep $3; exit $1`
 
 // command's suffix keeps its files apart from those of the episode's other commands.
 func (e *episode) command(suffix string) []string {
-	return []string{"--", "sh", "-ec", script, e.name + suffix, fmt.Sprint(e.code), fmt.Sprint(e.size), fmt.Sprint(e.pause), suffix}
+	return []string{
+		"--", "sh", "-ec", script, e.name + suffix, fmt.Sprint(e.code), fmt.Sprint(e.size), fmt.Sprint(e.pause), suffix,
+		e.ruleEdit.rule, e.ruleEdit.file, e.digest,
+	}
 }
 
 // run also edits at home, at about the time of the snapshot.

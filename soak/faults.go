@@ -26,6 +26,7 @@ var (
 	faults     = []fault{
 		noFault, noFault, noFault, killClient, killClient,
 		{"client told to end", func(e *episode) bool { return e.signalClient(syscall.SIGTERM) }, true},
+		{"client hung up", func(e *episode) bool { return e.signalClient(syscall.SIGHUP) }, false},
 		{"link cut", (*episode).cutLink, false},
 		{"link's relay killed", func(e *episode) bool { return e.killOnNode(protocol.NodeName, "serve") }, false},
 		{"supervisor killed", func(e *episode) bool { return e.killOnNode(protocol.NodeName, "supervise") }, true},

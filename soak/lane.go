@@ -24,9 +24,13 @@ type lane struct {
 	// witness is a folder that some commands write to directly, so that what
 	// they did is known whatever becomes of their result.
 	witness string
-	env     []string
-	node    *sshbed.Node
-	played  int
+	// digest is what md5sum says of the files in src/, which nobody edits.
+	digest string
+	env    []string
+	node   *sshbed.Node
+	played int
+	// journalLines counts the lines that commands have added to the journal so far.
+	journalLines int
 	// lengths has how long each sort of run has lately taken.
 	lengths map[string]time.Duration
 }
@@ -47,7 +51,7 @@ func newLane(dir string, uid int, engine *enginebed.Engine, t *tally) (_ *lane, 
 		".ssh/key": string(key), ".ssh/config": strings.ReplaceAll(l.node.SSHConfig("far"), l.node.Identity, home+"/.ssh/key"),
 		".gitconfig":                "[user]\nname = Soak\nemail = soak@example.com\n[gc]\nauto = 0\n",
 		".config/ferry/config.toml": fmt.Sprintf("[nodes.far]\nssh = 'far'\nssh_config = %q\ndir = %q\n", home+"/.ssh/config", l.farState),
-		"project/.gitignore":        "cache\n", "project/journal": "", "project/mine": "", "project/out/keep": "",
+		"project/.gitignore":        "cache\nlib/\n", "project/journal": "", "project/mine": "", "project/out/keep": "",
 	}
 	for i := range 200 {
 		files[fmt.Sprintf("project/src/%d/%d.txt", i%20, i)] = strings.Repeat(fmt.Sprintln("a line of file", i), 50)
@@ -63,6 +67,7 @@ func newLane(dir string, uid int, engine *enginebed.Engine, t *tally) (_ *lane, 
 	if err == nil {
 		err = l.shell("git init -q -b main && git add -A && git commit -qm first")
 	}
+	l.digest = strings.TrimSpace(l.call(nil, "sh", "-c", "cat src/*/* | md5sum").stdout)
 	return l, err
 }
 
@@ -87,6 +92,11 @@ func (l *lane) read(name string) string {
 	return string(content)
 }
 
+func (l *lane) has(name string) bool {
+	_, err := os.Lstat(filepath.Join(l.checkout, name))
+	return err == nil
+}
+
 // edit appends a line to a file of the checkout, as its user.
 func (l *lane) edit(name, line string) {
 	file, err := os.OpenFile(filepath.Join(l.checkout, name), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o644)
@@ -101,6 +111,9 @@ func (l *lane) edit(name, line string) {
 
 // play makes one run, with its fault, and checks it.
 func (l *lane) play(e *episode) {
+	if !e.damageIdleState() {
+		e.damage = noDamage
+	}
 	began, stop := time.Now(), e.arm()
 	e.kind.act(e)
 	took := time.Since(began)
@@ -109,6 +122,7 @@ func (l *lane) play(e *episode) {
 		l.lengths[e.sort()] = max(took, (took+last)/2)
 	}
 	e.settle()
+	e.landLeftOut()
 	e.check()
 	if l.played++; l.played%tidyEvery == 0 {
 		l.tidy()

@@ -29,9 +29,8 @@ const (
 )
 
 func (l *lane) tidy() {
-	l.checkCheckout()
 	l.peak("KiB of one user's state at most, before a clean-up", l.usage()>>10)
-	if err := l.shell(fmt.Sprint("rm -f out/run*; git add -A -- . ':!blob*'; git commit -qm more; ferry gc --budget ", budget)); err != nil {
+	if err := l.shell(fmt.Sprint("rm -rf out/run*; git add -A -- . ':!blob*'; git commit -qm more; ferry gc --budget ", budget)); err != nil {
 		l.find("user %d cannot clean up: %v", l.uid, err)
 	}
 	used := l.usage()
@@ -61,18 +60,18 @@ func (l *lane) usage() (bytes int) {
 	return bytes
 }
 
-// checkCheckout wants no file there but those that a command or the user has made.
-func (l *lane) checkCheckout() {
+// strayChanges lists the changes to the checkout that neither a command nor the user has made.
+func (l *lane) strayChanges() (stray []string) {
 	for line := range strings.Lines(l.call(nil, "git", "status", "--porcelain", "--ignored", "-uall").stdout) {
 		name := strings.TrimSpace(line[2:])
 		if !slices.ContainsFunc([]string{"out/run", "blob", "journal", "mine"}, func(made string) bool { return strings.HasPrefix(name, made) }) {
-			l.find("user %d has a stray file in the checkout: %s", l.uid, strings.TrimSpace(line))
+			stray = append(stray, strings.TrimSpace(line))
 		}
 	}
+	return stray
 }
 
 func (l *lane) checkLeftovers() {
-	l.checkCheckout()
 	var left []process
 	// A supervisor takes a moment to tidy up. The shared SSH connection stays for minutes, by design.
 	for deadline := time.Now().Add(30 * time.Second); time.Now().Before(deadline); time.Sleep(100 * time.Millisecond) {

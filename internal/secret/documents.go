@@ -20,7 +20,7 @@ func documentRules() []contentRule {
 
 // matchKubernetesSecret finds the values under data and stringData in the YAML document around its mark.
 func matchKubernetesSecret(s *search, start, end int) {
-	if alphanumeric.has(s.at(end)) || s.isPublishedTest() || s.binary || start < s.settled {
+	if alphanumeric.has(s.at(end)) || s.isCommittedTest() || s.binary || start < s.settled {
 		return
 	}
 	from := max(s.settled, start-lookAhead)
@@ -71,7 +71,7 @@ func (s *search) matchKubernetesValue(name int, isEncoded bool) {
 
 // matchKubernetesJSON finds the values under the data that stands nearest before or after its mark. Kubectl puts it before.
 func matchKubernetesJSON(s *search, start, end int) {
-	if s.isPublishedTest() || s.binary || start < s.settled {
+	if s.isCommittedTest() || s.binary || start < s.settled {
 		return
 	}
 	from := max(s.settled, start-lookAhead)
@@ -87,6 +87,9 @@ func matchKubernetesJSON(s *search, start, end int) {
 
 func (s *search) matchKubernetesObject(at int, isEncoded bool) {
 	object, _, _ := bytes.Cut(s.after(at, lookAhead), []byte("}"))
+	if !startsWith(bytes.TrimLeft(object, ": \t\r\n"), "{") {
+		return
+	}
 	for part := range bytes.SplitAfterSeq(object, []byte(`":`)) {
 		at += len(part)
 		if bytes.HasSuffix(part, []byte(`":`)) {

@@ -64,6 +64,7 @@ var placeholderSigns = []string{
 	"your-", "your_", "YOUR-", "YOUR_", "xxxxxxxx", "XXXXXXXX", "abcdefghijk", "ABCDEFGHIJKLMNOPQRSTUVWXYZ",
 	hexPlaceholderWord, "FA15E000",
 	"16C7e42F292c6912E7710c8", // GitHub's manuals
+	"f0rt3st",                 // the secret in Symfony's .env.test
 	"Eby8vdM02xNOcqFlqUwJPLl", // the fixed key of Azure's storage emulator
 }
 
@@ -110,6 +111,7 @@ var stockWords = []string{
 	"testing", "test", "dummy", "fake", "mock", "sample", "demo", "default", "development", "dev", "localhost", "local", "docker",
 	"admin", "root", "user", "guest", "app", "db", "foo", "bar", "baz", "qwerty", "hello", "world",
 	"postgresql", "postgres", "mysql", "mariadb", "mongodb", "mongo", "redis", "rabbitmq", "minio", "elastic", "neo4j", "oracle", "keycloak",
+	"wordpress",
 	"sha256", "sha512", "sha1", "md5", "bcrypt", "argon2", "pbkdf2", "scram", "base64", "utf8", "oauth2", "string", "varchar", "uint", "int",
 }
 

@@ -110,6 +110,8 @@ func TestOnlyCommittedFixturesTravel(t *testing.T) {
 		{"fixtures/quoted.env", githubToken(1), false},
 		{"tests/live.env", "PASSWORD=marked", false},
 		{"testdata/.env", "PASSWORD=marked", false},
+		{"test-ca/rsa/ca.key", privateKey(1), true},
+		{"test-cluster/server.key", privateKey(1), false},
 		{"latest/server.key", privateKey(1), false},
 	} {
 		if v := judge(rules, c.path, c.content, Committed); (v == Verdict{}) != c.travels {

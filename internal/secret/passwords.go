@@ -183,7 +183,7 @@ func (n secretName) weigh(w weight) (weight, bool) {
 		return w, false
 	}
 	switch {
-	case isOneOf(previous, "pub", "public", "publishable", "site", "host", "gpg", "pgp", "apt", "primary", "foreign", "sort", "partition",
+	case holdsFold(previous, "public"), isOneOf(previous, "pub", "publishable", "site", "host", "gpg", "pgp", "apt", "primary", "foreign", "sort", "partition",
 		"cache", "row", "idempotency", "socket", "websocket", "hot", "mon", "tur", "don", "csrf", "page", "continuation", "by", "com"):
 		return w, false
 	case isOneOf(n.word, "key") && isOneOf(previous, "api", "secret", "access", "private", "priv", "auth", "app", "client", "master",

@@ -5,7 +5,7 @@ import (
 	"testing"
 )
 
-// In these tables, «random» stands for a password that a machine made up, «chosen» for one that a person did, and «hash» for a hash.
+// madeUp fills the tables below. A machine made «random» up, and a person «chosen».
 var madeUp = map[string]string{
 	"«random»": "Zq8vN2" + "rT7kLp",
 	"«chosen»": "Winter" + "2024!",
@@ -60,50 +60,52 @@ func TestFilesOfPasswordsAreWithheldUntilPushed(t *testing.T) {
 	}
 }
 
+var passwordsInOtherFiles = []struct{ path, content string }{
+	{"local.yml", "url: postgres://app:«random»@db/app\n"},
+	{"local.yml", "url: redis://:«chosen»@cache:6379\n"},
+	{"terraform.tfvars", "region = \"eu-west-1\"\ndb_password = \"«chosen»\"\n"},
+	{"terraform.tfvars", "db_password = \"«word»\"\n"},
+	{"prod.auto.tfvars.json", `{"admin_password": "«random»"}`},
+	{"main.tf", "variable \"db_password\" {\n  type    = string\n  default = \"«random»\"\n}\n"},
+	{"config/database.yml", "production:\n  password: «chosen» # ask Anna\n"},
+	{"application.properties", "spring.datasource.password=«chosen»\n"},
+	{"appsettings.json", `{"Default": "Server=db;User Id=sa;Password=«chosen»;Encrypt=true"}`},
+	{"web.config", `<add key="SmtpPassword" value="«random»" />`},
+	{"settings.xml", "<password>«chosen»</password>"},
+	{"wp-config.php", "define( 'DB_PASSWORD', '«random»' );"},
+	{"settings.py", "DATABASES = {'default': {'PASSWORD': '«chosen»'}}\nSECRET_KEY = '«long»'\n"},
+	{"settings.py", `password = os.environ.get("DB_PASSWORD", "«random»")`},
+	{"db.go", `sql.Open("mysql", "app:«random»@tcp(db:3306)/app")`},
+	{"db.ts", `const password: string = "«chosen»";`},
+	{"compose.yml", "environment:\n  - POSTGRES_PASSWORD=«random»\n"},
+	{"pod.yaml", "env:\n  - name: DB_PASSWORD\n    value: «chosen»\n"},
+	{"k8s.yaml", "kind: Secret\ndata:\n  login: «base64»\n"},
+	{"k8s.json", `{"kind": "Secret", "data": {"login": "«base64»"}}`},
+	{"cluster.yaml", "users:\n- user:\n    token: «long»\n"},
+	{"Dockerfile", "ENV ADMIN_PASSWORD «random»\n"},
+	{"deploy.sh", "PGPASSWORD='«chosen»' psql -h db\ncurl -u anna:«random» https://example.com\n"},
+	{"backup.sh", "mysqldump -u root -p«random» app\n"},
+	{"login.sh", "tool login --password «chosen» --verbose\n"},
+	{"init.sql", "CREATE USER app WITH PASSWORD '«chosen»';\nCREATE USER b IDENTIFIED BY '«random»';\n"},
+	{"redis.conf", "requirepass «random»\n"},
+	{"wpa_supplicant.conf", "network={\n  psk=\"«chosen»\"\n}\n"},
+	{"wg0.conf", "[Interface]\nPrivateKey = «long»abc=\n"},
+	{"users", "anna:$apr1$«hash»\n"},
+	{"inventory.ini", "web ansible_host=a ansible_become_pass=«chosen» b=c\n"},
+	{"api.http", "GET /a\nAuthorization: Bearer «long»\n"},
+	{"api.http", "Authorization: Basic «login»\n"},
+	{"notes.md", "The password is «random»\nAPI key for the shop: «long»\n"},
+	{"auth.json", `{"http-basic": {"repo": {"username": "a", "password": "«word»"}}}`},
+	{"jwk.json", `{"kty": "EC", "crv": "P-256", "d": "«long»abc"}`},
+	{"app.conf", "jdbc:postgresql://db/app?user=app&password=«random»&ssl=true\n"},
+	{"links.txt", "https://a.blob.core.windows.net/b?sv=2024-05-04&sig=«long»abc%3D\n"},
+	{"hooks.txt", "https://discord.com/api/webhooks/123456789012345678/«long»«long»\n"},
+	{"tests/live.yml", "password: «random»\n"},
+}
+
 func TestPasswordsInOtherFilesAreMaskedUntilPushed(t *testing.T) {
 	rules := New(nil, nil)
-	for _, c := range []struct{ path, content string }{
-		{"local.yml", "url: postgres://app:«random»@db/app\n"},
-		{"local.yml", "url: redis://:«chosen»@cache:6379\n"},
-		{"terraform.tfvars", "region = \"eu-west-1\"\ndb_password = \"«chosen»\"\n"},
-		{"terraform.tfvars", "db_password = \"«word»\"\n"},
-		{"prod.auto.tfvars.json", `{"admin_password": "«random»"}`},
-		{"main.tf", "variable \"db_password\" {\n  type    = string\n  default = \"«random»\"\n}\n"},
-		{"config/database.yml", "production:\n  password: «chosen» # ask Anna\n"},
-		{"application.properties", "spring.datasource.password=«chosen»\n"},
-		{"appsettings.json", `{"Default": "Server=db;User Id=sa;Password=«chosen»;Encrypt=true"}`},
-		{"web.config", `<add key="SmtpPassword" value="«random»" />`},
-		{"settings.xml", "<password>«chosen»</password>"},
-		{"wp-config.php", "define( 'DB_PASSWORD', '«random»' );"},
-		{"settings.py", "DATABASES = {'default': {'PASSWORD': '«chosen»'}}\nSECRET_KEY = '«long»'\n"},
-		{"settings.py", `password = os.environ.get("DB_PASSWORD", "«random»")`},
-		{"db.go", `sql.Open("mysql", "app:«random»@tcp(db:3306)/app")`},
-		{"db.ts", `const password: string = "«chosen»";`},
-		{"compose.yml", "environment:\n  - POSTGRES_PASSWORD=«random»\n"},
-		{"pod.yaml", "env:\n  - name: DB_PASSWORD\n    value: «chosen»\n"},
-		{"k8s.yaml", "kind: Secret\ndata:\n  login: «base64»\n"},
-		{"k8s.json", `{"kind": "Secret", "data": {"login": "«base64»"}}`},
-		{"cluster.yaml", "users:\n- user:\n    token: «long»\n"},
-		{"Dockerfile", "ENV ADMIN_PASSWORD «random»\n"},
-		{"deploy.sh", "PGPASSWORD='«chosen»' psql -h db\ncurl -u anna:«random» https://example.com\n"},
-		{"backup.sh", "mysqldump -u root -p«random» app\n"},
-		{"login.sh", "tool login --password «chosen» --verbose\n"},
-		{"init.sql", "CREATE USER app WITH PASSWORD '«chosen»';\nCREATE USER b IDENTIFIED BY '«random»';\n"},
-		{"redis.conf", "requirepass «random»\n"},
-		{"wpa_supplicant.conf", "network={\n  psk=\"«chosen»\"\n}\n"},
-		{"wg0.conf", "[Interface]\nPrivateKey = «long»abc=\n"},
-		{"users", "anna:$apr1$«hash»\n"},
-		{"inventory.ini", "web ansible_host=a ansible_become_pass=«chosen» b=c\n"},
-		{"api.http", "GET /a\nAuthorization: Bearer «long»\n"},
-		{"api.http", "Authorization: Basic «login»\n"},
-		{"notes.md", "The password is «random»\nAPI key for the shop: «long»\n"},
-		{"auth.json", `{"http-basic": {"repo": {"username": "a", "password": "«word»"}}}`},
-		{"jwk.json", `{"kty": "EC", "crv": "P-256", "d": "«long»abc"}`},
-		{"app.conf", "jdbc:postgresql://db/app?user=app&password=«random»&ssl=true\n"},
-		{"links.txt", "https://a.blob.core.windows.net/b?sv=2024-05-04&sig=«long»abc%3D\n"},
-		{"hooks.txt", "https://discord.com/api/webhooks/123456789012345678/«long»«long»\n"},
-		{"tests/live.yml", "password: «random»\n"},
-	} {
+	for _, c := range passwordsInOtherFiles {
 		content, values := fill(c.content)
 		for _, standing := range []Standing{Uncommitted, Committed} {
 			ruling := rules.Examine(c.path, standing, []byte(content))
@@ -139,6 +141,9 @@ func TestWhatOnlySpeaksOfPasswordsTravels(t *testing.T) {
 		{"nginx.conf", "proxy_pass http://app1:8080;\nfastcgi_pass php8:9000;\n"},
 		{"terraform.tfvars", "region = \"eu-west-1\"\nkey_name = \"deploy-2024\"\n"},
 		{"README.md", "Set `password: <your password>` or use https://user:password@example.com.\n"},
+		{"pins.dtsi", "pins = \"sdmmc1_clk_pw0\",\n  \"gmi_a17_dat_pb0\";\nlpass: audio-controller@7708000 {\n"},
+		{"ciphers.h", `#define CIPHER_ID_WPA_PSK "\x00\x50\xf2\x02"`},
+		{"signing.md", "Good signature with key " + random(1, "0123456789ABCDEF", 40) + "\n"},
 		{"secrets/README.md", "Put one file here for each secret.\n"},
 		{"secrets/store.go", "package secrets\n\nconst version = \"a1b2c3\"\n"},
 	} {
@@ -162,6 +167,7 @@ func TestWhatAProjectPublishesTravelsOncePushed(t *testing.T) {
 		{".env.test", "DB_PASSWORD=«word»\n", true},
 		{"tests/.env", "PASSWORD=«random»\n", false},
 		{"tests/.env", "A=" + githubToken(1), false},
+		{"caddytest/.env", "A=b\n", true},
 		{"latest/.env", "A=b\n", false},
 		{".env", "A=b\n", false},
 		{".env", "PROJECT=shop\nSECRET_KEY=changethis\nSMTP_PASSWORD=\n", true},

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -66,6 +67,30 @@ func TestKeysAndTokensAreFoundAtAnyStanding(t *testing.T) {
 	}
 	if v := judge(rules, "exported", "\x00GITCRYPTKEY"+random(1, letters, 136), Uncommitted); v.Rule != "git-crypt key" {
 		t.Errorf("git-crypt key: %+v", v)
+	}
+}
+
+func TestAKeyFileIsWithheldUnderAnyName(t *testing.T) {
+	privateDER, _ := binaryKeys(t)
+	for _, content := range []string{armoured("OPENSSH PRIVATE KEY", "", 1, 5), certificate + privateKey(1), asUTF16(privateKey(1)), privateDER} {
+		for _, standing := range standings {
+			if v := judge(New(nil, nil), "deploy", content, standing); v.Rule != rulePrivateKey || !v.Named {
+				t.Errorf("%.40q, standing %d: %+v", content, standing, v)
+			}
+		}
+	}
+}
+
+func TestValuesAreOnlyWhatNoOtherFileHasByRight(t *testing.T) {
+	content, want := fill("HOST=localhost\nUSER=postgres\nDB_PASSWORD=«chosen»\nURL=mysql://app:«random»@db/app\nMAIL=«long»\n" +
+		"BUCKET=shop-assets-2024\nCLIENT_ID=" + random(1, letters, 20))
+	var got []string
+	for _, value := range Values(".env", []byte(content)) {
+		got = append(got, string(value))
+	}
+	slices.Sort(want)
+	if !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }
 
@@ -134,6 +159,10 @@ func FuzzExamine(f *testing.F) {
 			f.Add("notes.txt", sample)
 		}
 	}
+	for _, c := range passwordsInOtherFiles {
+		content, _ := fill(c.content)
+		f.Add(c.path, content)
+	}
 	f.Add("a.key", "\x99\x00\x02ab\xb4\x01c")
 	f.Add("#.npmrc#", "//a/:_authToken=${A:-b}\nregistry=https://a:b@c")
 	f.Add(".ssh/a.pem~", certificate)
@@ -141,13 +170,25 @@ func FuzzExamine(f *testing.F) {
 	f.Fuzz(func(t *testing.T, path, content string) {
 		Protected(path)
 		Values(path, []byte(content))
-		end := 0
-		for _, find := range rules.Examine(path, Uncommitted, []byte(content)).Finds {
-			if find.Start < end || find.End-find.Start < shortestPassword || strings.Contains(content[find.Start:find.End], "\n") {
-				t.Errorf("%+v overlaps another, is too short or crosses a line break", find)
+		travelled := false
+		for _, standing := range standings {
+			ruling := rules.Examine(path, standing, []byte(content))
+			travels := ruling.Rule == "" && len(ruling.Finds) == 0
+			if travelled && !travels {
+				t.Errorf("travels only before standing %d: %+v", standing, ruling)
 			}
-			Placeholder(nil, find, []byte(content[find.Start:find.End]))
-			end = find.End
+			travelled = travels
+			end := 0
+			for _, find := range ruling.Finds {
+				value := []byte(content[find.Start:find.End])
+				if text, _ := narrow([]byte(content)); len(text) == len(content) && hasAny(value, lineBreak) {
+					t.Errorf("%+v crosses a line break", find)
+				}
+				if find.Start < end || len(value) < shortestPassword || len(Placeholder(nil, find, value)) != len(value) {
+					t.Errorf("%+v overlaps another, is too short, or gets a placeholder of another length", find)
+				}
+				end = find.End
+			}
 		}
 	})
 }

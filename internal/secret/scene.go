@@ -50,6 +50,8 @@ func (sc scene) wantsPlainPasswords() bool { return !sc.test && (sc.standing != 
 // sharesKeys reports whether private keys are taken for test keys.
 func (sc scene) sharesKeys() bool { return sc.sample && sc.standing != Uncommitted }
 
+func (sc scene) isCommittedTest() bool { return sc.test && sc.standing != Uncommitted }
+
 // isPublishedTest reports whether only the tokens of known issuers count.
 func (sc scene) isPublishedTest() bool { return sc.test && sc.standing == Pushed }
 
@@ -90,7 +92,9 @@ func isTranslationFolder(name string) bool {
 	return matchesAny(name, "*locale", "*locales", "i18n", "l10n", "lang", "langs", "languages", "translations", "messages")
 }
 
-func isExampleFolder(name string) bool { return matchesAny(name, "example", "examples", "samples") }
+func isExampleFolder(name string) bool {
+	return matchesAny(name, "example", "examples", "samples", "demos")
+}
 
 func isTestSource(name string) bool {
 	stem := name[:strings.LastIndexByte(name, '.')]

@@ -128,11 +128,11 @@ func disjoint(finds []Find) []Find {
 
 // withRepeats adds the other places where a found value stands, since a password is known only where it is named.
 func withRepeats(text []byte, finds []Find) []Find {
-	const mostValues = 64 // each costs a pass over the text
+	const mostSought = 64 // each costs a pass over the text
 	seen := map[string]bool{}
 	for _, find := range finds {
 		value := text[find.Start:find.End]
-		if len(seen) == mostValues {
+		if len(seen) == mostSought {
 			break
 		}
 		if seen[string(value)] || find.Rule == rulePrivateKey || !isDistinctive(value) {

@@ -1,6 +1,9 @@
 package secret
 
-import "slices"
+import (
+	"slices"
+	"strings"
+)
 
 // serviceRules lists the tokens that have no prefix of their own, and are known by their shape and the name that they are given:
 // DATADOG_API_KEY = 40 letters and digits. They hold under any name and at any standing. See tokenRules for their source.
@@ -8,7 +11,7 @@ func serviceRules() (rules []contentRule) {
 	add := func(name string, marks []string, shapes ...shape) {
 		v := service{name: name + " token", shapes: shapes}
 		for _, mark := range marks {
-			rules = append(rules, contentRule{mark: mark, anyCase: true, match: v.match})
+			rules = append(rules, contentRule{mark: strings.ToLower(mark), anyCase: true, match: v.match})
 		}
 	}
 	named := func(name string, shapes ...shape) { add(name, []string{name}, shapes...) }

@@ -34,20 +34,19 @@ type pairBits [4]uint64
 
 const sieveGroups = 32
 
-// builtInSieve takes a fraction of a millisecond to make, so even a trip that reads one file can afford it.
+// builtInSieve takes less than a millisecond to make, so even a trip that reads one file can afford it.
 var builtInSieve = sync.OnceValue(func() *sieve {
 	return newSieve(slices.Concat(keyRules(), tokenRules(), serviceRules(), passwordRules(), loginRules(), documentRules(), encodedRules()))
 })
 
 func newSieve(rules []contentRule) *sieve {
-	// A short mark lets much text through for its whole group. So marks of one length stay together, and short ones get more room.
+	// A short mark lets much text through for its whole group, so marks of one length stay together.
 	slices.SortStableFunc(rules, func(a, b contentRule) int {
-		return cmp.Or(min(len(a.mark), 6)-min(len(b.mark), 6), strings.Compare(a.mark, b.mark))
+		return cmp.Or(min(len(a.mark), 6)-min(len(b.mark), 6), a.room()-b.room(), strings.Compare(a.mark, b.mark))
 	})
-	room := func(rule contentRule) int { return [...]int{2: 30, 3: 10, 4: 3, 5: 2, 6: 1}[min(len(rule.mark), 6)] }
 	total := 0
 	for _, rule := range rules {
-		total += room(rule)
+		total += rule.room()
 	}
 	s := new(sieve)
 	var anyPair [3]uint64
@@ -55,7 +54,7 @@ func newSieve(rules []contentRule) *sieve {
 	for i := range rules {
 		rule := &rules[i]
 		group := used * sieveGroups / total
-		used += room(*rule)
+		used += rule.room()
 		for pair := range rule.pairsAt(0) {
 			s.byStart[pair] = append(s.byStart[pair], rule)
 		}
@@ -78,6 +77,15 @@ func newSieve(rules []contentRule) *sieve {
 		}
 	}
 	return s
+}
+
+// room is a rule's share of the groups. Short marks need more, and so do words, whose pairs are common in text.
+func (rule contentRule) room() int {
+	room := [...]int{2: 28, 3: 7, 4: 2, 5: 1, 6: 1}[min(len(rule.mark), 6)]
+	if rule.anyCase {
+		return room + 3
+	}
+	return room
 }
 
 // codesAt returns the set of codes that the mark allows at an offset. A byte's code is its low six bits.
@@ -169,6 +177,10 @@ func (v *sieve) try(s *search, at int) {
 		return
 	}
 	for _, rule := range v.byStart[int(rest[0]&63)|int(rest[1]&63)<<6] {
+		last := len(rule.mark) - 1
+		if last >= len(rest) || (rest[last]^rule.mark[last])&^0x20 != 0 {
+			continue
+		}
 		if rule.anyCase && startsWithFold(rest, rule.mark) || startsWith(rest, rule.mark) {
 			rule.match(s, at, at+len(rule.mark))
 		}

@@ -2,6 +2,7 @@ package secret
 
 import (
 	"bytes"
+	"cmp"
 	"strings"
 )
 
@@ -143,7 +144,7 @@ func (t token) match(s *search, start, end int) {
 	if !sure && alphanumeric.has(s.text[start]) && !s.startsWord(start) {
 		return
 	}
-	body := t.body(s.after(end, longestToken))
+	body := t.body(s.after(end, cmp.Or(t.most, longestToken)+len(". ")))
 	if len(body) < t.least || t.most > 0 && (len(body) > t.most || alphanumeric.has(s.at(end+len(body)))) {
 		return
 	}
@@ -202,7 +203,7 @@ func (s *search) amidBase64(start, markEnd, end int) bool {
 func matchJWT(s *search, start, _ int) {
 	before := s.before(start, lookBehind)
 	header := before[len(before)-spanBack(before, base64URL):]
-	if !holds(header, "ey") || len(header) < 19 || s.test && s.standing != Uncommitted {
+	if !holds(header, "ey") || len(header) < 19 || s.isCommittedTest() {
 		return
 	}
 	claimsEnd := start + 1 + len(token{alphabet: base64URL | plusSlash, also: `\`}.run(s.after(start+1, longestToken)))

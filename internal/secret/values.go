@@ -28,8 +28,8 @@ func Values(path string, content []byte) [][]byte {
 	if !matchesAny(baseName(path), "*history*") && !holds(text, "-----BEGIN ") {
 		for line := range entries(text) {
 			value, named := lastValue(line)
-			isFound := slices.ContainsFunc(values, func(found []byte) bool { return bytes.Contains(value, found) })
-			if len(values) < mostValues && !isFound && isSecretAlone(value, named) {
+			isInValue := func(found []byte) bool { return bytes.Contains(value, found) }
+			if len(values) < mostValues && isSecretAlone(value, named) && !slices.ContainsFunc(values, isInValue) {
 				values = append(values, value)
 			}
 		}

@@ -191,7 +191,11 @@ func (t *Tree) tracks(path string) bool {
 	expected := func(e tree.Entry) bool { return e.Mode.IsBlob() && object.IndexFlags(e.Flags)&object.SkipWorktree == 0 }
 	for i, repo := range t.base.Repos {
 		rest, inside := strings.CutPrefix(path, repo.Path)
-		if index := t.base.Indexes[i]; inside && (expected(tree.Entry{Version: index.Find(rest)}) || strings.HasSuffix(rest, "/") && slices.ContainsFunc(index.Under(rest), expected)) {
+		if !inside {
+			continue
+		}
+		index := t.base.Indexes[i]
+		if expected(tree.Entry{Version: index.Find(rest)}) || strings.HasSuffix(rest, "/") && slices.ContainsFunc(index.Under(rest), expected) {
 			return true
 		}
 	}
@@ -245,7 +249,8 @@ func (g *guard) split(changes []tree.Change) (kept []tree.Change, out []protocol
 		if reason != "" || emptied[c.Path] && (!c.New.Exists() || !needed[c.Path]) {
 			emptied[tree.Parent(c.Path)] = true
 		} else {
-			kept, needed[tree.Parent(c.Path)] = append(kept, c), true
+			kept = append(kept, c)
+			needed[tree.Parent(c.Path)] = true
 		}
 	}
 	slices.Reverse(kept)

@@ -45,7 +45,8 @@ func SaveCache(path string, root *Item, started time.Time) error {
 		if err := state.Write(path, e.out, state.Disposable); err != nil {
 			return err
 		}
-		sum, e.out = state.Checksum(e.out), nil
+		sum = state.Checksum(e.out)
+		e.out = nil
 	}
 	head := binary.AppendUvarint(binary.AppendUvarint(nil, uint64(sum)), uint64(e.items))
 	return state.Write(overlayOf(path), append(e.item(head, root), e.out...), state.Disposable)
@@ -79,7 +80,8 @@ func (e *cacheEncoder) folder(folder *Item) {
 	if len(folder.Items) == 0 {
 		return
 	}
-	e.items, e.body = e.items+len(folder.Items), binary.AppendUvarint(e.body[:0], uint64(len(folder.Items)))
+	e.items += len(folder.Items)
+	e.body = binary.AppendUvarint(e.body[:0], uint64(len(folder.Items)))
 	for i := range folder.Items {
 		e.body = e.item(e.body, &folder.Items[i])
 	}
@@ -134,7 +136,8 @@ type recordReader struct {
 // find returns a folder's record, or nil. Paths must not decrease between calls.
 func (r *recordReader) find(path string) []byte {
 	for !r.ended && (r.body == nil || string(r.path) < path) {
-		r.path, r.body = r.text(r.path), r.text(r.body)
+		r.path = r.text(r.path)
+		r.body = r.text(r.body)
 	}
 	if r.ended || string(r.path) != path {
 		return nil
@@ -144,7 +147,8 @@ func (r *recordReader) find(path string) []byte {
 
 func (r *recordReader) text(buffer []byte) []byte {
 	size, err := binary.ReadUvarint(r.in)
-	if r.ended = r.ended || err != nil || size > r.limit; r.ended {
+	r.ended = r.ended || err != nil || size > r.limit
+	if r.ended {
 		return nil
 	}
 	if buffer == nil || uint64(cap(buffer)) < size {
@@ -204,7 +208,8 @@ func (d *cacheDecoder) folder(folder *Item) (ok bool) {
 	if count > uint64(len(d.free)) {
 		return false
 	}
-	folder.Items, d.free = d.free[:count:count], d.free[count:]
+	folder.Items = d.free[:count:count]
+	d.free = d.free[count:]
 	for i := range folder.Items {
 		if item := &folder.Items[i]; in.item(item) && !d.folder(item) {
 			return false
@@ -217,7 +222,9 @@ func (d *cacheDecoder) folder(folder *Item) (ok bool) {
 func (d *decoder) item(it *Item) (holds bool) {
 	it.Path = d.text(d.number())
 	flags := d.byte()
-	it.Taken, it.Listed, it.Mark = flags&cachedTaken != 0, flags&cachedListed != 0, d.byte()
+	it.Taken = flags&cachedTaken != 0
+	it.Listed = flags&cachedListed != 0
+	it.Mark = d.byte()
 	it.Unsure = flags&cachedUnsure != 0
 	d.id(&it.ID)
 	it.Stat = Stat{

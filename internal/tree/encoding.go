@@ -23,7 +23,8 @@ func (m Manifest) Key() (key Key) {
 	}
 	digest, buffer := sha256.New(), make([]byte, 0, 40<<10)
 	for i := range m {
-		if buffer = m[i].append(buffer); len(buffer) > 32<<10 {
+		buffer = m[i].append(buffer)
+		if len(buffer) > 32<<10 {
 			digest.Write(buffer)
 			buffer = buffer[:0]
 		}
@@ -87,7 +88,8 @@ type decoder struct {
 func (d *decoder) entry(e *Entry) {
 	e.Path = d.text(d.number())
 	mode := d.number()
-	e.Mode, e.Flags = object.Mode(mode), d.byte()
+	e.Mode = object.Mode(mode)
+	e.Flags = d.byte()
 	d.id(&e.ID)
 	e.Size = int64(d.number())
 	d.failed = d.failed || mode > 0o177777 || e.Size < 0
@@ -98,7 +100,8 @@ func (d *decoder) text(size uint64) (text string) {
 		d.failed = true
 		return ""
 	}
-	text, d.data = d.data[:size], d.data[size:]
+	text = d.data[:size]
+	d.data = d.data[size:]
 	return text
 }
 
@@ -112,7 +115,8 @@ func (d *decoder) byte() byte {
 func (d *decoder) number() (n uint64) {
 	for i := range min(len(d.data), binary.MaxVarintLen64) {
 		b := d.data[i]
-		if n |= uint64(b&0x7f) << (7 * i); b < 0x80 {
+		n |= uint64(b&0x7f) << (7 * i)
+		if b < 0x80 {
 			d.data = d.data[i+1:]
 			return n
 		}

@@ -30,7 +30,8 @@ func (d *Dir) Sub(path string) (*Dir, error) {
 
 // open opens a manifest's path for reading.
 func (d *Dir) open(path string, flags int) (int, error) {
-	if path = strings.TrimSuffix(path, "/"); path == "" {
+	path = strings.TrimSuffix(path, "/")
+	if path == "" {
 		path = "."
 	}
 	if !d.guarded {

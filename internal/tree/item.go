@@ -82,7 +82,10 @@ func (it *Item) walk(yield func(*Item) bool) bool {
 // Doubt makes the next scan look again at the item and all in it. Only their
 // names, and which of them were taken, stay known.
 func (it *Item) Doubt() {
-	it.Stat, it.ID, it.Mark, it.Listed = Stat{Mode: it.Stat.Mode & syscall.S_IFMT}, object.ID{}, 0, false
+	it.Stat = Stat{Mode: it.Stat.Mode & syscall.S_IFMT}
+	it.ID = object.ID{}
+	it.Mark = 0
+	it.Listed = false
 	for i := range it.Items {
 		it.Items[i].Doubt()
 	}

@@ -103,7 +103,8 @@ func (d *Differ) Visit(path string) Version {
 		if e.Path != path && e.Path > path {
 			break
 		}
-		if d.rest = d.rest[1:]; e.Path == path {
+		d.rest = d.rest[1:]
+		if e.Path == path {
 			return e.Version
 		}
 		d.Note(e.Path, e.Version, Version{})
@@ -157,7 +158,8 @@ func (m Manifest) merge(patch Patch, keepRemovals bool) Manifest {
 	out := NewManifest(len(m) + len(patch))
 	for _, e := range patch {
 		i := m.search(e.Path)
-		out, m = append(out, m[:i]...), m[i:]
+		out = append(out, m[:i]...)
+		m = m[i:]
 		if len(m) > 0 && m[0].Path == e.Path {
 			m = m[1:]
 		}

@@ -24,7 +24,8 @@ func InParallel(ctx context.Context, workers, count int, work func(int) error) e
 		}
 		return nil
 	}
-	if workers = min(workers, count); workers <= 1 {
+	workers = min(workers, count)
+	if workers <= 1 {
 		return cmp.Or(loop(), group.Wait())
 	}
 	for range workers {

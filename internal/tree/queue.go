@@ -40,12 +40,15 @@ func (q *queue) work(do func(folderJob, []folderJob) ([]folderJob, error)) {
 			continue
 		}
 		job := q.waiting[len(q.waiting)-1]
-		q.waiting, q.busy = q.waiting[:len(q.waiting)-1], q.busy+1
+		q.waiting = q.waiting[:len(q.waiting)-1]
+		q.busy++
 		q.mu.Unlock()
 		var err error
 		more, err = do(job, more[:0])
 		q.mu.Lock()
-		if q.waiting, q.busy = append(q.waiting, more...), q.busy-1; q.err == nil {
+		q.waiting = append(q.waiting, more...)
+		q.busy--
+		if q.err == nil {
 			q.err = err
 		}
 		q.changed.Broadcast()

@@ -71,7 +71,8 @@ func (s *scanner) folder(job folderJob, next []folderJob) ([]folderJob, error) {
 	folder := job.folder
 	handle := folderHandle{root: s.dir, path: folder.Path, fd: -1, unlock: s.Unlock}
 	defer handle.close()
-	if folder.Err = 0; !s.Unchanged || !folder.Listed {
+	folder.Err = 0
+	if !s.Unchanged || !folder.Listed {
 		if err := s.refresh(&handle, folder); err != nil {
 			folder.fail(err)
 			return next, nil
@@ -83,7 +84,8 @@ func (s *scanner) folder(job folderJob, next []folderJob) ([]folderJob, error) {
 	}
 	for i := range folder.Items {
 		item := &folder.Items[i]
-		if item.Err = 0; !item.Taken {
+		item.Err = 0
+		if !item.Taken {
 			item.forget()
 		} else if len(item.Path) > MaxPath {
 			item.fail(unix.ENAMETOOLONG)
@@ -160,7 +162,9 @@ func (s *scanner) refresh(h *folderHandle, folder *Item) error {
 		if err != nil {
 			return err
 		}
-		folder.Stat, folder.Items, folder.Listed = stat, items, true
+		folder.Stat = stat
+		folder.Items = items
+		folder.Listed = true
 		if s.Relisted != nil {
 			s.Relisted(folder, int(st.Uid), int(st.Gid))
 		}
@@ -189,7 +193,8 @@ func (h *folderHandle) list(known []Item) ([]Item, error) {
 		case fs.ModeSymlink:
 			item.Stat.Mode = unix.S_IFLNK
 		case fs.ModeDir:
-			item.Stat.Mode, item.Path = unix.S_IFDIR, item.Path+"/"
+			item.Stat.Mode = unix.S_IFDIR
+			item.Path = item.Path + "/"
 		}
 		items[i] = item
 	}

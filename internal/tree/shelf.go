@@ -93,7 +93,8 @@ func (s *Shelf) entries(key Key) (all iter.Seq[*Entry], most int, err error) {
 			}
 			replaced := i == count
 			for ; len(patch) > 0 && (i == count || patch[0].Path <= e.Path); patch = patch[1:] {
-				if replaced = replaced || patch[0].Path == e.Path; patch[0].Exists() && !yield(&patch[0]) {
+				replaced = replaced || patch[0].Path == e.Path
+				if patch[0].Exists() && !yield(&patch[0]) {
 					return
 				}
 			}
@@ -135,7 +136,8 @@ func (s *Shelf) diff(base Key, m Manifest) (patch Patch, err error) {
 	}
 	for old := range all {
 		for len(m) > 0 && m[0].Path != old.Path && m[0].Path < old.Path {
-			patch, m = append(patch, m[0]), m[1:]
+			patch = append(patch, m[0])
+			m = m[1:]
 		}
 		if len(m) == 0 || m[0].Path != old.Path {
 			patch = append(patch, Entry{Path: old.Path})
@@ -171,10 +173,12 @@ func (s *Shelf) PutPatched(key Key, m Manifest, base Key, patch Patch) error {
 	if err == nil && neighbour.anchor != (Key{}) {
 		var earlier Patch
 		earlier, err = ParsePatch(neighbour.encoded, math.MaxInt)
-		base, patch = neighbour.anchor, earlier.then(patch)
+		base = neighbour.anchor
+		patch = earlier.then(patch)
 	}
 	if err != nil || base == (Key{}) || len(patch) >= len(m)/8 {
-		base, patch = Key{}, Patch(m)
+		base = Key{}
+		patch = Patch(m)
 	}
 	// Another writer may have stored it whole meanwhile, and made it an anchor.
 	return state.WriteOnce(s.path(key), patch.Append(base[:]))
@@ -187,7 +191,8 @@ func (s *Shelf) Prune(keep []Key, visit func(Entry)) error {
 	kept := map[string]bool{}
 	for len(keep) > 0 {
 		key := keep[0]
-		if keep = keep[1:]; key == (Key{}) || kept[key.String()] {
+		keep = keep[1:]
+		if key == (Key{}) || kept[key.String()] {
 			continue
 		}
 		// A shelf of its own, so that the files are not all in memory at once.
@@ -201,7 +206,8 @@ func (s *Shelf) Prune(keep []Key, visit func(Entry)) error {
 		if err != nil {
 			return err
 		}
-		kept[key.String()], keep = true, append(keep, file.anchor)
+		kept[key.String()] = true
+		keep = append(keep, file.anchor)
 		for _, entry := range patch {
 			visit(entry)
 		}

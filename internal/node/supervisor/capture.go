@@ -46,8 +46,9 @@ func (r *run) collect(into Folder, live bool) (outcome, error) {
 		found, err = r.captureTrees(into, options)
 	}
 	if shed && len(found.Result.Trees) > 0 {
+		const reason = "the node's disk was full, so ignored files and caches were deleted there"
 		first := &found.Result.Trees[0]
-		first.Notes = append(first.Notes, protocol.Note{Path: ".", Reason: "the node's disk was full, so ignored files and caches were deleted there"})
+		first.Notes = append(first.Notes, protocol.Note{Path: ".", Reason: reason})
 	}
 	return found, err
 }

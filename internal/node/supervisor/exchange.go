@@ -100,7 +100,8 @@ func (r *run) update(bulk *wire.Channel, update protocol.Update, kind protocol.E
 			return nil, err
 		}
 		defer u.Close()
-		updates, arriving = append(updates, u), append(arriving, u.Next)
+		updates = append(updates, u)
+		arriving = append(arriving, u.Next)
 		if err := r.stores[i].Blobs.Ingest(bulk.ReceiveStream(), object.IngestOptions{}); err != nil {
 			return nil, err
 		}
@@ -131,7 +132,8 @@ func (r *run) update(bulk *wire.Channel, update protocol.Update, kind protocol.E
 	for i, u := range updates {
 		u.Commit()
 		// Only speed depends on these.
-		_, _ = r.stores[i].Remember(r.workspace.Trees[i].Keys), r.stores[i].Compact()
+		_ = r.stores[i].Remember(r.workspace.Trees[i].Keys)
+		_ = r.stores[i].Compact()
 	}
 	return notices, nil
 }

@@ -45,7 +45,8 @@ func (c clearing) Select(folder *tree.Item) (tree.Selector, error) {
 			return nil, err
 		}
 	}
-	if c.near = c.near.Under(folder.Path); folder.Path != "" && len(c.near) > 0 {
+	c.near = c.near.Under(folder.Path)
+	if folder.Path != "" && len(c.near) > 0 {
 		c.near = c.near[1:]
 	}
 	if matches(folder, c.near) {
@@ -63,10 +64,12 @@ func (c clearing) Select(folder *tree.Item) (tree.Selector, error) {
 	var pending []pendingFile
 	for _, e := range wanted {
 		for len(kept) > 0 && kept[0].Path < e.Path {
-			items, kept = append(items, kept[0]), kept[1:]
+			items = append(items, kept[0])
+			kept = kept[1:]
 		}
 		if len(kept) > 0 && kept[0].Path == e.Path {
-			items, kept = append(items, kept[0]), kept[1:]
+			items = append(items, kept[0])
+			kept = kept[1:]
 			continue
 		}
 		if err := tree.CheckPath(e.Path); err != nil {
@@ -79,12 +82,14 @@ func (c clearing) Select(folder *tree.Item) (tree.Selector, error) {
 			pending = append(pending, pendingFile{item, e.Version})
 			continue
 		}
-		item.Listed, item.Stat.Mode = true, unix.S_IFDIR|0o755
+		item.Listed = true
+		item.Stat.Mode = unix.S_IFDIR | 0o755
 		if err := c.workspace.mkdir(c.dir.Join(e.Path)); err != nil {
 			return nil, err
 		}
 	}
-	folder.Items, folder.Stat.Ctime = append(items, kept...), -1
+	folder.Items = append(items, kept...)
+	folder.Stat.Ctime = -1
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, file := range pending {

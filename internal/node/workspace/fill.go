@@ -122,7 +122,8 @@ func (t *Tree) write(file pendingFile, content func(io.Writer) error) error {
 	if err != nil {
 		return fmt.Errorf("writing %q: %w", file.item.Path, err)
 	}
-	file.item.Stat, file.item.ID = stat, file.ID
+	file.item.Stat = stat
+	file.item.ID = file.ID
 	t.workspace.written.Add(file.Size)
 	return nil
 }

@@ -17,8 +17,8 @@ import (
 
 // gitsOwnFiles match what git, and the tools around it, write at the top of a .git for themselves.
 var gitsOwnFiles = []string{
-	"*HEAD", "*MSG", "MERGE_*", "BISECT_*", "NOTES_MERGE_*", "AUTO_MERGE", "EDIT_DESCRIPTION", "index", "index.*", "sharedindex.*", "config",
-	"config.worktree", "packed-refs", "shallow", "description", "commondir", "gc.*", "*.lock", "*.cache", "*.patch.tmp", "opencode",
+	"*HEAD", "*MSG", "MERGE_*", "BISECT_*", "NOTES_MERGE_*", "AUTO_MERGE", "EDIT_DESCRIPTION", "index", "index.*", "sharedindex.*",
+	"config", "config.worktree", "packed-refs", "shallow", "description", "commondir", "gc.*", "*.lock", "*.cache",
 }
 
 // keepInGit keeps what the command has put in a .git that is neither history nor

@@ -49,10 +49,12 @@ func (u *Update) checkHidden() error {
 	}
 	const named = 5
 	list := fmt.Sprintf("%.200q", blocked[:min(len(blocked), named)])
-	if list = list[1 : len(list)-1]; len(blocked) > named {
+	list = list[1 : len(list)-1]
+	if len(blocked) > named {
 		list += fmt.Sprintf(" (and %d more)", len(blocked)-named)
 	}
-	return fault.New(fault.Held, "nothing was pushed, and both sides are as they were: in %s, ignored files or folders of the session's are in the way of %s", u.tree.Name, list).
+	const text = "nothing was pushed, and both sides are as they were: in %s, ignored files or folders of the session's are in the way of %s"
+	return fault.New(fault.Held, text, u.tree.Name, list).
 		WithHint("move or delete them with `ferry session exec`, then push again")
 }
 

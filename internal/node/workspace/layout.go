@@ -1,7 +1,6 @@
 package workspace
 
 import (
-	"cmp"
 	"errors"
 	"io/fs"
 	"os"
@@ -18,7 +17,10 @@ func (t *Tree) MakeApart() error {
 	if !state.Exists(t.Path()) {
 		t.cache = new(tree.Item)
 	}
-	return cmp.Or(os.MkdirAll(filepath.Dir(t.Path()), 0o755), t.workspace.ensureFolder(t.Path()))
+	if err := os.MkdirAll(filepath.Dir(t.Path()), 0o755); err != nil {
+		return err
+	}
+	return t.workspace.ensureFolder(t.Path())
 }
 
 // MakeMountPoint makes a folder or an empty file for target, if that lies in
@@ -37,7 +39,8 @@ func (w *Workspace) MakeMountPoint(target string, folder bool) error {
 	}
 	names := strings.Split(rest, "/")
 	for i, name := range names {
-		if at = filepath.Join(at, name); folder || i < len(names)-1 {
+		at = filepath.Join(at, name)
+		if folder || i < len(names)-1 {
 			if err := w.ensureFolder(at); err != nil {
 				return err
 			}
@@ -49,5 +52,8 @@ func (w *Workspace) MakeMountPoint(target string, folder bool) error {
 	if err := state.RemoveAll(at); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	return cmp.Or(os.WriteFile(at, nil, 0o644), w.chown(at))
+	if err := os.WriteFile(at, nil, 0o644); err != nil {
+		return err
+	}
+	return w.chown(at)
 }

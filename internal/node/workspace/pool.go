@@ -89,7 +89,8 @@ func Acquire(pool string, identity Identity, fresh bool, spoiled []string) (*Wor
 	var idle []*Workspace
 	for _, name := range state.Names(pool) {
 		w := &Workspace{Dir: filepath.Join(pool, name), Identity: identity}
-		if w.ledger = ReadLedger(w.Dir); w.reusable() && !strings.HasSuffix(name, state.TrashSuffix) {
+		w.ledger = ReadLedger(w.Dir)
+		if w.reusable() && !strings.HasSuffix(name, state.TrashSuffix) {
 			idle = append(idle, w)
 		}
 	}
@@ -99,7 +100,8 @@ func Acquire(pool string, identity Identity, fresh bool, spoiled []string) (*Wor
 		if w.lock, err = state.TryLock(w.Dir, state.Exclusive); err != nil {
 			continue
 		}
-		if w.ledger = ReadLedger(w.Dir); !w.reusable() {
+		w.ledger = ReadLedger(w.Dir)
+		if !w.reusable() {
 			w.lock.Release()
 		} else if fresh || slices.Contains(spoiled, w.ID()) {
 			_ = w.Discard() // what is left of it is trash, which clean-up removes

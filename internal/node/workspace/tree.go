@@ -96,7 +96,8 @@ func (t *Tree) load(spec protocol.Tree) error {
 		if repo.Store, err = t.store.History(spec.History); err != nil {
 			return err
 		}
-		t.Repos, t.Keys.Indexes[spec.Path] = append(t.Repos, repo), spec.Index.Key
+		t.Repos = append(t.Repos, repo)
+		t.Keys.Indexes[spec.Path] = spec.Index.Key
 		for _, e := range meta {
 			t.Keys.Meta = append(t.Keys.Meta, e.ID)
 		}
@@ -178,7 +179,8 @@ func (t *Tree) saveCache() {
 }
 
 func (t *Tree) close() {
-	_, _ = t.shelving.Wait(), t.saving.Wait()
+	_ = t.shelving.Wait()
+	_ = t.saving.Wait()
 	if t.dir != nil {
 		t.dir.Close()
 	}

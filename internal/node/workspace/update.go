@@ -1,7 +1,6 @@
 package workspace
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -38,22 +37,31 @@ type Update struct {
 
 // BeginUpdate takes the new snapshot, and the encoded patch to make on disk.
 func (t *Tree) BeginUpdate(spec protocol.Tree, writes []byte) (u *Update, err error) {
-	spec.Name, spec.Dest, spec.Lent = t.Name, t.Dest, t.mountPoints
+	spec.Name = t.Name
+	spec.Dest = t.Dest
+	spec.Lent = t.mountPoints
 	u = &Update{tree: t, spec: spec, Next: t.workspace.newTree(spec, t.store, t.index)}
-	if u.writes, err = tree.ParsePatch(string(writes), math.MaxInt); err == nil {
-		err = u.Next.load(spec)
-	}
-	u.Next.pending = map[object.ID][]pendingFile{}
-	for _, e := range u.writes {
-		if err = cmp.Or(err, tree.CheckPath(e.Path)); e.Mode.IsBlob() {
-			u.Next.pending[e.ID] = nil
-		}
-	}
-	if err != nil {
+	if err := u.load(writes); err != nil {
 		u.Close()
 		return nil, err
 	}
 	return u, nil
+}
+
+func (u *Update) load(writes []byte) (err error) {
+	if u.writes, err = tree.ParsePatch(string(writes), math.MaxInt); err != nil {
+		return err
+	}
+	u.Next.pending = map[object.ID][]pendingFile{}
+	for _, e := range u.writes {
+		if err := tree.CheckPath(e.Path); err != nil {
+			return err
+		}
+		if e.Mode.IsBlob() {
+			u.Next.pending[e.ID] = nil
+		}
+	}
+	return u.Next.load(u.spec)
 }
 
 // Writes returns the patch that Write makes on disk.
@@ -72,7 +80,13 @@ func (u *Update) Close() {
 // Stage writes all new content, and changes nothing that a command sees. With
 // git, the repositories follow home's too, if nothing is lost by that.
 func (u *Update) Stage(git bool) (err error) {
-	if err := cmp.Or(u.Next.shelving.Wait(), state.RemoveAll(u.stagePath()), os.Mkdir(u.stagePath(), 0o700)); err != nil {
+	if err := u.Next.shelving.Wait(); err != nil {
+		return err
+	}
+	if err := state.RemoveAll(u.stagePath()); err != nil {
+		return err
+	}
+	if err := os.Mkdir(u.stagePath(), 0o700); err != nil {
 		return err
 	}
 	if u.Next.dir, err = tree.OpenDir(u.stagePath()); err != nil {
@@ -95,7 +109,8 @@ func (u *Update) Stage(git bool) (err error) {
 		return nil
 	}
 	if reason := u.keepsGit(); reason != "" {
-		u.Notices = append(u.Notices, fmt.Sprintf("git in %s/%s keeps its own HEAD and index, since %s; the files were pushed", protocol.WorkspaceDir, u.tree.Name, reason))
+		const notice = "git in %s/%s keeps its own HEAD and index, since %s; the files were pushed"
+		u.Notices = append(u.Notices, fmt.Sprintf(notice, protocol.WorkspaceDir, u.tree.Name, reason))
 		return nil
 	}
 	u.withGit = true
@@ -296,9 +311,12 @@ func (u *Update) Spec(before protocol.Tree) protocol.Tree {
 func (u *Update) Commit() {
 	t, next := u.tree, u.Next
 	t.owe(next.files)
-	t.files, t.excludes, t.Keys.Files = next.files, next.excludes, next.Keys.Files
+	t.files = next.files
+	t.excludes = next.excludes
+	t.Keys.Files = next.Keys.Files
 	if u.withGit {
-		t.Repos, t.Keys = next.Repos, next.Keys
+		t.Repos = next.Repos
+		t.Keys = next.Keys
 		t.lent, next.lent = next.lent, t.lent
 	}
 }

@@ -27,7 +27,7 @@ type copyGuard struct {
 type guardedTree struct {
 	root  string
 	rules *secret.Rules
-	// withheld covers the paths for which the session has stand-ins, or nothing.
+	// withheld covers the paths for which the session has stand-ins, masked copies, or nothing.
 	withheld, hooks *ignore.Rules
 }
 
@@ -36,7 +36,7 @@ func newCopyGuard(session *runs.Run, target string) copyGuard {
 	g := copyGuard{target: real, rules: secret.New(nil, session.Wishes.Allow).Under(target, real)}
 	for _, t := range session.Trees {
 		var withheld, hooks []string
-		for _, file := range slices.Concat(t.Base.Withheld, t.Pending.Withheld) {
+		for _, file := range slices.Concat(t.Base.Withheld, t.Base.Masked, t.Pending.Withheld, t.Pending.Masked) {
 			if !file.Past {
 				withheld = append(withheld, ignore.Literal(file.Path))
 			}

@@ -161,6 +161,8 @@ type DiffOptions struct {
 	// Tree, if set, is the folder here of the one tree to write, with paths from its
 	// top. Otherwise the paths of a source or a synced folder lead out of the checkout.
 	Tree string
+	// Masked shows secrets as the command saw them, as placeholders. Set it if a model will read the patch.
+	Masked bool
 }
 
 // Diff writes a run's result as a patch of raw bytes that `git apply` takes.
@@ -179,7 +181,7 @@ func (c *Client) Diff(ctx context.Context, run string, out io.Writer, options Di
 			return err
 		}
 		defer opened.Close()
-		format := result.Format{Stat: options.Stat, Width: options.Width}
+		format := result.Format{Stat: options.Stat, Width: options.Width, Masked: options.Masked}
 		if options.Tree != "" {
 			folder, _ := filepath.EvalSymlinks(k.absolute(options.Tree))
 			i := treeAt(run, folder)

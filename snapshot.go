@@ -143,7 +143,10 @@ func partOf(ctx context.Context, record *runs.Tree) (p part, err error) {
 
 // take makes a snapshot of p: of the commit ref, or for "" of its files. release closes it.
 func (k *call) take(ctx context.Context, p part, wishes runs.Wishes, ref string) (snapshot *source.Snapshot, release func(), err error) {
-	options := source.Options{Rules: p.origin.Rules(wishes), Include: wishes.Include, History: wishes.History, Ref: ref, MaxSize: wishes.MaxSize}
+	options := source.Options{
+		Rules: p.origin.Rules(wishes), Include: p.origin.Own(wishes.Include), History: wishes.History, Ref: ref,
+		MaxSize: wishes.MaxSize, NoProjectConfig: wishes.NoProjectConfig,
+	}
 	if p.origin.Subfolder {
 		if options.Excludes, err = ignoredIn(ctx, p.checkout.Root); err != nil {
 			return nil, nil, err

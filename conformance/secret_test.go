@@ -18,6 +18,7 @@ func (w *world) withholds(want []string, flags ...string) {
 	for _, withheld := range w.plan(flags...).Withheld {
 		got = append(got, withheld.Path)
 	}
+	slices.Sort(got)
 	if want = slices.Sorted(slices.Values(want)); !slices.Equal(got, want) {
 		w.Errorf("with %q, withheld are\n%q, want\n%q", flags, got, want)
 	}
@@ -61,11 +62,10 @@ func TestPromise3APastedSecretIsNamedByItsLine(t *testing.T) {
 	w := locally(t)
 	w.commit("echo committed >code.py")
 	w.plant(writePEM + "echo 'key = <token pasted>' >>code.py; { seq 4; pem 'OPENSSH PRIVATE KEY'; } >notes")
-	o := w.run("cat code.py; git status --short; echo edited >code.py").exits(0).prints("committed\n").says("code.py (", "on line 2)", "notes (", "on line 5)")
+	o := w.run("git status --short").exits(0).prints(" M code.py\n?? notes\n").says("code.py (", "on line 2)", "notes (", "on line 6)")
 	if strings.Contains(o.stderr, markOf("pasted")) {
 		t.Errorf("the secret was printed: %s", o.stderr)
 	}
-	w.sh("grep -q key code.py")
 }
 
 func TestPromise3AFlaggedFileTravelsAsCommitted(t *testing.T) {
@@ -189,20 +189,23 @@ func TestPlanSaysWhatWouldTravelAndSendsNothing(t *testing.T) {
 func TestPromise3HistoryIsSearchedOnce(t *testing.T) {
 	w := locally(t)
 	w.sh(longHistory(20) + "echo A=1 >old.env; echo A= >.env.example; git add -A; git commit -qm secret; cp .env.example .env")
-	// This git notes each commit that it is asked to search, and each use of cat-file.
-	w.sh(`printf '#!/bin/sh\ncase "$*" in *diff-tree*) tee -a ~/asked | git "$@"; exit;; *--batch) echo blob >>~/asked;; esac\nexec git "$@"\n' |
+	// This git notes each commit that it is asked to compare, and each object that it is asked to read.
+	w.sh(`printf '#!/bin/sh\ncase "$*" in *diff-tree*|*"--batch --buffer") tee -a ~/asked | git "$@"; exit;; esac\nexec git "$@"\n' |
 		sed 's|git "|` + testbed.SystemGit(t).Path + ` "|' >~/spy; chmod +x ~/spy`)
 	spied := w.withGit(testbed.Git{Path: w.home + "/spy"})
-	asked := func(want string) {
-		t.Helper()
+	asked := func() []string {
 		w.sh(": >~/asked")
 		spied.withholds([]string{".env", "old.env"})
-		if got := w.sh("wc -l <~/asked"); got != want+"\n" {
-			t.Errorf("git was asked %s times, want %s", strings.TrimSpace(got), want)
-		}
+		return strings.Fields(w.sh("sort -u ~/asked"))
 	}
-	asked("22") // every commit, and the suspects' blobs
-	asked("0")
-	w.sh("echo new >file; git commit -qm new file")
-	asked("1")
+	if got, old := asked(), strings.TrimSpace(w.sh("git rev-parse HEAD~20")); len(got) < 21 || !slices.Contains(got, old) {
+		t.Errorf("the first search asked for only %q", got)
+	}
+	if got := asked(); len(got) > 0 {
+		t.Errorf("the second search asked for %q", got)
+	}
+	w.sh("echo new >file; git commit -qm new file; echo newer >file")
+	if got, want := asked(), strings.Fields(w.sh("git rev-parse HEAD HEAD:file | sort")); !slices.Equal(got, want) {
+		t.Errorf("after a commit the search asked for %q, want %q", got, want)
+	}
 }

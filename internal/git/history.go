@@ -77,6 +77,8 @@ type Difference struct {
 	Path             string
 	OldMode, NewMode object.Mode
 	Old, New         object.ID
+	// Merged has what the other parents of a merge have at Path. Only Novel sets it.
+	Merged []object.ID
 }
 
 // differences runs a diff command and visits its raw output as it comes.
@@ -90,20 +92,32 @@ func (r Runner) differences(ctx context.Context, stdin string, visit func(Differ
 				return nil //nolint:nilerr // the end; git's exit status tells a short one
 			}
 			// A record is a commit's id, or ":MODE MODE ID ID STATUS" with a path to follow.
+			// Each further parent of a merge adds a mode and an id before the new ones.
 			fields := strings.Fields(strings.Trim(record, ":\x00"))
-			if record[0] != ':' || len(fields) != 5 {
+			if record[0] != ':' || len(fields) < 5 {
 				if commit, err = object.ParseID(strings.Trim(record, "\x00\n")); err != nil {
 					return err
 				}
 				continue
 			}
 			path, _ := out.ReadString(0)
-			d := Difference{Commit: commit, Path: strings.TrimSuffix(path, "\x00"), OldMode: parseMode(fields[0]), NewMode: parseMode(fields[1])}
-			d.Old, _ = object.ParseID(fields[2])
-			d.New, _ = object.ParseID(fields[3])
-			visit(d)
+			visit(parseDifference(commit, strings.TrimSuffix(path, "\x00"), fields))
 		}
 	})
+}
+
+func parseDifference(commit object.ID, path string, fields []string) Difference {
+	sides := len(fields) / 2
+	modes, ids := fields[:sides], fields[sides:2*sides]
+	d := Difference{Commit: commit, Path: path, OldMode: parseMode(modes[0]), NewMode: parseMode(modes[sides-1])}
+	d.Old, _ = object.ParseID(ids[0])
+	d.New, _ = object.ParseID(ids[sides-1])
+	for i := 1; i < sides-1; i++ {
+		if id, err := object.ParseID(ids[i]); err == nil && parseMode(modes[i]).IsFile() {
+			d.Merged = append(d.Merged, id)
+		}
+	}
+	return d
 }
 
 // scan runs git and has read consume its output meanwhile.
@@ -127,6 +141,14 @@ func (r Runner) Introduced(ctx context.Context, commits []object.ID, visit func(
 		return nil
 	}
 	return r.differences(ctx, Lines("", commits), visit, "diff-tree", "--stdin", "-r", "--root", "--diff-merges=first-parent")
+}
+
+// Novel is Introduced without what a merge takes unchanged from any of its parents.
+func (r Runner) Novel(ctx context.Context, commits []object.ID, visit func(Difference)) error {
+	if len(commits) == 0 {
+		return nil
+	}
+	return r.differences(ctx, Lines("", commits), visit, "diff-tree", "--stdin", "-r", "--root", "-c")
 }
 
 // Between visits what differs between two commits.

@@ -112,12 +112,26 @@ type TreeEntry struct {
 }
 
 // ListTree returns every entry of a commit, folders too, in git's order.
-func (r Runner) ListTree(ctx context.Context, commit object.ID, sizes bool) (entries []TreeEntry, err error) {
+func (r Runner) ListTree(ctx context.Context, commit object.ID, sizes bool) ([]TreeEntry, error) {
 	args := []string{"ls-tree", "-z", "-r", "-t", "--full-tree"}
 	if sizes {
 		args = append(args, "--long")
 	}
-	out, err := r.Output(ctx, "", append(args, commit.String())...)
+	return r.listTree(ctx, append(args, commit.String()))
+}
+
+// ListPaths returns the files that a commit has at paths, and perhaps others.
+func (r Runner) ListPaths(ctx context.Context, commit object.ID, paths []string) ([]TreeEntry, error) {
+	const mostArguments = 200
+	args := []string{"ls-tree", "-z", "-r", "--full-tree", commit.String()}
+	if len(paths) <= mostArguments {
+		args = append(append(args, "--"), paths...)
+	}
+	return r.WithEnv("GIT_LITERAL_PATHSPECS=1").listTree(ctx, args)
+}
+
+func (r Runner) listTree(ctx context.Context, args []string) (entries []TreeEntry, err error) {
+	out, err := r.Output(ctx, "", args...)
 	if err != nil {
 		return nil, err
 	}

@@ -127,3 +127,33 @@ func (o *Objects) Close() {
 	defer o.mu.Unlock()
 	o.stop()
 }
+
+// ReadEach visits the objects with the given ids, in order, through one process
+// that does not wait between them. visit gets a zero Description for one that is
+// missing, and need not read content to its end.
+func (r Runner) ReadEach(ctx context.Context, ids []object.ID, visit func(i int, found Description, content io.Reader) error) error {
+	if len(ids) == 0 {
+		return nil
+	}
+	return r.scan(ctx, Lines("", ids), []string{"cat-file", "--batch", "--buffer"}, func(out *bufio.Reader) error {
+		for i := range ids {
+			line, err := out.ReadString('\n')
+			if err != nil {
+				return nil //nolint:nilerr // git has failed, and its exit status says why
+			}
+			found := parseDescription(line)
+			content := &io.LimitedReader{R: out, N: found.Size}
+			if err := visit(i, found, content); err != nil {
+				return err
+			}
+			if found.ID.IsZero() {
+				continue
+			}
+			// A newline follows the content.
+			if _, err := io.CopyN(io.Discard, out, content.N+1); err != nil {
+				return nil //nolint:nilerr // as above
+			}
+		}
+		return nil
+	})
+}

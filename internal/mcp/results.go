@@ -28,7 +28,7 @@ func (c *call) diff(ctx context.Context, args diffArgs) (page, error) {
 	if err := cmp.Or(err, offsetErr); err != nil {
 		return page{}, err
 	}
-	err = c.client.Diff(ctx, id, part, ferry.DiffOptions{Stat: args.Stat, Width: 200})
+	err = c.client.Diff(ctx, id, part, ferry.DiffOptions{Stat: args.Stat, Width: 200, Masked: true})
 	return c.page(part), err
 }
 

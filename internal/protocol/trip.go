@@ -89,6 +89,8 @@ type Repo struct {
 	Withheld []object.ID
 	// Masked lists committed objects that stay home too, but whose stand-in is a masked copy.
 	Masked []Masked
+	// Twins are trees that name masked copies. Refs in Meta make git read them in the place of real ones.
+	Twins []object.ID
 	// Extra lists objects outside the history that the repository must have.
 	Extra []object.ID
 }

@@ -88,8 +88,12 @@ type brancher struct {
 	guard *guard
 	repo  *runs.Repo
 	index tree.Manifest
-	// head is what the commit that was sent holds.
+	// head is what the commit that was sent holds, as the command saw it.
 	head overlay
+	// copies has the masked copy of each committed blob that has one.
+	copies map[object.ID]object.ID
+	// made has the commits that the brancher has written.
+	made map[object.ID]bool
 }
 
 func (r *Result) makeBranch(ctx context.Context, t *Tree, name string) error {
@@ -106,8 +110,9 @@ func (r *Result) makeBranch(ctx context.Context, t *Tree, name string) error {
 	_ = os.Remove(indexFile + ".lock") // left by a process that was killed
 	defer os.Remove(indexFile)
 	b := &brancher{Tree: t, ctx: ctx, run: r.run, guard: t.newGuard(dir, nil, nil), repo: &t.base.Repos[0], index: t.base.Indexes[0], head: overlay{}}
-	b.git = quiet(t.base.Git(b.repo)).WithEnv("GIT_INDEX_FILE="+indexFile).
-		WithConfig("core.sparseCheckout=false", "index.sparse=false", "core.splitIndex=false", "core.safecrlf=false", "core.ignorecase=false")
+	b.git = withOwnIndex(t.base.Git(b.repo), indexFile)
+	b.made = map[object.ID]bool{}
+	b.copies = b.repo.Copies()
 	imported, refused, err := r.importRefs(ctx, t, t.allRefs())
 	if t.record.LeftOut = slices.Concat(t.Notes, refused); err != nil {
 		return err
@@ -120,6 +125,11 @@ func (r *Result) makeBranch(ctx context.Context, t *Tree, name string) error {
 	if err != nil {
 		return err
 	}
+	restored, err := t.rewrite(ctx, b.repo, []object.ID{tip}, func(id object.ID) bool { return b.made[id] || t.objects.Has(id) })
+	if err != nil {
+		return err
+	}
+	tip = cmp.Or(restored[tip], tip)
 	// The empty old value makes git refuse a branch that has appeared meanwhile.
 	_, err = b.git.Output(ctx, "", "update-ref", "-m", "ferry: run "+r.run.ID, "refs/heads/"+name, tip.String(), "")
 	return err
@@ -189,7 +199,7 @@ func (b *brancher) list(commit object.ID) (overlay, error) {
 	files := overlay{}
 	for _, e := range entries {
 		if e.Mode.IsBlob() {
-			files[e.Path] = tree.Version{Mode: e.Mode, ID: e.ID}
+			files[e.Path] = tree.Version{Mode: e.Mode, ID: cmp.Or(b.copies[e.ID], e.ID)}
 		}
 	}
 	return files, err
@@ -204,6 +214,9 @@ func (b *brancher) apart(c tree.Change) string {
 	}
 	if c.Old.Flags&protocol.OneWay != 0 {
 		return "it is ignored"
+	}
+	if (c.Old.Flags|c.New.Flags)&protocol.Aside != 0 {
+		return "git ignores it, or did; `ferry apply` lands it by name"
 	}
 	return b.guard.never(c)
 }
@@ -286,7 +299,8 @@ func (b *brancher) changedBy(commit object.ID) (files overlay, err error) {
 	}
 	from := cmp.Or(b.repo.Head.Commit, b.base.Hash.Sum(object.Tree, nil))
 	err = b.git.Between(b.ctx, from, commit, func(d git.Difference) {
-		if d.OldMode != object.Gitlink && d.NewMode != object.Gitlink {
+		onlyMasked := d.OldMode == d.NewMode && b.copies[d.Old] == d.New
+		if d.OldMode != object.Gitlink && d.NewMode != object.Gitlink && !onlyMasked {
 			files[d.Path] = tree.Version{Mode: d.NewMode, ID: d.New}
 		}
 	})
@@ -310,5 +324,7 @@ func (b *brancher) commit(parent object.ID, files overlay, message string) (obje
 	if _, err := runner.Output(b.ctx, "", "var", "GIT_COMMITTER_IDENT"); err != nil {
 		runner = runner.WithConfig("user.name=ferry", "user.email=ferry@localhost")
 	}
-	return runner.ID(b.ctx, message+"\n", args...)
+	id, err := runner.ID(b.ctx, message+"\n", args...)
+	b.made[id] = true
+	return id, err
 }

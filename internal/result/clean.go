@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/ferry/ferry/internal/object"
+	"github.com/ferry/ferry/internal/tree"
 )
 
 // store writes files of raw bytes to the user's repository as `git add` would,
@@ -65,7 +66,12 @@ func (b *brancher) committedWithCRLF(path string) bool {
 }
 
 func (b *brancher) convert(path string, id object.ID) (object.ID, error) {
-	content, err := b.content().Open(id)
+	// After a filter, placeholders could no longer be seen.
+	restored, err := b.restore(path, tree.Version{Mode: object.File, ID: id})
+	if err != nil {
+		return id, err
+	}
+	content, err := b.content().Open(restored.ID)
 	if err != nil {
 		return id, err
 	}

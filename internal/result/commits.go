@@ -1,10 +1,12 @@
 package result
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -44,6 +46,8 @@ func (t *Tree) allRefs() []protocol.Ref { return slices.Concat(t.Refs, t.Repeate
 type reach struct {
 	objects []object.ID
 	commits []object.ID // children before their parents, on each line
+	// outside lists what they name that the result does not hold.
+	outside []object.ID
 	err     error
 }
 
@@ -59,7 +63,12 @@ func (t *Tree) walk(refs []protocol.Ref, seen map[object.ID]bool, trees bool) (f
 	}
 	for len(stack) > 0 {
 		id := stack[len(stack)-1]
-		if stack = stack[:len(stack)-1]; seen[id] || !t.objects.Has(id) {
+		stack = stack[:len(stack)-1]
+		if seen[id] {
+			continue
+		}
+		if !t.objects.Has(id) {
+			found.outside = append(found.outside, id)
 			continue
 		}
 		seen[id], found.objects = true, append(found.objects, id)
@@ -132,7 +141,7 @@ func (t *Tree) safeRefs(ctx context.Context, repo *runs.Repo, refs []protocol.Re
 			return nil
 		}
 		commits := t.walk(refs, map[object.ID]bool{}, false).commits
-		return t.base.Git(repo).WithObjects(t.objects.Dir()).Introduced(ctx, commits, func(d git.Difference) {
+		return t.base.Git(repo).WithObjects(t.objects.Dir(), t.vault.Blobs.Dir()).Introduced(ctx, commits, func(d git.Difference) {
 			// Bytes that the command itself wrote are no secret of ours.
 			if withheld[d.New] && !known[runs.Secret{Path: d.Path, ID: d.New}] && !t.objects.Has(d.New) {
 				reveals[d.Commit] = d.Path
@@ -194,6 +203,7 @@ func quiet(runner git.Runner) git.Runner {
 // that arrived and a note for each that did not.
 func (r *Result) importRefs(ctx context.Context, t *Tree, refs []protocol.Ref) (imported []protocol.Ref, refused []protocol.Note, err error) {
 	run := r.run.ID
+	rewritten := map[object.ID]object.ID{}
 	for i := range t.base.Repos {
 		repo := &t.base.Repos[i]
 		safe, unsafe, err := t.safeRefs(ctx, repo, refs)
@@ -204,13 +214,13 @@ func (r *Result) importRefs(ctx context.Context, t *Tree, refs []protocol.Ref) (
 			continue
 		}
 		defer r.handBack(ctx, t, repo)
-		if t.importInto(ctx, repo, run, safe) == nil {
+		if t.importInto(ctx, repo, run, safe, rewritten) == nil {
 			imported = append(imported, safe...)
 			continue
 		}
 		// One bad commit must not keep out the others.
 		for _, ref := range safe {
-			if err := t.importInto(ctx, repo, run, []protocol.Ref{ref}); err != nil {
+			if err := t.importInto(ctx, repo, run, []protocol.Ref{ref}, rewritten); err != nil {
 				refused = append(refused, refNote(ref, err.Error()))
 			} else {
 				imported = append(imported, ref)
@@ -218,24 +228,61 @@ func (r *Result) importRefs(ctx context.Context, t *Tree, refs []protocol.Ref) (
 		}
 	}
 	t.record.Commits = t.listCommits(run, imported)
+	for i, commit := range t.record.Commits {
+		t.record.Commits[i].ID = cmp.Or(rewritten[commit.ID], commit.ID)
+	}
 	return imported, refused, ctx.Err()
 }
 
-func (t *Tree) importInto(ctx context.Context, repo *runs.Repo, run string, refs []protocol.Ref) error {
+// importInto adds to rewritten the commits that have another id at home, since their secrets were put back.
+func (t *Tree) importInto(ctx context.Context, repo *runs.Repo, run string, refs []protocol.Ref, rewritten map[object.ID]object.ID) error {
 	found := t.reachable(refs)
 	if found.err != nil {
 		return found.err
 	}
+	found.objects = append(found.objects, t.copiesAmong(repo, found.outside)...)
 	runner := quiet(t.base.Git(repo))
-	if err := unpack(ctx, runner, t.objects, t.base.Hash, found.objects); err != nil {
+	if err := unpack(ctx, runner, t.content(), t.base.Hash, found.objects); err != nil {
 		return err
 	}
+	var tips []object.ID
+	for _, ref := range refs {
+		tips = append(tips, ref.ID)
+	}
+	done, err := t.rewrite(ctx, repo, tips, t.objects.Has)
+	if err != nil {
+		return err
+	}
+	maps.Copy(rewritten, done)
 	var updates strings.Builder
 	for _, ref := range refs {
-		fmt.Fprintf(&updates, "update %s%s\x00%s\x00\x00", refPrefix(run), ref.Name, ref.ID)
+		fmt.Fprintf(&updates, "update %s%s\x00%s\x00\x00", refPrefix(run), ref.Name, cmp.Or(done[ref.ID], ref.ID))
 	}
-	_, err := runner.Output(ctx, updates.String(), "update-ref", "--no-deref", "-z", "--stdin")
+	_, err = runner.Output(ctx, updates.String(), "update-ref", "--no-deref", "-z", "--stdin")
 	return err
+}
+
+// copiesAmong returns the masked copies and the twins that are among ids, or in such a twin.
+// The node leaves them out of a result, and the user's repository does not have them.
+func (t *Tree) copiesAmong(repo *runs.Repo, ids []object.ID) (copies []object.ID) {
+	named := map[object.ID]bool{}
+	for _, id := range ids {
+		named[id] = true
+	}
+	for _, twin := range repo.Twins {
+		if named[twin] {
+			copies = append(copies, twin)
+			_, content, _ := object.ReadAll(t.base, twin, maxParsed) // unpack reports what is amiss
+			_ = object.TreeEntries(content, t.base.Hash, func(_ []byte, id object.ID) { named[id] = true })
+		}
+	}
+	for _, masked := range repo.Masked {
+		if named[masked.As] {
+			copies = append(copies, masked.As)
+		}
+	}
+	slices.SortFunc(copies, object.ID.Compare)
+	return slices.Compact(copies)
 }
 
 // unpack gives objects to git, which checks them as fsck would.

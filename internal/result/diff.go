@@ -24,6 +24,8 @@ type Format struct {
 	Width int // of the terminal, for Stat; zero for the default
 	// Tree, if set, is the folder at home of the only tree to write, with its own paths.
 	Tree string
+	// Masked leaves the placeholders for secrets in, as the command saw them.
+	Masked bool
 
 	counts bool
 }
@@ -54,6 +56,12 @@ func (r *Result) Diff(ctx context.Context, out io.Writer, format Format) (inexac
 		if err := t.pin(); err != nil && !errors.Is(err, object.ErrMissing) {
 			return err
 		}
+		if !format.Masked && !format.Stat && !format.counts {
+			var err error
+			if changes, err = t.atHome(changes); err != nil {
+				return err
+			}
+		}
 		if slices.ContainsFunc(changes, func(c tree.Change) bool { return t.lost(c.Old) || t.lost(c.New) }) {
 			changes = r.asNew(t, changes)
 			inexact = fault.New(fault.Transfer, "the old versions of files are no longer in %q, so the patch has the changed files whole, and no deletions; the result is safe", t.base.Root).
@@ -68,7 +76,7 @@ func (r *Result) Diff(ctx context.Context, out io.Writer, format Format) (inexac
 
 // lost reports whether only the user's repository had a version's bytes. Ask after pin.
 func (t *Tree) lost(v tree.Version) bool {
-	return v.Mode.IsBlob() && !t.objects.Has(v.ID) && !t.vault.Blobs.Has(v.ID)
+	return v.Mode.IsBlob() && !t.objects.Has(v.ID) && !t.vault.Blobs.Has(v.ID) && (t.restored == nil || !t.restored.Has(v.ID))
 }
 
 // asNew returns the files that changes lead to, as additions.
@@ -108,7 +116,11 @@ func (t *Tree) diff(ctx context.Context, changes []tree.Change, prefix string, o
 	if _, err := runner.Output(ctx, "", "init", "-q", "--bare", "--template=", "--object-format="+t.base.Hash.String()); err != nil {
 		return err
 	}
-	runner = runner.WithObjects(t.objects.Dir(), t.vault.Blobs.Dir())
+	stores := []string{t.objects.Dir(), t.vault.Blobs.Dir()}
+	if t.restored != nil {
+		stores = append(stores, t.restoredDir)
+	}
+	runner = runner.WithObjects(stores...)
 	args := []string{"diff-tree", "-r", "-M", "--binary", "--full-index", "--src-prefix=a/" + prefix, "--dst-prefix=b/" + prefix}
 	if format.counts {
 		args = []string{"diff-tree", "-r", "-M", "--numstat"}

@@ -228,11 +228,22 @@ func (r *Result) landTree(ctx context.Context, t *Tree, how How, only []string) 
 	if t.record.Conflicts, err = t.obstacles(ctx, changes, how); err != nil {
 		return false, err
 	}
+	moves, err := t.findSecretMoves(changes)
+	if err != nil {
+		return false, err
+	}
+	if how.Unattended {
+		t.record.Conflicts = append(t.record.Conflicts, moves.moved...)
+	}
 	if len(t.record.Conflicts) > 0 {
 		return false, r.conflictError(t, "")
 	}
+	restored, err := t.atHome(changes)
+	if err != nil {
+		return false, err
+	}
 	outcome, err := checkout.Apply(ctx, landing.Request{
-		Run: r.run.ID, Changes: changes, Blobs: blobs{t.content()}, Resolve: how.Resolve, Again: !how.Unattended, Dir: r.run.LandingDir(t.index),
+		Run: r.run.ID, Changes: restored, Blobs: blobs{t.content()}, Resolve: how.Resolve, Again: !how.Unattended, Dir: r.run.LandingDir(t.index),
 	})
 	r.note(t, outcome, changes)
 	r.run.Lapsed[t.index] = outcome.Lapsed
@@ -242,6 +253,9 @@ func (r *Result) landTree(ctx context.Context, t *Tree, how How, only []string) 
 		return false, r.conflictError(t, "") // no flag settles these
 	} else if len(outcome.Conflicts) > 0 {
 		return false, r.conflictError(t, "apply")
+	}
+	if len(r.run.Applied[t.index]) > 0 {
+		r.tellSecretMoves(t, moves)
 	}
 	if how.Force {
 		r.home.Identify(t.record)

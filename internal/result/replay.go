@@ -2,10 +2,8 @@ package result
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/ferry/ferry/internal/object"
 )
@@ -52,20 +50,18 @@ func (b *brancher) replay(commit, parent object.ID, dirty overlay) (object.ID, e
 	if err := cmp.Or(treeErr, readErr); err != nil {
 		return commit, err
 	}
-	headers, message, _ := strings.Cut(string(content), "\n\n")
-	text, replaced := fmt.Sprintf("tree %s\n", root), false
+	links, err := object.Links(object.Commit, content, b.base.Hash)
+	if err != nil {
+		return commit, err
+	}
+	var parents []object.ID
 	if !parent.IsZero() {
-		text += fmt.Sprintf("parent %s\n", parent)
+		parents = append(parents, parent)
 	}
-	for line := range strings.SplitSeq(headers, "\n") {
-		// A signature would no longer hold, so only these headers stay.
-		if name, _, _ := strings.Cut(line, " "); name == "parent" && !replaced {
-			replaced = true
-		} else if slices.Contains([]string{"parent", "author", "committer", "encoding"}, name) {
-			text += line + "\n"
-		}
-	}
-	return b.git.ID(b.ctx, text+"\n"+message, "hash-object", "-t", "commit", "-w", "--stdin")
+	// The links are the tree, the parent that is replaced, and the others.
+	id, err := recommit(b.ctx, b.git, string(content), root, append(parents, links[min(2, len(links)):]...))
+	b.made[id] = true
+	return id, err
 }
 
 // cleaned returns the stored form of each of files that has a filter at home.

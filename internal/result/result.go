@@ -12,11 +12,14 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"sync"
 
+	"github.com/ferry/ferry/internal/mask"
 	"github.com/ferry/ferry/internal/object"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/runs"
 	"github.com/ferry/ferry/internal/source"
+	"github.com/ferry/ferry/internal/state"
 )
 
 // Result is a run's work, open at home. Its caller holds the run's lock.
@@ -36,6 +39,11 @@ type Tree struct {
 	vault   *runs.Vault
 	base    *source.Snapshot
 	objects *object.Store
+
+	ledger func() (*mask.Ledger, error)
+	// restored has the files whose secrets have been put back. It is nil until there is one.
+	restored    *object.Store
+	restoredDir string
 }
 
 // Open opens what has come back of run, which may be nothing yet.
@@ -46,33 +54,60 @@ func Open(ctx context.Context, home *runs.Home, run *runs.Run, notice func(strin
 	}
 	r := &Result{home: home, run: run, Notice: notice}
 	for i := range run.Trees {
-		t := &Tree{Result: stored[i], record: &run.Trees[i], index: i}
-		base := t.record.Base
-		if t.vault, err = home.OpenVault(ctx, base.Vault, base.Hash); err == nil {
-			if t.objects, err = object.OpenStore(run.ObjectsDir(i), base.Hash); err != nil {
-				t.vault.Close()
-			}
-		}
+		t, err := r.openTree(ctx, i, stored[i])
 		if err != nil {
 			r.Close()
 			return nil, err
 		}
-		t.base, r.Trees = source.Reopen(base, home, t.vault), append(r.Trees, t)
+		r.Trees = append(r.Trees, t)
 	}
 	return r, nil
+}
+
+func (r *Result) openTree(ctx context.Context, i int, stored runs.Result) (_ *Tree, err error) {
+	t := &Tree{Result: stored, record: &r.run.Trees[i], index: i, restoredDir: r.run.RestoredDir(i)}
+	base := t.record.Base
+	if t.vault, err = r.home.OpenVault(ctx, base.Vault, base.Hash); err != nil {
+		return nil, err
+	}
+	if t.objects, err = object.OpenStore(r.run.ObjectsDir(i), base.Hash); err != nil {
+		t.vault.Close()
+		return nil, err
+	}
+	t.base = source.Reopen(base, r.home, t.vault)
+	t.ledger = sync.OnceValues(func() (*mask.Ledger, error) { return r.home.OpenLedger(base.Vault) })
+	if state.Exists(t.restoredDir) {
+		if t.restored, err = object.OpenStore(t.restoredDir, base.Hash); err != nil {
+			t.close()
+			return nil, err
+		}
+	}
+	return t, nil
 }
 
 // Close releases the result.
 func (r *Result) Close() {
 	for _, t := range r.Trees {
-		t.base.Close()
-		t.objects.Close()
-		t.vault.Close()
+		t.close()
 	}
 }
 
+func (t *Tree) close() {
+	t.base.Close()
+	t.objects.Close()
+	if t.restored != nil {
+		t.restored.Close()
+	}
+	t.vault.Close()
+}
+
 // content has both sides of every change.
-func (t *Tree) content() object.Source { return object.Sources{t.objects, t.base} }
+func (t *Tree) content() object.Source {
+	if t.restored != nil {
+		return object.Sources{t.objects, t.restored, t.base}
+	}
+	return object.Sources{t.objects, t.base}
+}
 
 // blobs adapts a Source to package landing.
 type blobs struct{ object.Source }

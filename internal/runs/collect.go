@@ -89,7 +89,7 @@ func (h *Home) Collect(limits config.GC, spare time.Duration) (err error) {
 	for _, key := range state.Names(filepath.Join(h.Dir, "repositories")) {
 		err = errors.Join(err, h.collectVault(key))
 	}
-	return err
+	return errors.Join(err, h.collectLedgers())
 }
 
 // dropCaches empties a folder that has been unused for maxAge, but for the

@@ -57,6 +57,9 @@ func (r *Run) Path(name string) string { return filepath.Join(r.dir, name) }
 // ObjectsDir is the folder of the content of tree i's result.
 func (r *Run) ObjectsDir(i int) string { return r.Path(fmt.Sprint("objects-", i)) }
 
+// RestoredDir is the folder of those files of tree i's result whose masked secrets have been put back.
+func (r *Run) RestoredDir(i int) string { return r.Path(fmt.Sprint("restored-", i)) }
+
 // AttachmentPath is where a file that came home beside the trees lies.
 func (r *Run) AttachmentPath(name string) string { return r.Path("attachment-" + name) }
 

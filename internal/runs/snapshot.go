@@ -50,6 +50,8 @@ type Repo struct {
 	Secrets []Secret
 	// Masked lists, in order of id, the objects that travel only as a masked copy. The copies are in the vault.
 	Masked []protocol.Masked
+	// Twins are the trees in the vault that git inside reads in the place of those with masked blobs.
+	Twins []object.ID
 	// Extra lists the objects of commits that an earlier run made.
 	Extra []object.ID
 }
@@ -58,6 +60,15 @@ type Repo struct {
 func (r *Repo) MetaFiles() tree.Manifest {
 	files, _ := tree.ParsePatch(string(r.Meta), math.MaxInt) // it was checksummed on disk
 	return tree.Manifest(files)
+}
+
+// Copies has the masked copy of each object in Masked.
+func (r *Repo) Copies() map[object.ID]object.ID {
+	copies := make(map[object.ID]object.ID, len(r.Masked))
+	for _, masked := range r.Masked {
+		copies[masked.ID] = masked.As
+	}
+	return copies
 }
 
 // Secret is a committed blob that stays home, under one of its names.
@@ -97,6 +108,7 @@ func (s *Snapshot) needs() (manifests []tree.Key, blobs []object.ID) {
 		for _, masked := range repo.Masked {
 			blobs = append(blobs, masked.As)
 		}
+		blobs = append(blobs, repo.Twins...)
 	}
 	return manifests, blobs
 }

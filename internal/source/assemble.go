@@ -1,9 +1,9 @@
 package source
 
 import (
-	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -14,6 +14,7 @@ import (
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/runs"
 	"github.com/ferry/ferry/internal/secret"
+	"github.com/ferry/ferry/internal/state"
 	"github.com/ferry/ferry/internal/tree"
 )
 
@@ -24,6 +25,26 @@ type assembly struct {
 	out *Snapshot
 	// substitutes has, for a withheld file, the version from git that travels in its place.
 	substitutes map[*file]tree.Version
+}
+
+// copyOf returns the masked copy that travels for a committed blob, or nil.
+func (a *assembly) copyOf(r *repo, id object.ID) *outcome {
+	if len(r.masks) == 0 || r.masks[id] == nil || a.committed[id] != "" {
+		return nil
+	}
+	return &r.masks[id].outcome
+}
+
+// maskOf returns the masked copy that travels for a file, or nil.
+func (a *assembly) maskOf(f *file) *outcome {
+	if f.entry != nil && len(f.repo.masks) > 0 && f.inGit() {
+		return a.copyOf(f.repo, f.ID)
+	}
+	return f.masked
+}
+
+func (a *assembly) noteMasked(path, what string, past bool) {
+	a.out.Masked = append(a.out.Masked, runs.Withheld{Path: path, Rule: what, Past: past})
 }
 
 func (t *taking) assemble(ctx context.Context) (*Snapshot, error) {
@@ -76,7 +97,7 @@ func (t *taking) assemble(ctx context.Context) (*Snapshot, error) {
 		}
 	}
 	a.finishLists()
-	if err := a.store(repos); err != nil {
+	if err := a.save(ctx, repos); err != nil {
 		return nil, err
 	}
 	for i, key := range keys {
@@ -113,10 +134,16 @@ func (a *assembly) index(ctx context.Context, r *repo) (index tree.Manifest, abs
 	for i := range r.index.Entries {
 		e, f := r.index.Entries[i], r.files[i]
 		flags := uint8(e.Flags)
+		var masked *outcome
 		if staged := r.staged[e.Path]; staged != nil {
-			if flags |= protocol.IndexStaged; !a.clearStaged(r, staged, &e) {
+			flags |= protocol.IndexStaged
+			if !a.clearStaged(r, staged, &e) {
 				continue
 			}
+			masked = a.maskStaged(r, &e)
+		}
+		if masked == nil {
+			masked = a.copyOf(r, e.ID)
 		}
 		switch {
 		case e.Flags&object.StageMask != 0:
@@ -135,9 +162,15 @@ func (a *assembly) index(ctx context.Context, r *repo) (index tree.Manifest, abs
 			continue
 		case a.committed[e.ID] != "" || !e.Mode.IsBlob() || f.Mark&markFiltered != 0 || a.byGlob(f.Path).Rule != "":
 			flags, absent = flags|uint8(object.SkipWorktree), append(absent, e.Path)
+		case masked != nil:
+			flags |= protocol.IndexClean
+			a.substitutes[f] = tree.Version{Mode: e.Mode, ID: masked.As, Size: masked.Size}
 		default:
 			flags |= protocol.IndexClean
 			a.substitutes[f], substituted = tree.Version{Mode: e.Mode, ID: e.ID}, append(substituted, f)
+		}
+		if masked != nil {
+			e.ID = masked.As
 		}
 		index = append(index, tree.Entry{
 			Path:    protocol.IndexPath(e.Path, e.Flags),
@@ -155,10 +188,9 @@ func (a *assembly) clearStaged(r *repo, staged *stagedFile, e *object.IndexEntry
 	}
 	rule, refused := a.private[e.ID]
 	refused = refused && !secret.IsTemplate(e.Path) && !a.Rules.Allowed(r.path+e.Path)
-	for _, refusal := range staged.Refused {
-		if refusal.ID == e.ID {
-			rule, refused = describe(refusal.Verdict), true
-		}
+	if verdict := r.stagedOutcomes[version{e.Path, e.ID}].Verdict; verdict.Rule != "" {
+		rule = describe(verdict)
+		refused = true
 	}
 	if !refused {
 		return true
@@ -166,6 +198,16 @@ func (a *assembly) clearStaged(r *repo, staged *stagedFile, e *object.IndexEntry
 	a.withhold(r.path+e.Path, rule+", as staged", true)
 	e.Mode, e.ID, e.Stat = staged.Head.Mode, staged.Head.ID, object.IndexStat{}
 	return e.Mode != 0 && e.Flags&object.StageMask == 0
+}
+
+// maskStaged returns the masked copy of an entry's blob, if that is in no commit, or nil. Not even its id travels.
+func (a *assembly) maskStaged(r *repo, e *object.IndexEntry) *outcome {
+	found := r.stagedOutcomes[version{e.Path, e.ID}]
+	if found.As.IsZero() || a.committed[e.ID] != "" {
+		return nil
+	}
+	a.noteMasked(r.path+e.Path, found.Masked+", as staged", true)
+	return &found
 }
 
 // measure gives substitutes their sizes.
@@ -191,6 +233,9 @@ func (a *assembly) manifest() tree.Manifest {
 		if f.withheld() {
 			a.withhold(f.Path, describe(f.verdict), false)
 			entry.Version = a.substitutes[f]
+		} else if masked := a.maskOf(f); masked != nil && f.Taken {
+			a.noteMasked(f.Path, masked.Masked, false)
+			entry.ID = masked.As
 		}
 		if !f.Taken || !entry.Exists() || f.Note == noteSuspect {
 			continue
@@ -217,7 +262,7 @@ func (a *assembly) manifest() tree.Manifest {
 	return files
 }
 
-func (a *assembly) addRepo(ctx context.Context, r *repo, absent []string) (err error) {
+func (a *assembly) addRepo(ctx context.Context, r *repo, absent []string) error {
 	out := runs.Repo{Path: r.path, Head: r.head}
 	out.Partial, _ = r.partial()
 	for _, found := range a.byRepo[r] {
@@ -240,27 +285,80 @@ func (a *assembly) addRepo(ctx context.Context, r *repo, absent []string) (err e
 			out.Secrets = append(out.Secrets, runs.Secret{Path: e.Path, ID: e.ID, Rule: rule})
 		}
 	}
+	out.Masked = a.maskedObjects(r)
+	twins, err := a.twinTrees(r, out.Masked)
+	if err != nil {
+		return err
+	}
+	for _, twin := range twins {
+		out.Twins = append(out.Twins, twin.As)
+	}
 	if out.Receipt, err = a.batch.AddBlob(r.memo.History.Extent.receipt()); err != nil {
 		return err
 	}
-	if out.Meta, err = a.metadata(ctx, r, absent); err != nil {
+	if out.Meta, err = a.metadata(ctx, r, absent, r.replacements(twins)); err != nil {
 		return err
 	}
 	a.out.Repos, a.out.Hooks = append(a.out.Repos, out), append(a.out.Hooks, r.trustedPaths()...)
 	return nil
 }
 
-// finishLists leaves one line for each withheld path: the one about its file, if there is one.
-func (a *assembly) finishLists() {
-	slices.SortStableFunc(a.out.Withheld, func(x, y runs.Withheld) int {
-		if order := strings.Compare(x.Path, y.Path); order != 0 || x.Past == y.Past {
-			return order
-		} else if x.Past {
-			return 1
+// maskedObjects lists the committed objects that travel as masked copies, and names them for the user.
+func (a *assembly) maskedObjects(r *repo) (list []protocol.Masked) {
+	for _, id := range slices.SortedFunc(maps.Keys(r.masks), object.ID.Compare) {
+		masked := a.copyOf(r, id)
+		if masked == nil {
+			continue
 		}
-		return -1
-	})
-	a.out.Withheld = slices.CompactFunc(a.out.Withheld, func(x, y runs.Withheld) bool { return x.Path == y.Path })
+		list = append(list, protocol.Masked{ID: id, As: masked.As})
+		for _, path := range r.masks[id].paths {
+			if path == "" {
+				a.noteMasked(r.path+".git/", fmt.Sprintf("%s in the message of %.10s", masked.Masked, id), true)
+			} else {
+				a.noteMasked(r.path+path, masked.Masked+", in history", true)
+			}
+		}
+	}
+	return list
+}
+
+// tidy leaves one entry for each path: the one about its file, if there is one. Files of
+// the working tree come first. before is the same list of the checkout's last snapshot.
+func tidy(list []runs.Withheld, before []runs.Withheld) []runs.Withheld {
+	byPath := map[string]runs.Withheld{}
+	for _, entry := range list {
+		if first, ok := byPath[entry.Path]; !ok || first.Past && !entry.Past {
+			byPath[entry.Path] = entry
+		}
+	}
+	for _, earlier := range before {
+		if entry, ok := byPath[earlier.Path]; ok && entry.Past == earlier.Past {
+			entry.Repeated = true
+			byPath[entry.Path] = entry
+		}
+	}
+	var now, past []runs.Withheld
+	for _, path := range slices.Sorted(maps.Keys(byPath)) {
+		if entry := byPath[path]; entry.Past {
+			past = append(past, entry)
+		} else {
+			now = append(now, entry)
+		}
+	}
+	return append(now, past...)
+}
+
+func (a *assembly) finishLists() {
+	// A repository's objects are named by their folder.
+	for _, store := range a.withheldStores {
+		a.out.Withheld = slices.DeleteFunc(a.out.Withheld, func(w runs.Withheld) bool { return strings.HasPrefix(w.Path, store.Path) })
+		a.out.Withheld = append(a.out.Withheld, store)
+	}
+	if len(a.out.Withheld)+len(a.out.Masked) > 0 {
+		last, _ := state.Load[runs.Snapshot](a.memory.LastSnapshot())
+		a.out.Withheld = tidy(a.out.Withheld, last.Withheld)
+		a.out.Masked = tidy(a.out.Masked, last.Masked)
+	}
 	for id := range a.private {
 		if _, committed := a.committed[id]; !committed {
 			a.out.Private = append(a.out.Private, id)
@@ -270,13 +368,23 @@ func (a *assembly) finishLists() {
 	slices.SortFunc(a.out.Skipped, func(x, y protocol.Note) int { return strings.Compare(x.Path, y.Path) })
 }
 
-// store commits the blobs and git's answers. The stat cache can wait until the
-// snapshot is on its way.
-func (a *assembly) store(repos []*repo) error {
+// save stores the blobs, the masked secrets and git's answers. The stat cache can
+// wait until the snapshot is on its way.
+func (a *assembly) save(ctx context.Context, repos []*repo) error {
 	// An entry that is only meant to be added has the empty blob, which git may not have stored.
-	_, err := a.batch.AddBlob(nil)
-	for _, r := range repos {
-		err = cmp.Or(err, r.saveMemo())
+	if _, err := a.batch.AddBlob(nil); err != nil {
+		return err
 	}
-	return cmp.Or(err, a.batch.Commit())
+	if err := a.ledger.Save(ctx, a.Identity()); err != nil {
+		return err
+	}
+	for _, r := range repos {
+		if err := r.saveMemo(); err != nil {
+			return err
+		}
+	}
+	if err := a.outcomes.save(); err != nil {
+		return err
+	}
+	return a.batch.Commit()
 }

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -41,7 +42,7 @@ func (s *Snapshot) Continue(ctx context.Context, work Work) (*Snapshot, error) {
 			repo.Extra, ids = work.Extra[repo.Path], append(ids, work.Extra[repo.Path]...)
 			moved, err := s.moveRefs(repo, refs, batch)
 			if err == nil && moved {
-				index, err = indexAt(ctx, s.Git(repo).WithObjects(work.Objects.Dir()), repo, index)
+				index, err = indexAt(ctx, s.Git(repo).WithObjects(work.Objects.Dir(), s.vault.Blobs.Dir()), repo, index)
 			}
 			if err != nil {
 				return nil, err
@@ -104,8 +105,9 @@ func (s *Snapshot) moveRefs(repo *runs.Repo, refs []protocol.Ref, batch *object.
 func indexAt(ctx context.Context, runner git.Runner, repo *runs.Repo, before tree.Manifest) (index tree.Manifest, err error) {
 	entries, err := runner.ListTree(ctx, repo.Head.Commit, false)
 	withheld := setOf(withheldIDs(repo))
+	copies := repo.Copies()
 	for _, e := range entries {
-		version := tree.Version{Mode: e.Mode, ID: e.ID}
+		version := tree.Version{Mode: e.Mode, ID: cmp.Or(copies[e.ID], e.ID)}
 		if known := before.Find(e.Path); known.Same(version) {
 			version = known
 		} else if withheld[e.ID] {

@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"maps"
-	"strings"
 
 	"github.com/ferry/ferry/internal/object"
 	"github.com/ferry/ferry/internal/secret"
@@ -17,42 +15,74 @@ import (
 )
 
 const (
-	// smallFile is the size up to which a file is read once, into memory.
-	smallFile = 1 << 20
-	// maxTraced is the size up to which copies of an ignored secret are looked for.
-	maxTraced = 16 << 20
-
 	ruleFlagged   = "a local version of a file flagged skip-worktree or assume-unchanged"
 	ruleEncrypted = "decrypted by git-crypt"
 	gitCryptMagic = "\x00GITCRYPT\x00"
 )
 
-// examine judges the bytes that are in no commit, and stores those that pass.
-// Committed blobs are judged with their history.
-func (t *taking) examine(ctx context.Context) error {
+// findSecrets decides what is withheld and what is masked: first in history,
+// since that says which values are already public, and then in the index and on disk.
+func (t *taking) findSecrets(ctx context.Context) error {
 	for _, r := range t.repos {
 		if err := r.background.Wait(); err != nil {
 			return err
 		}
 	}
+	t.followLinks()
+	if t.dir != nil {
+		t.harvest()
+	}
+	for _, r := range t.repos {
+		if err := r.searchHistory(ctx); err != nil {
+			return err
+		}
+		if err := r.maskHistory(ctx); err != nil {
+			return err
+		}
+	}
+	t.judgeCommittedAliases()
+	if t.dir == nil {
+		return nil
+	}
+	// A secret that is found in one file is then sought in all the others.
+	for {
+		by := t.newJudges()
+		t.markKnown(by[secret.Uncommitted].known.Digest)
+		for _, r := range t.repos {
+			if err := r.judgeStaged(ctx, by); err != nil {
+				return err
+			}
+		}
+		if err := t.examine(ctx, by); err != nil {
+			return err
+		}
+		if t.ledger.Known(secret.Uncommitted).Digest == by[secret.Uncommitted].known.Digest {
+			return nil
+		}
+	}
+}
+
+// examine judges the files whose bytes are in no commit, and stores what travels of them.
+func (t *taking) examine(ctx context.Context, by judges) error {
 	var files []*file
 	for i := range t.files {
 		switch f := &t.files[i]; {
 		case f.IsFolder() || f.withheld():
 		case f.Stat.Size == 0 || f.Stat.GitMode() == object.Symlink:
 			// These hold no secret, but the user's own globs still apply.
-			if f.verdict = t.byGlob(f.Path); !f.withheld() && t.needsReading(f) {
+			f.verdict = t.byGlob(f.Path)
+			if !f.withheld() && t.needsReading(f) {
 				files = append(files, f)
 			}
 		case t.needsReading(f):
 			files = append(files, f)
 		}
 	}
-	err := each(ctx, files, func(f *file) error {
+	return each(ctx, files, func(f *file) error {
 		// A file that is being written may end sooner than it did a moment ago.
 		const tries = 3
 		for try := 1; ; try++ {
-			err := t.examineFile(f)
+			err := t.examineFile(ctx, by, f)
 			if _, unreadable := errors.AsType[readError](err); !unreadable {
 				return err
 			}
@@ -61,17 +91,12 @@ func (t *taking) examine(ctx context.Context) error {
 				return nil
 			}
 			if !errors.Is(err, object.ErrChanged) || try == tries {
-				f.verdict.Rule, f.ID = unreadable(err), object.ID{}
+				f.verdict.Rule = unreadable(err)
+				f.ID = object.ID{}
 				return nil
 			}
 		}
 	})
-	for _, r := range t.repos {
-		if !maps.Equal(r.excused, r.memo.Excused) {
-			r.memo.Excused, r.memoChanged[memoOther] = r.excused, true
-		}
-	}
-	return err
 }
 
 // inGit reports whether the file's very bytes are a committed blob.
@@ -84,58 +109,72 @@ func (f *file) inGit() bool {
 }
 
 func (f *file) flaggedAndChanged() bool {
-	return f.entry != nil && !f.repo.foreign && f.entry.Flags&(object.SkipWorktree|object.AssumeUnchanged) != 0 && !f.clean && f.ID != f.entry.ID
-}
-
-func (t *taking) needsReading(f *file) bool {
-	switch {
-	case f.ID.IsZero() || f.Note == noteSuspect || f.flaggedAndChanged():
-		return true
-	case f.inGit():
+	if f.entry == nil || f.repo.foreign {
 		return false
-	case f.Mark&markCleared == 0 && (!f.committed() || f.Mark&markEncrypted != 0 || t.Rules.Suspect(f.Path)) && !t.stillExcused(f):
+	}
+	return f.entry.Flags&(object.SkipWorktree|object.AssumeUnchanged) != 0 && !f.clean && f.ID != f.entry.ID
+}
+
+// needsReading is false if the last snapshot says what becomes of the file, and the vault has what travels of it.
+func (t *taking) needsReading(f *file) bool {
+	if f.ID.IsZero() {
 		return true
 	}
-	return !t.vault.Blobs.Has(f.ID)
-}
-
-// headID is the blob that HEAD has for a tracked file, or zero.
-func (f *file) headID() object.ID {
-	if staged, ok := f.repo.staged[f.entry.Path]; ok {
-		return staged.Head.ID
+	if f.inGit() {
+		return false
 	}
-	return f.entry.ID
-}
-
-// excuseKey sums up what decides whether a file's committed version excuses its
-// tokens. That can end while the file stays as it is, so no mark can hold it.
-func (t *taking) excuseKey(f *file) string {
-	return state.Key(f.Path, f.ID.String(), f.headID().String(), t.cache.ID.String(), fmt.Sprint(f.repo.isSecret(f.headID()), f.committed()))
-}
-
-func (t *taking) excuse(f *file) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	f.repo.excused[t.excuseKey(f)] = true
-}
-
-// stillExcused renews the excuse of the last snapshot, if that holds.
-func (t *taking) stillExcused(f *file) bool {
-	holds := f.entry != nil && f.repo.memo.Excused[t.excuseKey(f)]
-	if holds {
-		t.excuse(f)
+	if !t.isCleared(f) {
+		found, ok := t.recall(t.outcomeKey(f), f.Path)
+		if !ok {
+			return true
+		}
+		f.take(found)
 	}
-	return holds
+	return f.travelsAsItIs() && !t.vault.Blobs.Has(f.ID)
 }
 
-// readError is a failure to read the user's file, as opposed to one to write ferry's.
-type readError struct{ error }
+// isCleared reports whether a file is known to hold no secret.
+func (t *taking) isCleared(f *file) bool {
+	switch {
+	case f.flaggedAndChanged():
+		return false
+	case f.Mark&markCleared != 0:
+		return true
+	case !f.committed() || t.nameOf(f) != f.Path:
+		return false
+	case f.Mark&markLFS != 0:
+		return f.Mark&markClearedIfCommitted != 0
+	}
+	// Git has only changed the line endings, or the like, of a blob that the search of history has seen.
+	return f.repo.masks[f.repo.headBlob(f.entry)] == nil
+}
 
-func (e readError) Unwrap() error { return e.error }
+func (f *file) take(found outcome) {
+	f.verdict = found.Verdict
+	f.masked = nil
+	if !found.As.IsZero() {
+		f.masked = &found
+	}
+}
 
-func (t *taking) examineFile(f *file) error {
+func (f *file) travelsAsItIs() bool { return !f.withheld() && f.masked == nil && f.Note != noteSuspect }
+
+// outcomeKey sums up what decides a file in which the rules find something.
+// Some of that can change while the file stays as it is, so no mark can hold it.
+func (t *taking) outcomeKey(f *file) string {
+	history := ""
+	if f.repo != nil {
+		history = f.repo.memo.FindingsKey
+	}
+	return state.Key(f.Path, t.nameOf(f), f.ID.String(), t.cache.ID.String(), history,
+		fmt.Sprint(f.committed(), f.flaggedAndChanged(), f.Note == noteSuspect))
+}
+
+func (t *taking) examineFile(ctx context.Context, by judges, f *file) error {
+	f.masked = nil
 	if !f.ID.IsZero() && !f.inGit() {
-		if f.verdict = t.byGlob(f.Path); f.withheld() {
+		f.verdict = t.byGlob(f.Path)
+		if f.withheld() {
 			return nil
 		}
 	}
@@ -144,78 +183,135 @@ func (t *taking) examineFile(f *file) error {
 		return readError{err}
 	}
 	defer content.Close()
-	var excused bool
-	read, err := t.load(f, content)
-	if err == nil && !f.inGit() {
-		f.verdict, excused, err = t.judge(f, read)
+	if content.Size() > secret.MaxMasked {
+		return t.examineLarge(by, f, content)
 	}
-	if err != nil {
-		return readError{err}
-	}
-	if f.withheld() || f.inGit() || f.Note == noteSuspect {
-		return nil
-	}
-	if err := t.batch.Add(f.ID, object.Blob, f.Stat.Size, read()); errors.Is(err, object.ErrChanged) {
-		f.ID = object.ID{}
-		return readError{err}
-	} else if err != nil {
-		return err
-	}
-	if excused {
-		t.excuse(f)
-	} else if !f.committed() {
-		f.Mark |= markCleared
-	}
-	return nil
+	return inMemory(ctx, content, content.Size(), func(data []byte) error {
+		f.setContent(content.Stat, t.Hash().Sum(object.Blob, data))
+		if f.inGit() {
+			return nil
+		}
+		if !t.isCleared(f) {
+			if err := t.judgeFile(ctx, by[f.standing()], f, data); err != nil {
+				return err
+			}
+		}
+		return t.store(f, bytes.NewReader(data))
+	})
 }
 
-// load gives the file its id, and returns a function that reads it again.
-func (t *taking) load(f *file, content *tree.Content) (func() io.Reader, error) {
-	if content.Size() <= smallFile {
-		data := make([]byte, content.Size())
-		if _, err := io.ReadFull(content, data); errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-			return nil, object.ErrChanged
-		} else if err != nil {
-			return nil, err
-		}
-		f.setContent(content.Stat, t.Hash().Sum(object.Blob, data))
-		return func() io.Reader { return bytes.NewReader(data) }, nil
+// standing is Uncommitted for all but a file whose content Git LFS keeps. Other bytes get their standing from history.
+func (f *file) standing() secret.Standing {
+	switch {
+	case f.Mark&markLFS == 0 || !f.committed():
+		return secret.Uncommitted
+	case f.repo.memo.Findings.Published:
+		return secret.Pushed
 	}
-	stays := f.Note == noteSuspect && content.Size() > maxTraced
-	if !stays && (f.ID.IsZero() || content.Stat != f.Stat) {
+	return secret.Committed
+}
+
+// judgeFile gives a file its verdict or its masked copy, and remembers that.
+func (t *taking) judgeFile(ctx context.Context, by judge, f *file, content []byte) (err error) {
+	name := t.nameOf(f)
+	var ruling secret.Ruling
+	if f.Stat.GitMode().IsFile() {
+		ruling = by.rule(name, content)
+	}
+	if name != f.Path {
+		ruling.Verdict = throughLink(ruling.Verdict, name)
+	}
+	if f.repo != nil && f.repo.masks[f.ID] != nil && !t.Rules.Allowed(f.Path) {
+		ruling = stricter(ruling, f.repo.rulingOn(f.ID))
+	}
+	found := outcome{Verdict: t.byKind(f, content)}
+	if found.Verdict.Rule == "" && isClear(ruling) {
+		f.markCleared(by.standing)
+		return nil
+	}
+	if f.repo != nil && !f.repo.foreign && by.known != nil {
+		var before []byte
+		for _, id := range f.repo.versionsBefore(ctx, f.Path[len(f.repo.path):], f.ID) {
+			before = append(before, f.repo.asItTravels(id, f.repo.rulingOn(id))...)
+		}
+		ruling = by.excuse(name, ruling, content, before)
+	}
+	switch {
+	case ruling.Rule != "" && found.Verdict.Rule != ruleEncrypted:
+		found.Verdict = ruling.Verdict
+	case found.Verdict.Rule == "" && len(ruling.Finds) > 0 && f.Note != noteSuspect:
+		found, err = t.maskContent(f.Path, by.standing, content, ruling.Finds)
+	}
+	f.take(found)
+	t.outcomes.remember(t.outcomeKey(f), found)
+	return err
+}
+
+func (f *file) markCleared(standing secret.Standing) {
+	if standing == secret.Uncommitted {
+		f.Mark |= markCleared
+	} else {
+		f.Mark |= markClearedIfCommitted
+	}
+}
+
+// byKind is the verdict on a file that git treats as private, whatever it holds. head is the start of its content.
+func (t *taking) byKind(f *file, head []byte) secret.Verdict {
+	switch {
+	case t.Rules.Allowed(f.Path):
+	case isDecrypted(f, head):
+		return secret.Verdict{Rule: ruleEncrypted, Named: true}
+	case f.flaggedAndChanged():
+		return secret.Verdict{Rule: ruleFlagged}
+	}
+	return secret.Verdict{}
+}
+
+func isDecrypted(f *file, head []byte) bool {
+	return f.Mark&markEncrypted != 0 && len(head) > 0 && !bytes.HasPrefix(head, []byte(gitCryptMagic))
+}
+
+// examineLarge is examineFile for a file that is too large to mask. Any secret in it withholds it whole.
+func (t *taking) examineLarge(by judges, f *file, content *tree.Content) error {
+	// An ignored file stays home anyway, so its id is not worth the time.
+	if f.Note != noteSuspect && (f.ID.IsZero() || content.Stat != f.Stat) {
 		id, err := content.Sum(t.Hash())
 		if err != nil {
-			return nil, err
+			return readError{err}
 		}
 		f.setContent(content.Stat, id)
 	}
-	return content.Rewind, nil
+	if f.inGit() {
+		return nil
+	}
+	if !t.isCleared(f) {
+		head, err := io.ReadAll(io.LimitReader(content.Rewind(), int64(len(gitCryptMagic))))
+		f.verdict = t.byKind(f, head)
+		if err == nil && !f.withheld() {
+			f.verdict, err = by[f.standing()].ruleStream(t.nameOf(f), content.Rewind())
+		}
+		if err != nil {
+			return readError{err}
+		}
+		if f.withheld() {
+			t.outcomes.remember(t.outcomeKey(f), outcome{Verdict: f.verdict})
+		} else {
+			f.markCleared(f.standing())
+		}
+	}
+	return t.store(f, content.Rewind())
 }
 
-// judge also reports whether the verdict rests on the file's committed version.
-func (t *taking) judge(f *file, read func() io.Reader) (verdict secret.Verdict, compared bool, err error) {
-	if f.Stat.GitMode() == object.Symlink {
-		read = func() io.Reader { return strings.NewReader("") }
+// store puts a file's bytes in the vault, if they are what travels.
+func (t *taking) store(f *file, content io.Reader) error {
+	if !f.travelsAsItIs() {
+		return nil
 	}
-	if f.Mark&markEncrypted != 0 && f.Stat.Size > 0 && !t.Rules.Allowed(f.Path) {
-		if start, _ := io.ReadAll(io.LimitReader(read(), int64(len(gitCryptMagic)))); string(start) != gitCryptMagic {
-			return secret.Verdict{Rule: ruleEncrypted, Named: true}, false, nil
-		}
+	err := t.batch.Add(f.ID, object.Blob, f.Stat.Size, content)
+	if errors.Is(err, object.ErrChanged) {
+		f.ID = object.ID{}
+		f.Mark &^= contentMarks
+		return readError{err}
 	}
-	var known func() []byte
-	if f.entry != nil {
-		if committed := f.repo.known(f.headID()); committed != nil {
-			known = func() []byte {
-				compared = true
-				return committed()
-			}
-		}
-	}
-	verdict, err = judgeTwice(t.Rules, secret.File{Path: f.Path, Committed: f.committed()}, known, func() (io.Reader, func(), error) {
-		return read(), func() {}, nil
-	})
-	if verdict.Rule == "" && f.flaggedAndChanged() && !t.Rules.Allowed(f.Path) {
-		verdict.Rule = ruleFlagged
-	}
-	return verdict, compared, err
+	return err
 }

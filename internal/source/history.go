@@ -12,6 +12,7 @@ import (
 	"github.com/ferry/ferry/internal/config"
 	"github.com/ferry/ferry/internal/git"
 	"github.com/ferry/ferry/internal/object"
+	"github.com/ferry/ferry/internal/secret"
 	"github.com/ferry/ferry/internal/state"
 )
 
@@ -77,7 +78,7 @@ func (e extent) within(ctx context.Context, runner git.Runner, tempDir string, u
 	return use(runner, commits)
 }
 
-// learnHistory chooses the commits that travel and finds the secrets in them.
+// learnHistory chooses the commits that travel and lists what in them has yet to be searched.
 func (r *repo) learnHistory(ctx context.Context) error {
 	own, others := r.tips()
 	shallow := readSmall(r.CommonDir, "shallow")
@@ -101,9 +102,10 @@ func (r *repo) learnHistory(ctx context.Context) error {
 	}
 	chosen.Boundary, chosen.Packs = append(chosen.Boundary, parseIDs(string(shallow))...), packs
 	err = chosen.within(ctx, r.Runner, r.t.vault.Dir, func(runner git.Runner, commits []git.Commit) (err error) {
-		if r.memo.History, err = r.nameHistory(ctx, chosen, commits); err == nil {
-			r.memo.Secrets, err = r.findSecrets(ctx, runner, commits)
+		if r.memo.History, err = r.nameHistory(ctx, chosen, commits); err != nil {
+			return err
 		}
+		r.search, err = r.planSearch(ctx, runner, commits, r.t.ledger.Known(secret.Committed).Digest)
 		return err
 	})
 	r.memo.HistoryKey, r.memoChanged[memoHistory] = key, true

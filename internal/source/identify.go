@@ -9,16 +9,18 @@ import (
 	"maps"
 	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/ferry/ferry/internal/git"
 	"github.com/ferry/ferry/internal/object"
+	"github.com/ferry/ferry/internal/secret"
 	"github.com/ferry/ferry/internal/state"
 	"github.com/ferry/ferry/internal/tree"
 )
 
 // Marks in the stat cache. They hold while the root's ID, which sums up the
-// secret rules and the attributes, stays the same.
+// secret rules, the known values and the attributes, stays the same.
 const (
 	// markAsked says that the next four are known.
 	markAsked = 1 << iota
@@ -29,7 +31,28 @@ const (
 	markLFS
 	// markCleared says that the content has passed the secret rules by itself.
 	markCleared
+	// markClearedIfCommitted says that it has passed those for committed files.
+	markClearedIfCommitted
+	// markHarvested says that the ledger has the file's values, if it is a secret.
+	markHarvested
+
+	contentMarks = markCleared | markClearedIfCommitted | markHarvested
 )
+
+// cacheID is the root's ID for the marks that hold under these known values.
+func (t *taking) cacheID(digest string) object.ID {
+	return object.SHA256.Sum(object.Blob, []byte(t.attributesKey+digest))
+}
+
+// markKnown has the files that were cleared looked at again, if there are new values to look for.
+func (t *taking) markKnown(digest string) {
+	if id := t.cacheID(digest); id != t.cache.ID {
+		t.cache.ID = id
+		for i := range t.files {
+			t.files[i].Mark &^= markCleared
+		}
+	}
+}
 
 // learnAttributes marks the files that git converts. It asks git only where an
 // attributes file mentions a conversion, and only about files that are new to it.
@@ -40,7 +63,7 @@ func (t *taking) learnAttributes(ctx context.Context) error {
 			texts[f.repo] = append(append(texts[f.repo], f.Path...), t.dir.ReadRules(f.Path)...)
 		}
 	}
-	inputs := []byte(t.Rules.Fingerprint())
+	inputs := strconv.AppendBool([]byte(t.Rules.Fingerprint()), t.NoProjectConfig)
 	for _, r := range t.repos {
 		text := bytes.Join([][]byte{
 			texts[r], readSmall(r.CommonDir, "info/attributes"), r.userFile(ctx, "core.attributesfile", "attributes"), readSmall("/etc/gitattributes"),
@@ -52,8 +75,9 @@ func (t *taking) learnAttributes(ctx context.Context) error {
 		texts[r], inputs = text, append(append(inputs, r.path+"\x00"...), text...)
 		r.converts = len(text) > 0 || r.config.Bool("core.autocrlf")
 	}
-	if key := object.SHA256.Sum(object.Blob, inputs); key != t.cache.ID {
-		t.cache.ID = key
+	t.attributesKey = state.Key(string(inputs))
+	if id := t.cacheID(t.ledger.Known(secret.Uncommitted).Digest); id != t.cache.ID {
+		t.cache.ID = id
 		for i := range t.files {
 			t.files[i].Mark = 0
 		}
@@ -96,7 +120,7 @@ func (r *repo) askAttributes(ctx context.Context) error {
 		if filter != "" {
 			f.Mark |= markFiltered
 		}
-		if encrypts(filter) {
+		if encrypts(filter) && (!r.t.NoProjectConfig || unlocked(r.config)) {
 			f.Mark |= markEncrypted
 		}
 		if filter == "lfs" {
@@ -146,7 +170,8 @@ func each(ctx context.Context, files []*file, do func(*file) error) error {
 // setContent records what was read, which may be newer than what the scan saw.
 func (f *file) setContent(stat tree.Stat, id object.ID) {
 	if stat != f.Stat || !f.ID.IsZero() && id != f.ID {
-		f.clean, f.Mark = false, f.Mark&^markCleared
+		f.clean = false
+		f.Mark &^= contentMarks
 	}
 	if f.Unsure && f.entry != nil && id != f.entry.ID {
 		f.clean = false // the index was misled by the file's status
@@ -201,7 +226,7 @@ func (r *repo) askStoredForms(ctx context.Context) {
 	settings := fmt.Sprintf("%q", slices.DeleteFunc(slices.Clone(r.config), func(s git.Setting) bool {
 		return s.Key != "core.autocrlf" && !strings.HasPrefix(s.Key, "filter.")
 	}))
-	key := func(f *file) string { return state.Key(f.Path, f.ID.String(), r.t.cache.ID.String(), settings) }
+	key := func(f *file) string { return state.Key(f.Path, f.ID.String(), r.t.attributesKey, settings) }
 	stored := map[string]object.ID{}
 	files, paths := r.own(func(f *file) bool {
 		e := f.entry

@@ -46,15 +46,9 @@ func (r *repo) operation() map[string][]byte {
 	return files
 }
 
-// merging reports whether an operation is under way that brings in other commits.
-func (r *repo) merging() bool {
-	return slices.ContainsFunc([]string{"MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply/rebasing"},
-		func(name string) bool { return state.Exists(filepath.Join(r.GitDir, name)) })
-}
-
 // metadata stores the files of the repository's .git as it is to be inside,
 // and returns their encoded manifest. absent are paths to keep off the disk.
-func (a *assembly) metadata(ctx context.Context, r *repo, absent []string) ([]byte, error) {
+func (a *assembly) metadata(ctx context.Context, r *repo, absent []string, moreRefs []git.Ref) ([]byte, error) {
 	sparse := r.sparsePatterns(absent)
 	files := map[string][]byte{
 		"config": r.configInside(len(absent) > 0), "shallow": []byte(git.Lines("", r.memo.History.Extent.Boundary)),
@@ -64,21 +58,26 @@ func (a *assembly) metadata(ctx context.Context, r *repo, absent []string) ([]by
 	}
 	r.addOtherSpellings(files)
 	maps.DeleteFunc(files, func(_ string, content []byte) bool { return len(content) == 0 })
-	addRefs(files, r.head, r.memo.History.Refs)
-	hooks := a.hooks(r)
-	// These were written by people or their tools, and may hold anything.
-	for _, more := range []map[string][]byte{hooks, r.operation()} {
-		for name, content := range more {
-			verdict, _ := a.Rules.Judge(secret.File{Path: r.path + ".git/" + name, Content: bytes.NewReader(content)})
-			// A hook can be a link to a file that is withheld.
-			if id := r.Hash.Sum(object.Blob, content); verdict.Rule == "" {
-				verdict.Rule = cmp.Or(a.private[id], a.committed[id])
-			}
-			if files[name] = content; verdict.Rule != "" {
-				a.withhold(r.path+".git/"+name, describe(verdict), false)
-				delete(files, name)
-			}
+	addRefs(files, r.head, slices.Concat(r.memo.History.Refs, moreRefs))
+	// The rest were written by people or their tools, and may hold anything.
+	by := a.newJudge(secret.Uncommitted)
+	for name, content := range a.hooks(r) {
+		if rule := a.secretInHook(by, r, name, content); rule != "" {
+			a.withhold(r.path+".git/"+name, rule, false)
+		} else {
+			files[name] = content
 		}
+	}
+	for name, content := range r.operation() {
+		ruling := by.rule(r.path+".git/"+name, content)
+		if ruling.Rule != "" {
+			a.withhold(r.path+".git/"+name, describe(ruling.Verdict), false)
+			continue
+		}
+		if len(ruling.Finds) > 0 {
+			a.noteMasked(r.path+".git/"+name, describeFinds(ruling.Finds), false)
+		}
+		files[name] = a.ledger.MaskOneWay(content, ruling.Finds)
 	}
 	meta, err := storeFiles(a.batch, files)
 	for i := range meta {
@@ -87,6 +86,17 @@ func (a *assembly) metadata(ctx context.Context, r *repo, absent []string) ([]by
 		}
 	}
 	return tree.Patch(meta).Append(nil), err
+}
+
+// secretInHook says why a hook stays home, or returns "". It is not masked: with a placeholder it would fail, and stop every commit.
+func (a *assembly) secretInHook(by judge, r *repo, name string, content []byte) string {
+	ruling := by.rule(r.path+".git/"+name, content)
+	if ruling.Rule == "" && len(ruling.Finds) > 0 {
+		return describeFinds(ruling.Finds)
+	}
+	// A hook can be a link to a file that is withheld.
+	id := r.Hash.Sum(object.Blob, content)
+	return cmp.Or(describe(ruling.Verdict), a.private[id], a.committed[id])
 }
 
 func isExecutable(path string) bool {

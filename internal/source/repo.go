@@ -14,6 +14,7 @@ import (
 	"github.com/ferry/ferry/internal/git"
 	"github.com/ferry/ferry/internal/heap"
 	"github.com/ferry/ferry/internal/object"
+	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/runs"
 	"github.com/ferry/ferry/internal/state"
 	"github.com/ferry/ferry/internal/tree"
@@ -44,14 +45,17 @@ type repo struct {
 
 	memo        memo
 	memoChanged [3]bool
-	// excused becomes memo's Excused.
-	excused map[string]bool
-	// background works out staged and memo's history while the tree is scanned.
+	// background works out staged, memo's history and search while the tree is scanned.
 	background errgroup.Group
 	cancel     context.CancelFunc
 	staged     map[string]*stagedFile
-	// historyKnown is closed once memo's history and its secrets may be read.
-	historyKnown chan struct{}
+	search     *search
+
+	// secrets are the committed blobs that stay home, and masks the objects that travel as masked copies.
+	secrets []runs.Secret
+	masks   map[object.ID]*maskedObject
+	// stagedOutcomes has the blobs of the index that cannot travel as they are.
+	stagedOutcomes map[version]outcome
 }
 
 // memo holds git's answers, each with a key made of all that it depends on.
@@ -59,17 +63,24 @@ type repo struct {
 type memo struct {
 	HistoryKey string
 	History    history
-	Secrets    []runs.Secret
+
+	FindingsKey string
+	Findings    findings
 
 	StagedKey string
 	Staged    []stagedFile
+
+	StagedSecretsKey string
+	StagedSecrets    []stagedSecret
+
+	// Twins has, by commit, its trees that hold masked blobs, each with its twin.
+	TwinsKey string
+	Twins    map[object.ID][]protocol.Masked
 
 	CopiesKey string
 	Copies    []runs.Secret
 	// Stored has, by a key of path, raw bytes, attributes and filters, the blob that git makes of them.
 	Stored map[string]object.ID
-	// Excused has the excuseKey of each file that passed only because HEAD holds its tokens too.
-	Excused map[string]bool
 }
 
 // The parts of a memo that change independently.
@@ -82,7 +93,7 @@ const (
 func (t *taking) newRepo(found *git.Repo, path string) *repo {
 	own := *found
 	own.TempDir = string(t.memory) // which clean-up sweeps
-	r := &repo{Repo: &own, t: t, path: path, foreign: found.Hash != t.Hash(), objects: found.Objects(), cancel: func() {}, excused: map[string]bool{}}
+	r := &repo{Repo: &own, t: t, path: path, foreign: found.Hash != t.Hash(), objects: found.Objects(), cancel: func() {}}
 	r.storePath, _ = below(t.Root, found.CommonDir+"/")
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -129,11 +140,7 @@ func (r *repo) load(ctx context.Context, at *git.Head) error {
 	}
 	// The work outlives the scan's context, if that is what ctx is.
 	ctx, r.cancel = context.WithCancel(r.t.lifetime)
-	r.historyKnown = make(chan struct{})
-	r.background.Go(func() error {
-		defer close(r.historyKnown)
-		return r.learnHistory(ctx)
-	})
+	r.background.Go(func() error { return r.learnHistory(ctx) })
 	if at == nil {
 		r.background.Go(func() error { return r.learnStaged(ctx) })
 	}

@@ -1,11 +1,11 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
 	"maps"
-	"path/filepath"
 	"slices"
 
 	"github.com/ferry/ferry/internal/git"
@@ -14,69 +14,6 @@ import (
 	"github.com/ferry/ferry/internal/secret"
 	"github.com/ferry/ferry/internal/state"
 )
-
-// searched is what a repository's worktrees remember of the search of its history.
-type searched struct {
-	Commits []object.ID
-	Found   []runs.Secret
-	// Unread are suspects that could not be read. A partial clone may fetch them yet.
-	Unread []runs.Secret
-}
-
-// findSecrets returns the committed blobs that are secrets by their names. It
-// searches only the commits that it has not searched under these rules.
-func (r *repo) findSecrets(ctx context.Context, runner git.Runner, commits []git.Commit) ([]runs.Secret, error) {
-	path := filepath.Join(r.t.vault.Dir, "searched-"+state.Key(r.path, r.CommonDir, r.t.Rules.Fingerprint()))
-	memory, _ := state.Load[searched](path)
-	done := setOf(memory.Commits)
-	var fresh []object.ID
-	for _, commit := range commits {
-		if !done[commit.ID] {
-			fresh = append(fresh, commit.ID)
-		}
-	}
-	if len(fresh)+len(memory.Unread) == 0 {
-		return memory.Found, nil
-	}
-	seen := map[runs.Secret]bool{}
-	for _, found := range slices.Concat(memory.Found, memory.Unread) {
-		seen[runs.Secret{Path: found.Path, ID: found.ID}] = true
-	}
-	suspects, empty := memory.Unread, r.Hash.Sum(object.Blob, nil)
-	err := runner.Introduced(ctx, fresh, func(d git.Difference) {
-		// A link or an empty file has nothing to hide, and others have the same id.
-		suspect := runs.Secret{Path: d.Path, ID: d.New}
-		if d.NewMode.IsFile() && d.New != empty && r.t.Rules.Suspect(r.path+d.Path) && !seen[suspect] {
-			seen[suspect], suspects = true, append(suspects, suspect)
-		}
-	})
-	if err != nil {
-		return nil, err
-	}
-	memory.Commits, memory.Unread = append(memory.Commits, fresh...), nil
-	for _, suspect := range suspects {
-		verdict, err := r.judgeBlob(secret.File{Path: r.path + suspect.Path, Committed: true}, suspect.ID, object.ID{})
-		if suspect.Rule = verdict.Rule; err != nil {
-			memory.Unread = append(memory.Unread, suspect)
-		} else if suspect.Rule != "" {
-			memory.Found = append(memory.Found, suspect)
-		}
-	}
-	return slices.Concat(memory.Found, memory.Unread), state.Save(path, &memory, state.Disposable)
-}
-
-// isSecret reports whether the search of history has found id.
-func (r *repo) isSecret(id object.ID) bool {
-	return slices.ContainsFunc(r.memo.Secrets, func(found runs.Secret) bool { return found.ID == id })
-}
-
-func setOf(ids []object.ID) map[object.ID]bool {
-	set := make(map[object.ID]bool, len(ids))
-	for _, id := range ids {
-		set[id] = true
-	}
-	return set
-}
 
 // secrets is every blob that stays home under every name, with the reason.
 type secrets struct {
@@ -102,24 +39,24 @@ func sameAs(path string) string { return fmt.Sprintf("the same bytes as %q", pat
 func (t *taking) gatherSecrets(ctx context.Context) (secrets, error) {
 	s := secrets{committed: map[object.ID]string{}, private: map[object.ID]string{}, byRepo: map[*repo][]runs.Secret{}, sieve: new([256]bool)}
 	for _, r := range t.repos {
-		if err := r.background.Wait(); err != nil {
-			return s, err
-		}
-		for _, found := range r.memo.Secrets {
+		for _, found := range r.secrets {
 			s.committed[found.ID] = sameAs(r.path + found.Path)
 		}
-		for _, staged := range r.staged {
-			for _, refused := range staged.Refused {
-				if refused.Verdict.Named {
-					s.private[refused.ID] = sameAs(r.path + staged.Path)
-				}
+		for _, found := range r.memo.Findings.Outside {
+			s.private[found.ID] = sameAs(r.path+found.Path) + " once had"
+		}
+		for name, found := range r.stagedOutcomes {
+			if found.Verdict.Named {
+				s.private[name.id] = sameAs(r.path + name.path)
 			}
 		}
 	}
-	for i := range t.files {
-		if f := &t.files[i]; f.verdict.Named && f.Stat.Size > 0 && f.Stat.GitMode().IsFile() && !f.ID.IsZero() {
-			s.private[f.ID] = sameAs(f.Path)
-		}
+	t.addWithheldFiles(s)
+	if err := t.examineStores(ctx, s.all()); err != nil {
+		return s, err
+	}
+	if len(t.withheldStores) > 0 {
+		t.addWithheldFiles(s)
 	}
 	if len(s.committed)+len(s.private) == 0 {
 		return s, nil
@@ -130,58 +67,83 @@ func (t *taking) gatherSecrets(ctx context.Context) (secrets, error) {
 		}
 	}
 	t.spareTemplates(s)
-	all := maps.Clone(s.private)
-	maps.Copy(all, s.committed)
+	all := s.all()
 	for _, r := range t.repos {
 		copies, err := r.findCopies(ctx, all)
 		if err != nil {
 			return s, err
 		}
-		s.byRepo[r] = slices.Concat(r.memo.Secrets, copies)
+		s.byRepo[r] = slices.Concat(r.secrets, copies)
 		for _, found := range copies {
 			s.committed[found.ID] = found.Rule
+			s.sieve[firstByte(found.ID)] = true
 		}
 	}
 	t.withholdCopies(s)
 	return s, nil
 }
 
-// findCopies returns where the history that travels holds the bytes of a secret
-// that it does not hold under the secret's own name.
+func (t *taking) addWithheldFiles(s secrets) {
+	for i := range t.files {
+		if f := &t.files[i]; f.verdict.Named && f.Stat.Size > 0 && f.Stat.GitMode().IsFile() && !f.ID.IsZero() {
+			s.private[f.ID] = sameAs(f.Path)
+		}
+	}
+}
+
+func (s *secrets) all() map[object.ID]string {
+	all := maps.Clone(s.private)
+	maps.Copy(all, s.committed)
+	return all
+}
+
+// linkedSecrets has, by their paths in the repository, the rules of the files that are withheld under a link's name.
+func (r *repo) linkedSecrets() map[string]string {
+	rules := map[string]string{}
+	for target := range r.t.aliases {
+		if f := r.t.findFile(target); f.repo == r && f.entry != nil && f.verdict.Named {
+			rules[f.entry.Path] = f.verdict.Rule
+		}
+	}
+	return rules
+}
+
+// findCopies returns where the history that travels holds a secret under another name
+// than the secret's own: its very bytes, or any version of a file that it links to.
 func (r *repo) findCopies(ctx context.Context, all map[object.ID]string) ([]runs.Secret, error) {
 	sought := maps.Clone(all)
-	for _, found := range r.memo.Secrets {
+	for _, found := range r.secrets {
 		delete(sought, found.ID)
 	}
 	var names []string
 	for id := range sought {
 		names = append(names, id.String())
 	}
-	if len(names) == 0 || r.foreign {
+	linked := r.linkedSecrets()
+	if len(names)+len(linked) == 0 || r.foreign {
 		return nil, nil
 	}
 	slices.Sort(names)
-	key := state.Key(append(names, r.memo.HistoryKey)...)
+	key := state.Key(append(names, r.memo.HistoryKey, fmt.Sprint(linked))...)
 	if key == r.memo.CopiesKey {
 		return r.memo.Copies, nil
 	}
 	var copies []runs.Secret
 	// Nearly always the repository has no such object, and that is quick to ask.
 	found, err := r.Describe(ctx, names)
-	if err != nil || slices.ContainsFunc(found, func(d git.Description) bool { return !d.ID.IsZero() }) {
+	if err != nil || len(linked) > 0 || slices.ContainsFunc(found, func(d git.Description) bool { return !d.ID.IsZero() }) {
+		empty := r.Hash.Sum(object.Blob, nil)
 		err = r.memo.History.Extent.within(ctx, r.Runner, r.t.vault.Dir, func(runner git.Runner, commits []git.Commit) error {
-			ids := make([]object.ID, len(commits))
-			for i, commit := range commits {
-				ids[i] = commit.ID
-			}
-			return runner.Introduced(ctx, ids, func(d git.Difference) {
-				if rule, ok := sought[d.New]; ok {
+			return runner.Introduced(ctx, idsOf(commits), func(d git.Difference) {
+				if rule := cmp.Or(linked[d.Path], sought[d.New]); rule != "" && d.NewMode.IsFile() && d.New != empty {
 					copies = append(copies, runs.Secret{Path: d.Path, ID: d.New, Rule: rule})
 				}
 			})
 		})
 	}
-	r.memo.CopiesKey, r.memo.Copies, r.memoChanged[memoOther] = key, copies, true
+	r.memo.CopiesKey = key
+	r.memo.Copies = copies
+	r.memoChanged[memoOther] = true
 	return copies, err
 }
 

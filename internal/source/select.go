@@ -50,18 +50,14 @@ func (t *taking) rootScope(ctx context.Context) *scope {
 	if t.guessed = len(t.dir.ReadRules(".gitignore")) == 0; t.guessed {
 		t.excludes = []byte(protocol.GuessedExcludes)
 	}
-	t.excludes = append(t.excludes, t.Excludes...)
+	t.excludes = slices.Concat(plainFolding(t.Root).Header(), t.excludes, t.Excludes)
 	s.rules = sync.OnceValue(func() *ignore.Rules { return ignore.Globs(nil).With("", t.excludes, false) })
 	return s
 }
 
 func (s *scope) enterRepo(r *repo) {
 	s.repos, s.ignored = append(s.repos[:len(s.repos):len(s.repos)], r), never
-	s.rules = sync.OnceValue(func() *ignore.Rules { return ignore.Globs(nil).With(r.path, r.excludes, s.foldsCase()) })
-}
-
-func (s *scope) foldsCase() bool {
-	return len(s.repos) > 0 && s.repos[len(s.repos)-1].config.Bool("core.ignorecase")
+	s.rules = sync.OnceValue(func() *ignore.Rules { return ignore.Globs(nil).With(r.path, r.excludes, false) })
 }
 
 func (s *scope) Select(folder *tree.Item) (tree.Selector, error) {
@@ -135,7 +131,7 @@ func (s *scope) enter(folder *tree.Item) (*scope, error) {
 		}
 	}
 	if above := here.rules; folder.Child(".gitignore") != nil {
-		here.rules = sync.OnceValue(func() *ignore.Rules { return above().With(path, t.dir.ReadRules(path+".gitignore"), here.foldsCase()) })
+		here.rules = sync.OnceValue(func() *ignore.Rules { return above().With(path, t.dir.ReadRules(path+".gitignore"), false) })
 	}
 	return here, nil
 }
@@ -176,6 +172,9 @@ func (s *scope) selectUntracked(item *tree.Item) {
 		}
 	default:
 		item.Taken = false
+		if item.Stat.GitMode() == object.Symlink && t.mayLinkToSecret(item.Path) {
+			t.noteIgnoredLink(item.Path)
+		}
 		if len(s.repos) == 0 && t.guessed && !s.ignored() && ignore.Globs(strings.Fields(protocol.GuessedExcludes)).Ignores(item.Path) {
 			t.skip(item.Path, "made by a tool; --include sends it")
 		}

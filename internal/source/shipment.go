@@ -45,7 +45,7 @@ func (s *Snapshot) Ship(offer protocol.Offer) *Shipment {
 		}
 		out := protocol.Repo{
 			Path: repo.Path, Meta: repo.Meta, Receipt: repo.Receipt, Partial: repo.Partial,
-			Withheld: withheldIDs(repo), Masked: repo.Masked, Extra: repo.Extra,
+			Withheld: withheldIDs(repo), Masked: repo.Masked, Twins: repo.Twins, Extra: repo.Extra,
 		}
 		out.Index, _ = s.delta(known.Indexes[repo.Path], repo.Index, s.Indexes[i])
 		out.History = state.Key(repo.Path)
@@ -125,7 +125,7 @@ func (ship *Shipment) SendNeeded(ctx context.Context, bulk *wire.Channel, ids, w
 		allow(s.Indexes[i], setOf(hiddenIDs(&s.Repos[i])))
 		allow(s.Repos[i].MetaFiles(), nil)
 		delete(foreign, repo.Receipt)
-		for _, id := range repo.Extra {
+		for _, id := range slices.Concat(repo.Extra, repo.Twins) {
 			delete(foreign, id)
 		}
 		for _, masked := range repo.Masked {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/ferry/ferry/internal/git"
 	"github.com/ferry/ferry/internal/object"
+	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/runs"
 	"github.com/ferry/ferry/internal/secret"
 	"github.com/ferry/ferry/internal/state"
@@ -62,10 +63,15 @@ func TestGitReadsTheConfigThatIsWritten(t *testing.T) {
 func TestAMemoIsSavedWhole(t *testing.T) {
 	id := object.SHA1.Sum(object.Blob, nil)
 	secrets := []runs.Secret{{Path: ".env", ID: id, Rule: "rule"}}
+	ids := []object.ID{id}
+	finds := []secret.Find{{Rule: "rule", Line: 1, Start: 2, End: 3}}
 	want := memo{
-		HistoryKey: "a", StagedKey: "b", CopiesKey: "c", Secrets: secrets, Copies: secrets, Stored: map[string]object.ID{"d": id},
+		HistoryKey: "a", StagedKey: "b", CopiesKey: "c", Findings: findings{Secrets: secrets, Outside: secrets, Tainted: []tainted{{"a", id, secret.Pushed, finds}}, Published: true, Recent: ids},
+		FindingsKey: "e", StagedSecretsKey: "f", TwinsKey: "g", Twins: map[object.ID][]protocol.Masked{id: {{ID: id, As: id}}},
+		StagedSecrets: []stagedSecret{{"path", id, secret.Ruling{Verdict: secret.Verdict{Rule: "rule", Line: 1, Named: true}, Finds: finds}}},
+		Copies:        secrets, Stored: map[string]object.ID{"d": id},
 		History: history{extent{[]object.ID{id}, []object.ID{id}, []string{"pack-a.pack"}}, []git.Ref{{Name: "refs/heads/main", ID: id}}},
-		Staged:  []stagedFile{{"path", blob{object.File, id}, []refusal{{id, secret.Verdict{Rule: "rule", Line: 1, Named: true}}}}},
+		Staged:  []stagedFile{{"path", blob{object.File, id}}},
 	}
 	path := filepath.Join(t.TempDir(), "memo")
 	if err := state.Save(path, &want, state.Disposable); err != nil {

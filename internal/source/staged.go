@@ -1,12 +1,12 @@
 package source
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"io"
+	"slices"
 
+	"github.com/ferry/ferry/internal/config"
 	"github.com/ferry/ferry/internal/git"
 	"github.com/ferry/ferry/internal/object"
 	"github.com/ferry/ferry/internal/secret"
@@ -17,8 +17,6 @@ import (
 type stagedFile struct {
 	Path string
 	Head blob // zero if HEAD has no such path
-	// Refused lists its blobs that are secrets.
-	Refused []refusal
 }
 
 type blob struct {
@@ -26,16 +24,18 @@ type blob struct {
 	ID   object.ID
 }
 
-type refusal struct {
-	ID      object.ID
-	Verdict secret.Verdict
+// A stagedSecret is a blob of the index that cannot travel as it is.
+type stagedSecret struct {
+	Path   string
+	ID     object.ID
+	Ruling secret.Ruling
 }
 
 var errIndexMoved = errors.New("the index changed while it was read")
 
-// learnStaged finds the blobs of the index that are in no commit, and judges them.
+// learnStaged finds the paths at which the index differs from HEAD.
 func (r *repo) learnStaged(ctx context.Context) error {
-	if key := state.Key(r.index.Version, r.head.Commit.String(), r.t.Rules.Fingerprint(), fmt.Sprint(r.merging())); key != r.memo.StagedKey {
+	if key := state.Key(r.index.Version, r.head.Commit.String()); key != r.memo.StagedKey {
 		staged, err := r.findStaged(ctx)
 		if err != nil {
 			return err
@@ -44,10 +44,9 @@ func (r *repo) learnStaged(ctx context.Context) error {
 		if r.IndexVersion() != r.index.Version {
 			return errIndexMoved
 		}
-		for i := range staged {
-			r.judgeStaged(&staged[i])
-		}
-		r.memo.StagedKey, r.memo.Staged, r.memoChanged[memoStaged] = key, staged, true
+		r.memo.StagedKey = key
+		r.memo.Staged = staged
+		r.memoChanged[memoStaged] = true
 	}
 	r.staged = make(map[string]*stagedFile, len(r.memo.Staged))
 	for i := range r.memo.Staged {
@@ -73,67 +72,91 @@ func (r *repo) findStaged(ctx context.Context) (staged []stagedFile, err error) 
 	return staged, err
 }
 
-func (r *repo) judgeStaged(staged *stagedFile) {
-	for _, e := range entriesFrom(r.index.Entries, staged.Path) {
-		if e.Path != staged.Path {
-			return
-		}
-		if !e.Mode.IsFile() || e.ID == staged.Head.ID || e.Flags&object.IntentToAdd != 0 {
-			continue
-		}
-		// The sides of a conflict come from commits, unless a stash or a patch has left it.
-		file := secret.File{Path: r.path + e.Path, Committed: e.Flags&object.StageMask != 0 && r.merging()}
-		if verdict, _ := r.judgeBlob(file, e.ID, staged.Head.ID); verdict.Rule != "" {
-			staged.Refused = append(staged.Refused, refusal{e.ID, verdict})
-		}
-	}
-}
-
-// judgeBlob judges a blob of the repository, given its committed version if
-// it has one. With an error comes the verdict that withholds what cannot be read.
-func (r *repo) judgeBlob(file secret.File, id, known object.ID) (secret.Verdict, error) {
-	verdict, err := judgeTwice(r.t.Rules, file, r.known(known), func() (io.Reader, func(), error) {
-		content, err := r.objects.Open(id)
-		if err != nil {
-			return nil, nil, err
-		}
-		return content, func() { _ = content.Close() }, nil
-	})
-	if err != nil {
-		return secret.Verdict{Rule: unreadable(err), Named: true}, err
-	}
-	return verdict, nil
-}
-
-// known returns a function that reads the committed version of a file, or nil.
-func (r *repo) known(id object.ID) func() []byte {
-	if id.IsZero() || r.foreign {
+// judgeStaged sets stagedOutcomes.
+func (r *repo) judgeStaged(ctx context.Context, by judges) error {
+	r.stagedOutcomes = map[version]outcome{}
+	if len(r.staged) == 0 {
 		return nil
 	}
-	return func() []byte {
-		// A version that is itself withheld excuses nothing.
-		if <-r.historyKnown; r.isSecret(id) {
-			return nil
+	key := state.Key(r.memo.StagedKey, r.memo.FindingsKey, by[secret.Uncommitted].known.Digest, fmt.Sprint(r.incoming()))
+	if key != r.memo.StagedSecretsKey {
+		found, err := r.searchStaged(ctx, by)
+		if err != nil {
+			return err
 		}
-		const limit = 32 << 20
-		_, content, _ := object.ReadAll(r.objects, id, limit) // without it, every find counts
-		return content
+		r.memo.StagedSecretsKey = key
+		r.memo.StagedSecrets = found
+		r.memoChanged[memoStaged] = true
 	}
+	for _, found := range r.memo.StagedSecrets {
+		result := outcome{Verdict: found.Ruling.Verdict}
+		if found.Ruling.Rule == "" {
+			var err error
+			if result, err = r.maskObject(found.Path, found.ID, secret.Uncommitted, found.Ruling.Finds); err != nil {
+				return err
+			}
+		}
+		r.stagedOutcomes[version{found.Path, found.ID}] = result
+	}
+	return nil
 }
 
-// judgeTwice fetches a file's committed version only when the file alone is a
-// secret, which is rare, and only after closing the file: both may come from one git.
-func judgeTwice(rules *secret.Rules, file secret.File, known func() []byte, open func() (io.Reader, func(), error)) (secret.Verdict, error) {
-	for {
-		content, release, err := open()
-		if err != nil {
-			return secret.Verdict{}, err
+func (r *repo) searchStaged(ctx context.Context, by judges) (found []stagedSecret, err error) {
+	var suspects []*suspect
+	for i := range r.index.Entries {
+		e := &r.index.Entries[i]
+		if staged := r.staged[e.Path]; staged != nil && e.Mode.IsFile() && e.ID != staged.Head.ID && e.Flags&object.IntentToAdd == 0 {
+			suspects = append(suspects, &suspect{Path: e.Path, ID: e.ID, Standing: secret.Uncommitted})
 		}
-		file.Content = content
-		verdict, err := rules.Judge(file)
-		if release(); err != nil || verdict.Rule == "" || known == nil || file.Known != nil {
-			return verdict, err
-		}
-		file.Known = bytes.NewReader(known())
 	}
+	if err := r.judgeSuspects(ctx, by, suspects); err != nil {
+		return nil, err
+	}
+	for _, s := range suspects {
+		if !s.wasRead {
+			s.ruling.Verdict = secret.Verdict{Rule: unreadable(object.ErrMissing), Named: true}
+		} else if !isClear(s.ruling) {
+			s.Before = r.versionsBefore(ctx, s.Path, s.ID)
+			r.excuseSuspect(by, s, r.rulingOn)
+		}
+		if !isClear(s.ruling) {
+			found = append(found, stagedSecret{s.Path, s.ID, s.ruling})
+		}
+	}
+	return found, nil
+}
+
+// incoming returns the commits that a merge, or the like, is bringing in, if they travel.
+func (r *repo) incoming() (commits []object.ID) {
+	if r.t.History == config.HistoryNone {
+		return nil
+	}
+	for _, name := range []string{"MERGE_HEAD", "CHERRY_PICK_HEAD", "REBASE_HEAD"} {
+		commits = append(commits, parseIDs(string(readSmall(r.GitDir, name)))...)
+	}
+	// One that was named after the history was chosen has not been searched.
+	return slices.DeleteFunc(commits, func(id object.ID) bool { return !slices.Contains(r.memo.History.Extent.Tips, id) })
+}
+
+// versionsBefore returns the committed blobs that the uncommitted blob id at path was made from.
+func (r *repo) versionsBefore(ctx context.Context, path string, id object.ID) (blobs []object.ID) {
+	if staged := r.staged[path]; staged != nil {
+		blobs = append(blobs, staged.Head.ID)
+	} else if entries := entriesFrom(r.index.Entries, path); len(entries) > 0 && entries[0].Path == path {
+		blobs = append(blobs, entries[0].ID)
+	}
+	// It may be a file that was only renamed or copied.
+	if slices.ContainsFunc(r.memo.Staged, func(s stagedFile) bool { return s.Head.ID == id }) ||
+		slices.ContainsFunc(r.index.Entries, func(e object.IndexEntry) bool { return e.ID == id && r.staged[e.Path] == nil }) {
+		blobs = append(blobs, id)
+	}
+	for _, commit := range r.incoming() {
+		entries, _ := r.ListPaths(ctx, commit, []string{path}) // without them, every find counts
+		for _, e := range entries {
+			if e.Path == path {
+				blobs = append(blobs, e.ID)
+			}
+		}
+	}
+	return slices.DeleteFunc(blobs, object.ID.IsZero)
 }

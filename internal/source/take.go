@@ -18,6 +18,7 @@ import (
 	"github.com/ferry/ferry/internal/git"
 	"github.com/ferry/ferry/internal/heap"
 	"github.com/ferry/ferry/internal/ignore"
+	"github.com/ferry/ferry/internal/mask"
 	"github.com/ferry/ferry/internal/object"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/runs"
@@ -36,6 +37,8 @@ type Options struct {
 	MaxSize int64
 	// Excludes are more ignore rules for a plain folder, weaker than its own.
 	Excludes []byte
+	// NoProjectConfig gives the project's own files no say in what travels.
+	NoProjectConfig bool
 }
 
 // taking is one snapshot being made.
@@ -48,6 +51,8 @@ type taking struct {
 	vault    *runs.Vault
 	memory   runs.Checkout
 	batch    *object.Batch
+	ledger   *mask.Ledger
+	outcomes *outcomes
 	include  *ignore.Rules
 	// statePath is ferry's state folder as a path in the tree, or "" if it lies outside.
 	statePath string
@@ -63,12 +68,18 @@ type taking struct {
 	guessed  bool
 	// closed lists the folders that cannot be read.
 	closed []string
+	// attributesKey sums up the secret rules and git's attributes.
+	attributesKey string
+	// aliases has, by a file's path, the secret's name that a symlink gives it.
+	aliases        map[string]string
+	withheldStores []runs.Withheld
 
 	mu      sync.Mutex
 	repos   []*repo
 	skipped []protocol.Note
 	// ignored lists ignored folders, of which some travel for what they hold.
-	ignored []string
+	ignored      []string
+	ignoredLinks []string
 }
 
 // A file is one entry of the tree, folders too, and what is known of it.
@@ -80,6 +91,8 @@ type file struct {
 	// clean says that git at home takes the file for the entry's blob.
 	clean   bool
 	verdict secret.Verdict
+	// masked is set if the file is in no commit, and a masked copy travels in its place.
+	masked *outcome
 }
 
 func (f *file) withheld() bool { return f.verdict.Rule != "" }
@@ -139,6 +152,12 @@ func (t *taking) take(ctx context.Context) (*Snapshot, error) {
 	if err := t.memory.Create(); err != nil {
 		return nil, err
 	}
+	ledger, err := t.home.OpenLedger(t.vault.Key)
+	if err != nil {
+		return nil, err
+	}
+	t.ledger = ledger
+	t.outcomes = newOutcomes(t.memory.Path("outcomes"))
 	gather := t.gatherWorkingTree
 	if t.Ref != "" {
 		gather = t.gatherCommit
@@ -169,7 +188,7 @@ func (t *taking) gatherWorkingTree(ctx context.Context) (err error) {
 	var group errgroup.Group
 	group.Go(func() error {
 		t.cache = tree.LoadCache(t.cachePath())
-		t.include = ignore.Globs(nil).With("", t.dir.ReadRules(".worktreeinclude"), false).WithGlobs(t.Include)
+		t.include = t.includeRules(t.NoProjectConfig)
 		if stateDir, err := filepath.EvalSymlinks(t.home.Dir); err == nil {
 			t.statePath, _ = below(t.Root, stateDir+"/")
 		}
@@ -187,7 +206,7 @@ func (t *taking) gatherWorkingTree(ctx context.Context) (err error) {
 	}
 	slices.SortFunc(t.repos, func(a, b *repo) int { return strings.Compare(a.path, b.path) })
 	t.list()
-	for _, step := range []func(context.Context) error{t.checkSize, t.learnAttributes, t.identify, t.examine} {
+	for _, step := range []func(context.Context) error{t.checkSize, t.learnAttributes, t.identify, t.findSecrets} {
 		if err := step(ctx); err != nil {
 			return err
 		}
@@ -221,9 +240,21 @@ func unreadable(err error) string {
 	return "cannot be read, so cannot be cleared (" + err.Error() + ")"
 }
 
+// filesFrom returns the files from the first whose path is not less than path.
+func (t *taking) filesFrom(path string) []file {
+	return t.files[sort.Search(len(t.files), func(i int) bool { return t.files[i].Path >= path }):]
+}
+
+// findFile returns the entry at path, or nil.
+func (t *taking) findFile(path string) *file {
+	if rest := t.filesFrom(path); len(rest) > 0 && rest[0].Path == path {
+		return &rest[0]
+	}
+	return nil
+}
+
 func (t *taking) filesUnder(folder string) []file {
-	start, _ := slices.BinarySearchFunc(t.files, folder, func(f file, path string) int { return strings.Compare(f.Path, path) })
-	rest := t.files[start:]
+	rest := t.filesFrom(folder)
 	return rest[:sort.Search(len(rest), func(i int) bool { return !strings.HasPrefix(rest[i].Path, folder) })]
 }
 
@@ -269,7 +300,10 @@ func (t *taking) gatherCommit(ctx context.Context) error {
 			f.verdict = t.byGlob(f.Path)
 		}
 	}
-	return t.checkSize(ctx)
+	if err := t.checkSize(ctx); err != nil {
+		return err
+	}
+	return t.findSecrets(ctx)
 }
 
 // readSmall returns a file of git's or the user's own, or nil.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/ferry/ferry/internal/object"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/runs"
 	"github.com/ferry/ferry/internal/secret"
@@ -79,38 +80,40 @@ func (s *scene) write(files map[string]string) {
 	time.Sleep(30 * time.Millisecond)
 }
 
-func (s *scene) withholds(want ...string) {
+func (s *scene) masks(want ...string) {
 	s.Helper()
 	var got []string
-	for _, withheld := range s.take().Withheld {
-		got = append(got, withheld.Path)
+	for _, masked := range s.take().Masked {
+		got = append(got, masked.Path)
 	}
 	if !slices.Equal(got, want) {
-		s.Errorf("withheld %q, want %q", got, want)
+		s.Errorf("masked %q, want %q", got, want)
 	}
 }
 
-func TestPromise3ATokenIsExcusedOnlyWhileItIsCommitted(t *testing.T) {
-	for _, undo := range [][]string{{"reset", "-q", "HEAD~"}, {"rm", "-q", "--cached", "conf"}} {
-		s := newScene(t, map[string]string{"conf": "none\n"})
-		s.write(map[string]string{"conf": token + "\n"})
-		s.run("commit", "-qam", "token")
-		s.write(map[string]string{"conf": token + "\nmore\n"})
-		s.withholds()
-		s.withholds()
+func TestPromise3APasswordIsExcusedOnlyWhileARemoteHasIt(t *testing.T) {
+	const line = "url: postgres://app:hunter2-go@db/app\n"
+	for _, undo := range [][]string{{"reset", "-q", "HEAD~"}, {"-c", "alias.untrack=!git rm -qf --cached conf.yml && git commit -qm gone", "untrack"}} {
+		s := newScene(t, map[string]string{"conf.yml": "none\n"})
+		s.write(map[string]string{"conf.yml": line})
+		s.run("commit", "-qam", "password")
+		s.run("update-ref", "refs/remotes/origin/main", "HEAD")
+		s.write(map[string]string{"conf.yml": line + "more\n"})
+		s.masks()
+		s.masks()
 		s.run(undo...)
-		s.withholds("conf")
+		s.masks("conf.yml")
 	}
 }
 
-func TestPromise3ATokenThatAFilterKeepsOutOfGitStaysHome(t *testing.T) {
+func TestPromise3ATokenThatAFilterKeepsOutOfGitIsMasked(t *testing.T) {
 	s := newScene(t, map[string]string{".gitattributes": "conf* filter=redact\n"})
 	s.run("config", "filter.redact.clean", "sed s/=.*/=/")
 	s.write(map[string]string{"conf": "key=" + token + "\n", "conf2": "key=harmless\n"})
 	s.run("add", "-A")
 	s.run("commit", "-qm", "redacted")
-	s.withholds("conf")
-	s.withholds("conf")
+	s.masks("conf")
+	s.masks("conf")
 }
 
 func TestPromise2AFileIsComparedAgainWhenItsFilterChanges(t *testing.T) {
@@ -124,7 +127,7 @@ func TestPromise2AFileIsComparedAgainWhenItsFilterChanges(t *testing.T) {
 	}
 }
 
-func TestPromise3AConflictIsJudgedAgainOnceItsMergeIsGivenUp(t *testing.T) {
+func TestPromise3TheSidesOfAConflictAreMasked(t *testing.T) {
 	s := newScene(t, map[string]string{"conf": "base\n"})
 	s.run("checkout", "-qb", "side")
 	s.write(map[string]string{"conf": token + "\n"})
@@ -134,7 +137,12 @@ func TestPromise3AConflictIsJudgedAgainOnceItsMergeIsGivenUp(t *testing.T) {
 	s.run("commit", "-qam", "main")
 	s.run("-c", "alias.conflict=!git merge side || true", "conflict")
 	s.write(map[string]string{"conf": "settled\n"})
-	s.withholds()
+	s.masks("conf")
 	s.run("merge", "--quit")
-	s.withholds("conf")
+	s.masks("conf")
+	for _, e := range s.take().Indexes[0] {
+		if e.ID == object.SHA1.Sum(object.Blob, []byte(token+"\n")) {
+			t.Errorf("the index has the token's blob at %q", e.Path)
+		}
+	}
 }

@@ -87,6 +87,12 @@ func (c *Content) Close() {
 	}
 }
 
+// Unchanged reports whether an open file still has the status that it was opened with.
+func (c *Content) Unchanged() bool {
+	var st unix.Stat_t
+	return c.file != nil && unix.Fstat(int(c.file.Fd()), &st) == nil && StatOf(&st) == c.Stat
+}
+
 // Rewind returns a new reader of all the content.
 func (c *Content) Rewind() io.Reader { return io.NewSectionReader(c.SectionReader, 0, c.Size()) }
 

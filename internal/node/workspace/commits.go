@@ -57,7 +57,7 @@ func (c *capture) commits(repo *Repo, spillDir string, maxBytes int64) ([]protoc
 	for _, id := range repo.Withheld {
 		walk.seen[id] = true // a stand-in never goes home
 	}
-	for _, masked := range repo.Masked {
+	for _, masked := range repo.looseCopies() {
 		walk.seen[masked.ID] = true
 		walk.seen[masked.As] = true
 	}

@@ -27,7 +27,7 @@ func (t *Tree) Lacks() (needed, wished []object.ID, err error) {
 	}
 	needed = t.Missing()
 	for _, repo := range t.Repos {
-		for _, masked := range repo.Masked {
+		for _, masked := range repo.looseCopies() {
 			if !t.store.Blobs.Has(masked.As) {
 				needed = append(needed, masked.As)
 			}
@@ -76,7 +76,7 @@ func (t *Tree) showHistories() error {
 func (t *Tree) showMasked(repo *Repo) error {
 	dir := t.ShownHistory(repo)
 	wanted := map[string]bool{}
-	for _, masked := range repo.Masked {
+	for _, masked := range repo.looseCopies() {
 		own := filepath.Join(dir, object.LoosePath(masked.As))
 		alias := filepath.Join(dir, object.LoosePath(masked.ID))
 		wanted[own] = true
@@ -109,6 +109,15 @@ func (t *Tree) showMasked(repo *Repo) error {
 		}
 	}
 	return nil
+}
+
+// looseCopies lists the masked objects and the twins. A twin stands only under its own id.
+func (r *Repo) looseCopies() []protocol.Masked {
+	copies := slices.Clone(r.Masked)
+	for _, twin := range r.Twins {
+		copies = append(copies, protocol.Masked{ID: twin, As: twin})
+	}
+	return copies
 }
 
 func sameFile(a, b string) bool {

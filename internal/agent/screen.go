@@ -2,7 +2,6 @@ package agent
 
 import (
 	"bytes"
-	"crypto/rand"
 
 	"github.com/ferry/ferry/internal/secret"
 )
@@ -36,18 +35,13 @@ func (k *Kit) screen(shown string, content []byte, paths ...string) ([]byte, boo
 	return k.mask(shown, content, finds), true
 }
 
-// mask returns content with a placeholder for each find. Nothing in the kit comes home, so none is ever put back.
+// mask returns content with a placeholder for each find.
 func (k *Kit) mask(shown string, content []byte, finds []secret.Find) []byte {
 	if len(finds) == 0 {
 		return content
 	}
 	k.say("masked a secret in %s (%s)", shown, finds[0].Rule)
-	key := []byte(rand.Text())
-	masked := bytes.Clone(content)
-	for _, find := range finds {
-		copy(masked[find.Start:find.End], secret.Placeholder(key, find, content[find.Start:find.End]))
-	}
-	return masked
+	return secret.Scramble(content, finds)
 }
 
 // maskText masks the run's own keys, and what the secret rules find, in text that has to travel.

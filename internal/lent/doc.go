@@ -40,3 +40,6 @@ type Finding struct {
 	// Masked is the file's content with placeholders for its secrets, or nil if it is withheld whole.
 	Masked []byte
 }
+
+// A Search returns what must be kept from the command in folders, sorted by path. It is not safe for concurrent use.
+type Search func(folders []Folder) ([]Finding, error)

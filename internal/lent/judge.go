@@ -4,7 +4,6 @@ package lent
 
 import (
 	"bytes"
-	"crypto/rand"
 	"fmt"
 	"io"
 	"io/fs"
@@ -67,7 +66,7 @@ func (j *judge) isSuspect(name string) bool { return j.builtIn.Suspect(j.As + "/
 // isInstalled reports whether a file is as a package manager left it. oldest is the earliest time of change in its folder.
 func (j *judge) isInstalled(e entry, oldest int64) bool {
 	// A package is unpacked within this time. A file that changed later was edited, if before the last install.
-	const unpacking = int64(time.Minute)
+	const unpacking = int64(10 * time.Minute)
 	top, _, _ := strings.Cut(e.name, "/")
 	switch folder := path.Dir(e.name); {
 	case j.Kind == Downloaded:
@@ -130,7 +129,7 @@ func (j *judge) examine(e entry, rules *secret.Rules, standing secret.Standing) 
 	case ruling.Rule != "":
 		return &Finding{Path: full, Rule: ruling.Rule}, nil
 	case len(ruling.Finds) > 0:
-		return &Finding{Path: full, Rule: ruling.Finds[0].Rule, Masked: mask(content.Bytes(), ruling.Finds)}, nil
+		return &Finding{Path: full, Rule: ruling.Finds[0].Rule, Masked: secret.Scramble(content.Bytes(), ruling.Finds)}, nil
 	}
 	return nil, nil
 }
@@ -141,16 +140,6 @@ func isProgramOrData(content io.ReaderAt, size int64) bool {
 	head := make([]byte, 512)
 	n, _ := content.ReadAt(head, 0) // reading the rest meets any error again
 	return bytes.HasPrefix(head, []byte("\x7fELF")) || size > largestSettings && bytes.IndexByte(head[:n], 0) >= 0
-}
-
-// mask overwrites content. Nothing in a lent folder comes home, so no placeholder is ever put back.
-func mask(content []byte, finds []secret.Find) []byte {
-	key := []byte(rand.Text())
-	for _, find := range finds {
-		value := content[find.Start:find.End]
-		copy(value, secret.Placeholder(key, find, value))
-	}
-	return content
 }
 
 // repositoriesOf returns the folder of objects of each repository in the Folder that tracks one of findings.

@@ -4,13 +4,13 @@ package lent
 
 import (
 	"fmt"
+	"maps"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
 	"github.com/ferry/ferry/internal/secret"
@@ -22,7 +22,7 @@ const (
 	// Writing to a file in place leaves its folder's status alone, so the rest wait for a sweep.
 	mostWatched = 1000
 	// sweepPeriod is the longest time between two searches that check the status of every file.
-	sweepPeriod = 15 * time.Minute
+	sweepPeriod = time.Hour
 	// mostDownloaded is how many folders the searched levels of a Downloaded folder may have.
 	mostDownloaded = 64
 )
@@ -32,6 +32,7 @@ type memory map[string]*record
 
 // A record is what the last search has learnt of a Folder.
 type record struct {
+	Folder   Folder
 	Listings []listing
 	// Swept is when the status of every file was last checked.
 	Swept time.Time
@@ -39,40 +40,56 @@ type record struct {
 	Repositories []Finding
 }
 
-// Search returns what must be kept from the command in folders, sorted by path.
-// It remembers what it learns in memoryFile, unless that is "".
-func Search(folders []Folder, memoryFile string) ([]Finding, error) {
-	return searchAt(time.Now(), folders, memoryFile)
+// Begin returns the Search of one run, which remembers what it learns in memoryFile unless that is "".
+// The folders of the last one are looked at again at once, while the caller finds out what it will lend.
+func Begin(memoryFile string) Search { return beginAt(time.Now(), memoryFile) }
+
+// A searcher is the state of one Search.
+type searcher struct {
+	now        time.Time
+	memoryFile string
+	known      memory
+	// begun has, by key, what waits for the search of a known folder.
+	begun map[string]func() (*record, error)
 }
 
-func searchAt(now time.Time, folders []Folder, memoryFile string) ([]Finding, error) {
-	if len(folders) == 0 {
-		return nil, nil
-	}
-	known, _ := state.Load[memory](memoryFile) // without it, all is read again
-	records := make([]*record, len(folders))
-	var group errgroup.Group
-	group.SetLimit(runtime.GOMAXPROCS(0))
-	for i, folder := range folders {
-		group.Go(func() (err error) {
-			records[i], err = folder.search(known[folder.key()], now)
-			return err
-		})
-	}
-	if err := group.Wait(); err != nil {
-		return nil, err
+func beginAt(now time.Time, memoryFile string) Search {
+	recall := sync.OnceValue(func() *searcher {
+		s := &searcher{now: now, memoryFile: memoryFile, begun: map[string]func() (*record, error){}}
+		s.known, _ = state.Load[memory](memoryFile) // without it, all is read again
+		for key, last := range s.known {
+			if key == last.Folder.key() {
+				s.begun[key] = s.begin(last.Folder, last)
+			}
+		}
+		return s
+	})
+	go recall()
+	return func(folders []Folder) ([]Finding, error) { return recall().search(folders) }
+}
+
+func (s *searcher) begin(folder Folder, last *record) func() (*record, error) {
+	wait := sync.OnceValues(func() (*record, error) { return folder.search(last, s.now) })
+	go wait()
+	return wait
+}
+
+func (s *searcher) search(folders []Folder) (findings []Finding, err error) {
+	for _, folder := range folders {
+		if key := folder.key(); s.begun[key] == nil {
+			s.begun[key] = s.begin(folder, nil)
+		}
 	}
 	learnt := memory{}
-	changed := false
-	var findings []Finding
-	for i, folder := range folders {
+	for _, folder := range folders {
 		key := folder.key()
-		learnt[key] = records[i]
-		changed = changed || records[i] != known[key]
-		findings = append(findings, records[i].findings()...)
+		if learnt[key], err = s.begun[key](); err != nil {
+			return nil, err
+		}
+		findings = append(findings, learnt[key].findings()...)
 	}
-	if changed && memoryFile != "" {
-		_ = state.Save(memoryFile, &learnt, state.Disposable) // the next search takes longer
+	if s.memoryFile != "" && !maps.Equal(learnt, s.known) {
+		_ = state.Save(s.memoryFile, &learnt, state.Disposable) // the next search takes longer
 	}
 	// One folder may lie in another.
 	slices.SortStableFunc(findings, func(a, b Finding) int { return strings.Compare(a.Path, b.Path) })
@@ -99,7 +116,7 @@ func (r *record) findings() (findings []Finding) {
 func (f Folder) search(last *record, now time.Time) (*record, error) {
 	root, err := unix.Open(f.Path, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if isOutOfReach(err) {
-		return &record{}, nil
+		return &record{Folder: f}, nil
 	} else if err != nil {
 		return nil, fmt.Errorf("%s: %w", f.Path, err)
 	}
@@ -112,7 +129,7 @@ func (f Folder) search(last *record, now time.Time) (*record, error) {
 	if !sweep && w.allStand(last.Listings) {
 		return last, nil
 	}
-	next := &record{Swept: last.Swept}
+	next := &record{Folder: f, Swept: last.Swept}
 	if sweep {
 		next.Swept = now
 	}

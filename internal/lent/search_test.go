@@ -61,7 +61,7 @@ func (b *bench) install(content files) {
 // finds wants the paths of the findings, with a star after each that is masked.
 func (b *bench) finds(want string) {
 	b.Helper()
-	findings, err := searchAt(time.Now().Add(b.ahead), []Folder{b.Folder}, b.memory)
+	findings, err := beginAt(time.Now().Add(b.ahead), b.memory)([]Folder{b.Folder})
 	var got []string
 	for _, finding := range findings {
 		name := strings.TrimPrefix(finding.Path, b.Path+"/")

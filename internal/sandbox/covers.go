@@ -56,7 +56,10 @@ func (l *lending) lentFolders(tools protocol.Tools) []lent.Folder {
 }
 
 func (c Config) search(folders []lent.Folder) ([]lent.Finding, error) {
-	findings, err := lent.Search(folders, c.Searched)
+	if c.Search == nil {
+		c.Search = lent.Begin("")
+	}
+	findings, err := c.Search(folders)
 	if err != nil {
 		return nil, fault.New(fault.Uncontained, "cannot search a lent folder for secrets: %w; the command was not started", err).
 			WithHint("mend that, or leave the folder out: %s leaves out caches and dependency folders", protocol.NoLendFlag)

@@ -10,6 +10,7 @@ package sandbox
 import (
 	"os"
 
+	"github.com/ferry/ferry/internal/lent"
 	"github.com/ferry/ferry/internal/protocol"
 )
 
@@ -88,8 +89,8 @@ type Config struct {
 	// Relend drops those of the dependency folders.
 	Relend bool
 
-	// Searched, if set, is a file that remembers the search of lent folders for secrets.
-	Searched string
+	// Search finds the secrets in lent folders. The default remembers nothing of earlier runs.
+	Search lent.Search
 	// AnnounceKept has the sandbox's Notices name what that search keeps from the command.
 	AnnounceKept bool
 }

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/lent"
 	"github.com/ferry/ferry/internal/node/store"
 	"github.com/ferry/ferry/internal/node/workspace"
 	"github.com/ferry/ferry/internal/protocol"
@@ -41,6 +42,8 @@ type run struct {
 	model protocol.Command
 	// locks is the trip's sum of its lockfiles.
 	locks string
+	// search finds the secrets in lent folders. It begins as soon as there is a workspace.
+	search lent.Search
 
 	timings   map[string]time.Duration
 	packBytes atomic.Int64

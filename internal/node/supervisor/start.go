@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ferry/ferry/internal/lent"
 	"github.com/ferry/ferry/internal/node/store"
 	"github.com/ferry/ferry/internal/node/workspace"
 	"github.com/ferry/ferry/internal/protocol"
@@ -44,6 +45,7 @@ func (r *run) acquire(ctx context.Context, start *protocol.Start) (offers []prot
 	if err != nil {
 		return nil, err
 	}
+	r.search = lent.Begin(filepath.Join(r.workspace.Dir, "searched"))
 	r.workspace.Preload(r.stores)
 	for i, opened := range r.stores {
 		offers = append(offers, opened.Offer(r.workspace.LastKeys(i)))

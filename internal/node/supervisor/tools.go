@@ -25,7 +25,7 @@ func Variables(nodeDir string) []string {
 // lend completes the sandbox's config. The trees are added, and not filled yet.
 func (r *run) lend(trip *protocol.Trip, config *sandbox.Config) {
 	config.Tools, config.Filled, config.Layers = trip.Tools, r.filled, filepath.Join(r.workspace.Dir, "layers")
-	config.Searched = filepath.Join(r.workspace.Dir, "searched")
+	config.Search = r.search
 	config.AnnounceKept = len(trip.Command.Args) == 0 // a session has no summary until it ends
 	if !trip.Tools.Local {
 		config.Variables = Variables(r.nodeDir)

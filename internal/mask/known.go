@@ -47,7 +47,7 @@ func (l *Ledger) Known(standing secret.Standing) *Known {
 	k := &Known{everywhere: newTextSet(), rules: map[string]string{}, files: maps.Clone(l.content.Files)}
 	for path, entries := range l.content.Files {
 		for _, e := range entries {
-			if standing == secret.Uncommitted && e.Private && !e.Frame && isDistinctive(e.Value) {
+			if standing == secret.Uncommitted && e.Private && isDistinctive(e.Value) {
 				k.rules[e.Value] = max(k.rules[e.Value], secretOf(path))
 			}
 		}
@@ -77,7 +77,7 @@ func (k *Known) Add(path string, content []byte, finds []secret.Find) []secret.F
 		more = append(more, secret.Find{Rule: rule, Start: start, End: start + len(value)})
 	}
 	for _, e := range k.files[path] {
-		for from := 0; !e.Frame; {
+		for from := 0; ; {
 			at := bytes.Index(content[from:], []byte(e.Value))
 			if at < 0 {
 				break

@@ -53,8 +53,6 @@ type content struct {
 
 type entry struct {
 	Placeholder, Value, Rule string
-	// Frame marks text around a secret, such as a word in the header of a key.
-	Frame bool
 	// Private says that the value was found in bytes that no remote has.
 	Private bool
 }

@@ -30,7 +30,6 @@ func (l *Ledger) Mask(path string, standing secret.Standing, content []byte, fin
 			Placeholder: placeholder,
 			Value:       string(value),
 			Rule:        find.Rule,
-			Frame:       find.Frame,
 			Private:     standing != secret.Pushed,
 		})
 	}
@@ -100,10 +99,8 @@ func (l *Ledger) Placeholders() *Placeholders {
 	p := &Placeholders{texts: newTextSet(), origins: map[string][]string{}}
 	for path, entries := range l.content.Files {
 		for _, e := range entries {
-			if !e.Frame {
-				p.texts.add(e.Placeholder)
-				p.origins[e.Placeholder] = append(p.origins[e.Placeholder], path)
-			}
+			p.texts.add(e.Placeholder)
+			p.origins[e.Placeholder] = append(p.origins[e.Placeholder], path)
 		}
 	}
 	return p

@@ -37,8 +37,6 @@ type Find struct {
 	Rule       string
 	Line       int
 	Start, End int
-	// Frame marks what is no secret itself, but is masked so that the rest no longer reads as a key.
-	Frame bool
 }
 
 // A Ruling says what becomes of a file. If Verdict.Rule is set, it is withheld whole.

@@ -88,8 +88,8 @@ func (j judge) excuse(path string, ruling secret.Ruling, content, before []byte)
 		}
 		ruling = secret.Ruling{Finds: j.known.Add(path, content, fixture.Finds)}
 	}
-	finds := slices.DeleteFunc(slices.Clone(ruling.Finds), func(f secret.Find) bool { return !f.Frame && shown(content[f.Start:f.End]) })
-	if !slices.ContainsFunc(finds, func(f secret.Find) bool { return !f.Frame }) {
+	finds := slices.DeleteFunc(slices.Clone(ruling.Finds), func(f secret.Find) bool { return shown(content[f.Start:f.End]) })
+	if len(finds) == 0 {
 		return secret.Ruling{}
 	}
 	return secret.Ruling{Finds: finds}

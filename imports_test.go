@@ -13,7 +13,7 @@ var layers = strings.Fields(`cmd/ferry cmd/ferry-node internal/cli internal/mcp 
 	internal/link internal/fleet internal/reach internal/kube internal/nodebin internal/registries
 	internal/node internal/node/supervisor internal/node/workspace internal/node/store internal/sandbox
 	internal/engine internal/toolchain internal/lent
-	internal/config internal/agent internal/dotenv internal/secret internal/ignore internal/egress internal/parcel internal/protocol internal/tree internal/git internal/state
+	internal/config internal/settings internal/agent internal/dotenv internal/secret internal/ignore internal/egress internal/parcel internal/protocol internal/tree internal/git internal/state
 	internal/object internal/wire internal/fault internal/heap`)
 
 func TestImportsPointDown(t *testing.T) {

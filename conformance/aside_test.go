@@ -173,3 +173,13 @@ func TestPromise4IgnoredOutputThatFillsTheNodeBlocksNoResult(t *testing.T) {
 		})
 	}
 }
+
+func TestPromise4WhatTheCommandHidesIsOnNoBranch(t *testing.T) {
+	w := locally(t)
+	w.commit("touch file")
+	w.run("echo plan >.gitignore; echo work >plan", "--branch", "side", "--name", "it").exits(0).says("left out: plan")
+	w.shows("git ls-tree --name-only side", ".gitignore\nfile\n")
+	w.outlast()
+	w.ferry("apply", "it", "plan").exits(0)
+	w.has("plan", "work\n")
+}

@@ -114,9 +114,6 @@ func (u *Update) Stage(git bool) (err error) {
 		return nil
 	}
 	u.withGit = true
-	if u.writesMasked() {
-		return nil // Write stages it
-	}
 	return u.stageGit()
 }
 
@@ -260,11 +257,6 @@ func (u *Update) Write() error {
 	}
 	if !u.withGit {
 		return nil
-	}
-	if u.writesMasked() {
-		if err := u.stageGitLate(); err != nil {
-			return err
-		}
 	}
 	return u.replaceGit()
 }

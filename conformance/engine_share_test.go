@@ -31,17 +31,18 @@ func shares() []share {
 			TestPromise5TheCommandSeesNoProcessOfTheHost, TestPromise5TheCommandCannotReachTheHostsLoopback, TestPromise4WhatCannotBeReadIsNoDeletion,
 			TestStreamsPassByteForByte, TestATimeoutStopsTheCommandAndKeepsItsEdits, TestAFullScreenProgramHasATerminal, TestFerryInsideFerryRunsInPlace,
 			TestAPublishedPortLeadsInside, TestSessionKeepsItsSandbox, TestLayoutShowsSourcesFilesAndSyncedFolders, TestKitAndConversationReachEverySandbox,
+			TestPromise3ARunReadsOnlyTheHistoryThatItWasSent,
 		)},
 		{inDockerAsRoot, append(core[:4:4], TestSessionMergesThreeWaysInBothDirections)},
 		{inRootlessDocker, core[:2]},
 		{inDockerOverSSH, core[:1]},
 		{inPodman, more(TestPromise5TheCommandCannotReachTheHostsLoopback, TestASecondInterruptKillsAndEditsSoFarComeHome)},
 		{inRootlessPodman, more(TestAWorkspaceKeepsCachesUntilFresh, TestOnlyAllowedVariablesPass, TestSessionKeepsItsSandbox)},
-		{inPod, more(TestPromise3AKeyIsUsedAndNeverSeen)},
+		{inPod, more(TestPromise3AKeyIsUsedAndNeverSeen, TestPromise3ARunReadsOnlyTheHistoryThatItWasSent)},
 		{onVolume, more(
 			TestPromise6AWarmTripMovesOnlyWhatChanged, TestPromise5RunsSideBySideAreApart, TestPromise4ARunOutlivesTheFerryThatStartedIt,
 			TestStreamsPassByteForByte, TestPromise4GCKeepsLiveHeldAndUncollectedResults, TestPromise3AKeyIsUsedAndNeverSeen, TestAPublishedPortLeadsInside,
-			TestSessionKeepsItsSandbox, TestLayoutShowsSourcesFilesAndSyncedFolders,
+			TestSessionKeepsItsSandbox, TestLayoutShowsSourcesFilesAndSyncedFolders, TestPromise3ARunReadsOnlyTheHistoryThatItWasSent,
 		)},
 	}
 }

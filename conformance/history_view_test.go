@@ -81,6 +81,19 @@ func TestPromise6OneMoreWithheldBlobSendsNoHistoryAgain(t *testing.T) {
 	w.sentLittle()
 }
 
+func TestPromise6OneMoreMaskedObjectCostsNeitherHistoryNorCaches(t *testing.T) {
+	w := locally(t)
+	w.sh("echo cache >.gitignore")
+	w.commitBulk()
+	w.run("echo warm >cache").exits(0)
+	for _, script := range []string{settings, "echo more = 1 >>settings.py", "echo '# <token comment>' >>settings.py"} {
+		w.commitPlanted(script)
+		w.run("git log -p >/dev/null; git status --short; cat cache").exits(0).prints("warm\n")
+		w.sentLittle()
+		w.gc()
+	}
+}
+
 func TestPromise3ASessionReadsNoHistoryThatOtherRunsBring(t *testing.T) {
 	w := locally(t)
 	w.commitBulk()

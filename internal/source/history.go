@@ -12,6 +12,7 @@ import (
 	"github.com/ferry/ferry/internal/config"
 	"github.com/ferry/ferry/internal/git"
 	"github.com/ferry/ferry/internal/object"
+	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/secret"
 	"github.com/ferry/ferry/internal/state"
 )
@@ -44,9 +45,9 @@ func (e extent) receipt() []byte {
 	return []byte(git.Lines("", e.Tips) + "\n" + git.Lines("", e.Boundary) + strings.Join(e.Packs, "\n"))
 }
 
-func parseReceipt(receipt []byte) (e extent) {
-	tips, boundary, _ := strings.Cut("\n"+string(receipt), "\n\n")
-	return extent{parseIDs(tips), parseIDs(boundary), packsAmong(strings.Fields(boundary))}
+func parseReceipt(receipt []byte) extent {
+	commits := protocol.ParseReceipt(receipt)
+	return extent{commits.Tips, commits.Boundary, packsAmong(strings.Fields(string(receipt)))}
 }
 
 // packsAmong returns the names that are a pack's.

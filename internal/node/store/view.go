@@ -19,13 +19,13 @@ type view struct {
 	Receipt object.ID
 	// Hidden lists the withheld and the masked objects, in order.
 	Hidden []object.ID
-	// Copies are those of the masked objects.
+	// Copies are those of the masked objects, and the twins. Clean-up keeps them.
 	Copies []object.ID
 	Packs  []string
 }
 
 func newView(repo *protocol.Repo) view {
-	v := view{Receipt: repo.Receipt, Hidden: slices.Clone(repo.Withheld)}
+	v := view{Receipt: repo.Receipt, Hidden: slices.Clone(repo.Withheld), Copies: slices.Clone(repo.Twins)}
 	for _, masked := range repo.Masked {
 		v.Hidden = append(v.Hidden, masked.ID)
 		v.Copies = append(v.Copies, masked.As)

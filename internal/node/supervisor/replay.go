@@ -90,7 +90,7 @@ func (r *run) checkMachine(here string, folderIsShared bool) error {
 	}
 	const text = "run %s was started on %q, and this node's address now leads to %q, which shares its folder; nothing was changed"
 	return fault.New(fault.NoNode, text, r.folder.ID(), r.spec.Machine, here).
-		WithHint("give the node the address of that machine, then: ferry wait %s; if it is gone, the files are in %s", r.folder.ID(), r.spec.Workspace)
+		WithHint("give the node that machine's address, then: ferry wait %s; if it is gone, see %s", r.folder.ID(), r.spec.Workspace)
 }
 
 // isShared reports whether path is on a file system that several machines mount.
@@ -109,7 +109,8 @@ func isShared(path string) bool {
 
 // outcomeLost is the failure of a run whose outcome is damaged, and cannot be captured again.
 func (r *run) outcomeLost() *fault.Error {
-	const text = "the node's record of what run %s changed is damaged, and its workspace has since been reused or removed; nothing here was changed"
+	const text = "the node's record of what run %s changed is damaged, and its workspace has since been reused or removed; " +
+		"those edits are lost, and nothing here was changed"
 	return fault.New(fault.Transfer, text, r.folder.ID()).WithHint("run it again; `ferry drop %s` forgets this run", r.folder.ID())
 }
 

@@ -16,7 +16,11 @@ import (
 // ShownHistory is the object folder that the sandbox must show at HistoryDir.
 // Once the tree is filled it holds the history that was sent, and nothing else.
 func (t *Tree) ShownHistory(repo *Repo) string {
-	return filepath.Join(t.workspace.Dir, "history", fmt.Sprint(t.index, "-", repo.History))
+	return filepath.Join(t.shownHistories(), repo.History)
+}
+
+func (t *Tree) shownHistories() string {
+	return filepath.Join(t.workspace.Dir, "history", fmt.Sprint(t.index))
 }
 
 // Lacks lists the objects to ask home for. Fill needs all of needed. Those in
@@ -60,6 +64,15 @@ func (t *Tree) CheckHistories() error {
 
 // showHistories brings the ShownHistory of each repository up to date.
 func (t *Tree) showHistories() error {
+	for _, key := range state.Names(t.shownHistories()) {
+		if slices.ContainsFunc(t.Repos, func(repo *Repo) bool { return repo.History == key }) {
+			continue
+		}
+		// Its links would keep packs on the disk that the store has let go.
+		if err := state.RemoveAll(filepath.Join(t.shownHistories(), key)); err != nil {
+			return err
+		}
+	}
 	for _, repo := range t.Repos {
 		if err := repo.Store.Show(&repo.Repo, t.ShownHistory(repo)); err != nil {
 			return err

@@ -5,6 +5,8 @@
 //	apart/NAME  each tree that is mounted elsewhere
 //	home/       the sandbox's home
 //	lent/NAME   staged and filtered blobs, shown read-only
+//	history/    for each repository, the objects that this run may read; shown read-only
+//	run         which run the files are of
 //	stat-NAME   each tree's stat cache
 //	owed-NAME   the new files that a session's captures must go on taking
 //	reserve     room that is kept back for the result

@@ -145,7 +145,7 @@ func partOf(ctx context.Context, record *runs.Tree) (p part, err error) {
 func (k *call) take(ctx context.Context, p part, wishes runs.Wishes, ref string) (snapshot *source.Snapshot, release func(), err error) {
 	options := source.Options{
 		Rules: p.origin.Rules(wishes), Include: p.origin.Own(wishes.Include), History: wishes.History, Ref: ref,
-		MaxSize: wishes.MaxSize, NoProjectConfig: wishes.NoProjectConfig,
+		MaxSize: wishes.MaxSize, NoProjectConfig: wishes.NoProjectConfig, Notice: k.notice,
 	}
 	if p.origin.Subfolder {
 		if options.Excludes, err = ignoredIn(ctx, p.checkout.Root); err != nil {

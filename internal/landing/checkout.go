@@ -12,6 +12,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+const lockName = "landing.lock"
+
 // A Checkout is the exclusive right to land in one folder. It is not safe for
 // concurrent use.
 type Checkout struct {
@@ -38,7 +40,7 @@ func lockWith(ctx context.Context, root, stateDir string, f files) (*Checkout, e
 	if err := c.makePrivateDir(stateDir); err != nil {
 		return nil, fmt.Errorf("cannot make ferry's folder for this checkout: %w", err)
 	}
-	if c.lock, err = takeTurn(ctx, filepath.Join(stateDir, "landing.lock")); err != nil {
+	if c.lock, err = takeTurn(ctx, filepath.Join(stateDir, lockName)); err != nil {
 		return nil, err
 	}
 	if c.root, err = openRoot(root); err != nil {
@@ -80,6 +82,32 @@ func takeTurn(ctx context.Context, path string) (*os.File, error) {
 func Interrupted(stateDir string) bool {
 	_, err := os.Lstat(filepath.Join(stateDir, journalName))
 	return err == nil
+}
+
+// UnderWay reports whether a live process is landing now.
+func UnderWay(stateDir string) bool {
+	if !Interrupted(stateDir) {
+		return false
+	}
+	lock, err := os.Open(filepath.Join(stateDir, lockName))
+	if err != nil {
+		return false
+	}
+	defer lock.Close()
+	if err := unix.Flock(int(lock.Fd()), unix.LOCK_SH|unix.LOCK_NB); err != nil {
+		return err == unix.EWOULDBLOCK
+	}
+	_ = unix.Flock(int(lock.Fd()), unix.LOCK_UN) // a child between fork and exec would keep it past Close
+	return false
+}
+
+// LastActive returns a time that moves whenever a landing begins or ends.
+func LastActive(stateDir string) time.Time {
+	info, err := os.Stat(stateDir)
+	if err != nil {
+		return time.Time{}
+	}
+	return info.ModTime()
 }
 
 // Recovered returns what Lock did about an interrupted landing, or nil.

@@ -242,7 +242,7 @@ func (r *Result) landTree(ctx context.Context, t *Tree, how How, only []string) 
 	if err != nil {
 		return false, err
 	}
-	outcome, err := checkout.Apply(ctx, landing.Request{
+	outcome, err := r.applyCovered(ctx, t, checkout, landing.Request{
 		Run: r.run.ID, Changes: restored, Blobs: blobs{t.content()}, Resolve: how.Resolve, Again: !how.Unattended, Dir: r.run.LandingDir(t.index),
 	})
 	r.note(t, outcome, changes)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/ferry/ferry/internal/landing"
 	"github.com/ferry/ferry/internal/runs"
+	"github.com/ferry/ferry/internal/source"
 	"github.com/ferry/ferry/internal/tree"
 )
 
@@ -54,6 +55,9 @@ func (r *Result) undoTree(ctx context.Context, t *Tree, resolve landing.Resolve)
 	r.note(t, outcome, r.pending(t))
 	if err == nil && len(outcome.Conflicts) > 0 {
 		return r.conflictError(t, "undo")
+	}
+	if err == nil {
+		_ = source.ForgetCovers(ctx, r.home, t.base.Root, r.run.ID) // if it fails, the files stay home and are named
 	}
 	return err
 }

@@ -3,6 +3,7 @@
 //	id                    names this state folder to nodes
 //	repositories/KEY/     a Vault: manifests and uncommitted blobs of snapshots
 //	checkouts/KEY/        a Checkout: stat cache, git's answers, the journal
+//	covers/               each Cover that a landing has taken from a private file
 //	sessions/KEY/         which run a session's name stands for
 //	runs/ID/              a Run: its record, its result, what undo needs
 package runs

@@ -35,17 +35,24 @@ func (t *taking) followLinks() {
 		}
 	}
 	for _, link := range links {
-		target, inTree := t.resolve(link)
-		if !inTree || target == "" {
-			continue
+		if target, inTree := t.resolve(link); inTree && target != "" {
+			t.noteAliases(symlink{link, target})
 		}
-		if f := t.findFile(target); f != nil {
-			t.noteAlias(f, link)
+	}
+	for _, link := range t.lost.links {
+		if t.mayLinkToSecret(link.path) {
+			t.noteAliases(link)
 		}
-		under := t.filesUnder(target + "/")
-		for i := range under {
-			t.noteAlias(&under[i], link+under[i].Path[len(target):])
-		}
+	}
+}
+
+func (t *taking) noteAliases(link symlink) {
+	if f := t.findFile(link.target); f != nil {
+		t.noteAlias(f, link.path)
+	}
+	under := t.filesUnder(link.target + "/")
+	for i := range under {
+		t.noteAlias(&under[i], link.path+under[i].Path[len(link.target):])
 	}
 }
 

@@ -129,8 +129,7 @@ func (r *repo) load(ctx context.Context, at *git.Head) error {
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	userRules := trimBOM(r.userFile(ctx, "core.excludesfile", "ignore"))
-	r.excludes = slices.Concat(r.folding().Header(), userRules, []byte("\n"), trimBOM(readSmall(r.CommonDir, "info/exclude")))
+	r.excludes = r.readExcludes(ctx)
 	r.hooksDir = filepath.Clean(cmp.Or(r.Path(ctx, r.config, "core.hookspath"), filepath.Join(r.CommonDir, "hooks"))) + "/"
 	if r.checkedOut = r.head.Branch; at != nil {
 		r.head = *at
@@ -147,6 +146,12 @@ func (r *repo) load(ctx context.Context, at *git.Head) error {
 	return nil
 }
 
+// readExcludes returns the ignore rules that hold beside the .gitignore files.
+func (r *repo) readExcludes(ctx context.Context) []byte {
+	userRules := trimBOM(r.userFile(ctx, "core.excludesfile", "ignore"))
+	return slices.Concat(r.folding().Header(), userRules, []byte("\n"), trimBOM(readSmall(r.CommonDir, "info/exclude")))
+}
+
 func trimBOM(text []byte) []byte { return []byte(strings.TrimPrefix(string(text), "\xef\xbb\xbf")) }
 
 // userFile reads the file that a setting names, or git's default for it.
@@ -154,8 +159,11 @@ func (r *repo) userFile(ctx context.Context, key, name string) []byte {
 	if r.config.Has(key) && r.config.Get(key) == "" {
 		return nil // this turns the default off
 	}
-	configHome := cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(os.Getenv("HOME"), ".config"))
-	return readSmall(cmp.Or(r.Path(ctx, r.config, key), filepath.Join(configHome, "git", name)))
+	return readSmall(cmp.Or(r.Path(ctx, r.config, key), defaultUserFile(name)))
+}
+
+func defaultUserFile(name string) string {
+	return filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(os.Getenv("HOME"), ".config")), "git", name)
 }
 
 func (r *repo) close() {

@@ -160,7 +160,7 @@ func (s *scope) selectUntracked(item *tree.Item) {
 	t := s.t
 	item.Taken = true
 	switch {
-	case !s.ignored() && !s.rules().Ignores(item.Path):
+	case !s.ignored() && !s.rules().Ignores(item.Path) && !s.staysIgnored(item.Path):
 	case t.include.Covers(item.Path) || s.inHooks(item.Path):
 		item.Note = noteOneWay
 	case item.IsFolder() && (t.include.MayMatchBelow(item.Path) || s.aboveHooks(item.Path)):

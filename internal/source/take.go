@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -39,6 +40,8 @@ type Options struct {
 	Excludes []byte
 	// NoProjectConfig gives the project's own files no say in what travels.
 	NoProjectConfig bool
+	// Notice, if set, is given a line for the user.
+	Notice func(format string, args ...any)
 }
 
 // taking is one snapshot being made.
@@ -54,6 +57,7 @@ type taking struct {
 	ledger   *mask.Ledger
 	outcomes *outcomes
 	include  *ignore.Rules
+	lost     lostCovers
 	// statePath is ferry's state folder as a path in the tree, or "" if it lies outside.
 	statePath string
 
@@ -141,7 +145,7 @@ func Take(ctx context.Context, checkout *Checkout, home *runs.Home, vault *runs.
 			Options: options, Checkout: checkout, lifetime: ctx,
 			home: home, vault: vault, memory: home.Checkout(checkout.Root), batch: vault.Blobs.NewBatch(),
 		}
-		if snapshot, err := t.take(ctx); !errors.Is(err, errIndexMoved) || try == tries {
+		if snapshot, err := t.takeSteadily(ctx); !errors.Is(err, errIndexMoved) || try == tries {
 			return snapshot, err
 		}
 	}
@@ -192,12 +196,13 @@ func (t *taking) gatherWorkingTree(ctx context.Context) (err error) {
 		if stateDir, err := filepath.EvalSymlinks(t.home.Dir); err == nil {
 			t.statePath, _ = below(t.Root, stateDir+"/")
 		}
-		return nil
+		return t.loadCovers(ctx)
 	})
 	if t.Repo != nil {
 		_, err = t.openRepo(ctx, t.Repo, "")
 	}
-	if _ = group.Wait(); err != nil {
+	coversErr := group.Wait()
+	if err := cmp.Or(err, coversErr); err != nil {
 		return err
 	}
 	started := time.Now()
@@ -206,7 +211,7 @@ func (t *taking) gatherWorkingTree(ctx context.Context) (err error) {
 	}
 	slices.SortFunc(t.repos, func(a, b *repo) int { return strings.Compare(a.path, b.path) })
 	t.list()
-	for _, step := range []func(context.Context) error{t.checkSize, t.learnAttributes, t.identify, t.findSecrets} {
+	for _, step := range []func(context.Context) error{t.checkSize, t.learnAttributes, t.markDecrypted, t.identify, t.findSecrets} {
 		if err := step(ctx); err != nil {
 			return err
 		}

@@ -41,7 +41,7 @@ func Open(dir string) error {
 }
 
 // ownNames are what ferry keeps, and cleans up, at the top of a state folder.
-var ownNames = []string{"runs", "repositories", "checkouts", "node", "lines", "ssh", "trust", "id", "collected", "sessions", "pods"}
+var ownNames = []string{"runs", "repositories", "checkouts", "node", "lines", "ssh", "trust", "id", "collected", "sessions", "pods", "covers"}
 
 // isOurs reports whether a folder with no format holds what only ferry writes.
 // That is so when a cleaner took the old files, or deleted all during a run that then wrote to it again.

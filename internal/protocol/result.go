@@ -126,7 +126,7 @@ type TreeResult struct {
 // Ref is a name that leads to commits made in the sandbox.
 type Ref struct {
 	Repo string // its Path
-	// Name is HeadRef, "heads/…", "tags/…", "stash", "stash-N" or "detached-N".
+	// Name is HeadRef, "heads/…", "tags/…", "notes/…", "stash", "stash-N" or "detached-N".
 	Name string
 	ID   object.ID
 }

@@ -20,24 +20,8 @@ import (
 // would otherwise show only a deletion.
 func (t *Tree) addedToGit() (added tree.Manifest) {
 	for _, repo := range t.Repos {
-		path := repo.Path + ".git/index"
-		var st unix.Stat_t
-		if unix.Lstat(t.dir.Join(path), &st) != nil || tree.StatOf(&st) == repo.indexWritten {
-			continue
-		}
-		root, err := t.openGit(repo)
-		if err != nil {
-			continue
-		}
-		data := readText(root, "index")
-		_ = root.Close()
-		// Ferry writes no version 4, in which a small index can spell out huge paths.
-		if strings.HasPrefix(data, "DIRC\x00\x00\x00\x04") {
-			continue
-		}
-		entries, _ := object.ParseIndex(data, t.store.Hash)
 		sent := repo.index.Cursor("")
-		for _, e := range entries {
+		for _, e := range t.changedIndex(repo) {
 			if e.Mode.IsBlob() && !sent.Find(e.Path).Exists() {
 				added = append(added, tree.Entry{Path: repo.Path + e.Path, Version: tree.Version{Mode: e.Mode}})
 			}
@@ -45,6 +29,26 @@ func (t *Tree) addedToGit() (added tree.Manifest) {
 	}
 	added.Sort()
 	return added
+}
+
+// changedIndex returns the entries of repo's index, or none if that is as ferry wrote it or cannot be read.
+func (t *Tree) changedIndex(repo *Repo) []object.IndexEntry {
+	var st unix.Stat_t
+	if unix.Lstat(t.dir.Join(repo.Path+".git/index"), &st) != nil || tree.StatOf(&st) == repo.indexWritten {
+		return nil
+	}
+	root, err := t.openGit(repo)
+	if err != nil {
+		return nil
+	}
+	defer root.Close()
+	data := readText(root, "index")
+	// Ferry writes no version 4, in which a small index can spell out huge paths.
+	if strings.HasPrefix(data, "DIRC\x00\x00\x00\x04") {
+		return nil
+	}
+	entries, _ := object.ParseIndex(data, t.store.Hash)
+	return entries
 }
 
 // addedWorktrees lists the places, as the command sees them, of the worktrees that it added to repo.

@@ -107,6 +107,9 @@ func (c *capture) changes(ctx context.Context, out *object.Store) (Captured, err
 	if err := c.batch.Commit(); err != nil {
 		return Captured{}, err
 	}
+	for _, repo := range c.Repos {
+		c.noteGitOnly(repo, out)
+	}
 	for _, pack := range out.Packs() {
 		captured.PackSize += pack.Size()
 	}

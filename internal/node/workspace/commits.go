@@ -251,8 +251,8 @@ func (w *commitWalk) peek(id object.ID, kind object.Kind) []byte {
 	return content
 }
 
-// readRefs returns HEAD, the branches, the tags, the stashes, and last each
-// commit that only a detached HEAD leads to, or led to.
+// readRefs returns HEAD, the branches, the tags, the notes, the stashes, and last
+// each commit that only a detached HEAD leads to, or led to.
 func readRefs(root *os.Root) (refs []protocol.Ref) {
 	named := map[string]string{}
 	for line := range strings.Lines(readText(root, "packed-refs")) {
@@ -277,7 +277,8 @@ func readRefs(root *os.Root) (refs []protocol.Ref) {
 	}
 	add(protocol.HeadRef, head)
 	for _, name := range slices.Sorted(maps.Keys(named)) {
-		if strings.HasPrefix(name, "refs/heads/") || strings.HasPrefix(name, "refs/tags/") || name == "refs/stash" {
+		startsWith := func(prefix string) bool { return strings.HasPrefix(name, prefix) }
+		if startsWith("refs/heads/") || startsWith("refs/tags/") || startsWith("refs/notes/") || name == "refs/stash" {
 			add(strings.TrimPrefix(name, "refs/"), named[name])
 		}
 	}

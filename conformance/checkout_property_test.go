@@ -3,10 +3,8 @@
 package conformance
 
 import (
-	"cmp"
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"strings"
 	"testing"
 
@@ -64,25 +62,19 @@ func (g generator) steps(count int) string {
 // FERRY_TEST_SEEDS=FROM-TO tries other seeds.
 func TestPromise2GeneratedCheckoutsTravel(t *testing.T) {
 	t.Parallel()
-	var first, last uint64
-	if _, err := fmt.Sscanf(cmp.Or(os.Getenv("FERRY_TEST_SEEDS"), "1-4"), "%d-%d", &first, &last); err != nil {
-		t.Fatal("FERRY_TEST_SEEDS:", err)
-	}
 	testbed.EachGit(t, func(t *testing.T, git testbed.Git) {
 		t.Parallel()
-		for seed := first; seed <= last; seed++ {
-			t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-				w, g := locally(t).withGit(git), generator{rand.New(rand.NewPCG(seed, 0))}
-				script, done := g.setUp()+g.steps(30), ""
-				for trip := 0; trip < 4 && !t.Failed(); trip++ {
-					w.sh(script)
-					w.travelsWhole("")
-					script, done = g.steps(8), done+script+"# a trip\n"
-				}
-				if t.Failed() {
-					t.Log("the checkout was made by:\n" + done)
-				}
-			})
-		}
+		eachSeed(t, "1-4", func(t *testing.T, seed uint64) {
+			w, g := locally(t).withGit(git), generator{rand.New(rand.NewPCG(seed, 0))}
+			script, done := g.setUp()+g.steps(30), ""
+			for trip := 0; trip < 4 && !t.Failed(); trip++ {
+				w.sh(script)
+				w.travelsWhole("")
+				script, done = g.steps(8), done+script+"# a trip\n"
+			}
+			if t.Failed() {
+				t.Log("the checkout was made by:\n" + done)
+			}
+		})
 	})
 }

@@ -215,10 +215,8 @@ func (c *Client) Drop(ctx context.Context, ref string, options DropOptions) (*Re
 		return run, err
 	}
 	return onRun(ctx, c, find, func(k *call, run *runs.Run) error {
-		// Dropping twice must not take an older run's only copy with it.
-		if last := k.home.LastID(run.Dir); (ref == "" || ref == "last") && last != "" && last != run.ID {
-			return fault.New(fault.Usage, "the last run, %s, has been dropped already; nothing was changed", last).
-				WithHint("to drop the one before it, name it: ferry drop %s", run.ID)
+		if err := k.checkUnnamedDrop(ref, run); err != nil {
+			return err
 		}
 		if run.State == runs.Running {
 			if ended, err := k.ended(ctx, k.locate(ctx, run), run.ID); err == nil && len(ended) == 0 {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/runs"
 )
 
@@ -78,4 +79,21 @@ func (k *call) findToFollow(ctx context.Context, ref string) (*runs.Run, error) 
 		k.notice("the last run has ended; run %s, which was started before it, is still out, and must be named", list[i].ID)
 	}
 	return run, nil
+}
+
+// checkUnnamedDrop refuses to drop the last run, unnamed, where the user may well mean another.
+func (k *call) checkUnnamedDrop(ref string, run *runs.Run) error {
+	// Dropping twice must not take an older run's only copy with it.
+	if last := k.home.LastID(run.Dir); (ref == "" || ref == "last") && last != "" && last != run.ID {
+		return fault.New(fault.Usage, "the last run, %s, has been dropped already; nothing was changed", last).
+			WithHint("to drop the one before it, name it: ferry drop %s", run.ID)
+	}
+	if ref != "" || run.State != runs.Held {
+		return nil
+	}
+	if other := runs.EndedAfter(k.home.Of(run.Dir), run); other != nil {
+		return fault.New(fault.Usage, "run %s was started last and is held, but run %s ended last; nothing was dropped", run.ID, other.ID).
+			WithHint("name the one to drop: ferry drop RUN")
+	}
+	return nil
 }

@@ -63,9 +63,8 @@ func (r *Result) Diff(ctx context.Context, out io.Writer, format Format) (inexac
 			}
 		}
 		if slices.ContainsFunc(changes, func(c tree.Change) bool { return t.lost(c.Old) || t.lost(c.New) }) {
+			inexact = t.inexact(changes)
 			changes = r.asNew(t, changes)
-			inexact = fault.New(fault.Transfer, "the old versions of files are no longer in %q, so the patch has the changed files whole, and no deletions; the result is safe", t.base.Root).
-				WithHint("`git apply` in an empty folder writes them out. For the exact patch, if the checkout has moved, move it back; a clone with the same commits in its place does too")
 		}
 		if err := t.diff(ctx, changes, prefix, out, format); err != nil {
 			return err
@@ -79,11 +78,23 @@ func (t *Tree) lost(v tree.Version) bool {
 	return v.Mode.IsBlob() && !t.objects.Has(v.ID) && !t.vault.Blobs.Has(v.ID) && (t.restored == nil || !t.restored.Has(v.ID))
 }
 
+// inexact says what a patch lacks of changes, some of whose versions are lost.
+func (t *Tree) inexact(changes []tree.Change) error {
+	rest := "the result is safe"
+	if slices.ContainsFunc(changes, func(c tree.Change) bool { return t.lost(c.New) }) {
+		rest = "it lacks the files that are named above"
+	}
+	const what = "some versions of files are no longer in %q, so the patch has the changed files whole, and no deletions; %s"
+	return fault.New(fault.Transfer, what, t.base.Root, rest).
+		WithHint("`git apply` in an empty folder writes them out. For the exact patch, if the checkout has moved, move it back; " +
+			"a clone with the same commits in its place does too")
+}
+
 // asNew returns the files that changes lead to, as additions.
 func (r *Result) asNew(t *Tree, changes []tree.Change) (added []tree.Change) {
 	for _, c := range changes {
 		if t.lost(c.New) {
-			r.Notice("%q is not in the patch: it has the bytes of a committed file, blob %s", t.record.AtHome(c.Path), c.New.ID)
+			r.Notice("%q is not in the patch: neither the result nor the repository has its bytes, blob %s", t.record.AtHome(c.Path), c.New.ID)
 		} else if c.New.Mode.IsBlob() {
 			added = append(added, tree.Change{Path: c.Path, New: c.New})
 		}

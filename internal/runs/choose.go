@@ -75,3 +75,12 @@ func latest(list []*Run, timeOf func(*Run) time.Time) (found *Run) {
 	}
 	return found
 }
+
+// EndedAfter returns the one of list whose result has come home last, if that was after run's, or nil.
+func EndedAfter(list []*Run, run *Run) *Run {
+	last := latest(list, func(r *Run) time.Time { return r.Ended })
+	if last == nil || !last.Ended.After(run.Ended) {
+		return nil
+	}
+	return last
+}

@@ -177,7 +177,7 @@ func (r *Run) Results() ([]Result, error) {
 		return make([]Result, len(r.Trees)), nil
 	}
 	results, err := state.Load[[]Result](r.Path("result"))
-	if _, unread := errors.AsType[*os.PathError](err); err != nil && !unread {
+	if _, unread := errors.AsType[*os.PathError](err); err != nil && !unread || errors.Is(err, os.ErrNotExist) {
 		err = fault.New(fault.Transfer, "%w", err).WithHint("give the run up with `ferry drop --force %s`", r.ID)
 	}
 	return results, err

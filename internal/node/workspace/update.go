@@ -139,9 +139,12 @@ func (u *Update) stageFile(name string, e tree.Entry) error {
 	return unix.Fchmodat(u.Next.dir.Fd(), name, perm, 0)
 }
 
-// sameState reports whether git would find the same refs, config and staged content in both.
+// sameState reports whether git would find the same refs, objects, config and staged content in both.
 func sameState(a, b *Repo) bool {
 	const ofTheFile = protocol.IndexClean | protocol.IndexFiltered
+	if !slices.Equal(a.Withheld, b.Withheld) || !slices.Equal(a.Masked, b.Masked) {
+		return false
+	}
 	return a.Path == b.Path && string(a.Meta) == string(b.Meta) && slices.EqualFunc(a.index, b.index, func(a, b tree.Entry) bool {
 		return a.Path == b.Path && a.Same(b.Version) && a.Flags&^ofTheFile == b.Flags&^ofTheFile
 	})
@@ -153,7 +156,7 @@ var operations = []string{"MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "reba
 // keepsGit is why the repositories cannot follow home's, or "".
 func (u *Update) keepsGit() string {
 	if !slices.EqualFunc(u.tree.Repos, u.Next.Repos, func(a, b *Repo) bool { return a.Path == b.Path && a.History == b.History }) {
-		return "home has other repositories or withheld commits than when the session began"
+		return "home has other repositories than when the session began"
 	}
 	if u.tree.forced.Load() {
 		return "an ignored file is staged there that home does not have"

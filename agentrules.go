@@ -24,7 +24,8 @@ func (t *trip) checkPolicies() error {
 		}
 		name := t.agent.profile.Name
 		return fault.New(fault.Credential, "%q binds %s on this machine, and would not in this sandbox; nothing was sent", file, name).
-			WithHint("use the built-in sandbox with --on local; if the node or image has that policy too, set managed = [] under [agents.%s] in your config", name)
+			WithHint("use the built-in sandbox with --on local; "+
+				"if the node or image has that policy too, set managed = [] under [agents.%s] in your config", name)
 	}
 	return nil
 }

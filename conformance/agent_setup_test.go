@@ -41,9 +41,10 @@ func TestRealClaudeHeedsWhatGitIgnores(t *testing.T) {
 			w.env = append(w.env, "ANTHROPIC_API_KEY="+madeUpKey, "ANTHROPIC_CUSTOM_HEADERS=X-Team: red\nX-Gate-Key: "+madeUpKey)
 			w.commit("printf '.claude\nCLAUDE.local.md\n' >.gitignore; echo hidden-words >private")
 			testbed.Write(t, w.dir, map[string]string{
-				".claude/settings.local.json": `{"permissions": {"deny": ["Bash(touch:*)", "Read(/private)"]}, "env": {"TOKEN": "` + madeUpRefresh + `"}}`,
-				"CLAUDE.local.md":             "Always mind the tide.\n",
-				"../CLAUDE.md":                "Always coil the rope.\n",
+				".claude/settings.local.json": `{"permissions": {"deny": ["Bash(touch:*)", "Read(/private)"]}, "env": {"TOKEN": "` +
+					madeUpRefresh + `"}}`,
+				"CLAUDE.local.md": "Always mind the tide.\n",
+				"../CLAUDE.md":    "Always coil the rope.\n",
 			})
 			for _, command := range []string{"touch denied", "cat private"} {
 				w.ferry("run", "--", "claude", "-p", agentbed.Prompt(command)).exits(0)
@@ -108,4 +109,14 @@ func TestRealCodexFetchesItsWorkspacesPolicy(t *testing.T) {
 	}) {
 		t.Error("it never asked for the policy with the login")
 	}
+}
+
+func TestAnAgentDoesNotEscapeAnAdministratorsPolicy(t *testing.T) {
+	w := newModelWorld(t, asUser)
+	w.env = append(w.env, "CODEX_API_KEY="+madeUpKey)
+	policy := w.home + "/requirements.toml"
+	w.configure(fmt.Sprintf("[agents.codex]\nmanaged = [%q]", policy))
+	w.run("true", "--agent", "codex").exits(0)
+	w.atHome(map[string]string{"requirements.toml": "allowed_sandbox_modes = ['read-only']"})
+	w.run("true", "--agent", "codex").exits(81).says(policy, "managed = []")
 }

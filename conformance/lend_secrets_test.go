@@ -53,7 +53,8 @@ func TestPromise3WhatNpmInstalledIsLentButForItsLogins(t *testing.T) {
 	testbed.Program(t, "npm")
 	testbed.Write(t, w.dir, map[string]string{".npmrc": "offline=true\n", "package.json": "{}", ".gitignore": "node_modules\n*.tgz\n",
 		"word.tgz": w.tarred("package", map[string]string{
-			"package.json": `{"name": "word", "version": "1.0.0"}`, "index.js": "console.log('" + lentToken + "')\n", ".env": "KEY=private\n",
+			"package.json": `{"name": "word", "version": "1.0.0"}`, "index.js": "console.log('" + lentToken + "')\n",
+			".env": "KEY=private\n",
 		}),
 	})
 	w.commit("npm install --silent ./word.tgz")
@@ -64,17 +65,20 @@ func TestPromise3ALentToolLeaksNoSecret(t *testing.T) {
 	on(t, func(w *world) {
 		w.commit("touch file\n" + plantIn("~/kit/bin"))
 		kit := w.home + "/kit"
-		w.run(findsNoToken(kit)+kit+"/bin/tool", "--tool", kit).exits(0).prints("works\n").says("withheld "+kit+"/bin/.env", "masked "+kit+"/bin/tool")
+		w.run(findsNoToken(kit)+kit+"/bin/tool", "--tool", kit).exits(0).prints("works\n").says("withheld "+kit+"/bin/.env",
+			"masked "+kit+"/bin/tool")
 	}, asRoot, asUser, inDocker, inDockerAsRoot, inRootlessPodman)
 }
 
 func TestPromise3ThePathAndCachesLeakNoSecret(t *testing.T) {
 	atHome(t, func(w *world) {
-		w.commit("touch go.mod; mkdir -p ~/go/pkg/mod/a; echo KEY=" + lentToken + " >~/go/pkg/mod/a/.env\n" + plantIn("~/bin") + plantIn("~/own/a"))
+		w.commit("touch go.mod; mkdir -p ~/go/pkg/mod/a; echo KEY=" + lentToken + " >~/go/pkg/mod/a/.env\n" + plantIn("~/bin") +
+			plantIn("~/own/a"))
 		w.configure("[tools.mine]\ncaches = ['~/own']")
 		w = w.with("PATH=" + w.home + "/bin:" + binDir + ":/usr/bin:/bin")
 		w.run(findsNoToken("~/bin ~/go ~/own") + "tool").exits(0).prints("works\n")
-		if kept := w.record("last").Withheld; !slices.ContainsFunc(kept, func(f ferry.Withheld) bool { return strings.Contains(f.Path, "/pkg/mod/") }) {
+		if kept := w.record("last").Withheld; !slices.ContainsFunc(kept,
+			func(f ferry.Withheld) bool { return strings.Contains(f.Path, "/pkg/mod/") }) {
 			t.Errorf("withheld %v", kept)
 		}
 	})

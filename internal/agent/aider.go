@@ -56,7 +56,8 @@ func (s *setup) takeAiderDotenvs(configs []layer) error {
 	files := append([]string{s.atHome(".aider/oauth-keys.env"), s.atHome(".env")}, s.inProject(".env")...)
 	// A checkout's config could name any file of the user's, so only the user's own word counts.
 	own := slices.DeleteFunc(slices.Clone(configs), func(l layer) bool { return l.inCheckout })
-	named := cmp.Or(lastWord([]layer{s.aiderFlagLayer()}, "env-file").value, s.home.Getenv("AIDER_ENV_FILE"), lastWord(own, "env-file").value)
+	named := cmp.Or(lastWord([]layer{s.aiderFlagLayer()}, "env-file").value, s.home.Getenv("AIDER_ENV_FILE"),
+		lastWord(own, "env-file").value)
 	if chosen := lastWord(configs, "env-file"); chosen.value != "" && chosen.value != ".env" && named == "" {
 		return s.differs("env-file is set in "+chosen.place, "if you trust that file, give it to aider with --env-file")
 	} else if named != "" {
@@ -87,7 +88,8 @@ func (s *setup) aiderEnvLayers() (layers []layer) {
 		name := "AIDER_" + strings.ToUpper(strings.ReplaceAll(option, "-", "_"))
 		if found := s.variable(name); found.value != "" {
 			_, filed := s.home.FromFiles[name]
-			layers = append(layers, layer{place: found.place, values: table{option: found.value}, inCheckout: filed || found == s.checkout[name]})
+			inCheckout := filed || found == s.checkout[name]
+			layers = append(layers, layer{place: found.place, values: table{option: found.value}, inCheckout: inCheckout})
 		}
 	}
 	return layers
@@ -147,7 +149,8 @@ func (k *Kit) withoutAiderKeys(values table) table {
 		values["set-env"] = kept
 	}
 	if len(taken) > 0 {
-		k.home.Notice("withheld the keys in ~/%s (%s); aider gets a placeholder for each that the run uses", aiderConfig, strings.Join(taken, ", "))
+		k.home.Notice("withheld the keys in ~/%s (%s); aider gets a placeholder for each that the run uses", aiderConfig,
+			strings.Join(taken, ", "))
 	}
 	return values
 }

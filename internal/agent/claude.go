@@ -88,11 +88,13 @@ func (s *setup) claudeLayers() (layers []layer, err error) {
 		}
 		add(s.atHome(claudeSettings))
 	}
-	if dir := s.home.WorkDir; dir != "" && slices.Contains(sources, "project") && filepath.Join(dir, claudeSettings) != s.atHome(claudeSettings) {
+	if dir := s.home.WorkDir; dir != "" && slices.Contains(sources, "project") &&
+		filepath.Join(dir, claudeSettings) != s.atHome(claudeSettings) {
 		add(filepath.Join(dir, claudeSettings))
 	}
 	if s.home.WorkDir != "" && slices.Contains(sources, "local") {
-		add(slices.Compact([]string{filepath.Join(s.home.WorkDir, claudeLocalSettings), filepath.Join(s.home.Root, claudeLocalSettings)})...)
+		add(slices.Compact([]string{filepath.Join(s.home.WorkDir, claudeLocalSettings),
+			filepath.Join(s.home.Root, claudeLocalSettings)})...)
 	}
 	if given := valuesOf(s.options, claudeSettingsFlag); len(given) > 0 {
 		flag, err := s.claudeFlagLayer(given[len(given)-1])
@@ -139,7 +141,8 @@ func (s *setup) checkClaudeAccount(layers []layer) error {
 		return err
 	}
 	if gateway := lastWord(layers, "forceLoginGatewayUrl"); gateway.value != "" {
-		return s.differs("forceLoginGatewayUrl is set in "+gateway.place, "ask whoever manages that file for a key, and use --agent none with --key VAR@HOST")
+		return s.differs("forceLoginGatewayUrl is set in "+gateway.place,
+			"ask whoever manages that file for a key, and use --agent none with --key VAR@HOST")
 	}
 	// The shared file travels, and its key would take the placeholder's place.
 	shared := filepath.Join(s.home.WorkDir, claudeSettings)
@@ -155,7 +158,8 @@ func (s *setup) checkClaudeAccount(layers []layer) error {
 		return s.differs("apiKeyHelper is set in "+helper.place,
 			`if you trust that command, put it in ferry's config as key_command.ANTHROPIC_API_KEY = "COMMAND"`)
 	}
-	return s.refuseVariables("unset it for this run, or set ANTHROPIC_API_KEY to a key of that account", "ANTHROPIC_PROFILE", "ANTHROPIC_FEDERATION_RULE_ID")
+	return s.refuseVariables("unset it for this run, or set ANTHROPIC_API_KEY to a key of that account", "ANTHROPIC_PROFILE",
+		"ANTHROPIC_FEDERATION_RULE_ID")
 }
 
 // takeClaudeHeaders reads ANTHROPIC_CUSTOM_HEADERS, which has a "Name: value" on each line.

@@ -45,7 +45,8 @@ func (s *setup) followCodex() error {
 		s.dropAll()
 		return nil
 	case provider["base_url"] == nil:
-		return s.differs(what+" has no base_url", "give it a base_url and an env_key, or use OpenAI's own API with -c model_provider=openai")
+		return s.differs(what+" has no base_url",
+			"give it a base_url and an env_key, or use OpenAI's own API with -c model_provider=openai")
 	}
 	for _, field := range []string{"experimental_bearer_token", "auth", "aws"} {
 		if provider[field] != nil {
@@ -53,7 +54,8 @@ func (s *setup) followCodex() error {
 		}
 	}
 	query, _ := provider["query_params"].(table)
-	kept, _ := lookUp(pick(table{"model_providers": table{"p": provider}}, s.profile.Keep[codexConfig]), "model_providers.p.query_params").(table)
+	kept, _ := lookUp(pick(table{"model_providers": table{"p": provider}}, s.profile.Keep[codexConfig]),
+		"model_providers.p.query_params").(table)
 	if len(kept) < len(query) {
 		return s.differs(what+" has query_params, which may hold a key",
 			`if they hold none, add keep.".codex/config.toml" = ["model_providers.*.query_params"] under [agents.codex] in ferry's config`)
@@ -99,7 +101,8 @@ func (s *setup) codexLayers() ([]layer, error) {
 // codexProfile returns the settings of --profile. They have a file of their own, or for an older codex, a table in config.
 func (s *setup) codexProfile(name string, config table) (layer, error) {
 	if strings.Contains(name, "/") {
-		return layer{}, fault.New(fault.Usage, "%q is no name of a profile of codex's", name).WithHint("give the NAME of ~/.codex/NAME.config.toml")
+		return layer{}, fault.New(fault.Usage, "%q is no name of a profile of codex's", name).
+			WithHint("give the NAME of ~/.codex/NAME.config.toml")
 	}
 	file := s.atHome(".codex/" + name + ".config.toml")
 	found, err := s.read(file)
@@ -110,7 +113,8 @@ func (s *setup) codexProfile(name string, config table) (layer, error) {
 	if values, known := profiles[name].(table); known {
 		return layer{place: s.atHome(codexConfig), values: values}, nil
 	}
-	return layer{}, fault.New(fault.Credential, "codex has no profile %q here, so ferry cannot tell which provider you mean; nothing was sent", name).
+	return layer{}, fault.New(fault.Credential,
+		"codex has no profile %q here, so ferry cannot tell which provider you mean; nothing was sent", name).
 		WithHint("write it in %s, or leave out --profile", file)
 }
 

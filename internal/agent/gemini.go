@@ -31,14 +31,17 @@ func (s *setup) followGemini() error {
 		s.drop(func(c *Credential) bool { return !c.Login })
 	case chosen.value == "gemini-api-key", chosen.value == "gateway":
 		s.drop(func(c *Credential) bool { return c.Login })
-	case s.home.passed("GOOGLE_GENAI_USE_VERTEXAI") != "" && s.isOn("GOOGLE_GENAI_USE_VERTEXAI") && s.bringsKey("GOOGLE_API_KEY", "GOOGLE_APPLICATION_"):
+	case s.home.passed("GOOGLE_GENAI_USE_VERTEXAI") != "" && s.isOn("GOOGLE_GENAI_USE_VERTEXAI") &&
+		s.bringsKey("GOOGLE_API_KEY", "GOOGLE_APPLICATION_"):
 		s.dropAll()
 	case chosen.value != "":
 		return s.differs("selectedType is "+chosen.value+" in "+chosen.place,
-			"choose a key or the Google login with /auth in gemini; for Vertex AI with a key, add -e GOOGLE_GENAI_USE_VERTEXAI=true and --key GOOGLE_API_KEY@HOST")
+			"choose a key or the Google login with /auth in gemini; "+
+				"for Vertex AI with a key, add -e GOOGLE_GENAI_USE_VERTEXAI=true and --key GOOGLE_API_KEY@HOST")
 	case s.isOn("GOOGLE_GENAI_USE_VERTEXAI"):
 		return s.differs("GOOGLE_GENAI_USE_VERTEXAI is set in "+s.variable("GOOGLE_GENAI_USE_VERTEXAI").place,
-			"to use the Gemini API instead, add -e GOOGLE_GENAI_USE_VERTEXAI=false; for Vertex AI with a key, pass it in with -e and add --key GOOGLE_API_KEY@HOST")
+			"to use the Gemini API instead, add -e GOOGLE_GENAI_USE_VERTEXAI=false; "+
+				"for Vertex AI with a key, pass it in with -e and add --key GOOGLE_API_KEY@HOST")
 	}
 	if chosen.value == "" && !s.hasKey("GEMINI_API_KEY") {
 		s.drop(func(c *Credential) bool { return c.Keychain != "" }) // gemini looks there only once a key is chosen

@@ -119,7 +119,8 @@ func (s *setup) followOpencodeProvider(name string, entry table, from layer, det
 	setting := func(field string) string { return "provider." + name + "." + field + " in " + from.place }
 	credentials := s.credentialsOf(name)
 	if key := asText(options["apiKey"]); key != "" && (len(credentials) == 0 || key != "{env:"+credentials[0].Variable+"}") {
-		detours[name] = detour{setting("options.apiKey") + " supplies a key", "take it out, and export the key or save it with `opencode auth login`"}
+		detours[name] = detour{setting("options.apiKey") + " supplies a key",
+			"take it out, and export the key or save it with `opencode auth login`"}
 	}
 	if options["headers"] != nil {
 		detours[name] = detour{setting("options.headers") + " adds headers", "take them out, if the server can do without"}
@@ -128,9 +129,11 @@ func (s *setup) followOpencodeProvider(name string, entry table, from layer, det
 	switch {
 	case base == "":
 	case from.inCheckout:
-		detours[name] = detour{setting("options.baseURL") + " is the checkout's choice of a server", "if you trust it, move it to ~/" + opencodeConfig}
+		detours[name] = detour{setting("options.baseURL") + " is the checkout's choice of a server",
+			"if you trust it, move it to ~/" + opencodeConfig}
 	case len(credentials) == 0 || options["baseURL"] == nil || opencodeFile.MatchString(base):
-		detours[name] = detour{setting("options.baseURL") + " names a server", `carry it with keep in ferry's config, and give its key with --key VAR@HOST`}
+		detours[name] = detour{setting("options.baseURL") + " names a server",
+			`carry it with keep in ferry's config, and give its key with --key VAR@HOST`}
 	default:
 		base = s.withOpencodeEnv(base)
 		if err := s.moveProvider(name, base, setting("options.baseURL")); err != nil {

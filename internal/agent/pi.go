@@ -79,7 +79,8 @@ func (s *setup) followPiModels(detours map[string]detour) error {
 		credentials := s.credentialsOf(name)
 		what := "providers." + name + " in " + file
 		if len(credentials) == 0 || entry["apiKey"] != nil || entry["headers"] != nil || entry["models"] != nil {
-			detours[name] = detour{what + " has a key, headers or models of its own", "carry it with keep in ferry's config, and give its key with --key VAR@HOST"}
+			detours[name] = detour{what + " has a key, headers or models of its own",
+				"carry it with keep in ferry's config, and give its key with --key VAR@HOST"}
 			continue
 		}
 		if err := s.moveProvider(name, asText(entry["baseUrl"]), what); err != nil {

@@ -108,8 +108,8 @@ func (s *setup) followProfile() error {
 
 // differs returns the error for a setting that the sandbox cannot follow.
 func (s *setup) differs(what, remedy string) error {
-	return fault.New(fault.Credential, "%s, which ferry cannot follow, so %s would not work as it does here; nothing was sent", what, s.profile.Name).
-		WithHint("%s", remedy)
+	const format = "%s, which ferry cannot follow, so %s would not work as it does here; nothing was sent"
+	return fault.New(fault.Credential, format, what, s.profile.Name).WithHint("%s", remedy)
 }
 
 // read returns the layers of the files that exist, in order. It refuses one that
@@ -282,7 +282,8 @@ func (s *setup) checkHosts() error {
 		if strings.TrimRight(named.value, "/") == strings.TrimRight(own, "/") || own == "" && g != nil && g.isOneOf(c.Hosts) {
 			continue
 		}
-		return fault.New(fault.Credential, "%q sets %s, and a checkout's settings never decide where a key goes; nothing was sent", named.place, c.BaseURL).
+		return fault.New(fault.Credential, "%q sets %s, and a checkout's settings never decide where a key goes; nothing was sent",
+			named.place, c.BaseURL).
 			WithHint("if you trust the server that it names, give the same with -e %s=URL; otherwise take it out of that file", c.BaseURL)
 	}
 	return nil
@@ -301,7 +302,8 @@ func (s *setup) adoptVariables() {
 		case !set:
 		case s.profile.AllCredentials && !granted && !s.usersHasKey(c.Variable):
 			// Each credential in use opens its provider's host.
-			s.home.Notice("%[1]s in %[2]q is not used; --key %[1]s@%[3]s lets %[4]s use it", c.Variable, found.place, c.Hosts[0], s.profile.Name)
+			s.home.Notice("%[1]s in %[2]q is not used; --key %[1]s@%[3]s lets %[4]s use it", c.Variable, found.place, c.Hosts[0],
+				s.profile.Name)
 		default:
 			s.home.fromSettings[c.Variable] = found.value
 		}

@@ -2,7 +2,9 @@ package agent_test
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"fmt"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -95,14 +97,17 @@ func TestClaudeKeepsItsProviderAndRules(t *testing.T) {
 	checkUses(t, []use{
 		{name: "Bedrock", command: "claude", files: loggedIn, env: bedrock, refused: "CLAUDE_CODE_USE_BEDROCK"},
 		{name: "passed in", command: "claude", files: loggedIn, passed: bedrock, refused: "CLAUDE_CODE_USE_BEDROCK"},
-		{name: "with its keys", command: "claude", files: loggedIn, passed: texts{"CLAUDE_CODE_USE_BEDROCK": "1", "AWS_ACCESS_KEY_ID": "x"}},
-		{name: "switched off", command: "claude", files: loggedIn, env: bedrock, passed: texts{"CLAUDE_CODE_USE_BEDROCK": "0"}, keys: login},
+		{name: "with its keys", command: "claude", files: loggedIn,
+			passed: texts{"CLAUDE_CODE_USE_BEDROCK": "1", "AWS_ACCESS_KEY_ID": "x"}},
+		{name: "switched off", command: "claude", files: loggedIn, env: bedrock, passed: texts{"CLAUDE_CODE_USE_BEDROCK": "0"},
+			keys: login},
 		{name: "only help", command: "claude --help", files: loggedIn, env: bedrock},
 		{name: "Vertex", command: "claude", files: with(own, `{"env":{"CLAUDE_CODE_USE_VERTEX":1}}`), refused: "CLAUDE_CODE_USE_VERTEX"},
 		{name: "Foundry", command: "claude", files: with(local, `{"env":{"CLAUDE_CODE_USE_FOUNDRY":"true"}}`), refused: "USE_FOUNDRY"},
 		{name: "by flag", command: `claude --settings {"env":{"CLAUDE_CODE_USE_VERTEX":"1"}}`, files: loggedIn, refused: "--settings"},
 		{name: "in UTF-16", command: "claude", files: with(own, utf16(`{"apiKeyHelper":"x"}`)), refused: "apiKeyHelper"},
-		{name: "a key beats the helper", command: "claude", files: with(own, `{"apiKeyHelper":"x"}`), env: texts{"ANTHROPIC_API_KEY": "SECRET"},
+		{name: "a key beats the helper", command: "claude", files: with(own, `{"apiKeyHelper":"x"}`),
+			env:  texts{"ANTHROPIC_API_KEY": "SECRET"},
 			keys: "ANTHROPIC_API_KEY@api.anthropic.com", outside: "apiKeyHelper"},
 		{name: "a project's own key", command: "claude", files: with(local, `{"env":{"ANTHROPIC_API_KEY":"SECRET-work"}}`),
 			keys: "ANTHROPIC_API_KEY@api.anthropic.com", signedWith: "SECRET-work"},
@@ -111,13 +116,15 @@ func TestClaudeKeepsItsProviderAndRules(t *testing.T) {
 		{name: "headers", command: "claude", files: loggedIn, env: texts{"ANTHROPIC_CUSTOM_HEADERS": "X-Team: red\nX-Key: SECRET"},
 			keys: login + " claude header X-Key@api.anthropic.com", inside: []string{"X-Team: red\nX-Key: ferry-placeholder-"}},
 		{name: "local rules", command: "claude", keys: login, outside: "allow",
-			files:  with(local, `{"model":"mine","permissions":{"allow":["Bash"],"deny":["Bash(rm:*)","Edit(/docs/**)","Read(~/code/*/private)"]}}`),
+			files: with(local, `{"model":"mine","permissions":{"allow":["Bash"],`+
+				`"deny":["Bash(rm:*)","Edit(/docs/**)","Read(~/code/*/private)"]}}`),
 			inside: []string{`"model":"mine"`, "Bash(rm:*)", "Edit(//workspace/app/docs/**)", "Read(//workspace/app/private)"}},
 		{name: "an ignored .claude", command: "claude", files: with(shared, `{"hooks":{},"permissions":{"deny":["WebFetch"]}}`),
 			keys: login, inside: []string{"WebFetch"}, said: "hooks"},
 		{name: "a key in --settings", command: "claude --settings more.json", keys: login, inside: []string{`"TEAM":"red"`},
 			files: with("code/app/more.json", `{"env":{"TEAM":"red","DEPLOY_TOKEN":"SECRET"}}`)},
-		{name: "local instructions", command: "claude", files: with("code/app/CLAUDE.local.md", "tide"), keys: login, inside: []string{"tide"}},
+		{name: "local instructions", command: "claude", files: with("code/app/CLAUDE.local.md", "tide"), keys: login,
+			inside: []string{"tide"}},
 		{name: "those above", command: "claude", files: with("code/CLAUDE.md", "tide"), keys: login, inside: []string{"tide"}},
 		{name: "a token in a skill", command: "claude", files: with(".claude/skills/a/SKILL.md", "Use "+madeUpToken+" here."),
 			keys: login, inside: []string{" here."}, said: "masked a secret in ~/.claude/skills/a/SKILL.md"},
@@ -138,7 +145,8 @@ func TestCodexKeepsItsProviderAndRules(t *testing.T) {
 		{name: "a profile", command: "codex -p work", files: texts{".codex/work.config.toml": own + "env_key = 'OWN'"}, env: env,
 			keys: "OWN@own.example:443", inside: []string{".codex/work.config.toml", "own.example"}},
 		{name: "that is missing", command: "codex --profile=work", env: env, refused: "work"},
-		{name: "overrides", command: "codex -c model_provider=a -c model_providers.a.base_url=https://a.example -c model_providers.a.env_key=OWN",
+		{name: "overrides", command: "codex -c model_provider=a -c model_providers.a.base_url=https://a.example " +
+			"-c model_providers.a.env_key=OWN",
 			env: env, keys: "OWN@a.example:443"},
 		{name: "a local model", command: "codex --oss", env: env},
 		{name: "Bedrock", command: "codex", files: texts{config: "model_provider = 'amazon-bedrock'"}, env: env, refused: "amazon-bedrock"},
@@ -148,17 +156,20 @@ func TestCodexKeepsItsProviderAndRules(t *testing.T) {
 			keys: "codex header Api-Key@own.example:443", inside: []string{"Api-Key = 'ferry-placeholder-"}},
 		{name: "the keyring", command: "codex", files: texts{config: "cli_auth_credentials_store = 'keyring'"},
 			env: texts{"OPENAI_API_KEY": "SECRET"}, refused: "cli_auth_credentials_store"},
-		{name: "only a login", command: "codex", files: texts{config: "forced_login_method = 'chatgpt'"}, env: env, refused: "no key or login"},
+		{name: "only a login", command: "codex", files: texts{config: "forced_login_method = 'chatgpt'"}, env: env,
+			refused: "no key or login"},
 		{name: "rules", command: "codex", files: texts{".codex/rules/a.rules": "mine", "code/app/.codex/rules/a.rules": "ours"}, env: env,
 			keys: usual, inside: []string{".codex/rules/a.rules\nmine", ".codex/rules/project-0-a.rules\nours"}},
-		{name: "ignored instructions", command: "codex", files: texts{"code/app/AGENTS.override.md": "x"}, env: env, keys: usual, said: "--include"},
+		{name: "ignored instructions", command: "codex", files: texts{"code/app/AGENTS.override.md": "x"}, env: env, keys: usual,
+			said: "--include"},
 	})
 }
 
 func TestGeminiKeepsItsProviderAndRules(t *testing.T) {
 	const settings, usual = ".gemini/settings.json", "GEMINI_API_KEY@generativelanguage.googleapis.com"
 	selected := func(kind string) texts {
-		return texts{settings: `{"security":{"auth":{"selectedType":"` + kind + `"}}}`, ".gemini/oauth_creds.json": `{"access_token":"SECRET"}`}
+		return texts{settings: `{"security":{"auth":{"selectedType":"` + kind + `"}}}`,
+			".gemini/oauth_creds.json": `{"access_token":"SECRET"}`}
 	}
 	env := texts{"GEMINI_API_KEY": "SECRET"}
 	checkUses(t, []use{
@@ -181,19 +192,23 @@ func TestOpencodeAndPiKeepTheirProviderAndRules(t *testing.T) {
 		{name: "a base URL", command: "opencode", files: texts{config: moved}, env: env,
 			keys: "ANTHROPIC_API_KEY@gate.example:443", inside: []string{"https://gate.example/v1"}},
 		{name: "of the checkout's", command: "opencode", files: texts{"code/app/opencode.json": moved}, env: env, refused: "baseURL"},
-		{name: "a key in the config", command: "opencode", files: texts{config: `{"provider":{"anthropic":{"options":{"apiKey":"SECRET"}}}}`},
-			env: env, refused: "apiKey"},
+		{name: "a key in the config", command: "opencode",
+			files: texts{config: `{"provider":{"anthropic":{"options":{"apiKey":"SECRET"}}}}`},
+			env:   env, refused: "apiKey"},
 		{name: "another provider", command: "opencode -m amazon-bedrock/x", env: env, refused: "amazon-bedrock"},
 		{name: "a file", command: "opencode", env: env, keys: usual, inside: []string{"tide"}, outside: "{file:",
 			files: texts{config: `{"agent":{"a":{"prompt":"{file:./a.txt}"}}}`, ".config/opencode/a.txt": "tide"}},
 		{name: "ignored permissions", command: "opencode", env: env, keys: usual, inside: []string{`"rm *": "deny"`},
 			files: texts{"code/app/opencode.json": `{"permission":{"bash":{"rm *":"deny"}}}`}},
-		{name: "a command for a key", command: "pi", files: texts{auth: `{"anthropic":{"key":"!pass SECRET"}}`}, env: env, refused: "is a command"},
+		{name: "a command for a key", command: "pi", files: texts{auth: `{"anthropic":{"key":"!pass SECRET"}}`}, env: env,
+			refused: "is a command"},
 		{name: "a variable for a key", command: "pi", files: texts{auth: `{"anthropic":{"key":"WORK"}}`}, env: texts{"WORK": "SECRET"},
 			keys: "WORK@api.anthropic.com", signedWith: "SECRET"},
-		{name: "pi's base URL", command: "pi", env: env, keys: "ANTHROPIC_API_KEY@gate.example:443", inside: []string{"https://gate.example"},
-			files: texts{".pi/agent/models.json": `{"providers":{"anthropic":{"baseUrl":"https://gate.example"}}}`}},
-		{name: "pi's other provider", command: "pi", files: texts{".pi/agent/settings.json": `{"defaultProvider":"groq"}`}, env: env, refused: "groq"},
+		{name: "pi's base URL", command: "pi", env: env, keys: "ANTHROPIC_API_KEY@gate.example:443",
+			inside: []string{"https://gate.example"},
+			files:  texts{".pi/agent/models.json": `{"providers":{"anthropic":{"baseUrl":"https://gate.example"}}}`}},
+		{name: "pi's other provider", command: "pi", files: texts{".pi/agent/settings.json": `{"defaultProvider":"groq"}`}, env: env,
+			refused: "groq"},
 	})
 }
 
@@ -202,7 +217,8 @@ func TestAiderKeepsItsKeysOutside(t *testing.T) {
 	env := texts{"OPENAI_API_KEY": "SECRET"}
 	checkUses(t, []use{
 		{name: "keys in its config", command: "aider", env: env, keys: usual, signedWith: "SECRET-config", said: "withheld the keys",
-			files:  texts{config: "model: big\nopenai-api-key: SECRET-config\napi-key: [groq=SECRET]\nset-env: [A_TOKEN=SECRET, TEAM=red]\n"},
+			files: texts{config: "model: big\nopenai-api-key: SECRET-config\n" +
+				"api-key: [groq=SECRET]\nset-env: [A_TOKEN=SECRET, TEAM=red]\n"},
 			inside: []string{"model: big", "TEAM=red", "AIDER_GITIGNORE=false"}},
 		{name: "a token elsewhere in it", command: "aider", files: texts{config: "test-cmd: GH=" + madeUpToken + " make\n"}, env: env,
 			keys: usual, inside: []string{" make"}, said: "masked"},
@@ -212,7 +228,21 @@ func TestAiderKeepsItsKeysOutside(t *testing.T) {
 			keys: "OPENAI_API_KEY@gate.example:443"},
 		{name: "in the checkout's .env", command: "aider", files: texts{"code/app/.env": "OPENAI_API_BASE=https://a.example"}, env: env,
 			refused: "OPENAI_API_BASE"},
-		{name: "another provider", command: "aider", env: texts{"DEEPSEEK_API_KEY": "SECRET", "OPENAI_API_KEY": "SECRET"}, refused: "deepseek"},
+		{name: "another provider", command: "aider", env: texts{"DEEPSEEK_API_KEY": "SECRET", "OPENAI_API_KEY": "SECRET"},
+			refused: "deepseek"},
 		{name: "a config that cannot be read", command: "aider", files: texts{config: "[SECRET"}, env: env, refused: config},
 	})
+}
+
+func TestEachCodexHomeHasItsOwnKeychainAccount(t *testing.T) {
+	home, _ := newHome(t, texts{"work/config.toml": "cli_auth_credentials_store = 'keyring'"}, texts{"CODEX_HOME": "~/work"})
+	folder, _ := filepath.EvalSymlinks(home.Dir + "/work")
+	home.Security = home.Dir + "/security"
+	const security = "#!/bin/sh\n[ \"$5\" = 'cli|%.8x' ] || exit 44\necho '{\"OPENAI_API_KEY\":\"work\"}'"
+	if err := os.WriteFile(home.Security, fmt.Appendf(nil, security, sha256.Sum256([]byte(folder))), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	if access, err := home.Access(t.Context(), builtIn(t, "codex"), nil, nil); err != nil || access.Keys[0].Secret != "work" {
+		t.Errorf("got %+v, %v", access, err)
+	}
 }

@@ -21,7 +21,8 @@ const (
 	token      = "ghp_" + "Zq8vN2rT7kLpXw4mB9cD" + "f3GhJ6sY1aE5uR0oKiVn"
 	code       = "const token = '" + token + "'\n"
 	variables  = "PASSWORD=Zq8vN2rT7kLp\n"
-	privateKey = "-----BEGIN PRIVATE" + " KEY-----\nMC4CAQAwBQYDK2VwBCIEIJ7Zq8vN2rT7kLpXw4mB9cDf3GhJ6sY1aE5uR0oKiVnQ\n-----END PRIVATE" + " KEY-----\n"
+	privateKey = "-----BEGIN PRIVATE" + " KEY-----\nMC4CAQAwBQYDK2VwBCIEIJ7Zq8vN2rT7kLpXw4mB9cDf3GhJ6sY1aE5uR0oKiVnQ\n-----END PRIVATE" +
+		" KEY-----\n"
 )
 
 // A bench is a lent folder, and the clock of its searches.
@@ -85,14 +86,19 @@ func TestWhatIsKeptOut(t *testing.T) {
 		withhold, allow  []string
 		want             string
 	}{
-		{name: "a package's own logins", installed: files{"a/.env": variables, "a/b/.npmrc": "_authToken=" + token}, want: "a/.env a/b/.npmrc"},
-		{name: "what a package needs", installed: files{"a/ssl/server.key": privateKey, "a/x.js": code, "a/.npmrc": "fund=false", "a/.env.example": "A="}},
-		{name: "added files", installed: files{"a/x.js": ""}, added: files{"a/deploy": privateKey, "a/y.js": code}, want: "a/deploy a/y.js*"},
+		{name: "a package's own logins", installed: files{"a/.env": variables, "a/b/.npmrc": "_authToken=" + token},
+			want: "a/.env a/b/.npmrc"},
+		{name: "what a package needs", installed: files{"a/ssl/server.key": privateKey, "a/x.js": code, "a/.npmrc": "fund=false",
+			"a/.env.example": "A="}},
+		{name: "added files", installed: files{"a/x.js": ""}, added: files{"a/deploy": privateKey, "a/y.js": code},
+			want: "a/deploy a/y.js*"},
 		{name: "an edited file", installed: files{"a/x.js": ""}, added: files{"a/x.js": code}, want: "a/x.js*"},
 		{name: "no package manager", added: files{"a/x.js": code, "a/test/fixtures/key.pem": privateKey}, want: "a/x.js*"},
-		{name: "what tools and people keep there", installed: files{".cache/a/x.js": code, "bin/activate": code}, want: ".cache/a/x.js* bin/activate*"},
+		{name: "what tools and people keep there", installed: files{".cache/a/x.js": code, "bin/activate": code},
+			want: ".cache/a/x.js* bin/activate*"},
 		{name: "a program", added: files{"a/tool": "\x7fELF\n" + code}},
-		{name: "--withhold", installed: files{"a/schema.sql": "x"}, added: files{"a/dump.SQL": "x"}, withhold: []string{"*.sql"}, want: "a/dump.SQL"},
+		{name: "--withhold", installed: files{"a/schema.sql": "x"}, added: files{"a/dump.SQL": "x"}, withhold: []string{"*.sql"},
+			want: "a/dump.SQL"},
 		{name: "--allow", added: files{"a/.env": variables, "b/.env": variables}, allow: []string{"/node_modules/a/.env"}, want: "b/.env"},
 	} {
 		t.Run(c.name, func(t *testing.T) {

@@ -89,10 +89,12 @@ func (s *Sandbox) noteKept(findings []lent.Finding, config Config) {
 		if finding.Masked == nil {
 			fate = "withheld"
 		}
-		s.notices = append(s.notices, fmt.Sprintf("%s %q (%s), which lies in a lent folder; --allow GLOB lends it", fate, finding.Path, finding.Rule))
+		s.notices = append(s.notices, fmt.Sprintf("%s %q (%s), which lies in a lent folder; --allow GLOB lends it", fate, finding.Path,
+			finding.Rule))
 	}
 	if len(findings) > mostNamed {
-		s.notices = append(s.notices, fmt.Sprintf("lent folders hold %d more secrets that the command cannot read", len(findings)-mostNamed))
+		s.notices = append(s.notices, fmt.Sprintf("lent folders hold %d more secrets that the command cannot read",
+			len(findings)-mostNamed))
 	}
 }
 

@@ -180,7 +180,8 @@ func (l *lending) lendCheckout(checkout protocol.Checkout) (folders []string) {
 			continue
 		}
 		folders = append(folders, folder)
-		l.dependencies = append(l.dependencies, lent.Folder{Path: folder, As: path.Clean(name), Withhold: checkout.Withhold, Allow: checkout.Allow})
+		searched := lent.Folder{Path: folder, As: path.Clean(name), Withhold: checkout.Withhold, Allow: checkout.Allow}
+		l.dependencies = append(l.dependencies, searched)
 		l.loans = append(l.loans, Loan{Path: folder, For: "dependencies", Writable: true})
 		l.own = append(l.own, mount{Kind: overlay, Source: folder, Target: path.Join(copied, name), Readable: true, stamp: checkout.Stamp})
 	}

@@ -64,7 +64,7 @@ func (c *Client) Doctor(ctx context.Context, on string) ([]Check, error) {
 		if check, ok := checkSetup(cfg, project.Setup()); ok {
 			checks = append(checks, check)
 		}
-		tools := protocol.Tools{Folders: cfg.Run.Tools.Tool, Toolchains: toolchainsOf(cfg, true), Languages: project.Languages}
+		tools := protocol.Tools{Folders: cfg.Run.Tools.Folders, Toolchains: toolchainsOf(cfg, true), Languages: project.Languages}
 		if check, ok := k.checkEngine(ctx, cfg.Run.Sandbox); ok {
 			// The image has the tools, and its engine the Linux.
 			if checks, tools.Languages = append(checks, check), nil; runtime.GOOS != "linux" {

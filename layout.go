@@ -88,7 +88,7 @@ func withDefaults[D, T any](defaults []D, convert func(D) T, given []T) (all []T
 
 // settleLayout refuses every name that is unfit or clashes, before anything is read.
 func (s *settings) settleLayout(ctx context.Context, k *call) error {
-	defaults, l := s.config.Run.Layout, &s.layout
+	defaults, l := s.config.Run, &s.layout
 	s.Sources = withDefaults(defaults.Sources, func(d config.Source) Source { return Source(d) }, s.Sources)
 	s.Mounts = withDefaults(defaults.Mounts, func(d config.Mount) Mount { return Mount(d) }, s.Mounts)
 	s.Files = withDefaults(defaults.Files, func(d config.File) File { return File(d) }, s.Files)

@@ -70,7 +70,7 @@ func (s *settings) settleTools(ctx context.Context, k *call) error {
 	if err != nil {
 		return err
 	}
-	for _, folder := range slices.Concat(defaults.Tool, s.Tools.Folders) {
+	for _, folder := range slices.Concat(defaults.Folders, s.Tools.Folders) {
 		if folder == "" {
 			return fault.New(fault.Usage, "--tool is empty").WithHint("give a folder of the node's")
 		} else if !filepath.IsAbs(folder) && !strings.HasPrefix(folder, "~/") {
@@ -111,7 +111,7 @@ func (s *settings) readEnvFiles(ctx context.Context, k *call, root, here string)
 		}
 		return reader.Variables[before:], nil
 	}
-	configured, err := read(s.config.Run.Tools.EnvFile, root)
+	configured, err := read(s.config.Run.Tools.EnvFiles, root)
 	if err != nil {
 		return err
 	}
@@ -125,7 +125,7 @@ func (s *settings) readEnvFiles(ctx context.Context, k *call, root, here string)
 }
 
 func (s *settings) readStandIns(ctx context.Context, k *call, root, here string) error {
-	configured := s.config.Run.Tools.StandIn
+	configured := s.config.Run.Tools.StandIns
 	if s.NoWorkspace || s.From != "" {
 		if len(s.Tools.StandIns) > 0 {
 			return fault.New(fault.Usage, "--stand-in does not go with --no-workspace or --from").WithHint("leave it out; --from keeps the earlier run's stand-ins")

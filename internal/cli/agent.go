@@ -10,11 +10,6 @@ import (
 	"github.com/ferry/ferry"
 )
 
-func agentFlags(cmd *cobra.Command, o *ferry.Agent) {
-	cmd.Flags().StringVar(&o.Profile, "agent", "", "use the profile `NAME`, such as codex or claude, or none (default: the command's name)")
-	cmd.Flags().StringArrayVar(&o.Keys, "key", nil, "keep a variable's value outside, and put it in requests to one host: `VAR@HOST`")
-}
-
 func (a *app) renewVerb() *cobra.Command {
 	return &cobra.Command{
 		Use: "renew [RUN]", Short: "Hand a detached run its agent's login whenever that is renewed here", Args: cobra.MaximumNArgs(1),

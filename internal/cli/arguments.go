@@ -32,7 +32,7 @@ func (a *app) settleArgs(verb *cobra.Command, args []string) error {
 func refuseEmpty(verb *cobra.Command, args []string) error {
 	var name string
 	verb.Flags().Visit(func(flag *pflag.Flag) {
-		list, isList := flag.Value.(pflag.SliceValue)
+		list, isList := flag.Value.(cobra.SliceValue)
 		if isList && slices.Contains(list.GetSlice(), "") || flag.Value.Type() == "string" && flag.Value.String() == "" && flag.Name != "grep" {
 			name = "--" + flag.Name
 		}

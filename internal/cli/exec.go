@@ -11,6 +11,7 @@ import (
 
 	"github.com/ferry/ferry"
 	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/settings"
 )
 
 // maxRecorded is how much of each output goes into a record of JSON.
@@ -68,7 +69,7 @@ func (a *app) execVerb() *cobra.Command {
 	}
 	cmd.Flags().StringVar(&options.Dir, "cwd", "", "start in `DIR`, inside")
 	cmd.Flags().StringArrayVarP(&options.Env, "env", "e", nil, "pass a variable: `NAME[=VALUE]`")
-	cmd.Flags().Var(into(&options.Timeout, parseTimeout), "timeout", "stop the command after `DURATION`; 0 for never")
+	cmd.Flags().Var(into(&options.Timeout, settings.ParseTimeout), "timeout", "stop the command after `DURATION`; 0 for never")
 	cmd.Flags().BoolVarP(&options.Detach, "detach", "d", false, "start the command, print its id and return")
 	forcePty := cmd.Flags().BoolP("tty", "t", false, "give the command a pty, even with no terminal here")
 	a.quietFlag(cmd)

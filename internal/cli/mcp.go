@@ -5,16 +5,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ferry/ferry/internal/config"
 	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/mcp"
+	"github.com/ferry/ferry/internal/settings"
 )
 
-// oneRunFlags are the trip's flags that make no sense for every run of a server.
-var oneRunFlags = []string{"name", "from", "branch"}
-
 func (a *app) mcpVerb() *cobra.Command {
-	settings := mcp.Settings{}
+	server := mcp.Settings{}
 	cmd := &cobra.Command{
 		Use: "mcp [flags]", Short: "Serve runs and sessions to an agent, over MCP on stdin and stdout", Args: cobra.NoArgs,
 		Long: `Serve runs and sessions of this checkout to an agent, over the Model Context
@@ -23,18 +20,14 @@ session, and no tool's argument widens them.`,
 		Example: `  claude mcp add ferry -- ferry mcp
   codex mcp add ferry -- ferry mcp --net packages --no-apply`,
 	}
-	cmd.Flags().BoolVar(&settings.NoApply, "no-apply", false, "hold every result, and offer no tool that lands one")
+	cmd.Flags().BoolVar(&server.NoApply, "no-apply", false, "hold every result, and offer no tool that lands one")
 	maxOutput := int64(mcp.DefaultMaxOutput)
-	cmd.Flags().Var(into(&maxOutput, config.ParseSize), "max-output", "put at most `SIZE` of output or patch in one answer (default 32KiB)")
-	tripFlags(cmd, &settings.Options)
-	cmd.Flags().Var(into(&settings.Options.Idle, parseIdle), "idle", "end a session after `DURATION` unused, and hold its work (default 1h)")
-	for _, name := range oneRunFlags {
-		_ = cmd.Flags().MarkHidden(name) // tripFlags has declared it
-	}
+	cmd.Flags().Var(into(&maxOutput, settings.ParseSize), "max-output", "put at most `SIZE` of output or patch in one answer (default 32KiB)")
+	given := optionFlags(cmd, settings.MCP)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		for _, name := range oneRunFlags {
-			if cmd.Flags().Changed(name) {
-				return fault.New(fault.Usage, "--%s is for one run, not for a server", name).WithHint("leave it out")
+		for _, option := range settings.Options() {
+			if option.NotFor&settings.MCP != 0 && cmd.Flags().Changed(option.Name) {
+				return fault.New(fault.Usage, "--%s is for one run, not for a server", option.Name).WithHint("leave it out")
 			}
 		}
 		if maxOutput < 1<<10 || maxOutput > 1<<20 {
@@ -43,8 +36,11 @@ session, and no tool's argument widens them.`,
 		if isTerminal(os.Stdin) {
 			a.voice.warn("waiting for an MCP client on stdin; `ferry mcp --help` shows how to add one, and Ctrl-D ends this")
 		}
-		settings.Client, settings.MaxOutput, settings.Version = a.client, int(maxOutput), version()
-		return mcp.Serve(cmd.Context(), settings, os.Stdin, os.Stdout)
+		server.Client = a.client
+		server.Options = given()
+		server.MaxOutput = int(maxOutput)
+		server.Version = version()
+		return mcp.Serve(cmd.Context(), server, os.Stdin, os.Stdout)
 	}
 	return cmd
 }

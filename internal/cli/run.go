@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ferry/ferry"
+	"github.com/ferry/ferry/internal/settings"
 )
 
 // ending is how a verb that sees a run to its end reports it.
@@ -59,7 +60,6 @@ func (e *ending) end(r *ferry.Result, err error, console *console) error {
 }
 
 func (a *app) runVerb() *cobra.Command {
-	var options ferry.Options
 	cmd := &cobra.Command{
 		Use:   "run [flags] -- COMMAND [ARG...]",
 		Short: "Run a command on a copy of this checkout, and bring its edits home",
@@ -72,18 +72,18 @@ On a terminal, Ctrl-] then d detaches.`,
   ferry run -d --on big --branch fix-flake -- ./agent.sh "fix the flaky test"
   ferry run -n 8 --check 'go test ./...' -- codex exec "fix the flaky test"`,
 	}
-	tripFlags(cmd, &options)
-	cmd.Flags().BoolVarP(&options.Detach, "detach", "d", false, "start the command, print the run's id and return")
+	given := optionFlags(cmd, settings.Run)
 	forcePty := cmd.Flags().BoolP("tty", "t", false, "give the command a pty, even with no terminal here")
 	attempts := cmd.Flags().IntP("attempts", "n", 0, "make `N` attempts from one snapshot, and hold them all")
-	cmd.Flags().StringVar(&options.Check, "check", "", "judge what the command has left with the shell command `CMD`")
 	cmd.MarkFlagsMutuallyExclusive("attempts", "tty")
 	e := a.ending(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := e.checkReport(); err != nil {
 			return err
 		}
-		if options.Command = args; cmd.Flags().Changed("attempts") {
+		options := given()
+		options.Command = args
+		if cmd.Flags().Changed("attempts") {
 			return e.attempts(cmd.Context(), *attempts, options)
 		}
 		console := newConsole(a.voice, *forcePty || isTerminal(os.Stdout) && !options.Detach, *forcePty)

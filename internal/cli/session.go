@@ -13,6 +13,7 @@ import (
 
 	"github.com/ferry/ferry"
 	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/settings"
 )
 
 func (a *app) sessionVerb() *cobra.Command {
@@ -56,20 +57,16 @@ type progressLine struct {
 }
 
 func (a *app) upVerb() *cobra.Command {
-	var options ferry.Options
 	cmd := &cobra.Command{
 		Use: "up NAME [flags]", Short: "Start a session, or reuse the one of that name if its settings are the same", Args: cobra.ExactArgs(1),
 		Example: "  ferry session up dev --on big --net packages --setup 'npm ci'\n  ferry session up scan --image python:3.13 --json",
 	}
-	tripFlags(cmd, &options)
+	given := optionFlags(cmd, settings.SessionUp)
 	cmd.Flags().SetInterspersed(true)
-	for _, name := range []string{"name", "branch"} {
-		_ = cmd.Flags().MarkHidden(name) // the library says why they are refused
-	}
-	cmd.Flags().Var(into(&options.Idle, parseIdle), "idle", "end the session after `DURATION` unused, and hold its work (default 1h)")
 	a.quietFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		console := newConsole(a.voice, false, false)
+		options := given()
 		options.Streams = ferry.Streams{Stdout: console.apart, Stderr: console.apart, Signals: console.Signals, Leave: console.Leave}
 		if a.asJSON {
 			a.client.Notify = func(event ferry.Event) {

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ferry/ferry"
+	"github.com/ferry/ferry/internal/settings"
 	"github.com/ferry/ferry/internal/source"
 )
 
@@ -143,14 +144,14 @@ func showNotes(out *table, label string, notes []ferry.Note) {
 }
 
 func (a *app) planVerb() *cobra.Command {
-	var options ferry.Options
 	cmd := &cobra.Command{
 		Use: "plan [flags] [-- COMMAND]", Short: "Say what a run would send and withhold, and where; send nothing",
 		Example: "  ferry plan --withhold '*.sql' --include dist/",
 	}
-	tripFlags(cmd, &options)
+	given := optionFlags(cmd, settings.Plan)
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		options := given()
 		options.Command = args
 		plan, err := a.client.Plan(cmd.Context(), options)
 		if err != nil {

@@ -11,31 +11,6 @@ import (
 	"github.com/ferry/ferry/internal/fault"
 )
 
-// Agent holds the defaults for --agent and --key. Zero means unset.
-type Agent struct {
-	Profile string
-	Keys    []string
-}
-
-// keys are those of [run].
-func (x *Agent) keys(string) []key {
-	return []key{
-		{name: "agent", set: setText(&x.Profile)},
-		{name: "key", set: addList(&x.Keys, func(text string) error {
-			_, err := agent.ParseGrant(text)
-			return err
-		})},
-	}
-}
-
-// narrowed takes the user's settings and the same with a project's laid over.
-// It returns the latter without what widens rights, and notes that in w.
-func (x Agent) narrowed(merged Agent, w *widenings) Agent {
-	w.text("agent", x.Profile, merged.Profile)
-	w.list("key", x.Keys, merged.Keys)
-	return x
-}
-
 // Agents holds the user's own profiles and key commands.
 type Agents struct {
 	// KeyCommands has, by variable, the shell command that prints its value.

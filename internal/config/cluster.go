@@ -144,12 +144,7 @@ func (k *Kubernetes) keys(origin string) []key {
 		{name: "claim", set: setObjectName(&k.Claim)},
 		{name: "deadline", set: setDuration(&k.Deadline)},
 		{name: "schedule_wait", set: setDuration(&k.ScheduleWait)},
-		{name: "net_advisory", set: func(value any) error {
-			var on *bool
-			err := setSwitch(&on)(value)
-			k.NetAdvisory = err == nil && *on
-			return err
-		}},
+		{name: "net_advisory", set: setSwitch(&k.NetAdvisory)},
 	}
 }
 

@@ -11,43 +11,14 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/settings"
 )
 
 // ProjectFile is the name of a project's config, at the root of its checkout.
 const ProjectFile = ".ferry.toml"
-
-// The limits of a run for which nothing sets one.
-const (
-	DefaultMaxSize = 4 << 30
-	DefaultIdle    = time.Hour
-)
-
-// Run holds the defaults for the flags of a run. Zero means unset.
-type Run struct {
-	On string
-	// History is text that ParseHistory takes.
-	History string
-	MaxSize int64
-	Timeout time.Duration
-	// Lists add up: the user's entries, then the project's, then the variable's.
-	Include, Withhold, Allow, Env []string
-	Hold, Strict, Fresh           *bool
-	// NoProjectConfig is the value that was in force for Load. A project cannot set it.
-	NoProjectConfig *bool `json:",omitzero"`
-
-	// Idle is how long a session lasts unused.
-	Idle time.Duration
-
-	Layout  Layout
-	Sandbox Sandbox
-	Network Network
-	Agent   Agent
-	Tools   Tools
-}
 
 // GC holds the limits on what clean-up keeps.
 type GC struct {
@@ -57,7 +28,8 @@ type GC struct {
 
 // Config is all layers merged.
 type Config struct {
-	Run        Run
+	// Run holds the defaults for the flags of a run. Its NoProjectConfig is the value that was in force for Load.
+	Run        settings.Values
 	GC         GC
 	Agents     Agents
 	Toolchains Toolchains
@@ -82,7 +54,7 @@ func Load(projectRoot, stateDir string) (*Config, error) {
 // a symlink names it. noProjectConfig is the flag of that name, if it was given.
 // The globs come back in gitignore syntax, counted from the project's root.
 func LoadIn(project Folder, stateDir string, noProjectConfig *bool) (*Config, error) {
-	c := &Config{GC: GC{MaxAge: 7 * day, Budget: 20 << 30}}
+	c := &Config{GC: GC{MaxAge: 7 * 24 * time.Hour, Budget: 20 << 30}}
 	doc, err := readUser()
 	if err != nil {
 		return nil, err
@@ -90,22 +62,22 @@ func LoadIn(project Folder, stateDir string, noProjectConfig *bool) (*Config, er
 	if err := c.applyUser(doc); err != nil {
 		return nil, err
 	}
-	var variables Run
-	if err := variables.applyVariables(); err != nil {
+	variables, err := readVariables(settings.Values{})
+	if err != nil {
 		return nil, err
 	}
 	noProjectConfig = cmp.Or(noProjectConfig, variables.NoProjectConfig, c.Run.NoProjectConfig)
-	if project.Root != "" && !isOn(noProjectConfig) {
+	if project.Root != "" && !settings.IsOn(noProjectConfig) {
 		if err := c.applyProject(project.Root, stateDir); err != nil {
 			return nil, err
 		}
 		c.Unread = project.strayConfig()
 	}
-	if err := c.Run.applyVariables(); err != nil {
+	if c.Run, err = readVariables(c.Run); err != nil {
 		return nil, err
 	}
 	c.Run.NoProjectConfig = noProjectConfig
-	if err := c.Run.placeGlobs(project, variables.Withhold); err != nil {
+	if err := placeGlobs(&c.Run, project, variables.Withhold); err != nil {
 		return nil, err
 	}
 	return c, nil
@@ -121,11 +93,9 @@ func (f Folder) strayConfig() string {
 	return ""
 }
 
-func isOn(setting *bool) bool { return setting != nil && *setting }
-
 // placeGlobs makes the globs count from the project's root. A relative path
 // starts there, and one that FERRY_WITHHOLD names also at the current folder.
-func (r *Run) placeGlobs(project Folder, fromVariable []string) (err error) {
+func placeGlobs(r *settings.Values, project Folder, fromVariable []string) (err error) {
 	root := Folder{Root: project.Root}
 	if r.Include, err = root.placeAll("include", r.Include, lettingThrough); err != nil {
 		return err
@@ -182,25 +152,14 @@ func (c *Config) applyUser(doc *document) error {
 	if doc.values == nil {
 		return nil
 	}
-	if err := doc.apply(nil, doc.values, c.userKeys(doc)); err != nil {
+	run := newLayer(doc.path, settings.Values{})
+	if err := doc.apply(nil, doc.values, c.userKeys(doc, run)); err != nil {
 		return err
 	}
+	c.Run = run.values
 	if c.registry.path == "" && (c.registry.door != "" || len(c.registry.requireRoles) > 0) {
 		return fault.New(fault.Usage, "%s: door and require_roles choose among a registry's hosts, but no registry is set", doc.path).
 			WithHint(`add registry = "FILE" above them, or remove them`)
-	}
-	return nil
-}
-
-// applyVariables reads FERRY_KEY for each key of [run]. An empty variable is unset.
-func (r *Run) applyVariables() error {
-	for _, k := range r.keys("") {
-		name := "FERRY_" + strings.ToUpper(k.name)
-		if text := strings.TrimSpace(os.Getenv(name)); text != "" {
-			if err := k.set(variable(text)); err != nil {
-				return within(name, err)
-			}
-		}
 	}
 	return nil
 }
@@ -217,7 +176,7 @@ func UserFile() (string, error) {
 
 func locate(ownVariable, xdgVariable, xdgDefault, name string) (string, error) {
 	if path := os.Getenv(ownVariable); path != "" {
-		path, err := expandHome(path)
+		path, err := settings.ExpandHome(path)
 		if err != nil {
 			return "", within(ownVariable, err)
 		}
@@ -232,29 +191,6 @@ func locate(ownVariable, xdgVariable, xdgDefault, name string) (string, error) {
 		return "", fault.New(fault.Usage, "cannot find your home folder: %w", err).WithHint("set HOME or %s", ownVariable)
 	}
 	return filepath.Abs(filepath.Join(home, xdgDefault, name))
-}
-
-func expandHome(path string) (string, error) {
-	if !strings.HasPrefix(path, "~") {
-		return path, nil
-	}
-	if path != "~" && !strings.HasPrefix(path, "~/") {
-		return "", fault.New(fault.Usage, "cannot expand %q", path).WithHint("write ~/ for your own home folder, or the full path")
-	}
-	home, err := os.UserHomeDir()
-	if err != nil {
-		return "", fault.New(fault.Usage, "cannot expand %q: %w", path, err).WithHint("set HOME, or write the full path")
-	}
-	return filepath.Join(home, path[1:]), nil
-}
-
-// homePath resolves a path of this machine that stands in the file at origin.
-func homePath(path, origin string) (string, error) {
-	path, err := expandHome(path)
-	if err != nil || path == "" || filepath.IsAbs(path) {
-		return path, err
-	}
-	return filepath.Join(filepath.Dir(origin), path), nil
 }
 
 // within says where err arose, and keeps its hint.

@@ -56,7 +56,7 @@ func (h home) check(err error) {
 
 func (h home) equal(got, want any) {
 	h.Helper()
-	if diff := cmp.Diff(want, got, cmp.AllowUnexported(Layout{})); diff != "" {
+	if diff := cmp.Diff(want, got); diff != "" {
 		h.Errorf("(-want +got)\n%s", diff)
 	}
 }

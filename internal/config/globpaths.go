@@ -9,6 +9,7 @@ import (
 
 	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/ignore"
+	"github.com/ferry/ferry/internal/settings"
 )
 
 // A Folder is where in a checkout globs were written. Its methods rewrite those
@@ -102,7 +103,7 @@ func (f Folder) asPath(glob string) (full string, err error) {
 	names := strings.Split(glob, "/")
 	switch {
 	case names[0] == "~":
-		home, err := expandHome("~")
+		home, err := settings.ExpandHome("~")
 		return path.Join(ignore.Literal(home[1:]), glob[1:]), err
 	case names[0] == "." || names[0] != "" && slices.Contains(names, ".."):
 		return path.Join(f.top(), f.here(), glob), nil

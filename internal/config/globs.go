@@ -36,9 +36,6 @@ func (p purpose) of(glob string) purpose {
 // maxReadings bounds what one glob's braces can come to.
 const maxReadings = 1024
 
-// maxGlobs bounds what one list of the configs can come to.
-const maxGlobs = 50_000
-
 // readGlob returns the globs in gitignore syntax that typed stands for.
 func readGlob(typed string, list purpose) ([]string, error) {
 	texts, err := splitList(tidy(typed), list)
@@ -271,29 +268,4 @@ func looseReadings(globs []string) (more []string) {
 		}
 	}
 	return more
-}
-
-// addGlobs is addList for globs. It appends them as readGlob has rewritten them.
-func addGlobs(to *[]string, list purpose) func(any) error {
-	add := addList(new([]string), func(typed string) error {
-		globs, err := readGlob(typed, list)
-		*to = append(*to, globs...)
-		if len(*to) > maxGlobs {
-			return fault.New(fault.Usage, "the list stands for more than %d globs", maxGlobs).WithHint("name folders, or use a *")
-		}
-		return err
-	})
-	return func(value any) error {
-		text, isVariable := value.(variable)
-		if !isVariable {
-			return add(value)
-		}
-		items := []any{}
-		for _, item := range splitOutside(string(text), ',') {
-			if strings.TrimSpace(item) != "" {
-				items = append(items, item)
-			}
-		}
-		return add(items)
-	}
 }

@@ -9,6 +9,7 @@ import (
 	"unicode"
 
 	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/settings"
 )
 
 // A key is one setting, bound to the place where its value goes. set takes a
@@ -25,12 +26,12 @@ type key struct {
 // A variable is the text of a FERRY_* variable, which has no types.
 type variable string
 
-func (c *Config) userKeys(doc *document) []key {
+func (c *Config) userKeys(doc *document, run *layer) []key {
 	return slices.Concat([]key{
 		{name: "registry", set: setPath(&c.registry.path, doc.path)},
 		{name: "door", set: setText(&c.registry.door)},
 		{name: "require_roles", set: addList(&c.registry.requireRoles, nil)},
-		{name: "run", keys: c.Run.keys(doc.path)},
+		{name: "run", keys: run.keys()},
 		{name: "gc", keys: []key{
 			{name: "max_age", set: setDuration(&c.GC.MaxAge)},
 			{name: "budget", set: setSize(&c.GC.Budget)},
@@ -39,25 +40,6 @@ func (c *Config) userKeys(doc *document) []key {
 			return c.readNode(doc, name, table)
 		}},
 	}, c.Agents.keys(doc), c.Toolchains.keys(doc), c.Cluster.keys(doc))
-}
-
-// keys takes the path of the file that is being read, or "".
-func (r *Run) keys(origin string) []key {
-	return slices.Concat([]key{
-		{name: "on", set: setText(&r.On)},
-		{name: "history", set: setHistory(&r.History)},
-		{name: "max_size", set: setSize(&r.MaxSize)},
-		{name: "timeout", set: setDuration(&r.Timeout)},
-		{name: "include", set: addGlobs(&r.Include, lettingThrough)},
-		{name: "withhold", set: addGlobs(&r.Withhold, withholding)},
-		{name: "allow", set: addGlobs(&r.Allow, lettingThrough)},
-		{name: "no_project_config", set: setSwitch(&r.NoProjectConfig)},
-		{name: "env", set: addList(&r.Env, checkVariable)},
-		{name: "hold", set: setSwitch(&r.Hold)},
-		{name: "strict", set: setSwitch(&r.Strict)},
-		{name: "fresh", set: setSwitch(&r.Fresh)},
-		{name: "idle", set: setDuration(&r.Idle)},
-	}, r.Layout.keys(origin), r.Sandbox.keys(origin), r.Network.keys(origin), r.Agent.keys(origin), r.Tools.keys(origin))
 }
 
 func (n *Node) keys(origin string) []key {
@@ -156,11 +138,93 @@ func asQuantity(value any, want string) (string, error) {
 	return "", wrongType(value, want)
 }
 
+func asTrimmedText(value any) (string, error) {
+	text, err := asText(value)
+	return strings.TrimSpace(text), err
+}
+
+func asSwitch(value any) (bool, error) {
+	switch v := value.(type) {
+	case bool:
+		return v, nil
+	case variable:
+		switch strings.ToLower(string(v)) {
+		case "1", "true", "yes", "on":
+			return true, nil
+		case "0", "false", "no", "off":
+			return false, nil
+		}
+		return false, fault.New(fault.Usage, "%q is neither true nor false", v).WithHint("set it to 1 or 0")
+	}
+	return false, wrongType(value, "true or false without quotes")
+}
+
+// eachEntry calls take with each entry of a list. A variable separates them by commas.
+func eachEntry(value any, take func(text string) error) error {
+	items, ok := value.([]any)
+	if text, isVariable := value.(variable); isVariable {
+		for item := range strings.SplitSeq(string(text), ",") {
+			if item = strings.TrimSpace(item); item != "" {
+				items = append(items, item)
+			}
+		}
+	} else if !ok {
+		return wrongType(value, `a list such as ["a", "b"]`)
+	}
+	for i, item := range items {
+		text, err := asText(item)
+		if err == nil {
+			err = take(text)
+		}
+		if err != nil {
+			return within("entry "+strconv.Itoa(i+1), err)
+		}
+	}
+	return nil
+}
+
 func setText(to *string) func(any) error {
 	return func(value any) (err error) {
-		*to, err = asText(value)
-		*to = strings.TrimSpace(*to)
+		*to, err = asTrimmedText(value)
 		return err
+	}
+}
+
+func setSwitch(to *bool) func(any) error {
+	return func(value any) (err error) {
+		*to, err = asSwitch(value)
+		return err
+	}
+}
+
+func setSize(to *int64) func(any) error {
+	return setQuantity(to, settings.ExpectedSize, settings.ParsePositiveSize)
+}
+
+func setDuration(to *time.Duration) func(any) error {
+	return setQuantity(to, settings.ExpectedDuration, settings.ParseDuration)
+}
+
+func setQuantity[T any](to *T, want string, parse func(string) (T, error)) func(any) error {
+	return func(value any) error {
+		text, err := asQuantity(value, want)
+		if err == nil {
+			*to, err = parse(text)
+		}
+		return err
+	}
+}
+
+// addList appends a list's entries, each passed by check if there is one.
+func addList(to *[]string, check func(string) error) func(any) error {
+	return func(value any) error {
+		return eachEntry(value, func(text string) error {
+			*to = append(*to, text)
+			if check == nil {
+				return nil
+			}
+			return check(text)
+		})
 	}
 }
 
@@ -168,41 +232,7 @@ func setPath(to *string, origin string) func(any) error {
 	return func(value any) error {
 		path, err := asText(value)
 		if err == nil {
-			*to, err = homePath(path, origin)
-		}
-		return err
-	}
-}
-
-func setHistory(to *string) func(any) error {
-	return func(value any) error {
-		text, err := asQuantity(value, `"auto", "full", "none" or a number of commits`)
-		if err == nil {
-			*to = strings.ToLower(strings.TrimSpace(text))
-			_, err = ParseHistory(text)
-		}
-		return err
-	}
-}
-
-func setSize(to *int64) func(any) error {
-	return func(value any) error {
-		text, err := asQuantity(value, `a size such as "4GiB"`)
-		if err != nil {
-			return err
-		}
-		if *to, err = ParseSize(text); err == nil && *to == 0 {
-			return fault.New(fault.Usage, "the size must be more than 0").WithHint("leave it out for the default")
-		}
-		return err
-	}
-}
-
-func setDuration(to *time.Duration) func(any) error {
-	return func(value any) error {
-		text, err := asQuantity(value, `a duration such as "30m"`)
-		if err == nil {
-			*to, err = ParseDuration(text)
+			*to, err = settings.PathInConfig(path, origin)
 		}
 		return err
 	}
@@ -220,62 +250,6 @@ func setCount(to *int) func(any) error {
 		*to = int(n)
 		return nil
 	}
-}
-
-func setSwitch(to **bool) func(any) error {
-	return func(value any) error {
-		if text, ok := value.(variable); ok {
-			switch strings.ToLower(string(text)) {
-			case "1", "true", "yes", "on":
-				value = true
-			case "0", "false", "no", "off":
-				value = false
-			default:
-				return fault.New(fault.Usage, "%q is neither true nor false", text).WithHint("set it to 1 or 0")
-			}
-		}
-		on, ok := value.(bool)
-		if !ok {
-			return wrongType(value, "true or false without quotes")
-		}
-		*to = &on
-		return nil
-	}
-}
-
-// addList appends a list's entries, each passed by check if there is one.
-// A variable separates them by commas.
-func addList(to *[]string, check func(string) error) func(any) error {
-	return func(value any) error {
-		items, ok := value.([]any)
-		if text, isVariable := value.(variable); isVariable {
-			for item := range strings.SplitSeq(string(text), ",") {
-				if item = strings.TrimSpace(item); item != "" {
-					items = append(items, item)
-				}
-			}
-		} else if !ok {
-			return wrongType(value, `a list such as ["a", "b"]`)
-		}
-		for i, item := range items {
-			text, err := asText(item)
-			if err == nil && check != nil {
-				err = check(text)
-			}
-			if err != nil {
-				return within("entry "+strconv.Itoa(i+1), err)
-			}
-			*to = append(*to, text)
-		}
-		return nil
-	}
-}
-
-func checkVariable(entry string) error {
-	if name, _, _ := strings.Cut(entry, "="); name == "" || strings.Contains(name, " ") {
-		return fault.New(fault.Usage, "%q is not the name of a variable", name).WithHint("write NAME or NAME=VALUE")
-	}
-	return nil
 }
 
 func wrongType(value any, want string) error {

@@ -139,3 +139,11 @@ func ParseDestination(destination string) (user, host string, port int, err erro
 	}
 	return user, host, port, nil
 }
+
+// Engine is a Docker or Podman that cannot see this machine's folders, so the
+// node runs in a container of it.
+type Engine struct {
+	Kind string
+	// Env has the variables that led to it.
+	Env []string
+}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/ferry/ferry/internal/agent"
 	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/settings"
 )
 
 // readProfile lays a table of [agents] over p. Its new credentials come before those that p has.
@@ -34,8 +35,8 @@ func profileKeys(doc *document, p *agent.Profile) []key {
 		{name: "credentials", keys: credentialKeys(new(agent.Credential)), named: func(name string, table map[string]any) error {
 			return readCredential(doc, p, name, table)
 		}},
-		{name: "all_credentials", set: setTruth(&p.AllCredentials)},
-		{name: "key_optional", set: setTruth(&p.KeyOptional)},
+		{name: "all_credentials", set: setSwitch(&p.AllCredentials)},
+		{name: "key_optional", set: setSwitch(&p.KeyOptional)},
 		{name: "keyless", set: addList(&p.Keyless, nil)},
 		{name: "env_from", set: setChecked(&p.EnvFrom, checkSettingsFile)},
 		{name: "provider", keys: providerKeys(&p.Provider)},
@@ -104,7 +105,7 @@ func credentialKeys(c *agent.Credential) []key {
 		{name: "account", set: setText(&c.Account)},
 		{name: "serves", set: setText(&c.Serves)},
 		{name: "field", set: setText(&c.Field)},
-		{name: "login", set: setTruth(&c.Login)},
+		{name: "login", set: setSwitch(&c.Login)},
 		{name: "expires", set: setText(&c.Expires)},
 		{name: "hosts", set: addList(&c.Hosts, nil)},
 		{name: "paths", set: addList(&c.Paths, nil)},
@@ -117,7 +118,7 @@ func credentialKeys(c *agent.Credential) []key {
 
 func additionKeys(a *agent.Additions) []key {
 	return []key{
-		{name: "env", set: addList(&a.Env, checkVariable)},
+		{name: "env", set: addList(&a.Env, settings.CheckVariableKey)},
 		{name: "set", set: byFile(func(file string, value any) error {
 			values, ok := value.(map[string]any)
 			if !ok {
@@ -153,15 +154,6 @@ func replaceList(to *[]string) func(any) error {
 	return func(value any) error {
 		*to = nil
 		return addList(to, nil)(value)
-	}
-}
-
-func setTruth(to *bool) func(any) error {
-	return func(value any) error {
-		on := to
-		err := setSwitch(&on)(value)
-		*to = *on
-		return err
 	}
 }
 

@@ -26,7 +26,7 @@ func (d *document) unknownKey(path []string, keys []key) error {
 
 // placeOf says where in the user's file a setting of this name may stand, or "".
 func placeOf(name string, d *document) string {
-	for _, top := range new(Config).userKeys(d) {
+	for _, top := range new(Config).userKeys(d, new(layer)) {
 		switch {
 		case top.name == name && top.set != nil:
 			return "at the top of your own config, above every [table]"

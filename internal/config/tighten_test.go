@@ -94,7 +94,7 @@ func TestAnUntrustedProjectOnlyTightens(t *testing.T) {
 			})
 		}
 	}
-	for _, k := range new(Run).keys("") {
+	for _, k := range new(layer).keys() {
 		if !covered[k.name] {
 			t.Errorf("the table lacks the key %s", k.name)
 		}

@@ -5,14 +5,16 @@ import (
 	"encoding/hex"
 	"os"
 	"path/filepath"
+	"strconv"
 
 	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/settings"
 )
 
 // Trust lets the project's file widen rights, in this folder and until its text
 // changes. granted lists what that lets it do, as "key = value" for display.
 func Trust(projectRoot, stateDir string) (granted []string, err error) {
-	doc, run, err := readProject(projectRoot, cautious())
+	doc, project, err := readProject(projectRoot, settings.Values{})
 	if err != nil {
 		return nil, err
 	}
@@ -29,26 +31,27 @@ func Trust(projectRoot, stateDir string) (granted []string, err error) {
 	if err != nil {
 		return nil, fault.New(fault.Usage, "cannot record trust: %w", err).WithHint("make %s writable, or set FERRY_HOME", stateDir)
 	}
-	// What would loosen the most cautious user's config is all that the file can ever grant.
-	_, widenings := narrowed(cautious(), run)
-	for _, w := range widenings {
-		granted = append(granted, w.key+" = "+w.value)
+	for _, option := range keyOptions() {
+		if _, present := project.texts[option.Key()]; present && option.MayLoosen(project.values) {
+			granted = append(granted, "run."+option.Key()+" = "+project.showGrant(option))
+		}
 	}
 	return granted, nil
 }
 
-// cautious returns the tightest settings that a user could have, with a text that
-// no file can hold for each choice that a project could replace.
-func cautious() Run {
-	const own = "\x00"
-	on := new(true)
-	return Run{
-		On: own, History: "none", MaxSize: 1, Timeout: 1, Idle: 1, Hold: on, Strict: on, Fresh: on,
-		Sandbox: Sandbox{Kind: own, Image: own, Memory: minMemory, CPUs: minCPUs, Pids: minPids},
-		Network: Network{Capture: on, UpstreamProxy: own, UpstreamCA: own},
-		Agent:   Agent{Profile: own},
-		Tools:   Tools{Setup: own, NoLend: on},
+// showGrant returns, as TOML, the part of an option's value that needs trust.
+func (l *layer) showGrant(option settings.Option) string {
+	if option.Syntax().IsList() {
+		_, needTrust := option.Project.Split(l.texts[option.Key()])
+		return quoteList(needTrust)
 	}
+	text := option.Show(l.values)
+	_, err := strconv.ParseFloat(text, 64)
+	isNumber := err == nil && option.Project == settings.OnlyLower
+	if isNumber || option.Syntax() == settings.Switch {
+		return text
+	}
+	return quote(text)
 }
 
 // trustRecord returns where the file's record lies, and what it says while the file is trusted.
@@ -71,39 +74,54 @@ func isTrusted(doc *document, stateDir string) bool {
 	return err == nil && string(recorded) == digest
 }
 
-// readProject returns the project's file, and base with all that it says laid over.
-func readProject(projectRoot string, base Run) (*document, Run, error) {
+// readProject returns the project's file, and all that it says laid over base.
+func readProject(projectRoot string, base settings.Values) (*document, *layer, error) {
 	doc, err := readConfig(filepath.Join(projectRoot, ProjectFile))
-	if err != nil || doc.values == nil {
-		return doc, base, err
+	if err != nil {
+		return nil, nil, err
 	}
-	for _, k := range new(Config).userKeys(doc) {
+	project := newLayer(doc.path, base)
+	if doc.values == nil {
+		return doc, project, nil
+	}
+	if err := refuseUserKeys(doc); err != nil {
+		return nil, nil, err
+	}
+	return doc, project, doc.apply(nil, doc.values, []key{{name: "run", keys: project.keys()}})
+}
+
+// refuseUserKeys refuses a project's file that has a key which only the user's config may have.
+func refuseUserKeys(doc *document) error {
+	for _, k := range new(Config).userKeys(doc, new(layer)) {
 		if _, present := doc.values[k.name]; present && k.name != "run" {
-			return nil, base, fault.New(fault.Usage, "%s: a project cannot set %s", doc.place([]string{k.name}), k.name).
+			return fault.New(fault.Usage, "%s: a project cannot set %s", doc.place([]string{k.name}), k.name).
 				WithHint("move it to your own config; %s takes only [run]", ProjectFile)
 		}
 	}
-	if run, _ := doc.values["run"].(map[string]any); run["no_project_config"] != nil {
-		return nil, base, fault.New(fault.Usage, "%s: a project cannot set no_project_config", doc.place([]string{"run", "no_project_config"})).
-			WithHint("move it to your own config, or pass --no-project-config")
+	run, _ := doc.values["run"].(map[string]any)
+	for _, option := range keyOptions() {
+		if option.Project == settings.Forbidden && run[option.Key()] != nil {
+			return fault.New(fault.Usage, "%s: a project cannot set %s", doc.place([]string{"run", option.Key()}), option.Key()).
+				WithHint("move it to your own config, or pass --%s", option.Name)
+		}
 	}
-	err = doc.apply(nil, doc.values, []key{{name: "run", keys: base.keys(doc.path)}})
-	return doc, base, err
+	return nil
 }
 
+// applyProject lays the project's file over c.Run: all of it if it is trusted, and else what only tightens.
 func (c *Config) applyProject(projectRoot, stateDir string) error {
-	doc, run, err := readProject(projectRoot, c.Run)
+	doc, project, err := readProject(projectRoot, c.Run)
 	if err != nil {
 		return err
 	}
-	safe, widenings := narrowed(c.Run, run)
-	if len(widenings) == 0 || isTrusted(doc, stateDir) {
-		c.Run = run
-		return nil
+	for _, option := range keyOptions() {
+		if !option.Tighten(&c.Run, project.values) {
+			c.Untrusted = append(c.Untrusted, "run."+option.Key())
+		}
 	}
-	c.Run = safe
-	for _, w := range widenings {
-		c.Untrusted = append(c.Untrusted, w.key)
+	if len(c.Untrusted) > 0 && isTrusted(doc, stateDir) {
+		c.Run = project.values
+		c.Untrusted = nil
 	}
 	return nil
 }

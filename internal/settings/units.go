@@ -1,4 +1,4 @@
-package config
+package settings
 
 import (
 	"math"
@@ -18,6 +18,12 @@ const (
 )
 
 const day = 24 * time.Hour
+
+// What a config takes for a size and for a duration, in the words of an error message.
+const (
+	ExpectedSize     = `a size such as "4GiB"`
+	ExpectedDuration = `a duration such as "30m"`
+)
 
 // MaxDuration stands for any longer duration, so that no sum with one can overflow,
 // not even where Kubernetes counts seconds in 32 bits.
@@ -49,6 +55,15 @@ func ParseSize(text string) (int64, error) {
 		return size, nil
 	}
 	return 0, fault.New(fault.Usage, "%q is not a size", text).WithHint("write it like 500M, 1.5GiB or a whole number of bytes")
+}
+
+// ParsePositiveSize is ParseSize for a limit that cannot be 0.
+func ParsePositiveSize(text string) (int64, error) {
+	size, err := ParseSize(text)
+	if err == nil && size == 0 {
+		err = fault.New(fault.Usage, "the size must be more than 0").WithHint("leave it out for the default")
+	}
+	return size, err
 }
 
 // sizeUnit returns zero for an unknown unit.

@@ -1,0 +1,29 @@
+package settings
+
+import "reflect"
+
+// Copy converts between ferry.Options and Values, by the names of their fields.
+// A field that only one side has is left alone. Lists of plain values are shared, not copied.
+func Copy[To, From any](from From) To {
+	var to To
+	copyValue(reflect.ValueOf(&to).Elem(), reflect.ValueOf(from))
+	return to
+}
+
+func copyValue(to, from reflect.Value) {
+	switch {
+	case from.Type() == to.Type():
+		to.Set(from)
+	case to.Kind() == reflect.Struct:
+		for i := range to.NumField() {
+			if same := from.FieldByName(to.Type().Field(i).Name); same.IsValid() {
+				copyValue(to.Field(i), same)
+			}
+		}
+	case !from.IsNil():
+		to.Set(reflect.MakeSlice(to.Type(), from.Len(), from.Len()))
+		for i := range from.Len() {
+			copyValue(to.Index(i), from.Index(i))
+		}
+	}
+}

@@ -1,0 +1,114 @@
+package settings
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/ferry/ferry/internal/fault"
+)
+
+// Source is a value of --source.
+type Source struct{ Path, Name string }
+
+// Mount is a value of --mount.
+type Mount struct {
+	Path, Name string
+	Writable   bool
+}
+
+// File is a value of --file.
+type File struct {
+	Path    string
+	Content []byte
+	Dest    string
+}
+
+// Sync is a value of --sync.
+type Sync struct{ Dir, Dest string }
+
+var layoutOptions = []Option{
+	{
+		Name: "source", Usage: "copy one more tree to /workspace/NAME, and bring its edits home: `PATH[:NAME]`",
+		field: places(func(v *Values) *[]Source { return &v.Sources }, parseSource, func(s *Source) *string { return &s.Path }),
+	},
+	{
+		Name: "mount", Usage: "show a folder of the node's at /workspace/NAME, with no copy: `PATH[:NAME][:rw]`",
+		field: list[Mount]{at: func(v *Values) *[]Mount { return &v.Mounts }, parse: parseMount, parseKey: parseMountKey},
+	},
+	{
+		Name: "file", Usage: "put one read-only file under /workspace: `SRC:DEST`",
+		field: places(func(v *Values) *[]File { return &v.Files }, parseFile, func(f *File) *string { return &f.Path }),
+	},
+	{
+		Name: "sync", Usage: "take a folder outside the checkout out and back: `DIR[:DEST]`",
+		field: places(func(v *Values) *[]Sync { return &v.Sync }, parseSync, func(s *Sync) *string { return &s.Dir }),
+	},
+}
+
+// places returns a list whose entries each hold a path of this machine.
+func places[T any](at func(*Values) *[]T, parse func(string) (T, error), path func(*T) *string) list[T] {
+	parseKey := func(text, file string) (T, error) {
+		entry, err := parse(text)
+		if err == nil {
+			*path(&entry), err = PathInConfig(*path(&entry), file)
+		}
+		return entry, err
+	}
+	return list[T]{at: at, parse: parse, parseKey: parseKey}
+}
+
+// cutPlace splits PATH[:PLACE] at its last colon, unless all of it is a path that exists.
+func cutPlace(text string) (path, place string, err error) {
+	colon := strings.LastIndexByte(text, ':')
+	_, statErr := os.Lstat(text)
+	switch {
+	case text == "" || colon == 0 && statErr != nil:
+		return "", "", fault.New(fault.Usage, "%q names no path", text).WithHint("start it with the path")
+	case colon < 0 || statErr == nil:
+		return text, "", nil
+	case colon == len(text)-1:
+		return "", "", fault.New(fault.Usage, "%q has an empty name after its colon", text).WithHint("add the name, or leave the colon out")
+	}
+	return text[:colon], text[colon+1:], nil
+}
+
+// parseSource reads PATH[:NAME].
+func parseSource(text string) (s Source, err error) {
+	s.Path, s.Name, err = cutPlace(text)
+	return s, err
+}
+
+// parseMount reads PATH[:NAME][:rw].
+func parseMount(text string) (m Mount, err error) {
+	text, m.Writable = strings.CutSuffix(text, ":rw")
+	if !m.Writable {
+		text = strings.TrimSuffix(text, ":ro")
+	}
+	m.Path, m.Name, err = cutPlace(text)
+	return m, err
+}
+
+// parseMountKey leaves a leading "~/" for the node to expand.
+func parseMountKey(text, file string) (Mount, error) {
+	m, err := parseMount(text)
+	if err == nil && !StartsAtHome(m.Path) {
+		m.Path, err = PathInConfig(m.Path, file)
+	}
+	return m, err
+}
+
+// parseFile reads SRC:DEST.
+func parseFile(text string) (f File, err error) {
+	f.Path, f.Dest, err = cutPlace(text)
+	if err == nil && f.Dest == "" {
+		err = fault.New(fault.Usage, "%q names no destination", text).WithHint("write SRC:DEST, such as %s:%s", text, filepath.Base(text))
+	}
+	return f, err
+}
+
+// parseSync reads DIR[:DEST].
+func parseSync(text string) (s Sync, err error) {
+	s.Dir, s.Dest, err = cutPlace(text)
+	return s, err
+}

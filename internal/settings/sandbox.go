@@ -1,0 +1,135 @@
+package settings
+
+import (
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/protocol"
+)
+
+// Sandbox holds the options that say what contains the command.
+type Sandbox struct {
+	Kind       string
+	Image      string
+	Entrypoint *bool
+	AllowSudo  *bool
+	CapAdd     []string
+	Memory     int64
+	CPUs       float64
+	Pids       int
+}
+
+var sandboxOptions = []Option{
+	{
+		Name: "sandbox", Usage: "the `KIND` of sandbox: auto, ns, docker, podman or none",
+		InPlaceValues: []string{protocol.Auto, protocol.NoSandbox},
+		field:         checkedText(func(v *Values) *string { return &v.Sandbox.Kind }, CheckSandboxKind),
+	},
+	{
+		Name: "image", Usage: "run in a container of `IMAGE`",
+		field: checkedText(func(v *Values) *string { return &v.Sandbox.Image }, CheckImage),
+	},
+	{
+		Name: "entrypoint", Usage: "start the image's entrypoint as a service beside the command",
+		Project: OnlyOff,
+		field:   toggle(func(v *Values) **bool { return &v.Sandbox.Entrypoint }),
+	},
+	{
+		Name: "allow-sudo", Usage: "let the command become root in its container",
+		Project: OnlyOff,
+		field:   toggle(func(v *Values) **bool { return &v.Sandbox.AllowSudo }),
+	},
+	{
+		Name: "cap-add", Usage: "give the command in a container the capability `CAP`, such as NET_RAW",
+		field: texts{at: func(v *Values) *[]string { return &v.Sandbox.CapAdd }, checkKey: checkCapability, check: checkCapability},
+	},
+	{
+		Name: "memory", Usage: "limit the sandbox to `SIZE` of memory, such as 2GiB",
+		Project: OnlyLower,
+		field:   limit(func(v *Values) *int64 { return &v.Sandbox.Memory }, `a size such as "2GiB"`, ParseMemory, minMemory),
+	},
+	{
+		Name: "cpus", Usage: "limit the sandbox to the time of `N` processors",
+		Project: OnlyLower,
+		field:   limit(func(v *Values) *float64 { return &v.Sandbox.CPUs }, "a number such as 1.5", ParseCPUs, minCPUs),
+	},
+	{
+		Name: "pids", Usage: "limit the sandbox to `N` processes and threads",
+		Project: OnlyLower,
+		field:   limit(func(v *Values) *int { return &v.Sandbox.Pids }, "a whole number", ParsePids, minPids),
+	},
+}
+
+func checkCapability(text string) error {
+	_, err := ParseCapability(text)
+	return err
+}
+
+// CheckImage refuses what an engine could take for an option. The rest is for the engine to judge.
+func CheckImage(image string) error {
+	isForeign := func(r rune) bool {
+		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("-_./:@[]", r)
+	}
+	if strings.HasPrefix(image, "-") || strings.ContainsFunc(image, isForeign) || len(image) > 512 {
+		return fault.New(fault.Usage, "%.100q is no name of an image", image).
+			WithHint("write [REGISTRY/]NAME[:TAG][@DIGEST], or an image's id")
+	}
+	return nil
+}
+
+// CheckSandboxKind passes "", which is auto.
+func CheckSandboxKind(kind string) error {
+	if !slices.Contains([]string{"", protocol.Auto, protocol.Namespaces, protocol.Docker, protocol.Podman, protocol.NoSandbox}, kind) {
+		return fault.New(fault.Usage, "%q is no kind of sandbox", kind).WithHint("give auto, ns, docker, podman or none")
+	}
+	return nil
+}
+
+// ParseCapability takes a name in either case, with or without CAP_, and
+// returns it as protocol.Capabilities has it.
+func ParseCapability(text string) (string, error) {
+	name := strings.TrimPrefix(strings.ToUpper(strings.TrimSpace(text)), "CAP_")
+	if !slices.Contains(protocol.Capabilities, name) {
+		return "", fault.New(fault.Usage, "%q is no capability", text).WithHint("name each one that is needed, such as NET_RAW; `man capabilities` lists them")
+	}
+	return name, nil
+}
+
+// The least limits leave room for ferry's init beside a small command. The
+// greatest are the kernel's.
+const (
+	minMemory        = 16 << 20
+	minCPUs, maxCPUs = 0.01, 8192
+	minPids, maxPids = 16, 1 << 22
+)
+
+// ParseMemory reads a limit on memory.
+func ParseMemory(text string) (int64, error) {
+	size, err := ParseSize(text)
+	if err == nil && size < minMemory {
+		err = fault.New(fault.Usage, "%q is too little memory to start a command", text).WithHint("give 16MiB or more")
+	}
+	return size, err
+}
+
+// ParseCPUs reads a limit on processors.
+func ParseCPUs(text string) (float64, error) {
+	cpus, err := strconv.ParseFloat(strings.TrimSpace(text), 64)
+	if err != nil || math.IsNaN(cpus) || cpus < minCPUs || cpus > maxCPUs {
+		return 0, fault.New(fault.Usage, "%q is no number of processors", text).WithHint("give one from %v to %v, such as 1.5", minCPUs, maxCPUs)
+	}
+	return cpus, nil
+}
+
+// ParsePids reads a limit on processes and threads.
+func ParsePids(text string) (int, error) {
+	pids, err := strconv.Atoi(strings.TrimSpace(text))
+	if err != nil || pids < minPids || pids > maxPids {
+		return 0, fault.New(fault.Usage, "%q is no limit on processes", text).WithHint("give a whole number from %d to %d", minPids, maxPids)
+	}
+	return pids, nil
+}

@@ -6,6 +6,11 @@ import (
 	"github.com/ferry/ferry/internal/ignore"
 )
 
+// folded starts a chain of rules as git's core.ignoreCase would.
+func folded(foldCase bool) *ignore.Rules {
+	return (*ignore.Rules)(nil).With("", ignore.Folding{Case: foldCase}.Header())
+}
+
 func TestAHeaderFoldsAllLaterFiles(t *testing.T) {
 	const composed, decomposed = "caf\u00e9", "cafe\u0301"
 	for _, c := range []struct {
@@ -22,7 +27,7 @@ func TestAHeaderFoldsAllLaterFiles(t *testing.T) {
 		{ignore.Folding{Case: true, Unicode: true}, composed, "CAFE\u0301", false}, // git folds no É
 		{ignore.Folding{Case: true, Unicode: true}, composed, "CAFe\u0301", true},
 	} {
-		rules := (*ignore.Rules)(nil).With("", c.folding.Header(), false).With("sub/", []byte(c.pattern), false)
+		rules := (*ignore.Rules)(nil).With("", c.folding.Header()).With("sub/", []byte(c.pattern))
 		if got := rules.Ignores("sub/" + c.path); got != c.want {
 			t.Errorf("%+v: %+q ignores %+q: %v, want %v", c.folding, c.pattern, c.path, got, c.want)
 		}

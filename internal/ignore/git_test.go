@@ -16,7 +16,6 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/ferry/ferry/internal/ignore"
 	"github.com/ferry/ferry/internal/testbed"
 )
 
@@ -42,10 +41,10 @@ func (o oracle) compare(t testbed.Failer, files map[string]string, paths []strin
 	if err := errors.Join(os.RemoveAll(o.work), os.Mkdir(o.work, 0o755)); err != nil {
 		t.Fatalf("%v", err)
 	}
-	var rules *ignore.Rules
+	rules := folded(foldCase)
 	for _, dir := range slices.Sorted(maps.Keys(files)) {
 		testbed.Write(t, o.work, map[string]string{dir + ".gitignore": files[dir]})
-		rules = rules.With(dir, []byte(files[dir]), foldCase)
+		rules = rules.With(dir, []byte(files[dir]))
 	}
 	// Git learns from the disk what is a folder.
 	for _, path := range paths {

@@ -32,14 +32,13 @@ type Rules struct {
 
 // With adds the ignore file that lies in dir ("" or "a/b/"). Later files take
 // precedence. It folds as the file before it does, or if it is the first, as its
-// Header says. foldCase turns on git's core.ignoreCase in any case.
-func (r *Rules) With(dir string, content []byte, foldCase bool) *Rules {
+// Header says.
+func (r *Rules) With(dir string, content []byte) *Rules {
 	text := string(content)
 	folding := readHeader(text)
 	if r != nil {
 		folding = r.folding
 	}
-	folding.Case = folding.Case || foldCase
 	return r.with(dir, patternLines(text), folding)
 }
 

@@ -43,7 +43,7 @@ var cases = []struct {
 
 func TestCovers(t *testing.T) {
 	for _, c := range cases {
-		rules := (*ignore.Rules)(nil).With("", []byte(c.content), c.foldCase)
+		rules := folded(c.foldCase).With("", []byte(c.content))
 		for want, list := range map[bool]paths{true: c.ignored, false: c.kept} {
 			for _, path := range list {
 				if got := rules.Covers(path); got != want {
@@ -56,7 +56,7 @@ func TestCovers(t *testing.T) {
 
 func TestLaterFilesWinInTheirOwnFolder(t *testing.T) {
 	root := ignore.Globs(paths{"*.log", "out/"})
-	rules := root.With("a/", []byte("*\n!*.log"), false)
+	rules := root.With("a/", []byte("*\n!*.log"))
 	for path, want := range map[string]bool{"a/x.log": false, "b/x.log": true, "a/x": true, "a/": false, "ab": false, "out/x": false} {
 		if got := rules.Ignores(path); got != want {
 			t.Errorf("Ignores(%q) = %v", path, got)
@@ -98,7 +98,7 @@ func TestBelow(t *testing.T) {
 		{"a/b/", "x", "c/", false},
 		{"a/", "b/x", "a/c/", false},
 	} {
-		rules := (*ignore.Rules)(nil).With(c.dir, []byte(c.pattern), false)
+		rules := (*ignore.Rules)(nil).With(c.dir, []byte(c.pattern))
 		if may := rules.MayMatchBelow(c.folder); may != c.may {
 			t.Errorf("%+v: MayMatchBelow %v", c, may)
 		}
@@ -108,7 +108,7 @@ func TestBelow(t *testing.T) {
 func TestLiteralMatchesNothingElse(t *testing.T) {
 	names := paths{"a", "x/a", "a ", "a  ", "*", "?", "[a]", `\a`, `a\`, "!a", "#a", "**/a", "b\nc", "d\r", "\xff", "e /"}
 	for _, name := range names {
-		rules := (*ignore.Rules)(nil).With("", []byte(ignore.Literal(name)+"\n"), false)
+		rules := (*ignore.Rules)(nil).With("", []byte(ignore.Literal(name)+"\n"))
 		for _, other := range names {
 			if got := rules.Ignores(other); got != (other == name) {
 				t.Errorf("%q on %q: %v", ignore.Literal(name), other, got)
@@ -136,8 +136,7 @@ func FuzzRules(f *testing.F) {
 		}
 	}
 	f.Fuzz(func(t *testing.T, content, path string, foldCase bool) {
-		var none *ignore.Rules
-		rules := none.With("", []byte(content), foldCase)
+		rules := folded(foldCase).With("", []byte(content))
 		covered := rules.Covers(path)
 		if tree.CheckPath(path) != nil {
 			return
@@ -149,10 +148,10 @@ func FuzzRules(f *testing.F) {
 		if covered && !rules.MayMatchBelow(parent) {
 			t.Error("MayMatchBelow would skip a covered path")
 		}
-		if moved := none.With("sub/", []byte(content), foldCase); moved.Covers("sub/"+path) != covered {
+		if moved := folded(foldCase).With("sub/", []byte(content)); moved.Covers("sub/"+path) != covered {
 			t.Error("the same file decides otherwise in a subfolder")
 		}
-		if !none.With("", []byte(ignore.Literal(path)), foldCase).Ignores(path) {
+		if !folded(foldCase).With("", []byte(ignore.Literal(path))).Ignores(path) {
 			t.Errorf("%q misses its own path", ignore.Literal(path))
 		}
 	})
@@ -165,7 +164,7 @@ func BenchmarkIgnores(b *testing.B) {
 			fmt.Fprintf(&content, form+"\n", i)
 		}
 	}
-	rules := (*ignore.Rules)(nil).With("", []byte(content.String()), false)
+	rules := (*ignore.Rules)(nil).With("", []byte(content.String()))
 	for b.Loop() {
 		rules.Ignores("src/cmd/compile/internal/ssa/rewrite.go")
 	}

@@ -36,13 +36,13 @@ func (i *ignorer) in(folder string) *ignore.Rules {
 	}
 	if repo := i.base.Repo(folder); repo != nil {
 		_, excludes, _ := object.ReadAll(i.vault.Blobs, repo.MetaFiles().Find("info/exclude").ID, tree.MaxRuleFile)
-		rules = rules.With(folder, excludes, false).With(folder, i.dir.ReadRules(folder+".git/info/exclude"), false)
+		rules = rules.With(folder, excludes).With(folder, i.dir.ReadRules(folder+".git/info/exclude"))
 	} else if folder == "" {
-		rules = rules.With("", i.base.Excludes, false)
+		rules = rules.With("", i.base.Excludes)
 	} else {
 		rules = i.in(tree.Parent(folder))
 	}
-	i.rules[folder] = rules.With(folder, i.read(folder+".gitignore"), false)
+	i.rules[folder] = rules.With(folder, i.read(folder+".gitignore"))
 	return i.rules[folder]
 }
 

@@ -67,7 +67,7 @@ func walkCovers(ctx context.Context, top, root string) (coverSet, error) {
 	if len(dir.ReadRules(".gitignore")) == 0 {
 		excludes = append(excludes, protocol.GuessedExcludes...)
 	}
-	return w.found, w.walk(ctx, "", ignore.Globs(nil).With("", excludes, false))
+	return w.found, w.walk(ctx, "", ignore.Globs(nil).With("", excludes))
 }
 
 func (w *coverWalk) walk(ctx context.Context, folder string, rules *ignore.Rules) error {
@@ -84,7 +84,7 @@ func (w *coverWalk) walk(ctx context.Context, folder string, rules *ignore.Rules
 			}
 		}
 	}
-	rules = rules.With(folder, w.dir.ReadRules(folder+".gitignore"), false)
+	rules = rules.With(folder, w.dir.ReadRules(folder+".gitignore"))
 	for _, entry := range entries {
 		path := folder + nameAsPath(entry)
 		leadsToOnly := entry.IsDir() && strings.HasPrefix(w.only, path)
@@ -121,7 +121,7 @@ func (w *coverWalk) enterRepo(ctx context.Context, found *git.Repo, folder strin
 		}
 	}
 	r := repo{Repo: found, config: config}
-	return ignore.Globs(nil).With(folder, r.readExcludes(ctx), false), nil
+	return ignore.Globs(nil).With(folder, r.readExcludes(ctx)), nil
 }
 
 // noteLink takes any symlink for a cover, since a later run's rules decide whether its name is a secret's.

@@ -4,14 +4,14 @@ import "github.com/ferry/ferry/internal/ignore"
 
 // includeRules returns the rules for the ignored paths that travel all the same.
 //
-// With noProjectConfig the project has no say in what travels. In a repository
+// With NoProjectConfig the project has no say in what travels. In a repository
 // all its files are tracked, and what is ignored there is the user's own. In a
 // plain folder, such as an unpacked archive, any file may be the project's, so
 // neither its .gitignore nor a folder's name keeps one home.
-func (t *taking) includeRules(noProjectConfig bool) *ignore.Rules {
+func (t *taking) includeRules() *ignore.Rules {
 	var rules *ignore.Rules
-	if !noProjectConfig {
-		rules = rules.With("", t.dir.ReadRules(".worktreeinclude"), false)
+	if !t.NoProjectConfig {
+		rules = rules.With("", t.dir.ReadRules(".worktreeinclude"))
 	} else if t.Repo == nil && t.Excludes == nil { // Excludes come from a repository around the folder
 		rules = ignore.Globs([]string{"*"})
 	}

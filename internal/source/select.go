@@ -51,13 +51,13 @@ func (t *taking) rootScope(ctx context.Context) *scope {
 		t.excludes = []byte(protocol.GuessedExcludes)
 	}
 	t.excludes = slices.Concat(plainFolding(t.Root).Header(), t.excludes, t.Excludes)
-	s.rules = sync.OnceValue(func() *ignore.Rules { return ignore.Globs(nil).With("", t.excludes, false) })
+	s.rules = sync.OnceValue(func() *ignore.Rules { return ignore.Globs(nil).With("", t.excludes) })
 	return s
 }
 
 func (s *scope) enterRepo(r *repo) {
 	s.repos, s.ignored = append(s.repos[:len(s.repos):len(s.repos)], r), never
-	s.rules = sync.OnceValue(func() *ignore.Rules { return ignore.Globs(nil).With(r.path, r.excludes, false) })
+	s.rules = sync.OnceValue(func() *ignore.Rules { return ignore.Globs(nil).With(r.path, r.excludes) })
 }
 
 func (s *scope) Select(folder *tree.Item) (tree.Selector, error) {
@@ -131,7 +131,7 @@ func (s *scope) enter(folder *tree.Item) (*scope, error) {
 		}
 	}
 	if above := here.rules; folder.Child(".gitignore") != nil {
-		here.rules = sync.OnceValue(func() *ignore.Rules { return above().With(path, t.dir.ReadRules(path+".gitignore"), false) })
+		here.rules = sync.OnceValue(func() *ignore.Rules { return above().With(path, t.dir.ReadRules(path+".gitignore")) })
 	}
 	return here, nil
 }

@@ -192,7 +192,7 @@ func (t *taking) gatherWorkingTree(ctx context.Context) (err error) {
 	var group errgroup.Group
 	group.Go(func() error {
 		t.cache = tree.LoadCache(t.cachePath())
-		t.include = t.includeRules(t.NoProjectConfig)
+		t.include = t.includeRules()
 		if stateDir, err := filepath.EvalSymlinks(t.home.Dir); err == nil {
 			t.statePath, _ = below(t.Root, stateDir+"/")
 		}

@@ -66,7 +66,7 @@ func never() bool { return false }
 
 // newRuling starts at the top of a tree or repository, which is at dir.
 func newRuling(dir string, excludes func() []byte) ruling {
-	return ruling{covered: never, rules: sync.OnceValue(func() *ignore.Rules { return ignore.Globs(nil).With(dir, excludes(), false) })}
+	return ruling{covered: never, rules: sync.OnceValue(func() *ignore.Rules { return ignore.Globs(nil).With(dir, excludes()) })}
 }
 
 // ignores judges a path in the folder.
@@ -79,7 +79,7 @@ func (r ruling) into(folder string) ruling {
 
 // with adds the folder's own ignore file.
 func (r ruling) with(folder string, content func() []byte) ruling {
-	return ruling{covered: r.covered, rules: sync.OnceValue(func() *ignore.Rules { return r.rules().With(folder, content(), false) })}
+	return ruling{covered: r.covered, rules: sync.OnceValue(func() *ignore.Rules { return r.rules().With(folder, content()) })}
 }
 
 // selector takes every path that was sent or is tracked, and each new one unless

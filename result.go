@@ -64,8 +64,7 @@ type Result struct {
 	Marked  []string `json:"marked"`
 	Commits []Commit `json:"commits"`
 	// Applied lists those of Changes that the call which returned this Result has landed, or
-	// as an Undo has taken back. One that completes a landing includes the earlier parts that
-	// still stand. It is nil if the call tried neither.
+	// as an Undo has taken back. It is nil if the call tried neither.
 	Applied []Change `json:"-"`
 	// Branch is the branch that the result was put on.
 	Branch string `json:"branch"`

@@ -49,5 +49,6 @@ func TestPromise4NotesComeHome(t *testing.T) {
 	w.sh("git notes add -m mine")
 	w.run("true").exits(0).says("changed nothing")
 	w.run("git notes append -m theirs").exits(0).says("/notes/commits")
-	w.shows("git cat-file blob refs/ferry/"+w.record("last").ID+"/notes/commits:$(git rev-parse HEAD); git notes show", "mine\n\ntheirs\nmine\n")
+	ref := "refs/ferry/" + w.record("last").ID + "/notes/commits"
+	w.shows("git cat-file blob "+ref+":$(git rev-parse HEAD); git notes show", "mine\n\ntheirs\nmine\n")
 }

@@ -115,7 +115,7 @@ func TestBranchKeepsTheCommandsCommits(t *testing.T) {
 			w.run("echo ran", "--branch", "a..b").exits(2).prints("")
 		})
 		w.ferry("apply", "last", "other").exits(0).says("holds the rest")
-		w.ferry("apply").exits(0).says("landed 3 changes")
+		w.ferry("apply").exits(0).says("landed 2 changes: A added, D text")
 	})
 }
 

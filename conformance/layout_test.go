@@ -61,7 +61,7 @@ func TestLayoutEachTreeLandsOrIsHeldOnItsOwn(t *testing.T) {
 		t.Errorf("all:\n%s\none tree:\n%s", all, own)
 	}
 	w.run("cat ../lib/file", "--from", r.ID, "--hold").exits(0).prints("theirs\n")
-	w.ferry("apply", r.ID, "--theirs", "../lib/file").exits(0).says("landed 2 changes")
+	w.ferry("apply", r.ID, "--theirs", "../lib/file").exits(0).says("landed 1 change")
 	lib.has("file", "theirs\n")
 	w.ferry("undo", r.ID).exits(0)
 	w.has("file", "old\n")

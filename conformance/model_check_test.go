@@ -188,10 +188,8 @@ func (m *model) holderOf(token string) *work {
 func (m *model) checkNothingIsLost() {
 	m.Helper()
 	away := maps.Clone(m.owed)
-	for _, w := range append([]*work{m.session}, m.out...) {
-		if w != nil {
-			away = away.without(w.left.tokens())
-		}
+	for _, w := range m.inSandboxes() {
+		away = away.without(w.left.tokens())
 	}
 	maps.Copy(away, m.undone)
 	for _, token := range slices.Sorted(maps.Keys(away)) {

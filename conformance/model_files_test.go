@@ -188,8 +188,7 @@ func (m *model) damageIdleWorkspaces() {
 	m.tell("in each idle workspace: %s", script)
 	for _, dir := range m.globOnNode(everyWorkspace) {
 		signed, _ := os.ReadFile(dir + "/home/signed")
-		busy := slices.ContainsFunc(append([]*work{m.session}, m.out...), func(w *work) bool { return w != nil && string(signed) == w.name+"\n" })
-		if !busy {
+		if !slices.ContainsFunc(m.inSandboxes(), func(w *work) bool { return string(signed) == w.name+"\n" }) {
 			m.start("sh", "-ec", `cd "$0"; `+script, dir).wait() // earlier damage may have taken its target
 		}
 	}
@@ -197,7 +196,8 @@ func (m *model) damageIdleWorkspaces() {
 
 // damage cuts short, overwrites or deletes the files that find selects in the state folder.
 func (m *model) damage(selection string) {
-	how := m.random.pick(`truncate -s 0 "$f"`, `truncate -s -5 "$f"`, `rm "$f"`, `printf damage | dd of="$f" bs=1 seek=20 conv=notrunc status=none`)
+	how := m.random.pick(`truncate -s 0 "$f"`, `truncate -s -5 "$f"`, `rm "$f"`,
+		`printf damage | dd of="$f" bs=1 seek=20 conv=notrunc status=none`)
 	script := fmt.Sprintf(`find "$FERRY_HOME"/%s -type f | while read -r f; do chmod u+w "$f"; %s; done`, selection, how)
 	m.tell("%s", script)
 	m.start("sh", "-c", script).wait() // there may be nothing to find yet

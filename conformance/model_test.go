@@ -100,9 +100,16 @@ func newModel(w *world, seed uint64) *model {
 	return m
 }
 
+// inSandboxes returns the work that has yet to be fetched.
+func (m *model) inSandboxes() []*work {
+	if m.session == nil {
+		return m.out
+	}
+	return append([]*work{m.session}, m.out...)
+}
+
 // takeStep takes one of the steps that are possible now.
 func (m *model) takeStep() {
-	quiet := m.session == nil && len(m.out) == 0
 	var choices []func()
 	for _, step := range []struct {
 		weight   int
@@ -127,7 +134,7 @@ func (m *model) takeStep() {
 		{1, m.session != nil, m.sessionDown},
 		{3, true, m.damageIdleWorkspaces},
 		{1, true, m.damageHomeCaches},
-		{2, quiet, m.damageStores},
+		{2, len(m.inSandboxes()) == 0, m.damageStores},
 	} {
 		if step.possible {
 			choices = append(choices, slices.Repeat([]func(){step.take}, step.weight)...)
@@ -235,7 +242,10 @@ func (m *model) finishOne() {
 
 func (m *model) finish(w *work) {
 	o := m.heard(w.wait(), 0, exitHeld)
-	w.id = cmp.Or(runMeant(o), m.record(w.name).ID)
+	w.id = runMeant(o)
+	if w.id == "" {
+		w.id = m.record(w.name).ID
+	}
 	m.results = append(m.results, w)
 	m.checkLanding(w, o, false)
 }

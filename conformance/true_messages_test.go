@@ -61,3 +61,55 @@ func TestPromise4AFileThatIsOpenForWritingHoldsTheResult(t *testing.T) {
 		writer.wait().exits(0)
 	}, asRoot, asUser)
 }
+
+func TestTheLastPartOfALandingNamesOnlyItself(t *testing.T) {
+	w := locally(t)
+	w.commit(nineLines)
+	w.run("echo a >a; echo b >b", "--hold").exits(0)
+	w.ferry("apply", "last", "a").exits(0)
+	w.sh("rm a")
+	w.ferry("apply", "last", "b").exits(0).says("landed 1 change: A b\n")
+	w.ferry("apply").exits(0).says("landed 1 change: A a\n")
+}
+
+func TestAnApplyOfWhatIsThereAlreadySaysSo(t *testing.T) {
+	w := locally(t)
+	w.commit(nineLines)
+	w.run("echo same >other", "--hold").exits(0)
+	w.ferry("undo").exits(0).says("is held and has not landed")
+	w.sh("echo same >other")
+	w.untouched(func() { w.ferry("apply").exits(0).says("had no file to write") })
+}
+
+func TestPromise4FromLandsWhatWasDiscardedOfTheEarlierRun(t *testing.T) {
+	w := locally(t)
+	w.commit(nineLines)
+	w.run("sed -i 1s/1/first/ text; echo first >other; mkdir new; echo first >new/file", "--name", "first").exits(0)
+	w.sh("git checkout -q other; rm -r new; sed -i s/first/mine/ text")
+	w.run("echo second >added", "--from", "first").exits(0).says("landed 3 changes: A added, A new/file, M other")
+	w.shows("cat other new/file added", "first\nfirst\nsecond\n")
+	w.has("text", lines("mine", "9"))
+	w.ferry("undo").exits(0).says("took back 3 changes")
+	w.shows("git status --porcelain", " M text\n")
+}
+
+func TestPromise4ABareDropDoesNotGuessBetweenTwoRuns(t *testing.T) {
+	w := locally(t)
+	w.commit(nineLines)
+	slow := w.pause("echo slow >a", "--name", "slow", "--hold")
+	w.run("echo quick >b", "--name", "quick", "--hold").exits(0)
+	slow.wait().exits(0)
+	w.ferry("drop").exits(2).says("nothing was dropped", w.record("slow").ID, w.record("quick").ID)
+	w.ferry("drop", "last").exits(0).says("(quick)")
+}
+
+func TestADamagedResultIsNotCalledSafe(t *testing.T) {
+	w := locally(t)
+	w.commit(nineLines)
+	w.run("echo theirs >other", "--hold").exits(0)
+	w.sh("rm -rf $FERRY_HOME/runs/*/objects-0/*")
+	w.untouched(func() { w.ferry("apply").exits(exitHeld).says("is damaged") })
+	w.ferry("diff").exits(82).says(`"other" is not in the patch`, "it lacks the files")
+	w.sh("rm $FERRY_HOME/runs/*/result")
+	w.ferry("apply").exits(82).says("drop --force")
+}

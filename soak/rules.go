@@ -15,7 +15,10 @@ type ruleEdit struct{ name, rule, file string }
 // The checkout's own rules ignore lib/.
 var (
 	noRuleEdit = ruleEdit{name: "no rule edited"}
-	ruleEdits  = []ruleEdit{noRuleEdit, noRuleEdit, noRuleEdit, {"a rule uncovers a file", "!lib/", "lib/work"}, {"a rule hides a file", "*", "work"}}
+	ruleEdits  = []ruleEdit{
+		noRuleEdit, noRuleEdit, noRuleEdit,
+		{"a rule uncovers a file", "!lib/", "lib/work"}, {"a rule hides a file", "*", "work"},
+	}
 )
 
 // pathFor is where the command with that token writes the file.

@@ -3,9 +3,11 @@ package landing
 import (
 	"bytes"
 	"context"
+	"path/filepath"
 	"slices"
 
 	"github.com/ferry/ferry/internal/landing/plan"
+	"github.com/ferry/ferry/internal/object"
 	"github.com/ferry/ferry/internal/tree"
 )
 
@@ -56,4 +58,18 @@ func showsEdit(before, after, text []byte) bool {
 		}
 	}
 	return edited
+}
+
+// IsAt reports whether the checkout at root is known to have version at path. The zero Version is no file at all.
+func IsAt(ctx context.Context, root, path string, version tree.Version) bool {
+	p := anywhere(filepath.Join(root, path))
+	now, err := glance(p)
+	if err == nil && version.Mode.IsBlob() && now.Size == version.Size {
+		now, err = look(ctx, p, version.ID.Hash())
+	}
+	// A file and a folder of one name have two paths.
+	if !now.special && isFolderPath(path) != (now.Mode == object.Folder) {
+		now = state{}
+	}
+	return err == nil && !now.special && now.Same(version)
 }

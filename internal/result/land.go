@@ -41,7 +41,7 @@ type How struct {
 // the error has fault.Held.
 func (r *Result) Land(ctx context.Context, how How) error {
 	run := r.run
-	if err := cmp.Or(run.CheckLanded(), r.checkNamed(how.Only), r.checkMarked(how)); err != nil {
+	if err := cmp.Or(run.CheckLanded(), r.checkNamed(ctx, how.Only), r.checkMarked(how)); err != nil {
 		return err
 	}
 	intent := runs.Landed
@@ -93,9 +93,6 @@ func (r *Result) Land(ctx context.Context, how How) error {
 	}
 	run.NoteLanding()
 	if whole {
-		if !stood {
-			r.countInEarlierParts()
-		}
 		run.State = runs.Landed
 	} else if (run.State == runs.Undone || failure == nil && how.Only != nil) && run.CountLanded() > 0 {
 		run.State = runs.Held
@@ -112,14 +109,6 @@ func (r *Result) Land(ctx context.Context, how How) error {
 		return nil
 	}
 	return failure
-}
-
-// countInEarlierParts makes the landing that completes a run tell of all of the run that stands.
-func (r *Result) countInEarlierParts() {
-	for _, t := range r.Trees {
-		landed, lapsed := setOf(r.run.LandedPaths(t.index)), setOf(r.run.Lapsed[t.index])
-		r.run.Applied[t.index] = slices.DeleteFunc(slices.Clone(r.pending(t)), func(c tree.Change) bool { return !landed[c.Path] || lapsed[c.Path] })
-	}
 }
 
 // Hold ends a run's own landing without trying it, for the given reason if any.
@@ -152,10 +141,10 @@ func (r *Result) held(err error) *fault.Error {
 	return known
 }
 
-func (r *Result) checkNamed(only [][]string) error {
+func (r *Result) checkNamed(ctx context.Context, only [][]string) error {
 	for i, names := range only {
 		t, changed := r.Trees[i], map[string]bool{"": true}
-		for _, c := range slices.Concat(t.Changes, r.pending(t)) {
+		for _, c := range slices.Concat(t.Changes, r.pending(ctx, t)) {
 			for path := c.Path; path != ""; path = tree.Parent(path) {
 				changed[strings.TrimSuffix(path, "/")] = true
 			}
@@ -211,7 +200,7 @@ func (r *Result) landTree(ctx context.Context, t *Tree, how How, only []string) 
 	if guard.landed = landed; t.record.Origin.Plain {
 		guard.hooksAround = hooksAround(ctx, t.base.Root)
 	}
-	pending := r.pending(t)
+	pending := r.pending(ctx, t)
 	all, leftOut, err := guard.split(pending)
 	if err != nil {
 		return false, err

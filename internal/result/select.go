@@ -1,9 +1,11 @@
 package result
 
 import (
+	"context"
 	"slices"
 	"strings"
 
+	"github.com/ferry/ferry/internal/landing"
 	"github.com/ferry/ferry/internal/runs"
 	"github.com/ferry/ferry/internal/tree"
 )
@@ -37,7 +39,8 @@ func comparePath(c tree.Change, path string) int { return strings.Compare(c.Path
 
 // pending returns the changes as they are to be landed. Where a run that this
 // one went on from stands landed, its version is the base, not the snapshot's.
-func (r *Result) pending(t *Tree) []tree.Change {
+// It does not stand where the user has put the snapshot's version back.
+func (r *Result) pending(ctx context.Context, t *Tree) []tree.Change {
 	if len(t.record.Earlier) == 0 {
 		return t.Changes
 	}
@@ -47,6 +50,10 @@ func (r *Result) pending(t *Tree) []tree.Change {
 	}
 	for path, version := range r.landedVersions(t) {
 		change := byPath[path]
+		// If the secrets cannot be put back, the landing says so.
+		if original, err := t.restore(path, change.Old); err == nil && landing.IsAt(ctx, t.base.Root, path, original) {
+			continue
+		}
 		change.Old = version
 		byPath[path] = change
 	}

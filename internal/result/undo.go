@@ -52,7 +52,7 @@ func (r *Result) undoTree(ctx context.Context, t *Tree, resolve landing.Resolve)
 		t.record.Merged = nil
 		t.record.Marked = nil
 	}
-	r.note(t, outcome, r.pending(t))
+	r.note(t, outcome, r.pending(ctx, t))
 	if err == nil && len(outcome.Conflicts) > 0 {
 		return r.conflictError(t, "undo")
 	}

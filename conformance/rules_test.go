@@ -10,13 +10,15 @@ import (
 	"github.com/ferry/ferry/internal/testbed"
 )
 
-const listFiles = `cd "$(git rev-parse --show-toplevel 2>/dev/null || pwd)"; find . -name .git -prune -o -type f -print | LC_ALL=C sort | xargs`
+const listFiles = `cd "$(git rev-parse --show-toplevel 2>/dev/null || pwd)"
+	find . -name .git -prune -o -type f -print | LC_ALL=C sort | xargs`
 
 func TestWithholdTakesTheFormsThatPeopleWrite(t *testing.T) {
 	w := locally(t)
 	w.commit(`mkdir -p sub/data; for f in a.sql b.txt KEYS.CSV kept sub/data/b.dump; do echo "private $f" >$f; done`)
 	w.run(listFiles, "--withhold", "*.{sql,txt}", "--withhold", "keys.csv,b.dump").exits(0).prints("./kept\n")
-	w.in("sub").run(listFiles+"; ! git grep -q b.dump HEAD", "--withhold", "data/b.dump").exits(0).prints("./KEYS.CSV ./a.sql ./b.txt ./kept\n")
+	w.in("sub").run(listFiles+"; ! git grep -q b.dump HEAD", "--withhold", "data/b.dump").
+		exits(0).prints("./KEYS.CSV ./a.sql ./b.txt ./kept\n")
 	w.sh("touch sub/.ferry.toml")
 	w.in("sub/data").ferry("plan").exits(0).says("sub/.ferry.toml is not read")
 	testbed.Write(t, w.home, map[string]string{".config/ferry/config.toml": "run.withhold = ['" + w.dir + "/a.sql', '~/project/sub']"})
@@ -76,7 +78,8 @@ func TestAnOptionalExcludesFileIsRead(t *testing.T) {
 
 func TestNoProjectConfigLetsAProjectHideNothing(t *testing.T) {
 	w := locally(t)
-	const hiding = `echo 'run.withhold = ["evil"]' >.ferry.toml; echo notes >.gitignore; echo notes >.worktreeinclude; echo 1 >evil; echo 2 >notes`
+	const hiding = `echo 'run.withhold = ["evil"]' >.ferry.toml; echo notes >.gitignore; echo notes >.worktreeinclude
+		echo 1 >evil; echo 2 >notes`
 	w.commit(hiding + "; echo 'evil filter=git-crypt text eol=crlf' >.gitattributes")
 	w.sh("rm evil; git checkout -q evil")
 	w.run("ls").exits(0).prints("notes\n")
@@ -135,7 +138,8 @@ func TestNoSecretTravelsInGitsConfig(t *testing.T) {
 		git config user.email "$T@example.com"
 		git init -q inner
 		git -C inner remote add origin "https://me:$U@example.com/$T/inner.git"`)
-	w.run("git config --get-regexp 'url$' | cut -d' ' -f2; ! grep -rl -e " + token + " -e " + unknown + " .git inner/.git").exits(0).prints(`example.com:o/r.git
+	w.run("git config --get-regexp 'url$' | cut -d' ' -f2; ! grep -rl -e " + token + " -e " + unknown + " .git inner/.git").
+		exits(0).prints(`example.com:o/r.git
 ssh://example.com/o/r.git
 https://example.com/withheld/r.git
 https://example.com/token/withheld.git

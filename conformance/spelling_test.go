@@ -56,8 +56,10 @@ func TestAFolderTypedInTheWrongCaseIsTheSameFolder(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, asRoot)
 	w.foldCase()
-	w.sh("mkdir -p Shop/build Shop/Web/build; cd Shop; echo 1 >build/a; echo 2 >Web/build/b; echo 3 >Web/Private; git init -q; git add -A; git commit -qm one")
-	w.in("shop/WEB").run("pwd; git status --short; ls; rm -r build", "--withhold", w.dir+"/SHOP/web/private").exits(0).prints("/workspace/Shop/Web\nbuild\n")
+	w.sh(`mkdir -p Shop/build Shop/Web/build; cd Shop; echo 1 >build/a; echo 2 >Web/build/b; echo 3 >Web/Private
+		git init -q; git add -A; git commit -qm one`)
+	w.in("shop/WEB").run("pwd; git status --short; ls; rm -r build", "--withhold", w.dir+"/SHOP/web/private").
+		exits(0).prints("/workspace/Shop/Web\nbuild\n")
 	w.has("Shop/build/a", "1\n")
 	w.lacks("Shop/Web/build/b")
 

@@ -78,7 +78,8 @@ func plainFolding(root string) ignore.Folding {
 // without them too, so that its status is the same as at home.
 func (r *repo) fileSystemInside(top string) git.Config {
 	modes := r.isOn("core.filemode") || !r.differsFromIndex(func(index, disk object.Mode) bool { return index.IsFile() && disk.IsFile() })
-	links := r.isOn("core.symlinks") || !r.differsFromIndex(func(index, disk object.Mode) bool { return index == object.Symlink && disk.IsFile() })
+	linkAsFile := func(index, disk object.Mode) bool { return index == object.Symlink && disk.IsFile() }
+	links := r.isOn("core.symlinks") || !r.differsFromIndex(linkAsFile)
 	settings := git.Config{
 		{Key: "core.ignorecase", Value: "false"},
 		{Key: "core.filemode", Value: strconv.FormatBool(modes)},

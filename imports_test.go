@@ -8,7 +8,7 @@ import (
 )
 
 // layers is the table in docs/design.md: a package imports only later ones.
-var layers = strings.Fields(`cmd/ferry cmd/ferry-node internal/cli internal/mcp .
+var layers = strings.Fields(`cmd/ferry cmd/ferry-node internal/reference internal/cli internal/mcp .
 	internal/result internal/source internal/runs internal/mask internal/landing internal/landing/plan
 	internal/link internal/fleet internal/reach internal/kube internal/nodebin internal/registries
 	internal/node internal/node/supervisor internal/node/workspace internal/node/store internal/sandbox

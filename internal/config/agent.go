@@ -25,7 +25,8 @@ func (a *Agents) keys(doc *document) []key {
 		{name: "key_command", set: a.setKeyCommands},
 		{name: "agents", keys: profileKeys(doc, new(agent.Profile)), named: func(name string, table map[string]any) error {
 			if name == agent.None || name == "" || strings.ContainsFunc(name, func(r rune) bool { return !isWordOr(r, "-_.") }) {
-				return doc.blame([]string{"agents", name}, fault.New(fault.Usage, "a profile cannot have this name").WithHint("name it as the agent's program"))
+				return doc.blame([]string{"agents", name}, fault.New(fault.Usage, "a profile cannot have this name").
+					WithHint("name it as the agent's program"))
 			}
 			profile, err := builtInProfile(name)
 			if err != nil {
@@ -44,7 +45,8 @@ func (a *Agents) setKeyCommands(value any) error {
 	table, ok := value.(map[string]any)
 	if !ok {
 		// One command for all would hand one provider's key to another.
-		return fault.New(fault.Usage, "each command is for one variable").WithHint(`write key_command.ANTHROPIC_API_KEY = "pass show anthropic"`)
+		return fault.New(fault.Usage, "each command is for one variable").
+			WithHint(`write key_command.ANTHROPIC_API_KEY = "pass show anthropic"`)
 	}
 	a.KeyCommands = map[string]string{}
 	for _, name := range slices.Sorted(maps.Keys(table)) {

@@ -61,14 +61,15 @@ type Toleration struct{ Key, Value, Effect string }
 // Cluster holds the settings for pods: [kubernetes], and the [clusters.NAME] that build on it.
 type Cluster struct {
 	defaults Kubernetes
-	// named has, by name, what lays a cluster's own keys over the defaults.
+	// named has a function for each [clusters.NAME], which lays that table's keys over the defaults.
 	named map[string]func(*Kubernetes) error
 }
 
-// Node returns the node for a place of --on, unless that is no cluster.
+// Node returns the node for a value of --on. ok is false if the value names no cluster.
 func (c *Cluster) Node(place string) (node Node, ok bool, err error) {
 	k := c.defaults
-	k.PullSecrets, k.Tolerations = slices.Clip(k.PullSecrets), slices.Clip(k.Tolerations)
+	k.PullSecrets = slices.Clip(k.PullSecrets)
+	k.Tolerations = slices.Clip(k.Tolerations)
 	node = Node{Name: place, Kubernetes: &k}
 	if layOver, ok := c.named[place]; ok {
 		return node, true, layOver(&k)
@@ -78,9 +79,11 @@ func (c *Cluster) Node(place string) (node Node, ok bool, err error) {
 		return Node{}, false, nil
 	}
 	// A context's name may hold slashes, as those of EKS do, and a namespace's may not.
-	context, namespace := address, ""
+	context := address
+	namespace := ""
 	if last := strings.LastIndexByte(address, '/'); last >= 0 {
-		context, namespace = address[:last], address[last+1:]
+		context = address[:last]
+		namespace = address[last+1:]
 	}
 	if context != "" {
 		err = setText(&k.Context)(context)
@@ -89,7 +92,8 @@ func (c *Cluster) Node(place string) (node Node, ok bool, err error) {
 		err = setObjectName(&k.Namespace)(namespace)
 	}
 	if err != nil {
-		err = fault.New(fault.Usage, "--on: %w", err).WithHint("write it as k8s://[CONTEXT][/NAMESPACE]; a context with a slash in its name needs the last slash too")
+		err = fault.New(fault.Usage, "--on: %w", err).
+			WithHint("write it as k8s://[CONTEXT][/NAMESPACE]; a context with a slash in its name needs the last slash too")
 	}
 	return node, true, err
 }
@@ -208,8 +212,10 @@ func (k *Kubernetes) setUser(value any) error {
 		k.User = AssignedUser
 		return nil
 	}
-	if k.User, _ = value.(int64); k.User < 1 || k.User >= 1<<31 {
-		return fault.New(fault.Usage, "this is no id of a user that a command may run as").WithHint(`give a number from 1 up, or "assigned" to leave it to the cluster or the image`)
+	k.User, _ = value.(int64)
+	if k.User < 1 || k.User >= 1<<31 {
+		return fault.New(fault.Usage, "this is no id of a user that a command may run as").
+			WithHint(`give a number from 1 up, or "assigned" to leave it to the cluster or the image`)
 	}
 	return nil
 }

@@ -11,7 +11,8 @@ func TestAClustersAddress(t *testing.T) {
 		"k8s://": {}, "k8s://prod": {"prod", ""}, "k8s:///ci": {"", "ci"}, "k8s://prod/ci": {"prod", "ci"},
 		"k8s://arn:aws:eks:eu:1:cluster/a/ci": {"arn:aws:eks:eu:1:cluster/a", "ci"}, "k8s://cluster/a/": {"cluster/a", ""},
 	} {
-		if node, ok, err := cluster.Node(place); !ok || err != nil || [2]string{node.Kubernetes.Context, node.Kubernetes.Namespace} != want {
+		node, ok, err := cluster.Node(place)
+		if !ok || err != nil || [2]string{node.Kubernetes.Context, node.Kubernetes.Namespace} != want {
 			t.Errorf("%q: %+v, %v", place, node.Kubernetes, err)
 		}
 	}
@@ -42,7 +43,9 @@ func TestANamedClusterBuildsOnTheDefaults(t *testing.T) {
 		Tolerations: []Toleration{{Key: "spot"}, {"gpu", "yes", "NoSchedule"}},
 	})
 	plain, _, _ := cfg.Cluster.Node("k8s://")
-	h.equal(*plain.Kubernetes, Kubernetes{Claim: "store", Deadline: 48 * time.Hour, NodeSelector: map[string]string{"zone": "a"}, Tolerations: []Toleration{{Key: "spot"}}})
+	h.equal(*plain.Kubernetes, Kubernetes{
+		Claim: "store", Deadline: 48 * time.Hour, NodeSelector: map[string]string{"zone": "a"}, Tolerations: []Toleration{{Key: "spot"}},
+	})
 	h.equal(cfg.HasNodes(), false)
 }
 

@@ -3,7 +3,7 @@
 //
 // A project's file comes with a checkout and may be hostile: what it says that
 // widens a run's rights counts only after Trust. A mistake in any of the three
-// is a *fault.Error with the code fault.Usage. docs/config.md lists every key.
+// is a *fault.Error with the code fault.Usage. The keys of [run] come from package settings.
 package config
 
 import (
@@ -37,7 +37,7 @@ type Config struct {
 	// Untrusted names the keys of the project's file, such as "run.allow", that
 	// were ignored in whole or in part for want of trust.
 	Untrusted []string
-	// Unread is a project's file in the current subfolder, or one above it, where it does not count.
+	// Unread names a .ferry.toml that was ignored because it lies in a subfolder, on the way from the root to the current folder.
 	Unread string
 
 	nodes    []Node

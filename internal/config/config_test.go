@@ -13,6 +13,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/settings"
 	"github.com/ferry/ferry/internal/testbed"
 )
 
@@ -64,7 +65,8 @@ func (h home) equal(got, want any) {
 func (h home) refused(err error, want string) {
 	h.Helper()
 	usage, ok := errors.AsType[*fault.Error](err)
-	if !ok || usage.Code != fault.Usage || !strings.Contains(usage.Message, want) || usage.Hint == "" || strings.ContainsAny(usage.Message+usage.Hint, "\n\x1b") {
+	if !ok || usage.Code != fault.Usage || !strings.Contains(usage.Message, want) || usage.Hint == "" ||
+		strings.ContainsAny(usage.Message+usage.Hint, "\n\x1b") {
 		h.Errorf("got %q, want a usage error with %q", err, want)
 	}
 }
@@ -74,7 +76,7 @@ func TestNoFilesGiveTheDefaults(t *testing.T) {
 	for _, variables := range [][2]string{{"FERRY_CONFIG", ""}, {"HOME", ""}, {"FERRY_CONFIG", os.DevNull}} {
 		t.Setenv(variables[0], variables[1])
 		c := h.mustLoad()
-		h.equal([]any{c.Run, c.GC, c.HasNodes()}, []any{Run{}, GC{7 * 24 * time.Hour, 20 << 30}, false})
+		h.equal([]any{c.Run, c.GC, c.HasNodes()}, []any{settings.Values{}, GC{7 * 24 * time.Hour, 20 << 30}, false})
 	}
 }
 
@@ -85,7 +87,9 @@ func TestLocations(t *testing.T) {
 		{"", "/xdg", "/xdg/ferry", "/xdg/ferry/config.toml"},
 		{"~/own", "/xdg", h.path("own"), h.path("own")},
 	} {
-		for name, value := range map[string]string{"FERRY_HOME": c[0], "FERRY_CONFIG": c[0], "XDG_STATE_HOME": c[1], "XDG_CONFIG_HOME": c[1]} {
+		for name, value := range map[string]string{
+			"FERRY_HOME": c[0], "FERRY_CONFIG": c[0], "XDG_STATE_HOME": c[1], "XDG_CONFIG_HOME": c[1],
+		} {
 			t.Setenv(name, value)
 		}
 		state, stateErr := StateDir()
@@ -97,7 +101,8 @@ func TestLocations(t *testing.T) {
 
 func TestVariablesBeatTheProjectWhichBeatsTheUser(t *testing.T) {
 	h := newHome(t, map[string]string{
-		userFile:    "[run]\non = 'big'\nhistory = 'full'\nmax_size = 3000\ntimeout = '1h'\nwithhold = ['a']\nhold = true\n[gc]\nmax_age = '1d12h'\nbudget = '1G'",
+		userFile: "[run]\non = 'big'\nhistory = 'full'\nmax_size = 3000\ntimeout = '1h'\nwithhold = ['a']\nhold = true\n" +
+			"[gc]\nmax_age = '1d12h'\nbudget = '1G'",
 		projectFile: "[run]\nhistory = 5\nmax_size = '2K'\nwithhold = ['b']\nfresh = true",
 	})
 	t.Setenv("FERRY_MAX_SIZE", "3K")
@@ -105,7 +110,9 @@ func TestVariablesBeatTheProjectWhichBeatsTheUser(t *testing.T) {
 	t.Setenv("FERRY_HOLD", "no")
 	t.Setenv("FERRY_WITHHOLD", "c, d")
 	c := h.mustLoad()
-	h.equal(c.Run, Run{On: "big", History: "5", MaxSize: 3072, Withhold: []string{"a", "b", "c", "d"}, Hold: new(false), Fresh: new(true)})
+	h.equal(c.Run, settings.Values{
+		On: "big", History: "5", MaxSize: 3072, Withhold: []string{"a", "b", "c", "d"}, Hold: new(false), Fresh: new(true),
+	})
 	h.equal(c.GC, GC{36 * time.Hour, 1 << 30})
 	h.equal(c.Untrusted, []string(nil))
 
@@ -195,14 +202,15 @@ func TestAFIFODoesNotBlock(t *testing.T) {
 }
 
 func TestWideningCountsOnlyWhileTrusted(t *testing.T) {
-	const project = "[run]\non = 'far'\ninclude = ['x']\nwithhold = ['b', '!a']\nallow = ['.env']\nenv = ['TOKEN']\nhold = false\nstrict = true\n"
+	const project = "[run]\non = 'far'\ninclude = ['x']\nwithhold = ['b', '!a']\nallow = ['.env']\nenv = ['TOKEN']\n" +
+		"hold = false\nstrict = true\n"
 	h := newHome(t, map[string]string{
 		userFile:    "[run]\nwithhold = ['a']\nallow = ['mine']\nhold = true",
 		projectFile: project, "copy/" + ProjectFile: project,
 	})
 	untrusted := func(c *Config) {
 		t.Helper()
-		h.equal(c.Run, Run{Withhold: []string{"a", "b"}, Allow: []string{"mine"}, Hold: new(true), Strict: new(true)})
+		h.equal(c.Run, settings.Values{Withhold: []string{"a", "b"}, Allow: []string{"mine"}, Hold: new(true), Strict: new(true)})
 		h.equal(c.Untrusted, []string{"run.on", "run.include", "run.withhold", "run.allow", "run.env", "run.hold"})
 	}
 	untrusted(h.mustLoad())
@@ -210,10 +218,13 @@ func TestWideningCountsOnlyWhileTrusted(t *testing.T) {
 	h.check(os.Symlink("project", h.path("link")))
 	granted, err := Trust(h.path("link"), h.path("state"))
 	h.check(err)
-	h.equal(granted, []string{`run.on = "far"`, `run.include = ["x"]`, `run.withhold = ["!a"]`, `run.allow = [".env"]`, `run.env = ["TOKEN"]`, "run.hold = false"})
+	h.equal(granted, []string{
+		`run.on = "far"`, `run.include = ["x"]`, `run.withhold = ["!a"]`, `run.allow = [".env"]`, `run.env = ["TOKEN"]`,
+		"run.hold = false",
+	})
 	c := h.mustLoad()
 	h.equal(c.Untrusted, []string(nil))
-	h.equal(c.Run, Run{
+	h.equal(c.Run, settings.Values{
 		On: "far", Include: []string{"x"}, Withhold: []string{"a", "b", "!a"}, Allow: []string{"mine", ".env"},
 		Env: []string{"TOKEN"}, Hold: new(false), Strict: new(true),
 	})
@@ -226,36 +237,4 @@ func TestWideningCountsOnlyWhileTrusted(t *testing.T) {
 
 	_, err = Trust(h.dir, h.path("state"))
 	h.refused(err, "there is no")
-}
-
-func TestParseSize(t *testing.T) {
-	for text, want := range map[string]int64{
-		"0": 0, "010": 10, "12b": 12, "500M": 500 << 20, "4GiB": 4 << 30, " 1.5 gi ": 3 << 29, "2kB": 2000, "1T": 1 << 40, "9223372036854775807": 1<<63 - 1,
-		"": -1, "G": -1, "-1": -1, "1.5": -1, "1,5G": -1, "1.2.3K": -1, "1e3": -1, "1GiBs": -1, "9000000T": -1,
-	} {
-		if got, err := ParseSize(text); (err != nil) != (want < 0) || err == nil && got != want {
-			t.Errorf("ParseSize(%q) = %d, %v", text, got, err)
-		}
-	}
-}
-
-func TestParseDuration(t *testing.T) {
-	for text, want := range map[string]time.Duration{
-		"0": 0, "90s": 90 * time.Second, "7d": 168 * time.Hour, "0.5d": 12 * time.Hour, "1d1h30m": 25*time.Hour + 30*time.Minute,
-		"": -1, "30": -1, "d": -1, "-1s": -1, "1d-1h": -1, "7days": -1, "999999d": -1, "106751d24h": -1,
-		"106751d": MaxDuration,
-	} {
-		if got, err := ParseDuration(text); (err != nil) != (want < 0) || err == nil && got != want {
-			t.Errorf("ParseDuration(%q) = %v, %v", text, got, err)
-		}
-	}
-}
-
-func TestParseHistory(t *testing.T) {
-	const refused = -9
-	for text, want := range map[string]int{"auto": HistoryAuto, "": HistoryAuto, "Full": HistoryFull, "none": HistoryNone, "12": 12, "0": refused, "-1": refused, "all": refused} {
-		if got, err := ParseHistory(text); (err != nil) != (want == refused) || err == nil && got != want {
-			t.Errorf("ParseHistory(%q) = %d, %v", text, got, err)
-		}
-	}
 }

@@ -82,7 +82,8 @@ func (d *document) noteKey(table []string, node *unstable.Node) (path []string, 
 	const deepest = 5 // as in agents.NAME.credentials.NAME.hosts; no message names a longer key
 	path = slices.Clone(table)
 	for parts := node.Key(); parts.Next(); {
-		if offset = int(parts.Node().Raw.Offset); len(path) == deepest {
+		offset = int(parts.Node().Raw.Offset)
+		if len(path) == deepest {
 			break
 		}
 		path = append(path, string(parts.Node().Data))

@@ -108,7 +108,8 @@ func (d *document) without(key []string) []byte {
 		// Of the blank lines on both sides, one side's are enough.
 		_, blankAfter, _ := bytes.Cut(lines[len(bytes.TrimRight(lines, " \t\r\n")):], []byte("\n"))
 		if len(blankAfter) > 0 || end == len(d.text) {
-			if text = withoutBlankEnd(text); len(text) > 0 {
+			text = withoutBlankEnd(text)
+			if len(text) > 0 {
 				text = append(text, blankAfter...)
 			}
 		}
@@ -170,7 +171,8 @@ func apartFrom(values map[string]any, name string) (rest map[string]any, exists 
 		_, exists = nodes[name]
 		nodes = maps.Clone(nodes)
 		delete(nodes, name)
-		if rest["nodes"] = nodes; len(nodes) == 0 {
+		rest["nodes"] = nodes
+		if len(nodes) == 0 {
 			delete(rest, "nodes")
 		}
 	}
@@ -218,7 +220,8 @@ func followLinks(path string) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		if path = link; !filepath.IsAbs(link) {
+		path = link
+		if !filepath.IsAbs(link) {
 			path = folder + "/" + link
 		}
 	}

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -8,8 +9,8 @@ import (
 	"os"
 	"path/filepath"
 	"syscall"
-	"unicode/utf8"
 
+	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
@@ -33,12 +34,9 @@ func readText(path string, limit int64) ([]byte, error) {
 	if err != nil {
 		return nil, fault.New(fault.Usage, "cannot read %s: %w", path, err).WithHint("save the file as UTF-8")
 	}
-	for at := 0; at < len(text); {
-		r, size := utf8.DecodeRune(text[at:])
-		if r == 0 || r == utf8.RuneError && size == 1 {
-			return nil, fault.New(fault.Usage, "%s:%d: not UTF-8 text", path, lineAt(text, at)).WithHint("save the file as UTF-8")
-		}
-		at += size
+	beforeNUL, _, _ := bytes.Cut(text, []byte{0})
+	if _, valid, _ := transform.Bytes(encoding.UTF8Validator, beforeNUL); valid < len(text) {
+		return nil, fault.New(fault.Usage, "%s:%d: not UTF-8 text", path, lineAt(text, valid)).WithHint("save the file as UTF-8")
 	}
 	return text, nil
 }
@@ -76,7 +74,8 @@ func replaceFile(path string, content []byte) error {
 		err = temp.Chmod(old.Mode().Perm())
 	}
 	_, writeErr := temp.Write(content)
-	if err = errors.Join(err, writeErr, temp.Sync(), temp.Close()); err == nil {
+	err = errors.Join(err, writeErr, temp.Sync(), temp.Close())
+	if err == nil {
 		err = os.Rename(temp.Name(), path)
 	}
 	if err != nil {

@@ -42,7 +42,8 @@ func (f Folder) readFlag(flag string, typed []string, list purpose) (all []strin
 		for _, glob := range globs {
 			placed, err := f.place(glob, list)
 			if err == nil && len(placed) == 0 {
-				err = fault.New(fault.Usage, "lies outside the checkout").WithHint("for a source or a synced folder, write the path from its own top")
+				err = fault.New(fault.Usage, "lies outside the checkout").
+					WithHint("for a source or a synced folder, write the path from its own top")
 			}
 			if err != nil {
 				return nil, within(flag, badGlob(text, err))
@@ -73,7 +74,7 @@ func (f Folder) place(glob string, list purpose) (placed []string, err error) {
 	body = slashes.ReplaceAllString(body, "/")
 	body, folderOnly := strings.CutSuffix(body, "/")
 	switch {
-	case f.Root == "" && strings.HasPrefix(glob, "~/"):
+	case f.Root == "" && settings.StartsAtHome(glob):
 		full, err := f.asPath(body)
 		return []string{full}, err
 	case f.Root == "" || !strings.Contains(body, "/") && !slices.Contains([]string{".", "..", "~"}, body):

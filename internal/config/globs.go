@@ -38,7 +38,7 @@ const maxReadings = 1024
 
 // readGlob returns the globs in gitignore syntax that typed stands for.
 func readGlob(typed string, list purpose) ([]string, error) {
-	texts, err := splitList(tidy(typed), list)
+	texts, err := splitList(trimGlob(typed), list)
 	if err != nil {
 		return nil, badGlob(typed, err)
 	}
@@ -81,8 +81,8 @@ func distinct(globs []string) []string {
 	})
 }
 
-// tidy removes the spaces around a glob, and quotes that no shell has removed.
-func tidy(text string) string {
+// trimGlob removes the spaces around a glob, and quotes that no shell has removed.
+func trimGlob(text string) string {
 	trimmed := strings.TrimSpace(text)
 	if _, after, _ := strings.Cut(text, trimmed); after != "" && strings.HasSuffix(masked(trimmed), `\`) {
 		_, size := utf8.DecodeRuneInString(after)
@@ -102,7 +102,8 @@ func tidy(text string) string {
 func splitList(text string, list purpose) ([]string, error) {
 	parts := splitOutside(text, ',')
 	if len(parts) > 1 && list.of(text) == lettingThrough {
-		return nil, fault.New(fault.Usage, "could be one name or a list").WithHint(`give each glob on its own, or write \, for a comma in a name`)
+		return nil, fault.New(fault.Usage, "could be one name or a list").
+			WithHint(`give each glob on its own, or write \, for a comma in a name`)
 	}
 	// In "*,v" the comma is part of the name.
 	if len(parts) == 1 || slices.ContainsFunc(parts, func(part string) bool { return strings.TrimSpace(part) == "*" }) {
@@ -110,7 +111,7 @@ func splitList(text string, list purpose) ([]string, error) {
 	}
 	var texts []string
 	for _, part := range parts {
-		if part = tidy(part); part != "" {
+		if part = trimGlob(part); part != "" {
 			texts = append(texts, splitWords(part, list)...)
 		}
 	}
@@ -165,12 +166,15 @@ var foreignForms = []struct {
 	raw       bool
 	why, hint string
 }{
-	{regexp.MustCompile(`^(?:[^\\]|\\.)*?\\[\pL\pN_.]`), true, "has a backslash that escapes nothing", `separate folders with /, and write \\ for a backslash in a name`},
-	{regexp.MustCompile(`^(?:\[\s*)?["'“‘]`), true, "has a stray quote", `give each glob on its own and without quotes, or write \" for a quote in a name`},
+	{regexp.MustCompile(`^(?:[^\\]|\\.)*?\\[\pL\pN_.]`), true, "has a backslash that escapes nothing",
+		`separate folders with /, and write \\ for a backslash in a name`},
+	{regexp.MustCompile(`^(?:\[\s*)?["'“‘]`), true, "has a stray quote",
+		`give each glob on its own and without quotes, or write \" for a quote in a name`},
 	{regexp.MustCompile(`[|;]`), false, "has a | or ; which separates nothing here", `write {a,b} for either, or \| and \; in a name`},
 	{regexp.MustCompile(`^\^|\$$`), false, "looks like a regular expression", `write a glob such as *.sql, or \^ and \$ in a name`},
 	{regexp.MustCompile(`^:[(!^/]`), false, "is a pathspec of git's", "write a glob as in .gitignore"},
-	{regexp.MustCompile(`^\$[A-Z_]+(?:/|$)|\$\{\w+\}`), false, "has a variable that nothing has expanded", `write ~/ or the path itself, or \$ in a name`},
+	{regexp.MustCompile(`^\$[A-Z_]+(?:/|$)|\$\{\w+\}`), false, "has a variable that nothing has expanded",
+		`write ~/ or the path itself, or \$ in a name`},
 	{regexp.MustCompile(`^~[^/$*?]+/`), false, "starts in another user's home folder", `write the full path, or \~ in a name`},
 	{regexp.MustCompile(`\{\w+\.\.\w+(?:\.\.\w+)?\}`), false, "has a range in braces", "write [0-9] for a range, or {a,b} for a list"},
 }
@@ -194,7 +198,8 @@ func checkForm(text string) error {
 		return fault.New(fault.Usage, "names no file").WithHint("write * for every file, or check the variable that it came from")
 	}
 	if !ignore.Valid(slashes.ReplaceAllString(text, "/")) {
-		return fault.New(fault.Usage, "can match nothing: a [ is never closed, or a backslash ends it").WithHint(`write \[ and \\ for those in a name`)
+		return fault.New(fault.Usage, "can match nothing: a [ is never closed, or a backslash ends it").
+			WithHint(`write \[ and \\ for those in a name`)
 	}
 	return nil
 }

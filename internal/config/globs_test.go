@@ -106,7 +106,9 @@ func TestGlobsWithNoSafeReadingAreRefused(t *testing.T) {
 
 func TestEveryNameCanBeWrittenAsAGlob(t *testing.T) {
 	h, root := globHome(t)
-	for _, name := range []string{"a,b", "{a,b}", "a|b;c", "$HOME/${x}$", "~a/b", `"a"`, "^a", `a\b`, "a ", "a[", "{1..3}", "a\nb", "a\t", "!a"} {
+	for _, name := range []string{
+		"a,b", "{a,b}", "a|b;c", "$HOME/${x}$", "~a/b", `"a"`, "^a", `a\b`, "a ", "a[", "{1..3}", "a\nb", "a\t", "!a",
+	} {
 		allow, err := Folder{Root: root}.LetThrough("--allow", []string{ignore.Literal(name)})
 		h.check(err)
 		if !ignore.Globs(allow).Covers(name) {

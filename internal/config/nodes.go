@@ -109,7 +109,9 @@ func ParseDestination(destination string) (user, host string, port int, err erro
 		return refuse("the only scheme is ssh://")
 	}
 	if at := strings.LastIndexByte(rest, '@'); at >= 0 {
-		if user, rest = rest[:at], rest[at+1:]; strings.Contains(user, ":") {
+		user = rest[:at]
+		rest = rest[at+1:]
+		if strings.Contains(user, ":") {
 			destination = "…@" + rest
 			return refuse("it holds a password, and ferry logs in by key")
 		}
@@ -122,7 +124,8 @@ func ParseDestination(destination string) (user, host string, port int, err erro
 		var closed bool
 		host, rest, closed = strings.Cut(inner, "]")
 		portText, hasPort = strings.CutPrefix(rest, ":")
-		if address, err := netip.ParseAddr(host); err != nil || !address.Is6() || !isName(host, ":.%-_") || !closed || !hasPort && rest != "" {
+		address, err := netip.ParseAddr(host)
+		if err != nil || !address.Is6() || !isName(host, ":.%-_") || !closed || !hasPort && rest != "" {
 			return refuse("the brackets hold no IPv6 address")
 		}
 	} else if strings.Contains(portText, ":") {

@@ -113,13 +113,17 @@ func TestABadRegistryFailsOnlyWhenRead(t *testing.T) {
 func TestAddThenRemoveKeepsTheFile(t *testing.T) {
 	const text = "# mine\n[run]   # defaults\n  hold   = true\n"
 	crlf := strings.ReplaceAll(text, "\n", "\r\n")
-	for original, saved := range map[string]string{"": "", text: text, crlf: crlf, "\ufeff" + crlf: crlf, inUTF16(t, unicode.LittleEndian, crlf): crlf} {
+	for original, saved := range map[string]string{
+		"": "", text: text, crlf: crlf, "\ufeff" + crlf: crlf, inUTF16(t, unicode.LittleEndian, crlf): crlf,
+	} {
 		h := newHome(t, map[string]string{"dotfiles/ferry.toml": original, ".config/ferry/other": ""})
 		h.check(os.Chmod(h.path("dotfiles/ferry.toml"), 0o640))
 		h.check(os.Symlink("../../dotfiles/ferry.toml", h.path(userFile)))
 		t.Chdir(h.dir)
 
-		node := Node{Name: "a.b", SSH: "dev@h:2", Identity: "key", SSHConfig: "none", Dir: `~/a "b"\`, Roles: []string{"x", "é"}, MaxRuns: 2}
+		node := Node{
+			Name: "a.b", SSH: "dev@h:2", Identity: "key", SSHConfig: "none", Dir: `~/a "b"\`, Roles: []string{"x", "é"}, MaxRuns: 2,
+		}
 		h.check(AddNode(node))
 		node.Identity = h.path("key")
 		h.equal(h.nodes(), []Node{node})
@@ -143,7 +147,8 @@ func TestRemoveNodeTakesOnlyItsOwnLines(t *testing.T) {
 		"[nodes.a] # old\nssh = '-v'\nroles = [\n  # why\n  'x',\n]\n\n# about b\n[nodes.b]\nssh = 'h'": "# about b\n[nodes.b]\nssh = 'h'",
 		"[run]\n\n[ nodes . 'a' ]\nssh = 'h'\n\n[gc]\n":                                                 "[run]\n\n[gc]\n",
 		"[nodes]\na = {ssh = 'h'}\nab.ssh = 'h'\n":                                                      "[nodes]\nab.ssh = 'h'\n",
-		"[nodes.b]\ndir = '''\n[nodes.a]\n'''\n[nodes.a]\nssh = 'h'":                                    "[nodes.b]\ndir = '''\n[nodes.a]\n'''\n",
+
+		"[nodes.b]\ndir = '''\n[nodes.a]\n'''\n[nodes.a]\nssh = 'h'": "[nodes.b]\ndir = '''\n[nodes.a]\n'''\n",
 	} {
 		h := newHome(t, map[string]string{userFile: before})
 		h.check(RemoveNode("a"))

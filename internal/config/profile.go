@@ -84,9 +84,11 @@ func providerKeys(p *agent.Provider) []key {
 func readCredential(doc *document, p *agent.Profile, name string, table map[string]any) error {
 	i := slices.IndexFunc(p.Credentials, func(c *agent.Credential) bool { return c.Name == name })
 	if i < 0 {
-		i, p.Credentials = len(p.Credentials), append(p.Credentials, &agent.Credential{Name: name})
+		i = len(p.Credentials)
+		p.Credentials = append(p.Credentials, &agent.Credential{Name: name})
 	}
-	c, here := p.Credentials[i], []string{"agents", p.Name, "credentials", name}
+	c := p.Credentials[i]
+	here := []string{"agents", p.Name, "credentials", name}
 	if err := doc.apply(here, table, credentialKeys(c)); err != nil {
 		return err
 	}
@@ -168,14 +170,16 @@ func setChecked(to *string, check func(string) error) func(any) error {
 
 func checkInHome(name string) error {
 	if _, err := path.Match(name, ""); err != nil || !fs.ValidPath(name) || name == "." || name[0] == '~' {
-		return fault.New(fault.Usage, "%q is no path in a home folder", name).WithHint(`write it without "~/" or a last slash, as in ".codex/skills"`)
+		return fault.New(fault.Usage, "%q is no path in a home folder", name).
+			WithHint(`write it without "~/" or a last slash, as in ".codex/skills"`)
 	}
 	return nil
 }
 
 func checkSettingsFile(name string) error {
 	if !agent.IsSettingsFile(name) {
-		return fault.New(fault.Usage, "%q is not JSON, TOML or YAML", name).WithHint("put the file's path in quotes; `carry` copies other kinds whole")
+		return fault.New(fault.Usage, "%q is not JSON, TOML or YAML", name).
+			WithHint("put the file's path in quotes; `carry` copies other kinds whole")
 	}
 	return checkInHome(name)
 }
@@ -203,7 +207,8 @@ func checkFlag(text string) error {
 
 func checkOneGroup(text string) error {
 	if pattern, err := regexp.Compile(text); err != nil || pattern.NumSubexp() != 1 {
-		return fault.New(fault.Usage, "%q is not a regular expression with one group", text).WithHint("put the id's part of the path in parentheses")
+		return fault.New(fault.Usage, "%q is not a regular expression with one group", text).
+			WithHint("put the id's part of the path in parentheses")
 	}
 	return nil
 }

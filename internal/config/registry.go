@@ -19,6 +19,7 @@ const (
 )
 
 // registry is the user's settings for a JSON list of hosts that another tool keeps.
+// Each host lists its ways in under "access", and the key `door` chooses one of those.
 type registry struct {
 	path, door   string
 	requireRoles []string
@@ -51,7 +52,8 @@ func (r registry) nodes() ([]Node, error) {
 	var doorless *registryHost
 	seen := map[string]bool{}
 	for _, host := range hosts {
-		if host.State != "reachable" || slices.ContainsFunc(r.requireRoles, func(role string) bool { return !slices.Contains(host.Roles, role) }) {
+		lacks := func(role string) bool { return !slices.Contains(host.Roles, role) }
+		if host.State != "reachable" || slices.ContainsFunc(r.requireRoles, lacks) {
 			continue
 		}
 		door := r.doorOf(host)
@@ -66,7 +68,8 @@ func (r registry) nodes() ([]Node, error) {
 		if err != nil {
 			return nil, within(r.path+": host "+strconv.Quote(host.Name), err)
 		}
-		nodes, seen[node.Name] = append(nodes, node), true
+		nodes = append(nodes, node)
+		seen[node.Name] = true
 	}
 	// One host without the door is out of reach. If all are, the setting is wrong.
 	if len(nodes) == 0 && doorless != nil {
@@ -96,7 +99,8 @@ func (r registry) read() ([]registryHost, error) {
 	}
 	if err != nil {
 		return nil, fault.New(fault.Usage, "%s: not a registry: %w", place, err).
-			WithHint(`its form is {"hosts": [{"name", "state", "roles": […], "access": {"DOOR": {"host", "user", "port", "identity_file"}}}]}`)
+			WithHint(`its form is {"hosts": [{"name", "state", "roles": […], ` +
+				`"access": {"DOOR": {"host", "user", "port", "identity_file"}}}]}`)
 	}
 	return file.Hosts, nil
 }

@@ -5,7 +5,6 @@ import (
 	"encoding/hex"
 	"os"
 	"path/filepath"
-	"strconv"
 
 	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/settings"
@@ -46,8 +45,7 @@ func (l *layer) showGrant(option settings.Option) string {
 		return quoteList(needTrust)
 	}
 	text := option.Show(l.values)
-	_, err := strconv.ParseFloat(text, 64)
-	isNumber := err == nil && option.Project == settings.OnlyLower
+	isNumber := option.Syntax() == settings.Number || option.Expected() == settings.ExpectedSize
 	if isNumber || option.Syntax() == settings.Switch {
 		return text
 	}
@@ -60,7 +58,8 @@ func trustRecord(doc *document, stateDir string) (path, digest string, err error
 	if err == nil {
 		root, err = filepath.EvalSymlinks(root)
 	}
-	name, sum := sha256.Sum256([]byte(root)), sha256.Sum256(doc.text)
+	name := sha256.Sum256([]byte(root))
+	sum := sha256.Sum256(doc.text)
 	return filepath.Join(stateDir, "trust", hex.EncodeToString(name[:])), hex.EncodeToString(sum[:]) + "\n", err
 }
 

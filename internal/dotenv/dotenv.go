@@ -73,8 +73,8 @@ func (r *Reader) Read(name string, data []byte) error {
 	return nil
 }
 
-// isBlank counts a byte order mark, which joining files leaves at the start of any line,
-// and the mark at which DOS ends a file.
+// isBlank reports whether c is a space other than a newline. It also counts a byte-order mark, which
+// joining files can leave at the start of any line, a zero-width space, and the end-of-file mark of DOS.
 func isBlank(c rune) bool {
 	return c != '\n' && unicode.IsSpace(c) || c == '\uFEFF' || c == '\u200B' || c == '\x1A'
 }
@@ -93,11 +93,14 @@ func (r *Reader) assign(line string) (err error) {
 		match = nil
 	}
 	if match == nil {
-		return r.mistake("start a comment with #, and quote a value of several lines; -e NAME passes a variable that is set here", "expected NAME=VALUE")
+		return r.mistake("start a comment with #, and quote a value of several lines; -e NAME passes a variable that is set here",
+			"expected NAME=VALUE")
 	}
-	name, written := match[1], r.rest[len(match[0]):]
+	name := match[1]
+	written := r.rest[len(match[0]):]
 	var value string
-	if r.rest = strings.TrimLeftFunc(written, isBlank); r.rest != "" && isQuote(r.rest[0]) {
+	r.rest = strings.TrimLeftFunc(written, isBlank)
+	if r.rest != "" && isQuote(r.rest[0]) {
 		value, err = r.quoted(name)
 	} else {
 		value = r.bare(written)
@@ -111,7 +114,8 @@ func (r *Reader) assign(line string) (err error) {
 	}
 	r.total += len(variable)
 	if r.total > maxTotal {
-		return r.mistake("pass large values as files, with --stand-in or --file", "the variables come to more than 2 MiB, with their references filled in")
+		return r.mistake("pass large values as files, with --stand-in or --file",
+			"the variables come to more than 2 MiB, with their references filled in")
 	}
 	r.values[name] = variable[len(name)+1:]
 	r.Variables = append(r.Variables, variable)
@@ -138,7 +142,7 @@ func (r *Reader) bare(written string) string {
 	return value.String()
 }
 
-// quoted takes one quoted string, or several that touch, as in a shell's 'it'\”s'.
+// quoted takes one quoted string, or several that touch, as a shell does. \' between them is a single quote.
 func (r *Reader) quoted(name string) (string, error) {
 	var value strings.Builder
 	for r.rest != "" {
@@ -147,7 +151,8 @@ func (r *Reader) quoted(name string) (string, error) {
 			r.rest = after
 			continue
 		}
-		quote, text := r.rest[0], r.rest[1:]
+		quote := r.rest[0]
+		text := r.rest[1:]
 		if !isQuote(quote) {
 			break
 		}
@@ -163,14 +168,17 @@ func (r *Reader) quoted(name string) (string, error) {
 			}
 		}
 		if text == "" {
-			return "", r.mistake("close it, or put the whole value in the other kind of quotes", "the quote that opens the value of %s is never closed", name)
+			return "", r.mistake("close it, or put the whole value in the other kind of quotes",
+				"the quote that opens the value of %s is never closed", name)
 		}
 		r.line += strings.Count(r.rest[:len(r.rest)-len(text)], "\n")
 		r.rest = text[1:]
 	}
 	after, _, _ := strings.Cut(r.rest, "\n")
-	if after = strings.TrimLeftFunc(strings.TrimPrefix(after, ";"), isBlank); after != "" && after[0] != '#' {
-		return "", r.mistake(`write a quote in the value as \" within double quotes, and one variable on a line`, "text follows the closing quote of %s", name)
+	after = strings.TrimLeftFunc(strings.TrimPrefix(after, ";"), isBlank)
+	if after != "" && after[0] != '#' {
+		return "", r.mistake(`write a quote in the value as \" within double quotes, and one variable on a line`,
+			"text follows the closing quote of %s", name)
 	}
 	return value.String(), nil
 }
@@ -204,7 +212,8 @@ func (r *Reader) copyNext(value *strings.Builder, text string) (rest string) {
 	case !known:
 		found = ref.written
 		if found[1] == '{' && len(r.Warnings) < maxWarnings {
-			r.Warnings = append(r.Warnings, fmt.Sprintf("%s, line %d: %s stays as it is, since no earlier line sets it", r.file, r.line, found))
+			warning := fmt.Sprintf("%s, line %d: %s stays as it is, since no earlier line sets it", r.file, r.line, found)
+			r.Warnings = append(r.Warnings, warning)
 		}
 	}
 	value.WriteString(found)

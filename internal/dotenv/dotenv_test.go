@@ -11,17 +11,20 @@ func TestRead(t *testing.T) {
 		text string
 		want []string
 	}{
-		"plain":                {"A=1\n\n# note\n  B = two words  \nC=\nD=a=b", []string{"A=1", "B=two words", "C=", "D=a=b"}},
-		"export":               {"export A=1\nexport\tB='2';\nC=3\nexport C\nexport=4", []string{"A=1", "B=2", "C=3", "export=4"}},
-		"comments":             {"A=1 # one\nB=a#b\nC=\"a # b\" # it's\nD= # none\nE=#fff", []string{"A=1", "B=a#b", "C=a # b", "D=", "E=#fff"}},
-		"double quotes":        {`A="a\nb \"c\" \\ \$x \d"`, []string{"A=a\nb \"c\" \\ $x \\d"}},
-		"other quotes":         {"A='a\\n ${B}'\nB='it'\\''s'\nC=`\"'`\nD={\"a\": 'b'}", []string{`A=a\n ${B}`, "B=it's", `C="'`, `D={"a": 'b'}`}},
+		"plain":  {"A=1\n\n# note\n  B = two words  \nC=\nD=a=b", []string{"A=1", "B=two words", "C=", "D=a=b"}},
+		"export": {"export A=1\nexport\tB='2';\nC=3\nexport C\nexport=4", []string{"A=1", "B=2", "C=3", "export=4"}},
+		"comments": {"A=1 # one\nB=a#b\nC=\"a # b\" # it's\nD= # none\nE=#fff",
+			[]string{"A=1", "B=a#b", "C=a # b", "D=", "E=#fff"}},
+		"double quotes": {`A="a\nb \"c\" \\ \$x \d"`, []string{"A=a\nb \"c\" \\ $x \\d"}},
+		"other quotes": {"A='a\\n ${B}'\nB='it'\\''s'\nC=`\"'`\nD={\"a\": 'b'}",
+			[]string{`A=a\n ${B}`, "B=it's", `C="'`, `D={"a": 'b'}`}},
 		"several lines":        {"A=\"one\r\n# two\r\n\"\r\nB=1\r\n", []string{"A=one\n# two\n", "B=1"}},
 		"byte order marks":     {"\uFEFFA=1\r\n\uFEFFB=2\rC=3\r\n\x1a", []string{"A=1", "B=2", "C=3"}},
 		"UTF-16":               {"\xff\xfeA\x00=\x00\xe9\x00\r\x00\n\x00", []string{"A=é"}},
 		"bytes of other kinds": {"A=\xe9\xa0", []string{"A=\xe9\xa0"}},
 		"a colon":              {"A: b:c", []string{"A=b:c"}},
-		"references":           {"A=1\nE=\nB=${A}/$A\nC=\"${N:-x}${E:-y}${E-z}\"\nD=pa$$word$(id)", []string{"A=1", "E=", "B=1/1", "C=xy", "D=pa$$word$(id)"}},
+		"references": {"A=1\nE=\nB=${A}/$A\nC=\"${N:-x}${E:-y}${E-z}\"\nD=pa$$word$(id)",
+			[]string{"A=1", "E=", "B=1/1", "C=xy", "D=pa$$word$(id)"}},
 	} {
 		var r Reader
 		if err := r.Read("file", []byte(c.text)); err != nil || !slices.Equal(r.Variables, c.want) || len(r.Warnings) > 0 {
@@ -33,7 +36,8 @@ func TestRead(t *testing.T) {
 func TestAFileCannotNameThisProcesssVariables(t *testing.T) {
 	t.Setenv("TOKEN", "private")
 	var r Reader
-	if err := r.Read("file", []byte("\nA=${TOKEN}$TOKEN")); err != nil || r.Variables[0] != "A=${TOKEN}$TOKEN" || len(r.Warnings) != 1 || !strings.Contains(r.Warnings[0], "line 2") {
+	err := r.Read("file", []byte("\nA=${TOKEN}$TOKEN"))
+	if err != nil || r.Variables[0] != "A=${TOKEN}$TOKEN" || len(r.Warnings) != 1 || !strings.Contains(r.Warnings[0], "line 2") {
 		t.Errorf("got %q, %v, %q", r.Variables, err, r.Warnings)
 	}
 }
@@ -51,7 +55,8 @@ func TestMistakesNameTheLineAndNoValue(t *testing.T) {
 		"A=private\x00":                                                             "NUL",
 		"A=private\n" + strings.Repeat("A=\"$A$A\"\n", 60):                          "longer than",
 	} {
-		if err := new(Reader).Read("file", []byte(text)); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "private") {
+		err := new(Reader).Read("file", []byte(text))
+		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "private") {
 			t.Errorf("%.40q: got %.200v, want %q", text, err, want)
 		}
 	}

@@ -11,6 +11,7 @@ type Agent struct {
 var agentOptions = []Option{
 	{
 		Name: "agent", Usage: "use the profile `NAME`, such as codex or claude, or none (default: the command's name)",
+		Note:          "In a config, it names the profile for commands that have none of their own.",
 		InPlaceValues: []string{agent.None},
 		field:         text(func(v *Values) *string { return &v.Agent.Profile }),
 	},

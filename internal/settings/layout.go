@@ -30,18 +30,22 @@ type Sync struct{ Dir, Dest string }
 var layoutOptions = []Option{
 	{
 		Name: "source", Usage: "copy one more tree to /workspace/NAME, and bring its edits home: `PATH[:NAME]`",
+		Note:  "In a config, a relative path starts at the config's folder.",
 		field: places(func(v *Values) *[]Source { return &v.Sources }, parseSource, func(s *Source) *string { return &s.Path }),
 	},
 	{
 		Name: "mount", Usage: "show a folder of the node's at /workspace/NAME, with no copy: `PATH[:NAME][:rw]`",
+		Note:  "In a config, a relative path starts at the config's folder.",
 		field: list[Mount]{at: func(v *Values) *[]Mount { return &v.Mounts }, parse: parseMount, parseKey: parseMountKey},
 	},
 	{
 		Name: "file", Usage: "put one read-only file under /workspace: `SRC:DEST`",
+		Note:  "In a config, a relative path starts at the config's folder.",
 		field: places(func(v *Values) *[]File { return &v.Files }, parseFile, func(f *File) *string { return &f.Path }),
 	},
 	{
 		Name: "sync", Usage: "take a folder outside the checkout out and back: `DIR[:DEST]`",
+		Note:  "In a config, a relative path starts at the config's folder.",
 		field: places(func(v *Values) *[]Sync { return &v.Sync }, parseSync, func(s *Sync) *string { return &s.Dir }),
 	},
 }

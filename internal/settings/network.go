@@ -18,6 +18,7 @@ type Network struct {
 var networkOptions = []Option{
 	{
 		Name: "net", Usage: "let the command reach `RULE`: HOST[:PORT], *.DOMAIN, packages, public or none",
+		Note:    "`none` cancels the rules of the configs and of the agent, and does not go with another `--net` flag.",
 		Project: OnlyNone,
 		field:   texts{at: func(v *Values) *[]string { return &v.Network.Allow }, checkKey: checkRule},
 	},
@@ -37,6 +38,7 @@ var networkOptions = []Option{
 	},
 	{
 		Name: "upstream-ca", Usage: "also trust the certificates in `FILE`",
+		Note: "In a config, a relative path starts at the config's folder.",
 		field: single[string]{
 			at:     func(v *Values) *string { return &v.Network.UpstreamCA },
 			syntax: Path, parse: verbatim, parseKey: PathInConfig,

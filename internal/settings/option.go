@@ -2,7 +2,7 @@
 // variables, what an untrusted project may set, and the reference page all derive from it.
 //
 // To add an option, give it a field and a row in the file of its group, give
-// ferry.Options a field of the same name, and run `go generate ./...`.
+// ferry.Options a field of the same name, and run `go generate ./internal/reference`.
 package settings
 
 import (
@@ -45,6 +45,8 @@ type Option struct {
 	Name, Short string
 	// Usage is the flag's line of help. The word in backquotes stands for its value.
 	Usage string
+	// Note is whole sentences that the reference page adds to Usage.
+	Note string
 	// Only names the verbs that have the flag, if not all do.
 	Only Verbs
 	// NotFor names the verbs that hide the flag, and explain why they refuse it.

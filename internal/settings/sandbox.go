@@ -25,7 +25,7 @@ type Sandbox struct {
 
 var sandboxOptions = []Option{
 	{
-		Name: "sandbox", Usage: "the `KIND` of sandbox: auto, ns, docker, podman or none",
+		Name: "sandbox", Usage: "use this `KIND` of sandbox: auto, ns, docker, podman or none",
 		InPlaceValues: []string{protocol.Auto, protocol.NoSandbox},
 		field:         checkedText(func(v *Values) *string { return &v.Sandbox.Kind }, CheckSandboxKind),
 	},
@@ -49,16 +49,19 @@ var sandboxOptions = []Option{
 	},
 	{
 		Name: "memory", Usage: "limit the sandbox to `SIZE` of memory, such as 2GiB",
+		Note:    "The least is 16MiB.",
 		Project: OnlyLower,
 		field:   limit(func(v *Values) *int64 { return &v.Sandbox.Memory }, `a size such as "2GiB"`, ParseMemory, minMemory),
 	},
 	{
 		Name: "cpus", Usage: "limit the sandbox to the time of `N` processors",
+		Note:    "The range is from 0.01 to 8192.",
 		Project: OnlyLower,
 		field:   limit(func(v *Values) *float64 { return &v.Sandbox.CPUs }, "a number such as 1.5", ParseCPUs, minCPUs),
 	},
 	{
 		Name: "pids", Usage: "limit the sandbox to `N` processes and threads",
+		Note:    "The range is from 16 to 4194304.",
 		Project: OnlyLower,
 		field:   limit(func(v *Values) *int { return &v.Sandbox.Pids }, "a whole number", ParsePids, minPids),
 	},
@@ -94,7 +97,8 @@ func CheckSandboxKind(kind string) error {
 func ParseCapability(text string) (string, error) {
 	name := strings.TrimPrefix(strings.ToUpper(strings.TrimSpace(text)), "CAP_")
 	if !slices.Contains(protocol.Capabilities, name) {
-		return "", fault.New(fault.Usage, "%q is no capability", text).WithHint("name each one that is needed, such as NET_RAW; `man capabilities` lists them")
+		return "", fault.New(fault.Usage, "%q is no capability", text).
+			WithHint("name each one that is needed, such as NET_RAW; `man capabilities` lists them")
 	}
 	return name, nil
 }
@@ -120,7 +124,8 @@ func ParseMemory(text string) (int64, error) {
 func ParseCPUs(text string) (float64, error) {
 	cpus, err := strconv.ParseFloat(strings.TrimSpace(text), 64)
 	if err != nil || math.IsNaN(cpus) || cpus < minCPUs || cpus > maxCPUs {
-		return 0, fault.New(fault.Usage, "%q is no number of processors", text).WithHint("give one from %v to %v, such as 1.5", minCPUs, maxCPUs)
+		return 0, fault.New(fault.Usage, "%q is no number of processors", text).
+			WithHint("give one from %v to %v, such as 1.5", minCPUs, maxCPUs)
 	}
 	return cpus, nil
 }
@@ -129,7 +134,8 @@ func ParseCPUs(text string) (float64, error) {
 func ParsePids(text string) (int, error) {
 	pids, err := strconv.Atoi(strings.TrimSpace(text))
 	if err != nil || pids < minPids || pids > maxPids {
-		return 0, fault.New(fault.Usage, "%q is no limit on processes", text).WithHint("give a whole number from %d to %d", minPids, maxPids)
+		return 0, fault.New(fault.Usage, "%q is no limit on processes", text).
+			WithHint("give a whole number from %d to %d", minPids, maxPids)
 	}
 	return pids, nil
 }

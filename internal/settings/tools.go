@@ -23,6 +23,7 @@ var toolOptions = []Option{
 	},
 	{
 		Name: "tool", Usage: "also lend the node's file or folder at `PATH`, read-only",
+		Note:  "In a config, the path must start with `/` or `~/`.",
 		field: texts{at: func(v *Values) *[]string { return &v.Tools.Folders }, checkKey: CheckNodePath, check: checkTool},
 	},
 	{
@@ -32,10 +33,12 @@ var toolOptions = []Option{
 	},
 	{
 		Name: "env-file", Usage: "pass the variables in `FILE`",
+		Note:  "In a config, a relative path starts at the checkout's root.",
 		field: texts{at: func(v *Values) *[]string { return &v.Tools.EnvFiles }},
 	},
 	{
 		Name: "stand-in", Usage: "send FILE in the place of a withheld PATH, one way: `PATH=FILE`",
+		Note:  "In a config, a relative path starts at the checkout's root.",
 		field: texts{at: func(v *Values) *[]string { return &v.Tools.StandIns }, checkKey: checkStandIn},
 	},
 }

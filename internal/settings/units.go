@@ -42,7 +42,8 @@ func ParseHistory(text string) (depth int, err error) {
 	}
 	commits, err := strconv.ParseInt(word, 10, 32)
 	if err != nil || commits < 1 {
-		return 0, fault.New(fault.Usage, "%q is not an amount of history", text).WithHint("write auto, full, none, or a number of commits from 1 up")
+		return 0, fault.New(fault.Usage, "%q is not an amount of history", text).
+			WithHint("write auto, full, none, or a number of commits from 1 up")
 	}
 	return int(commits), nil
 }

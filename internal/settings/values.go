@@ -77,7 +77,8 @@ var travelOptions = []Option{
 		field:    plainSwitch(func(v *Values) *bool { return &v.NoWorkspace }),
 	},
 	{
-		Name: "history", Usage: "commits to send: auto, full, none or `N`",
+		Name: "history", Usage: "send this much history: auto, full, none or `N` commits",
+		Note:    "The default is `auto`, which counts as 100 commits when ferry judges whether a project tightens it.",
 		Project: OnlyLower,
 		field: single[string]{
 			at:     func(v *Values) *string { return &v.History },

@@ -89,7 +89,7 @@ func TestKitAndConversationReachEverySandbox(t *testing.T) {
 		w = w.with("CODEX_API_KEY=" + madeUpKey)
 		w.run(`grep -q "$CODEX_API_KEY" ~/.codex/auth.json; mkdir ~/.codex/sessions; cat ~/.codex/AGENTS.md >`+chat, "--agent", "codex").exits(0)
 		w.run("echo more >>"+chat+"; cat "+chat+"; echo ${CODEX_API_KEY%-*}", "--agent", "codex", "--from", "last").exits(0).prints("mine\nmore\nferry-placeholder\n")
-	})
+	}, inDocker)
 }
 
 func TestEarlierSandboxCannotSteerTheKit(t *testing.T) {

@@ -31,7 +31,7 @@ const (
 func agentPath() string { return testbed.Tools() + "/agents/bin:/usr/local/bin:/usr/bin:/bin" }
 
 // agentsOverSSH is a node that has the real agents.
-var agentsOverSSH = backend{"ssh", func(w *world) {
+var agentsOverSSH = backend{name: "ssh", traits: sshTraits, setUp: func(w *world) {
 	noNodes.setUp(w)
 	node, err := sharedNode()
 	w.check(err)

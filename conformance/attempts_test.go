@@ -43,7 +43,7 @@ func TestAttemptsAreHeldCheckedAndLandedOneByOne(t *testing.T) {
 		w.ferry("apply", "try-2").exits(0)
 		w.has("file", "one\nb\nc\n1\n2\n")
 		w.run("ls").exits(0).prints("file\n").says("changed nothing")
-	})
+	}, raced)
 }
 
 func TestAttemptsOutliveTheLossOfOneNode(t *testing.T) {
@@ -80,7 +80,7 @@ func TestAttemptsThatAllFailOrCannotStart(t *testing.T) {
 }
 
 func TestASetUpAndACheckKeepOutOfTheCommandsStreams(t *testing.T) {
-	w := locally(t)
+	w := locally(t, raced)
 	p := w.start(runArgs("cat; exit 6", []string{"--setup", "cat; echo from the set-up", "--check", "cat; echo from the check"})...)
 	_, _ = fmt.Fprint(p.stdin, "input\n")
 	p.wait().exits(6).prints("input\n").says("from the set-up\nfrom the check\n", "the check passed")

@@ -241,7 +241,7 @@ func TestPromise2LFSFilesAreTheirRealBytes(t *testing.T) {
 		w.run("git show HEAD:a.bin >a.bin").exits(83).says("LFS pointer")
 		w.run("echo new >a.bin").exits(0)
 		w.has("a.bin", "new\n")
-	})
+	}, inDocker)
 }
 
 func TestPromise2NoPointerComesHomeAsANewFile(t *testing.T) {

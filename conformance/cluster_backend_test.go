@@ -34,31 +34,12 @@ var importTools = sync.OnceValue(func() error {
 // toolsImage has git.
 const toolsImage = string(enginebed.Tools) + ":test"
 
-var inPod = backend{"kubernetes", func(w *world) {
-	test, _, _ := strings.Cut(w.Name(), "/")
-	if reason := notInPods[test]; reason != "" {
-		w.Skip(reason)
-	}
+// inPod has none of the traits: each run has a pod of its own, and its workspace and files go with it.
+var inPod = backend{name: "kubernetes", setUp: func(w *world) {
 	claim, err := w.joinCluster(nesting, "claim = 'store'").NewClaim("store")
 	w.check(errors.Join(err, importTools()))
 	w.nodeDir, w.env = claim+"/ferry", append(w.env, "FERRY_IMAGE="+toolsImage)
 }}
-
-const (
-	newWorkspace = "each pod has a new workspace"
-	looksOnNode  = "it looks for a run's files on the node, and a pod's go with it; TestClusterPods does its work"
-)
-
-// notInPods says why a test that calls everywhere does not hold for a cluster.
-var notInPods = map[string]string{
-	"TestAWorkspaceKeepsCachesUntilFresh":       newWorkspace,
-	"TestAReusedWorkspaceIsAsSent":              newWorkspace,
-	"TestSetupRunsWhenItIsDue":                  newWorkspace,
-	"TestADetachedRunIsFollowedAndWaitedFor":    looksOnNode,
-	"TestStopEndsACommandAndKeepsItsEdits":      looksOnNode,
-	"TestGCRemovesWhatIsOld":                    looksOnNode,
-	"TestGCRunsByItselfAndSparesTheRunJustMade": looksOnNode,
-}
 
 // nesting is the config under which a pod may have a network namespace inside.
 const nesting = "seccomp_profile = '" + kubebed.Permissive + "'"
@@ -83,11 +64,7 @@ func (w *world) joinCluster(settings ...string) tenant {
 	w.Cleanup(func() { w.check(namespace.Close()) })
 	program, err := nodeProgram()
 	w.check(err)
-	for i, variable := range w.env {
-		if path, ok := strings.CutPrefix(variable, "PATH="); ok {
-			w.env[i] = "PATH=" + kubebed.BinDir() + ":" + path
-		}
-	}
+	w.prependPath(kubebed.BinDir())
 	w.env = append(w.env, "FERRY_NODE="+program, "KUBECONFIG="+namespace.Kubeconfig, "FERRY_ON=k8s://")
 	w.configure("[kubernetes]\nimage = '" + kubebed.Busybox + "'\n" + strings.Join(settings, "\n"))
 	return tenant{w, namespace}

@@ -33,7 +33,7 @@ func TestPromise5TheCommandCannotTouchTheHost(t *testing.T) {
 			) + "mkdir -p " + w.base + " && touch " + w.base + "/escaped || :").exits(0)
 		})
 		w.lacks("../../escaped")
-	})
+	}, short, inDocker, inDockerAsRoot, onVolume, inPodman, inRootlessPodman, inPod)
 }
 
 func TestPromise5TheCommandSeesNoProcessOfTheHost(t *testing.T) {
@@ -44,7 +44,7 @@ func TestPromise5TheCommandSeesNoProcessOfTheHost(t *testing.T) {
 		defer func() { _, _ = sleeper.cmd.Process.Kill(), sleeper.wait() }()
 		w.eventually("the host shows the process", func() bool { return w.start("sh", "-c", look).wait().code == 0 })
 		w.run(denied(look, fmt.Sprint("kill -0 ", sleeper.cmd.Process.Pid))).exits(0)
-	})
+	}, inDocker)
 }
 
 func TestPromise5TheCommandCannotReachTheHostsLoopback(t *testing.T) {
@@ -56,7 +56,7 @@ func TestPromise5TheCommandCannotReachTheHostsLoopback(t *testing.T) {
 		connect := fmt.Sprintf("bash -c ': </dev/tcp/127.0.0.1/%d'", listener.Addr().(*net.TCPAddr).Port)
 		w.sh(connect)
 		w.run("bash -c :\n" + denied(connect)).exits(0)
-	})
+	}, inDocker, inPodman)
 }
 
 func TestPromise5RunsSideBySideAreApart(t *testing.T) {
@@ -67,7 +67,7 @@ func TestPromise5RunsSideBySideAreApart(t *testing.T) {
 		first.wait().exits(0)
 		w.has("first", "")
 		w.has("second", "")
-	})
+	}, raced, onVolume)
 }
 
 func TestPromise5WithoutUserNamespacesFerryRefuses(t *testing.T) {

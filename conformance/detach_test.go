@@ -54,6 +54,7 @@ func (w *world) kill(pids []int) {
 
 func TestADetachedRunIsFollowedAndWaitedFor(t *testing.T) {
 	everywhere(t, func(w *world) {
+		w.needs(lastingRunFiles)
 		w.commit("echo old >file")
 		id := w.detach("echo before; echo aside >&2; echo new >file" + atGate + "echo after; exit 3")
 		follower := w.start("ferry", "logs", "-f", id)
@@ -80,6 +81,7 @@ func TestADetachedRunIsFollowedAndWaitedFor(t *testing.T) {
 
 func TestStopEndsACommandAndKeepsItsEdits(t *testing.T) {
 	everywhere(t, func(w *world) {
+		w.needs(lastingRunFiles)
 		w.commit("echo old >file")
 		id := w.detach("trap 'echo tidied >>file; exit 9' TERM; set +e; echo new >file" + atGate)
 		w.awaitGate()
@@ -110,7 +112,7 @@ func TestPromise4ARunOutlivesTheFerryThatStartedIt(t *testing.T) {
 		_, _ = attached.stdin.Write([]byte("typed\n"))
 		attached.wait().exits(0).prints("started\nended\n")
 		w.has("file", "old\ntyped\n")
-	})
+	}, onVolume)
 }
 
 func TestALogKeepsOnlyItsEnd(t *testing.T) {

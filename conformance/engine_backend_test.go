@@ -20,17 +20,17 @@ var (
 	rootlessDocker = sharedEngine(enginebed.Options{Rootless: ordinaryUID})
 	rootlessPodman = sharedEngine(enginebed.Options{Podman: true, Rootless: ordinaryUID})
 
-	inDocker         = backend{"docker as a user", func(w *world) { w.useEngine(docker, ordinaryUID) }}
-	inDockerAsRoot   = backend{"docker as root", func(w *world) { w.useEngine(docker, 0) }}
-	inRootlessDocker = backend{"rootless docker", func(w *world) {
+	inDocker         = backend{name: "docker", traits: engineTraits, setUp: func(w *world) { w.useEngine(docker, ordinaryUID) }}
+	inDockerAsRoot   = backend{name: "docker-root", traits: engineTraits, setUp: func(w *world) { w.useEngine(docker, 0) }}
+	inRootlessDocker = backend{name: "docker-rootless", traits: engineTraits, setUp: func(w *world) {
 		w.useEngine(rootlessDocker, ordinaryUID)
 		w.rootInside = true
 	}}
-	inPodman         = backend{"podman as root", func(w *world) { w.useEngine(podman, 0) }}
-	inRootlessPodman = backend{"rootless podman", func(w *world) { w.useEngine(rootlessPodman, ordinaryUID) }}
+	inPodman         = backend{name: "podman", traits: engineTraits, setUp: func(w *world) { w.useEngine(podman, 0) }}
+	inRootlessPodman = backend{name: "podman-rootless", traits: engineTraits, setUp: func(w *world) { w.useEngine(rootlessPodman, ordinaryUID) }}
 
 	// onVolume has its state where Docker cannot see it, as a Mac does.
-	onVolume = backend{"docker by a volume", func(w *world) {
+	onVolume = backend{name: "docker-volume", traits: remoteTraits, setUp: func(w *world) {
 		w.useEngine(docker, ordinaryUID)
 		owner := filepath.Base(w.base)
 		w.stateDir, w.nodeDir = filepath.Join(w.engine.Unseen, owner), w.engine.VolumeDir("ferry-"+owner)+"/state"
@@ -43,7 +43,7 @@ var (
 		w.Cleanup(func() { _, _ = w.engine.Call(append([]string{"rm", "--force"}, w.containers()...)...) }) // the rest goes with the engine
 	}}
 
-	inDockerOverSSH = backend{"docker over ssh", func(w *world) {
+	inDockerOverSSH = backend{name: "docker-ssh", traits: remoteTraits, setUp: func(w *world) {
 		noNodes.setUp(w)
 		w.engine = docker(w)
 		node, err := nodeWithDocker(w.engine)

@@ -18,11 +18,9 @@ import (
 	"github.com/ferry/ferry/internal/testbed/sshbed"
 )
 
-func init() { backends = append(backends, overSSH) }
-
 var (
 	// noNodes is a home that can reach nodes and has none yet.
-	noNodes = backend{"no nodes", func(w *world) {
+	noNodes = backend{name: "own nodes", traits: sshTraits, setUp: func(w *world) {
 		if err := sshbed.Check(); err != nil {
 			testbed.Missing(w, err.Error())
 		}
@@ -31,7 +29,7 @@ var (
 		w.env = append(w.env, "FERRY_NODE="+program)
 		w.Cleanup(w.hangUp)
 	}}
-	overSSH = backend{"ssh", func(w *world) {
+	overSSH = backend{name: "ssh", traits: sshTraits, setUp: func(w *world) {
 		noNodes.setUp(w)
 		node, err := sharedNode()
 		w.check(err)

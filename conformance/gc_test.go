@@ -63,6 +63,7 @@ func (w *world) remembers(want ...string) {
 
 func TestGCRemovesWhatIsOld(t *testing.T) {
 	everywhere(t, func(w *world) {
+		w.needs(lastingRunFiles)
 		w.commit("echo old >file")
 		w.run("echo 1 >file", "--name", "old").exits(0)
 		w.awaitIdleNode()
@@ -124,7 +125,7 @@ func TestPromise4GCKeepsLiveHeldAndUncollectedResults(t *testing.T) {
 		if w.gcAll(); len(w.globOnNode("node/runs/*")) != 0 {
 			w.Errorf("the node keeps %q", w.globOnNode("node/runs/*"))
 		}
-	})
+	}, onVolume)
 }
 
 func TestPromise4GCKeepsWhatNeverLandedOfAnUndoneRun(t *testing.T) {
@@ -148,7 +149,7 @@ func TestGCNeverFailsARun(t *testing.T) {
 		stop := w.home + "/stop"
 		cleaning := w.start("sh", "-ec", "until test -e "+stop+"; do ferry gc --max-age 0 --budget 0 >/dev/null; done")
 		rounds := 8
-		if strings.HasSuffix(w.Name(), "/kubernetes") {
+		if w.backend.name == inPod.name {
 			rounds = 3 // each run waits for a pod
 		}
 		for i := range rounds {
@@ -163,6 +164,7 @@ func TestGCNeverFailsARun(t *testing.T) {
 
 func TestGCRunsByItselfAndSparesTheRunJustMade(t *testing.T) {
 	everywhere(t, func(w *world) {
+		w.needs(lastingRunFiles)
 		w.commit("echo old >file")
 		w.configure("[gc]\nbudget = 1")
 		w.run("echo 1 >file", "--name", "old").exits(0)

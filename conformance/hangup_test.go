@@ -99,7 +99,7 @@ func TestPromise4ClosingTheTerminalDetaches(t *testing.T) {
 }
 
 func TestPromise4AHangUpSignalDetaches(t *testing.T) {
-	on(t, func(w *world) {
+	everywhere(t, func(w *world) {
 		p := w.pause("echo half >work")
 		w.check(p.cmd.Process.Signal(syscall.SIGHUP))
 		p.waitWithInputOpen().exits(exitHungUp).says("is running")
@@ -107,5 +107,5 @@ func TestPromise4AHangUpSignalDetaches(t *testing.T) {
 		w.stands(ferry.Running)
 		w.ferry("attach").exits(0)
 		w.has("work", "half\n")
-	}, backends...)
+	})
 }

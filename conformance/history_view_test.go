@@ -42,7 +42,7 @@ func TestPromise3ARunReadsOnlyTheHistoryThatItWasSent(t *testing.T) {
 		w.run(everyObject, "--fresh", "--ref", "HEAD~1", "--history", "1").exits(0).prints(w.reachable("-1 HEAD~1"))
 		w.sh("echo amended >text; git commit -qa --amend -m amended")
 		w.run("git fsck --no-dangling\n" + everyObject).exits(0).prints(w.reachable("HEAD"))
-	})
+	}, inDocker, onVolume, inPod)
 }
 
 func TestPromise6AChangeOfHistorySendsOnlyWhatTheNodeLacks(t *testing.T) {
@@ -119,7 +119,7 @@ func TestPromise3ARunFromAnotherReadsOnlyThatOnesHistory(t *testing.T) {
 }
 
 func TestPromise3RunsSideBySideEachReadTheirOwnHistory(t *testing.T) {
-	w := locally(t)
+	w := locally(t, raced)
 	w.commitBulk()
 	w.sh("for i in 1 2 3 4 5; do echo $i >>text; git commit -qam $i; done; git gc -q")
 	w.run("true").exits(0)

@@ -28,7 +28,7 @@ func TestPromise4CommitsComeHome(t *testing.T) {
 		w.shows("git log -1 --format='%H %an' refs/ferry/"+w.record("last").ID+"/head", inside.stdout)
 		w.shows(own, before)
 		w.shows("git status --porcelain; cat .env", " M other\nA=hidden\n")
-	})
+	}, short, inDocker, inDockerAsRoot, onVolume, inPodman, inRootlessPodman, inPod)
 }
 
 func TestPromise4CommitsInAnAddedWorktreeComeHome(t *testing.T) {

@@ -81,6 +81,7 @@ func TestPromise4AFullDiskLeavesTheOldState(t *testing.T) {
 
 func TestAReusedWorkspaceIsAsSent(t *testing.T) {
 	everywhere(t, func(w *world) {
+		w.needs(lastingWorkspace)
 		w.commit("mkdir -p dir/deep; echo a >dir/deep/file; echo b >file; echo b >twin; ln -s file link; echo '*.log' >.gitignore")
 		const look = contents + "git status --porcelain"
 		want := w.sh(look)

@@ -196,7 +196,7 @@ func TestPromise4WhatCannotBeReadIsNoDeletion(t *testing.T) {
 			echo x >growing; (while :; do echo x >>growing; done) >/dev/null 2>&1 &`).exits(0).says("left out: text (a socket, FIFO or device)")
 		w.has("text", lines("1", "9"))
 		w.shows("cat dir/file dir/edited; head -n1 growing", "old\nnew\nx\n")
-	})
+	}, inDocker)
 }
 
 func TestProtectedPathsLandOnlyWhenAskedFor(t *testing.T) {

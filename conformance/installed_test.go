@@ -48,6 +48,7 @@ func TestSetupRunsAgainWhenACommandRemovedWhatItInstalled(t *testing.T) {
 
 func TestSetupRunsWhenItIsDue(t *testing.T) {
 	everywhere(t, func(w *world) {
+		w.needs(lastingWorkspace)
 		w.commit("echo log >.gitignore; echo 1 >package-lock.json; touch code")
 		const setup = "echo ran >>log"
 		ran := func(times int, flags ...string) {

@@ -3,7 +3,6 @@
 package conformance
 
 import (
-	"os"
 	"strings"
 	"testing"
 
@@ -11,7 +10,7 @@ import (
 )
 
 func needsSmallInit(t *testing.T) {
-	if os.Getenv("FERRY_TEST_RACE") != "" {
+	if race != "" {
 		t.Skip("with the race detector, init alone is over the limit")
 	}
 }

@@ -28,7 +28,7 @@ func onDiskAndInMemory(t *testing.T, test func(*world)) {
 			w.check(os.Mkdir(w.dir, 0o755))
 		}
 	}
-	on(t, test, backend{"on disk", in("/var/tmp")}, backend{"in memory", in("/dev/shm")})
+	on(t, test, backend{name: "on disk", setUp: in("/var/tmp")}, backend{name: "in memory", setUp: in("/dev/shm")})
 }
 
 // mapFirstByte maps a file so that a write to the returned byte is one to the file.

@@ -236,7 +236,7 @@ func TestMCPWithTheTypeScriptClient(t *testing.T) {
 	for _, sdk := range []string{"sdk", "client"} {
 		t.Run(sdk, func(t *testing.T) {
 			t.Parallel()
-			w := newWorld(t, backend{setUp: func(*world) {}})
+			w := newWorld(t, backend{name: "own user", setUp: func(*world) {}})
 			w.check(err)
 			w.commit("echo old >file")
 			w.with("NODE_PATH="+modules).start(testbed.Program(t, "node"), script, sdk).wait().exits(0).prints(`ferry offers 16 tools

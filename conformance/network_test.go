@@ -122,7 +122,7 @@ func TestPromise5TheProxyIsTheOnlyWayOut(t *testing.T) {
 		if want := "GET host.ferry.internal false\nGET host.ferry.internal true\nCONNECT other.test true\nFORWARD localhost false\n"; strings.Join(logged, "") != want {
 			w.Errorf("the log has %q", logged)
 		}
-	})
+	}, inDocker, onVolume, inPodman, inRootlessPodman, inPod)
 }
 
 func TestPromise3AKeyIsUsedAndNeverSeen(t *testing.T) {
@@ -141,7 +141,7 @@ func TestPromise3AKeyIsUsedAndNeverSeen(t *testing.T) {
 		if seen := ran.stdout + captured; strings.Contains(seen, secret) || strings.Contains(seen, "PRIVATE KEY") {
 			w.Errorf("a key was seen:\n%s", seen)
 		}
-	})
+	}, onVolume, inPod)
 }
 
 // shout sends text to a port of home's loopback, and returns the answer.
@@ -167,7 +167,7 @@ func TestAPublishedPortLeadsInside(t *testing.T) {
 			w.Errorf("got %q, %v", answer, err)
 		}
 		running.wait().exits(0).says("port 3000 of the sandbox is at 127.0.0.1:" + port)
-	})
+	}, inDocker, onVolume)
 }
 
 func TestPortsOpenAgainOnAttach(t *testing.T) {

@@ -96,7 +96,7 @@ func TestPromise3GitWorksAroundACommittedSecret(t *testing.T) {
 		if got := w.sh("git fsck --no-dangling; git show $(git for-each-ref --format='%(refname)' 'refs/ferry/*/head'):.env"); got != "A=3\n" {
 			w.Errorf("the command's commit has %q", got)
 		}
-	})
+	}, inDocker)
 }
 
 func TestPromise3ACommittedSecretStaysOutOfASparseCheckout(t *testing.T) {

@@ -62,11 +62,11 @@ func TestSessionKeepsItsSandbox(t *testing.T) {
 		w.exec("true").exits(2).says("there is no session \"dev\"")
 		w.ferry("apply").exits(0)
 		w.has("unpulled", "left\n")
-	})
+	}, inDocker, onVolume, inRootlessPodman)
 }
 
 func TestSessionCommandsRunSideBySide(t *testing.T) {
-	w := locally(t)
+	w := locally(t, raced)
 	w.up("--no-workspace", "--timeout", "1h").exits(0)
 	waiting := w.start(execArgs("trap 'echo interrupted; exit 9' INT; echo ready; read -r line; echo $line; while :; do sleep 0.05 || :; done", nil)...)
 	waiting.await("ready")

@@ -28,7 +28,7 @@ func TestStreamsPassByteForByte(t *testing.T) {
 		if err := cmd.Run(); err != nil || !bytes.Equal(stdout.Bytes(), data) || stderr.String() != "a\r\n\x00" {
 			w.Errorf("got %d bytes, stderr %q, error %v", stdout.Len(), &stderr, err)
 		}
-	})
+	}, raced, inDocker, onVolume)
 }
 
 func TestJoinedOutputsKeepTheirOrder(t *testing.T) {
@@ -55,7 +55,7 @@ func TestATimeoutStopsTheCommandAndKeepsItsEdits(t *testing.T) {
 	everywhere(t, func(w *world) {
 		w.run("echo x >file; sleep 600", "--timeout", "3s").exits(124).says("timeout")
 		w.has("file", "x\n")
-	})
+	}, inDocker)
 }
 
 func TestAReaderThatLeavesBreaksThePipeAndEditsStillLand(t *testing.T) {
@@ -89,7 +89,7 @@ func TestASecondInterruptKillsAndEditsSoFarComeHome(t *testing.T) {
 		w.check(p.cmd.Process.Signal(os.Interrupt))
 		p.waitWithInputOpen().exits(128 + 9)
 		w.has("file", "x\n")
-	})
+	}, raced, inPodman)
 }
 
 func TestAFullStdoutStallsNoSignal(t *testing.T) {
@@ -186,7 +186,7 @@ func TestAFullScreenProgramHasATerminal(t *testing.T) {
 		s.shows("code 130")
 		s.shows("restored")
 		w.has("keys", " 03 1d 0d\n")
-	})
+	}, inDocker)
 }
 
 func TestALongTransferShowsProgressOnlyOnATerminal(t *testing.T) {
@@ -233,7 +233,7 @@ func TestTheEscapeKeyDetachesAndAttachRedraws(t *testing.T) {
 		s.types("typed\r")
 		s.shows("landed")
 		w.has("file", "typed\n")
-	})
+	}, raced)
 }
 
 // On a busy machine a program is slow to ask for the size, and many paint only if it has changed.

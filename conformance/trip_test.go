@@ -34,7 +34,7 @@ func TestEditsComeHomeUncommitted(t *testing.T) {
 		if diff := cmp.Diff(want, w.record("last").Changes); diff != "" {
 			w.Error(diff)
 		}
-	})
+	}, short, inDocker, inDockerAsRoot, inRootlessDocker, inDockerOverSSH, onVolume, inPodman, inRootlessPodman, inPod)
 }
 
 func TestPromise1SendingChangesNothing(t *testing.T) {
@@ -46,7 +46,7 @@ func TestPromise1SendingChangesNothing(t *testing.T) {
 			w.ferry("diff").exits(0)
 			w.ferry("plan").exits(0)
 		})
-	})
+	}, inDocker)
 }
 
 func TestPromise2WhatRunsIsWhatYouHave(t *testing.T) {
@@ -57,7 +57,7 @@ func TestPromise2WhatRunsIsWhatYouHave(t *testing.T) {
 			w.run(look).exits(0).prints(w.sh(look))
 		}
 		w.run("test ! -e debug.log").exits(0)
-	})
+	}, short, inDocker, inDockerAsRoot, inRootlessDocker, onVolume, inPodman, inRootlessPodman, inPod)
 }
 
 func TestTheCommandStartsInTheUsersFolder(t *testing.T) {
@@ -99,6 +99,7 @@ func TestNoWorkspaceSendsNothing(t *testing.T) {
 
 func TestAWorkspaceKeepsCachesUntilFresh(t *testing.T) {
 	everywhere(t, func(w *world) {
+		w.needs(lastingWorkspace)
 		w.commit("echo build/ >.gitignore; echo a >same; echo a >other")
 		const look = "stat -c %y same; cat build/out ~/cache"
 		first := w.run("mkdir build; echo 1 >build/out; echo 2 >~/cache; " + look).exits(0).stdout
@@ -106,7 +107,7 @@ func TestAWorkspaceKeepsCachesUntilFresh(t *testing.T) {
 		w.sh("echo b >other")
 		w.run(look).exits(0).prints(first)
 		w.run("test ! -e build && test ! -e ~/cache", "--fresh").exits(0)
-	})
+	}, inRootlessPodman)
 }
 
 func TestOnlyAllowedVariablesPass(t *testing.T) {
@@ -114,7 +115,7 @@ func TestOnlyAllowedVariablesPass(t *testing.T) {
 		w.with("PRIVATE=1", "NAMED=a b", "TERM=vt100").
 			run(`echo "${PRIVATE-unset} $NAMED $GIVEN ${ABSENT-unset} $TERM"`, "-e", "NAMED", "-e", "GIVEN=$x;'", "-e", "ABSENT").
 			exits(0).prints("unset a b $x;' unset vt100\n")
-	})
+	}, inRootlessPodman)
 }
 
 func TestTheReportHasEveryField(t *testing.T) {
@@ -171,5 +172,5 @@ func TestFerryInsideFerryRunsInPlace(t *testing.T) {
 		w.has("file", "nested\n")
 		w.run("./ferry run --hold -- touch never", send...).exits(84).says("--hold cannot be honoured")
 		w.lacks("never")
-	})
+	}, inDocker)
 }

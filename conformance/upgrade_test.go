@@ -8,7 +8,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -68,15 +67,6 @@ func (w *world) installRelease() (upgrade func()) {
 	}
 }
 
-// prependPath puts dir first on the world's PATH.
-func (w *world) prependPath(dir string) {
-	for i, variable := range w.env {
-		if path, ok := strings.CutPrefix(variable, "PATH="); ok {
-			w.env[i] = "PATH=" + dir + ":" + path
-		}
-	}
-}
-
 func TestAnUpgradeKeepsHeldAndLandedResults(t *testing.T) {
 	everywhere(t, func(w *world) {
 		upgrade := w.installRelease()
@@ -105,6 +95,7 @@ func TestAnUpgradeKeepsHeldAndLandedResults(t *testing.T) {
 
 func TestAnUpgradeKeepsRunsThatAreOut(t *testing.T) {
 	everywhere(t, func(w *world) {
+		w.needs(lastingRunFiles)
 		upgrade := w.installRelease()
 		w.commit("echo old >file")
 		ended := w.detach("touch ended")
@@ -130,7 +121,7 @@ func TestAnUpgradeKeepsRunsThatAreOut(t *testing.T) {
 		follower.wait().exits(0).prints("after\n")
 		w.ferry("wait", out).exits(3)
 		w.has("file", "new\n")
-	})
+	}, onVolume)
 }
 
 func TestAnUpgradeKeepsALiveSession(t *testing.T) {
@@ -160,7 +151,7 @@ func TestAnUpgradeKeepsALiveSession(t *testing.T) {
 		w.session("down").exits(0).says("holds 1 change: A unpulled")
 		w.ferry("apply", "dev").exits(0)
 		w.has("unpulled", "left\n")
-	})
+	}, inDocker, onVolume, inPod)
 }
 
 func TestAnUpgradeKeepsAnMCPServersRunsAndSessions(t *testing.T) {

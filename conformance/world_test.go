@@ -33,6 +33,7 @@ const patience = 2 * time.Minute
 // A world is one user, with a home, a state folder and an empty project folder.
 type world struct {
 	*testing.T
+	backend              backend
 	base, home, stateDir string
 	// dir is where commands start.
 	dir string
@@ -49,7 +50,9 @@ type world struct {
 	rootInside bool
 }
 
-func newWorld(t *testing.T, b backend) *world {
+// newWorld returns a world whose runs go to b. Every test gets its world here, so this is where tiers and back ends are chosen.
+func newWorld(t *testing.T, b backend, marks ...mark) *world {
+	admit(t, b, marks)
 	testbed.Program(t, "git")
 	base, err := os.MkdirTemp("", "ferry")
 	if err != nil {
@@ -61,7 +64,7 @@ func newWorld(t *testing.T, b backend) *world {
 			time.Sleep(20 * time.Millisecond)
 		}
 	})
-	w := &world{T: t, base: base, home: base + "/home", stateDir: base + "/state", dir: base + "/home/project"}
+	w := &world{T: t, backend: b, base: base, home: base + "/home", stateDir: base + "/state", dir: base + "/home/project"}
 	w.nodeDir = w.stateDir
 	w.env = []string{
 		"PATH=" + binDir + ":/usr/local/bin:/usr/bin:/bin", "HOME=" + w.home, "FERRY_HOME=" + w.stateDir, "LANG=C.UTF-8", "GIT_CONFIG_NOSYSTEM=1",
@@ -106,6 +109,15 @@ func (w *world) with(env ...string) *world {
 	changed := *w
 	changed.env = slices.Concat(w.env, env)
 	return &changed
+}
+
+// prependPath puts dir first on the world's PATH.
+func (w *world) prependPath(dir string) {
+	for i, variable := range w.env {
+		if path, ok := strings.CutPrefix(variable, "PATH="); ok {
+			w.env[i] = "PATH=" + dir + ":" + path
+		}
+	}
 }
 
 func (w *world) command(args ...string) *exec.Cmd {

@@ -10,9 +10,24 @@ import (
 	"testing"
 )
 
+// LeaveOut ends a test that is not among those that were asked for. scripts/test does not count it.
+func LeaveOut(t testing.TB, reason string) {
+	t.Helper()
+	t.Skip("left out: " + reason)
+}
+
+// Long keeps a test out of `go test -short`, which is quick and needs only Go and git.
+func Long(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		LeaveOut(t, "the test is slow, or needs more than Go and git")
+	}
+}
+
 // Missing ends a test that lacks a component: a failure in CI, a skip elsewhere.
 func Missing(t testing.TB, component string) {
 	t.Helper()
+	Long(t)
 	if os.Getenv("CI") != "" {
 		t.Fatalf("%s is missing, and CI requires it", component)
 	}
@@ -22,9 +37,12 @@ func Missing(t testing.TB, component string) {
 // Tools is the folder in which scripts/test installs what is in no Debian package.
 func Tools() string { return fmt.Sprint("/var/tmp/ferry-tools-", os.Getuid()) }
 
-// Program returns the path of a program on PATH, or ends the test by Missing.
+// Program returns the path of a program on PATH, or ends the test by Missing. Any but go and git make the test Long.
 func Program(t testing.TB, name string) string {
 	t.Helper()
+	if name != "go" && name != "git" {
+		Long(t)
+	}
 	path, err := exec.LookPath(name)
 	if err != nil {
 		Missing(t, name)
@@ -41,9 +59,10 @@ func SystemGit(t testing.TB) Git {
 	return Git{Program(t, "git")}
 }
 
-// NewGit returns the recent git that FERRY_TEST_NEW_GIT names.
+// NewGit returns the recent git that FERRY_TEST_NEW_GIT names, and makes the test Long.
 func NewGit(t testing.TB) Git {
 	t.Helper()
+	Long(t)
 	path := os.Getenv("FERRY_TEST_NEW_GIT")
 	if path == "" {
 		Missing(t, "a recent git, named by FERRY_TEST_NEW_GIT")

@@ -20,7 +20,7 @@ type files = map[string]string
 const (
 	token      = "ghp_" + "Zq8vN2rT7kLpXw4mB9cD" + "f3GhJ6sY1aE5uR0oKiVn"
 	code       = "const token = '" + token + "'\n"
-	variables  = "PASSWORD=Zq8vN2rT7kLp\n"
+	variables  = "PASSWORD=" + "Zq8vN2rT7kLp\n"
 	privateKey = "-----BEGIN PRIVATE" + " KEY-----\nMC4CAQAwBQYDK2VwBCIEIJ7Zq8vN2rT7kLpXw4mB9cDf3GhJ6sY1aE5uR0oKiVnQ\n-----END PRIVATE" +
 		" KEY-----\n"
 )

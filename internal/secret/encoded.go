@@ -5,7 +5,8 @@ import "encoding/base64"
 // encodedRules find keys and the commonest tokens in base64, as in a kubeconfig or a header.
 func encodedRules() (rules []contentRule) {
 	for _, prefix := range []string{
-		"-----BEGIN", "ghp_", "gho_", "ghs_", "github_pat_", "glpat-", "AKIA", "sk-ant-", "sk-proj-", "xoxb-", "xoxp-", "sk_live_", "npm_", "AIza",
+		"-----BEGIN", "ghp_", "gho_", "ghs_", "github_pat_", "glpat-", "AKIA",
+		"sk-ant-", "sk-proj-", "xoxb-", "xoxp-", "sk_live_", "npm_", "AIza",
 	} {
 		// Base64 spells a text in three ways, by how many bytes precede it. The mark is what those bytes have no part in.
 		for shift := range 3 {

@@ -2,6 +2,7 @@ package secret
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -14,7 +15,7 @@ import (
 func TestGitleaksFindsNothingInWhatTravels(t *testing.T) {
 	rules := New(nil, nil)
 	sent := map[string]string{}
-	for _, sample := range leakbed.Samples(t, 1, 3) {
+	for _, sample := range slices.Concat(leakbed.Samples(t, 1, 3)...) {
 		for _, standing := range standings {
 			ruling := rules.Examine(sample.Path, standing, []byte(sample.Text))
 			if ruling.Rule != "" {

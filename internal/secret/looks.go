@@ -100,7 +100,8 @@ func isReference(value []byte) bool {
 		return true
 	}
 	return holds(value, "${", "{{", "#{", "<%", "()", "://", "...", "***", "a-z", "A-Z", "0-9", "ENC[", "ENC(", "arn:", "encrypted:") ||
-		holds(value, "%s", "%*", "%d", "%v", "%(", `\x`, `\d`, `\w`, `\u`, `\0`) && (len(value) < 16 || count(value, alphanumeric) <= len(value)*4/5)
+		holds(value, "%s", "%*", ":%", "%d", "%v", "%(", `\x`, `\d`, `\w`, `\u`, `\0`) &&
+			(len(value) < 16 || count(value, alphanumeric) <= len(value)*4/5)
 }
 
 // stockWords make up the passwords that guard nothing: defaults of images, and what manuals and tests use.

@@ -93,7 +93,8 @@ func (w credentialWord) addValue(s *search, start, end int, a assignment) bool {
 	switch weight, ok := name.weigh(w.weight); {
 	case !ok, weight <= vague && a.spaced && !name.isOption(): // "key" and a fingerprint
 		return false
-	case weight == plain && s.isPassword(value, name.endsInWord() || s.logins && a.quoted), s.isPlainWord(a, name):
+	case weight == plain && s.isPassword(value, name.endsInWord() || s.logins && a.quoted),
+		s.isPlainWord(a, name), s.isTerraformPassword(a, name):
 		s.add(rulePassword, a.start, a.end)
 	case weight != plain && s.isSecretValue(value, weight, name):
 		s.add(ruleSecretValue, a.start, a.end)
@@ -109,6 +110,8 @@ func (s *search) isValue(a assignment, name secretName) bool {
 	switch {
 	case isOneOf(s.before(a.start, len("Basic ")), "Basic ") && basicPassword(value) != nil:
 		return false // matchBasicLogin judges what it encodes
+	case a.loose && isOneOf(name.word, "pass") && hasAny(name.after, blank): // the verb
+		return false
 	case a.loose:
 		isMixed := hasAny(value, uppercase) && hasAny(value, lowercase)
 		return (len(value) >= 10 && isMixed || len(value) >= 24) && looksRandom(value) || s.logins && a.quoted
@@ -119,7 +122,8 @@ func (s *search) isValue(a assignment, name secretName) bool {
 		return hasOnly(value, base64Standard|dash) && !startsWith(value, "0x") && count(value, digit) >= 2 && order(value) < 35 &&
 			s.at(a.end) != '('
 	case a.spaced:
-		return name.isOption() || isOneOf(name.word, "bearer") || s.endsLine(a.end) && (looksRandom(value) || hasOnly(value, alphanumeric|symbol) && name.endsInWord())
+		return name.isOption() || isOneOf(name.word, "bearer") ||
+			s.endsLine(a.end) && (looksRandom(value) || hasOnly(value, alphanumeric|symbol) && name.endsInWord())
 	}
 	return !bytes.ContainsAny(value, "([") || looksRandom(value)
 }
@@ -153,6 +157,13 @@ func (s *search) isPlainWord(a assignment, name secretName) bool {
 	return !bytes.Contains(s.before(a.start, lookBehind), value) && !bytes.Contains(s.after(a.end, lookBehind), value)
 }
 
+// isTerraformPassword takes even a stock word for a password, since Terraform gives it to a real server.
+func (s *search) isTerraformPassword(a assignment, name secretName) bool {
+	value := s.text[a.start:a.end]
+	return s.code && s.logins && !s.test && a.quoted && isOneOf(name.word, "password") && len(name.after) == 0 &&
+		len(value) >= 8 && hasOnly(value, base64URL|padding) && !isPlaceholder(value)
+}
+
 // isSecretValue judges a value whose name speaks of a key or a token.
 func (s *search) isSecretValue(value []byte, weight weight, name secretName) bool {
 	value = bytes.TrimPrefix(value, []byte("base64:"))
@@ -162,7 +173,9 @@ func (s *search) isSecretValue(value []byte, weight weight, name secretName) boo
 		return false
 	case s.isPublishedTest(), s.test && (weight <= vague || isHex || s.code && s.standing == Committed):
 		return false
-	case weight == vague && (len(value) < 16 || isHex && len(value) < 32 || len(name.after) > 0 && !name.endsInWord()):
+	case weight == vague && (len(value) < 16 || isHex && len(value) < 32):
+		return false
+	case weight == vague && !name.endsInWord() && (s.code || isHex || order(value) >= 45): // key_of_the_shop
 		return false
 	case len(value) < 10 || isReference(value):
 		return false
@@ -183,8 +196,9 @@ func (n secretName) weigh(w weight) (weight, bool) {
 		return w, false
 	}
 	switch {
-	case holdsFold(previous, "public"), isOneOf(previous, "pub", "publishable", "site", "host", "gpg", "pgp", "apt", "primary", "foreign", "sort", "partition",
-		"cache", "row", "idempotency", "socket", "websocket", "hot", "mon", "tur", "don", "csrf", "page", "continuation", "by", "com"):
+	case holdsFold(previous, "public"), isOneOf(previous, "pub", "publishable", "site", "host", "gpg", "pgp", "apt", "primary", "foreign",
+		"sort", "partition", "cache", "row", "idempotency", "socket", "websocket", "hot", "mon", "tur", "don", "csrf", "page",
+		"continuation", "by", "com"):
 		return w, false
 	case isOneOf(n.word, "key") && isOneOf(previous, "api", "secret", "access", "private", "priv", "auth", "app", "client", "master",
 		"encryption", "license", "service", "account", "admin", "shared", "preshared", "session", "consumer", "subscription"):

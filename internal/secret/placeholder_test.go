@@ -36,7 +36,8 @@ func TestAPlaceholderDependsOnTheKeyAndTheValue(t *testing.T) {
 	for _, length := range []int{6, 8, 12, 40} {
 		value := random(1, letters, length)
 		first := placeholder("a", value)
-		if first != placeholder("a", strings.Clone(value)) || first == placeholder("b", value) || first == placeholder("a", random(2, letters, length)) {
+		if first != placeholder("a", strings.Clone(value)) || first == placeholder("b", value) ||
+			first == placeholder("a", random(2, letters, length)) {
 			t.Errorf("%d bytes: %q is unstable or shared", length, first)
 		}
 	}

@@ -72,7 +72,9 @@ func TestKeysAndTokensAreFoundAtAnyStanding(t *testing.T) {
 
 func TestAKeyFileIsWithheldUnderAnyName(t *testing.T) {
 	privateDER, _ := binaryKeys(t)
-	for _, content := range []string{armoured("OPENSSH PRIVATE KEY", "", 1, 5), certificate + privateKey(1), asUTF16(privateKey(1)), privateDER} {
+	for _, content := range []string{
+		armoured("OPENSSH PRIVATE KEY", "", 1, 5), certificate + privateKey(1), asUTF16(privateKey(1)), privateDER,
+	} {
 		for _, standing := range standings {
 			if v := judge(New(nil, nil), "deploy", content, standing); v.Rule != rulePrivateKey || !v.Named {
 				t.Errorf("%.40q, standing %d: %+v", content, standing, v)
@@ -99,7 +101,8 @@ func TestScanSparesLookAlikes(t *testing.T) {
 	for _, content := range []string{
 		"", "gh", certificate, sshPublicKey, "certificate-authority-data: " + encoded(certificate),
 		`if strings.HasPrefix(s, "-----BEGIN ` + label + `-----") { return x509.ParsePKCS1PrivateKey(block.Bytes) }`,
-		armoured(label, "", 1, 0) + certificate, armoured(label, "...\n", 1, 0), armoured(label, "<paste the whole of your key here, with its line breaks>\n", 1, 0),
+		armoured(label, "", 1, 0) + certificate, armoured(label, "...\n", 1, 0),
+		armoured(label, "<paste the whole of your key here, with its line breaks>\n", 1, 0),
 		armoured(label, random(1, letters, 64)+"...\n", 1, 0), armoured(label, strings.Repeat("X", 64)+"\n", 1, 0),
 		"AKIA" + "IOSFODNN7EXAMPLE", "aws_secret_access_key=" + "wJalrXUtnFEMI/K7MDENG/bPxRfiCY" + "EXAMPLEKEY",
 		"ghp_" + strings.Repeat("x", 36), "sk-ant-" + "api03-your-key-goes-here-0123456789abcdef", "ghp_short",

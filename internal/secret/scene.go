@@ -84,8 +84,8 @@ func isTestFolder(name string) bool {
 }
 
 func isSettings(name string) bool {
-	return matchesAny(name, "*.yml", "*.yaml", "*.json", "*.toml", "*.ini", "*.cfg", "*.conf", "*.config", "*.properties", "*.tfvars", "*.xml") &&
-		!matchesAny(name, "messages*", "strings.xml")
+	return matchesAny(name, "*.yml", "*.yaml", "*.json", "*.toml", "*.ini", "*.cfg", "*.conf", "*.config", "*.properties",
+		"*.tfvars", "*.xml") && !matchesAny(name, "messages*", "strings.xml")
 }
 
 func isTranslationFolder(name string) bool {

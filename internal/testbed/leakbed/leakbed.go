@@ -81,21 +81,23 @@ var namesFor = map[string]string{
 	"nuget-config-password": "nuget.config", "pkcs12-file": "store.p12",
 }
 
-// Samples returns between one and most samples for each of gitleaks' rules. The same seed gives the same samples.
-func Samples(t testing.TB, seed uint64, most int) (samples []Sample) {
+// Samples returns n sets, each with another sample for every rule of gitleaks. The same seed gives the same samples.
+func Samples(t testing.TB, seed uint64, n int) [][]Sample {
 	t.Helper()
 	source := rand.New(rand.NewPCG(seed, 0))
-	// Gitleaks passes over some of what a rule's pattern matches, so each round draws again for the rules that have no sample.
+	sets := make([][]Sample, n)
+	taken := map[string]int{}
+	// Gitleaks passes over some of what a pattern matches, so each round draws again, and more, for the rules that still lack samples.
 	const rounds = 10
 	wanting := readRules(t)
 	for round := 0; len(wanting) > 0; round++ {
 		if round == rounds {
-			t.Fatalf("gitleaks accepts no sample of %v", wanting)
+			t.Fatalf("gitleaks accepts too few samples of %v", wanting)
 		}
 		drafts := map[string]draft{}
 		files := map[string]string{}
 		for _, r := range wanting {
-			for i := range most + 4*round {
+			for i := range (n - taken[r.ID]) * (1 + 4*round) {
 				path := fmt.Sprintf("%s/%d-%d/%s", r.ID, round, i, r.fileName(t))
 				drafts[path] = r.draw(t, source)
 				files[path] = drafts[path].text
@@ -104,19 +106,16 @@ func Samples(t testing.TB, seed uint64, most int) (samples []Sample) {
 		dir := t.TempDir()
 		testbed.Write(t, dir, files)
 		accepted := acceptedByRule(Scan(t, dir), drafts)
-		var still []rule
 		for _, r := range wanting {
-			if len(accepted[r.ID]) == 0 {
-				still = append(still, r)
-			}
-			for _, sample := range accepted[r.ID][:min(most, len(accepted[r.ID]))] {
+			for _, sample := range accepted[r.ID][:min(n-taken[r.ID], len(accepted[r.ID]))] {
 				sample.NeedsPath = r.Path != ""
-				samples = append(samples, sample)
+				sets[taken[r.ID]] = append(sets[taken[r.ID]], sample)
+				taken[r.ID]++
 			}
 		}
-		wanting = still
+		wanting = slices.DeleteFunc(wanting, func(r rule) bool { return taken[r.ID] == n })
 	}
-	return samples
+	return sets
 }
 
 // acceptedByRule returns, in the order of their paths, the drafts that gitleaks reported under the rule that they were drawn for.
@@ -173,10 +172,14 @@ func (r rule) draw(t testing.TB, source *rand.Rand) draft {
 var patternsFor = map[string]string{
 	"aws-amazon-bedrock-api-key-short-lived": `bedrock-api-key-` + `YmVkcm9jay5hbWF6b25hd3MuY29t[a-zA-Z0-9+/]{100,200}`,
 
-	"curl-auth-header": `curl (-s )?(\\\n  )?(-H|--header) "(Authorization: (Basic |Bearer |Token )?|X-Api-Key: )[a-zA-Z0-9]{24,48}" localhost`,
-	"curl-auth-user":   `curl (-s )?(\\\n  )?(-u|--user)[ =]("anna:[a-zA-Z0-9]{16,32}"|anna:[a-zA-Z0-9]{16,32}|"[a-zA-Z0-9]{32}:") localhost`,
-	"jwt":              `eyJ[a-zA-Z0-9]{17,33}\.eyJ[\w-]{34,200}\.([\w-]{43,86})?`,
-	"jwt-base64":       `ZXlK(aGJHY2lPaU|cmFXUWlP)[a-zA-Z0-9+/]{100,200}={0,2}`,
+	"curl-auth-header": `curl (-s )?(\\\n  )?(-H|--header) ` +
+		`"(Authorization: (Basic |Bearer |Token )?|X-Api-Key: )[a-zA-Z0-9]{24,48}" localhost`,
+	"curl-auth-user": `curl (-s )?(\\\n  )?(-u|--user)[ =]("anna:[a-zA-Z0-9]{16,32}"|anna:[a-zA-Z0-9]{16,32}|"[a-zA-Z0-9]{32}:") localhost`,
+	"generic-api-key": `(shop_|SHOP_|my)?(access_token|api_?key|API_KEY|auth|credentials|creds|key|passw(or)?d|Secret|token)(_2|_prod)?` +
+		`( = "|": "|=|: | := "| => ')[a-zA-Z0-9]{24,64}`,
+	"hashicorp-tf-password": `(administrator_login_|db_)?password += "[a-zA-Z0-9][\w=-]{7,19}"`,
+	"jwt":                   `eyJ[a-zA-Z0-9]{17,33}\.eyJ[\w-]{34,200}\.([\w-]{43,86})?`,
+	"jwt-base64":            `ZXlK(aGJHY2lPaU|cmFXUWlP)[a-zA-Z0-9+/]{100,200}={0,2}`,
 	"kubernetes-secret-yaml": `apiVersion: v1\n(kind: Secret\ndata:\n  [a-z]{4}: [a-zA-Z0-9+/]{12,40}|` +
 		`data:\n  [a-z]{4}: "[a-zA-Z0-9+/]{12,40}"\nkind: "Secret")`,
 	"mailchimp-api-key":    `(MailchimpSDK\.initialize, |MAILCHIMP_API_KEY = )"[a-f0-9]{32}-us\d\d"`,

@@ -178,6 +178,8 @@ type Pushed struct {
 	Merged    []string   `json:"merged"`
 	Conflicts []Note     `json:"conflicts"`
 	Withheld  []Withheld `json:"withheld"`
+	// Skipped stayed home for another reason than being a secret.
+	Skipped []Note `json:"skipped"`
 }
 
 // Push takes what has changed here into the session, merged with the edits made
@@ -235,7 +237,7 @@ func (k *call) retake(ctx context.Context, record *runs.Tree, wishes runs.Wishes
 }
 
 func (x *exchange) push(ctx context.Context, now []*source.Snapshot) (*Pushed, error) {
-	pushed := &Pushed{Changes: []Change{}, Merged: []string{}, Conflicts: []Note{}, Withheld: []Withheld{}}
+	pushed := &Pushed{Changes: []Change{}, Merged: []string{}, Conflicts: []Note{}, Skipped: []Note{}, Withheld: []Withheld{}}
 	var pushes []result.Push
 	var next []*source.Snapshot
 	var hidden []string
@@ -249,6 +251,7 @@ func (x *exchange) push(ctx context.Context, now []*source.Snapshot) (*Pushed, e
 		}
 		pushes, next = append(pushes, push), append(next, push.Next)
 		record := &x.session.Trees[i]
+		pushed.Skipped = append(pushed.Skipped, notesAt(record, snapshot.Skipped)...)
 		hidden = append(hidden, pathsAt(record, push.Hidden)...)
 		pushed.Changes, pushed.Merged = append(pushed.Changes, changesAt(record, push.Writes)...), append(pushed.Merged, pathsAt(record, push.Merged)...)
 		pushed.Conflicts, pushed.Withheld = append(pushed.Conflicts, notesAt(record, push.Conflicts)...), append(pushed.Withheld, withheldAt(record, snapshot.Withheld)...)

@@ -39,15 +39,26 @@ func (m *model) checkUntouched() {
 	}
 }
 
-// checkSawTheCheckout wants a command to find each file that is not ignored, and besides those only what commands have left.
+// checkSawTheCheckout wants a command to find each file that is neither ignored nor named as not sent,
+// and besides those only what commands have left.
 func (m *model) checkSawTheCheckout(w *work, found fileSet) {
 	m.Helper()
 	for _, path := range m.checkout.differences(found) {
 		if _, sent := m.checkout[path]; !w.covered[path] && (sent || strings.Contains(found[path], damageMark)) {
+			if found[path] == "" && names(m.record(w.name).Skipped, path) {
+				continue
+			}
 			m.Fatalf("%s found %q in %s, where the checkout has %q", w.name, found[path], path, m.checkout[path])
 		}
 	}
 	m.checkUntouched()
+}
+
+// names reports whether one of notes is about path, or about a folder that holds it.
+func names(notes []ferry.Note, path string) bool {
+	return slices.ContainsFunc(notes, func(n ferry.Note) bool {
+		return n.Path == path || strings.HasSuffix(n.Path, "/") && strings.HasPrefix(path, n.Path)
+	})
 }
 
 // checkLanding checks a step that may have landed w, which is nil if ferry named no run.
@@ -87,7 +98,7 @@ func (m *model) checkLanding(w *work, o outcome, theirs bool) {
 var (
 	saysLanded   = regexp.MustCompile(`landed \d+ changes?: (.*)`)
 	listedChange = regexp.MustCompile(`\b([AMD]) ([^ ,]+)`)
-	namesRun     = regexp.MustCompile(`run ([0-9a-f]{12})(?: \(\w+\))? (?:is|landed|holds|had|has|changed|cannot) `)
+	namesRun     = regexp.MustCompile(`ferry: run ([0-9a-f]{12})(?: \(\w+\))? (?:is|landed|holds|had|has|changed|cannot) `)
 )
 
 func (m *model) checkSaysWhatLanded(w *work, o outcome, wrote bool) {

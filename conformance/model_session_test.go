@@ -58,11 +58,12 @@ func (m *model) pull() {
 
 func (m *model) push() {
 	s := m.session
-	o := m.call([]string{"session", "push", s.name}, 0, exitHeld)
+	o := m.call([]string{"session", "push", "--json", s.name}, 0, exitHeld)
 	if o.code == exitHeld {
 		m.sessionExec("true")
 		return
 	}
+	skipped := decode[ferry.Pushed](o).Skipped
 	before := s.left.tokens()
 	s.left = nil
 	s.covered = m.ignored()
@@ -76,7 +77,7 @@ func (m *model) push() {
 		m.Fatalf("the push brought %s, which is not in the checkout", token)
 	}
 	for token := range here.without(now).without(s.removed) {
-		if !s.covered[m.checkout.pathOf(token)] {
+		if path := m.checkout.pathOf(token); !s.covered[path] && !names(skipped, path) {
 			m.Fatalf("the session lacks %s after a push", token)
 		}
 	}

@@ -215,6 +215,10 @@ func (m *model) learn(w *work, report string) (found fileSet) {
 	found, w.left = parseReport(report)
 	for _, path := range found.differences(w.left) {
 		w.touched[path] = true
+		if w.covered[path] {
+			// An ignored file that an earlier command left is this one's, whole, once it has edited it.
+			maps.Copy(w.wrote, tokensIn(w.left[path]))
+		}
 		for token := range tokensIn(found[path]).without(tokensIn(w.left[path])) {
 			w.removed[token] = true
 			if w.wrote[token] {

@@ -113,3 +113,12 @@ func TestADamagedResultIsNotCalledSafe(t *testing.T) {
 	w.sh("rm $FERRY_HOME/runs/*/result")
 	w.ferry("apply").exits(82).says("drop --force")
 }
+
+func TestAPushNamesWhatStaysHome(t *testing.T) {
+	w := locally(t)
+	w.commit(nineLines)
+	w.ferry("session", "up", "dev").exits(0)
+	defer w.ferry("session", "down", "dev")
+	w.sh("mkfifo pipe")
+	w.ferry("session", "push", "dev").exits(0).says("all your edits that can be sent", "not sent: pipe")
+}

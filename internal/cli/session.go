@@ -158,6 +158,8 @@ func (a *app) pushVerb() *cobra.Command {
 				a.voice.warn("conflict: %s", noted(conflict))
 			}
 			return err
+		case len(pushed.Changes) == 0 && len(pushed.Skipped) > 0:
+			a.voice.say("session %s has all your edits that can be sent", s.Name)
 		case len(pushed.Changes) == 0:
 			a.voice.say("session %s has all your edits already", s.Name)
 		default:
@@ -166,7 +168,7 @@ func (a *app) pushVerb() *cobra.Command {
 		if len(pushed.Merged) > 0 {
 			a.voice.say("merged with the session's edits: %s", some(pushed.Merged, 5, itself))
 		}
-		a.voice.summarizeSending(&ferry.Result{Withheld: pushed.Withheld})
+		a.voice.summarizeSending(&ferry.Result{Skipped: pushed.Skipped, Withheld: pushed.Withheld})
 		return nil
 	})
 }

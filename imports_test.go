@@ -2,6 +2,7 @@ package ferry
 
 import (
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -10,7 +11,8 @@ import (
 // layers is the table in docs/design.md: a package imports only later ones.
 var layers = strings.Fields(`cmd/ferry cmd/ferry-node internal/reference internal/cli internal/mcp .
 	internal/result internal/source internal/runs internal/mask internal/landing internal/landing/plan
-	internal/link internal/fleet internal/reach internal/kube internal/nodebin internal/registries
+	internal/link internal/fleet internal/reach internal/transport/kinds internal/transport/* internal/transport
+	internal/kube internal/nodebin internal/registries
 	internal/node internal/node/supervisor internal/node/workspace internal/node/store internal/sandbox
 	internal/engine internal/toolchain internal/lent
 	internal/config internal/settings internal/agent internal/dotenv internal/secret internal/ignore internal/egress internal/parcel internal/protocol internal/tree internal/git internal/state
@@ -28,7 +30,12 @@ func TestImportsPointDown(t *testing.T) {
 		if path == module {
 			path = "."
 		}
-		return slices.Index(layers, strings.TrimPrefix(path, module+"/"))
+		path = strings.TrimPrefix(path, module+"/")
+		if !slices.Contains(layers, path) {
+			// The packages that a star stands for share a layer, so none imports another.
+			path = filepath.Dir(path) + "/*"
+		}
+		return slices.Index(layers, path)
 	}
 	for line := range strings.Lines(string(out)) {
 		paths := strings.Fields(line)

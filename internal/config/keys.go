@@ -51,6 +51,7 @@ func (n *Node) keys(origin string) []key {
 			_, _, _, err := ParseDestination(n.SSH)
 			return err
 		}},
+		{name: "address", set: setText(&n.Address)},
 		{name: "identity", set: setPath(&n.Identity, origin)},
 		{name: "ssh_config", set: func(value any) error {
 			if value == noSSHConfig {

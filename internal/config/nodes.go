@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -12,7 +13,8 @@ import (
 // noSSHConfig as a Node's SSHConfig means that ssh reads no config file.
 const noSSHConfig = "none"
 
-// Node is a machine that ssh reaches, unless Kubernetes or Engine is set.
+// Node says where runs can go. Package transport/kinds tells from its fields how it
+// is reached. Run records store it by gob, so it only ever gains fields.
 type Node struct {
 	Name string
 	// SSH is a destination that ParseDestination takes.
@@ -31,13 +33,19 @@ type Node struct {
 	Kubernetes *Kubernetes
 	// Engine makes the node a container on this machine's engine.
 	Engine *Engine
+	// Address is SCHEME://REST for a kind of node that has no field of its own above.
+	Address string
 }
+
+// Destination returns the address by which the config names the node, or "" for
+// a node of a kind that [nodes] cannot hold.
+func (n Node) Destination() string { return cmp.Or(n.SSH, n.Address) }
 
 // Identify returns a text that two nodes share only if they are the same one. A
 // name is not enough: every node on this machine is "local", and the config may
 // have given one name to several places in turn.
 func (n Node) Identify() string {
-	parts := []string{n.Name, n.SSH, n.Dir}
+	parts := []string{n.Name, n.Destination(), n.Dir}
 	if k := n.Kubernetes; k != nil {
 		parts = append(parts, k.Kubeconfig, k.Context, k.Server, k.Namespace)
 	}
@@ -64,17 +72,42 @@ func (c *Config) Nodes() ([]Node, error) {
 }
 
 func (c *Config) readNode(doc *document, name string, table map[string]any) error {
-	path, node := []string{"nodes", name}, Node{Name: name}
+	path := []string{"nodes", name}
+	node := Node{Name: name}
 	if err := checkNodeName(name); err != nil {
 		return doc.blame(path, err)
 	}
 	if err := doc.apply(path, table, node.keys(doc.path)); err != nil {
 		return err
 	}
-	if node.SSH == "" {
-		return doc.blame(path, fault.New(fault.Usage, "the node has no ssh key").WithHint(`add ssh = "user@host"`))
+	if err := node.checkAddress(); err != nil {
+		return doc.blame(path, err)
 	}
 	c.nodes = append(c.nodes, node)
+	return nil
+}
+
+// checkAddress requires one of the keys ssh and address. It moves an ssh:// address
+// to SSH, and leaves any other scheme to the transport that knows it.
+func (n *Node) checkAddress() error {
+	scheme, rest, _ := strings.Cut(n.Address, "://")
+	switch {
+	case n.SSH == "" && n.Address == "":
+		return fault.New(fault.Usage, "the node has no ssh key").WithHint(`add ssh = "user@host"`)
+	case n.Address == "":
+		return nil
+	case n.SSH != "":
+		return fault.New(fault.Usage, "the node has both ssh and address").WithHint("remove one of them")
+	case IsClusterAddress(n.Address):
+		return fault.New(fault.Usage, "a cluster cannot be a node under [nodes]").WithHint("name it under [clusters]")
+	case !isName(scheme, "") || rest == "":
+		return fault.New(fault.Usage, "the address has no scheme, or nothing after it").WithHint(`write it as in "ssh://user@host"`)
+	case scheme == "ssh":
+		n.SSH = strings.TrimSuffix(rest, "/")
+		n.Address = ""
+		_, _, _, err := ParseDestination(n.SSH)
+		return err
+	}
 	return nil
 }
 

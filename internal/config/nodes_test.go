@@ -71,6 +71,26 @@ func TestNodesOfConfigAndRegistry(t *testing.T) {
 	})
 }
 
+func TestANodesAddress(t *testing.T) {
+	for keys, want := range map[string]Node{
+		`address = "ssh://dev@big:22/"`: {Name: "a", SSH: "dev@big:22"},
+		`address = "other://big"`:       {Name: "a", Address: "other://big"},
+	} {
+		h := newHome(t, map[string]string{userFile: "[nodes.a]\n" + keys})
+		h.equal(h.nodes(), []Node{want})
+	}
+	for want, node := range map[string]Node{
+		"both ssh and address":      {SSH: "big", Address: "other://big"},
+		"has no scheme":             {Address: "big"},
+		"a cluster cannot be":       {Address: "k8s://prod/ml"},
+		"is not an SSH destination": {Address: "ssh://-v"},
+	} {
+		if err := node.checkAddress(); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%+v: got %v, want %q", node, err, want)
+		}
+	}
+}
+
 func TestChoosingRegistryHosts(t *testing.T) {
 	for settings, want := range map[string][]string{
 		"door = 'lan'":                  {"[::1]:23"},

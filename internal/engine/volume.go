@@ -62,17 +62,17 @@ func (e *Engine) volumeMark() string {
 	return filepath.Join(folder(e.stateDir), "volume-"+state.Key(append([]string{e.Kind}, e.Pinned()...)...))
 }
 
-// Raise starts the node's container, and makes its image and volume if need be.
+// StartNode starts the node's container, and makes its image and volume if need be.
 // It is no error if the container is there already.
-func (v *Volume) Raise(ctx context.Context) error {
-	err := v.raise(ctx)
+func (v *Volume) StartNode(ctx context.Context) error {
+	err := v.startNode(ctx)
 	if _, known := errors.AsType[*fault.Error](err); err != nil && !known && ctx.Err() == nil {
 		return v.Failed(err)
 	}
 	return err
 }
 
-func (v *Volume) raise(ctx context.Context) error {
+func (v *Volume) startNode(ctx context.Context) error {
 	// Two imports at once would leave one image without a name.
 	lock, err := state.Acquire(ctx, v.volumeMark(), state.Exclusive)
 	if err != nil {

@@ -29,7 +29,10 @@ func newLine(stateDir string, nodes []config.Node, program string, waiting func(
 	for _, node := range nodes {
 		names = append(names, node.Name)
 	}
-	l := &line{dir: filepath.Join(stateDir, "lines", state.Key(names...)), ticket: fmt.Sprintf("%020d-%d", time.Now().UnixNano(), os.Getpid())}
+	l := &line{
+		dir:    filepath.Join(stateDir, "lines", state.Key(names...)),
+		ticket: fmt.Sprintf("%020d-%d", time.Now().UnixNano(), os.Getpid()),
+	}
 	l.join = sync.OnceFunc(func() {
 		l.lock, _ = state.Acquire(context.Background(), filepath.Join(l.dir, l.ticket), state.Exclusive)
 		waiting()
@@ -67,18 +70,19 @@ func (l *line) awaitTurn(ctx context.Context) error {
 	return nil
 }
 
-type patienceKey struct{}
+type deadlineKey struct{}
 
 // WaitUntil returns a context under which a run gives up its wait for a place at
 // deadline. Unlike a context's own deadline, it cuts no transfer and stops no command.
 func WaitUntil(ctx context.Context, deadline time.Time) context.Context {
-	return context.WithValue(ctx, patienceKey{}, deadline)
+	return context.WithValue(ctx, deadlineKey{}, deadline)
 }
 
 // stand waits in line for d at most.
 func (l *line) stand(ctx context.Context, d time.Duration) error {
-	if deadline, limited := ctx.Value(patienceKey{}).(time.Time); limited {
-		if d = min(d, time.Until(deadline)); d <= 0 {
+	if deadline, limited := ctx.Value(deadlineKey{}).(time.Time); limited {
+		d = min(d, time.Until(deadline))
+		if d <= 0 {
 			return fault.New(fault.NoNode, "every node is full, and no place came free in time; the command was not started").
 				WithHint("try again when a run has ended")
 		}

@@ -4,16 +4,16 @@ import (
 	"context"
 	"errors"
 	"math"
-	"math/rand/v2"
 	"slices"
 	"time"
 
 	"github.com/ferry/ferry/internal/config"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/reach"
+	"github.com/ferry/ferry/internal/transport"
 )
 
-// A Placer finds a node for one run, again if need be.
+// A Placer finds a node for one run. It can be asked again if that node fails before the command starts.
 type Placer struct {
 	Selection
 	Dialer *reach.Dialer
@@ -26,7 +26,7 @@ type Placer struct {
 
 	// failed has, by name, why a node was passed over.
 	failed map[string]error
-	// told has the names of those of which the user has heard.
+	// told has the names of the nodes whose failure the user has been told of.
 	told map[string]bool
 }
 
@@ -40,7 +40,8 @@ type Placement struct {
 // PassOver keeps later placements away from a node.
 func (p *Placer) PassOver(node config.Node, reason error) {
 	if p.failed == nil {
-		p.failed, p.told = map[string]error{}, map[string]bool{}
+		p.failed = map[string]error{}
+		p.told = map[string]bool{}
 	}
 	p.failed[node.Name] = reason
 }
@@ -77,12 +78,12 @@ func (p *Placer) Place(ctx context.Context) (*Placement, error) {
 	}
 }
 
-// locate pins each cluster of group, once its turn has come.
+// locate pins each node of group to where it leads now. Later groups are left alone, since they may never be needed.
 func (p *Placer) locate(ctx context.Context, group []config.Node) {
 	for i, node := range group {
 		var err error
 		if p.failed[node.Name] == nil {
-			group[i], err = p.Dialer.Locate(ctx, node)
+			group[i], err = p.Dialer.For(node).Locate(ctx)
 		}
 		if err != nil {
 			p.PassOver(node, err)
@@ -106,10 +107,10 @@ func (p *Placer) remaining(nodes []config.Node) []config.Node {
 // placeIn returns nothing if every node of the group is full or has failed.
 func (p *Placer) placeIn(ctx context.Context, group []config.Node) (*Placement, error) {
 	if len(group) == 1 {
-		// With no choice to make, the claim is the first thing said.
+		// With no choice to make, there is no probe, and the claim is the first request.
 		start := p.Start
 		start.Limit = group[0].MaxRuns
-		conn, reply, err := p.Dialer.Dial(ctx, group[0], protocol.Request{Start: &start}, nil)
+		conn, reply, err := p.Dialer.For(group[0]).Dial(ctx, protocol.Request{Start: &start}, nil)
 		if err == nil && reply.Status != nil {
 			conn.Close()
 			return nil, nil
@@ -123,7 +124,8 @@ func (p *Placer) placeIn(ctx context.Context, group []config.Node) (*Placement, 
 		}
 	}()
 	for ctx.Err() == nil {
-		standings, fewest := make([]standing, len(candidates)), math.MaxInt
+		standings := make([]standing, len(candidates))
+		fewest := math.MaxInt
 		for i, c := range candidates {
 			standings[i] = c.standing
 			standings[i].ahead = recentOn(p.Dialer.StateDir, c.node).count()
@@ -136,7 +138,8 @@ func (p *Placer) placeIn(ctx context.Context, group []config.Node) (*Placement, 
 		if best < 0 {
 			return nil, nil
 		}
-		c, start := &candidates[best], p.Start
+		c := &candidates[best]
+		start := p.Start
 		start.Limit = limit
 		reply, err := c.conn.Ask(ctx, protocol.Request{Start: &start})
 		if err == nil && reply.Status != nil {
@@ -144,7 +147,8 @@ func (p *Placer) placeIn(ctx context.Context, group []config.Node) (*Placement, 
 			c.Running = max(reply.Status.Running, limit)
 			continue
 		}
-		node, conn := c.node, c.conn
+		node := c.node
+		conn := c.conn
 		candidates = slices.Delete(candidates, best, best+1)
 		recentOn(p.Dialer.StateDir, node).add(start.Run)
 		if placed, err := p.accept(ctx, node, conn, reply, err); placed != nil || err != nil {
@@ -155,72 +159,22 @@ func (p *Placer) placeIn(ctx context.Context, group []config.Node) (*Placement, 
 }
 
 // accept turns the answer to a claim into a Placement, or passes over the node.
-func (p *Placer) accept(ctx context.Context, node config.Node, conn *reach.Conn, reply protocol.Reply, err error) (*Placement, error) {
+func (p *Placer) accept(
+	ctx context.Context, node config.Node, conn *transport.Conn, reply protocol.Reply, err error,
+) (*Placement, error) {
 	if err == nil && len(reply.Offers) != len(p.Start.Stores) {
 		err = errors.New("it answered with no offer")
 	}
 	if err == nil {
-		var session *reach.Session
-		if session, err = conn.Session(); err == nil {
-			return &Placement{session, reply.Offers, reply.Sandbox}, nil
+		var opened *transport.RunConn
+		if opened, err = conn.OpenChannels(); err == nil {
+			return &Placement{opened, reply.Offers, reply.Sandbox}, nil
 		}
 	}
 	if conn != nil {
 		conn.Close()
-		_ = p.Dialer.Release(context.WithoutCancel(ctx), node, p.Start.Run) // clean-up finishes what this cannot
+		_ = p.Dialer.For(node).Release(context.WithoutCancel(ctx), p.Start.Run) // clean-up finishes what this cannot
 	}
 	p.PassOver(node, err)
 	return nil, context.Cause(ctx)
-}
-
-type candidate struct {
-	standing
-	node config.Node
-	conn *reach.Conn
-}
-
-// probe asks all nodes at once. Once one has answered, those that have shown no
-// sign of life get only a little longer, so that a dead one costs little.
-func (p *Placer) probe(ctx context.Context, group []config.Node) (candidates []candidate) {
-	request := protocol.Request{Probe: &protocol.Probe{Program: p.Start.Program}}
-	if len(p.Start.Stores) > 0 {
-		request.Probe.Store = &p.Start.Stores[0]
-	}
-	type answer struct {
-		candidate
-		err error
-	}
-	answers, started := make(chan answer), time.Now()
-	silences := make([]*silence, len(group))
-	for i, node := range group {
-		ctx, silence := newSilence(ctx, p.Dialer.StateDir, node)
-		silences[i] = silence
-		go func() {
-			conn, reply, err := p.Dialer.Dial(ctx, node, request, silence.broken)
-			if err == nil && reply.Status == nil {
-				conn.Close()
-				err = errors.New("it answered with no status")
-			}
-			found := answer{candidate{node: node, conn: conn}, err}
-			if silence.end(err); err == nil {
-				found.standing = standing{Status: *reply.Status, maxRuns: node.MaxRuns, luck: rand.Float64() / 100}
-			}
-			answers <- found
-		}()
-	}
-	for range group {
-		found := <-answers
-		if errors.Is(found.err, errSlow) {
-			continue // it may yet be needed, if the others fail
-		} else if found.err != nil {
-			p.PassOver(found.node, found.err)
-			continue
-		}
-		if candidates = append(candidates, found.candidate); len(candidates) == 1 {
-			for _, silence := range silences {
-				silence.limit(time.Since(started))
-			}
-		}
-	}
-	return candidates
 }

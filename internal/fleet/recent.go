@@ -17,7 +17,7 @@ const recently = 20 * time.Second
 type recentRuns string
 
 func recentOn(stateDir string, node config.Node) recentRuns {
-	return recentRuns(filepath.Join(stateDir, "ssh", "recent-"+state.Key(node.Name, node.SSH)))
+	return recentRuns(filepath.Join(stateDir, "ssh", "recent-"+state.Key(node.Name, node.Destination())))
 }
 
 // add is best effort, since only evenness depends on it.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/ferry/ferry/internal/config"
 	"github.com/ferry/ferry/internal/fault"
-	"github.com/ferry/ferry/internal/reach"
+	"github.com/ferry/ferry/internal/transport/kinds"
 )
 
 // A large fleet's failures are told up to these counts.
@@ -65,11 +65,12 @@ func (p *Placer) refusal() error {
 	nodes := p.Nodes()
 	failures := p.failures(nodes)
 	first := failures[0]
-	if p.Named && (reach.IsLocal(nodes[0]) || nodes[0].Engine != nil) {
+	if p.Named && kinds.Traits(nodes[0]).OnThisMachine {
 		return first.Error
 	}
 	if p.Named {
-		return fault.New(first.Code, "%s: %w", nodes[0].Name, first.Error).WithHint("%s", cmp.Or(first.Hint, "`ferry doctor` checks the node and says how to mend it"))
+		return fault.New(first.Code, "%s: %w", nodes[0].Name, first.Error).
+			WithHint("%s", cmp.Or(first.Hint, "`ferry doctor` checks the node and says how to mend it"))
 	}
 	hint := first.Hint
 	var reasons []string

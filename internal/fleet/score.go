@@ -38,14 +38,16 @@ func (s standing) score() float64 {
 // places that it is no longer the best. That keeps a burst of runs even, though
 // they all saw the same idle nodes, with no lock between them.
 func choose(nodes []standing) (best, limit int) {
-	best, runnerUp := -1, math.Inf(1)
+	best = -1
+	runnerUp := math.Inf(1)
 	for i, node := range nodes {
 		switch {
 		case node.full():
 		case best < 0:
 			best = i
 		case node.score() < nodes[best].score():
-			best, runnerUp = i, nodes[best].score()
+			runnerUp = nodes[best].score()
+			best = i
 		default:
 			runnerUp = min(runnerUp, node.score())
 		}

@@ -39,7 +39,8 @@ func TestABurstThatSawIdleNodesSpreadsEvenlyInAnyOrder(t *testing.T) {
 		views := make([][]standing, 30)
 		for i := range views {
 			for node := range taken {
-				views[i] = append(views[i], standing{Status: protocol.Status{HasStore: node == 0}, luck: rapid.Float64Range(0, 0.01).Draw(t, "luck")})
+				luck := rapid.Float64Range(0, 0.01).Draw(t, "luck")
+				views[i] = append(views[i], standing{Status: protocol.Status{HasStore: node == 0}, luck: luck})
 			}
 		}
 		for len(views) > 0 {

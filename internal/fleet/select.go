@@ -7,7 +7,7 @@ import (
 
 	"github.com/ferry/ferry/internal/config"
 	"github.com/ferry/ferry/internal/fault"
-	"github.com/ferry/ferry/internal/reach"
+	"github.com/ferry/ferry/internal/transport/kinds"
 )
 
 // A Selection is where a run may go.
@@ -21,7 +21,8 @@ type Selection struct {
 // Select resolves the value of --on.
 func Select(on string, cfg *config.Config) (Selection, error) {
 	if on == "" {
-		if on = "local"; cfg.HasNodes() {
+		on = "local"
+		if cfg.HasNodes() {
 			on = "any"
 		}
 	}
@@ -56,17 +57,8 @@ func (s Selection) Clone() Selection {
 func (s Selection) Nodes() []config.Node { return slices.Concat(s.Groups...) }
 
 func resolve(place string, cfg *config.Config) ([]config.Node, error) {
-	if place == reach.Local.Name {
-		return []config.Node{reach.Local}, nil
-	}
-	if cluster, ok, err := cfg.Cluster.Node(place); ok {
-		return []config.Node{cluster}, err
-	}
-	if destination, ok := strings.CutPrefix(place, "ssh://"); ok {
-		if _, _, _, err := config.ParseDestination(destination); err != nil {
-			return nil, fault.New(fault.Usage, "--on: %w", err).WithHint("write it as ssh://[USER@]HOST[:PORT]")
-		}
-		return []config.Node{{Name: place, SSH: destination}}, nil
+	if node, ok, err := kinds.Parse(place, cfg); ok {
+		return []config.Node{node}, err
 	}
 	nodes, err := cfg.Nodes()
 	if err != nil || place == "any" {
@@ -79,5 +71,5 @@ func resolve(place string, cfg *config.Config) ([]config.Node, error) {
 		return nodes[i : i+1], nil
 	}
 	return nil, fault.New(fault.Usage, "there is no node %q", place).
-		WithHint("--on takes local, any, role:NAME, ssh://HOST, k8s://CONTEXT/NAMESPACE or a name from `ferry nodes`")
+		WithHint("--on takes local, any, role:NAME, %s or a name from `ferry nodes`", strings.Join(kinds.Forms(), ", "))
 }

@@ -12,39 +12,42 @@ import (
 
 	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/protocol"
-	"github.com/ferry/ferry/internal/reach"
+	"github.com/ferry/ferry/internal/transport"
 	"github.com/ferry/ferry/internal/wire"
 )
 
 // A conversation is a Link on one connection.
 type conversation struct {
 	*Link
-	session *reach.Session
-	// steps carries what helpers want done in the conversation's own goroutine.
+	conn *transport.RunConn
+	// steps carries the functions that other goroutines want called in the conversation's own.
 	steps chan func() error
-	over  chan struct{}
-	// helpers touch the Link, so all must end before the next connection.
+	// over is closed when the conversation ends.
+	over chan struct{}
+	// helpers and outputs count those goroutines. They touch the Link, so all must end before the next connection.
 	helpers, outputs sync.WaitGroup
 	pending          int // tasks that must finish before the conversation can
 	offsets          [2]atomic.Int64
-	begun, ended     bool
+	// begun and ended say that this connection has told of the command's start and end.
+	begun, ended bool
 	// ready says that what has ended is only a session's set-up.
 	ready bool
 	// failure is why a command that has ended has no result.
 	failure error
-	// lasting ends with the conversation.
+	// lasting ends with the conversation, and not with the caller's context.
 	lasting context.Context
 	// transferred is closed when the bulk channel is free for the result.
 	transferred chan struct{}
 }
 
-// task runs work beside the conversation, then done in it.
+// task runs work in a goroutine of group. If that succeeds, the conversation calls done.
 func (c *conversation) task(group *sync.WaitGroup, work func() error, done func()) {
 	c.pending++
 	group.Go(func() {
 		err := work()
 		c.post(func() error {
-			if c.pending--; err == nil {
+			c.pending--
+			if err == nil {
 				done()
 			}
 			return err
@@ -52,6 +55,7 @@ func (c *conversation) task(group *sync.WaitGroup, work func() error, done func(
 	})
 }
 
+// post has the conversation call step, unless it is over.
 func (c *conversation) post(step func() error) {
 	select {
 	case c.steps <- step:
@@ -59,11 +63,15 @@ func (c *conversation) post(step func() error) {
 	}
 }
 
-func (c *conversation) say(wish protocol.Control) error { return wire.Send(c.session.Control, wish) }
+func (c *conversation) send(control protocol.Control) error {
+	return wire.Send(c.conn.Control, control)
+}
 
-// converse follows the run on one session, and closes it.
-func (l *Link) converse(ctx context.Context, session *reach.Session, transfer Transfer) (err error) {
-	c := &conversation{Link: l, session: session, steps: make(chan func() error), over: make(chan struct{}), transferred: make(chan struct{})}
+// converse follows the run on one connection, and closes it.
+func (l *Link) converse(ctx context.Context, conn *transport.RunConn, transfer Transfer) (err error) {
+	c := &conversation{
+		Link: l, conn: conn, steps: make(chan func() error), over: make(chan struct{}), transferred: make(chan struct{}),
+	}
 	var cancel context.CancelFunc
 	c.lasting, cancel = context.WithCancel(context.WithoutCancel(ctx))
 	var proceeded atomic.Bool
@@ -74,9 +82,10 @@ func (l *Link) converse(ctx context.Context, session *reach.Session, transfer Tr
 	defer func() {
 		close(c.over)
 		cancel()
-		session.Close()
+		conn.Close()
 		// An output may be stuck on a reader that has paused. Only a reconnection needs it done.
-		if c.helpers.Wait(); errors.Is(err, wire.ErrLost) {
+		c.helpers.Wait()
+		if errors.Is(err, wire.ErrLost) {
 			c.outputs.Wait()
 		}
 		// The node may be quicker to say that the transfer broke off than home is to say why.
@@ -84,17 +93,19 @@ func (l *Link) converse(ctx context.Context, session *reach.Session, transfer Tr
 			err = transferErr
 		}
 		l.View.Offsets = [2]int64{c.offsets[0].Load(), c.offsets[1].Load()}
-		sent, received := session.Traffic()
-		l.Sent, l.Received, l.proceeded = l.Sent+sent, l.Received+received, l.proceeded || proceeded.Load()
+		sent, received := conn.Traffic()
+		l.Sent += sent
+		l.Received += received
+		l.proceeded = l.proceeded || proceeded.Load()
 	}()
 	if transfer == nil {
 		close(c.transferred)
 	} else {
 		c.task(&c.helpers, func() error {
 			defer close(c.transferred)
-			transferErr = transfer(c.lasting, session.Bulk, func() error {
+			transferErr = transfer(c.lasting, conn.Bulk, func() error {
 				proceeded.Store(true)
-				return c.say(protocol.Control{Proceed: true})
+				return c.send(protocol.Control{Proceed: true})
 			})
 			return transferErr
 		}, func() {})
@@ -103,21 +114,32 @@ func (l *Link) converse(ctx context.Context, session *reach.Session, transfer Tr
 	return c.loop(ctx)
 }
 
+// loop handles the node's events and the user's signals, until the command has ended and every task is done.
 func (c *conversation) loop(ctx context.Context) (err error) {
 	cancelled := ctx.Done()
 	for err == nil && (c.pending > 0 || !c.ended) {
 		select {
 		case step := <-c.steps:
 			err = step()
-		case signal := <-c.Signals:
-			err = c.forward(signal)
-		case size := <-c.resizes():
-			err = c.say(protocol.Control{Resize: &size})
+		case signal, open := <-c.Signals:
+			if open {
+				err = c.forward(signal)
+			} else {
+				c.Signals = nil
+			}
+		case size, open := <-c.resizes():
+			if open {
+				err = c.send(protocol.Control{Resize: &size})
+			} else {
+				c.Resize = nil
+			}
 		case <-c.Detach:
 			err = ErrDetached
 		case <-cancelled:
-			if cancelled, err = nil, context.Cause(ctx); c.StopOnCancel {
-				err = c.say(protocol.Control{Stop: true})
+			cancelled = nil
+			err = context.Cause(ctx)
+			if c.StopOnCancel {
+				err = c.send(protocol.Control{Stop: true})
 			}
 		}
 	}
@@ -128,12 +150,12 @@ func (c *conversation) loop(ctx context.Context) (err error) {
 		err = ErrDetached
 	}
 	if err == nil && c.View.Result {
-		_ = c.say(protocol.Control{Received: true}) // if it is lost, clean-up says it again
+		_ = c.send(protocol.Control{Received: true}) // if it is lost, clean-up says it again
 	} else if errors.Is(err, ErrDetached) {
 		// A write may be stuck on a dead link, and leaving must not be.
-		stuck := time.AfterFunc(time.Second, c.session.Close)
+		stuck := time.AfterFunc(time.Second, c.conn.Close)
 		defer stuck.Stop()
-		_ = c.say(protocol.Control{Leave: true})
+		_ = c.send(protocol.Control{Leave: true})
 	}
 	return err
 }
@@ -152,15 +174,16 @@ func (c *conversation) forward(signal os.Signal) error {
 		c.Interrupt = signal
 	}
 	if signal == syscall.SIGINT {
-		if c.signals++; c.signals == 2 {
-			return c.say(protocol.Control{Kill: true})
-		} else if c.signals > 2 {
+		c.interrupts++
+		if c.interrupts == 2 {
+			return c.send(protocol.Control{Kill: true})
+		} else if c.interrupts > 2 {
 			return ErrDetached
 		}
 	}
 	for name, known := range protocol.Signals {
 		if known == signal {
-			return c.say(protocol.Control{Signal: name})
+			return c.send(protocol.Control{Signal: name})
 		}
 	}
 	return nil
@@ -168,7 +191,7 @@ func (c *conversation) forward(signal os.Signal) error {
 
 func (c *conversation) listen() {
 	for {
-		event, err := wire.Receive[protocol.Event](c.session.Control, protocol.MaxSmall)
+		event, err := wire.Receive[protocol.Event](c.conn.Control, protocol.MaxSmall)
 		if err != nil {
 			c.post(func() error { return err })
 			return
@@ -183,7 +206,8 @@ func (c *conversation) handle(event protocol.Event) error {
 		return &NotStarted{Cause: protocol.CheckFault(event.Fault)}
 	case event.Fault != nil && c.begun && c.View.Output && c.Ending == nil:
 		// It comes in the place of the ending, ahead of output that is still on its way.
-		if c.ended = true; c.View.Result {
+		c.ended = true
+		if c.View.Result {
 			c.failure = protocol.CheckFault(event.Fault)
 		}
 	case event.Fault != nil:
@@ -197,24 +221,28 @@ func (c *conversation) handle(event protocol.Event) error {
 	case event.Started:
 		return c.begin()
 	case event.Ready && c.UntilReady:
-		c.ended, c.ready = true, true
+		c.ended = true
+		c.ready = true
 	case event.Ended != nil && c.started && !c.ended:
-		c.ended, c.Ending = true, event.Ended
+		c.ended = true
+		c.Ending = event.Ended
 		if c.View.Result && !c.stored && c.Job.ID == "" {
 			c.task(&c.helpers, func() error {
 				<-c.transferred
-				return c.Receive(c.session.Bulk, *event.Ended)
+				return c.Receive(c.conn.Bulk, *event.Ended)
 			}, func() { c.stored = true })
 		}
 	}
 	return nil
 }
 
+// begin starts to pass the streams, once the node has said that the command is running.
 func (c *conversation) begin() error {
 	if c.begun {
 		return fmt.Errorf("%w: the command started twice", wire.ErrProtocol)
 	}
-	if c.begun = true; !c.started {
+	c.begun = true
+	if !c.started {
 		c.started = true
 		c.News.Started()
 	}
@@ -222,10 +250,10 @@ func (c *conversation) begin() error {
 		return ErrDetached
 	}
 	if c.Beside != nil {
-		c.helpers.Go(func() { c.Beside(c.lasting, c.session.Session) })
+		c.helpers.Go(func() { c.Beside(c.lasting, c.conn.Session) })
 	}
 	if c.View.Owner {
-		c.helpers.Go(func() { c.input.send(c.Stdin, c.session.Stdin, c.over) })
+		c.helpers.Go(func() { c.input.send(c.Stdin, c.conn.Stdin, c.over) })
 	}
 	for i := range c.finished {
 		if c.View.Output && !c.finished[i] {
@@ -235,7 +263,7 @@ func (c *conversation) begin() error {
 	// A client that only looks at the output so far does not wait for the end.
 	c.ended = c.View.Snapshot
 	if c.First != nil {
-		return c.say(*c.First)
+		return c.send(*c.First)
 	}
 	return nil
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/ferry/ferry/internal/config"
 	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/protocol"
-	"github.com/ferry/ferry/internal/reach"
+	"github.com/ferry/ferry/internal/transport"
 	"github.com/ferry/ferry/internal/wire"
 )
 
@@ -19,11 +19,11 @@ var ErrOver = errors.New("the session has ended")
 func (l *Link) Exec(ctx context.Context, node config.Node, command protocol.Command) error {
 	job := l.Job
 	job.New = true
-	session, _, err := enter(ctx, l.Dialer, node, protocol.Attach{Run: l.Run, View: l.View, Job: job})
+	conn, _, err := l.enter(ctx, node, protocol.Attach{Run: l.Run, View: l.View, Job: job})
 	if err != nil {
 		return err
 	}
-	return l.Start(ctx, session, func(_ context.Context, bulk *wire.Channel, proceed func() error) error {
+	return l.Start(ctx, conn, func(_ context.Context, bulk *wire.Channel, proceed func() error) error {
 		if err := wire.Send(bulk, command); err != nil {
 			return err
 		}
@@ -31,8 +31,9 @@ func (l *Link) Exec(ctx context.Context, node config.Node, command protocol.Comm
 	})
 }
 
-func enter(ctx context.Context, dialer *reach.Dialer, node config.Node, attach protocol.Attach) (*reach.Session, []protocol.Offer, error) {
-	conn, reply, err := dialer.Dial(ctx, node, protocol.Request{Attach: &attach}, nil)
+// enter opens a connection to a session that is live.
+func (l *Link) enter(ctx context.Context, node config.Node, attach protocol.Attach) (*transport.RunConn, []protocol.Offer, error) {
+	conn, reply, err := l.Dialer.For(node).Dial(ctx, protocol.Request{Attach: &attach}, nil)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -40,41 +41,45 @@ func enter(ctx context.Context, dialer *reach.Dialer, node config.Node, attach p
 		conn.Close()
 		return nil, nil, ErrOver
 	}
-	session, err := conn.Session()
-	return session, reply.Offers, err
+	opened, err := conn.OpenChannels()
+	return opened, reply.Offers, err
 }
 
-// Exchange has trade do home's part of a pull or push on the bulk channel, and
-// returns once the node has done its own. It is not taken up again if the
-// connection breaks: another exchange finds out how far this one came.
-func (l *Link) Exchange(ctx context.Context, node config.Node, kind protocol.Exchange, trade func(*wire.Channel, []protocol.Offer) error) error {
-	session, offers, err := enter(ctx, l.Dialer, node, protocol.Attach{Run: l.Run, Exchange: kind})
+// A Trade is home's part of a pull or push.
+type Trade func(bulk *wire.Channel, offers []protocol.Offer) error
+
+// Exchange calls trade, and returns once the node has done its own part. It is not
+// resumed if the connection breaks: the next exchange finds out how far this one came.
+func (l *Link) Exchange(ctx context.Context, node config.Node, kind protocol.Exchange, trade Trade) error {
+	conn, offers, err := l.enter(ctx, node, protocol.Attach{Run: l.Run, Exchange: kind})
 	if err != nil {
 		return err
 	}
-	defer context.AfterFunc(ctx, session.Close)()
+	defer context.AfterFunc(ctx, conn.Close)()
 	verdict := make(chan error, 1)
-	go func() { verdict <- l.awaitVerdict(session) }()
-	err = trade(session.Bulk, offers)
+	go func() { verdict <- l.awaitVerdict(conn) }()
+	err = trade(conn.Bulk, offers)
 	if err != nil {
-		session.Close()
+		conn.Close()
 	}
 	said := <-verdict
-	session.Close()
-	l.Sent, l.Received = session.Traffic()
+	conn.Close()
+	l.Sent, l.Received = conn.Traffic()
 	if errors.Is(cmp.Or(err, said), wire.ErrLost) {
-		return cmp.Or(context.Cause(ctx), said, err)
+		cancelled := context.Cause(ctx)
+		return cmp.Or(cancelled, said, err)
 	}
 	return cmp.Or(err, said)
 }
 
-func (l *Link) awaitVerdict(session *reach.Session) error {
+// awaitVerdict returns the outcome of the node's part of an exchange.
+func (l *Link) awaitVerdict(conn *transport.RunConn) error {
 	for {
-		switch event, err := wire.Receive[protocol.Event](session.Control, protocol.MaxSmall); {
+		switch event, err := wire.Receive[protocol.Event](conn.Control, protocol.MaxSmall); {
 		case err != nil:
 			return err
 		case event.Fault != nil:
-			session.Close()
+			conn.Close()
 			code := event.Fault.Code
 			failure := protocol.CheckFault(event.Fault)
 			if code == fault.Held {

@@ -17,27 +17,30 @@ import (
 func (c *conversation) copyOutput(i int) error {
 	to := c.Output[i]
 	for confirmed := c.offsets[i].Load(); ; {
-		message, err := c.session.Output[i].ReceiveBytes(protocol.MaxSmall)
+		message, err := c.conn.Output[i].ReceiveBytes(protocol.MaxSmall)
 		if err != nil {
 			return err
 		}
 		if len(message) < protocol.OutputHeader {
 			return fmt.Errorf("%w: output with no offset", wire.ErrProtocol)
 		}
-		offset, chunk := int64(binary.BigEndian.Uint64(message)), message[protocol.OutputHeader:]
+		offset := int64(binary.BigEndian.Uint64(message))
+		chunk := message[protocol.OutputHeader:]
 		if missed := offset - c.offsets[i].Load(); missed > 0 {
 			c.post(func() error {
 				c.News.Missed(missed)
 				return nil
 			})
 		}
-		if c.offsets[i].Store(offset + int64(len(chunk))); len(chunk) == 0 {
+		c.offsets[i].Store(offset + int64(len(chunk)))
+		if len(chunk) == 0 {
 			return nil
 		}
 		if offset-confirmed >= protocol.ConfirmEvery {
-			var wish protocol.Control
-			wish.Shown[i], confirmed = offset, offset
-			_ = c.say(wish) // a lost connection shows in the next read
+			var control protocol.Control
+			control.Shown[i] = offset
+			confirmed = offset
+			_ = c.send(control) // a lost connection shows in the next read
 		}
 		if to == nil {
 			continue
@@ -46,14 +49,15 @@ func (c *conversation) copyOutput(i int) error {
 			if !errors.Is(err, syscall.EPIPE) && !errors.Is(err, io.ErrClosedPipe) {
 				c.unwritten.Store(&err)
 			}
-			// The command learns of it as it would at home: by a broken pipe. An
-			// onlooker's pipe is no concern of the command's.
-			if to = nil; !c.View.Owner {
+			// The command learns of it as it would at home: by a broken pipe. A client
+			// that only watches the run just leaves.
+			to = nil
+			if !c.View.Owner {
 				return ErrDetached
 			}
-			var wish protocol.Control
-			wish.Broken[i] = true
-			_ = c.say(wish)
+			var control protocol.Control
+			control.Broken[i] = true
+			_ = c.send(control)
 		}
 	}
 }
@@ -103,7 +107,8 @@ func (in *input) confirm(taken int64) {
 
 // rewind prepares for a connection on which the node has offset bytes already.
 func (in *input) rewind(offset int64) {
-	in.next, in.tookMore = offset, make(chan struct{}, 1)
+	in.next = offset
+	in.tookMore = make(chan struct{}, 1)
 	in.taken.Store(offset)
 }
 
@@ -120,7 +125,8 @@ func (in *input) send(from io.Reader, to *wire.Channel, over <-chan struct{}) {
 	offset := in.start
 	for _, chunk := range in.kept {
 		skip := min(max(in.next-offset, 0), int64(len(chunk)))
-		if offset += int64(len(chunk)); skip < int64(len(chunk)) && to.SendBytes(chunk[skip:]) != nil {
+		offset += int64(len(chunk))
+		if skip < int64(len(chunk)) && to.SendBytes(chunk[skip:]) != nil {
 			return
 		}
 	}
@@ -134,8 +140,10 @@ func (in *input) send(from io.Reader, to *wire.Channel, over <-chan struct{}) {
 			return
 		case <-in.tookMore:
 		case chunk, more := <-chunks:
-			if in.ended = !more; more {
-				if in.keep(chunk); to.SendBytes(chunk) != nil {
+			in.ended = !more
+			if more {
+				in.keep(chunk)
+				if to.SendBytes(chunk) != nil {
 					return
 				}
 			}
@@ -150,10 +158,13 @@ func (in *input) close() {
 	}
 }
 
+// keep adds a chunk, and forgets those that the node has confirmed.
 func (in *input) keep(chunk []byte) {
-	in.kept, in.end = append(in.kept, chunk), in.end+int64(len(chunk))
+	in.kept = append(in.kept, chunk)
+	in.end += int64(len(chunk))
 	for len(in.kept) > 0 && in.start+int64(len(in.kept[0])) <= in.taken.Load() {
-		in.start, in.kept = in.start+int64(len(in.kept[0])), in.kept[1:]
+		in.start += int64(len(in.kept[0]))
+		in.kept = in.kept[1:]
 	}
 }
 

@@ -1,134 +1,99 @@
-// Package reach opens a stream to a node: a child process, the system's ssh, an
-// engine's exec or kubectl's. Past that point every node is spoken to in the same way.
+// Package reach passes calls on to package transport.
 package reach
 
 import (
 	"context"
-	"errors"
-	"os"
-	"os/exec"
-	"runtime"
+	"io"
+	"time"
 
 	"github.com/ferry/ferry/internal/config"
-	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/nodebin"
 	"github.com/ferry/ferry/internal/protocol"
-	"github.com/ferry/ferry/internal/wire"
+	"github.com/ferry/ferry/internal/transport"
+	"github.com/ferry/ferry/internal/transport/kinds"
+	"github.com/ferry/ferry/internal/transport/local"
+	"github.com/ferry/ferry/internal/transport/pod"
+	"github.com/ferry/ferry/internal/transport/volume"
 )
 
-// Local is the node that is this machine.
-var Local = config.Node{Name: "local"}
+type (
+	Gone    = transport.Gone
+	Session = transport.RunConn
+	Conn    = transport.Conn
+)
 
-// IsLocal reports whether node is this machine.
-func IsLocal(node config.Node) bool {
-	return node.SSH == "" && node.Kubernetes == nil && node.Engine == nil
+var Local = local.Node
+
+func IsLocal(node config.Node) bool { return kinds.IsHome(node) }
+
+func Deadline(node config.Node) time.Time { return kinds.Traits(node).Deadline }
+
+func CheckPod(node config.Node, start *protocol.Start) error {
+	return new(Dialer).For(node).Accepts(start)
 }
 
-// A Dialer is safe for concurrent use.
 type Dialer struct {
-	StateDir string
-	Programs *nodebin.Builder
-	// LocalProgram, if set, is the node for this machine, and need not be static.
+	StateDir     string
+	Programs     *nodebin.Builder
 	LocalProgram string
-	// Notice, if set, is given lines for the user.
-	Notice func(format string, args ...any)
+	Notice       func(format string, args ...any)
 }
 
-// Tell passes a line on to Notice.
-func (d *Dialer) Tell(format string, args ...any) {
-	if d.Notice != nil {
-		d.Notice(format, args...)
-	}
-}
+func (d *Dialer) kinds() *kinds.Dialer { return &kinds.Dialer{Env: transport.Env(*d)} }
 
-// Dial opens a stream and sends request without waiting for the far end to
-// start. alive, if not nil, is called when a node has answered but needs its
-// program uploaded first. A Reply with a Fault is returned as that error.
+func (d *Dialer) For(node config.Node) transport.Transport { return d.kinds().For(node) }
+
+func (d *Dialer) Tell(format string, args ...any) { d.kinds().Tell(format, args...) }
+
 func (d *Dialer) Dial(ctx context.Context, node config.Node, request protocol.Request, alive func()) (*Conn, protocol.Reply, error) {
-	switch {
-	case node.Kubernetes != nil:
-		return d.dialPod(ctx, node, request)
-	case node.Engine != nil:
-		return d.dialVolume(ctx, node, request, alive)
-	case IsLocal(node):
-		return awaitReply(ctx, func() (*Conn, error) { return d.dialLocal(ctx, request) })
-	}
-	far := &sshNode{Dialer: d, Node: node}
-	open := func() (*Conn, error) { return far.dial(ctx, request, alive) }
-	conn, reply, err := awaitReply(ctx, open)
-	// A shared connection may have died since its last use, which says nothing of
-	// the node. Any request is safe to repeat: a Start alone runs nothing.
-	if far.wasUp && errors.Is(err, wire.ErrLost) && ctx.Err() == nil {
-		return awaitReply(ctx, open)
-	}
-	return conn, reply, err
+	return d.For(node).Dial(ctx, request, alive)
 }
 
-func awaitReply(ctx context.Context, open func() (*Conn, error)) (*Conn, protocol.Reply, error) {
-	conn, err := open()
-	if err != nil {
-		return nil, protocol.Reply{}, err
-	}
-	reply, err := conn.reply(ctx)
-	if err != nil {
-		conn.Close()
-		return nil, reply, err
-	}
-	return conn, reply, nil
-}
-
-// Ask is Dial for a single question.
 func (d *Dialer) Ask(ctx context.Context, node config.Node, request protocol.Request) (protocol.Reply, error) {
-	switch {
-	case node.Kubernetes != nil && request.Collect != nil:
-		return d.collectPods(ctx, node, *request.Collect)
-	case node.Kubernetes != nil && request.Probe != nil:
-		return d.probePods(ctx, node, request.Probe.Runs)
+	if request.Collect != nil {
+		return d.CollectVolume(ctx, node, *request.Collect)
 	}
-	conn, reply, err := d.Dial(ctx, node, request, nil)
-	if err == nil {
-		conn.Close()
+	if len(request.Probe.Runs) > 0 {
+		ended, err := d.For(node).Ended(ctx, request.Probe.Runs)
+		return protocol.Reply{Status: &protocol.Status{Ended: ended}}, err
 	}
-	return reply, err
+	report, err := d.For(node).Check(ctx, *request.Probe)
+	return protocol.Reply{Status: report.Status}, err
 }
 
-// Release removes what a node has made for one run alone. It is for a run whose
-// result is safe at home or unwanted, or that never started, and may be called twice.
 func (d *Dialer) Release(ctx context.Context, node config.Node, run string) error {
-	if node.Kubernetes == nil {
-		return nil
-	}
-	return d.releasePod(ctx, run)
+	return d.For(node).Release(ctx, run)
 }
 
-func (d *Dialer) dialLocal(ctx context.Context, request protocol.Request) (*Conn, error) {
-	if runtime.GOOS != "linux" {
-		return nil, fault.New(fault.Uncontained, "the built-in sandbox needs Linux, and this is %s", runtime.GOOS).
-			WithHint("use --image with Docker or Podman, or add a Linux machine with `ferry nodes add NAME USER@HOST`")
+func (d *Dialer) LocalFor(ctx context.Context, spec protocol.Sandbox) (config.Node, error) {
+	return d.kinds().LocalFor(ctx, spec)
+}
+
+func (d *Dialer) DropPod(ctx context.Context, run string) error { return d.kinds().Drop(ctx, run) }
+
+func (d *Dialer) KeptOutput(run string, stdout, stderr io.Writer) (bool, error) {
+	return d.For(config.Node{Kubernetes: new(config.Kubernetes)}).KeptOutput(run, stdout, stderr)
+}
+
+func (d *Dialer) KilledForMemory(ctx context.Context, node config.Node, run string) bool {
+	return d.For(node).KilledForMemory(ctx, run)
+}
+
+func (d *Dialer) Clusters() []config.Node { return pod.Kind.Used(context.Background(), &d.kinds().Env) }
+
+func (d *Dialer) Volumes(ctx context.Context) []config.Node {
+	return volume.Kind.Used(ctx, &d.kinds().Env)
+}
+
+func (d *Dialer) CollectVolume(ctx context.Context, node config.Node, request protocol.Collect) (protocol.Reply, error) {
+	freed, err := d.For(node).Collect(ctx, request)
+	return protocol.Reply{Freed: freed}, err
+}
+
+func (d *Dialer) CheckCluster(ctx context.Context, node config.Node) (config.Node, error) {
+	node, err := d.For(node).Locate(ctx)
+	if err == nil {
+		_, err = d.For(node).Check(ctx, protocol.Probe{})
 	}
-	path := d.LocalProgram
-	// In an image, the program is the container's init, and finds no libraries.
-	inImage := request.Start != nil && request.Start.Sandbox.Image != ""
-	if path == "" || os.Getenv("FERRY_NODE") != "" || inImage && !nodebin.Static(path) {
-		program, err := d.Programs.Program(ctx, runtime.GOARCH)
-		if err != nil {
-			return nil, err
-		}
-		path = program.Path
-	}
-	node := Local
-	node.Path = os.Getenv("PATH")
-	first, err := encode(node, request)
-	if err != nil {
-		return nil, err
-	}
-	conn, err := start(node, &exec.Cmd{Path: path, Args: []string{protocol.NodeName, "serve", d.StateDir}, Dir: "/"})
-	if err != nil {
-		return nil, err
-	}
-	conn.sent += int64(len(first))
-	if _, err := conn.greet(ctx, string(first)); err != nil {
-		return nil, err
-	}
-	return conn, nil
+	return node, err
 }

@@ -1,4 +1,4 @@
-package reach
+package pod
 
 import (
 	"cmp"
@@ -9,37 +9,40 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ferry/ferry/internal/config"
 	"github.com/ferry/ferry/internal/kube"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/state"
 )
 
-// collectPods cleans up after every run of this home's on a cluster of node's name.
-func (d *Dialer) collectPods(ctx context.Context, node config.Node, request protocol.Collect) (reply protocol.Reply, err error) {
+// Collect cleans up after every run of this home's on a cluster of this name,
+// wherever the name has led. It goes on past a failure, and returns the first.
+func (c cluster) Collect(ctx context.Context, request protocol.Collect) (freed int64, err error) {
 	type place struct{ kubeconfig, context, namespace, claim string }
 	var runs []string
 	places := map[place][]*pod{}
-	for _, run := range d.notedRuns() {
-		if at, ok := d.note(run).node(); ok && at.Name == node.Name {
+	for _, run := range c.notedRuns() {
+		if at, ok := c.note(run).node(); ok && at.Name == c.node.Name {
 			key := place{at.Kubernetes.Kubeconfig, at.Kubernetes.Context, at.Kubernetes.Namespace, at.Kubernetes.Claim}
-			runs, places[key] = append(runs, run), append(places[key], d.pod(at, run))
+			runs = append(runs, run)
+			places[key] = append(places[key], c.pod(at, run))
 		}
 	}
+	var errs []error
 	for place, pods := range places {
-		err = cmp.Or(err, d.sweep(ctx, pods, request.Settled))
+		errs = append(errs, c.sweep(ctx, pods, request.Settled))
 		if place.claim != "" {
-			freed, claimErr := collectClaim(ctx, pods, request)
-			reply.Freed, err = reply.Freed+freed, cmp.Or(err, claimErr)
+			onClaim, err := collectClaim(ctx, pods, request)
+			freed += onClaim
+			errs = append(errs, err)
 		}
 	}
-	reply.Freed += d.forgetOld(runs, request.MaxAge)
-	return reply, err
+	freed += c.forgetOld(runs, request.MaxAge)
+	return freed, cmp.Or(errs...)
 }
 
 // sweep removes those of pods, all of one namespace, that nobody needs. It also
 // removes anyone's that are past their deadline, since their home may be gone.
-func (d *Dialer) sweep(ctx context.Context, pods []*pod, settled []string) error {
+func (h home) sweep(ctx context.Context, pods []*pod, settled []string) error {
 	cluster := pods[0].cluster
 	listed, err := cluster.Pods(ctx)
 	if err != nil {
@@ -64,9 +67,11 @@ func (d *Dialer) sweep(ctx context.Context, pods []*pod, settled []string) error
 			unwanted = append(unwanted, p.run)
 		}
 	}
-	return cmp.Or(cmp.Or(errs...), d.purge(ctx, cluster, unwanted))
+	errs = append(errs, h.purge(ctx, cluster, unwanted))
+	return cmp.Or(errs...)
 }
 
+// collect removes the pod, unless it is in use or has a result that home still wants.
 func (p *pod) collect(ctx context.Context, settled bool) error {
 	note := p.note(p.run)
 	lock, err := state.TryLock(string(note), state.Exclusive)
@@ -99,7 +104,8 @@ func collectClaim(ctx context.Context, pods []*pod, request protocol.Collect) (i
 	latest.node.Kubernetes = &settings
 	p := latest.pod(latest.node, newPodID())
 	// No command runs in it. The limits are there for a quota that wants some.
-	start := &protocol.Start{Run: p.run, Sandbox: protocol.Sandbox{Image: cmp.Or(settings.ShellImage, settings.Image), Direct: true, CPUs: 0.01, Memory: 64 << 20}}
+	box := protocol.Sandbox{Image: cmp.Or(settings.ShellImage, settings.Image), Direct: true, CPUs: 0.01, Memory: 64 << 20}
+	start := &protocol.Start{Run: p.run, Sandbox: box}
 	conn, reply, err := p.launch(ctx, start, protocol.Request{Collect: &request})
 	if err != nil {
 		return 0, fmt.Errorf("cleaning up the claim %q: %w", settings.Claim, err)

@@ -1,4 +1,4 @@
-package reach
+package pod
 
 import (
 	"bytes"
@@ -13,6 +13,7 @@ import (
 	"github.com/ferry/ferry/internal/nodebin"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/state"
+	"github.com/ferry/ferry/internal/transport"
 	"github.com/ferry/ferry/internal/wire"
 )
 
@@ -39,12 +40,12 @@ exec "$program" ` + protocol.FurnishVerb + ` ` + protocol.PodDir + `
 `
 
 // upload is home's side of receiveScript, from after its first line.
-func (p *pod) upload(ctx context.Context, conn *Conn) (program nodebin.Program, err error) {
-	system, err := wire.AwaitMarker(conn.out)
+func (p *pod) upload(ctx context.Context, conn *transport.Conn) (program nodebin.Program, err error) {
+	system, err := conn.AwaitMarker()
 	if err != nil {
 		return program, err
 	}
-	arch, err := architecture(system)
+	arch, err := transport.Architecture(system)
 	if err != nil {
 		return program, err
 	}
@@ -52,8 +53,8 @@ func (p *pod) upload(ctx context.Context, conn *Conn) (program nodebin.Program, 
 		return program, err
 	}
 	// If a write fails, so does the next read, which has more to say.
-	_, _ = fmt.Fprintln(conn.in, program.Sum)
-	word, err := wire.AwaitMarker(conn.out)
+	_, _ = fmt.Fprintln(conn.Stream(), program.Sum)
+	word, err := conn.AwaitMarker()
 	if word == "gzip" || word == "plain" {
 		var content []byte
 		if word == "gzip" {
@@ -64,9 +65,9 @@ func (p *pod) upload(ctx context.Context, conn *Conn) (program nodebin.Program, 
 		if err != nil {
 			return program, err
 		}
-		_, _ = fmt.Fprintln(conn.in, len(content))
-		_, _ = conn.in.Write(content)
-		word, err = wire.AwaitMarker(conn.out)
+		_, _ = fmt.Fprintln(conn.Stream(), len(content))
+		_, _ = conn.Stream().Write(content)
+		word, err = conn.AwaitMarker()
 	}
 	if err == nil && word != protocol.Ready {
 		err = fmt.Errorf("%w: the pod answered %.80q", wire.ErrProtocol, word)
@@ -77,7 +78,7 @@ func (p *pod) upload(ctx context.Context, conn *Conn) (program nodebin.Program, 
 // gzipped returns the program at less than half its size. Every pod is sent
 // it, so the latest for each architecture is kept.
 func (p *pod) gzipped(ctx context.Context, program nodebin.Program, arch string) ([]byte, error) {
-	type memory struct {
+	type cached struct {
 		Sum     string
 		Content []byte
 	}
@@ -87,7 +88,7 @@ func (p *pod) gzipped(ctx context.Context, program nodebin.Program, arch string)
 		return nil, err
 	}
 	defer lock.Release()
-	if kept, _ := state.Load[memory](filepath.Join(dir, "gzip")); kept.Sum == program.Sum {
+	if kept, _ := state.Load[cached](filepath.Join(dir, "gzip")); kept.Sum == program.Sum {
 		return kept.Content, nil
 	}
 	content, err := os.ReadFile(program.Path)
@@ -97,6 +98,6 @@ func (p *pod) gzipped(ctx context.Context, program nodebin.Program, arch string)
 	if err := errors.Join(err, writeErr, packer.Close()); err != nil {
 		return nil, err
 	}
-	_ = state.Save(filepath.Join(dir, "gzip"), &memory{program.Sum, packed.Bytes()}, state.Disposable) // only speed depends on it
+	_ = state.Save(filepath.Join(dir, "gzip"), &cached{program.Sum, packed.Bytes()}, state.Disposable) // only speed depends on it
 	return packed.Bytes(), nil
 }

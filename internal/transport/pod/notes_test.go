@@ -1,4 +1,4 @@
-package reach
+package pod
 
 import (
 	"encoding/base64"
@@ -10,6 +10,7 @@ import (
 
 	"github.com/ferry/ferry/internal/config"
 	"github.com/ferry/ferry/internal/testbed"
+	"github.com/ferry/ferry/internal/transport"
 )
 
 // format1Node is a note's file node as format 1 wrote it, with every setting
@@ -32,32 +33,34 @@ func TestAPodsNoteOfFormat1Opens(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	const run, mark = "0123456789ab", "\x00\x00\x00\x00"
-	d := &Dialer{StateDir: t.TempDir()}
-	testbed.Write(t, d.StateDir+"/pods/"+run, map[string]string{
-		"node": string(node), "made": mark, "policy": mark, "reached": mark, "dropped": mark,
+	const run, empty = "0123456789ab", "\x00\x00\x00\x00"
+	h := home{&transport.Env{StateDir: t.TempDir()}}
+	testbed.Write(t, h.StateDir+"/pods/"+run, map[string]string{
+		"node": string(node), "made": empty, "policy": empty, "reached": empty, "dropped": empty,
 		"stdout": "out\n,\x8dv\xc7", "stderr": "err\nx\x91\x03\xfb",
 	})
 
 	want := []config.Node{{Name: "gpu", Path: "/", Kubernetes: &config.Kubernetes{
 		Context: "prod", Namespace: "ml", Kubeconfig: "/home/dev/kube.yaml",
 		Image: "golang:1.26", ShellImage: "busybox", PullPolicy: "Never", PullSecrets: []string{"registry"},
-		NodeSelector: map[string]string{"pool": "gpu"}, Labels: map[string]string{"team": "a"}, Annotations: map[string]string{"owner": "dev"},
+		NodeSelector: map[string]string{"pool": "gpu"}, Labels: map[string]string{"team": "a"},
+		Annotations:  map[string]string{"owner": "dev"},
 		Tolerations:  []config.Toleration{{Key: "gpu", Value: "yes", Effect: "NoSchedule"}},
 		RuntimeClass: "gvisor", ServiceAccount: "builder", SeccompProfile: "nesting.json", User: 4321,
 		Claim: "store", Deadline: time.Hour, ScheduleWait: time.Minute, NetAdvisory: true,
 		Server: "https://prod.example", Ends: time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC), InCluster: true,
 	}}}
-	if diff := cmp.Diff(want, d.Clusters()); diff != "" {
+	if diff := cmp.Diff(want, used(t.Context(), h.Env)); diff != "" {
 		t.Errorf("the clusters (-want +got):\n%s", diff)
 	}
-	for _, m := range []podMark{made, policy, reached, dropped} {
-		if !d.note(run).has(m) {
+	for _, m := range []mark{made, policy, reached, dropped} {
+		if !h.note(run).has(m) {
 			t.Errorf("the note lacks the mark %q", m)
 		}
 	}
 	var stdout, stderr strings.Builder
-	if kept, err := d.KeptOutput(run, &stdout, &stderr); !kept || err != nil || stdout.String() != "out\n" || stderr.String() != "err\n" {
+	kept, err := newTransport(h.Env, want[0]).KeptOutput(run, &stdout, &stderr)
+	if !kept || err != nil || stdout.String() != "out\n" || stderr.String() != "err\n" {
 		t.Errorf("the logs are %q and %q; kept: %v, %v", &stdout, &stderr, kept, err)
 	}
 }

@@ -1,4 +1,4 @@
-package reach
+package pod
 
 import (
 	"context"
@@ -10,6 +10,7 @@ import (
 	"github.com/ferry/ferry/internal/kube"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/state"
+	"github.com/ferry/ferry/internal/transport"
 	"github.com/ferry/ferry/internal/wire"
 )
 
@@ -24,9 +25,9 @@ const (
 
 var errKept = errors.New("it has work that did not fit in the result")
 
-// withPod calls part under the lock of a run's note, if the run may still have a pod.
-func (d *Dialer) withPod(ctx context.Context, run string, part func(*pod) error) error {
-	note := d.note(run)
+// withPod calls use under the lock of a run's note, if the run may still have a pod.
+func (h home) withPod(ctx context.Context, run string, use func(*pod) error) error {
+	note := h.note(run)
 	if !note.has(made) {
 		return nil
 	}
@@ -39,34 +40,37 @@ func (d *Dialer) withPod(ctx context.Context, run string, part func(*pod) error)
 	if !ok || !note.has(made) {
 		return nil
 	}
-	if err := part(d.pod(node, run)); err != nil {
+	if err := use(h.pod(node, run)); err != nil {
 		return fmt.Errorf("the pod %s was not removed (%w)", kube.Name(run), err)
 	}
 	return nil
 }
 
-func (d *Dialer) releasePod(ctx context.Context, run string) error {
-	for began := time.Now(); d.note(run).has(made) && d.note(run).beingRead(); time.Sleep(20 * time.Millisecond) {
+// Release removes the run's pod and keeps its logs, unless the pod is still needed. The user is then told why it stays.
+func (c cluster) Release(ctx context.Context, run string) error {
+	note := c.note(run)
+	for began := time.Now(); note.has(made) && note.beingRead(); {
 		if time.Since(began) > readerPatience {
-			d.Tell("the pod %s stays, since another ferry is still reading its output; `ferry gc` removes it after that", kube.Name(run))
+			c.Tell("the pod %s stays, since another ferry is still reading its output; `ferry gc` removes it after that", kube.Name(run))
 			return nil
 		}
+		time.Sleep(20 * time.Millisecond)
 	}
-	return d.withPod(ctx, run, func(p *pod) error {
+	return c.withPod(ctx, run, func(p *pod) error {
 		err := p.leave(ctx, true)
 		if !errors.Is(err, errKept) {
 			return err
 		}
-		d.Tell("the pod %s stays until %s or `ferry drop %s`, since %v; `kubectl cp` finds that under %s/%s in its container %q",
+		c.Tell("the pod %s stays until %s or `ferry drop %s`, since %v; `kubectl cp` finds that under %s/%s in its container %q",
 			kube.Name(run), p.cluster.Ends.Format(time.DateTime), run, err, protocol.PodDir, protocol.PodWorkspace, kube.NodeContainer)
 		return nil
 	})
 }
 
-// DropPod removes a run's pod, if it has one, even with work that is nowhere
+// drop removes a run's pod, if it has one, even with work that is nowhere
 // else. If that fails, clean-up does it.
-func (d *Dialer) DropPod(ctx context.Context, run string) error {
-	return d.withPod(ctx, run, func(p *pod) error {
+func drop(ctx context.Context, env *transport.Env, run string) error {
+	return home{env}.withPod(ctx, run, func(p *pod) error {
 		if err := p.note(run).mark(dropped); err != nil {
 			return err
 		}
@@ -78,10 +82,10 @@ func (d *Dialer) DropPod(ctx context.Context, run string) error {
 func (p *pod) leave(ctx context.Context, settled bool) error {
 	ctx, cancel := context.WithTimeout(ctx, leaveLimit)
 	defer cancel()
-	conn, err := p.play(ctx, protocol.LeaveVerb, "")
+	conn, err := p.execNode(ctx, protocol.LeaveVerb, "")
 	if err == nil {
 		stop := context.AfterFunc(ctx, conn.Close)
-		err = p.takeLogs(wire.NewChannel(stream{conn}, true), settled)
+		err = p.takeLogs(wire.NewChannel(conn.Stream(), true), settled)
 		stop()
 		conn.Close()
 	}
@@ -123,15 +127,15 @@ func (p *pod) remove(ctx context.Context) error {
 }
 
 // purge returns when the pods and policies of runs are gone.
-func (d *Dialer) purge(ctx context.Context, cluster kube.Client, runs []string) error {
+func (h home) purge(ctx context.Context, cluster kube.Client, runs []string) error {
 	if err := cluster.Purge(ctx, runs...); err != nil {
 		return err
 	}
-	sealed := slices.DeleteFunc(slices.Clone(runs), func(run string) bool { return !d.note(run).has(policy) })
+	sealed := slices.DeleteFunc(slices.Clone(runs), func(run string) bool { return !h.note(run).has(policy) })
 	// A user who lacks the right to delete a policy has made none.
 	if cluster.DeletePolicies(ctx, sealed...) == nil {
 		for _, run := range sealed {
-			d.note(run).unmark(policy)
+			h.note(run).unmark(policy)
 		}
 	}
 	return nil

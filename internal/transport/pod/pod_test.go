@@ -1,4 +1,4 @@
-package reach
+package pod
 
 import (
 	"strings"
@@ -14,7 +14,7 @@ func TestAMissingPodIsBlamedOnItsDeadlineOnceThatHasPassed(t *testing.T) {
 		time.Now().Add(day):  "was deleted",
 		time.Now().Add(-day): "its deadline has passed",
 	} {
-		p := new(Dialer).pod(config.Node{Kubernetes: &config.Kubernetes{Ends: ends}}, "0123456789ab")
+		p := new(home).pod(config.Node{Kubernetes: &config.Kubernetes{Ends: ends}}, "0123456789ab")
 		if err := p.gone(nil); !isGone(err) || !strings.Contains(err.Error(), want) {
 			t.Errorf("with the deadline %v: got %v, want %q", ends, err, want)
 		}

@@ -59,9 +59,7 @@ func TestAgentMissingOnTheNodeIsNamed(t *testing.T) {
 	w.commit("echo old >file")
 	w.ferry("run", "--", "gemini", "-p", "hello").exits(80).says(`"gemini" is not on its PATH`)
 	w.ferry("session", "up", "work", "--agent", "gemini").exits(80).says(`"gemini" is not on its PATH`)
-	if stores := w.globOnNode("node/stores/*"); len(stores) > 0 {
-		w.Errorf("the transfer began: %q", stores)
-	}
+	w.firstTravelsIn(func() { w.run("true").exits(0) })
 }
 
 func TestKitGoesOneWayUnderTheSecretRules(t *testing.T) {
@@ -117,7 +115,7 @@ func TestReadOnlyAgentsResultIsHeld(t *testing.T) {
 }
 
 func TestAgentKeepsItsOwnSandboxWhereFerryHasNone(t *testing.T) {
-	w := standInWorld(t, asUser, `echo "$*"; ! grep -e danger -e trust ~/.codex/config.toml`)
+	w := standInWorld(t, asUser, `echo "$*"; `+fails("grep -e danger -e trust ~/.codex/config.toml"))
 	w.ferry("run", "--sandbox", "none", "--", "codex", "exec", "--full-auto", "-C", w.dir).exits(0).prints("exec --full-auto -C .\n")
 	w.lacks("../.codex")
 }

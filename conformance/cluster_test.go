@@ -168,7 +168,7 @@ func TestClusterPods(t *testing.T) {
 		"show files and synced folders": func(t *testing.T) {
 			w := newTenant(t, nesting)
 			w.sh("mkdir ~/notes; echo old >~/notes/note; echo given >../given")
-			w.run("cat /workspace/in/given ~/notes/note; echo new >~/notes/note; ! chmod 777 /workspace/in/given",
+			w.run("cat /workspace/in/given ~/notes/note; echo new >~/notes/note; "+fails("chmod 777 /workspace/in/given"),
 				"--file", "../given:in/given", "--sync", w.home+"/notes").exits(0).prints("given\nold\n")
 			w.has("../notes/note", "new\n")
 		},

@@ -192,8 +192,5 @@ func TestGCRemovesATreeDeeperThanTheLimitOnOpenFiles(t *testing.T) {
 	w.run("mkdir -p $(yes deep | head -300 | tr '\\n' /); chmod 0 deep/deep").exits(0)
 	w.awaitIdleNode()
 	w.wrapper = []string{"sh", "-c", `ulimit -n 128 && exec "$@"`, "sh"}
-	w.gcAll()
-	if left := w.globOnNode("node/stores/*/*"); len(left) > 0 {
-		t.Errorf("%q is left", left)
-	}
+	w.clearsOnNode(everyStore, w.gcAll)
 }

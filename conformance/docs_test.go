@@ -3,34 +3,54 @@
 package conformance
 
 import (
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/ferry/ferry/internal/testbed"
 )
 
-// manual returns the text of each page, by its path.
+// manual returns the text of each page, by its path: those at the top, and all in docs and below.
 func manual(t *testing.T) map[string]string {
-	pages := map[string]string{}
-	for _, glob := range []string{"../*.md", "../docs/*.md"} {
-		paths, _ := filepath.Glob(glob)
-		for _, path := range paths {
-			text, err := os.ReadFile(path)
-			if err != nil {
-				t.Fatal(err)
-			}
-			pages[path] = string(text)
+	t.Helper()
+	paths := []string{"../README.md", "../CONTRIBUTING.md", "../CHANGELOG.md"}
+	atTop := len(paths)
+	err := filepath.WalkDir("../docs", func(path string, _ fs.DirEntry, err error) error {
+		if filepath.Ext(path) == ".md" {
+			paths = append(paths, path)
 		}
+		return err
+	})
+	if err != nil || len(paths) == atTop {
+		t.Fatal("found no page in docs:", err)
+	}
+	pages := map[string]string{}
+	for _, path := range paths {
+		text, err := os.ReadFile(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		pages[path] = string(text)
 	}
 	return pages
 }
 
-func blocksOf(page, language string) (blocks []string) {
-	for _, found := range regexp.MustCompile("(?ms)^```"+language+"\n(.*?)^```$").FindAllStringSubmatch(page, -1) {
-		blocks = append(blocks, found[1])
+// blocksIn returns the manual's blocks of code in one language, by page. It wants at least one.
+func blocksIn(t *testing.T, language string) map[string][]string {
+	t.Helper()
+	fenced := regexp.MustCompile("(?ms)^```" + language + "\n(.*?)^```$")
+	blocks := map[string][]string{}
+	for path, page := range manual(t) {
+		for _, found := range fenced.FindAllStringSubmatch(page, -1) {
+			blocks[path] = append(blocks[path], found[1])
+		}
+	}
+	if len(blocks) == 0 {
+		t.Fatalf("the manual has no block of %s", language)
 	}
 	return blocks
 }
@@ -59,12 +79,18 @@ func (w *world) prepareForExamples() *world {
 
 func TestTheManualsCommandsWork(t *testing.T) {
 	t.Parallel()
-	for path, page := range manual(t) {
-		lines := regexp.MustCompile(`(?m)^(.* \| )?ferry .*`).FindAllString(strings.ReplaceAll(strings.Join(blocksOf(page, "sh"), ""), "\\\n", ""), -1)
-		if len(lines) == 0 {
-			continue
+	callsFerry := regexp.MustCompile(`(?m)^(.* \| )?ferry .*`)
+	commands := map[string][]string{}
+	for path, blocks := range blocksIn(t, "sh") {
+		if lines := callsFerry.FindAllString(strings.ReplaceAll(strings.Join(blocks, ""), "\\\n", ""), -1); lines != nil {
+			commands[path] = lines
 		}
-		t.Run(filepath.Base(path), func(t *testing.T) {
+	}
+	if commands["../README.md"] == nil {
+		t.Fatal("found no command in the README")
+	}
+	for path, lines := range commands {
+		t.Run(strings.TrimPrefix(path, "../"), func(t *testing.T) {
 			w := fleetWorld(t).prepareForExamples()
 			for _, line := range lines {
 				line = regexp.MustCompile(` +# .*`).ReplaceAllString(line, "")
@@ -81,9 +107,9 @@ func TestTheManualsCommandsWork(t *testing.T) {
 }
 
 func TestTheManualsConfigsAreRead(t *testing.T) {
-	w := locally(t)
-	for _, page := range manual(t) {
-		for _, block := range blocksOf(page, "toml") {
+	w := locally(t, short)
+	for _, blocks := range blocksIn(t, "toml") {
+		for _, block := range blocks {
 			// Other programs' settings start with a comment that names their file.
 			if !strings.HasPrefix(block, "# ") {
 				testbed.Write(t, w.home, map[string]string{"example.toml": block, "hosts.json": `{"hosts": []}`})
@@ -95,13 +121,17 @@ func TestTheManualsConfigsAreRead(t *testing.T) {
 
 func TestTheManualsGoIsFromTheExamples(t *testing.T) {
 	var examples []byte
-	for _, name := range []string{"../library_test.go", "../session_test.go"} {
-		text, _ := os.ReadFile(name)
+	names, _ := filepath.Glob("../*_test.go") // the pattern is valid
+	for _, name := range names {
+		text, err := os.ReadFile(name)
+		if err != nil {
+			t.Fatal(err)
+		}
 		examples = append(examples, text...)
 	}
 	flat := func(text string) string { return strings.Join(strings.Fields(text), " ") }
-	for path, page := range manual(t) {
-		for _, block := range blocksOf(page, "go") {
+	for path, blocks := range blocksIn(t, "go") {
+		for _, block := range blocks {
 			if !strings.Contains(flat(string(examples)), flat(block)) {
 				t.Errorf("%s has Go that no example runs:\n%s", path, block)
 			}
@@ -113,12 +143,15 @@ func TestTheManualsLinksLeadSomewhere(t *testing.T) {
 	pages := manual(t)
 	anchors := func(page string) (all string) {
 		for _, heading := range regexp.MustCompile(`(?m)^#+ (.*)`).FindAllStringSubmatch(page, -1) {
-			all += " " + strings.ReplaceAll(regexp.MustCompile(`[^\w -]`).ReplaceAllString(strings.ToLower(heading[1]), ""), " ", "-") + " "
+			words := regexp.MustCompile(`[^\w -]`).ReplaceAllString(strings.ToLower(heading[1]), "")
+			all += " " + strings.ReplaceAll(words, " ", "-") + " "
 		}
 		return all
 	}
+	links := 0
 	for path, page := range pages {
 		for _, link := range regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`).FindAllStringSubmatch(page, -1) {
+			links++
 			target := path
 			if link[1] != "" {
 				target = filepath.Join(filepath.Dir(path), link[1])
@@ -128,14 +161,18 @@ func TestTheManualsLinksLeadSomewhere(t *testing.T) {
 			}
 		}
 	}
+	if links == 0 {
+		t.Error("found no link")
+	}
 }
 
 func TestEveryVerbHasAnExampleAndEveryFlagIsInTheManual(t *testing.T) {
-	w := locally(t)
+	w := locally(t, short)
 	var all strings.Builder
 	for _, page := range manual(t) {
 		all.WriteString(page)
 	}
+	var seen []string
 	var visit func(verb ...string)
 	visit = func(verb ...string) {
 		help := w.ferry(append(verb, "--help")...).exits(0).stdout
@@ -143,7 +180,9 @@ func TestEveryVerbHasAnExampleAndEveryFlagIsInTheManual(t *testing.T) {
 			t.Errorf("ferry %s has no example", verb)
 		}
 		for _, flag := range regexp.MustCompile(`(?m)^ +(?:(-\w), )?(--[\w-]+)`).FindAllStringSubmatch(help, -1) {
-			if !regexp.MustCompile("[` \\[]("+strings.Trim(flag[1]+"|"+flag[2], "|")+")[` \\]]").MatchString(all.String()) && flag[2] != "--help" {
+			seen = append(seen, strings.Join(verb, " ")+" "+flag[2])
+			named := regexp.MustCompile("[` \\[](" + strings.Trim(flag[1]+"|"+flag[2], "|") + ")[` \\]]")
+			if flag[2] != "--help" && !named.MatchString(all.String()) {
 				t.Errorf("%s of ferry %s is not in the manual", flag[2], verb)
 			}
 		}
@@ -156,4 +195,7 @@ func TestEveryVerbHasAnExampleAndEveryFlagIsInTheManual(t *testing.T) {
 		}
 	}
 	visit()
+	if !slices.Contains(seen, "session up --net") {
+		t.Errorf("the help is no longer laid out as this test reads it; it found only %q", seen)
+	}
 }

@@ -76,10 +76,7 @@ func TestGCLetsTheNodesContainerGo(t *testing.T) {
 	on(t, func(w *world) {
 		w.commit("touch file")
 		w.run("true").exits(0)
-		w.ferry("gc", "--max-age", "0s").exits(0)
-		if left := w.globOnNode(everyWorkspace); len(left) > 0 {
-			w.Errorf("the volume still has %q", left)
-		}
+		w.clearsOnNode(everyWorkspace, func() { w.ferry("gc", "--max-age", "0s").exits(0) })
 		w.eventually("no container is left", func() bool { return len(w.containers()) == 0 })
 	}, onVolume)
 }

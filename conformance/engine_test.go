@@ -138,9 +138,6 @@ func TestAMissingImageOrEngineIsRefusedBeforeAnythingTravels(t *testing.T) {
 		refused := func(o outcome, texts ...string) {
 			w.Helper()
 			o.exits(84).says(append(texts, "hint:")...)
-			if stores := w.globOnNode("node/stores/*"); len(stores) > 0 {
-				w.Errorf("the node has %q", stores)
-			}
 		}
 		refused(w.run("true", "--image", "absent:1"), `has no image "absent:1"`, w.engine.Kind+" pull absent:1")
 		refused(w.run("true", "--image", "Capital"), "no name of an image")
@@ -152,6 +149,7 @@ func TestAMissingImageOrEngineIsRefusedBeforeAnythingTravels(t *testing.T) {
 		bare := w.with("PATH="+binDir+":"+w.home+"/bin", "FERRY_NODE=/absent")
 		refused(bare.run("true"), w.engine.Kind+" is not on PATH")
 		refused(bare.run("true", "--sandbox", "auto"), "neither is on PATH")
+		w.firstTravelsIn(func() { w.run("true").exits(0) })
 	}, inDocker, inPodman, onVolume)
 }
 
@@ -203,7 +201,7 @@ func TestWithNoSandboxTheTripIsTheSame(t *testing.T) {
 				setsid sleep 271828 & test "$HOME" != `+w.home, "--sandbox", "none").exits(0).prints("staged\n")
 		}
 		w.has("sub/file", "old\none\ntwo\n")
-		w.sh("! grep -qa 'sleep.27182[8]' /proc/[0-9]*/cmdline")
+		w.sh("test -e /proc/1/cmdline; " + fails("cat /proc/[0-9]*/cmdline 2>/dev/null | grep -qa 'sleep.27182[8]'"))
 		if r := w.record("last"); r.Sandbox != "none" || r.Network != "advisory" || len(r.Commits) == 0 {
 			w.Errorf("the record is %+v", r)
 		}
@@ -234,10 +232,7 @@ func TestAnAgentThatTheImageLacksIsNamedBeforeAnythingTravels(t *testing.T) {
 		w.commit("touch file")
 		w.configure("[agents.hello]\nprograms = [\"hello\"]")
 		w.ferry("run", "--", "hello").exits(80).says(`"hello" is not on the PATH of the image`)
-		if stores := w.globOnNode("node/stores/*"); len(stores) > 0 {
-			w.Errorf("the node has %q", stores)
-		}
 		w.useImage(enginebed.RootTools)
-		w.ferry("run", "--", "hello").exits(0).prints("hello from the image\n")
+		w.firstTravelsIn(func() { w.ferry("run", "--", "hello").exits(0).prints("hello from the image\n") })
 	}, inDocker, inPodman)
 }

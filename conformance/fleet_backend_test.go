@@ -142,15 +142,6 @@ func (w *world) fleet() map[string]ferry.Node {
 	return nodes
 }
 
-// globOnNode lists the paths in the node's state that match a glob.
-func (w *world) globOnNode(glob string) []string {
-	paths, _ := filepath.Glob(filepath.Join(w.nodeDir, glob))
-	return paths
-}
-
-// everyWorkspace is a glob for globOnNode.
-const everyWorkspace = "node/stores/*/*/workspaces/*/*"
-
 // processes lists the node's processes that were started with word as an argument.
 func (m member) processes(word string) []int {
 	return slices.DeleteFunc(m.Pids(), func(pid int) bool {

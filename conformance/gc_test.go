@@ -30,7 +30,7 @@ func (w *world) age(paths ...string) {
 // awaitIdleNode waits for supervisors, which tidy up after ferry has returned.
 func (w *world) awaitIdleNode() {
 	w.Helper()
-	w.eventually("no supervisor is left", func() bool { return !slices.ContainsFunc(w.globOnNode("node/runs/*"), state.Busy) })
+	w.eventually("no supervisor is left", func() bool { return !slices.ContainsFunc(w.globOnNode(everyRun), state.Busy) })
 }
 
 // gc cleans up, which must succeed in every place.
@@ -68,18 +68,16 @@ func TestGCRemovesWhatIsOld(t *testing.T) {
 		w.run("echo 1 >file", "--name", "old").exits(0)
 		w.awaitIdleNode()
 		w.age(w.stateDir + "/runs")
-		w.age(w.globOnNode("node/runs/*")...)
+		w.age(w.globOnNode(everyRun)...)
 		w.run("echo 2 >file", "--name", "recent").exits(0)
 		w.awaitIdleNode()
 		w.gc()
 		w.remembers("recent")
-		if runs, workspaces := w.globOnNode("node/runs/*"), w.globOnNode(everyWorkspace); len(runs) != 1 || len(workspaces) != 1 {
+		if runs, workspaces := w.globOnNode(everyRun), w.globOnNode(everyWorkspace); len(runs) != 1 || len(workspaces) != 1 {
 			w.Errorf("the node has %q and %q", runs, workspaces)
 		}
 		w.age(w.globOnNode("node/stores")...)
-		if w.gc(); len(w.globOnNode("node/stores/*/*")) != 0 {
-			w.Error("an unused store stayed")
-		}
+		w.clearsOnNode(everyStore, func() { w.gc() })
 		w.ferry("undo", "recent").exits(0)
 		w.run("cat file").exits(0).prints("1\n")
 	})
@@ -122,9 +120,7 @@ func TestPromise4GCKeepsLiveHeldAndUncollectedResults(t *testing.T) {
 		w.has("a", "uncollected\n")
 		w.has("b", "live\n")
 		w.awaitIdleNode()
-		if w.gcAll(); len(w.globOnNode("node/runs/*")) != 0 {
-			w.Errorf("the node keeps %q", w.globOnNode("node/runs/*"))
-		}
+		w.clearsOnNode(everyRun, w.gcAll)
 	}, onVolume)
 }
 
@@ -170,7 +166,7 @@ func TestGCRunsByItselfAndSparesTheRunJustMade(t *testing.T) {
 		w.run("echo 1 >file", "--name", "old").exits(0)
 		stamp := w.nodeDir + "/node/collected"
 		w.eventually("the node's clock has started", func() bool { return state.Exists(stamp) })
-		old := w.globOnNode("node/runs/*")[0]
+		old := w.globOnNode(everyRun)[0]
 		w.age(stamp, old, w.stateDir+"/collected", w.stateDir+"/runs")
 		w.run("echo 2 >file", "--name", "recent").exits(0)
 		w.eventually("the node has cleaned up", func() bool { return !state.Exists(old) })
@@ -213,9 +209,7 @@ func TestPromise4GCKeepsWhatTheSourcesOfACutOffRunNeed(t *testing.T) {
 	w.has("file", "new\n")
 	w.has("../lib/file", "new\n")
 	w.awaitIdleNode()
-	if w.gcAll(); len(w.globOnNode("node/stores/*/*")) != 0 {
-		w.Error("a store outlasted the run")
-	}
+	w.clearsOnNode(everyStore, w.gcAll)
 }
 
 func TestGCTellsARenamedNodeOfDroppedRuns(t *testing.T) {
@@ -228,9 +222,7 @@ func TestGCTellsARenamedNodeOfDroppedRuns(t *testing.T) {
 	w.check(os.Rename(w.sshConfig()+".away", w.sshConfig()))
 	w.ferry("nodes", "rm", "far").exits(0)
 	w.ferry("nodes", "add", "big", "far", "--ssh-config", w.sshConfig(), "--state-dir", node.dir).exits(0)
-	if w.gcAll(); len(w.globOnNode("node/runs/*")) != 0 {
-		w.Error("the node keeps a result that nobody can fetch")
-	}
+	w.clearsOnNode(everyRun, w.gcAll)
 }
 
 func TestGCNamesTheFolderThatOnlyRootCanRemove(t *testing.T) {
@@ -238,7 +230,7 @@ func TestGCNamesTheFolderThatOnlyRootCanRemove(t *testing.T) {
 	w.newNode("far")
 	w.run("true").exits(0)
 	w.awaitIdleNode()
-	run := w.globOnNode("node/runs/*")[0]
+	run := w.globOnNode(everyRun)[0]
 	w.check(os.MkdirAll(run+"/scratch/of-root", 0o755))
 	for range 2 {
 		failure := decode[[]ferry.Freed](w.ferry("gc", "--json", "--max-age", "0"))[1].Error

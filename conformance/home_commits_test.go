@@ -43,7 +43,7 @@ func TestPromise4CommitsInAnAddedWorktreeComeHome(t *testing.T) {
 func TestPromise4WhatAnUnfinishedRebasePutAsideComesHome(t *testing.T) {
 	w := locally(t)
 	w.commit(nineLines)
-	w.run("git commit -qm inside --allow-empty; echo work >other; ! git rebase -q --autostash --exec false HEAD~").exits(0).says("stash-auto")
+	w.run("git commit -qm inside --allow-empty; echo work >other; " + fails("git rebase -q --autostash --exec false HEAD~")).exits(0).says("stash-auto")
 	w.shows("git show refs/ferry/"+w.record("last").ID+"/stash-auto:other", "work\n")
 }
 

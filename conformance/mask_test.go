@@ -97,7 +97,8 @@ func TestPromise3AMaskedFileIsEditedAsAtHome(t *testing.T) {
 func TestPromise3MaskedFilesTravelToEveryBackend(t *testing.T) {
 	everywhere(t, func(w *world) {
 		w.commitPlanted(settings)
-		w.run("git status --porcelain; ! git log -p | grep -q " + markOf("settings")[:20] + "; echo more >>settings.py; git commit -qam more").exits(0).prints("")
+		w.run("git status --porcelain; git log -p >/tmp/log; " + fails("grep -q "+markOf("settings")[:20]+" /tmp/log") + `
+			echo more >>settings.py; git commit -qam more`).exits(0).prints("")
 		w.sh("git diff --quiet " + commandsHead)
 	})
 }
@@ -114,7 +115,7 @@ func TestPromise3GitTakesAMaskedFileForUnmodified(t *testing.T) {
 			touch settings.py a/b/settings.py; clean
 			echo edit >>a/b/settings.py; git stash -q; clean; git stash pop -q; git checkout -q .; clean
 			git checkout -q side; clean; git checkout -q main; clean
-			rm -r a; git reset -q --hard; clean; ! git commit -qam nothing >/dev/null
+			rm -r a; git reset -q --hard; clean; ` + fails("git commit -qam nothing >/dev/null") + `
 			echo 3 >a/file; git commit -qam third; git gc -q; git show --stat --format= | wc -l`).exits(0).prints(w.sh(log) + "2\n")
 		if got := w.sh("git fsck --no-dangling; git diff --name-only HEAD " + commandsHead); got != "a/file\n" {
 			t.Errorf("the command's commit changes %q", got)
@@ -132,7 +133,7 @@ func TestPromise3APlaceholderIsPutBackOnlyInItsOwnFile(t *testing.T) {
 	w := locally(t)
 	w.commitPlanted(settings)
 	w.run("cp settings.py README; git add README; git commit -qm copy").exits(0).says(`"README"`, "placeholder")
-	w.sh("git fsck --no-dangling; grep -q ghp_ README; ! grep -q " + markOf("settings") + " README")
+	w.sh("git fsck --no-dangling; grep -q ghp_ README; " + fails("grep -q "+markOf("settings")+" README"))
 	if got := w.sh("git show " + commandsHead + ":README"); got != w.sh("cat README") {
 		t.Errorf("the command's commit has %q", got)
 	}
@@ -141,8 +142,8 @@ func TestPromise3APlaceholderIsPutBackOnlyInItsOwnFile(t *testing.T) {
 	// In this commit the blob keeps its id, which at home means the real bytes.
 	w.untouched(func() { w.run("git mv settings.py public.py; git commit -qm move").exits(83).says("moved a secret") })
 	w.ferry("apply").exits(0).says("put the real value in")
-	w.sh("git fsck --no-dangling; ! git grep " + markOf("settings") + " " + commandsHead + " -- public.py README")
-	w.sh("grep -q ghp_ public.py; ! grep -q " + markOf("settings") + " public.py")
+	w.sh("git fsck --no-dangling; " + fails("git grep "+markOf("settings")+" "+commandsHead+" -- public.py README"))
+	w.sh("grep -q ghp_ public.py; " + fails("grep -q "+markOf("settings")+" public.py"))
 }
 
 func TestPromise3ASecretThatTheCommandRemovesIsNamed(t *testing.T) {
@@ -164,7 +165,7 @@ func TestPromise3CommitsAndPatchesComeHomeWithTheRealValue(t *testing.T) {
 		w.run(work, "--hold").exits(0)
 		w.sh("ferry diff >../patch; git apply --check ../patch; grep -q " + markOf("settings") + " ../patch")
 		w.ferry("apply", "--branch", "work").exits(0)
-		w.sh(`git fsck --no-dangling; test $(git rev-list --count work) = 5; ! git log -p --all | grep false`)
+		w.sh(`git fsck --no-dangling; test $(git rev-list --count work) = 5; git log -p --all >../log; ` + fails("grep false ../log"))
 		want := w.sh("cat settings.py; echo one; echo three; cat new.yml; cat settings.py; echo one; cat new.yml")
 		const tag = "$(git for-each-ref --format='%(refname)' 'refs/ferry/*/tags/v1')"
 		if got := w.sh("git show work:settings.py work:new.yml " + tag + ":settings.py " + tag + ":new.yml"); got != want {

@@ -90,7 +90,8 @@ func TestGitClonesWithAKeyThatItNeverHolds(t *testing.T) {
 		backend.ServeHTTP(w, r)
 	})
 	host := "host.ferry.internal:" + port
-	w.with("TOKEN=made-up-token").run(`git clone -q "https://git:$TOKEN@`+host+`/served" /tmp/clone && cat /tmp/clone/file && ! grep made-up /tmp/clone/.git/config`,
+	w.with("TOKEN=made-up-token").run(`git clone -q "https://git:$TOKEN@`+host+`/served" /tmp/clone
+		cat /tmp/clone/file; `+fails("grep made-up /tmp/clone/.git/config"),
 		"--key", "TOKEN@"+host, "--upstream-ca", ca).exits(0).prints("private\n")
 }
 
@@ -163,7 +164,7 @@ func TestPackagesComeFromTheUsersOwnRegistries(t *testing.T) {
 				npm config get @acme:registry && ! { env; cat /.ferry/run/*; } | grep 'made-up-toke[n]' &&
 				node -e 'require("net").connect(new URL(process.env.http_proxy).port, "127.0.0.1").end("CONNECT project.test:443 HTTP/1.1\r\n\r\n").resume()'`,
 				flags...).exits(0).prints("from npm\n" + plain + "/acme/\n").says("blocked project.test")
-			w.sh(`! grep -r made-up-token "$FERRY_HOME"`)
+			w.sh(fails(`grep -r made-up-token "$FERRY_HOME"`))
 		})
 	}
 }

@@ -17,7 +17,7 @@ func TestWithholdTakesTheFormsThatPeopleWrite(t *testing.T) {
 	w := locally(t)
 	w.commit(`mkdir -p sub/data; for f in a.sql b.txt KEYS.CSV kept sub/data/b.dump; do echo "private $f" >$f; done`)
 	w.run(listFiles, "--withhold", "*.{sql,txt}", "--withhold", "keys.csv,b.dump").exits(0).prints("./kept\n")
-	w.in("sub").run(listFiles+"; ! git grep -q b.dump HEAD", "--withhold", "data/b.dump").
+	w.in("sub").run(listFiles+"; "+fails("git grep -q b.dump HEAD"), "--withhold", "data/b.dump").
 		exits(0).prints("./KEYS.CSV ./a.sql ./b.txt ./kept\n")
 	w.sh("touch sub/.ferry.toml")
 	w.in("sub/data").ferry("plan").exits(0).says("sub/.ferry.toml is not read")
@@ -138,7 +138,7 @@ func TestNoSecretTravelsInGitsConfig(t *testing.T) {
 		git config user.email "$T@example.com"
 		git init -q inner
 		git -C inner remote add origin "https://me:$U@example.com/$T/inner.git"`)
-	w.run("git config --get-regexp 'url$' | cut -d' ' -f2; ! grep -rl -e " + token + " -e " + unknown + " .git inner/.git").
+	w.run("git config --get-regexp 'url$' | cut -d' ' -f2; " + fails("grep -rl -e "+token+" -e "+unknown+" .git inner/.git")).
 		exits(0).prints(`example.com:o/r.git
 ssh://example.com/o/r.git
 https://example.com/withheld/r.git

@@ -235,7 +235,7 @@ func TestPromise4APullThatIsKilledAfterItsFilesLandIsNotForgotten(t *testing.T) 
 	w.exec("echo two >file; git commit -qam inside").exits(0)
 	// Commits are imported once the files are in place.
 	w.sh(`mkdir ../bin; printf '#!/bin/sh\ncase "$*" in *update-ref*) kill -9 $PPID; exit 1; esac\nexec %s "$@"\n' "$(command -v git)" >../bin/git; chmod +x ../bin/git
-		! PATH=$PWD/../bin:$PATH ferry session pull dev`)
+		PATH=$PWD/../bin:$PATH ferry session pull dev || killed=$?; test "$killed" = 137`)
 	w.has("file", "two\n")
 	w.exec("echo three >file").exits(0)
 	w.session("pull").exits(0)

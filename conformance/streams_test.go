@@ -210,7 +210,7 @@ func TestARedirectedStreamStaysOffTheTerminal(t *testing.T) {
 	w := locally(t)
 	s := w.onScreen("sh", "-c", `
 		ferry run -q -- sh -c 'test -t 0 && test -t 1 && echo apart >&2' 2>../errors &&
-		echo piped | ferry run -q -- sh -c '! test -t 1 && cat'; echo "code $?"`)
+		echo piped | ferry run -q -- sh -c 'test ! -t 1 && cat'; echo "code $?"`)
 	s.shows("piped\r\ncode 0")
 	w.has("../errors", "apart\n")
 	if out := w.run("test -t 1 && echo terminal", "-t").exits(0).stdout; !strings.Contains(out, "terminal\r\n") {

@@ -3,8 +3,12 @@
 package conformance
 
 import (
+	"bytes"
 	"encoding/json"
+	"maps"
 	"os"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -119,24 +123,52 @@ func TestOnlyAllowedVariablesPass(t *testing.T) {
 }
 
 func TestTheReportHasEveryField(t *testing.T) {
-	w := locally(t)
+	w := locally(t, short).needs(localNode, builtInSandbox)
 	w.commit("touch file")
 	path := w.home + "/report.json"
 	w.run("echo x >file; exit 3", "--report", path, "-v").exits(3).says("snapshot", "total")
 	content, err := os.ReadFile(path)
 	w.check(err)
-	var fields map[string]json.RawMessage
-	w.check(json.Unmarshal(content, &fields))
-	for name, want := range map[string]string{
-		"node": `"local"`, "sandbox": `"ns"`, "network": `"enforced"`, "state": `"landed"`, "exit_code": "3", "error": "null",
-		"withheld": "[]", "conflicts": "[]", "left_out": "[]", "commits": "[]", "blocked": "[]", "attempt": "null", "check_exit_code": "null",
+	var report map[string]json.RawMessage
+	w.check(json.Unmarshal(content, &report))
+
+	const moment = `"\d{4}-\d\d-\d\dT[^"]+"`
+	exactly := regexp.QuoteMeta
+	patterns := map[string]string{
+		"id":        `"` + w.record("last").ID + `"`,
+		"command":   exactly(`["sh","-ec","echo x >file; exit 3"]`),
+		"dir":       exactly(`"` + w.dir + `"`),
+		"trees":     `\[\{.*\}\]`,
+		"node":      `"local"`,
+		"sandbox":   `"ns"`,
+		"network":   `"enforced"`,
+		"state":     `"landed"`,
+		"finished":  "true",
+		"exit_code": "3",
+		"changes":   exactly(`[{"path":"file","kind":"modified"}]`),
+
+		"started_at": moment, "ended_at": moment,
+		"bytes_sent": `[1-9]\d*`, "bytes_received": `[1-9]\d*`,
+		"timings_ms": `\{.*"snapshot":[\d.]+.*"total":[\d.]+.*\}`,
+	}
+	for value, keys := range map[string]string{
+		`""`:    "name session from image agent branch",
+		"false": "terminal timed_out out_of_memory",
+		"null":  "error attempt check_exit_code lines deadline",
+		"[]":    "loosened logins withheld masked skipped conflicts left_out merged marked commits blocked unblock unreached hidden",
 	} {
-		if got := string(fields[name]); got != want {
-			t.Errorf("%s is %s, want %s", name, got, want)
+		for key := range strings.FieldsSeq(keys) {
+			patterns[key] = exactly(value)
 		}
 	}
-	if r := w.record("last"); `"`+r.ID+`"` != string(fields["id"]) || r.BytesSent == 0 || r.BytesReceived == 0 || r.TimingsMS["total"] == 0 {
-		t.Errorf("the record is %+v", r)
+	// A field that Result gains fails here until it has a pattern.
+	wantSame(w, "the keys", slices.Sorted(maps.Keys(report)), slices.Sorted(maps.Keys(patterns)))
+	for key, value := range report {
+		var compact bytes.Buffer
+		w.check(json.Compact(&compact, value))
+		if !regexp.MustCompile("^" + patterns[key] + "$").Match(compact.Bytes()) {
+			t.Errorf("%s is %s, want %s", key, &compact, patterns[key])
+		}
 	}
 	if quiet := w.run("echo y >file", "-q").exits(0); quiet.stderr != "" {
 		t.Errorf("-q printed %q", quiet.stderr)

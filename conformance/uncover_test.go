@@ -9,7 +9,7 @@ import (
 )
 
 // findsNothingPrivate fails if any file inside holds the word that these tests write in the user's private files.
-const findsNothingPrivate = "! grep -rl --exclude-dir=.git PRIVATE /workspace"
+var findsNothingPrivate = fails("grep -rl --exclude-dir=.git PRIVATE /workspace")
 
 func TestACommandCannotUncoverAnIgnoredFile(t *testing.T) {
 	const ignoring = "printf 'diary\\nnotes/\\n' >"
@@ -99,7 +99,7 @@ func TestACommandCannotUncoverWhatGitCryptHides(t *testing.T) {
 		w.run(findsNothingPrivate, "--no-workspace", "--source", "sub").exits(0)
 	}
 	w.sh("touch sub/a.txt; git add -A")
-	w.run(findsNothingPrivate + "; ! git cat-file --batch-all-objects --batch | grep -a PRIVATE").exits(0)
+	w.run(findsNothingPrivate + "; git cat-file --batch-all-objects --batch >/tmp/all; " + fails("grep -a PRIVATE /tmp/all")).exits(0)
 	w.run("cat sub/a.txt", "--allow", "a.txt").exits(0).prints("PRIVATE\n")
 }
 

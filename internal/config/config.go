@@ -40,8 +40,10 @@ type Config struct {
 	// Unread names a .ferry.toml that was ignored because it lies in a subfolder, on the way from the root to the current folder.
 	Unread string
 
-	nodes    []Node
-	registry registry
+	// typedGlobs has the lists of globs in Run as they were written, by key.
+	typedGlobs map[string][]string
+	nodes      []Node
+	registry   registry
 }
 
 // Load is LoadIn at the root of a project. projectRoot may be "".
@@ -66,21 +68,49 @@ func LoadIn(project Folder, stateDir string, noProjectConfig *bool) (*Config, er
 	if err != nil {
 		return nil, err
 	}
-	noProjectConfig = cmp.Or(noProjectConfig, variables.NoProjectConfig, c.Run.NoProjectConfig)
+	noProjectConfig = cmp.Or(noProjectConfig, variables.values.NoProjectConfig, c.Run.NoProjectConfig)
 	if project.Root != "" && !settings.IsOn(noProjectConfig) {
 		if err := c.applyProject(project.Root, stateDir); err != nil {
 			return nil, err
 		}
 		c.Unread = project.strayConfig()
 	}
-	if c.Run, err = readVariables(c.Run); err != nil {
+	// The variables are read again, since one that is 0 must undo a limit in the files.
+	top, err := readVariables(c.Run)
+	if err != nil {
 		return nil, err
 	}
+	c.take(top)
 	c.Run.NoProjectConfig = noProjectConfig
-	if err := placeGlobs(&c.Run, project, variables.Withhold); err != nil {
+	if err := placeGlobs(&c.Run, project, variables.values.Withhold); err != nil {
 		return nil, err
 	}
 	return c, nil
+}
+
+// take accepts all of a layer that was laid over c.Run.
+func (c *Config) take(l *layer) {
+	c.Run = l.values
+	for key, globs := range l.typedGlobs {
+		c.addTypedGlobs(key, globs)
+	}
+}
+
+func (c *Config) addTypedGlobs(key string, globs []string) {
+	if c.typedGlobs == nil {
+		c.typedGlobs = map[string][]string{}
+	}
+	c.typedGlobs[key] = append(c.typedGlobs[key], globs...)
+}
+
+// RunAsTyped returns Run with its globs as they were written. The globs in Run itself
+// can change while the config does not, since the meaning of a path depends on which files exist.
+func (c *Config) RunAsTyped() settings.Values {
+	run := c.Run
+	run.Include = c.typedGlobs["include"]
+	run.Withhold = c.typedGlobs["withhold"]
+	run.Allow = c.typedGlobs["allow"]
+	return run
 }
 
 // strayConfig returns the nearest project's file on the way from the subfolder up to the root, or "".
@@ -156,7 +186,7 @@ func (c *Config) applyUser(doc *document) error {
 	if err := doc.apply(nil, doc.values, c.userKeys(doc, run)); err != nil {
 		return err
 	}
-	c.Run = run.values
+	c.take(run)
 	if c.registry.path == "" && (c.registry.door != "" || len(c.registry.requireRoles) > 0) {
 		return fault.New(fault.Usage, "%s: door and require_roles choose among a registry's hosts, but no registry is set", doc.path).
 			WithHint(`add registry = "FILE" above them, or remove them`)

@@ -238,3 +238,16 @@ func TestWideningCountsOnlyWhileTrusted(t *testing.T) {
 	_, err = Trust(h.dir, h.path("state"))
 	h.refused(err, "there is no")
 }
+
+func TestGlobsAreKeptAsTypedToo(t *testing.T) {
+	h := newHome(t, map[string]string{
+		userFile:    "run.withhold = ['*.{a,b}']\nrun.allow = ['./mine']",
+		projectFile: "run.withhold = ['./c', '!d', ' !f']\nrun.allow = ['theirs']",
+	})
+	t.Setenv("FERRY_WITHHOLD", "e")
+	h.equal(h.mustLoad().RunAsTyped(), settings.Values{Withhold: []string{"*.{a,b}", "./c", "e"}, Allow: []string{"./mine"}})
+	_, err := Trust(h.path("project"), h.path("state"))
+	h.check(err)
+	trusted := settings.Values{Withhold: []string{"*.{a,b}", "./c", "!d", " !f", "e"}, Allow: []string{"./mine", "theirs"}}
+	h.equal(h.mustLoad().RunAsTyped(), trusted)
+}

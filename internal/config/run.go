@@ -17,13 +17,15 @@ type layer struct {
 	// texts has what the layer says for each key that it has: one text, or the entries of a list.
 	// Globs are in gitignore syntax already.
 	texts map[string][]string
+	// typedGlobs has the entries of each list of globs before they were rewritten.
+	typedGlobs map[string][]string
 	// values is what the layer sets, laid over the values that it began with.
 	values settings.Values
 }
 
 func newLayer(file string, base settings.Values) *layer {
 	// Over makes new lists, so that adding to them leaves those of base alone.
-	return &layer{file: file, texts: map[string][]string{}, values: settings.Values{}.Over(base)}
+	return &layer{file: file, texts: map[string][]string{}, typedGlobs: map[string][]string{}, values: settings.Values{}.Over(base)}
 }
 
 // keyOptions returns the options that have a key and a variable.
@@ -41,7 +43,7 @@ func (l *layer) keys() []key {
 }
 
 // readVariables lays the FERRY_* variables over base. An empty variable is unset.
-func readVariables(base settings.Values) (settings.Values, error) {
+func readVariables(base settings.Values) (*layer, error) {
 	l := newLayer("", base)
 	for _, option := range keyOptions() {
 		text := strings.TrimSpace(os.Getenv(option.Variable()))
@@ -49,10 +51,10 @@ func readVariables(base settings.Values) (settings.Values, error) {
 			continue
 		}
 		if err := l.set(option, variable(text)); err != nil {
-			return base, within(option.Variable(), err)
+			return nil, within(option.Variable(), err)
 		}
 	}
-	return l.values, nil
+	return l, nil
 }
 
 // set takes a value as the TOML decoder gives it, or a variable.
@@ -67,9 +69,9 @@ func (l *layer) set(option settings.Option, value any) error {
 	case settings.PortList:
 		return eachEntry(numbersAsText(value), store)
 	case settings.PassingGlobs:
-		return eachGlob(value, lettingThrough, store)
+		return l.eachGlob(option, value, lettingThrough, store)
 	case settings.WithheldGlobs:
-		return eachGlob(value, withholding, store)
+		return l.eachGlob(option, value, withholding, store)
 	default:
 		text, err := singleText(option, value)
 		if err != nil {
@@ -131,7 +133,7 @@ func numbersAsText(value any) any {
 const maxGlobs = 50_000
 
 // eachGlob is eachEntry for globs. It passes them on as readGlob has rewritten them.
-func eachGlob(value any, list purpose, take func(glob string) error) error {
+func (l *layer) eachGlob(option settings.Option, value any, list purpose, take func(glob string) error) error {
 	if text, isVariable := value.(variable); isVariable {
 		items := []any{}
 		for _, item := range splitOutside(string(text), ',') {
@@ -147,6 +149,7 @@ func eachGlob(value any, list purpose, take func(glob string) error) error {
 		if err != nil {
 			return err
 		}
+		l.typedGlobs[option.Key()] = append(l.typedGlobs[option.Key()], typed)
 		count += len(globs)
 		if count > maxGlobs {
 			return fault.New(fault.Usage, "the list stands for more than %d globs", maxGlobs).WithHint("name folders, or use a *")

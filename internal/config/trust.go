@@ -118,9 +118,19 @@ func (c *Config) applyProject(projectRoot, stateDir string) error {
 			c.Untrusted = append(c.Untrusted, "run."+option.Key())
 		}
 	}
-	if len(c.Untrusted) > 0 && isTrusted(doc, stateDir) {
-		c.Run = project.values
+	if len(c.Untrusted) == 0 || isTrusted(doc, stateDir) {
+		c.take(project)
 		c.Untrusted = nil
+		return nil
+	}
+	// Of the lists of globs, only withhold has entries that count without trust.
+	for _, typed := range project.typedGlobs["withhold"] {
+		globs, _ := readGlob(typed, withholding) // it has been read once already
+		counted, needTrust := settings.OnlyPositive.Split(globs)
+		if len(needTrust) == 0 {
+			counted = []string{typed}
+		}
+		c.addTypedGlobs("withhold", counted)
 	}
 	return nil
 }

@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-// A field binds an option to its place in Values. The types that rows use are single, toggle and list.
+// A field binds an option to its place in Values. The types that rows use are single, toggle, list and texts.
 type field interface {
 	form() form
 	setFlag(v *Values, text string) error
@@ -16,6 +16,8 @@ type field interface {
 	show(v *Values) string
 	// isGiven reports whether the value asks for anything. A switch that is off does not.
 	isGiven(v *Values) bool
+	// canonical returns the value's texts in a Canonical, or none if it counts as unset.
+	canonical(v *Values) []string
 	layOver(v, defaults *Values)
 	validate(v *Values) error
 	tighten(user, merged *Values, rule TrustRule) bool
@@ -40,6 +42,8 @@ type single[T comparable] struct {
 	// For the rule OnlyLower, isLower reports whether project allows no more than user, and least is the tightest value.
 	isLower func(user, project T) bool
 	least   T
+	// normal returns the one spelling of values that mean the same, and zero for the default. It may be nil.
+	normal func(T) T
 }
 
 // text returns a field that takes any one line.
@@ -102,6 +106,18 @@ func (f single[T]) isGiven(v *Values) bool {
 	return *f.at(v) != unset
 }
 
+func (f single[T]) canonical(v *Values) []string {
+	var unset T
+	value := *f.at(v)
+	if f.normal != nil {
+		value = f.normal(value)
+	}
+	if value == unset {
+		return nil
+	}
+	return []string{fmt.Sprint(value)}
+}
+
 func (f single[T]) layOver(v, defaults *Values) { *f.at(v) = cmp.Or(*f.at(v), *f.at(defaults)) }
 
 func (f single[T]) validate(v *Values) error {
@@ -153,6 +169,13 @@ func (at toggle) show(v *Values) string { return strconv.FormatBool(IsOn(*at(v))
 
 func (at toggle) isGiven(v *Values) bool { return IsOn(*at(v)) }
 
+func (at toggle) canonical(v *Values) []string {
+	if !at.isGiven(v) {
+		return nil
+	}
+	return []string{"true"}
+}
+
 func (at toggle) layOver(v, defaults *Values) { *at(v) = cmp.Or(*at(v), *at(defaults)) }
 
 func (toggle) validate(*Values) error { return nil }
@@ -177,6 +200,8 @@ type list[T any] struct {
 	at       func(*Values) *[]T
 	parse    func(text string) (T, error)
 	parseKey func(text, file string) (T, error)
+	// parts returns what an entry consists of, for its canonical form.
+	parts func(T) []string
 }
 
 func (list[T]) form() form { return form{syntax: List} }
@@ -197,6 +222,13 @@ func (list[T]) show(*Values) string { return "" }
 
 func (f list[T]) isGiven(v *Values) bool { return len(*f.at(v)) > 0 }
 
+func (f list[T]) canonical(v *Values) (entries []string) {
+	for _, entry := range *f.at(v) {
+		entries = append(entries, Entry(f.parts(entry)...))
+	}
+	return asSet(entries)
+}
+
 func (f list[T]) layOver(v, defaults *Values) { *f.at(v) = slices.Concat(*f.at(defaults), *f.at(v)) }
 
 func (list[T]) validate(*Values) error { return nil }
@@ -213,6 +245,8 @@ type texts struct {
 	syntax Syntax
 	// checkKey judges an entry of a config or a variable, and check one from any source. Either may be nil.
 	checkKey, check func(string) error
+	// normal returns the list's canonical form. Without one, the list is a set.
+	normal func([]string) []string
 }
 
 func (f texts) list() list[string] {
@@ -228,6 +262,13 @@ func (f texts) setKey(v *Values, text, file string) error { return f.list().setK
 func (texts) show(*Values) string { return "" }
 
 func (f texts) isGiven(v *Values) bool { return f.list().isGiven(v) }
+
+func (f texts) canonical(v *Values) []string {
+	if f.normal == nil {
+		return asSet(*f.at(v))
+	}
+	return f.normal(*f.at(v))
+}
 
 func (f texts) layOver(v, defaults *Values) { f.list().layOver(v, defaults) }
 

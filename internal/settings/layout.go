@@ -3,6 +3,7 @@ package settings
 import (
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 
 	"github.com/ferry/ferry/internal/fault"
@@ -30,36 +31,52 @@ type Sync struct{ Dir, Dest string }
 var layoutOptions = []Option{
 	{
 		Name: "source", Usage: "copy one more tree to /workspace/NAME, and bring its edits home: `PATH[:NAME]`",
-		Note:  "In a config, a relative path starts at the config's folder.",
-		field: places(func(v *Values) *[]Source { return &v.Sources }, parseSource, func(s *Source) *string { return &s.Path }),
+		Note: "In a config, a relative path starts at the config's folder.",
+		field: list[Source]{
+			at:    func(v *Values) *[]Source { return &v.Sources },
+			parse: parseSource, parseKey: inConfig(parseSource, func(s *Source) *string { return &s.Path }),
+			parts: func(s Source) []string { return []string{s.Path, s.Name} },
+		},
 	},
 	{
 		Name: "mount", Usage: "show a folder of the node's at /workspace/NAME, with no copy: `PATH[:NAME][:rw]`",
-		Note:  "In a config, a relative path starts at the config's folder.",
-		field: list[Mount]{at: func(v *Values) *[]Mount { return &v.Mounts }, parse: parseMount, parseKey: parseMountKey},
+		Note: "In a config, a relative path starts at the config's folder.",
+		field: list[Mount]{
+			at:    func(v *Values) *[]Mount { return &v.Mounts },
+			parse: parseMount, parseKey: parseMountKey,
+			parts: func(m Mount) []string { return []string{m.Path, m.Name, strconv.FormatBool(m.Writable)} },
+		},
 	},
 	{
 		Name: "file", Usage: "put one read-only file under /workspace: `SRC:DEST`",
-		Note:  "In a config, a relative path starts at the config's folder.",
-		field: places(func(v *Values) *[]File { return &v.Files }, parseFile, func(f *File) *string { return &f.Path }),
+		Note:   "In a config, a relative path starts at the config's folder.",
+		Secret: true,
+		field: list[File]{
+			at:    func(v *Values) *[]File { return &v.Files },
+			parse: parseFile, parseKey: inConfig(parseFile, func(f *File) *string { return &f.Path }),
+			parts: func(f File) []string { return []string{f.Path, f.Dest, string(f.Content)} },
+		},
 	},
 	{
 		Name: "sync", Usage: "take a folder outside the checkout out and back: `DIR[:DEST]`",
-		Note:  "In a config, a relative path starts at the config's folder.",
-		field: places(func(v *Values) *[]Sync { return &v.Sync }, parseSync, func(s *Sync) *string { return &s.Dir }),
+		Note: "In a config, a relative path starts at the config's folder.",
+		field: list[Sync]{
+			at:    func(v *Values) *[]Sync { return &v.Sync },
+			parse: parseSync, parseKey: inConfig(parseSync, func(s *Sync) *string { return &s.Dir }),
+			parts: func(s Sync) []string { return []string{s.Dir, s.Dest} },
+		},
 	},
 }
 
-// places returns a list whose entries each hold a path of this machine.
-func places[T any](at func(*Values) *[]T, parse func(string) (T, error), path func(*T) *string) list[T] {
-	parseKey := func(text, file string) (T, error) {
+// inConfig makes a parseKey of parse, for an entry that holds a path of this machine.
+func inConfig[T any](parse func(string) (T, error), path func(*T) *string) func(text, file string) (T, error) {
+	return func(text, file string) (T, error) {
 		entry, err := parse(text)
 		if err == nil {
 			*path(&entry), err = PathInConfig(*path(&entry), file)
 		}
 		return entry, err
 	}
-	return list[T]{at: at, parse: parse, parseKey: parseKey}
 }
 
 // cutPlace splits PATH[:PLACE] at its last colon, unless all of it is a path that exists.

@@ -20,7 +20,7 @@ var networkOptions = []Option{
 		Name: "net", Usage: "let the command reach `RULE`: HOST[:PORT], *.DOMAIN, packages, public or none",
 		Note:    "`none` cancels the rules of the configs and of the agent, and does not go with another `--net` flag.",
 		Project: OnlyNone,
-		field:   texts{at: func(v *Values) *[]string { return &v.Network.Allow }, checkKey: checkRule},
+		field:   texts{at: func(v *Values) *[]string { return &v.Network.Allow }, checkKey: checkRule, normal: canonicalRules},
 	},
 	{
 		Name: "net-advisory", Usage: "on a cluster that cannot enforce --net, run all the same",
@@ -34,7 +34,8 @@ var networkOptions = []Option{
 	},
 	{
 		Name: "upstream-proxy", Usage: "go out through the proxy at `URL`",
-		field: text(func(v *Values) *string { return &v.Network.UpstreamProxy }),
+		Secret: true,
+		field:  text(func(v *Values) *string { return &v.Network.UpstreamProxy }),
 	},
 	{
 		Name: "upstream-ca", Usage: "also trust the certificates in `FILE`",

@@ -12,21 +12,25 @@ import (
 
 // A Group is the options that help and the reference list under one heading.
 type Group struct {
-	Title   string
+	Title string
+	// Subject names the group in the message that refuses to reuse a session.
+	Subject string
 	Options []Option
 }
 
+const landingSubject = "rules for what travels and lands"
+
 // Groups is the table.
 var Groups = []Group{
-	{"Where it runs", placeOptions},
-	{"What travels", travelOptions},
-	{"Beside the checkout", layoutOptions},
-	{"The command", commandOptions},
-	{"Coming home", landingOptions},
-	{"Sandbox", sandboxOptions},
-	{"Network", networkOptions},
-	{"Agent", agentOptions},
-	{"Tools", toolOptions},
+	{"Where it runs", "node", placeOptions},
+	{"What travels", landingSubject, travelOptions},
+	{"Beside the checkout", "sources, mounts or files", layoutOptions},
+	{"The command", "the command", commandOptions},
+	{"Coming home", landingSubject, landingOptions},
+	{"Sandbox", "sandbox", sandboxOptions},
+	{"Network", "network", networkOptions},
+	{"Agent", "agent or keys", agentOptions},
+	{"Tools", "set-up or tools", toolOptions},
 }
 
 // Options returns every row of the table, in order.
@@ -58,6 +62,8 @@ type Option struct {
 	// InPlace lets a run inside a sandbox take the flag. InPlaceValues lets it take only those values.
 	InPlace       bool
 	InPlaceValues []string
+	// Secret says that the value may hold a secret, so that only a salted digest of it may be stored.
+	Secret bool
 
 	field field
 }

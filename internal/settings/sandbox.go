@@ -27,7 +27,10 @@ var sandboxOptions = []Option{
 	{
 		Name: "sandbox", Usage: "use this `KIND` of sandbox: auto, ns, docker, podman or none",
 		InPlaceValues: []string{protocol.Auto, protocol.NoSandbox},
-		field:         checkedText(func(v *Values) *string { return &v.Sandbox.Kind }, CheckSandboxKind),
+		field: single[string]{
+			at:    func(v *Values) *string { return &v.Sandbox.Kind },
+			parse: verbatim, parseKey: checking(CheckSandboxKind), check: CheckSandboxKind, normal: canonicalKind,
+		},
 	},
 	{
 		Name: "image", Usage: "run in a container of `IMAGE`",
@@ -45,7 +48,10 @@ var sandboxOptions = []Option{
 	},
 	{
 		Name: "cap-add", Usage: "give the command in a container the capability `CAP`, such as NET_RAW",
-		field: texts{at: func(v *Values) *[]string { return &v.Sandbox.CapAdd }, checkKey: checkCapability, check: checkCapability},
+		field: texts{
+			at:       func(v *Values) *[]string { return &v.Sandbox.CapAdd },
+			checkKey: checkCapability, check: checkCapability, normal: canonicalCapabilities,
+		},
 	},
 	{
 		Name: "memory", Usage: "limit the sandbox to `SIZE` of memory, such as 2GiB",

@@ -19,7 +19,8 @@ type Tools struct {
 var toolOptions = []Option{
 	{
 		Name: "setup", Usage: "run `COMMAND` first, in a new workspace and when a lockfile has changed",
-		field: single[string]{at: func(v *Values) *string { return &v.Tools.Setup }, syntax: Script, parse: verbatim, check: checkSetup},
+		Secret: true,
+		field:  single[string]{at: func(v *Values) *string { return &v.Tools.Setup }, syntax: Script, parse: verbatim, check: checkSetup},
 	},
 	{
 		Name: "tool", Usage: "also lend the node's file or folder at `PATH`, read-only",
@@ -34,12 +35,12 @@ var toolOptions = []Option{
 	{
 		Name: "env-file", Usage: "pass the variables in `FILE`",
 		Note:  "In a config, a relative path starts at the checkout's root.",
-		field: texts{at: func(v *Values) *[]string { return &v.Tools.EnvFiles }},
+		field: texts{at: func(v *Values) *[]string { return &v.Tools.EnvFiles }, normal: inGivenOrder},
 	},
 	{
 		Name: "stand-in", Usage: "send FILE in the place of a withheld PATH, one way: `PATH=FILE`",
 		Note:  "In a config, a relative path starts at the checkout's root.",
-		field: texts{at: func(v *Values) *[]string { return &v.Tools.StandIns }, checkKey: checkStandIn},
+		field: texts{at: func(v *Values) *[]string { return &v.Tools.StandIns }, checkKey: checkStandIn, normal: byName},
 	},
 }
 

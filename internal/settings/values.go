@@ -84,6 +84,7 @@ var travelOptions = []Option{
 			at:     func(v *Values) *string { return &v.History },
 			syntax: Quantity, expected: `"auto", "full", "none" or a number of commits`,
 			parse: verbatim, parseKey: parseHistoryKey, check: checkHistory, isLower: isLessHistory, least: "none",
+			normal: canonicalHistory,
 		},
 	},
 	{
@@ -93,22 +94,23 @@ var travelOptions = []Option{
 			at:     func(v *Values) *int64 { return &v.MaxSize },
 			syntax: Quantity, expected: ExpectedSize,
 			parse: ParsePositiveSize, check: CheckLimit[int64], isLower: lowerThan[int64](DefaultMaxSize), least: 1,
+			normal: unsetIf[int64](DefaultMaxSize),
 		},
 	},
 	{
 		Name: "include", Usage: "also send ignored paths that match `GLOB`, one way",
 		InPlace: true,
-		field:   texts{at: func(v *Values) *[]string { return &v.Include }, syntax: PassingGlobs},
+		field:   texts{at: func(v *Values) *[]string { return &v.Include }, syntax: PassingGlobs, normal: canonicalGlobs},
 	},
 	{
 		Name: "withhold", Usage: "also keep paths that match `GLOB` at home",
 		Project: OnlyPositive,
-		field:   texts{at: func(v *Values) *[]string { return &v.Withhold }, syntax: WithheldGlobs},
+		field:   texts{at: func(v *Values) *[]string { return &v.Withhold }, syntax: WithheldGlobs, normal: canonicalGlobs},
 	},
 	{
 		Name: "allow", Usage: "let a withheld or protected path that matches `GLOB` through",
 		InPlace: true,
-		field:   texts{at: func(v *Values) *[]string { return &v.Allow }, syntax: PassingGlobs},
+		field:   texts{at: func(v *Values) *[]string { return &v.Allow }, syntax: PassingGlobs, normal: canonicalGlobs},
 	},
 	{
 		Name: "no-project-config", Usage: "for code that is not yours: let no file of the project choose what travels",
@@ -120,8 +122,8 @@ var travelOptions = []Option{
 var commandOptions = []Option{
 	{
 		Name: "env", Short: "e", Usage: "pass a variable: `NAME[=VALUE]`",
-		InPlace: true,
-		field:   texts{at: func(v *Values) *[]string { return &v.Env }, checkKey: CheckVariableKey, check: CheckVariable},
+		InPlace: true, Secret: true,
+		field: texts{at: func(v *Values) *[]string { return &v.Env }, checkKey: CheckVariableKey, check: CheckVariable, normal: byName},
 	},
 	{
 		Name: "fresh", Usage: "start in a new workspace, with no caches",
@@ -135,6 +137,7 @@ var commandOptions = []Option{
 			at:     func(v *Values) *time.Duration { return &v.Timeout },
 			syntax: Quantity, expected: ExpectedDuration,
 			parse: ParseTimeout, parseKey: parseDurationKey, check: checkTimeout, isLower: lowerThan[time.Duration](0), least: 1,
+			normal: unsetIf[time.Duration](protocol.NoTimeout),
 		},
 	},
 	{
@@ -144,6 +147,7 @@ var commandOptions = []Option{
 			at:     func(v *Values) *time.Duration { return &v.Idle },
 			syntax: Quantity, expected: ExpectedDuration,
 			parse: parseIdle, parseKey: parseDurationKey, check: CheckLimit[time.Duration], isLower: lowerThan(DefaultIdle), least: 1,
+			normal: unsetIf(DefaultIdle),
 		},
 	},
 	{
@@ -153,7 +157,7 @@ var commandOptions = []Option{
 	},
 	{
 		Name: "check", Usage: "judge what the command has left with the shell command `CMD`",
-		Only: Run, FlagOnly: true,
+		Only: Run, FlagOnly: true, Secret: true,
 		field: checkedText(func(v *Values) *string { return &v.Check }, CheckArgument),
 	},
 }

@@ -36,8 +36,11 @@ const (
 	CodeRefused     = Code(fault.Refused)     // refused by a limit or rule
 )
 
-// publicError takes an error that is not nil.
+// publicError returns nil for nil. Mind that a nil *Error is no nil error.
 func publicError(err error) *Error {
+	if err == nil {
+		return nil
+	}
 	if public, ok := err.(*Error); ok { //nolint:errorlint // a wrapper has more to say
 		return public
 	}
@@ -54,7 +57,8 @@ func (e *Error) under(ctx context.Context) *Error {
 		return e
 	}
 	ended := *e
-	if ended.cause = errors.Join(e.cause, ctx.Err(), context.Cause(ctx)); e.Hint == defaultHint {
+	ended.cause = errors.Join(e.cause, ctx.Err(), context.Cause(ctx))
+	if e.Hint == defaultHint {
 		ended.Hint = "the call was cancelled, or its time ran out; make it again if you still want it"
 	}
 	return &ended

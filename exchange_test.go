@@ -159,7 +159,8 @@ func (m *model) pull(hold bool) *ferry.Result {
 
 func TestPromise4RandomEditsOnBothSidesOfASession(t *testing.T) {
 	random, ctx := rand.New(rand.NewPCG(*exchangeSeed, 0)), t.Context()
-	m := &model{bench: newBench(t, "mkdir ../two; echo '*.log' | tee .gitignore >../two/.gitignore", ferry.Options{Sources: []ferry.Source{{Path: "../two"}}})}
+	options := ferry.Options{Sources: []ferry.Source{{Path: "../two"}}}
+	m := &model{bench: newBench(t, "mkdir ../two; echo '*.log' | tee .gitignore >../two/.gitignore", options)}
 	m.base, _ = m.look()
 	for range *exchangeSteps {
 		ours, theirs := randomEdit(random, false), randomEdit(random, true)
@@ -231,7 +232,10 @@ func (b *bench) here(script string) string {
 func (b *bench) there(script string) string {
 	b.t.Helper()
 	var out strings.Builder
-	exit, err := b.Exec(b.t.Context(), ferry.ExecOptions{Command: []string{"sh", "-ec", "umask 022; " + script}, Streams: ferry.Streams{Stdout: &out, Stderr: &out}})
+	exit, err := b.Exec(b.t.Context(), ferry.ExecOptions{
+		Command: []string{"sh", "-ec", "umask 022; " + script},
+		Streams: ferry.Streams{Stdout: &out, Stderr: &out},
+	})
 	if err != nil || *exit.Code != 0 {
 		b.t.Fatalf("%s: %v\n%s", script, err, &out)
 	}

@@ -11,16 +11,8 @@ package ferry
 import (
 	"context"
 	"embed"
-	"fmt"
-	"path/filepath"
-	"sync"
 
-	"github.com/ferry/ferry/internal/config"
-	"github.com/ferry/ferry/internal/nodebin"
-	"github.com/ferry/ferry/internal/reach"
-	"github.com/ferry/ferry/internal/result"
-	"github.com/ferry/ferry/internal/runs"
-	"github.com/ferry/ferry/internal/source"
+	"github.com/ferry/ferry/internal/call"
 )
 
 // nodeSource is all that cmd/ferry-node is built from.
@@ -30,11 +22,6 @@ import (
 //go:embed internal/state/*.go internal/tree/*.go internal/wire/*.go internal/egress/*.go internal/toolchain/*.go internal/engine/*.go
 //go:embed internal/parcel/*.go internal/secret internal/lent/*.go
 var nodeSource embed.FS
-
-// Run makes one trip from the checkout that holds dir. See [Client.Run].
-func Run(ctx context.Context, dir string, options Options) (*Result, error) {
-	return (&Client{Dir: dir}).Run(ctx, options)
-}
 
 // A Client works with one user's runs. Its zero value is ready to use, and its
 // methods are safe for concurrent use, also with other processes.
@@ -81,118 +68,47 @@ const (
 	Done      Phase = "done"  // an attempt is over
 )
 
-// A call is what one method call works with.
-type call struct {
-	client *Client
-	home   *runs.Home
-	dialer *reach.Dialer
-	// telling orders Events, also between the attempts of one call.
-	telling *sync.Mutex
-	attempt int
-	// checkout is nil, and notFound says why, where Dir is of no use.
-	checkout *source.Checkout
-	notFound error
-	// noProjectConfig is the option of that name, for a call that has Options.
-	noProjectConfig *bool
-}
+// The methods of this package only convert. Each hands its work to an internal
+// package, and gives what comes back the public types. See package trip for a run.
 
-// begin opens the state folder.
-func (c *Client) begin(ctx context.Context) (*call, error) {
-	stateDir, err := filepath.Abs(c.StateDir)
-	if c.StateDir == "" {
-		stateDir, err = config.StateDir()
+// anywhere does one method's work, and gives its error the public type. The Client's folder need be no checkout.
+func (c *Client) anywhere(ctx context.Context, work func(*call.Call) error) error {
+	caller := call.Caller{Dir: c.Dir, StateDir: c.StateDir, LocalNode: c.LocalNode, NodeSource: nodeSource}
+	if c.Notify != nil {
+		caller.Notify = func(event call.Event) { c.Notify(publicEvent(event)) }
+	}
+	k, err := call.Begin(ctx, caller)
+	if err == nil {
+		err = work(k)
 	}
 	if err != nil {
-		return nil, err
+		return publicError(err).under(ctx)
 	}
-	k := &call{client: c.respelled(), telling: new(sync.Mutex)}
-	if k.home, err = runs.Open(ctx, source.Respell(stateDir)); err != nil {
-		return nil, err
-	}
-	k.dialer = &reach.Dialer{StateDir: k.home.Dir, LocalProgram: c.LocalNode, Notice: k.notice, Programs: &nodebin.Builder{
-		Source: nodeSource, Fallback: k.home.Dir,
-		Compiling: func(arch string) { k.notice("compiling ferry's node program for linux/%s, once", arch) },
-	}}
-	return k, nil
+	return nil
 }
 
-// respelled returns the Client with its Dir as the file system spells it. After a
-// `cd` in another letter case, no path made from Dir would seem to lie in the checkout.
-func (c *Client) respelled() *Client {
-	typed, err := filepath.Abs(c.Dir)
-	if err != nil {
-		return c // findCheckout reports it
-	}
-	listed := source.Respell(typed)
-	if listed == typed {
-		return c
-	}
-	moved := *c
-	moved.Dir = listed
-	return &moved
-}
-
-// findCheckout also recovers a landing that was interrupted there.
-func (k *call) findCheckout(ctx context.Context) error {
-	if k.checkout, k.notFound = source.Find(ctx, k.client.Dir); k.checkout == nil {
-		return nil
-	}
-	return result.Recover(ctx, k.home, k.checkout.Root, k.notice)
-}
-
-// root is the checkout's, or "".
-func (k *call) root() string {
-	if k.checkout == nil {
-		return ""
-	}
-	return k.checkout.Root
-}
-
-// folder says where the user stands in the checkout at root: at its top, unless it is the call's own.
-func (k *call) folder(root string) config.Folder {
-	if root == "" || root != k.root() {
-		return config.Folder{Root: root}
-	}
-	return config.Folder{Root: root, Subfolder: k.checkout.Subfolder}
-}
-
-func (k *call) config() (*config.Config, error) { return k.configOf(k.folder(k.root())) }
-
-func (k *call) configOf(project config.Folder) (*config.Config, error) {
-	return config.LoadIn(project, k.home.Dir, k.noProjectConfig)
-}
-
-func (k *call) notify(event Event) {
-	if k.client.Notify != nil {
-		k.telling.Lock()
-		defer k.telling.Unlock()
-		event.Attempt = k.attempt
-		k.client.Notify(event)
-	}
-}
-
-func (k *call) notice(format string, args ...any) {
-	k.notify(Event{Notice: fmt.Sprintf(format, args...)})
-}
-
-// do runs one method's work in the Client's checkout, and gives its error the public type.
-func do[T any](ctx context.Context, c *Client, work func(*call) (T, error)) (T, error) {
-	return doAnywhere(ctx, c, func(k *call) (value T, err error) {
-		if err := k.findCheckout(ctx); err != nil {
-			return value, err
+// inCheckout is anywhere for work in the checkout that holds the Client's folder.
+func (c *Client) inCheckout(ctx context.Context, work func(*call.Call) error) error {
+	return c.anywhere(ctx, func(k *call.Call) error {
+		k, err := k.FindCheckout(ctx)
+		if err != nil {
+			return err
 		}
 		return work(k)
 	})
 }
 
-// doAnywhere is do for work that needs no checkout.
-func doAnywhere[T any](ctx context.Context, c *Client, work func(*call) (T, error)) (value T, err error) {
-	k, err := c.begin(ctx)
-	if err == nil {
-		value, err = work(k)
+func publicEvent(event call.Event) Event {
+	public := Event{
+		Phase:   Phase(event.Phase),
+		Done:    event.Done,
+		Total:   event.Total,
+		Notice:  event.Notice,
+		Node:    event.Node,
+		Attempt: event.Attempt,
 	}
-	if err != nil {
-		return value, publicError(err).under(ctx)
+	if outcome := event.Outcome; outcome != nil {
+		public.Result, _ = conclude(outcome.Run, outcome.Err)
 	}
-	return value, nil
+	return public
 }

@@ -10,13 +10,14 @@ import (
 
 // layers is the table in docs/design.md: a package imports only later ones.
 var layers = strings.Fields(`cmd/ferry cmd/ferry-node internal/reference internal/cli internal/mcp .
+	internal/session internal/review internal/upkeep internal/inplace internal/trip internal/follow internal/spec internal/call
 	internal/result internal/source internal/runs internal/mask internal/landing internal/landing/plan
 	internal/link internal/fleet internal/reach internal/transport/kinds internal/transport/* internal/transport
 	internal/kube internal/nodebin internal/registries
 	internal/node internal/node/supervisor internal/node/workspace internal/node/store internal/sandbox
 	internal/engine internal/toolchain internal/lent
 	internal/config internal/settings internal/agent internal/dotenv internal/secret internal/ignore internal/egress internal/parcel internal/protocol internal/tree internal/git internal/state
-	internal/object internal/wire internal/fault internal/heap`)
+	internal/object internal/wire internal/fault internal/paths internal/heap`)
 
 func TestImportsPointDown(t *testing.T) {
 	const module = "github.com/ferry/ferry"

@@ -78,7 +78,10 @@ func TestCancellingStopsTheCommandAndKeepsItsEdits(t *testing.T) {
 		_, _ = bufio.NewReader(output).ReadString('\n')
 		cancel()
 	}()
-	result, err := ferry.Run(ctx, dir, ferry.Options{Command: []string{"sh", "-c", "touch made; echo; exec sleep 600"}, Streams: ferry.Streams{Stdout: stdout}})
+	result, err := ferry.Run(ctx, dir, ferry.Options{
+		Command: []string{"sh", "-c", "touch made; echo; exec sleep 600"},
+		Streams: ferry.Streams{Stdout: stdout},
+	})
 	if !errors.Is(err, context.Canceled) || result.State != ferry.Landed || !state.Exists(filepath.Join(dir, "made")) {
 		t.Errorf("got %v and %+v", err, result)
 	}

@@ -1,20 +1,12 @@
 package ferry
 
 import (
-	"cmp"
-	"context"
 	"io"
 	"os"
-	"slices"
-	"strings"
 	"time"
-	"unicode"
 
-	"github.com/ferry/ferry/internal/config"
-	"github.com/ferry/ferry/internal/fault"
-	"github.com/ferry/ferry/internal/protocol"
-	"github.com/ferry/ferry/internal/runs"
-	"github.com/ferry/ferry/internal/secret"
+	"github.com/ferry/ferry/internal/call"
+	"github.com/ferry/ferry/internal/settings"
 )
 
 // Options describe a run. They are the flags of `ferry run`. One that is left
@@ -71,6 +63,96 @@ type Options struct {
 	Streams
 }
 
+// Source is one more tree, copied to /workspace/Name. Its changes come home too.
+type Source struct {
+	// Path is relative to the Client's Dir, as are the paths of a Mount, a File and
+	// a Sync. The default for Name is its last part.
+	Path, Name string
+}
+
+// Mount is a folder of the node's, bound at /workspace/Name with no copy.
+// Nothing in it is withheld, and what is written to it is not held or undone.
+type Mount struct {
+	Path, Name string
+	// Writable still leaves .git, .agents and .codex read-only.
+	Writable bool
+}
+
+// File is one read-only file at Dest under /workspace, outside every source.
+type File struct {
+	// Path names the file to send. Without one, Content is sent.
+	Path    string
+	Content []byte
+	Dest    string
+}
+
+// Sync is a folder outside the checkout that goes out and comes back. Dest is
+// a path under /workspace, one that starts with "~/", or an absolute one. The
+// default is Dir's own path, counted from the home folder if it lies there.
+type Sync struct{ Dir, Dest string }
+
+// Sandbox says what contains the command. What is zero is left to the config.
+type Sandbox struct {
+	// Kind is auto, ns, docker, podman or none. auto is an engine if there is an
+	// Image, and else ns, the built-in sandbox.
+	Kind string
+	// Image must be on the engine already.
+	Image string
+	// Entrypoint starts the image's entrypoint as a service beside the command.
+	Entrypoint *bool
+	// AllowSudo and CapAdd loosen a container: the command may become root in
+	// it, or has those capabilities.
+	AllowSudo *bool
+	CapAdd    []string
+	// Memory, in bytes, CPUs and Pids are limits. One that cannot be enforced is an error.
+	Memory int64
+	CPUs   float64
+	Pids   int
+}
+
+// Network says what the command may reach, and what may reach it.
+type Network struct {
+	// Allow lists rules: HOST[:PORT], *.DOMAIN, ADDRESS/BITS, packages, public,
+	// direct, or none, which also cancels the config's and the agent's.
+	Allow []string
+	// Capture records whole requests and replies for [Client.Traffic].
+	Capture *bool
+	// UpstreamProxy is the URL of a proxy to go out through. UpstreamCA is a
+	// file with more certificates to trust, such as that proxy's.
+	UpstreamProxy, UpstreamCA string
+	// Publish puts ports of the sandbox on this machine's loopback: [LOCAL:]PORT.
+	// Forward does the reverse, for anything that this machine can reach:
+	// [[INSIDE:]HOST:]PORT. Both last only while a caller is attached.
+	Publish, Forward []string
+	// Advisory accepts a cluster that cannot keep the command from going around the proxy.
+	Advisory *bool
+}
+
+// Agent says which agent the command is, and which keys it may use.
+type Agent struct {
+	// Profile is the name of one, or "none". The default is the command's name.
+	Profile string
+	// Keys are VAR@HOST[/PATH]. The command finds a placeholder in $VAR, which
+	// becomes the key in its requests to that host. The key is the variable's
+	// value in Options.Env or in this process, or comes from the config's key_command.
+	Keys []string
+}
+
+// Tools says what the project needs beside its files. Relative paths start at the Client's Dir.
+type Tools struct {
+	// Setup is a shell command that runs first, in a new workspace and when a lockfile has changed.
+	Setup string
+	// Folders of the node's are lent read-only. One that starts with "~/" lies in its user's home.
+	Folders []string
+	// NoLend lends no package cache and no dependency folder. Toolchains are still lent.
+	NoLend *bool
+	// EnvFiles hold variables. Later ones beat earlier ones, and Options.Env beats them.
+	// None of their values moves a key to another host, or allows one.
+	EnvFiles []string
+	// StandIns are PATH=FILE: FILE travels, one way, in the place of the withheld PATH.
+	StandIns []string
+}
+
 // Streams connect the caller to a command. Any field may be nil.
 type Streams struct {
 	// Stdin is read only once the command has started, and a read may still be
@@ -98,146 +180,15 @@ type Terminal struct {
 // Size is a terminal's, in characters.
 type Size = struct{ Rows, Cols uint16 }
 
-// settings are Options with the config beneath them.
-type settings struct {
-	Options
-	config *config.Config
-	wishes runs.Wishes
-	rules  *secret.Rules
-	fresh  bool
+func (o Options) values() settings.Values { return settings.Copy[settings.Values](o) }
 
-	layout  layout
-	sandbox protocol.Sandbox
-	// noEngine says why this machine cannot run the sandbox's image, if that is known.
-	noEngine error
-	network  networkSettings
-	agent    agentSettings
-	tools    toolSettings
-	// rights say what the run may do or see beyond its checkout.
-	rights []string
-}
-
-// grant notes a right. Runs share a workspace only if they have the same ones.
-func (s *settings) grant(right string) { s.rights = append(s.rights, right) }
-
-func (k *call) settle(ctx context.Context, options Options) (*settings, error) {
-	if err := k.followAgent(ctx, &options); err != nil {
-		return nil, err
+func (s Streams) internal() call.Streams {
+	return call.Streams{
+		Stdin:    s.Stdin,
+		Stdout:   s.Stdout,
+		Stderr:   s.Stderr,
+		Terminal: (*call.Terminal)(s.Terminal),
+		Signals:  s.Signals,
+		Leave:    s.Leave,
 	}
-	if err := k.followEarlierRun(ctx, &options); err != nil {
-		return nil, err
-	}
-	k.noProjectConfig = options.NoProjectConfig
-	if k.notFound != nil && (!options.NoWorkspace || k.client.Dir != "") {
-		return nil, k.notFound
-	}
-	cfg, err := k.config()
-	if err != nil {
-		return nil, err
-	}
-	if len(cfg.Untrusted) > 0 {
-		k.notice("until you run `ferry trust`, these settings of %s do not count: %s", config.ProjectFile, strings.Join(cfg.Untrusted, ", "))
-	}
-	if unread := cfg.Unread; unread != "" {
-		k.notice("%s is not read; move its settings to the %s at the checkout's root", unread, config.ProjectFile)
-	}
-	defaults := cfg.Run
-	if err := readGlobs(&options, k.folder(k.root())); err != nil {
-		return nil, err
-	}
-	flag := func(values ...*bool) bool { return *cmp.Or(append(values, new(false))...) }
-	s := &settings{Options: options, config: cfg, fresh: flag(options.Fresh, defaults.Fresh), wishes: runs.Wishes{
-		Hold: flag(options.Hold, defaults.Hold) && options.Branch == "", Strict: flag(options.Strict, defaults.Strict), Branch: options.Branch,
-		Include:  slices.Concat(defaults.Include, options.Include),
-		Withhold: slices.Concat(defaults.Withhold, options.Withhold),
-		Allow:    slices.Concat(defaults.Allow, options.Allow),
-		MaxSize:  cmp.Or(options.MaxSize, defaults.MaxSize, config.DefaultMaxSize),
-
-		NoProjectConfig: flag(defaults.NoProjectConfig),
-	}}
-	s.On, s.Timeout, s.Env = cmp.Or(s.On, defaults.On), cmp.Or(s.Timeout, defaults.Timeout), slices.Concat(defaults.Env, s.Env)
-	if s.Timeout == protocol.NoTimeout {
-		s.Timeout = 0
-	}
-	s.Timeout = min(s.Timeout, config.MaxDuration)
-	s.Idle = min(cmp.Or(s.Idle, defaults.Idle, defaultIdle), config.MaxDuration)
-	s.rules = secret.New(s.wishes.Withhold, s.wishes.Allow)
-	if s.wishes.History, err = config.ParseHistory(cmp.Or(s.History, defaults.History)); err != nil {
-		return nil, fault.New(fault.Usage, "--history: %w", err).WithHint("give auto, full, none or a number of commits")
-	}
-	for _, settle := range []func(context.Context, *call) error{s.settleLayout, s.settleTools, s.settleAgent, s.settleNetwork, s.settleSandbox} {
-		if err := settle(ctx, k); err != nil {
-			return nil, err
-		}
-	}
-	return s, s.check()
-}
-
-// readGlobs rewrites the options' globs in gitignore syntax, counted from the checkout's root.
-func readGlobs(options *Options, typedIn config.Folder) (err error) {
-	if options.Include, err = typedIn.LetThrough("--include", options.Include); err != nil {
-		return err
-	}
-	if options.Allow, err = typedIn.LetThrough("--allow", options.Allow); err != nil {
-		return err
-	}
-	options.Withhold, err = typedIn.Withhold(options.Withhold)
-	return err
-}
-
-func (s *settings) check() error {
-	clash := func(a, b string) error {
-		return fault.New(fault.Usage, "%s and %s do not go together", a, b).WithHint("leave out one of them")
-	}
-	switch {
-	case s.Ref != "" && s.From != "":
-		return clash("--ref", "--from")
-	case s.NoWorkspace && s.Ref+s.From+s.Branch != "":
-		return clash("--no-workspace", "--ref, --from or --branch")
-	case s.Branch != "" && s.Hold != nil && *s.Hold:
-		return clash("--branch", "--hold")
-	case s.Name == "last" || len(s.Name) > 100 || strings.HasPrefix(s.Name, "-") || strings.ContainsFunc(s.Name, unicode.IsControl):
-		return fault.New(fault.Usage, "a run cannot be named %q", s.Name).WithHint("use up to 100 printable characters that start with no dash, and not \"last\"")
-	}
-	return cmp.Or(checkLimits(min(s.Timeout, s.Idle), s.MaxSize), checkText(append([]string{s.Check}, s.Command...), s.Env))
-}
-
-func checkLimits(duration time.Duration, size int64) error {
-	if duration < 0 || size < 0 {
-		return fault.New(fault.Usage, "a limit cannot be negative").WithHint("mend --timeout, --idle or --max-size")
-	}
-	return nil
-}
-
-func checkText(args, env []string) error {
-	for _, text := range slices.Concat(args, env) {
-		if strings.Contains(text, "\x00") {
-			return fault.New(fault.Usage, "an argument or variable holds a NUL byte").WithHint("pass such data on stdin")
-		}
-	}
-	if slices.ContainsFunc(env, func(v string) bool { return v == "" || v[0] == '=' }) {
-		return fault.New(fault.Usage, "a variable has no name").WithHint("write -e NAME or -e NAME=VALUE")
-	}
-	return nil
-}
-
-// passedOn are the variables that every command gets: how to talk to the
-// user, and who the user is to git.
-var passedOn = []string{
-	"TERM", "COLORTERM", "NO_COLOR", "FORCE_COLOR", "CLICOLOR", "CLICOLOR_FORCE", "TZ", "LANG", "LANGUAGE",
-	"LC_ALL", "LC_COLLATE", "LC_CTYPE", "LC_MESSAGES", "LC_NUMERIC", "LC_TIME",
-	"GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL",
-}
-
-// environment returns the command's variables. A bare name that is not set
-// here is not set there.
-func environment(names ...[]string) (env []string) {
-	for _, variable := range slices.Concat(names...) {
-		if strings.Contains(variable, "=") {
-			env = append(env, variable)
-		} else if value, set := os.LookupEnv(variable); set {
-			env = append(env, variable+"="+value)
-		}
-	}
-	return env
 }

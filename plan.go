@@ -1,14 +1,11 @@
 package ferry
 
 import (
-	"cmp"
 	"context"
-	"path"
 
+	"github.com/ferry/ferry/internal/call"
 	"github.com/ferry/ferry/internal/config"
-	"github.com/ferry/ferry/internal/protocol"
-	"github.com/ferry/ferry/internal/runs"
-	"github.com/ferry/ferry/internal/source"
+	"github.com/ferry/ferry/internal/trip"
 )
 
 // Plan is what a run would send, and where. Its lists are never nil.
@@ -60,96 +57,82 @@ type Repository struct {
 	Shallow bool   `json:"shallow"`
 }
 
-// Plan says what Run would send with these options. It contacts no node.
-func (c *Client) Plan(ctx context.Context, options Options) (*Plan, error) {
-	return do(ctx, c, func(k *call) (plan *Plan, err error) {
-		t := newTrip(options)
-		defer t.close()
-		if err := t.plan(ctx, k, options); err != nil {
-			return nil, err
-		}
-		take, err := t.chooseSource(ctx)
+// Lent is a file or folder of the node's that a sandbox shows.
+type Lent struct {
+	Path string `json:"path"`
+	// For names the toolchain or cache that it belongs to.
+	For string `json:"for"`
+	// CopyOnWrite says that the command can change it, though only for itself.
+	// All else is read-only.
+	CopyOnWrite bool `json:"copy_on_write"`
+}
+
+// Plan says what Run would send with these options, and refuses what Run would. It contacts no node.
+func (c *Client) Plan(ctx context.Context, options Options) (plan *Plan, err error) {
+	err = c.inCheckout(ctx, func(k *call.Call) error {
+		preview, err := trip.Plan(ctx, k, options.values(), options.internal())
 		if err == nil {
-			err = t.planPods(ctx)
+			plan = describePlan(preview)
 		}
-		if err == nil {
-			err = take(ctx)
-		}
-		if err != nil {
-			return nil, err
-		}
-		plan = &Plan{
-			Dir: k.root(), Net: []string{}, Keys: []string{}, Lent: []Lent{}, Largest: []Part{}, Included: []string{},
-			Repositories: []Repository{}, Withheld: []Withheld{}, Masked: []Withheld{}, Skipped: []Note{},
-		}
-		for _, node := range t.placer.Nodes() {
-			plan.Nodes = append(plan.Nodes, node.Name)
-		}
-		t.planSandbox(plan)
-		t.planAgent(plan)
-		t.planNetwork(plan)
-		plan.Places = t.describePlaces()
-		for i, snapshot := range t.snapshots {
-			err = cmp.Or(err, plan.add(ctx, &t.records[i], snapshot))
-		}
-		if err != nil {
-			return nil, err
-		}
-		return plan, t.planTools(ctx, plan)
+		return err
 	})
+	return plan, err
 }
 
-func (t *trip) describePlaces() []Place {
-	places := []Place{}
-	for _, p := range t.parts {
-		kind := "checkout"
-		if p.origin.Dest != "" {
-			kind = "sync"
-		} else if p.origin.Beside {
-			kind = "source"
-		}
-		places = append(places, Place{kind, p.checkout.Root, p.place(), true})
+func describePlan(preview *trip.Preview) *Plan {
+	s := preview.Spec
+	plan := &Plan{
+		Dir:   s.Dir,
+		Agent: s.Agent.Record().Profile,
+		Net:   listOf(s.Network.Reach()),
+		Keys:  listOf(s.Agent.KeyNames()),
+
+		Lent: []Lent{}, Places: []Place{}, Largest: []Part{}, Included: []string{},
+		Repositories: []Repository{}, Withheld: []Withheld{}, Masked: []Withheld{}, Skipped: []Note{},
 	}
-	for _, mount := range t.layout.Mounts {
-		places = append(places, Place{"mount", mount.Path, path.Join(protocol.WorkspaceDir, mount.Name), mount.Writable})
+	plan.Sandbox, plan.Image = s.SandboxOn(preview.Nodes)
+	for _, node := range preview.Nodes {
+		plan.Nodes = append(plan.Nodes, node.Name)
 	}
-	for i, file := range t.layout.Files {
-		places = append(places, Place{"file", t.Files[i].Path, path.Join(protocol.WorkspaceDir, file.Dest), false})
+	for _, place := range s.Places() {
+		plan.Places = append(plan.Places, Place{string(place.Kind), place.Path, place.Inside, place.Writable})
 	}
-	return places
+	for _, loan := range preview.Lent {
+		plan.Lent = append(plan.Lent, Lent{loan.Path, loan.For, loan.Writable})
+	}
+	for _, tree := range preview.Trees {
+		plan.addTree(tree)
+	}
+	plan.Withheld = append(plan.Withheld, keptIn(plan.Dir, preview.Kept.Withheld)...)
+	plan.Masked = append(plan.Masked, keptIn(plan.Dir, preview.Kept.Masked)...)
+	return plan
 }
 
-func (p *Plan) add(ctx context.Context, record *runs.Tree, snapshot *source.Snapshot) error {
-	p.Withheld = append(p.Withheld, withheldAt(record, snapshot.Withheld)...)
-	p.Masked = append(p.Masked, withheldAt(record, snapshot.Masked)...)
-	p.Skipped = append(p.Skipped, notesAt(record, snapshot.Skipped)...)
-	for _, e := range snapshot.Manifest {
-		if e.Mode.IsBlob() {
-			if p.Files, p.Bytes = p.Files+1, p.Bytes+e.Size; e.Flags&protocol.OneWay != 0 {
-				p.Included = append(p.Included, record.AtHome(e.Path))
-			}
-		}
-	}
-	for _, part := range source.Largest(snapshot.Manifest, 5) {
+func (p *Plan) addTree(tree trip.TreePreview) {
+	record := &tree.Record
+	p.Files += tree.Files
+	p.Bytes += tree.Bytes
+	p.Included = append(p.Included, pathsAt(record, tree.Included)...)
+	p.Withheld = append(p.Withheld, withheldAt(record, record.Sent.Withheld)...)
+	p.Masked = append(p.Masked, withheldAt(record, record.Sent.Masked)...)
+	p.Skipped = append(p.Skipped, notesAt(record, record.Sent.Skipped)...)
+	for _, part := range tree.Largest {
 		p.Largest = append(p.Largest, Part{record.AtHome(part.Path), part.Size})
 	}
-	for i := 0; i < len(snapshot.Repos) && !snapshot.NoGit; i++ {
-		commits, shallow, err := snapshot.History(ctx, &snapshot.Repos[i])
-		if err != nil {
-			return err
-		}
-		p.Repositories = append(p.Repositories, Repository{record.AtHome(snapshot.Repos[i].Path), commits, shallow})
+	for _, repository := range tree.Repositories {
+		p.Repositories = append(p.Repositories, Repository{record.AtHome(repository.Path), repository.Commits, repository.Shallow})
 	}
-	return nil
 }
 
 // Trust accepts the checkout's .ferry.toml as it is now, and returns the
 // settings in it that widen a run's rights.
-func (c *Client) Trust(ctx context.Context) ([]string, error) {
-	return do(ctx, c, func(k *call) ([]string, error) {
-		if k.notFound != nil {
-			return nil, k.notFound
+func (c *Client) Trust(ctx context.Context) (granted []string, err error) {
+	err = c.inCheckout(ctx, func(k *call.Call) (err error) {
+		if k.NotFound != nil {
+			return k.NotFound
 		}
-		return config.Trust(k.root(), k.home.Dir)
+		granted, err = config.Trust(k.Root(), k.Home.Dir)
+		return err
 	})
+	return granted, err
 }

@@ -88,7 +88,10 @@ func (f onWrite) Write(p []byte) (int, error) {
 func TestCancellingAnExecStopsOnlyThatCommand(t *testing.T) {
 	s := open(t)
 	ctx, cancel := context.WithCancel(t.Context())
-	exit, err := s.Exec(ctx, ferry.ExecOptions{Command: []string{"sh", "-c", "echo >file; echo; sleep 100"}, Streams: ferry.Streams{Stdout: onWrite(cancel)}})
+	exit, err := s.Exec(ctx, ferry.ExecOptions{
+		Command: []string{"sh", "-c", "echo >file; echo; sleep 100"},
+		Streams: ferry.Streams{Stdout: onWrite(cancel)},
+	})
 	if !errors.Is(err, context.Canceled) || *exit.Code != 143 {
 		t.Fatalf("%+v, %v", exit, err)
 	}
@@ -132,7 +135,8 @@ func TestASessionsErrorsAreTyped(t *testing.T) {
 	if err := s.WriteFile(ctx, "file", []byte("whole")); err != nil {
 		t.Fatal(err)
 	}
-	if err := s.Upload(ctx, "file", io.MultiReader(strings.NewReader(strings.Repeat("half", 1<<18)), iotest.ErrReader(broken))); !errors.Is(err, broken) {
+	half := io.MultiReader(strings.NewReader(strings.Repeat("half", 1<<18)), iotest.ErrReader(broken))
+	if err := s.Upload(ctx, "file", half); !errors.Is(err, broken) {
 		t.Errorf("a reader that fails: %v", err)
 	}
 	first, err := s.Down(ctx)
@@ -196,7 +200,8 @@ func TestAnOpenThatIsCancelledSaysSoAndLeavesNoSession(t *testing.T) {
 			}
 		}}
 		_, err := client.Open(ctx, t.Name(), ferry.Options{})
-		if failure, _ := errors.AsType[*ferry.Error](err); !errors.Is(err, context.Canceled) || !errors.Is(err, cause) || strings.Contains(failure.Hint, "doctor") {
+		failure, _ := errors.AsType[*ferry.Error](err)
+		if !errors.Is(err, context.Canceled) || !errors.Is(err, cause) || strings.Contains(failure.Hint, "doctor") {
 			t.Errorf("%s: %#v", phase, err)
 		}
 		if s, err := client.Session(t.Context(), t.Name()); err == nil {

@@ -3,14 +3,15 @@ package ferry
 import (
 	"context"
 	"encoding/base64"
-	"errors"
-	"io/fs"
 	"net/http"
 	"time"
 	"unicode/utf8"
 
+	"github.com/ferry/ferry/internal/call"
 	"github.com/ferry/ferry/internal/egress"
+	"github.com/ferry/ferry/internal/follow"
 	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/runs"
 )
 
 // An Exchange is one request or tunnel that a command asked the proxy for. All
@@ -57,39 +58,41 @@ type Message struct {
 }
 
 // Traffic returns what a run has asked the network for so far, oldest first.
-func (c *Client) Traffic(ctx context.Context, run string) ([]Exchange, error) {
-	return do(ctx, c, func(k *call) ([]Exchange, error) {
-		found, err := k.find(ctx, run)
-		if err != nil {
-			return nil, err
+func (c *Client) Traffic(ctx context.Context, run string) (exchanges []Exchange, err error) {
+	err = c.withRun(ctx, run, func(k *call.Call, run *runs.Run) error {
+		entries, err := follow.Traffic(ctx, k, run)
+		if err == nil || len(entries) > 0 {
+			exchanges = make([]Exchange, len(entries))
 		}
-		log, err := k.attachment(ctx, found, protocol.TrafficLog)
-		if errors.Is(err, fs.ErrNotExist) {
-			return []Exchange{}, nil
-		} else if err != nil {
-			return nil, err
-		}
-		defer log.Close()
-		entries, err := egress.ReadLog(log)
-		if report := found.Reports.Network; report.Uncaptured+report.Unlogged > 0 {
-			k.notice("the log was full: %d exchanges lack their content, and %d are missing", report.Uncaptured, report.Unlogged)
-		}
-		exchanges := make([]Exchange, len(entries))
 		for i, entry := range entries {
 			exchanges[i] = describeExchange(entry)
 		}
-		return exchanges, err
+		return err
 	})
+	return exchanges, err
 }
 
 func describeExchange(entry egress.Entry) Exchange {
 	x := Exchange{
-		ID: entry.ID, StartedAt: entry.Time, Method: entry.Method, Host: entry.Host, Port: int(entry.Port), URL: entry.URL, Address: entry.Address,
-		Status: entry.Status, Blocked: entry.Blocked, Opened: entry.Opened, Error: entry.Error, BytesSent: entry.Sent, BytesReceived: entry.Received,
-		Keys: entry.Keys, Request: describeMessage(entry.Request), Reply: describeMessage(entry.Reply),
+		ID:            entry.ID,
+		StartedAt:     entry.Time,
+		Method:        entry.Method,
+		Host:          entry.Host,
+		Port:          int(entry.Port),
+		URL:           entry.URL,
+		Address:       entry.Address,
+		Status:        entry.Status,
+		Blocked:       entry.Blocked,
+		Opened:        entry.Opened,
+		Error:         entry.Error,
+		BytesSent:     entry.Sent,
+		BytesReceived: entry.Received,
+		Keys:          entry.Keys,
+		Request:       describeMessage(entry.Request),
+		Reply:         describeMessage(entry.Reply),
 	}
 	if entry.Duration > 0 {
-		x.DurationMS = new(float64(entry.Duration.Microseconds()) / 1000)
+		x.DurationMS = new(milliseconds(entry.Duration))
 	}
 	for _, frame := range entry.Frames {
 		message := Message{Time: frame.Time, Sent: frame.Sent}
@@ -103,7 +106,8 @@ func describeMessage(captured *egress.Message) *Message {
 	if captured == nil {
 		return nil
 	}
-	message, body := &Message{Protocol: captured.Protocol, Header: captured.Header, Cut: captured.Cut}, captured.Body
+	message := &Message{Protocol: captured.Protocol, Header: captured.Header, Cut: captured.Cut}
+	body := captured.Body
 	// Text that was cut within a character is still text.
 	for less := 1; captured.Cut && less < min(utf8.UTFMax, len(body)) && !utf8.Valid(body); less++ {
 		if utf8.Valid(body[:len(body)-less]) {
@@ -115,7 +119,9 @@ func describeMessage(captured *egress.Message) *Message {
 }
 
 func (m *Message) setBody(body []byte, binary bool) {
-	if m.Body, m.Base64 = string(body), binary || !utf8.Valid(body); m.Base64 {
+	m.Body = string(body)
+	m.Base64 = binary || !utf8.Valid(body)
+	if m.Base64 {
 		m.Body = base64.StdEncoding.EncodeToString(body)
 	}
 }

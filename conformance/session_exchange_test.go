@@ -187,7 +187,7 @@ func TestPromise4AFileThatIsWithheldNowStaysAsTheSessionHasIt(t *testing.T) {
 	w.up("--stand-in", ".env=../fake").exits(0)
 	w.exec("echo more >>notes").exits(0)
 	w.session("pull").exits(0)
-	w.sh("echo ghp_" + "R2d2C3poR2d2C3po9xYzAbCdEfGh1234QrSt >>notes")
+	w.sh("git update-index --skip-worktree notes; echo private >>notes")
 	w.session("push").exits(0)
 	w.exec("cat notes .env").exits(0).prints("plain\nmore\nKEY=fake\n")
 }

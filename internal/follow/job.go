@@ -1,0 +1,107 @@
+package follow
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"io"
+	"strings"
+
+	"github.com/ferry/ferry/internal/call"
+	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/link"
+	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/runs"
+	"github.com/ferry/ferry/internal/state"
+)
+
+// Exit is how a job has ended. A job is one command in a sandbox that is up already.
+type Exit struct {
+	ID string
+	// Code is nil for a job that goes on.
+	Code        *int
+	TimedOut    bool
+	OutOfMemory bool
+}
+
+// Job starts a command in a run's sandbox, and follows it until it ends, or with detach until it has started.
+func Job(ctx context.Context, c *call.Call, run *runs.Run, command protocol.Command, streams call.Streams, detach bool) (*Exit, error) {
+	m := running
+	if detach {
+		m = detaching
+	}
+	f := newFollower(c, run, m, streams)
+	f.link.Job = protocol.Job{ID: state.Key(rand.Text())[:12], Kept: detach}
+	// A copy, which ferry's own program makes, has no use for ports or logins.
+	if isCopy := command.Args[0] == protocol.Program; isCopy || detach && c.Keeper == nil {
+		f.link.Beside = nil
+	} else {
+		closeTunnels, err := f.openTunnels(ctx)
+		if err != nil {
+			return nil, err
+		}
+		defer closeTunnels()
+	}
+	node, err := nodeOf(ctx, c, run)
+	if err == nil {
+		err = f.link.Exec(ctx, node, command)
+	}
+	return f.exit(ctx, explainFolder(err, command.Dir, run))
+}
+
+// explainFolder words the error for a folder that a command cannot start in. The
+// sandbox's errors come as text, and a node cannot call one wrong usage.
+func explainFolder(err error, dir string, session *runs.Run) error {
+	if !isNotStarted(err) || !strings.Contains(err.Error(), "cannot enter ") {
+		return err
+	}
+	code := fault.Usage
+	if dir == "" {
+		code = fault.Transfer // the working folder is gone
+	}
+	return fault.New(code, "%w; the command was not started", err).
+		WithHint("name a folder that the session has, with --cwd or a full path; a relative one counts from %s", session.Session.Workdir)
+}
+
+// JobLogs writes the output so far of a job that was detached, or with untilEnd, all of it as it comes.
+func JobLogs(ctx context.Context, c *call.Call, run *runs.Run, id string, stdout, stderr io.Writer, untilEnd bool) (*Exit, error) {
+	if !state.IsKey(id) {
+		return nil, fault.New(fault.Usage, "%q is no command's id", id).WithHint("give the one that `ferry session exec -d` printed")
+	}
+	f := newFollower(c, run, logMode(untilEnd), call.Streams{Stdout: stdout, Stderr: stderr})
+	f.link.Job.ID = id
+	err := f.attach(ctx)
+	if !untilEnd && errors.Is(err, link.ErrOver) {
+		// The job has ended, and only a follower that waits for the end is told how.
+		f.link.View.Snapshot = false
+		err = f.attach(ctx)
+	}
+	return f.exit(ctx, err)
+}
+
+// exit takes the error that the link to a job has ended with.
+func (f *follower) exit(ctx context.Context, err error) (*Exit, error) {
+	f.call.Notify(call.Event{Phase: call.Ended})
+	exit, ending := &Exit{ID: f.link.Job.ID}, f.link.Ending
+	switch {
+	case errors.Is(err, link.ErrDetached):
+		return exit, f.link.OutputError()
+	case err != nil && !f.link.HasStarted():
+		return nil, cmp.Or(context.Cause(ctx), err)
+	case err != nil:
+		return nil, err
+	case ending == nil:
+		return exit, nil
+	case ending.Lost || ending.Code < 0 || ending.Code > 255:
+		return nil, fault.New(fault.Transfer, "the session's sandbox ended under the command; its files are safe").
+			WithHint("fetch them with: ferry session down %s", f.run.Session.Name)
+	}
+	exit.Code = &ending.Code
+	exit.TimedOut = ending.TimedOut
+	exit.OutOfMemory = ending.OutOfMemory
+	if ending.TimedOut {
+		exit.Code = new(protocol.TimeoutCode)
+	}
+	return exit, cmp.Or(f.link.OutputError(), context.Cause(ctx))
+}

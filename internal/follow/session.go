@@ -1,0 +1,80 @@
+package follow
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/ferry/ferry/internal/call"
+	"github.com/ferry/ferry/internal/link"
+	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/runs"
+	"github.com/ferry/ferry/internal/wire"
+)
+
+// AwaitSession waits until a session takes commands, or until a signal comes on streams.
+// If the session has ended instead, what it left is brought home.
+func AwaitSession(ctx context.Context, c *call.Call, session *runs.Run, streams call.Streams) (isUp bool, err error) {
+	f := newFollower(c, session, awaitingSession, call.Streams{})
+	untilSignal, stop := streams.UntilSignal(ctx)
+	err = f.attach(untilSignal)
+	stop()
+	if errors.Is(err, link.ErrDetached) {
+		return true, nil
+	}
+	return false, f.finish(ctx, err)
+}
+
+// EndSession stops a session's sandbox, and holds the work that was not pulled.
+func EndSession(ctx context.Context, c *call.Call, session *runs.Run) (err error) {
+	f := newFollower(c, session, stopping, call.Streams{})
+	if session.State == runs.Running {
+		err = f.attach(ctx)
+	}
+	return f.finish(ctx, err)
+}
+
+// Exchange has trade do home's part of a pull or a push.
+func Exchange(
+	ctx context.Context, c *call.Call, session *runs.Run, kind protocol.Exchange, trade func(*wire.Channel, []protocol.Offer) error,
+) error {
+	node, err := nodeOf(ctx, c, session)
+	if err != nil {
+		return err
+	}
+	return newFollower(c, session, connected, call.Streams{}).link.Exchange(ctx, node, kind, trade)
+}
+
+// HoldPorts keeps the session's own ports open, and extra too unless that is nil, until ctx or the
+// session ends. Once connections are taken, ready is called with the local address of extra.
+func HoldPorts(ctx context.Context, c *call.Call, session *runs.Run, extra *protocol.Published, ready func(address string)) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	f := newFollower(c, session, connected, call.Streams{})
+	address := ""
+	publishExtra := func() {}
+	if extra != nil {
+		listener, err := listenAtHome(*extra)
+		if err != nil {
+			return err
+		}
+		defer listener.Close()
+		address = listener.Addr().String()
+		publishExtra = func() { f.tunnels.publish(ctx, *extra, listener) }
+	}
+	closeTunnels, err := f.openTunnels(ctx)
+	if err != nil {
+		return err
+	}
+	defer closeTunnels()
+	go publishExtra()
+	announce := sync.OnceFunc(func() { ready(address) })
+	f.link.Beside = func(ctx context.Context, connection *wire.Session) {
+		announce()
+		f.beside(ctx, connection)
+	}
+	if err := f.attach(ctx); err != nil {
+		return err
+	}
+	return link.ErrOver
+}

@@ -1,0 +1,102 @@
+package session
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/follow"
+	"github.com/ferry/ferry/internal/object"
+	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/result"
+	"github.com/ferry/ferry/internal/runs"
+	"github.com/ferry/ferry/internal/source"
+	"github.com/ferry/ferry/internal/tree"
+	"github.com/ferry/ferry/internal/wire"
+)
+
+// An exchange is one pull or push. Both start with how the session's files differ from their base,
+// which is what the session and the checkout last had in common.
+type exchange struct {
+	Live
+	// record is the session's own, open and locked.
+	record *result.Result
+	// edits are the session's difference from the base, and editsRun is the run that stands for them.
+	edits    *result.Result
+	editsRun *runs.Run
+	bulk     *wire.Channel
+	offers   []protocol.Offer
+}
+
+// exchange calls trade once the session's edits have arrived. trade must end with update.
+func (l Live) exchange(ctx context.Context, kind protocol.Exchange, trade func(exchange) error) error {
+	err := l.call.WithResult(ctx, l.run, func(record *result.Result) error {
+		return follow.Exchange(ctx, l.call, l.run, kind, func(bulk *wire.Channel, offers []protocol.Offer) error {
+			return exchange{Live: l, record: record, bulk: bulk, offers: offers}.receiveEdits(ctx, trade)
+		})
+	})
+	if _, isKnown := errors.AsType[*fault.Error](err); !isKnown && errors.Is(err, wire.ErrLost) {
+		return fault.New(fault.Transfer, "the %s was cut short (%w); no edit is lost on either side", kind, err).WithHint("run it again")
+	}
+	return err
+}
+
+func (x exchange) receiveEdits(ctx context.Context, trade func(exchange) error) error {
+	var against []tree.Key
+	for _, offer := range x.offers {
+		if len(offer.Known) == 1 {
+			against = append(against, offer.Known[0].Files)
+		}
+	}
+	if err := x.record.CatchUp(ctx, against); err != nil {
+		return err
+	}
+	editsRun, lock, err := x.call.Home.NewPull(ctx, x.run)
+	if err != nil {
+		return err
+	}
+	defer lock.Release()
+	defer editsRun.Abandon()
+	x.editsRun = editsRun
+	if x.edits, err = result.Open(ctx, x.call.Home, editsRun, x.call.Notice); err != nil {
+		return err
+	}
+	defer x.edits.Close()
+	if err := x.edits.Read(x.bulk, protocol.Ending{}, nil, x.call.Receiving); err != nil {
+		return err
+	}
+	return trade(x)
+}
+
+// update has the node take next as its base from now on, after the writes of pushes if there are any.
+// With no next, the base stays.
+func (x exchange) update(ctx context.Context, next []*source.Snapshot, pushes []result.Push) error {
+	if next == nil {
+		return wire.Send(x.bulk, protocol.Update{})
+	}
+	if err := x.run.Save(); err != nil {
+		return err
+	}
+	if pushes == nil {
+		pushes = make([]result.Push, len(next))
+	}
+	shipments := source.ShipAll(next, x.offers)
+	update := protocol.Update{Trees: shipments.Trees()}
+	for _, push := range pushes {
+		update.Writes = append(update.Writes, tree.PatchOf(push.Writes).Append(nil))
+	}
+	if err := wire.Send(x.bulk, update); err != nil {
+		return err
+	}
+	for i, push := range pushes {
+		sendMerged := func(w io.Writer) error { return object.WritePack(w, next[i].Hash, push.Content, push.Texts) }
+		if err := x.bulk.SendStream(sendMerged); err != nil {
+			return err
+		}
+	}
+	if err := shipments.SendPacks(ctx, x.bulk); err != nil {
+		return err
+	}
+	return shipments.SendNeeded(ctx, x.bulk)
+}

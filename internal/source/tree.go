@@ -1,0 +1,102 @@
+package source
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/ferry/ferry/internal/git"
+	"github.com/ferry/ferry/internal/ignore"
+	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/runs"
+	"github.com/ferry/ferry/internal/state"
+)
+
+// A Tree is one folder that a run sends: the checkout, a source or a synced folder.
+type Tree struct {
+	*Checkout
+	Origin runs.Origin
+}
+
+// TreeOf finds again the folder that a run's tree came from.
+func TreeOf(ctx context.Context, record *runs.Tree) (Tree, error) {
+	if record.Origin.Plain {
+		return Tree{&Checkout{Root: record.Base.Root}, record.Origin}, nil
+	}
+	checkout, err := Find(ctx, record.Base.Root)
+	return Tree{checkout, record.Origin}, err
+}
+
+// Place is the tree's path in the sandbox.
+func (t Tree) Place() string {
+	return cmp.Or(t.Origin.Dest, protocol.WorkspaceDir+"/"+cmp.Or(t.Origin.Name, t.Name()))
+}
+
+// IsSynced reports whether the tree is a --sync folder, which lies outside the workspace.
+func (t Tree) IsSynced() bool { return t.Origin.Dest != "" }
+
+// VaultKey names the tree's repository, at home and to nodes.
+func (t Tree) VaultKey(home *runs.Home) string { return home.VaultKey(t.Identity(), t.Hash()) }
+
+// Store names the part of a node's store that holds the tree under the secret rules of wishes.
+func (t Tree) Store(home *runs.Home, wishes runs.Wishes) protocol.StoreRef {
+	return protocol.StoreRef{Repository: t.VaultKey(home), Rules: state.Key(t.Origin.Rules(wishes).Fingerprint()), Hash: t.Hash()}
+}
+
+// Take makes a snapshot of the commit ref, or for "" of the tree's files. release closes it.
+func (t Tree) Take(
+	ctx context.Context, home *runs.Home, wishes runs.Wishes, ref string, notice func(string, ...any),
+) (snapshot *Snapshot, release func(), err error) {
+	options := Options{
+		Rules:           t.Origin.Rules(wishes),
+		Include:         t.Origin.Own(wishes.Include),
+		History:         wishes.History,
+		Ref:             ref,
+		MaxSize:         wishes.MaxSize,
+		NoProjectConfig: wishes.NoProjectConfig,
+		Notice:          notice,
+	}
+	if t.Origin.Subfolder {
+		if options.Excludes, err = ignoredAround(ctx, t.Root); err != nil {
+			return nil, nil, err
+		}
+	}
+	vault, err := home.OpenVault(ctx, t.VaultKey(home), t.Hash())
+	if err != nil {
+		return nil, nil, err
+	}
+	if snapshot, err = Take(ctx, t.Checkout, home, vault, options); err != nil {
+		vault.Close()
+		return nil, nil, err
+	}
+	snapshot.Name = cmp.Or(t.Origin.Name, snapshot.Name)
+	return snapshot, func() {
+		snapshot.Close()
+		vault.Close()
+	}, nil
+}
+
+// ignoredAround returns rules for what the repository around a folder ignores in
+// it. A folder that is itself ignored was named to be sent, so it gets none.
+func ignoredAround(ctx context.Context, folder string) (rules []byte, err error) {
+	if _, err := git.At(folder).Output(ctx, "", "check-ignore", "-q", "."); err == nil {
+		return nil, nil
+	}
+	listed, err := git.At(folder).Output(ctx, "", "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+	for path := range strings.SplitSeq(listed, "\x00") {
+		if path != "" && path != "./" {
+			rules = append(rules, ignore.Literal(strings.TrimSuffix(path, "/"))+"\n"...)
+		}
+	}
+	return rules, err
+}
+
+// Private lists the secrets in a plain folder that only a repository around it can tell, less those that wishes allow.
+func (t Tree) Private(ctx context.Context, wishes runs.Wishes) ([]string, error) {
+	if !t.Origin.Plain {
+		return nil, nil
+	}
+	paths, err := PrivateIn(ctx, t.Root)
+	return slices.DeleteFunc(paths, t.Origin.Rules(wishes).Allowed), err
+}

@@ -1,0 +1,114 @@
+package spec
+
+import (
+	"cmp"
+	"context"
+	"runtime"
+	"slices"
+
+	"github.com/ferry/ferry/internal/config"
+	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/fleet"
+	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/reach"
+	"github.com/ferry/ferry/internal/settings"
+)
+
+// IsImageless reports whether a kind of sandbox rules out an image.
+func IsImageless(kind string) bool { return kind == protocol.Namespaces || kind == protocol.NoSandbox }
+
+func (in inputs) sandbox(network Network, layout Layout, tools Tools, agent Agent) (protocol.Sandbox, error) {
+	options := in.sandboxOptions()
+	sandbox := protocol.Sandbox{
+		Kind:       options.Kind,
+		Image:      options.Image,
+		Direct:     network.Direct,
+		Entrypoint: settings.IsOn(options.Entrypoint),
+		AllowSudo:  settings.IsOn(options.AllowSudo),
+		Memory:     options.Memory,
+		CPUs:       options.CPUs,
+		Pids:       options.Pids,
+	}
+	for _, text := range options.CapAdd {
+		name, err := settings.ParseCapability(text)
+		if err != nil {
+			return sandbox, err
+		}
+		sandbox.CapAdd = append(sandbox.CapAdd, name)
+	}
+	sandbox.CapAdd = slices.Compact(slices.Sorted(slices.Values(sandbox.CapAdd)))
+	if sandbox.Image == "" {
+		if sandbox.Kind == protocol.Docker || sandbox.Kind == protocol.Podman {
+			return sandbox, fault.New(fault.Usage, "--sandbox %s needs an image", sandbox.Kind).WithHint("name one with --image")
+		}
+		return sandbox, nil
+	}
+	if IsImageless(sandbox.Kind) {
+		return sandbox, errClash("--sandbox "+sandbox.Kind, "--image")
+	}
+	sandbox.Mounts = layout.Mounts
+	// The image is searched for the agent's program, unless something else may supply it.
+	if agent.NeedsProgram && !sandbox.Entrypoint && len(layout.Mounts)+len(tools.Folders) == 0 {
+		sandbox.Program = agent.Program
+	}
+	return sandbox, nil
+}
+
+// sandboxOptions sets aside the defaults that a kind or an image in the caller's own options rules out.
+func (in inputs) sandboxOptions() settings.Sandbox {
+	given, options := in.given.Sandbox, in.options.Sandbox
+	if IsImageless(given.Kind) {
+		options.Image = given.Image
+		options.Entrypoint = given.Entrypoint
+		options.AllowSudo = given.AllowSudo
+		options.CapAdd = given.CapAdd
+	} else if given.Image != "" && IsImageless(options.Kind) {
+		options.Kind = ""
+	}
+	return options
+}
+
+// Nodes says where the run may go.
+type Nodes struct {
+	fleet.Selection
+	// NoEngine says why this machine cannot run the sandbox's image, if that is known.
+	NoEngine error
+}
+
+// nodes puts a node in a container in the place of the local one, if the engine cannot see this machine's folders.
+func (in inputs) nodes(ctx context.Context, sandbox protocol.Sandbox) (nodes Nodes, err error) {
+	if nodes.Selection, err = fleet.Select(in.options.On, in.config); err != nil || sandbox.Image == "" {
+		return nodes, err
+	}
+	for _, group := range nodes.Groups {
+		i := slices.IndexFunc(group, reach.IsLocal)
+		if i < 0 {
+			continue
+		}
+		group[i], nodes.NoEngine = in.call.Dialer.LocalFor(ctx, sandbox)
+		if nodes.NoEngine != nil && runtime.GOOS != "linux" && nodes.Named {
+			return nodes, nodes.NoEngine
+		}
+	}
+	return nodes, nil
+}
+
+// AreAllLocal reports whether the run can only be on this machine.
+func (n Nodes) AreAllLocal() bool {
+	return !slices.ContainsFunc(n.Nodes(), func(node config.Node) bool { return !reach.IsLocal(node) })
+}
+
+// SandboxOn names the kind of sandbox and the image that the run would have on nodes, as far as that is known here.
+func (s *Spec) SandboxOn(nodes []config.Node) (kind, image string) {
+	kind = s.Sandbox.Kind
+	image = s.Sandbox.Image
+	switch {
+	case len(nodes) > 0 && !slices.ContainsFunc(nodes, func(n config.Node) bool { return n.Kubernetes == nil }):
+		return "pod", cmp.Or(image, nodes[0].Kubernetes.Image)
+	case kind != "" && kind != protocol.Auto:
+		return kind, image
+	case image != "":
+		return protocol.Auto, image // only the node knows which engine has the image
+	}
+	return protocol.Namespaces, ""
+}

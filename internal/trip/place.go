@@ -1,0 +1,101 @@
+package trip
+
+import (
+	"context"
+	"math"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/ferry/ferry/internal/call"
+	"github.com/ferry/ferry/internal/fleet"
+	"github.com/ferry/ferry/internal/follow"
+	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/reach"
+	"github.com/ferry/ferry/internal/settings"
+	"github.com/ferry/ferry/internal/source"
+	"github.com/ferry/ferry/internal/spec"
+	"github.com/ferry/ferry/internal/state"
+)
+
+// newPlacer returns what finds a node for one run of s.
+func newPlacer(c *call.Call, s *spec.Spec, run string, view protocol.View) *fleet.Placer {
+	placer := &fleet.Placer{
+		Selection:    s.Nodes.Clone(),
+		Dialer:       c.Dialer,
+		Start:        claimFor(s),
+		NeedsProgram: s.Agent.NeedsProgram,
+		Waiting:      func() { c.Notice("every node is full; waiting for a place") },
+	}
+	placer.Start.Run = run
+	placer.Start.View = view
+	if s.Nodes.NoEngine != nil {
+		// The local node would say the same, but its program may have to be compiled first.
+		placer.PassOver(reach.Local, s.Nodes.NoEngine)
+	}
+	return placer
+}
+
+// claimFor returns the request with which a run of s claims a place on a node. It needs no snapshot.
+func claimFor(s *spec.Spec) protocol.Start {
+	claim := protocol.Start{
+		Fresh:     settings.IsOn(s.Options.Fresh),
+		Retention: protocol.Retention(s.Config.GC),
+		Sandbox:   s.Sandbox,
+		Layout:    len(s.Layout.Mounts)+len(s.Layout.Files) > 0 || slices.ContainsFunc(s.Trees, source.Tree.IsSynced),
+		Pod: protocol.Pod{
+			Closed:   !s.Network.ReachesOut,
+			Advisory: s.Network.Advisory,
+			Seconds:  int64(math.Ceil(s.Timeout.Seconds())),
+			Mounts:   len(s.Layout.Mounts) > 0,
+			Tools:    len(s.Tools.Folders) > 0,
+		},
+	}
+	// Only an image knows which programs it has.
+	if s.Sandbox.Image == "" {
+		claim.Program = s.Agent.Program
+	}
+	if len(s.Trees) == 0 {
+		return claim
+	}
+	home := s.Call.Home
+	for _, tree := range s.Trees {
+		claim.Stores = append(claim.Stores, tree.Store(home, s.Wishes))
+		if tree.IsSynced() {
+			claim.Pod.Synced = append(claim.Pod.Synced, tree.Origin.Dest)
+		}
+	}
+	memory := home.Checkout(s.Trees[0].Root)
+	claim.Spoiled = memory.Spoiled()
+	claim.Pool = memory.Key()
+	if rights := s.Rights(); len(rights) > 0 {
+		claim.Pool = state.Key(append(rights, claim.Pool)...)
+	}
+	return claim
+}
+
+// placeAndTake takes the snapshots while a node is being found.
+func (t traveller) placeAndTake(
+	ctx context.Context, placer *fleet.Placer, future *futureSnapshots, owner *follow.Owner,
+) (placement *fleet.Placement, taken *snapshots, err error) {
+	ctx, stop := t.streams.UntilSignal(ctx)
+	defer stop()
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() (err error) {
+		began := time.Now()
+		placement, err = placer.Place(ctx)
+		owner.AddTime("connect", time.Since(began))
+		return err
+	})
+	group.Go(func() (err error) {
+		taken, err = future.get(ctx)
+		owner.AddTime("snapshot", future.took)
+		return err
+	})
+	if err = group.Wait(); err != nil && placement != nil {
+		placement.Close()
+		follow.Release(ctx, t.call, placement.Node(), t.run.ID)
+	}
+	return placement, taken, err
+}

@@ -1,0 +1,129 @@
+package trip
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/ferry/ferry/internal/call"
+	"github.com/ferry/ferry/internal/config"
+	"github.com/ferry/ferry/internal/egress"
+	"github.com/ferry/ferry/internal/link"
+	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/reach"
+	"github.com/ferry/ferry/internal/result"
+	"github.com/ferry/ferry/internal/runs"
+	"github.com/ferry/ferry/internal/source"
+	"github.com/ferry/ferry/internal/spec"
+	"github.com/ferry/ferry/internal/wire"
+)
+
+// transfer returns the function that sends the trip to the run's node, which has made offers.
+// Meanwhile it puts the run on record, and only when that is durable does it let the command start.
+func (t traveller) transfer(taken *snapshots, offers []protocol.Offer) link.Transfer {
+	return func(ctx context.Context, bulk *wire.Channel, proceed func() error) error {
+		t.call.Notify(call.Event{Phase: call.Sending, Node: t.run.Node.Name})
+		command := t.command(taken.list)
+		if t.run.IsSession() {
+			t.run.Session.Workdir = command.Dir
+		}
+		message := protocol.Trip{Command: command, Idle: t.run.Session.Idle}
+		node := t.run.Node
+		var recording errgroup.Group
+		recording.Go(func() error { return t.putOnRecord(taken) })
+		shipments := source.ShipAll(taken.list, offers)
+		err := send(ctx, bulk, message, t.spec, node, taken.list, shipments)
+		if err := cmp.Or(recording.Wait(), err); err != nil {
+			return err
+		}
+		if err := proceed(); err != nil {
+			return err
+		}
+		return shipments.SendNeeded(ctx, bulk)
+	}
+}
+
+func (t traveller) putOnRecord(taken *snapshots) error {
+	if err := taken.keep(); err != nil {
+		return err
+	}
+	t.run.State = runs.Running
+	t.run.Trees = slices.Clone(taken.records)
+	if err := t.call.Home.Create(t.run); err != nil {
+		t.run.State = ""
+		return err
+	}
+	return nil
+}
+
+// send completes the message for node, and sends it with the packs that follow it.
+func send(
+	ctx context.Context, bulk *wire.Channel, message protocol.Trip,
+	s *spec.Spec, node config.Node, list []*source.Snapshot, shipments source.Shipments,
+) error {
+	message.MaxResult = result.Limit(s.Wishes.MaxSize)
+	message.Check = s.Options.Check
+	message.Layout = s.Layout.Layout
+	message.Network = networkFor(s, node)
+	message.Tools = toolsFor(s, node, list)
+	message.Trees = shipments.Trees()
+	for i, snapshot := range list {
+		message.Trees[i].Dest = s.Trees[i].Origin.Dest
+		message.Trees[i].Lent = lentTo(message.Tools, snapshot)
+		if reach.IsLocal(node) {
+			message.Hide = append(message.Hide, snapshot.Folders...)
+		}
+	}
+	message, err := withAgent(message, s, list)
+	if err != nil {
+		return err
+	}
+	if err := wire.Send(bulk, message); err != nil {
+		return err
+	}
+	return shipments.SendPacks(ctx, bulk)
+}
+
+// passedOn are the variables that every command gets: how to talk to the user, and who the user is to git.
+var passedOn = []string{
+	"TERM", "COLORTERM", "NO_COLOR", "FORCE_COLOR", "CLICOLOR", "CLICOLOR_FORCE", "TZ", "LANG", "LANGUAGE",
+	"LC_ALL", "LC_COLLATE", "LC_CTYPE", "LC_MESSAGES", "LC_NUMERIC", "LC_TIME",
+	"GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL",
+}
+
+func (t traveller) command(list []*source.Snapshot) protocol.Command {
+	s := t.spec
+	command := t.streams.Command(s.Options.Detach)
+	command.Args = s.Options.Command
+	command.Timeout = s.Timeout
+	if len(list) > 0 {
+		command.Env = list[0].GitEnv()
+	}
+	command.Env = append(command.Env, spec.Environment(slices.Concat(passedOn, s.Env))...)
+	if t.run.Attempt > 0 {
+		command.Env = append(command.Env, fmt.Sprint("FERRY_ATTEMPT=", t.run.Attempt))
+	}
+	// The command starts where the caller stands, if that folder travels.
+	command.Dir = protocol.WorkspaceDir
+	if checkout := s.Checkout(); checkout != nil {
+		command.Dir = path.Join(command.Dir, list[0].Name)
+		if list[0].Manifest.Find(checkout.Subfolder).Exists() {
+			command.Dir = path.Join(command.Dir, checkout.Subfolder)
+		}
+	}
+	return command
+}
+
+func networkFor(s *spec.Spec, node config.Node) protocol.Network {
+	network := s.Network.Proxy
+	network.AtHome = reach.IsLocal(node)
+	// A node in a container or a pod has no certificate authorities of its own.
+	if !network.AtHome && node.SSH == "" && s.Network.ReachesOut {
+		network.Roots = egress.SystemRoots()
+	}
+	return network
+}

@@ -1,0 +1,118 @@
+// Package upkeep looks after home and the nodes as a whole: it says how they are, checks them, and frees their space.
+package upkeep
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/ferry/ferry/internal/call"
+	"github.com/ferry/ferry/internal/config"
+	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/reach"
+	"github.com/ferry/ferry/internal/runs"
+	"github.com/ferry/ferry/internal/source"
+	"github.com/ferry/ferry/internal/state"
+)
+
+// Freed is what clean-up did in one place: "home", or a node.
+type Freed struct {
+	Where string
+	Bytes int64
+	Err   error
+}
+
+// GC frees space at home and on every node. A nil limit is left to the config.
+func GC(ctx context.Context, c *call.Call, maxAge *time.Duration, budget *int64) ([]Freed, error) {
+	cfg, err := c.Config(nil)
+	if err != nil {
+		return nil, err
+	}
+	limits := config.GC{MaxAge: *cmp.Or(maxAge, &cfg.GC.MaxAge), Budget: *cmp.Or(budget, &cfg.GC.Budget)}
+	before := c.Home.Usage()
+	err = c.Home.Collect(limits, 0)
+	atHome := Freed{Where: "home", Bytes: max(before-c.Home.Usage(), 0), Err: err}
+	request := protocol.Collect{
+		Retention:  protocol.Retention(limits),
+		OneRuleSet: true,
+		Spoiled:    c.Home.Spoiled(),
+		Dropped:    c.Home.Dropped(),
+	}
+	if c.Checkout != nil {
+		rules := runs.Wishes{Withhold: cfg.Run.Withhold, Allow: cfg.Run.Allow}
+		request.Current = []protocol.StoreRef{source.Tree{Checkout: c.Checkout}.Store(c.Home, rules)}
+	}
+	configured, err := cfg.Nodes()
+	return append([]Freed{atHome}, collectOnNodes(ctx, c, configured, request)...), err
+}
+
+// collectOnNodes asks the configured nodes, and all others that runs have been on.
+func collectOnNodes(ctx context.Context, c *call.Call, configured []config.Node, request protocol.Collect) []Freed {
+	used, settled := c.Home.Settled()
+	nodes := nodesToCollect(ctx, c, configured, used)
+	// A machine may have had another name when it took a run. It passes over ids that it does not know.
+	all := slices.Concat(slices.Collect(maps.Values(settled))...)
+	freed := make([]Freed, len(nodes))
+	var asking sync.WaitGroup
+	for i, node := range nodes {
+		request := request
+		request.Settled = slices.Concat(settled[node.Name], settled[""])
+		if node.SSH != "" {
+			request.Settled = all
+		}
+		asking.Go(func() { freed[i] = collectOn(ctx, c, node, request) })
+	}
+	asking.Wait()
+	// The nodes on this machine's engines share the name "local", and so its list.
+	for i, node := range nodes {
+		if freed[i].Err != nil {
+			delete(settled, node.Name)
+		}
+	}
+	for _, node := range nodes {
+		c.Home.Forget(settled[node.Name])
+		delete(settled, node.Name)
+	}
+	return freed
+}
+
+func nodesToCollect(ctx context.Context, c *call.Call, nodes, used []config.Node) []config.Node {
+	if state.Exists(filepath.Join(c.Home.Dir, "node")) {
+		used = append(used, reach.Local)
+	}
+	for _, node := range used {
+		// A node that was taken out of the config or the registry is no longer the user's to contact.
+		if neverConfigured := reach.IsLocal(node) || node.Name == "ssh://"+node.SSH; neverConfigured {
+			nodes = addNode(nodes, node)
+		}
+	}
+	for _, cluster := range c.Dialer.Clusters() {
+		nodes = addNode(nodes, cluster)
+	}
+	return append(nodes, c.Dialer.Volumes(ctx)...)
+}
+
+// addNode adds no second machine of a name, nor a second cluster, whose clean-up
+// covers every place that its name has led to. A name may have been both in turn.
+func addNode(nodes []config.Node, node config.Node) []config.Node {
+	isSame := func(n config.Node) bool {
+		return n.Name == node.Name && (n.Kubernetes == nil) == (node.Kubernetes == nil)
+	}
+	if slices.ContainsFunc(nodes, isSame) {
+		return nodes
+	}
+	return append(nodes, node)
+}
+
+func collectOn(ctx context.Context, c *call.Call, node config.Node, request protocol.Collect) Freed {
+	if node.Engine != nil {
+		reply, err := c.Dialer.CollectVolume(ctx, node, request)
+		return Freed{node.Name + " (" + node.Engine.Kind + "'s volume)", reply.Freed, err}
+	}
+	reply, err := c.Dialer.Ask(ctx, node, protocol.Request{Collect: &request})
+	return Freed{node.Name, reply.Freed, err}
+}

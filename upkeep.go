@@ -1,0 +1,100 @@
+package ferry
+
+import (
+	"context"
+	"time"
+
+	"github.com/ferry/ferry/internal/call"
+	"github.com/ferry/ferry/internal/upkeep"
+)
+
+// Check is one thing that Doctor looked at. Error is nil if it is in order.
+type Check struct {
+	Name   string `json:"name"`
+	Detail string `json:"detail"`
+	// Notes say what keeps no run from starting, and may make its command fail.
+	Notes []string `json:"notes"`
+	Error *Error   `json:"error"`
+}
+
+// Doctor checks git, the config, and a sandbox on each node that on selects. By
+// default those are this machine, if it runs Linux, and every configured node.
+// It reads the caches here and on those nodes, and throws away what is damaged.
+// In a project it also proposes a set-up, and compares the versions of the
+// project's tools on each node with those here.
+func (c *Client) Doctor(ctx context.Context, on string) (checks []Check, err error) {
+	err = c.inCheckout(ctx, func(k *call.Call) error {
+		for _, check := range upkeep.Doctor(ctx, k, on) {
+			if check.Err != nil {
+				checks = append(checks, Check{Name: check.Name, Notes: []string{}, Error: publicError(check.Err)})
+			} else {
+				checks = append(checks, Check{Name: check.Name, Detail: check.Detail, Notes: listOf(check.Notes)})
+			}
+		}
+		return nil
+	})
+	return checks, err
+}
+
+// Node is a machine of the fleet, and how it is.
+type Node struct {
+	Name    string   `json:"name"`
+	SSH     string   `json:"ssh"`
+	Roles   []string `json:"roles"`
+	MaxRuns int      `json:"max_runs"`
+	// Error says why the node is not Reachable. The fields below it are then zero.
+	Reachable bool    `json:"reachable"`
+	Error     *Error  `json:"error"`
+	System    string  `json:"system"`
+	CPUs      int     `json:"cpus"`
+	Load      float64 `json:"load"`
+	// Runs counts the runs in flight, of every user of the machine.
+	Runs      int    `json:"runs"`
+	FreeBytes uint64 `json:"free_bytes"`
+}
+
+// Nodes asks every node of the config and its registry how it is.
+func (c *Client) Nodes(ctx context.Context) (nodes []Node, err error) {
+	err = c.inCheckout(ctx, func(k *call.Call) error {
+		all, err := upkeep.Nodes(ctx, k)
+		nodes = make([]Node, len(all))
+		for i, probed := range all {
+			node, status := probed.Node, probed.Status
+			nodes[i] = Node{
+				Name: node.Name, SSH: node.SSH, Roles: listOf(node.Roles), MaxRuns: node.MaxRuns,
+				Reachable: probed.Err == nil, Error: publicError(probed.Err),
+				System: status.System, CPUs: status.CPUs, Load: status.Load, Runs: status.Running, FreeBytes: status.FreeBytes,
+			}
+		}
+		return err
+	})
+	return nodes, err
+}
+
+// GCOptions override the config's limits on what is kept.
+type GCOptions struct {
+	MaxAge *time.Duration
+	Budget *int64
+}
+
+// Freed is what GC did in one place: "home", or a node.
+type Freed struct {
+	Where string `json:"where"`
+	Bytes int64  `json:"bytes"`
+	Error *Error `json:"error"`
+}
+
+// GC frees space at home and on every node, by age and by a disk budget. It is
+// safe beside live runs, and never removes a result that is held or has not come
+// home. It also removes what nodes have of a repository under other secret
+// rules than it was last sent with, or, for the Client's checkout, than its config has now.
+func (c *Client) GC(ctx context.Context, options GCOptions) (freed []Freed, err error) {
+	err = c.inCheckout(ctx, func(k *call.Call) error {
+		places, err := upkeep.GC(ctx, k, options.MaxAge, options.Budget)
+		for _, place := range places {
+			freed = append(freed, Freed{place.Where, place.Bytes, publicError(place.Err)})
+		}
+		return err
+	})
+	return freed, err
+}

@@ -25,25 +25,6 @@ func TestAReportIsNotWrittenThroughALinkThatTheCommandMade(t *testing.T) {
 	w.sh("for report in report.json later.json ~/lib/report.json ~/kept.json; do grep -q exit_code $report; done")
 }
 
-// A script's variable that is not set must not mean the last run, every path, or no flag.
-func TestAnEmptyArgumentIsRefused(t *testing.T) {
-	w := locally(t)
-	w.commit("")
-	w.run("touch made", "--hold").exits(0)
-	w.untouched(func() {
-		w.ferry("drop", "").refuses(2, "RUN is empty")
-		w.ferry("session", "down", "").refuses(2, "NAME is empty")
-		w.ferry("apply", "last", "").refuses(2, "PATH is empty")
-		w.ferry("apply", "--branch", "").refuses(2, "--branch is empty")
-		w.ferry("drop", "-C", "").refuses(2, "--dir is empty")
-		for _, flag := range []string{"--branch", "--from", "--check", "--withhold", "--image"} {
-			w.run("touch ran", flag, "").refuses(2, flag+" is empty")
-		}
-		w.ferry("traffic", "--grep", "").exits(0)
-		w.ferry("run", "-e", "A=", "--", "echo", "").exits(0).prints("\n")
-	})
-}
-
 func TestAFileCannotColourItsOwnDiff(t *testing.T) {
 	w := locally(t).with("TERM=xterm", "PAGER=cat")
 	w.run(`printf '\033[31m\033[41mred on red\n' >file`, "--hold").exits(0)
@@ -66,23 +47,12 @@ func TestAZeroLimitInAFlagIsNotPassedOver(t *testing.T) {
 	w.run("true", "--max-size", "0").refuses(2, "more than 0")
 }
 
-func TestFilesInFlagsStartAtTheFolderOfC(t *testing.T) {
+func TestANodesKeyStartsAtTheFolderOfC(t *testing.T) {
 	w := locally(t)
-	w.commit("")
-	elsewhere := w.in("..")
-	elsewhere.run("true", "-C", "project", "--report", "report.json").exits(0)
-	elsewhere.ferry("traffic", "-C", "project", "--har", "run.har").exits(0)
 	// The key is absent, so the check contacts nothing.
-	elsewhere.ferry("nodes", "add", "big", "127.0.0.1:1", "-C", "project", "--identity", "key", "--ssh-config", "none").exits(0).says(w.dir + "/key")
-	w.sh(`test -s report.json; test -s run.har; grep -q '"none"' ~/.config/ferry/config.toml`)
-}
-
-func TestEveryVerbRefusesAFolderThatIsMissing(t *testing.T) {
-	w := locally(t)
-	w.run("touch made", "--hold", "--name", "try").exits(0)
-	for _, verb := range []string{"apply try", "doctor", "mcp", "ls"} {
-		w.ferry(append(strings.Fields(verb), "-C", "missing")...).refuses(2, `cannot use the folder "missing"`)
-	}
+	added := w.in("..").ferry("nodes", "add", "big", "127.0.0.1:1", "-C", "project", "--identity", "key", "--ssh-config", "none")
+	added.exits(0).says(w.dir + "/key")
+	w.sh(`grep -q '"none"' ~/.config/ferry/config.toml`)
 }
 
 func TestAReportOnAStreamFollowsWhatIsThere(t *testing.T) {
@@ -103,15 +73,5 @@ func TestASignalEndsTheWaitForAPipe(t *testing.T) {
 		w.check(p.cmd.Process.Signal(syscall.SIGTERM))
 		p.wait().refuses(128+int(syscall.SIGTERM), "while reading "+flag)
 		giveUp.Reset(0)
-	}
-}
-
-func TestDoctorFindsADefaultNodeOrAConfigThatIsAbsent(t *testing.T) {
-	w := locally(t)
-	if out := w.with("FERRY_ON=gone").ferry("doctor").exits(2).stdout; !strings.Contains(out, `there is no node "gone"`) {
-		t.Errorf("doctor printed:\n%s", out)
-	}
-	if out := w.with("FERRY_CONFIG=typo.toml").ferry("doctor").exits(2).stdout; !strings.Contains(out, "FERRY_CONFIG names") {
-		t.Errorf("doctor printed:\n%s", out)
 	}
 }

@@ -42,7 +42,7 @@ func (w *world) travelsWhole(more string) {
 
 // contents is fingerprint less the times that git sets as it reads a split or sparse index.
 func (w *world) contents() map[string]string {
-	all := w.fingerprint()
+	all := fingerprint(w.dir)
 	for path, description := range all {
 		if strings.Contains(path, "/sharedindex.") || strings.Contains(path, "/.git/objects/") {
 			all[path] = description[strings.LastIndexByte(description, ' ')+1:]

@@ -38,5 +38,4 @@ func TestCompletionOffersRunsSessionsAndNodes(t *testing.T) {
 		wantSame(w, line, offers(line), want)
 	}
 	w.sh("ferry completion bash >script; bash -n script; ferry completion zsh | grep -q '^#compdef ferry'")
-	w.ferry("completion", "csh").exits(2).says("bash, zsh or fish")
 }

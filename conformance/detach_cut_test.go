@@ -48,7 +48,7 @@ func TestPromise4ALinkCutAnywhereRunsTheCommandOnceOrNotAtAll(t *testing.T) {
 	trip := func(number int, cutAt int64) {
 		sent, input := text(), text()
 		testbed.Write(w, w.dir, map[string]string{"file": sent})
-		before := w.fingerprint()
+		before := fingerprint(w.dir)
 		w.hangUp()
 		node.CutAfter(cutAt)
 		p := w.start(runArgs(fmt.Sprintf("echo >>~/started-%d; tee -a file; echo aside >&2; exit 7", number), []string{"-q"})...)
@@ -59,7 +59,7 @@ func TestPromise4ALinkCutAnywhereRunsTheCommandOnceOrNotAtAll(t *testing.T) {
 			if o.prints(input).has("file", sent+input); starts(number) != 1 || strings.Count(o.stderr, "aside\n") != 1 {
 				t.Errorf("cut at %d: the command started %d times, and stderr is %q", cutAt, starts(number), o.stderr)
 			}
-		} else if o.code != 80 && o.code != 82 || starts(number) != 0 || o.stdout != "" || !cmp.Equal(before, w.fingerprint()) {
+		} else if o.code != 80 && o.code != 82 || starts(number) != 0 || o.stdout != "" || !cmp.Equal(before, fingerprint(w.dir)) {
 			t.Errorf("cut at %d: exit code %d after %d starts: %s", cutAt, o.code, starts(number), o.stderr)
 		}
 	}

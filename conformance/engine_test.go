@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"syscall"
 	"testing"
 
@@ -151,22 +150,6 @@ func TestAMissingImageOrEngineIsRefusedBeforeAnythingTravels(t *testing.T) {
 		refused(bare.run("true", "--sandbox", "auto"), "neither is on PATH")
 		w.firstTravelsIn(func() { w.run("true").exits(0) })
 	}, inDocker, inPodman, onVolume)
-}
-
-func TestSandboxFlagsThatCannotWorkAreRefused(t *testing.T) {
-	w := locally(t)
-	w.commit("touch file")
-	for flags, want := range map[string]string{
-		"--sandbox vm": "no kind of sandbox", "--sandbox docker": "needs an image", "--sandbox ns --image x": "do not go together",
-		"--image=--privileged": "no name of an image", "--image x --cap-add ALL": "no capability",
-		"--memory 1k": "too little", "--cpus 0": "no number of processors", "--cpus NaN": "no number of processors", "--pids 1": "no limit on processes",
-	} {
-		w.run("touch ran", strings.Fields(flags)...).exits(2).says(want)
-	}
-	for _, flags := range []string{"--entrypoint", "--allow-sudo", "--cap-add NET_RAW", "--net direct"} {
-		w.run("touch ran", strings.Fields(flags)...).exits(84).says(strings.TrimSuffix(flags, " NET_RAW") + " needs a container")
-	}
-	w.lacks("ran")
 }
 
 func TestPromise5AProjectChoosesNoSandboxUntilTrusted(t *testing.T) {

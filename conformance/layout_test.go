@@ -101,37 +101,6 @@ func TestPromise3ASyncedFolderIsJudgedByItsPathAtHome(t *testing.T) {
 	}
 }
 
-func TestLayoutRefusesUnfitAndClashingNames(t *testing.T) {
-	w := locally(t)
-	w.sh("mkdir ../a ../b; echo x >../f")
-	for flags, want := range map[string]string{
-		"--source ../a:..":                       "\"..\" has a segment ..",
-		"--source ../a:x/y":                      "more than one name",
-		"--source ../a:":                         "empty name",
-		"--source ../a:x\x1b":                    `"x\x1b" has a control character`,
-		"--source ../a:project":                  "is also the place of the checkout",
-		"--source ../a --mount ../b:a":           "is also the place of --source",
-		"--source ../a --source ../a:again":      "sent twice",
-		"--source ../f":                          "is no folder",
-		"--mount ../a:x//y":                      "an empty segment",
-		"--file ../f":                            "no destination",
-		"--file ../f:../etc/passwd":              "has a segment ..",
-		"--file ../f:/etc/passwd":                "an empty segment",
-		"--file ../f:project/f":                  "lies in the checkout",
-		"--file ../f:x/y --file ../f:x":          "would hide --file",
-		"--file ../missing:x":                    "no such file",
-		"--sync ../a:/workspace":                 "the sandbox's own",
-		"--sync ../a:/usr/share":                 "the sandbox's own",
-		"--sync ../a:/var":                       "the sandbox's own",
-		"--sync ../a:~/s --sync ../b:~/s/deeper": "lies in --sync",
-	} {
-		w.run("echo started", strings.Split(flags, " ")...).exits(2).says(want).prints("")
-	}
-	if runs := w.ferry("ls", "--json").exits(0).stdout; runs != "[]\n" {
-		t.Errorf("runs: %s", runs)
-	}
-}
-
 func TestLayoutOfAProjectNeedsTrust(t *testing.T) {
 	w := locally(t)
 	w.commit(`mkdir sub ../lib; echo x >../lib/x; echo x >sub/x; printf '[run]\nsource = ["../lib"]\n' >.ferry.toml`)

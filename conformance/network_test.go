@@ -215,30 +215,10 @@ func TestPortsOutliveACutConnection(t *testing.T) {
 	running.wait().exits(0).prints("BACK\n")
 }
 
-func TestNetworkMistakesAreRefusedBeforeTheRun(t *testing.T) {
+func TestAPortThatIsTakenIsRefusedBeforeTheRun(t *testing.T) {
 	w := locally(t)
 	taken := w.shouter()
-	w.sh("echo text >not-a-ca")
-	for flags, want := range map[string]string{
-		"--net https://a.test/x":                          `give only its host, "a.test"`,
-		"--net none --net a.test":                         "cannot be combined",
-		"--net host.ferry.internal":                       "name the port",
-		"--upstream-proxy socks5://me:password@a.test":    "only http and https",
-		"--upstream-proxy http://me:pass/word@a.test:1/x": "no URL of the form",
-		"--key HOME@public":                               "a word of --net",
-		"--upstream-ca not-a-ca":                          "holds no certificate",
-		"-p 0":                                            "no port from 1 to 65535",
-		"-p 0.0.0.0:80:80":                                "loopback",
-		"-p 8080:1 -p 8080:2":                             "given twice",
-		"--forward a.test":                                "no port",
-		"--forward a.test:5432 --forward 5432":            "given twice",
-	} {
-		if refused := w.run("touch ran", strings.Fields(flags)...).exits(2).says(want); strings.Contains(refused.stderr, "me:pass") {
-			t.Errorf("the password is shown: %s", refused.stderr)
-		}
-	}
 	w.run("touch ran", "-p", taken).exits(85).says("port "+taken, "in use", "0:"+taken)
-	w.ferry("traffic", "--grep", "(").exits(2).says("--grep")
 	w.lacks("ran")
 }
 

@@ -50,6 +50,27 @@ type world struct {
 	rootInside bool
 }
 
+const gitConfig = `[user]
+name = Test
+email = test@example.com
+[init]
+defaultBranch = main
+[protocol "file"]
+allow = always
+`
+
+// environment is all that a test's commands start with. Nothing comes from the user who runs the tests.
+func environment(home, stateDir string) []string {
+	return []string{
+		"PATH=" + binDir + ":/usr/local/bin:/usr/bin:/bin",
+		"HOME=" + home,
+		"FERRY_HOME=" + stateDir,
+		"LANG=C.UTF-8",
+		"GIT_CONFIG_NOSYSTEM=1",
+		"GORACE=halt_on_error=1 atexit_sleep_ms=0", // nobody reads a supervisor's stderr, so a race must end it
+	}
+}
+
 // newWorld returns a world whose runs go to b. Every test gets its world here, so this is where tiers and back ends are chosen.
 func newWorld(t *testing.T, b backend, marks ...mark) *world {
 	admit(t, b, marks)
@@ -66,13 +87,8 @@ func newWorld(t *testing.T, b backend, marks ...mark) *world {
 	})
 	w := &world{T: t, backend: b, base: base, home: base + "/home", stateDir: base + "/state", dir: base + "/home/project"}
 	w.nodeDir = w.stateDir
-	w.env = []string{
-		"PATH=" + binDir + ":/usr/local/bin:/usr/bin:/bin", "HOME=" + w.home, "FERRY_HOME=" + w.stateDir, "LANG=C.UTF-8", "GIT_CONFIG_NOSYSTEM=1",
-		"GORACE=halt_on_error=1 atexit_sleep_ms=0", // nobody reads a supervisor's stderr, so a race must end it
-	}
-	testbed.Write(t, w.home, map[string]string{
-		".gitconfig": "[user]\nname = Test\nemail = test@example.com\n[init]\ndefaultBranch = main\n[protocol \"file\"]\nallow = always\n",
-	})
+	w.env = environment(w.home, w.stateDir)
+	testbed.Write(t, w.home, map[string]string{".gitconfig": gitConfig})
 	w.check(os.Mkdir(w.dir, 0o755))
 	b.setUp(w)
 	// A test that fails may leave a detached run behind.
@@ -289,12 +305,10 @@ func (w *world) record(run string) ferry.Result {
 	return decode[ferry.Result](w.ferry("show", run, "--json"))
 }
 
-// fingerprint describes everything under the current folder, .git too: names,
-// bytes, modes, and the times of files.
-func (w *world) fingerprint() map[string]string {
-	w.Helper()
+// fingerprint describes everything under dir, .git too: names, bytes, modes, and the times of files.
+func fingerprint(dir string) map[string]string {
 	all := map[string]string{}
-	w.check(filepath.WalkDir(w.dir, func(path string, entry fs.DirEntry, err error) error {
+	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		info, statErr := os.Lstat(path)
 		if err != nil || statErr != nil {
 			return nil //nolint:nilerr // what cannot be read is left out of both fingerprints
@@ -307,16 +321,16 @@ func (w *world) fingerprint() map[string]string {
 			all[path] += fmt.Sprintf(" %d %x", info.ModTime().UnixNano(), sha256.Sum256(content))
 		}
 		return nil
-	}))
+	}) // the function returns no error
 	return all
 }
 
 // untouched wants do to change nothing under the current folder.
 func (w *world) untouched(do func()) {
 	w.Helper()
-	before := w.fingerprint()
+	before := fingerprint(w.dir)
 	do()
-	if diff := cmp.Diff(before, w.fingerprint()); diff != "" {
+	if diff := cmp.Diff(before, fingerprint(w.dir)); diff != "" {
 		w.Errorf("the checkout changed (-before +after):\n%.4000s", diff)
 	}
 }

@@ -37,7 +37,7 @@ func (m Mount) option() string {
 // An Order is what only the node knows of a run's container.
 type Order struct {
 	Mounts []Mount
-	// Socket is the name, in the folder of InitPath, of the one that init connects to.
+	// Socket is the name of the socket that init connects to, in the folder of InitPath.
 	Socket string
 	// UID, GID and Groups are the command's, inside.
 	UID, GID int
@@ -61,8 +61,8 @@ const (
 	hostname = "ferry"
 )
 
-// stewardCaps let init change user, signal commands and give files back.
-var stewardCaps = []string{"SETUID", "SETGID", "SETPCAP", "KILL", "CHOWN", "DAC_OVERRIDE"}
+// rootInitCaps let init change user, signal commands and give files back.
+var rootInitCaps = []string{"SETUID", "SETGID", "SETPCAP", "KILL", "CHOWN", "DAC_OVERRIDE"}
 
 // sudoCaps are what package managers need beside those. The engines' own
 // defaults add raw sockets and device files, which are for --cap-add to give.
@@ -76,7 +76,7 @@ func (e *Engine) RunArgs(c Container, more ...string) (name string, args []strin
 	args = slices.Concat([]string{
 		"run", "--name", name, "--hostname", hostname, "--add-host", hostname + ":127.0.1.1", "--shm-size", "1g",
 		"--no-healthcheck", "--stop-signal", "KILL", "--workdir", "/", "--entrypoint", InitPath,
-	}, more, labels, e.commonOptions(), e.rights(c), limits(c.Spec))
+	}, more, labels, e.commonOptions(), e.privileges(c), limits(c.Spec))
 	for _, m := range c.Mounts {
 		args = append(args, "--mount", m.option())
 	}
@@ -96,10 +96,13 @@ func (e *Engine) commonOptions() []string {
 	return options
 }
 
-func (e *Engine) rights(c Container) (options []string) {
-	user, caps := fmt.Sprintf("%d:%d", c.UID, c.GID), c.Spec.CapAdd
+// privileges returns the options for the container's user, capabilities and network.
+func (e *Engine) privileges(c Container) (options []string) {
+	user := fmt.Sprintf("%d:%d", c.UID, c.GID)
+	caps := c.Spec.CapAdd
 	if c.Steward {
-		user, caps = "0:0", slices.Concat(caps, stewardCaps)
+		user = "0:0"
+		caps = slices.Concat(caps, rootInitCaps)
 	}
 	if c.Spec.AllowSudo {
 		caps = slices.Concat(caps, sudoCaps)
@@ -143,6 +146,7 @@ const (
 	ownerLabel = "ferry.owner"
 	runLabel   = "ferry.run"
 
+	// surveyRun marks a container that is made only to look into its image, and nodeRun that of a Volume's node.
 	surveyRun = "survey"
 	nodeRun   = "node"
 )
@@ -152,10 +156,10 @@ func (e *Engine) labels(run string) ([]string, error) {
 	return []string{"--label", ownerLabel + "=" + owner, "--label", runLabel + "=" + run}, err
 }
 
-// place tells an owner's two nodes apart. One engine may serve both, and
-// neither knows the other's runs.
+// place says which node a container is for: this machine's or a Volume's. One
+// engine may serve both, and neither knows the other's runs.
 func (e *Engine) place() string {
-	if e.beside {
+	if e.onVolume {
 		return "volume"
 	}
 	return "host"
@@ -192,7 +196,11 @@ func isGoing(err error) bool { return says(err, "no such container", "already in
 
 // says reports whether an engine's complaint has one of phrases, which are in lower case.
 func says(err error, phrases ...string) bool {
-	return err != nil && slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(strings.ToLower(err.Error()), phrase) })
+	if err == nil {
+		return false
+	}
+	said := strings.ToLower(err.Error())
+	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(said, phrase) })
 }
 
 // ErrNoList is in Reap's error for an engine that is not running, and so runs no container.
@@ -212,14 +220,15 @@ func (e *Engine) Reap(ctx context.Context, ended func(runs []string) ([]string, 
 	lock, err := state.TryLock(e.surveyLock(), state.Exclusive)
 	lock.Release()
 	surveying := err != nil
-	var runs, doomed []string
+	var runs, unwanted []string
 	names := map[string][]string{}
 	for name := range strings.FieldsSeq(list) {
 		switch run, place := parseName(name); {
 		case run == surveyRun && !surveying:
-			doomed = append(doomed, name)
+			unwanted = append(unwanted, name)
 		case place == e.place() && state.IsKey(run):
-			runs, names[run] = append(runs, run), append(names[run], name)
+			runs = append(runs, run)
+			names[run] = append(names[run], name)
 		}
 	}
 	if len(runs) > 0 {
@@ -228,10 +237,10 @@ func (e *Engine) Reap(ctx context.Context, ended func(runs []string) ([]string, 
 		}
 	}
 	for _, run := range runs {
-		doomed = append(doomed, names[run]...)
+		unwanted = append(unwanted, names[run]...)
 	}
-	if len(doomed) == 0 {
+	if len(unwanted) == 0 {
 		return nil
 	}
-	return e.Remove(ctx, doomed...)
+	return e.Remove(ctx, unwanted...)
 }

@@ -12,7 +12,6 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -38,10 +37,10 @@ type Engine struct {
 	Facts
 
 	stateDir string
-	// memory is the file that Facts came from.
-	memory string
-	// beside says that containers are made for a Volume's node, and not for this machine's.
-	beside bool
+	// factsFile is the file that Facts came from.
+	factsFile string
+	// onVolume says that containers are made for a Volume's node, and not for this machine's.
+	onVolume bool
 }
 
 // variables are those by which the programs find an engine.
@@ -64,12 +63,13 @@ func environment() []string {
 func (e *Engine) Command(ctx context.Context, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, e.Kind, args...)
 	cmd.Env = slices.Concat(slices.DeleteFunc(os.Environ(), leadsToEngine), e.Env)
-	cmd.Dir, cmd.WaitDelay = "/", time.Second
+	cmd.Dir = "/"
+	cmd.WaitDelay = time.Second
 	return cmd
 }
 
-// patience bounds a call, so that an engine that hangs is an error.
-const patience = 2 * time.Minute
+// callLimit bounds a call, so that an engine that hangs is an error.
+const callLimit = 2 * time.Minute
 
 // Call returns what the program printed. If that fails, the error is its complaint.
 func (e *Engine) Call(ctx context.Context, args ...string) (string, error) {
@@ -78,11 +78,12 @@ func (e *Engine) Call(ctx context.Context, args ...string) (string, error) {
 
 // Feed is Call with input.
 func (e *Engine) Feed(ctx context.Context, input io.Reader, args ...string) (string, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, patience, fmt.Errorf("`%s %s` gave no answer in %v", e.Kind, args[0], patience))
+	ctx, cancel := context.WithTimeoutCause(ctx, callLimit, fmt.Errorf("`%s %s` gave no answer in %v", e.Kind, args[0], callLimit))
 	defer cancel()
 	cmd := e.Command(ctx, args...)
 	var stderr strings.Builder
-	cmd.Stdin, cmd.Stderr = input, &stderr
+	cmd.Stdin = input
+	cmd.Stderr = &stderr
 	out, err := cmd.Output()
 	if err == nil {
 		return string(out), nil
@@ -90,13 +91,17 @@ func (e *Engine) Feed(ctx context.Context, input io.Reader, args ...string) (str
 	if said := Complaint(stderr.String()); said != "" {
 		err = errors.New(said)
 	}
-	return "", cmp.Or(context.Cause(ctx), err)
+	if ctx.Err() != nil {
+		return "", context.Cause(ctx)
+	}
+	return "", err
 }
 
 // Complaint returns the line of the program's stderr that says what went wrong.
 func Complaint(stderr string) (said string) {
 	for line := range strings.Lines(stderr) {
-		if line = strings.TrimSpace(line); line == "" || strings.Contains(line, " --help'") || strings.HasPrefix(line, "errors pretty printing") {
+		line = strings.TrimSpace(line)
+		if line == "" || strings.Contains(line, " --help'") || strings.HasPrefix(line, "errors pretty printing") {
 			continue
 		}
 		said = line
@@ -107,7 +112,7 @@ func Complaint(stderr string) (said string) {
 	return said
 }
 
-func (e *Engine) silent(err error) error {
+func (e *Engine) noAnswer(err error) error {
 	hint := "start it, and check that this user may use it: " + e.Kind + " info"
 	return fault.New(fault.Uncontained, "%s does not answer: %w", e.Kind, err).WithHint("%s", hint)
 }

@@ -44,7 +44,7 @@ func TestAnEngineInAnotherMachineIsApart(t *testing.T) {
 }
 
 func TestANameTellsItsRunAndItsNode(t *testing.T) {
-	host, volume := &Engine{}, &Engine{beside: true}
+	host, volume := &Engine{}, &Engine{onVolume: true}
 	if run, place := parseName(volume.newName("0a1b")); run != "0a1b" || place != volume.place() || place == host.place() {
 		t.Errorf("got run %q on %q", run, place)
 	}
@@ -55,9 +55,10 @@ func TestANameTellsItsRunAndItsNode(t *testing.T) {
 	}
 }
 
-func TestANodeOrdersOnlyMountsOnItsVolume(t *testing.T) {
+func TestANodeGetsOnlyMountsOnItsVolume(t *testing.T) {
 	for source, want := range map[string]string{
-		NodeStateDir + "/node/x": "/data/state/node/x", "/etc": "", NodeStateDir + "/../../etc": "", NodeStateDir + "x/y": "", NodeStateDir: "",
+		NodeStateDir + "/node/x": "/data/state/node/x",
+		"/etc":                   "", NodeStateDir + "/../../etc": "", NodeStateDir + "x/y": "", NodeStateDir: "",
 	} {
 		mounts := []Mount{{Source: source}}
 		if err := Locate(mounts, "/data"); (err != nil) != (want == "") || err == nil && mounts[0].Source != want {

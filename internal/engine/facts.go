@@ -47,12 +47,14 @@ var errNotInstalled = errors.New("is not on PATH")
 func Open(ctx context.Context, kind string, env []string, stateDir string) (*Engine, error) {
 	program, err := exec.LookPath(kind)
 	if err != nil {
-		return nil, fault.New(fault.Uncontained, "%s %w", kind, errNotInstalled).WithHint("install it, or leave out --image for the built-in sandbox")
+		return nil, fault.New(fault.Uncontained, "%s %w", kind, errNotInstalled).
+			WithHint("install it, or leave out --image for the built-in sandbox")
 	}
 	e := &Engine{Kind: kind, Env: env, stateDir: stateDir}
-	e.memory = filepath.Join(folder(stateDir), memoryPrefix+state.Key(append([]string{program}, env...)...))
-	if info, err := os.Stat(e.memory); err == nil && time.Since(info.ModTime()) < factsLifetime && info.ModTime().After(e.configured()) {
-		if known, err := state.Load[Engine](e.memory); err == nil {
+	e.factsFile = filepath.Join(folder(stateDir), factsPrefix+state.Key(append([]string{program}, env...)...))
+	info, err := os.Stat(e.factsFile)
+	if err == nil && time.Since(info.ModTime()) < factsLifetime && info.ModTime().After(e.configured()) {
+		if known, err := state.Load[Engine](e.factsFile); err == nil {
 			e.Facts = known.Facts
 			return e, nil
 		}
@@ -63,14 +65,15 @@ func Open(ctx context.Context, kind string, env []string, stateDir string) (*Eng
 	return e, e.remember()
 }
 
-const memoryPrefix = "engine-"
+const factsPrefix = "engine-"
 
 // Known lists the engines that this state folder has used. They may be gone.
 func Known(stateDir string) (engines []*Engine) {
 	for _, name := range state.Names(folder(stateDir)) {
 		path := filepath.Join(folder(stateDir), name)
-		if e, err := state.Load[Engine](path); err == nil && strings.HasPrefix(name, memoryPrefix) {
-			e.stateDir, e.memory = stateDir, path
+		if e, err := state.Load[Engine](path); err == nil && strings.HasPrefix(name, factsPrefix) {
+			e.stateDir = stateDir
+			e.factsFile = path
 			engines = append(engines, &e)
 		}
 	}
@@ -81,11 +84,11 @@ func (e *Engine) remember() error {
 	if err := os.MkdirAll(folder(e.stateDir), 0o700); err != nil {
 		return err
 	}
-	return state.Save(e.memory, e, state.Disposable)
+	return state.Save(e.factsFile, e, state.Disposable)
 }
 
 // Doubt makes the next Open ask again, for an engine that has failed.
-func (e *Engine) Doubt() { _ = os.Chtimes(e.memory, time.Time{}, time.Unix(0, 0)) }
+func (e *Engine) Doubt() { _ = os.Chtimes(e.factsFile, time.Time{}, time.Unix(0, 0)) }
 
 func (e *Engine) variable(name string) string {
 	for _, variable := range e.Env {
@@ -140,7 +143,7 @@ func (e *Engine) examine(ctx context.Context) error {
 		err = errors.New(Complaint(said.ServerErrors[0]))
 	}
 	if err != nil {
-		return e.silent(err)
+		return e.noAnswer(err)
 	}
 	if said.Host == nil && said.OSType != "linux" {
 		return fault.New(fault.Uncontained, "%s runs containers for %.20q", e.Kind, said.OSType).WithHint("switch it to Linux containers")
@@ -152,7 +155,7 @@ func (e *Engine) examine(ctx context.Context) error {
 		address = cmp.Or(e.variable("CONTAINER_HOST"), "unix:")
 	} else if e.variable("DOCKER_HOST") == "" && e.Context != "" && e.Context != "default" {
 		if address, err = e.Call(ctx, "context", "inspect", "--format", "{{.Endpoints.docker.Host}}"); err != nil {
-			return e.silent(err)
+			return e.noAnswer(err)
 		}
 	}
 	e.Apart = e.Apart || !strings.HasPrefix(address, "unix:")
@@ -166,7 +169,8 @@ func (i info) facts(kernel string) Facts {
 		var major, minor int
 		_, _ = fmt.Sscanf(i.Version.Version, "%d.%d", &major, &minor)
 		f := Facts{
-			Podman: true, MapsUser: major > 4 || major == 4 && minor >= 3, Rootless: host.Security.Rootless, SELinux: host.Security.SELinuxEnabled,
+			Podman: true, MapsUser: major > 4 || major == 4 && minor >= 3,
+			Rootless: host.Security.Rootless, SELinux: host.Security.SELinuxEnabled,
 			Machine: host.Arch, Apart: host.Kernel != kernel, Probed: !host.ServiceIsRemote,
 		}
 		if !f.Rootless || host.CgroupVersion != "v1" {
@@ -188,8 +192,8 @@ func (i info) facts(kernel string) Facts {
 	return f
 }
 
-// probe settles Apart by having the engine mount a new file. That finds out a
-// socket that was handed into a container, among others.
+// probe sets Apart by having the engine mount a new file. That is the only way to
+// tell, for example, that ferry runs in a container which was given the engine's socket.
 func (e *Engine) probe(ctx context.Context, image string) error {
 	if e.Probed {
 		return nil
@@ -198,11 +202,15 @@ func (e *Engine) probe(ctx context.Context, image string) error {
 	if err != nil {
 		return err
 	}
-	defer func() { _, _ = file.Close(), os.Remove(file.Name()) }()
-	err = e.withContainer(ctx, image, []string{"--mount", Mount{Source: file.Name(), Target: "/.ferry"}.option()}, func(string) error { return nil })
-	if e.Apart = err != nil && strings.Contains(err.Error(), filepath.Base(file.Name())); err != nil && !e.Apart {
+	defer os.Remove(file.Name())
+	defer file.Close()
+	mount := Mount{Source: file.Name(), Target: "/.ferry"}
+	err = e.withContainer(ctx, image, []string{"--mount", mount.option()}, func(string) error { return nil })
+	e.Apart = err != nil && strings.Contains(err.Error(), filepath.Base(file.Name()))
+	if err != nil && !e.Apart {
 		_, missing := e.inspect(ctx, image)
-		return cmp.Or(missing, e.Failed(err))
+		failure := e.Failed(err)
+		return cmp.Or(missing, failure)
 	}
 	e.Probed = true
 	return e.remember()
@@ -216,7 +224,8 @@ func (e *Engine) checkLimits(spec protocol.Sandbox) error {
 	}{{"--memory", "memory", spec.Memory > 0}, {"--cpus", "cpu", spec.CPUs > 0}, {"--pids", "pids", spec.Pids > 0}} {
 		if limit.set && !slices.Contains(e.Limits, limit.controller) {
 			e.Doubt()
-			return fault.New(fault.Uncontained, "%s cannot be enforced: %s has no %s controller here", limit.flag, e.Kind, limit.controller).
+			return fault.New(fault.Uncontained, "%s cannot be enforced: %s has no %s controller here",
+				limit.flag, e.Kind, limit.controller).
 				WithHint("leave out %s; a rootless engine needs cgroup v2 with that controller delegated", limit.flag)
 		}
 	}

@@ -40,12 +40,14 @@ func (e *Engine) inspect(ctx context.Context, name string) (found inspected, err
 	}
 	switch said := strings.ToLower(fmt.Sprint(err)); {
 	case strings.Contains(said, "invalid reference") || strings.Contains(said, "must be lowercase"):
-		return found, fault.New(fault.Uncontained, "%q is no name of an image", name).WithHint("write [REGISTRY/]NAME[:TAG], with the name in lower case")
+		return found, fault.New(fault.Uncontained, "%q is no name of an image", name).
+			WithHint("write [REGISTRY/]NAME[:TAG], with the name in lower case")
 	case err == nil || strings.Contains(said, "no such image") || strings.Contains(said, "image not known"):
-		return found, fault.New(fault.Uncontained, "%s %w %q", e.Kind, errNoImage, name).WithHint("ferry pulls nothing; run: %s pull %s", e.Kind, name)
+		return found, fault.New(fault.Uncontained, "%s %w %q", e.Kind, errNoImage, name).
+			WithHint("ferry pulls nothing; run: %s pull %s", e.Kind, name)
 	}
 	e.Doubt()
-	return found, e.silent(err)
+	return found, e.noAnswer(err)
 }
 
 // image describes an image that the engine has. That takes one call, and a few
@@ -62,8 +64,8 @@ func (e *Engine) image(ctx context.Context, name string) (*protocol.Image, error
 	if user, _, _ := strings.Cut(found.Config.User, ":"); user == "" || user == "0" || user == "root" {
 		return image, nil
 	}
-	memory := filepath.Join(folder(e.stateDir), "image-"+state.Key(image.ID))
-	if image.User, err = state.Load[protocol.Account](memory); err == nil {
+	cache := filepath.Join(folder(e.stateDir), "image-"+state.Key(image.ID))
+	if image.User, err = state.Load[protocol.Account](cache); err == nil {
 		return image, nil
 	}
 	var passwd, group string
@@ -79,7 +81,7 @@ func (e *Engine) image(ctx context.Context, name string) (*protocol.Image, error
 	if image.User, err = findAccount(found.Config.User, passwd, group); err != nil {
 		return nil, fault.New(fault.Uncontained, "the image %q cannot be used: %w", name, err).WithHint("mend its USER")
 	}
-	_ = state.Save(memory, &image.User, state.Disposable) // only speed depends on it
+	_ = state.Save(cache, &image.User, state.Disposable) // only speed depends on it
 	return image, nil
 }
 
@@ -129,10 +131,17 @@ func (e *Engine) readFile(ctx context.Context, container, path string) (string, 
 
 // findAccount reads an image's USER as an engine does: USER[:GROUP], each a name or a number.
 func findAccount(spec, passwd, group string) (account protocol.Account, err error) {
-	const nameField, idField, gidField, membersField, homeField = 0, 2, 3, 3, 5
+	const (
+		nameField    = 0
+		idField      = 2
+		gidField     = 3 // in passwd
+		homeField    = 5 // in passwd
+		membersField = 3 // in group
+	)
 	find := func(table [][]string, key string) (entry []string, id int, err error) {
 		if i := slices.IndexFunc(table, func(e []string) bool { return e[nameField] == key || e[idField] == key }); i >= 0 {
-			entry, key = table[i], table[i][idField]
+			entry = table[i]
+			key = entry[idField]
 		}
 		number, err := strconv.ParseUint(key, 10, 31)
 		if err != nil {
@@ -142,13 +151,17 @@ func findAccount(spec, passwd, group string) (account protocol.Account, err erro
 	}
 	userKey, groupKey, _ := strings.Cut(spec, ":")
 	entry, uid, userErr := find(parseTable(passwd, homeField), userKey)
-	if account.UID = uid; entry != nil {
-		account.Name, account.Home, groupKey = entry[nameField], entry[homeField], cmp.Or(groupKey, entry[gidField])
+	account.UID = uid
+	if entry != nil {
+		account.Name = entry[nameField]
+		account.Home = entry[homeField]
+		groupKey = cmp.Or(groupKey, entry[gidField])
 	}
 	groups := parseTable(group, membersField)
 	_, account.GID, err = find(groups, cmp.Or(groupKey, "0"))
 	for _, entry := range groups {
-		if gid, err := strconv.Atoi(entry[idField]); err == nil && account.Name != "" && slices.Contains(strings.Split(entry[membersField], ","), account.Name) {
+		isMember := account.Name != "" && slices.Contains(strings.Split(entry[membersField], ","), account.Name)
+		if gid, err := strconv.Atoi(entry[idField]); err == nil && isMember {
 			account.Groups = append(account.Groups, gid)
 		}
 	}

@@ -44,8 +44,8 @@ func (e *Engine) lacks(ctx context.Context, image *protocol.Image, program strin
 	if strings.Contains(program, "/") || slices.ContainsFunc(folders, mayBeSent) {
 		return false
 	}
-	memory := filepath.Join(folder(e.stateDir), "program-"+state.Key(image.ID, program))
-	if said, err := state.Read(memory); err == nil {
+	cache := filepath.Join(folder(e.stateDir), "program-"+state.Key(image.ID, program))
+	if said, err := state.Read(cache); err == nil {
 		return said == "false"
 	}
 	found := false
@@ -56,14 +56,14 @@ func (e *Engine) lacks(ctx context.Context, image *protocol.Image, program strin
 		return err
 	})
 	if err == nil {
-		_ = state.Write(memory, fmt.Append(nil, found), state.Disposable) // only speed depends on it
+		_ = state.Write(cache, fmt.Append(nil, found), state.Disposable) // only speed depends on it
 	}
 	return err == nil && !found
 }
 
 // hasFile stops at the first byte of a copy, since an agent's program is large.
 func (e *Engine) hasFile(ctx context.Context, container, file string) (bool, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, callLimit)
 	defer cancel()
 	cmd := e.Command(ctx, "cp", container+":"+file, "-")
 	var stderr strings.Builder
@@ -77,7 +77,8 @@ func (e *Engine) hasFile(ctx context.Context, container, file string) (bool, err
 	}
 	n, _ := archive.Read(make([]byte, 1))
 	_ = archive.Close()
-	if err = cmd.Wait(); n > 0 || strings.Contains(stderr.String(), file) {
+	err = cmd.Wait()
+	if n > 0 || strings.Contains(stderr.String(), file) {
 		return n > 0, nil
 	}
 	return false, fmt.Errorf("%s: %w", Complaint(stderr.String()), err)

@@ -43,10 +43,11 @@ type Volume struct {
 func (e *Engine) Volume(program, sum string) (*Volume, error) {
 	owner, err := e.Owner()
 	build := state.Key(owner, sum)[:12]
-	beside := *e
-	beside.beside = true
+	forVolume := *e
+	forVolume.onVolume = true
 	return &Volume{
-		Engine: &beside, Container: "ferry-" + nodeRun + "-" + build, name: "ferry-" + owner, image: "localhost/ferry-node:" + build, program: program,
+		Engine: &forVolume, Container: "ferry-" + nodeRun + "-" + build,
+		name: "ferry-" + owner, image: "localhost/ferry-node:" + build, program: program,
 	}, err
 }
 
@@ -84,16 +85,18 @@ func (v *Volume) startNode(ctx context.Context) error {
 		return err
 	}
 	if _, err = v.inspect(ctx, v.image); errors.Is(err, errNoImage) {
-		err = v.provide(ctx, labels)
+		err = v.makeImage(ctx, labels)
 	}
 	if err != nil {
 		return err
 	}
 	// The node is root there, to own files on the command's behalf.
 	_, err = v.Call(ctx, slices.Concat([]string{
-		"run", "--detach", "--name", v.Container, "--volume", v.name + ":" + VolumeDir, "--user", "0:0", "--security-opt", "no-new-privileges",
+		"run", "--detach", "--name", v.Container, "--volume", v.name + ":" + VolumeDir,
+		"--user", "0:0", "--security-opt", "no-new-privileges",
 	}, labels, v.commonOptions(), []string{
-		"--cap-add", "CHOWN", "--cap-add", "DAC_OVERRIDE", "--cap-add", "FOWNER", "--entrypoint", NodeInitPath, v.image, "keep", VolumeDir,
+		"--cap-add", "CHOWN", "--cap-add", "DAC_OVERRIDE", "--cap-add", "FOWNER",
+		"--entrypoint", NodeInitPath, v.image, "keep", VolumeDir,
 	})...)
 	if err == nil || !strings.Contains(err.Error(), "already in use") {
 		return err
@@ -115,7 +118,8 @@ func (v *Volume) freeName(ctx context.Context) error {
 	return err
 }
 
-func (v *Volume) provide(ctx context.Context, labels []string) error {
+// makeImage imports the node's image, and creates the volume if that is missing.
+func (v *Volume) makeImage(ctx context.Context, labels []string) error {
 	if _, err := v.MountPoint(ctx); err != nil {
 		if _, err := v.Call(ctx, slices.Concat([]string{"volume", "create"}, labels, []string{v.name})...); err != nil {
 			return err
@@ -171,7 +175,9 @@ func Locate(mounts []Mount, point string) error {
 
 // Start starts a run's container, and leaves it to itself.
 func (v *Volume) Start(ctx context.Context, c Container) error {
-	_, _ = os.Mkdir(v.volumeMark(), 0o700), os.Chtimes(v.volumeMark(), time.Time{}, time.Now()) // only clean-up depends on it
+	// Only clean-up depends on the mark, so a failure to renew it is ignored.
+	_ = os.Mkdir(v.volumeMark(), 0o700)
+	_ = os.Chtimes(v.volumeMark(), time.Time{}, time.Now())
 	_, args, err := v.RunArgs(c, "--detach")
 	if err == nil {
 		_, err = v.Call(ctx, args...)

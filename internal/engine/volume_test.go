@@ -40,7 +40,7 @@ esac`
 		if err != nil {
 			t.Fatal(err)
 		}
-		err, want := v.Raise(t.Context()), ""
+		err, want := v.StartNode(t.Context()), ""
 		if c.removes {
 			want = "rm " + v.Container + "\n"
 		}

@@ -16,16 +16,19 @@ func decode[T any](t *testing.T, text string) (value T) {
 
 // The conformance suite meets the fates that a test cluster can deal out. These need a machine in trouble.
 func TestFate(t *testing.T) {
-	for status, want := range map[string]string{
-		`{"phase": "Failed", "reason": "Evicted", "message": "The node was low on\n resource: memory."}`:                     "was evicted (The node was low on resource: memory.)",
-		`{"phase": "Failed", "reason": "OutOfcpu", "message": "Pod was rejected"}`:                                           "failed (Pod was rejected)",
-		`{"phase": "Running", "containerStatuses": [{"name": "node", "state": {"terminated": {"reason": "OOMKilled"}}}]}`:    "had ferry's own container killed for memory",
-		`{"phase": "Running", "containerStatuses": [{"name": "command", "state": {"terminated": {"reason": "OOMKilled"}}}]}`: "",
-		`{"phase": "Running", "conditions": [{"type": "DisruptionTarget", "status": "True"}]}`:                               "",
-		`{"phase": "Unknown"}`: "",
+	killed := func(name string) string {
+		return `{"phase": "Running", "containerStatuses": [{"name": "` + name + `", "state": {"terminated": {"reason": "OOMKilled"}}}]}`
+	}
+	for _, c := range []struct{ status, want string }{
+		{`{"phase": "Failed", "reason": "Evicted", "message": "Low on\n resource: memory."}`, "was evicted (Low on resource: memory.)"},
+		{`{"phase": "Failed", "reason": "OutOfcpu", "message": "Pod was rejected"}`, "failed (Pod was rejected)"},
+		{killed("node"), "had ferry's own container killed for memory"},
+		{killed("command"), ""},
+		{`{"phase": "Running", "conditions": [{"type": "DisruptionTarget", "status": "True"}]}`, ""},
+		{`{"phase": "Unknown"}`, ""},
 	} {
-		if got := decode[*Pod](t, `{"status": `+status+`}`).Fate(); got != want {
-			t.Errorf("%s: got %q, want %q", status, got, want)
+		if got := decode[*Pod](t, `{"status": `+c.status+`}`).Fate(); got != c.want {
+			t.Errorf("%s: got %q, want %q", c.status, got, c.want)
 		}
 	}
 }

@@ -40,7 +40,8 @@ func (c Client) Command(ctx context.Context, args ...string) *exec.Cmd {
 	}
 	cmd := exec.CommandContext(ctx, "kubectl", append(global, args...)...)
 	// The user's preferences could change what a flag defaults to.
-	if cmd.Env = append(cmd.Environ(), "KUBERC=off"); c.Kubeconfig != "" || c.Located() {
+	cmd.Env = append(cmd.Environ(), "KUBERC=off")
+	if c.Kubeconfig != "" || c.Located() {
 		cmd.Env = append(cmd.Env, "KUBECONFIG="+c.Kubeconfig)
 	}
 	// A Ctrl-C is meant for the user's command, and a login plugin must not take its input.
@@ -50,7 +51,7 @@ func (c Client) Command(ctx context.Context, args ...string) *exec.Cmd {
 	return cmd
 }
 
-// run gives kubectl input, unless that is nil, and decodes what it prints into output, likewise.
+// run calls kubectl with input as JSON on its stdin, and decodes what it prints into output. Either may be nil.
 func (c Client) run(ctx context.Context, input, output any, args ...string) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, AnswerDeadline, unreachable(fmt.Sprint("no answer in ", AnswerDeadline)))
 	defer cancel()
@@ -59,7 +60,8 @@ func (c Client) run(ctx context.Context, input, output any, args ...string) erro
 	}
 	cmd := c.Command(ctx, args...)
 	var stderr strings.Builder
-	if cmd.Stderr = &stderr; input != nil {
+	cmd.Stderr = &stderr
+	if input != nil {
 		encoded, err := json.Marshal(input)
 		if err != nil {
 			return err
@@ -105,20 +107,24 @@ func (c Client) Locate(ctx context.Context) (*config.Kubernetes, error) {
 		Contexts []struct{ Context struct{ Namespace string } }
 	}
 	err := c.run(ctx, nil, &view, "config", "view", "--minify")
-	switch noContext := err != nil && strings.Contains(err.Error(), "current-context must exist"); {
+	failure, failed := errors.AsType[kubectlError](err)
+	noContext := failed && strings.Contains(string(failure), "current-context must exist")
+	switch {
 	case noContext && os.Getenv("KUBERNETES_SERVICE_HOST") != "":
 		located.InCluster = true // kubectl logs in as the pod that home is
 		return &located, nil
 	case noContext:
-		return nil, fault.New(fault.NoNode, "kubectl has no current context").WithHint("name one, as in k8s://CONTEXT/NAMESPACE, or set KUBECONFIG")
-	case errors.Is(err, wire.ErrLost):
-		return nil, fault.New(fault.NoNode, "%s", strings.TrimPrefix(err.Error(), unreachablePrefix)).WithHint("`kubectl config get-contexts` lists your contexts")
+		return nil, fault.New(fault.NoNode, "kubectl has no current context").
+			WithHint("name one, as in k8s://CONTEXT/NAMESPACE, or set KUBECONFIG")
+	case failed:
+		return nil, fault.New(fault.NoNode, "%s", string(failure)).WithHint("`kubectl config get-contexts` lists your contexts")
 	case err != nil:
 		return nil, err
 	case len(view.Clusters) != 1 || len(view.Contexts) != 1:
 		return nil, fault.New(fault.NoNode, "kubectl's context names no cluster").WithHint("look at `kubectl config view --minify`")
 	}
-	located.Context, located.Server = view.Context, view.Clusters[0].Cluster.Server
+	located.Context = view.Context
+	located.Server = view.Clusters[0].Cluster.Server
 	located.Namespace = cmp.Or(c.Namespace, view.Contexts[0].Context.Namespace, "default")
 	return &located, nil
 }
@@ -137,36 +143,41 @@ func Explain(stderr string) error {
 	case has("Operation cannot be fulfilled on resourcequotas", "status unknown for quota"):
 		return fault.New(fault.NoNode, "%w: %s", errConflict, said)
 	case forbidden && has("exceeded quota"):
-		return fault.New(fault.NoNode, "the namespace is over quota: %s", reason).WithHint("ask for less with --cpus and --memory, or wait for other pods; `ferry gc` removes yours that are done")
+		return fault.New(fault.NoNode, "the namespace is over quota: %s", reason).
+			WithHint("ask for less with --cpus and --memory, or wait for other pods; `ferry gc` removes yours that are done")
 	case forbidden && has("failed quota"):
 		return fault.New(fault.NoNode, "the namespace's quota refuses the pod: %s", reason).WithHint("give --cpus and --memory")
 	case forbidden && has("violates PodSecurity"):
-		return fault.New(fault.Uncontained, "the namespace forbids the pod: it %s", reason).WithHint("leave out --cap-add and --allow-sudo, or use a namespace that allows them")
+		return fault.New(fault.Uncontained, "the namespace forbids the pod: it %s", reason).
+			WithHint("leave out --cap-add and --allow-sudo, or use a namespace that allows them")
 	case forbidden && has(" cannot "):
-		return fault.New(fault.NoNode, "forbidden: %s", reason).WithHint("check the namespace's name, and ask for the rights in ferry's deploy/role.yaml there")
+		return fault.New(fault.NoNode, "forbidden: %s", reason).
+			WithHint("check the namespace's name, and ask for the rights in ferry's deploy/role.yaml there")
 	case has("You must be logged in", "Unauthorized", "getting credentials", "provide credentials"):
-		return fault.New(fault.Credential, "kubectl is not logged in: %s", said).WithHint("log in, and check that `kubectl get pods` works without asking anything")
+		return fault.New(fault.Credential, "kubectl is not logged in: %s", said).
+			WithHint("log in, and check that `kubectl get pods` works without asking anything")
 	case forbidden, has(" is invalid", "denied the request", "(Forbidden)", "(BadRequest)", "(AlreadyExists)", `namespaces "`):
-		return fault.New(fault.NoNode, "the cluster refuses: %s", cmp.Or(reason, said)).WithHint("check --on, and [kubernetes] in the config")
+		return fault.New(fault.NoNode, "the cluster refuses: %s", cmp.Or(reason, said)).
+			WithHint("check --on, and [kubernetes] in the config")
 	}
 	return unreachable(said)
 }
 
-const unreachablePrefix = "kubectl: "
+// A kubectlError is a complaint of kubectl's that is not known to be final, and so counts as a lost connection.
+type kubectlError string
 
-type lost string
+func (e kubectlError) Error() string { return "kubectl: " + string(e) }
 
-func (l lost) Error() string { return unreachablePrefix + string(l) }
-
-func (lost) Unwrap() error { return wire.ErrLost }
+func (kubectlError) Unwrap() error { return wire.ErrLost }
 
 // MayHaveArrived reports whether a request that failed with err may have been carried out.
 func MayHaveArrived(err error) bool {
-	return errors.Is(err, wire.ErrLost) && !strings.Contains(err.Error(), "dial tcp") && !strings.Contains(err.Error(), "was refused")
+	said, ok := errors.AsType[kubectlError](err)
+	return ok && !strings.Contains(string(said), "dial tcp") && !strings.Contains(string(said), "was refused")
 }
 
 func unreachable(said string) error {
-	return fault.New(fault.NoNode, "%w", lost(said)).WithHint("check that `kubectl get pods` works in that context and namespace")
+	return fault.New(fault.NoNode, "%w", kubectlError(said)).WithHint("check that `kubectl get pods` works in that context and namespace")
 }
 
 // complaint is what kubectl said last, as one line, without its log and its warnings.

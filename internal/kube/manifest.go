@@ -35,9 +35,11 @@ const (
 // UploadLimit is how long the UploadContainer waits.
 const UploadLimit = 15 * time.Minute
 
-// awaitUpload ends well at a signal from the uploaded program, and badly if home has gone.
+// awaitUpload is the script of the UploadContainer. It succeeds at a signal from the
+// uploaded program, and fails if none comes because home has gone.
 const awaitUpload = `trap "exit 0" USR1; trap "exit 1" TERM; sleep %.0f & wait; echo "nothing was uploaded"; exit 1`
 
+// An object is a JSON object in a manifest.
 type object = map[string]any
 
 // Name is that of a run's pod, and of its policy.
@@ -74,29 +76,33 @@ func (c Client) manifest(start *protocol.Start) object {
 	for _, name := range c.PullSecrets {
 		secrets = append(secrets, object{"name": name})
 	}
+	wait := fmt.Sprintf(awaitUpload, UploadLimit.Seconds())
+	upload := container(UploadContainer, cmp.Or(c.ShellImage, box.Image), protocol.Sandbox{}, nodeResources(box), whole, "sh", "-c", wait)
+	command := container(commandContainer, box.Image, box, commandResources(box), shown,
+		protocol.Program, protocol.InitVerb, protocol.PodDir)
+	node := container(NodeContainer, box.Image, protocol.Sandbox{}, nodeResources(box), whole, Program, protocol.KeepVerb, protocol.PodDir)
 	return object{
-		"apiVersion": "v1", "kind": "Pod",
-		"metadata": object{
-			"name":   Name(start.Run),
-			"labels": merged(merged(map[string]string{"sidecar.istio.io/inject": "false"}, c.Labels), map[string]string{managerLabel: "ferry", runLabel: start.Run}),
-			// A pod that is moved loses its run.
-			"annotations": merged(map[string]string{"cluster-autoscaler.kubernetes.io/safe-to-evict": "false", "karpenter.sh/do-not-disrupt": "true"}, c.Annotations),
-		},
+		"apiVersion": "v1", "kind": "Pod", "metadata": c.metadata(start.Run),
 		"spec": compact(object{
-			"restartPolicy": "Never", "terminationGracePeriodSeconds": 2, "activeDeadlineSeconds": int64(math.Ceil(c.Lifetime(start).Seconds())),
+			"restartPolicy": "Never", "terminationGracePeriodSeconds": 2,
+			"activeDeadlineSeconds":        int64(math.Ceil(c.Lifetime(start).Seconds())),
 			"automountServiceAccountToken": false, "enableServiceLinks": false, "hostname": "ferry",
 			"securityContext": c.identity(), "serviceAccountName": c.ServiceAccount, "runtimeClassName": c.RuntimeClass,
 			"nodeSelector": merged(map[string]string{"kubernetes.io/os": "linux"}, c.NodeSelector), "tolerations": c.tolerations(),
 			"imagePullSecrets": secrets, "volumes": volumes,
-			"initContainers": []object{
-				container(UploadContainer, cmp.Or(c.ShellImage, box.Image), protocol.Sandbox{}, nodeResources(box), whole, "sh", "-c", fmt.Sprintf(awaitUpload, UploadLimit.Seconds())),
-			},
-			"containers": []object{
-				container(commandContainer, box.Image, box, commandResources(box), shown, protocol.Program, protocol.InitVerb, protocol.PodDir),
-				container(NodeContainer, box.Image, protocol.Sandbox{}, nodeResources(box), whole, Program, protocol.KeepVerb, protocol.PodDir),
-			},
+			"initContainers": []object{upload}, "containers": []object{command, node},
 		}),
 	}
+}
+
+// metadata lets the user's labels and annotations replace the defaults, but not the labels by which ferry finds the pod.
+func (c Client) metadata(run string) object {
+	labels := merged(map[string]string{"sidecar.istio.io/inject": "false"}, c.Labels)
+	labels[managerLabel] = "ferry"
+	labels[runLabel] = run
+	// A pod that is moved loses its run.
+	stayPut := map[string]string{"cluster-autoscaler.kubernetes.io/safe-to-evict": "false", "karpenter.sh/do-not-disrupt": "true"}
+	return object{"name": Name(run), "labels": labels, "annotations": merged(stayPut, c.Annotations)}
 }
 
 // compact leaves out the settings that are empty text.
@@ -117,8 +123,11 @@ func (c Client) identity() object {
 		identity["seccompProfile"] = object{"type": "Localhost", "localhostProfile": c.SeccompProfile}
 	}
 	if user := cmp.Or(c.User, defaultUser); user != config.AssignedUser {
-		if identity["runAsUser"], identity["runAsGroup"] = user, user; c.Claim != "" {
-			identity["fsGroup"], identity["fsGroupChangePolicy"] = user, "OnRootMismatch"
+		identity["runAsUser"] = user
+		identity["runAsGroup"] = user
+		if c.Claim != "" {
+			identity["fsGroup"] = user
+			identity["fsGroupChangePolicy"] = "OnRootMismatch"
 		}
 	}
 	return identity

@@ -33,7 +33,8 @@ func (c Client) Check(ctx context.Context, start *protocol.Start) error {
 	}
 	for _, right := range [][]string{{"create", "pods", "--subresource=exec"}, {"watch", "pods"}, {"delete", "pods"}} {
 		if c.run(ctx, nil, nil, append([]string{"auth", "can-i"}, right...)...) != nil {
-			return fault.New(fault.NoNode, "forbidden: you lack the right %v there", right).WithHint("ask for the rights in ferry's deploy/role.yaml")
+			return fault.New(fault.NoNode, "forbidden: you lack the right %v there", right).
+				WithHint("ask for the rights in ferry's deploy/role.yaml")
 		}
 	}
 	return nil
@@ -47,11 +48,12 @@ func (c Client) Pod(ctx context.Context, run string) (pod *Pod, err error) {
 	return nil, c.checkServer(ctx)
 }
 
-// checkServer keeps another cluster from speaking for the one that a run went to.
+// checkServer fails if the context now leads to another cluster, whose lack of a pod would prove nothing.
 func (c Client) checkServer(ctx context.Context) error {
 	now, err := c.Locate(ctx)
 	if err == nil && now.Server != c.Server {
-		return fault.New(fault.NoNode, "the context %q led to %s when the run started, and now leads to %s, which has no such pod", c.Context, c.Server, now.Server).
+		const text = "the context %q led to %s when the run started, and now leads to %s, which has no such pod"
+		return fault.New(fault.NoNode, text, c.Context, c.Server, now.Server).
 			WithHint("point the context back, or if that cluster is gone, `ferry drop` the run")
 	}
 	return err

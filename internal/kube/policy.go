@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 )
@@ -40,7 +41,7 @@ func (c Client) DenyAll(ctx context.Context, pod *Pod) error {
 			Spec     struct {
 				PodSelector selector
 				PolicyTypes []string
-				Egress      []any
+				Egress      []json.RawMessage
 			}
 		}
 	}
@@ -48,7 +49,8 @@ func (c Client) DenyAll(ctx context.Context, pod *Pod) error {
 		return err
 	}
 	for _, other := range others.Items {
-		if spec := other.Spec; len(spec.Egress) > 0 && slices.Contains(spec.PolicyTypes, "Egress") && spec.PodSelector.selects(pod.Metadata.Labels) {
+		spec := other.Spec
+		if len(spec.Egress) > 0 && slices.Contains(spec.PolicyTypes, "Egress") && spec.PodSelector.selects(pod.Metadata.Labels) {
 			return fmt.Errorf("the NetworkPolicy %q lets traffic out", clip(other.Metadata.Name))
 		}
 	}

@@ -75,7 +75,7 @@ func (p *Pod) Ready() bool { return p.HasNode() && p.container(commandContainer)
 // Expired reports whether the pod has passed its deadline.
 func (p *Pod) Expired() bool { return p.Status.Reason == deadlineExceeded }
 
-// KilledForMemory reports whether the command's whole container was.
+// KilledForMemory reports whether the command's whole container was killed at its memory limit.
 func (p *Pod) KilledForMemory() bool { return p.container(commandContainer).killedForMemory() }
 
 // CommandRuns reports whether the command's container has not been seen to end.
@@ -85,13 +85,14 @@ func (c container) killedForMemory() bool {
 	return c.State.Terminated != nil && c.State.Terminated.Reason == "OOMKilled"
 }
 
-// Fate says, to follow "its pod", why the pod's node is gone for good. It is ""
-// while there is hope. A nil Pod is one that the cluster does not have.
+// Fate says why the pod's node is gone for good, in words that follow "the pod". It
+// is "" while the node may still answer. A nil Pod is one that the cluster does not have.
 func (p *Pod) Fate() string {
 	if p == nil {
 		return "was deleted"
 	}
-	disruption, node := p.condition("DisruptionTarget"), p.container(NodeContainer)
+	disruption := p.condition("DisruptionTarget")
+	node := p.container(NodeContainer)
 	deleted := p.Metadata.DeletionTimestamp != ""
 	switch {
 	case p.Expired():
@@ -176,7 +177,8 @@ func (c container) trouble() error {
 		}
 	}
 	if c.killedForMemory() {
-		return fault.New(fault.NoNode, "the pod's container %q was killed for memory as it started", c.Name).WithHint("give more with --memory")
+		return fault.New(fault.NoNode, "the pod's container %q was killed for memory as it started", c.Name).
+			WithHint("give more with --memory")
 	}
 	// A cluster may add containers of its own, which are free to end well.
 	if end := c.State.Terminated; end != nil && (c.Name == NodeContainer || c.Name == commandContainer || end.ExitCode != 0) {
@@ -195,5 +197,6 @@ func (c container) failedToStart(said string) error {
 	case c.Name == UploadContainer && strings.Contains(said, "not found"):
 		return fault.New(fault.NoNode, "the image %q cannot receive ferry's program: %s", clip(c.Image), said).WithHint(ShellHint)
 	}
-	return fault.New(fault.NoNode, "the pod's container %q cannot start: %s", c.Name, said).WithHint("check --image and --memory, and [kubernetes] in the config")
+	return fault.New(fault.NoNode, "the pod's container %q cannot start: %s", c.Name, said).
+		WithHint("check --image and --memory, and [kubernetes] in the config")
 }

@@ -51,7 +51,8 @@ func (c Client) Watch(ctx context.Context, run string, notice func(format string
 // follow returns nil if the watch worked for a while.
 func (w *Watch) follow(ctx context.Context) error {
 	// Asked for one pod by name, kubectl misses a change between its get and its watch.
-	cmd := w.client.Command(ctx, "get", "pods", "--field-selector=metadata.name="+Name(w.run), "--watch", "--output-watch-events", "--output=json")
+	cmd := w.client.Command(ctx, "get", "pods", "--field-selector=metadata.name="+Name(w.run),
+		"--watch", "--output-watch-events", "--output=json")
 	var stderr strings.Builder
 	cmd.Stderr = &stderr
 	out, err := cmd.StdoutPipe()
@@ -79,7 +80,8 @@ func (w *Watch) follow(ctx context.Context) error {
 		}
 	}
 	_ = cmd.Process.Kill()
-	if _ = cmd.Wait(); worked || ctx.Err() != nil {
+	_ = cmd.Wait()
+	if worked || ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
 	return Explain(stderr.String())
@@ -91,7 +93,7 @@ func (w *Watch) Until(ctx context.Context, reached func(*Pod) bool) (*Pod, error
 	limit := time.After(startLimit + scheduleWait)
 	asking := time.NewTicker(eventsEvery)
 	defer asking.Stop()
-	var unschedulable, warned, putOff patience
+	var unschedulable, warned, putOff graceTimer
 	var warning string
 	var throttled []string
 	for {
@@ -114,17 +116,23 @@ func (w *Watch) Until(ctx context.Context, reached func(*Pod) bool) (*Pod, error
 			w.pod = pod
 		case <-unschedulable.while(reason != "", scheduleWait):
 			return nil, fault.New(fault.NoNode, "the pod is unschedulable: %s", reason).
-				WithHint("ask for less, or check `node_selector` and `tolerations` under [kubernetes]; `schedule_wait` there waits for room")
+				WithHint("ask for less, or check `node_selector` and `tolerations` under [kubernetes]; " +
+					"`schedule_wait` there waits for room")
 		case <-warned.while(warning != "" && reason == "", max(warningGrace, scheduleWait)):
-			return nil, fault.New(fault.NoNode, "the pod cannot start: %s", warning).WithHint("check [kubernetes] in the config; `schedule_wait` there waits longer")
+			return nil, fault.New(fault.NoNode, "the pod cannot start: %s", warning).
+				WithHint("check [kubernetes] in the config; `schedule_wait` there waits longer")
 		case <-putOff.while(len(throttled) > 0, throttleGrace):
 			return nil, fault.New(fault.NoNode, "the pod's machine has put off pulling the image for %v: pull QPS exceeded", throttleGrace).
 				WithHint("start fewer pods at once, or set `pull_policy = \"IfNotPresent\"` under [kubernetes] in the config")
 		case <-asking.C:
 			// A watch says nothing of a pod that was gone before it began.
 			if w.pod.Metadata.UID == "" {
-				if found, err := w.client.Pod(ctx, w.run); found == nil {
-					return nil, cmp.Or(err, found.trouble())
+				found, err := w.client.Pod(ctx, w.run)
+				if err != nil {
+					return nil, err
+				}
+				if found == nil {
+					return nil, found.trouble()
 				}
 			}
 			warning = w.warning(ctx)
@@ -136,16 +144,16 @@ func (w *Watch) Until(ctx context.Context, reached func(*Pod) bool) (*Pod, error
 	}
 }
 
-// patience runs out when something has held for a time without a break.
-type patience struct{ out <-chan time.Time }
+// A graceTimer fires when a condition has held for a time without a break.
+type graceTimer struct{ fired <-chan time.Time }
 
-func (p *patience) while(holds bool, limit time.Duration) <-chan time.Time {
+func (g *graceTimer) while(holds bool, limit time.Duration) <-chan time.Time {
 	if !holds {
-		p.out = nil
-	} else if p.out == nil {
-		p.out = time.After(limit)
+		g.fired = nil
+	} else if g.fired == nil {
+		g.fired = time.After(limit)
 	}
-	return p.out
+	return g.fired
 }
 
 func (w *Watch) tell(line string) {
@@ -176,7 +184,8 @@ func readEvents(events []event) (step, warning string) {
 	for _, e := range events {
 		switch {
 		case slices.Contains([]string{"SuccessfulAttachVolume", "Pulling", "Pulled", "Created", "Started"}, e.Reason):
-			step, warning = e.Reason, ""
+			step = e.Reason
+			warning = ""
 		case slices.Contains([]string{"FailedCreatePodSandBox", "FailedMount", "FailedAttachVolume", "NetworkNotReady"}, e.Reason):
 			warning = cmp.Or(warning, clip(e.Message))
 		}

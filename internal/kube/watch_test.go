@@ -31,9 +31,13 @@ func TestAThrottledPullIsWaitedFor(t *testing.T) {
 		{"nothing was throttled", []string{backOff, running}, "was not found"},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			w := &Watch{client: Client{new(config.Kubernetes)}, notice: t.Logf, told: map[string]bool{}, changes: make(chan *Pod, len(c.states)), pod: new(Pod)}
+			w := &Watch{
+				client: Client{new(config.Kubernetes)}, notice: t.Logf, told: map[string]bool{},
+				changes: make(chan *Pod, len(c.states)), pod: new(Pod),
+			}
 			for _, state := range c.states {
-				w.changes <- decode[*Pod](t, `{"metadata": {"uid": "1"}, "status": {"initContainerStatuses": [{"name": "upload", "state": `+state+`}]}}`)
+				status := `{"initContainerStatuses": [{"name": "upload", "state": ` + state + `}]}`
+				w.changes <- decode[*Pod](t, `{"metadata": {"uid": "1"}, "status": `+status+`}`)
 			}
 			if _, err := w.Until(t.Context(), (*Pod).AwaitsUpload); !strings.Contains(fmt.Sprint(err), c.want) {
 				t.Errorf("%s: got %v, want %q", c.name, err, c.want)

@@ -1,7 +1,6 @@
 package nodebin
 
 import (
-	"cmp"
 	"context"
 	"os"
 	"path/filepath"
@@ -38,26 +37,30 @@ func (b *Builder) cached(ctx context.Context, key string, create func(path strin
 	return Program{}, err
 }
 
-// lookUp believes the record, which is written last.
+// lookUp returns the program in dir. It trusts the record beside it, which is written only once the program is whole.
 func lookUp(dir string) (Program, bool) {
 	program, err := state.Load[Program](filepath.Join(dir, "program"))
 	program.Path = filepath.Join(dir, protocol.NodeName)
 	return program, err == nil && state.Exists(program.Path)
 }
 
-// fill takes a folder that is locked.
+// fill makes the program in dir, unless another process just has. The caller holds the lock on dir.
 func fill(dir string, create func(path string) error) (Program, error) {
 	if program, ok := lookUp(dir); ok {
 		return program, nil
 	}
-	path, record := filepath.Join(dir, protocol.NodeName), filepath.Join(dir, "program")
-	// A record that has outlived its program must not vouch for half of the next.
+	path := filepath.Join(dir, protocol.NodeName)
+	record := filepath.Join(dir, "program")
+	// The record of a program that has been deleted must go first, or a half-written program would be trusted.
 	_ = os.Remove(record)
 	if err := create(path); err != nil {
 		return Program{}, err
 	}
 	program, err := describe(path)
-	if err := cmp.Or(err, flush(path)); err != nil {
+	if err != nil {
+		return Program{}, err
+	}
+	if err := flush(path); err != nil {
 		return Program{}, err
 	}
 	removeStale(filepath.Dir(dir))
@@ -69,7 +72,8 @@ func flush(path string) error {
 	if err != nil {
 		return err
 	}
-	return cmp.Or(file.Sync(), file.Close())
+	defer file.Close()
+	return file.Sync()
 }
 
 func removeStale(cache string) {

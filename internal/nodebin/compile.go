@@ -62,9 +62,11 @@ func (b *Builder) compile(ctx context.Context, arch, path string) error {
 
 // build makes a static program that any processor of arch runs, whatever the user's Go settings are.
 func build(ctx context.Context, module, arch, path string) error {
-	cmd := exec.CommandContext(ctx, "go", "build", "-mod=mod", "-trimpath", "-buildvcs=false", "-ldflags=-s -w", "-o", path, "./cmd/ferry-node")
+	cmd := exec.CommandContext(ctx, "go", "build", "-mod=mod", "-trimpath", "-buildvcs=false", "-ldflags=-s -w",
+		"-o", path, "./cmd/ferry-node")
 	cmd.Dir = module
-	cmd.Env = append(cmd.Environ(), "CGO_ENABLED=0", "GOOS=linux", "GOARCH="+arch, "GOAMD64=v1", "GOARM64=v8.0", "GOWORK=off", "GOFLAGS=-modcacherw=false")
+	cmd.Env = append(cmd.Environ(), "CGO_ENABLED=0", "GOOS=linux", "GOARCH="+arch, "GOAMD64=v1", "GOARM64=v8.0",
+		"GOWORK=off", "GOFLAGS=-modcacherw=false")
 	if out, err := cmd.CombinedOutput(); err != nil {
 		lines := strings.Split(strings.TrimSpace(string(out)), "\n")
 		return fmt.Errorf("%s (%w)", lines[len(lines)-1], err)

@@ -50,7 +50,8 @@ type Builder struct {
 func (b *Builder) Program(ctx context.Context, arch string) (Program, error) {
 	if path := os.Getenv("FERRY_NODE"); path != "" {
 		if fits, err := fits(path, arch); err != nil {
-			return Program{}, fault.New(fault.Usage, "FERRY_NODE: %w", err).WithHint("build one with: CGO_ENABLED=0 GOOS=linux go build ./cmd/ferry-node")
+			return Program{}, fault.New(fault.Usage, "FERRY_NODE: %w", err).
+				WithHint("build one with: CGO_ENABLED=0 GOOS=linux go build ./cmd/ferry-node")
 		} else if fits {
 			return b.describeReady(path)
 		}
@@ -86,9 +87,9 @@ func describe(path string) (Program, error) {
 	return Program{path, hex.EncodeToString(sum[:])}, errors.Join(err, absErr)
 }
 
-// describeReady remembers the hash, which would take as long as a warm trip.
+// describeReady describes the program that FERRY_NODE names. It caches the hash, which takes as long to compute as a warm trip.
 func (b *Builder) describeReady(path string) (Program, error) {
-	type memory struct {
+	type cached struct {
 		Program
 		Stamp string
 	}
@@ -99,12 +100,12 @@ func (b *Builder) describeReady(path string) (Program, error) {
 	}
 	file := filepath.Join(b.Fallback, "ready-node")
 	stamp := fmt.Sprint(path, info.Size(), info.ModTime().UnixNano())
-	if known, _ := state.Load[memory](file); known.Stamp == stamp {
+	if known, _ := state.Load[cached](file); known.Stamp == stamp {
 		return known.Program, nil
 	}
 	program, err := describe(path)
 	if err == nil {
-		_ = state.Save(file, &memory{program, stamp}, state.Disposable) // only speed depends on it
+		_ = state.Save(file, &cached{program, stamp}, state.Disposable) // only speed depends on it
 	}
 	return program, err
 }

@@ -18,7 +18,8 @@ func TestACarriedProgramIsUnpackedOnce(t *testing.T) {
 		t.Fatal(err)
 	}
 	sum, _ := os.ReadFile(filepath.Join(release, carriedPath("arm64")+sumSuffix))
-	for name, home := range map[string]string{"in the cache": t.TempDir(), "with no cache to write in": release + "/file", "with no home": ""} {
+	homes := map[string]string{"in the cache": t.TempDir(), "with no cache to write in": release + "/file", "with no home": ""}
+	for name, home := range homes {
 		t.Run(name, func(t *testing.T) {
 			t.Setenv("HOME", home)
 			t.Setenv("XDG_CACHE_HOME", "")
@@ -29,7 +30,8 @@ func TestACarriedProgramIsUnpackedOnce(t *testing.T) {
 					unpacked++
 					return unpack(os.DirFS(release), "arm64", path)
 				})
-				if got, _ := os.ReadFile(program.Path); err != nil || string(got) != content || program.Sum != string(sum) || unpacked != wantUnpacked {
+				got, _ := os.ReadFile(program.Path)
+				if err != nil || string(got) != content || program.Sum != string(sum) || unpacked != wantUnpacked {
 					t.Fatalf("got %+v, %v after %d unpackings, want %d", program, err, unpacked, wantUnpacked)
 				}
 				return program
@@ -41,7 +43,8 @@ func TestACarriedProgramIsUnpackedOnce(t *testing.T) {
 			if err := os.Chtimes(filepath.Dir(old.Path), time.Time{}, time.Now().Add(-2*staleAfter)); err != nil {
 				t.Fatal(err)
 			}
-			if get("new", 4); state.Exists(old.Path) || !state.Exists(recent.Path) {
+			get("new", 4)
+			if state.Exists(old.Path) || !state.Exists(recent.Path) {
 				t.Error("a new program must remove the stale one, and only that")
 			}
 		})

@@ -21,7 +21,7 @@ import (
 )
 
 func TestCurlsTrafficIsCapturedSearchedAndExported(t *testing.T) {
-	w := locally(t)
+	w := locally(t).needs(builtInSandbox)
 	testbed.Program(t, "curl")
 	port, ca := w.secureSite(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
@@ -65,7 +65,7 @@ func TestCurlsTrafficIsCapturedSearchedAndExported(t *testing.T) {
 }
 
 func TestNamingLoopbackLeavesTheSandboxItsOwnPorts(t *testing.T) {
-	w := locally(t)
+	w := locally(t).needs(builtInSandbox)
 	testbed.Program(t, "curl")
 	w.addWeb()
 	named, other := w.site(greet), w.site(greet)
@@ -75,7 +75,7 @@ func TestNamingLoopbackLeavesTheSandboxItsOwnPorts(t *testing.T) {
 }
 
 func TestGitClonesWithAKeyThatItNeverHolds(t *testing.T) {
-	w := locally(t)
+	w := locally(t).needs(builtInSandbox)
 	w.sh("git init -q ../served && cd ../served && echo private >file && git add . && git commit -qm one")
 	backend := &cgi.Handler{Path: testbed.Program(t, "git"), Args: []string{"http-backend"}, Env: []string{
 		"GIT_PROJECT_ROOT=" + w.home, "GIT_HTTP_EXPORT_ALL=1", "GIT_CONFIG_GLOBAL=" + filepath.Join(w.home, "server.gitconfig"),
@@ -182,7 +182,7 @@ func TestCargoIsToldOfTheUsersMirror(t *testing.T) {
 }
 
 func TestASidecarComesBeforeTheProxyAndSeesNoKey(t *testing.T) {
-	w := locally(t)
+	w := locally(t).needs(builtInSandbox)
 	testbed.Program(t, "curl")
 	testbed.Program(t, "node")
 	port, ca := w.secureSite(func(w http.ResponseWriter, r *http.Request) {

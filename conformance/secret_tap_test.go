@@ -48,6 +48,7 @@ var copyTap = sync.OnceValue(func() error {
 
 // tapped returns the world with its local streams recorded.
 func (w *world) tapped() *world {
+	w.needs(localNode, builtInSandbox)
 	w.check(copyTap())
 	w.sh("mkdir " + w.base + "/tapped")
 	return w.with("FERRY_NODE="+binDir+"/tap", "FERRY_TEST_REAL_NODE="+binDir+"/ferry", "FERRY_TEST_TAP="+w.base+"/tapped")

@@ -194,7 +194,9 @@ if test -d /etc/docker; then mount -t tmpfs docker /etc/docker; fi
 mount --make-rshared /
 ip link set lo up
 "$@" </dev/null &
-read -r _`
+# A shell reaps orphans while it waits for a program, but not while it reads.
+cat >/dev/null
+exit`
 
 // daemonArgs returns nothing for root's Podman, which has no daemon.
 func (e *Engine) daemonArgs() []string {

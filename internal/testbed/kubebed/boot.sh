@@ -49,4 +49,6 @@ kube-apiserver --etcd-servers http://127.0.0.1:2379 --secure-port 443 --advertis
 	kube-scheduler --kubeconfig inside.json --leader-elect=false --secure-port 0 >scheduler.log 2>&1 &
 	exec kubelet --kubeconfig inside.json --config kubelet.json --root-dir "$PWD/kubelet" --node-ip 10.244.0.1 >kubelet.log 2>&1
 ) &
-read -r _
+# A shell reaps orphans while it waits for a program, but not while it reads.
+cat >/dev/null
+exit

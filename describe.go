@@ -7,8 +7,8 @@ import (
 
 	"github.com/ferry/ferry/internal/object"
 	"github.com/ferry/ferry/internal/protocol"
-	"github.com/ferry/ferry/internal/reach"
 	"github.com/ferry/ferry/internal/runs"
+	"github.com/ferry/ferry/internal/transport/kinds"
 	"github.com/ferry/ferry/internal/tree"
 )
 
@@ -67,7 +67,7 @@ func describe(run *runs.Run) *Result {
 	if run.Sandbox.Advisory {
 		r.Network = "advisory"
 	}
-	if deadline := reach.Deadline(run.Node); !deadline.IsZero() && run.State == runs.Running {
+	if deadline := kinds.Traits(run.Node).Deadline; !deadline.IsZero() && run.State == runs.Running {
 		r.Deadline = &deadline
 	}
 	if run.Attempt > 0 {

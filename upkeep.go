@@ -61,7 +61,7 @@ func (c *Client) Nodes(ctx context.Context) (nodes []Node, err error) {
 		for i, probed := range all {
 			node, status := probed.Node, probed.Status
 			nodes[i] = Node{
-				Name: node.Name, SSH: node.SSH, Roles: listOf(node.Roles), MaxRuns: node.MaxRuns,
+				Name: node.Name, SSH: node.Destination(), Roles: listOf(node.Roles), MaxRuns: node.MaxRuns,
 				Reachable: probed.Err == nil, Error: publicError(probed.Err),
 				System: status.System, CPUs: status.CPUs, Load: status.Load, Runs: status.Running, FreeBytes: status.FreeBytes,
 			}

@@ -15,10 +15,11 @@ import (
 	"github.com/ferry/ferry/internal/config"
 	"github.com/ferry/ferry/internal/egress"
 	"github.com/ferry/ferry/internal/nodebin"
-	"github.com/ferry/ferry/internal/reach"
 	"github.com/ferry/ferry/internal/result"
 	"github.com/ferry/ferry/internal/runs"
 	"github.com/ferry/ferry/internal/source"
+	"github.com/ferry/ferry/internal/transport"
+	"github.com/ferry/ferry/internal/transport/kinds"
 )
 
 // Caller is what the library's user has set. Its fields are those of ferry.Client.
@@ -32,7 +33,7 @@ type Caller struct {
 // A Call never changes. Methods that would change it return a copy.
 type Call struct {
 	Home   *runs.Home
-	Dialer *reach.Dialer
+	Dialer *kinds.Dialer
 	// Dir is the folder to act in. It is "" if the caller left that to the current one.
 	Dir string
 	// Checkout holds Dir. Where Dir is of no use, Checkout is nil and NotFound says why.
@@ -68,7 +69,7 @@ func Begin(ctx context.Context, caller Caller) (*Call, error) {
 		Fallback:  home.Dir,
 		Compiling: func(arch string) { c.Notice("compiling ferry's node program for linux/%s, once", arch) },
 	}
-	c.Dialer = &reach.Dialer{StateDir: home.Dir, LocalProgram: caller.LocalNode, Notice: c.Notice, Programs: programs}
+	c.Dialer = &kinds.Dialer{Env: transport.Env{StateDir: home.Dir, LocalProgram: caller.LocalNode, Notice: c.Notice, Programs: programs}}
 	return c, nil
 }
 

@@ -153,7 +153,7 @@ func knownNodes() []config.Node {
 func nodeNames(*cobra.Command, string) (offers []cobra.Completion) {
 	for _, node := range knownNodes() {
 		if isPlain(node.Name) {
-			offers = append(offers, cobra.CompletionWithDesc(node.Name, printable(node.SSH)))
+			offers = append(offers, cobra.CompletionWithDesc(node.Name, printable(node.Destination())))
 		}
 	}
 	return offers

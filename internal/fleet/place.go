@@ -9,14 +9,14 @@ import (
 
 	"github.com/ferry/ferry/internal/config"
 	"github.com/ferry/ferry/internal/protocol"
-	"github.com/ferry/ferry/internal/reach"
 	"github.com/ferry/ferry/internal/transport"
+	"github.com/ferry/ferry/internal/transport/kinds"
 )
 
 // A Placer finds a node for one run. It can be asked again if that node fails before the command starts.
 type Placer struct {
 	Selection
-	Dialer *reach.Dialer
+	Dialer *kinds.Dialer
 	Start  protocol.Start
 	// NeedsProgram keeps Start.Program for a named node too, where a missing one
 	// would be the command's own exit 127.
@@ -32,7 +32,7 @@ type Placer struct {
 
 // A Placement is a node that has accepted the run.
 type Placement struct {
-	*reach.Session
+	*transport.RunConn
 	Offers  []protocol.Offer
 	Sandbox protocol.SandboxInfo
 }

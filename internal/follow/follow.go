@@ -17,10 +17,10 @@ import (
 	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/link"
 	"github.com/ferry/ferry/internal/protocol"
-	"github.com/ferry/ferry/internal/reach"
 	"github.com/ferry/ferry/internal/result"
 	"github.com/ferry/ferry/internal/runs"
 	"github.com/ferry/ferry/internal/source"
+	"github.com/ferry/ferry/internal/transport"
 	"github.com/ferry/ferry/internal/tree"
 	"github.com/ferry/ferry/internal/wire"
 )
@@ -159,7 +159,7 @@ func (f *follower) attach(ctx context.Context) (err error) {
 			return err
 		}
 		err = f.link.Attach(ctx, node)
-		if !isNotStarted(err) || node.SSH == sentTo.SSH {
+		if !isNotStarted(err) || node.Destination() == sentTo.Destination() {
 			break
 		}
 	}
@@ -174,7 +174,7 @@ func (f *follower) receive(bulk *wire.Channel, ending protocol.Ending) error {
 		go f.sending.OnResult()
 	}
 	ctx := context.Background()
-	if ending.Lost && f.call.Dialer.KilledForMemory(ctx, f.run.Node, f.run.ID) {
+	if ending.Lost && f.call.Dialer.For(f.run.Node).KilledForMemory(ctx, f.run.ID) {
 		ending = protocol.Ending{Code: 128 + int(syscall.SIGKILL), OutOfMemory: true}
 	}
 	err := f.call.WithResult(ctx, f.run, func(opened *result.Result) error {
@@ -197,7 +197,7 @@ func isNotStarted(linkErr error) bool {
 
 // isFinal reports whether a link's error says that no result will ever come.
 func isFinal(linkErr error) bool {
-	_, isGone := errors.AsType[*reach.Gone](linkErr)
+	_, isGone := errors.AsType[*transport.Gone](linkErr)
 	return isGone || isNotStarted(linkErr)
 }
 

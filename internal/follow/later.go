@@ -110,7 +110,7 @@ func Logs(ctx context.Context, c *call.Call, run *runs.Run, stdout, stderr io.Wr
 		return fault.New(fault.Usage, "run %s is a pull from a session, and has no output", run.ID).
 			WithHint("for that of a detached command: ferry session logs %s ID", run.Session.Name)
 	}
-	if isKept, err := c.Dialer.KeptOutput(run.ID, stdout, stderr); isKept {
+	if isKept, err := c.Dialer.For(run.Node).KeptOutput(run.ID, stdout, stderr); isKept {
 		return err
 	}
 	f := newFollower(c, run, logMode(untilEnd), call.Streams{Stdout: stdout, Stderr: stderr})

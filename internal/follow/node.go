@@ -20,12 +20,12 @@ import (
 // locate returns a run's node as the config has it now, in case its address has
 // changed, unless its name has gone to a machine that does not know the run.
 func locate(ctx context.Context, c *call.Call, run *runs.Run) config.Node {
-	if run.Node.SSH == "" {
+	if run.Node.Destination() == "" {
 		return run.Node
 	}
 	nodes, _ := c.Nodes() // without them, the address on record stands
 	i := slices.IndexFunc(nodes, func(n config.Node) bool { return n.Name == run.Node.Name && n.Dir == run.Node.Dir })
-	if i < 0 || nodes[i].SSH != run.Node.SSH && link.Unknown(ctx, c.Dialer, nodes[i], run.ID) {
+	if i < 0 || nodes[i].Destination() != run.Node.Destination() && link.Unknown(ctx, c.Dialer, nodes[i], run.ID) {
 		return run.Node
 	}
 	return nodes[i]
@@ -37,11 +37,12 @@ func mayContact(c *call.Call, node config.Node) error {
 		return nil
 	}
 	nodes, err := c.Nodes()
-	if err != nil || slices.ContainsFunc(nodes, func(n config.Node) bool { return n.SSH == node.SSH }) {
+	if err != nil || slices.ContainsFunc(nodes, func(n config.Node) bool { return n.Destination() == node.Destination() }) {
 		return err
 	}
 	const text = "the registry does not list %s (%s) as reachable, so it was not contacted; its runs' results wait there"
-	return fault.New(fault.NoNode, text, node.Name, node.SSH).WithHint("try again when it does, or add the machine with `ferry nodes add`")
+	return fault.New(fault.NoNode, text, node.Name, node.Destination()).
+		WithHint("try again when it does, or add the machine with `ferry nodes add`")
 }
 
 // nodeOf returns a run's node, if it may be contacted.
@@ -52,7 +53,7 @@ func nodeOf(ctx context.Context, c *call.Call, run *runs.Run) (config.Node, erro
 
 // Release removes what a node has made for one run alone, such as its pod.
 func Release(ctx context.Context, c *call.Call, node config.Node, run string) {
-	if err := c.Dialer.Release(context.WithoutCancel(ctx), node, run); err != nil {
+	if err := c.Dialer.For(node).Release(context.WithoutCancel(ctx), run); err != nil {
 		c.Notice("%v; `ferry gc` tries again", err)
 	}
 }
@@ -69,15 +70,11 @@ func askEnded(ctx context.Context, c *call.Call, list []*runs.Run) ([]string, er
 	if err != nil {
 		return nil, err
 	}
-	probe := new(protocol.Probe)
+	var ids []string
 	for _, run := range list {
-		probe.Runs = append(probe.Runs, run.ID)
+		ids = append(ids, run.ID)
 	}
-	reply, err := c.Dialer.Ask(ctx, node, protocol.Request{Probe: probe})
-	if err != nil || reply.Status == nil {
-		return nil, err
-	}
-	return reply.Status.Ended, nil
+	return c.Dialer.For(node).Ended(ctx, ids)
 }
 
 // Finished has true, by id, for each run of list whose command has ended. It asks the nodes
@@ -121,7 +118,7 @@ func attachment(ctx context.Context, c *call.Call, run *runs.Run, name string) (
 		return nil, err
 	}
 	fetch := &protocol.Fetch{Run: run.ID, Name: name}
-	conn, reply, err := c.Dialer.Dial(ctx, node, protocol.Request{Fetch: fetch}, nil)
+	conn, reply, err := c.Dialer.For(node).Dial(ctx, protocol.Request{Fetch: fetch}, nil)
 	if err != nil {
 		return nil, err
 	}

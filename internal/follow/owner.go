@@ -8,9 +8,9 @@ import (
 	"github.com/ferry/ferry/internal/call"
 	"github.com/ferry/ferry/internal/link"
 	"github.com/ferry/ferry/internal/protocol"
-	"github.com/ferry/ferry/internal/reach"
 	"github.com/ferry/ferry/internal/runs"
 	"github.com/ferry/ferry/internal/source"
+	"github.com/ferry/ferry/internal/transport"
 )
 
 // An Owner follows a run that its own process starts. It calls Start for each node that it tries, and then Finish.
@@ -47,10 +47,10 @@ func (o *Owner) AddTime(phase string, took time.Duration) { o.follower.addTime(p
 // Start sends the trip to a node that has accepted it, and follows the run until it ends or is left.
 // If the command has not started and never will, the error is a *link.NotStarted, and
 // tryElsewhere says whether another node might do better.
-func (o *Owner) Start(ctx context.Context, session *reach.Session, sending Sending) (tryElsewhere bool, err error) {
+func (o *Owner) Start(ctx context.Context, conn *transport.RunConn, sending Sending) (tryElsewhere bool, err error) {
 	f := o.follower
 	f.sending = sending
-	err = f.link.Start(ctx, session, sending.Transfer)
+	err = f.link.Start(ctx, conn, sending.Transfer)
 	switch {
 	case isNotStarted(err):
 		return f.link.Interrupt == nil && ctx.Err() == nil, err

@@ -8,6 +8,7 @@ import (
 	"github.com/ferry/ferry/internal/follow"
 	"github.com/ferry/ferry/internal/result"
 	"github.com/ferry/ferry/internal/runs"
+	"github.com/ferry/ferry/internal/transport/kinds"
 )
 
 // Drop discards a run, and returns it as it was. force also drops one that is damaged, or whose node cannot be reached.
@@ -23,7 +24,7 @@ func Drop(ctx context.Context, c *call.Call, ref string, force bool) (*runs.Run,
 	if err := checkEnded(ctx, c, run, force); err != nil {
 		return run, err
 	}
-	if err := c.Dialer.DropPod(context.WithoutCancel(ctx), run.ID); err != nil {
+	if err := c.Dialer.Drop(context.WithoutCancel(ctx), run.ID); err != nil {
 		c.Notice("%v; `ferry gc` tries again", err)
 	}
 	if isDamaged {
@@ -71,7 +72,7 @@ func checkEnded(ctx context.Context, c *call.Call, run *runs.Run, force bool) er
 			WithHint("if its work is not wanted: ferry drop --force %s", run.ID)
 	case !ended:
 		return fault.New(fault.Usage, "run %s is still running", run.ID).WithHint("end it first: ferry stop %s", run.ID)
-	case run.Node.Kubernetes == nil:
+	case !kinds.Traits(run.Node).PerRun:
 		_ = follow.Fetch(ctx, c, run) // only to learn its workspace, which in a pod goes with the run
 	}
 	return nil

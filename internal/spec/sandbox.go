@@ -10,8 +10,8 @@ import (
 	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/fleet"
 	"github.com/ferry/ferry/internal/protocol"
-	"github.com/ferry/ferry/internal/reach"
 	"github.com/ferry/ferry/internal/settings"
+	"github.com/ferry/ferry/internal/transport/kinds"
 )
 
 // IsImageless reports whether a kind of sandbox rules out an image.
@@ -81,7 +81,7 @@ func (in inputs) nodes(ctx context.Context, sandbox protocol.Sandbox) (nodes Nod
 		return nodes, err
 	}
 	for _, group := range nodes.Groups {
-		i := slices.IndexFunc(group, reach.IsLocal)
+		i := slices.IndexFunc(group, kinds.IsHome)
 		if i < 0 {
 			continue
 		}
@@ -95,16 +95,18 @@ func (in inputs) nodes(ctx context.Context, sandbox protocol.Sandbox) (nodes Nod
 
 // AreAllLocal reports whether the run can only be on this machine.
 func (n Nodes) AreAllLocal() bool {
-	return !slices.ContainsFunc(n.Nodes(), func(node config.Node) bool { return !reach.IsLocal(node) })
+	return !slices.ContainsFunc(n.Nodes(), func(node config.Node) bool { return !kinds.IsHome(node) })
 }
 
 // SandboxOn names the kind of sandbox and the image that the run would have on nodes, as far as that is known here.
 func (s *Spec) SandboxOn(nodes []config.Node) (kind, image string) {
 	kind = s.Sandbox.Kind
 	image = s.Sandbox.Image
+	takesAnySandbox := func(node config.Node) bool { return kinds.Traits(node).Sandbox == "" }
 	switch {
-	case len(nodes) > 0 && !slices.ContainsFunc(nodes, func(n config.Node) bool { return n.Kubernetes == nil }):
-		return "pod", cmp.Or(image, nodes[0].Kubernetes.Image)
+	case len(nodes) > 0 && !slices.ContainsFunc(nodes, takesAnySandbox):
+		traits := kinds.Traits(nodes[0])
+		return traits.Sandbox, cmp.Or(image, traits.Image)
 	case kind != "" && kind != protocol.Auto:
 		return kind, image
 	case image != "":

@@ -8,11 +8,11 @@ import (
 	"github.com/ferry/ferry/internal/config"
 	"github.com/ferry/ferry/internal/ignore"
 	"github.com/ferry/ferry/internal/protocol"
-	"github.com/ferry/ferry/internal/reach"
 	"github.com/ferry/ferry/internal/settings"
 	"github.com/ferry/ferry/internal/source"
 	"github.com/ferry/ferry/internal/spec"
 	"github.com/ferry/ferry/internal/toolchain"
+	"github.com/ferry/ferry/internal/transport/kinds"
 	"github.com/ferry/ferry/internal/tree"
 )
 
@@ -31,7 +31,7 @@ func toolsFor(s *spec.Spec, node config.Node, list []*source.Snapshot) protocol.
 		Folders:    s.Tools.Folders,
 		Pins:       project.Pins,
 		Locks:      project.Locks(),
-		Local:      reach.IsLocal(node),
+		Local:      kinds.IsHome(node),
 		Offline:    s.Tools.Setup == "" && (s.Network.None || len(s.Network.Proxy.Rules) == 0),
 		Toolchains: spec.Toolchains(s.Config, !s.Tools.NoLend),
 		Allow:      s.Wishes.Allow,
@@ -91,7 +91,7 @@ func lendable(snapshot *source.Snapshot, withhold []string) []string {
 
 // mayLendDependencies can be asked before a node is chosen.
 func mayLendDependencies(s *spec.Spec) bool {
-	return !s.Tools.NoLend && s.IsBuiltIn() && slices.ContainsFunc(s.Nodes.Nodes(), reach.IsLocal)
+	return !s.Tools.NoLend && s.IsBuiltIn() && slices.ContainsFunc(s.Nodes.Nodes(), kinds.IsHome)
 }
 
 // findIgnored tells a snapshot of a commit, or of an earlier result, what its checkout ignores

@@ -12,11 +12,11 @@ import (
 	"github.com/ferry/ferry/internal/fleet"
 	"github.com/ferry/ferry/internal/follow"
 	"github.com/ferry/ferry/internal/protocol"
-	"github.com/ferry/ferry/internal/reach"
 	"github.com/ferry/ferry/internal/settings"
 	"github.com/ferry/ferry/internal/source"
 	"github.com/ferry/ferry/internal/spec"
 	"github.com/ferry/ferry/internal/state"
+	"github.com/ferry/ferry/internal/transport/local"
 )
 
 // newPlacer returns what finds a node for one run of s.
@@ -32,7 +32,7 @@ func newPlacer(c *call.Call, s *spec.Spec, run string, view protocol.View) *flee
 	placer.Start.View = view
 	if s.Nodes.NoEngine != nil {
 		// The local node would say the same, but its program may have to be compiled first.
-		placer.PassOver(reach.Local, s.Nodes.NoEngine)
+		placer.PassOver(local.Node, s.Nodes.NoEngine)
 	}
 	return placer
 }

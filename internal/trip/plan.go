@@ -9,12 +9,12 @@ import (
 	"github.com/ferry/ferry/internal/call"
 	"github.com/ferry/ferry/internal/config"
 	"github.com/ferry/ferry/internal/protocol"
-	"github.com/ferry/ferry/internal/reach"
 	"github.com/ferry/ferry/internal/runs"
 	"github.com/ferry/ferry/internal/sandbox"
 	"github.com/ferry/ferry/internal/settings"
 	"github.com/ferry/ferry/internal/source"
 	"github.com/ferry/ferry/internal/spec"
+	"github.com/ferry/ferry/internal/transport/kinds"
 )
 
 // A Preview is what a run would send, and where.
@@ -69,7 +69,7 @@ func Plan(ctx context.Context, c *call.Call, options settings.Values, streams ca
 		}
 		preview.Trees = append(preview.Trees, tree)
 	}
-	local := slices.IndexFunc(preview.Nodes, reach.IsLocal)
+	local := slices.IndexFunc(preview.Nodes, kinds.IsHome)
 	if local < 0 || !s.IsBuiltIn() {
 		preview.Lent = namedLoans(s, preview.Nodes)
 		return preview, nil
@@ -95,13 +95,9 @@ func Plan(ctx context.Context, c *call.Call, options settings.Values, streams ca
 func willingNodes(ctx context.Context, s *spec.Spec) (willing []config.Node, err error) {
 	placer := newPlacer(s.Call, s, "", protocol.View{})
 	for _, node := range placer.Nodes() {
-		var refusal error
-		if node.Kubernetes != nil {
-			refusal = reach.CheckPod(node, &placer.Start)
-		}
-		if refusal != nil {
+		if refusal := s.Call.Dialer.For(node).Accepts(&placer.Start); refusal != nil {
 			placer.PassOver(node, refusal)
-		} else if !reach.IsLocal(node) || s.Nodes.NoEngine == nil {
+		} else if !kinds.IsHome(node) || s.Nodes.NoEngine == nil {
 			willing = append(willing, node)
 		}
 	}
@@ -136,12 +132,12 @@ func previewTree(ctx context.Context, record runs.Tree, snapshot *source.Snapsho
 
 // namedLoans lists what other machines would lend, as far as that is known here: what the user has asked for by name.
 func namedLoans(s *spec.Spec, nodes []config.Node) (loans []sandbox.Loan) {
-	if slices.ContainsFunc(nodes, func(node config.Node) bool { return node.Kubernetes == nil && node.Engine == nil }) {
+	if slices.ContainsFunc(nodes, func(node config.Node) bool { return kinds.Traits(node).HasHostFolders }) {
 		for _, folder := range s.Tools.Folders {
 			loans = append(loans, sandbox.Loan{Path: folder, For: "--tool"})
 		}
 	}
-	if !s.IsBuiltIn() || !slices.ContainsFunc(nodes, func(node config.Node) bool { return node.SSH != "" }) {
+	if !s.IsBuiltIn() || !slices.ContainsFunc(nodes, func(node config.Node) bool { return kinds.Traits(node).IsOtherMachine() }) {
 		return loans
 	}
 	for _, chain := range spec.Toolchains(s.Config, !s.Tools.NoLend) {

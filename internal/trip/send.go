@@ -14,11 +14,11 @@ import (
 	"github.com/ferry/ferry/internal/egress"
 	"github.com/ferry/ferry/internal/link"
 	"github.com/ferry/ferry/internal/protocol"
-	"github.com/ferry/ferry/internal/reach"
 	"github.com/ferry/ferry/internal/result"
 	"github.com/ferry/ferry/internal/runs"
 	"github.com/ferry/ferry/internal/source"
 	"github.com/ferry/ferry/internal/spec"
+	"github.com/ferry/ferry/internal/transport/kinds"
 	"github.com/ferry/ferry/internal/wire"
 )
 
@@ -74,7 +74,7 @@ func send(
 	for i, snapshot := range list {
 		message.Trees[i].Dest = s.Trees[i].Origin.Dest
 		message.Trees[i].Lent = lentTo(message.Tools, snapshot)
-		if reach.IsLocal(node) {
+		if kinds.IsHome(node) {
 			message.Hide = append(message.Hide, snapshot.Folders...)
 		}
 	}
@@ -120,9 +120,9 @@ func (t traveller) command(list []*source.Snapshot) protocol.Command {
 
 func networkFor(s *spec.Spec, node config.Node) protocol.Network {
 	network := s.Network.Proxy
-	network.AtHome = reach.IsLocal(node)
+	network.AtHome = kinds.IsHome(node)
 	// A node in a container or a pod has no certificate authorities of its own.
-	if !network.AtHome && node.SSH == "" && s.Network.ReachesOut {
+	if !kinds.Traits(node).HasHostFolders && s.Network.ReachesOut {
 		network.Roots = egress.SystemRoots()
 	}
 	return network

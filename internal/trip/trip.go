@@ -123,7 +123,7 @@ func (t traveller) startSomewhere(
 		node := placement.Node()
 		t.run.Node = node
 		t.run.Sandbox = placement.Sandbox
-		tryElsewhere, err := owner.Start(ctx, placement.Session, follow.Sending{
+		tryElsewhere, err := owner.Start(ctx, placement.RunConn, follow.Sending{
 			Transfer:  t.transfer(snapshots, placement.Offers),
 			Manifests: snapshots.manifests(),
 			OnStarted: t.onStarted,

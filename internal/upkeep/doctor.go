@@ -18,12 +18,13 @@ import (
 	"github.com/ferry/ferry/internal/fleet"
 	"github.com/ferry/ferry/internal/git"
 	"github.com/ferry/ferry/internal/protocol"
-	"github.com/ferry/ferry/internal/reach"
 	"github.com/ferry/ferry/internal/sandbox"
 	"github.com/ferry/ferry/internal/settings"
 	"github.com/ferry/ferry/internal/source"
 	"github.com/ferry/ferry/internal/spec"
 	"github.com/ferry/ferry/internal/toolchain"
+	"github.com/ferry/ferry/internal/transport/kinds"
+	"github.com/ferry/ferry/internal/transport/local"
 )
 
 // Check is one thing that Doctor looked at. If Err is set, Detail and Notes mean nothing.
@@ -62,13 +63,13 @@ func Doctor(ctx context.Context, c *call.Call, on string) []Check {
 		// The image has the project's tools, and its engine has the Linux.
 		tools.Languages = nil
 		if runtime.GOOS != "linux" {
-			nodes = slices.DeleteFunc(nodes, reach.IsLocal)
+			nodes = slices.DeleteFunc(nodes, kinds.IsHome)
 		}
 	}
 	var machines []config.Node
 	for _, node := range nodes {
-		if node.Kubernetes != nil {
-			checks = append(checks, checkCluster(ctx, c, node))
+		if kinds.Traits(node).PerRun {
+			checks = append(checks, checkPerRun(ctx, c, node))
 		} else {
 			machines = append(machines, node)
 		}
@@ -90,7 +91,7 @@ func nodesToCheck(cfg *config.Config, on string) ([]config.Node, error) {
 		}
 	}
 	if runtime.GOOS == "linux" || len(nodes) == 0 {
-		nodes = slices.Insert(nodes, 0, reach.Local)
+		nodes = slices.Insert(nodes, 0, local.Node)
 	}
 	return append(nodes, cfg.Cluster.Named()...), err
 }
@@ -135,11 +136,10 @@ func checkEngine(ctx context.Context, c *call.Call, defaults settings.Sandbox) C
 	return Check{Name: "engine", Detail: detail}
 }
 
-func checkCluster(ctx context.Context, c *call.Call, node config.Node) Check {
-	located, err := c.Dialer.CheckCluster(ctx, node)
-	at := located.Kubernetes
-	detail := fmt.Sprintf("Kubernetes at %s; the namespace %s would take a pod", at.Server, at.Namespace)
-	return Check{Name: node.Name, Detail: detail, Err: err}
+// checkPerRun asks whether a node could be made for a run, as a pod is. It makes none.
+func checkPerRun(ctx context.Context, c *call.Call, node config.Node) Check {
+	report, err := c.Dialer.For(node).Check(ctx, protocol.Probe{})
+	return Check{Name: node.Name, Detail: report.Detail, Err: err}
 }
 
 // checkMachines starts a sandbox on each node, and compares the project's tools there with those here.
@@ -147,7 +147,7 @@ func checkMachines(ctx context.Context, c *call.Call, nodes []config.Node, tools
 	versionsHere := sync.OnceValue(func() map[string]string { return toolchain.Versions(ctx, tools.Languages, os.Getenv("PATH"), nil) })
 	questionFor := func(node config.Node) protocol.Probe {
 		tools := tools
-		tools.Local = reach.IsLocal(node)
+		tools.Local = kinds.IsHome(node)
 		if !tools.Local {
 			versionsHere() // while the other nodes are asked
 		}
@@ -166,7 +166,7 @@ func checkMachines(ctx context.Context, c *call.Call, nodes []config.Node, tools
 			detail += "; it lends " + strings.Join(lent, ", ")
 		}
 		checks = append(checks, Check{Name: name, Detail: detail, Notes: status.Tools.Notices})
-		if !reach.IsLocal(probed.Node) && len(versionsHere())+len(status.Tools.Versions) > 0 {
+		if !kinds.IsHome(probed.Node) && len(versionsHere())+len(status.Tools.Versions) > 0 {
 			checks = append(checks, compareVersions(name, versionsHere(), status.Tools.Versions))
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"maps"
-	"path/filepath"
 	"slices"
 	"sync"
 	"time"
@@ -13,10 +12,9 @@ import (
 	"github.com/ferry/ferry/internal/call"
 	"github.com/ferry/ferry/internal/config"
 	"github.com/ferry/ferry/internal/protocol"
-	"github.com/ferry/ferry/internal/reach"
 	"github.com/ferry/ferry/internal/runs"
 	"github.com/ferry/ferry/internal/source"
-	"github.com/ferry/ferry/internal/state"
+	"github.com/ferry/ferry/internal/transport/kinds"
 )
 
 // Freed is what clean-up did in one place: "home", or a node.
@@ -53,7 +51,7 @@ func GC(ctx context.Context, c *call.Call, maxAge *time.Duration, budget *int64)
 // collectOnNodes asks the configured nodes, and all others that runs have been on.
 func collectOnNodes(ctx context.Context, c *call.Call, configured []config.Node, request protocol.Collect) []Freed {
 	used, settled := c.Home.Settled()
-	nodes := nodesToCollect(ctx, c, configured, used)
+	nodes := c.Dialer.ToCollect(ctx, configured, used)
 	// A machine may have had another name when it took a run. It passes over ids that it does not know.
 	all := slices.Concat(slices.Collect(maps.Values(settled))...)
 	freed := make([]Freed, len(nodes))
@@ -61,7 +59,7 @@ func collectOnNodes(ctx context.Context, c *call.Call, configured []config.Node,
 	for i, node := range nodes {
 		request := request
 		request.Settled = slices.Concat(settled[node.Name], settled[""])
-		if node.SSH != "" {
+		if kinds.Traits(node).IsOtherMachine() {
 			request.Settled = all
 		}
 		asking.Go(func() { freed[i] = collectOn(ctx, c, node, request) })
@@ -80,39 +78,11 @@ func collectOnNodes(ctx context.Context, c *call.Call, configured []config.Node,
 	return freed
 }
 
-func nodesToCollect(ctx context.Context, c *call.Call, nodes, used []config.Node) []config.Node {
-	if state.Exists(filepath.Join(c.Home.Dir, "node")) {
-		used = append(used, reach.Local)
-	}
-	for _, node := range used {
-		// A node that was taken out of the config or the registry is no longer the user's to contact.
-		if neverConfigured := reach.IsLocal(node) || node.Name == "ssh://"+node.SSH; neverConfigured {
-			nodes = addNode(nodes, node)
-		}
-	}
-	for _, cluster := range c.Dialer.Clusters() {
-		nodes = addNode(nodes, cluster)
-	}
-	return append(nodes, c.Dialer.Volumes(ctx)...)
-}
-
-// addNode adds no second machine of a name, nor a second cluster, whose clean-up
-// covers every place that its name has led to. A name may have been both in turn.
-func addNode(nodes []config.Node, node config.Node) []config.Node {
-	isSame := func(n config.Node) bool {
-		return n.Name == node.Name && (n.Kubernetes == nil) == (node.Kubernetes == nil)
-	}
-	if slices.ContainsFunc(nodes, isSame) {
-		return nodes
-	}
-	return append(nodes, node)
-}
-
 func collectOn(ctx context.Context, c *call.Call, node config.Node, request protocol.Collect) Freed {
-	if node.Engine != nil {
-		reply, err := c.Dialer.CollectVolume(ctx, node, request)
-		return Freed{node.Name + " (" + node.Engine.Kind + "'s volume)", reply.Freed, err}
+	where := node.Name
+	if label := kinds.Traits(node).Label; label != "" {
+		where += " (" + label + ")"
 	}
-	reply, err := c.Dialer.Ask(ctx, node, protocol.Request{Collect: &request})
-	return Freed{node.Name, reply.Freed, err}
+	bytes, err := c.Dialer.For(node).Collect(ctx, request)
+	return Freed{where, bytes, err}
 }

@@ -2,7 +2,6 @@ package upkeep
 
 import (
 	"context"
-	"errors"
 	"sync"
 
 	"github.com/ferry/ferry/internal/call"
@@ -29,13 +28,10 @@ func probe(ctx context.Context, c *call.Call, nodes []config.Node, questionFor f
 	var asking sync.WaitGroup
 	for i, node := range nodes {
 		asking.Go(func() {
-			reply, err := c.Dialer.Ask(ctx, node, protocol.Request{Probe: new(questionFor(node))})
-			if err == nil && reply.Status == nil {
-				err = errors.New("it answered with no status")
-			}
+			report, err := c.Dialer.For(node).Check(ctx, questionFor(node))
 			probed[i] = Probed{Node: node, Err: err}
-			if err == nil {
-				probed[i].Status = *reply.Status
+			if report.Status != nil {
+				probed[i].Status = *report.Status
 			}
 		})
 	}

@@ -10,11 +10,15 @@ import (
 
 // Error says what happened and what is safe. Its Hint says what to do.
 type Error struct {
-	Code    Code   `json:"code"`
-	Message string `json:"message"`
-	Hint    string `json:"hint"`
+	Code Code `json:"code"`
+	// Kind is for programs to tell errors apart by. Message and Hint are for people, and their wording may change.
+	Kind    ErrorKind `json:"kind"`
+	Message string    `json:"message"`
+	Hint    string    `json:"hint"`
 
 	cause error
+	// hasOwnHint is false if Hint is only the general one.
+	hasOwnHint bool
 }
 
 func (e *Error) Error() string { return e.Message }
@@ -36,6 +40,41 @@ const (
 	CodeRefused     = Code(fault.Refused)     // refused by a limit or rule
 )
 
+// ErrorKind says what went wrong, in a word that keeps its meaning. Every Error has one of the kinds below.
+// A later version may give a kind of its own to an error that has only a general one now. Its Code then stays the same.
+type ErrorKind string
+
+// The specific kinds of Error.
+const (
+	KindNoRun        = ErrorKind(fault.NoRun)        // no run has that id or name, or it has been dropped
+	KindNoSession    = ErrorKind(fault.NoSession)    // no session of that name is up
+	KindNoResult     = ErrorKind(fault.NoResult)     // the run failed, and has no result
+	KindNoFolder     = ErrorKind(fault.NoFolder)     // a command cannot enter the folder that it is to start in
+	KindNotFound     = ErrorKind(fault.NotFound)     // a file, folder, node or output is not there
+	KindPermission   = ErrorKind(fault.Permission)   // a file or folder may not be read or written
+	KindNoSpace      = ErrorKind(fault.NoSpace)      // a disk or quota is full
+	KindTooLarge     = ErrorKind(fault.TooLarge)     // what was to be sent is over a size limit
+	KindAmbiguous    = ErrorKind(fault.Ambiguous)    // more than one run could be meant
+	KindStillRunning = ErrorKind(fault.StillRunning) // the run or session has to end first
+	KindNameTaken    = ErrorKind(fault.NameTaken)    // a branch, or a session with other settings, has that name
+	KindConflict     = ErrorKind(fault.Conflict)     // edits conflict, and nothing was written
+	KindSetupFailed  = ErrorKind(fault.SetupFailed)  // the set-up failed, so the command was not started
+	KindCutOff       = ErrorKind(fault.CutOff)       // the sandbox ended under the command
+	KindInterrupted  = ErrorKind(fault.Interrupted)  // a signal came, or the call's context ended
+	KindDamaged      = ErrorKind(fault.Damaged)      // something that ferry has stored is damaged
+)
+
+// The general kinds, one for each Code. An Error has one of them if no specific kind fits.
+const (
+	KindUsage       ErrorKind = "usage"
+	KindNoNode      ErrorKind = "no_node"
+	KindCredential  ErrorKind = "credential"
+	KindTransfer    ErrorKind = "transfer"
+	KindHeld        ErrorKind = "held"
+	KindUncontained ErrorKind = "uncontained"
+	KindRefused     ErrorKind = "refused"
+)
+
 // publicError returns nil for nil. Mind that a nil *Error is no nil error.
 func publicError(err error) *Error {
 	if err == nil {
@@ -45,10 +84,15 @@ func publicError(err error) *Error {
 		return public
 	}
 	known := fault.From(err, fault.Transfer)
-	return &Error{Code: Code(known.Code), Message: known.Message, Hint: cmp.Or(known.Hint, defaultHint), cause: err}
+	return &Error{
+		Code:       Code(known.Code),
+		Kind:       ErrorKind(known.PublicKind()),
+		Message:    known.Message,
+		Hint:       cmp.Or(known.Hint, "`ferry doctor` checks the set-up"),
+		cause:      err,
+		hasOwnHint: known.Hint != "",
+	}
 }
-
-const defaultHint = "`ferry doctor` checks the set-up"
 
 // under adds the end of ctx to the causes of work that was cut short. A node
 // that is told to stop does not know why.
@@ -58,7 +102,10 @@ func (e *Error) under(ctx context.Context) *Error {
 	}
 	ended := *e
 	ended.cause = errors.Join(e.cause, ctx.Err(), context.Cause(ctx))
-	if e.Hint == defaultHint {
+	if e.Kind == KindTransfer {
+		ended.Kind = KindInterrupted
+	}
+	if !e.hasOwnHint {
 		ended.Hint = "the call was cancelled, or its time ran out; make it again if you still want it"
 	}
 	return &ended

@@ -139,7 +139,7 @@ func asError(err error, verb *cobra.Command) *ferry.Error {
 	if verbs := strings.Fields(suggestions); len(verbs) > 0 {
 		hint = "try " + strings.Join(verbs, " or ") + ", or " + hint
 	}
-	return &ferry.Error{Code: ferry.Code(known.Code), Message: message, Hint: hint}
+	return &ferry.Error{Code: ferry.Code(known.Code), Kind: ferry.ErrorKind(known.PublicKind()), Message: message, Hint: hint}
 }
 
 // runArg is the RUN of a verb, which may be left out.

@@ -5,7 +5,6 @@ package fault
 import (
 	"errors"
 	"fmt"
-	"syscall"
 )
 
 // Code is the class of a failure, and the command's exit code for it.
@@ -28,16 +27,18 @@ type Error struct {
 	Code    Code   `json:"code"`
 	Message string `json:"message"`
 	Hint    string `json:"hint"`
+	// Kind is empty if there is no more to say than Code does. PublicKind is never empty.
+	Kind Kind `json:"-"`
 	// Passing says that the cause has been removed, so another try may succeed.
 	Passing bool `json:"-"`
 
 	cause error
 }
 
-// New formats an Error as fmt.Errorf would, %w included.
+// New formats an Error as fmt.Errorf would, %w included. Its Kind is the one that the wrapped error implies.
 func New(code Code, format string, args ...any) *Error {
 	cause := fmt.Errorf(format, args...)
-	return &Error{Code: code, Message: cause.Error(), cause: cause}
+	return &Error{Code: code, Kind: kindOf(code, cause), Message: cause.Error(), cause: cause}
 }
 
 // WithHint says what the user can do next.
@@ -60,8 +61,9 @@ func From(err error, code Code) *Error {
 		return known
 	}
 	made := New(code, "%w", err)
-	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
-		made.Hint = "free some space (`ferry gc` removes old runs and workspaces), or set FERRY_HOME, or an SSH node's `dir`, to a folder on another disk"
+	if isFull(err) {
+		made.Hint = "free some space (`ferry gc` removes old runs and workspaces), " +
+			"or set FERRY_HOME, or an SSH node's `dir`, to a folder on another disk"
 	}
 	return made
 }

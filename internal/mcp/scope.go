@@ -3,9 +3,9 @@ package mcp
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -29,6 +29,8 @@ type scope struct {
 	options ferry.Options
 	// mark starts the name of each run and session that had these rights in this checkout.
 	mark string
+	// marks has mark, and any that an earlier version of ferry gave for the same rights.
+	marks []string
 }
 
 func newScope(ctx context.Context, settings Settings) (*scope, error) {
@@ -53,14 +55,9 @@ func newScope(ctx context.Context, settings Settings) (*scope, error) {
 	}
 	// Left open, the command's name would choose a profile, and so hosts and keys.
 	s.options.Agent.Profile = cmp.Or(s.options.Agent.Profile, s.config.Run.Agent.Profile, agent.None)
-	rights, err := json.Marshal(struct {
-		ferry.Options
-		Signals, Leave, Terminal struct{} // hide the channels, which JSON refuses
-		Defaults                 config.Run
-		Toolchains               config.Toolchains
-	}{Options: s.options, Defaults: s.config.Run, Toolchains: s.config.Toolchains})
-	s.mark = "mcp-" + state.Key(s.root, checkout.Subfolder, string(rights))[:8]
-	return s, err
+	s.marks = marksOf(project, s.options, s.config)
+	s.mark = s.marks[0]
+	return s, nil
 }
 
 // checkGlobs refuses the server's own flags as a run would, so that the user hears of it and not only the caller.
@@ -122,19 +119,33 @@ func (s *scope) hold(asked bool) *bool {
 }
 
 func (s *scope) owns(r *ferry.Result) bool {
-	return r.Dir == s.root && strings.HasPrefix(cmp.Or(r.Session, r.Name), s.mark)
+	name := cmp.Or(r.Session, r.Name)
+	return r.Dir == s.root && slices.ContainsFunc(s.marks, func(mark string) bool { return strings.HasPrefix(name, mark) })
 }
 
 // sessionName is the name under which the user knows a session of the server's.
-func (s *scope) sessionName(name string) (string, error) {
+// A session that is up keeps the mark that it was started with.
+func (c *call) sessionName(ctx context.Context, name string) (string, error) {
 	const letters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."
 	if name == "" || len(name) > 64 || strings.Trim(name, letters) != "" {
 		return "", fault.New(fault.Usage, "a session cannot be named %.80q", name).WithHint("use up to 64 letters, digits, dots, dashes and underscores")
 	}
-	return s.mark + "-" + name, nil
+	for _, earlier := range c.marks[1:] {
+		if s, err := c.client.Session(ctx, earlier+"-"+name); err == nil && s.Dir == c.root {
+			return s.Name, nil
+		}
+	}
+	return c.mark + "-" + name, nil
 }
 
-func (s *scope) shortName(session string) string { return strings.TrimPrefix(session, s.mark+"-") }
+func (s *scope) shortName(session string) string {
+	for _, mark := range s.marks {
+		if short, found := strings.CutPrefix(session, mark+"-"); found {
+			return short
+		}
+	}
+	return session
+}
 
 // find returns the id of a run of the server's. Another's is as good as absent:
 // its output and files may hold what wider rights let it see.
@@ -151,7 +162,7 @@ func (c *call) find(ctx context.Context, id string) (string, error) {
 }
 
 func (c *call) session(ctx context.Context, name string) (*ferry.Session, error) {
-	full, err := c.sessionName(name)
+	full, err := c.sessionName(ctx, name)
 	if err != nil {
 		return nil, err
 	}

@@ -36,7 +36,7 @@ type upAnswer struct {
 }
 
 func (c *call) up(ctx context.Context, args sessionArg) (upAnswer, error) {
-	name, err := c.sessionName(args.Session)
+	name, err := c.sessionName(ctx, args.Session)
 	if err != nil {
 		return upAnswer{}, err
 	}
@@ -170,10 +170,9 @@ func (c *call) down(ctx context.Context, args sessionArg) (record, error) {
 		return c.answer(s.Down(ctx))
 	}
 	// A caller that missed the first answer still has to learn of the held work.
-	name, _ := c.sessionName(args.Session)
 	newestFirst, _ := c.client.List(ctx)
 	for _, r := range newestFirst {
-		if c.owns(r) && r.Session != "" && r.Name == name && r.State != ferry.Running {
+		if c.owns(r) && r.Session != "" && c.shortName(r.Name) == args.Session && r.State != ferry.Running {
 			return c.describe(r), nil
 		}
 	}

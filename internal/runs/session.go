@@ -17,7 +17,9 @@ type Session struct {
 	Idle time.Duration
 	// Workdir is where commands start.
 	Workdir string
-	// Settings has a salted digest of each group of settings, by its name.
+	// Options has the settings that the session was started with, as a settings.Canonical. Secrets are salted digests there.
+	Options map[string][]string
+	// Settings is what state format 1 had in the place of Options: a salted digest of each group of settings, by its name.
 	Settings map[string]string
 }
 

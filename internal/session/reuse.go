@@ -1,71 +1,118 @@
 package session
 
 import (
-	"cmp"
-	"encoding/json"
-	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/ferry/ferry/internal/config"
 	"github.com/ferry/ferry/internal/fault"
-	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/format1"
 	"github.com/ferry/ferry/internal/runs"
+	"github.com/ferry/ferry/internal/settings"
 	"github.com/ferry/ferry/internal/spec"
 	"github.com/ferry/ferry/internal/state"
 )
 
+// checkoutKey stands among a session's options for the checkout's root, which no flag sets.
+const checkoutKey = "the checkout"
+
 // checkSameSettings refuses to hand out a session that was started with other settings than s has.
-func checkSameSettings(run *runs.Run, s *spec.Spec) error {
-	differing := digests(s, run.ID)
-	maps.DeleteFunc(differing, func(setting, digest string) bool { return cmp.Or(run.Session.Settings[setting], digest) == digest })
+// typed has the options from which s was resolved.
+func checkSameSettings(run *runs.Run, s *spec.Spec, typed settings.Values) error {
+	subjects := differingSubjects(run, s, typed)
 	// However --on is spelt, it is met if it allows the node that the session is on.
 	if slices.ContainsFunc(s.Nodes.Nodes(), func(n config.Node) bool { return n.Name == run.Node.Name }) {
-		delete(differing, "node")
+		subjects = slices.DeleteFunc(subjects, func(subject string) bool { return subject == subjectOf("on") })
 	}
-	if len(differing) == 0 {
+	if len(subjects) == 0 {
 		return nil
 	}
-	name, which := run.Session.Name, strings.Join(slices.Sorted(maps.Keys(differing)), "; ")
-	return fault.New(fault.Usage, "session %q is up with other settings (%s), and was left as it is", name, which).
-		WithHint("give the same ones, choose another name, or end it first: ferry session down %s", name)
+	slices.Sort(subjects)
+	which := strings.Join(slices.Compact(subjects), "; ")
+	return fault.New(fault.Usage, "session %q is up with other settings (%s), and was left as it is", run.Session.Name, which).
+		WithHint("give the same ones, choose another name, or end it first: ferry session down %s", run.Session.Name)
 }
 
-// digests sums up the settings that make a session what it is. They may hold secrets, so each is salted with the run's id.
-func digests(s *spec.Spec, salt string) map[string]string {
-	given, defaults := s.Given, s.Config.Run
-	files := slices.Clone(s.Layout.Files)
-	slices.SortFunc(files, func(a, b protocol.File) int { return strings.Compare(a.Dest, b.Dest) })
-	var trees []string
+func differingSubjects(run *runs.Run, s *spec.Spec, typed settings.Values) (subjects []string) {
+	var options []string
+	if len(run.Session.Settings) == 0 {
+		options = storedOptions(s, typed, run.ID).Differences(run.Session.Options)
+	} else {
+		options = format1.LaterOptions(s.Options)
+		for subject, digest := range format1.SessionDigests(s, typed, run.ID) {
+			if run.Session.Settings[subject] != digest {
+				subjects = append(subjects, subject)
+			}
+		}
+	}
+	for _, name := range options {
+		subjects = append(subjects, subjectOf(name))
+	}
+	return subjects
+}
+
+// subjectOf returns the words for an option in the message of checkSameSettings.
+func subjectOf(name string) string {
+	switch name {
+	case checkoutKey, "ref", "from", "no-workspace":
+		return "checkout"
+	case "env":
+		return "variables"
+	case "timeout", "idle":
+		return "timeouts"
+	}
+	for _, group := range settings.Groups {
+		if slices.ContainsFunc(group.Options, func(option settings.Option) bool { return option.Name == name }) {
+			return group.Subject
+		}
+	}
+	return "--" + name // a later version of ferry started the session with it
+}
+
+// storedOptions returns the settings that make a session what it is. Every option counts, a new one too.
+// Where the Spec knows more than an option's text, such as a file's content, that counts in its place.
+// What may be a secret becomes a digest, salted with the session's id.
+func storedOptions(s *spec.Spec, typed settings.Values, salt string) settings.Canonical {
+	values := s.Options
+	// These two say how a session comes to be, not what it is.
+	values.Name = ""
+	values.Fresh = nil
+	// --from counts as it was typed, since the run that "last" names keeps changing.
+	values.From = typed.From
+	values.Env = spec.Environment(s.Env)
+	values.Tools.Folders = s.Tools.Folders
+	values.Sandbox.Kind = s.Sandbox.Kind
+	if s.IsBuiltIn() {
+		values.Sandbox.Kind = "" // ns is then the default
+	}
+	values.Sandbox.Image = s.Sandbox.Image
+	values.Sandbox.Entrypoint = &s.Sandbox.Entrypoint
+	values.Sandbox.AllowSudo = &s.Sandbox.AllowSudo
+	values.Sandbox.CapAdd = s.Sandbox.CapAdd
+	values.Mounts = settings.Copy[[]settings.Mount](s.Layout.Mounts)
+	values.Sources = nil
+	values.Sync = nil
 	for _, tree := range s.Layout.Trees {
-		trees = append(trees, "tree "+tree.Root+" "+tree.Place())
+		if tree.IsSynced() {
+			values.Sync = append(values.Sync, settings.Sync{Dir: tree.Root, Dest: tree.Place()})
+		} else {
+			values.Sources = append(values.Sources, settings.Source{Path: tree.Root, Name: tree.Place()})
+		}
 	}
-	root := s.Dir
-	if given.NoWorkspace {
-		root = ""
+	stored := values.Canonical()
+	var files []string
+	for _, file := range s.Layout.Files {
+		files = append(files, settings.Entry(file.Dest, state.Key(string(file.Content)), strconv.FormatBool(file.Executable)))
 	}
-	box := s.Sandbox
-	box.Program = ""
-	if box.Kind == protocol.Auto || box.Kind == protocol.Namespaces {
-		box.Kind = "" // ns has no image, and is then the default
+	stored.Set("file", files...)
+	if !values.NoWorkspace {
+		stored.Set(checkoutKey, s.Dir)
 	}
-	tools := given.Tools
-	tools.Setup = s.Tools.Setup
-	digests := map[string]string{}
-	for name, values := range map[string][]any{
-		"checkout":                         {root, given.Ref, given.From},
-		"node":                             {s.Options.On},
-		"sandbox":                          {box},
-		"variables":                        {slices.Sorted(slices.Values(spec.Environment(s.Env)))},
-		"network":                          {given.Network, defaults.Network},
-		"agent or keys":                    {given.Agent, defaults.Agent},
-		"set-up or tools":                  {tools, defaults.Tools},
-		"sources, mounts or files":         {trees, s.Layout.Mounts, files},
-		"rules for what travels and lands": {s.Wishes},
-		"timeouts":                         {s.Timeout, s.Idle},
-	} {
-		encoded, _ := json.Marshal(values) // settings are plain data
-		digests[name] = state.Key(salt, string(encoded))
+	for _, option := range settings.Options() {
+		if texts := stored[option.Name]; option.Secret && len(texts) > 0 {
+			stored.Set(option.Name, state.Key(append([]string{salt}, texts...)...))
+		}
 	}
-	return digests
+	return stored
 }

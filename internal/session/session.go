@@ -64,10 +64,10 @@ func Open(
 		return nil, false, err
 	}
 	defer lock.Release()
-	run, err = findUp(ctx, s, streams)
+	run, err = findUp(ctx, s, options, streams)
 	if run == nil && err == nil {
 		run = fresh
-		err = start(ctx, s, run, streams)
+		err = start(ctx, s, options, run, streams)
 	}
 	if err != nil {
 		return nil, false, err
@@ -77,7 +77,7 @@ func Open(
 }
 
 // findUp returns the session that has the Spec's name, once it takes commands, or nil if none is up.
-func findUp(ctx context.Context, s *spec.Spec, streams call.Streams) (*runs.Run, error) {
+func findUp(ctx context.Context, s *spec.Spec, typed settings.Values, streams call.Streams) (*runs.Run, error) {
 	run, err := s.Call.Home.Session(s.Options.Name)
 	if run == nil {
 		return nil, err
@@ -85,7 +85,7 @@ func findUp(ctx context.Context, s *spec.Spec, streams call.Streams) (*runs.Run,
 	isUp, err := follow.AwaitSession(ctx, s.Call, run, streams)
 	switch {
 	case isUp:
-		return run, checkSameSettings(run, s)
+		return run, checkSameSettings(run, s, typed)
 	case run.State == runs.Running:
 		return nil, err
 	case run.State == runs.Held:
@@ -94,8 +94,8 @@ func findUp(ctx context.Context, s *spec.Spec, streams call.Streams) (*runs.Run,
 	return nil, nil
 }
 
-func start(ctx context.Context, s *spec.Spec, run *runs.Run, streams call.Streams) error {
-	run.Session = runs.Session{Name: s.Options.Name, Idle: s.Idle, Settings: digests(s, run.ID)}
+func start(ctx context.Context, s *spec.Spec, typed settings.Values, run *runs.Run, streams call.Streams) error {
+	run.Session = runs.Session{Name: s.Options.Name, Idle: s.Idle, Options: storedOptions(s, typed, run.ID)}
 	if err := s.Call.Home.NameSession(run); err != nil {
 		return err
 	}

@@ -4,8 +4,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/ferry/ferry/internal/protocol"
 )
 
 // Canonical holds settings in a form that can be stored and compared: the texts of each option, by its name.
@@ -123,14 +121,6 @@ func canonicalHistory(text string) string {
 		return strconv.Itoa(depth)
 	}
 	return strings.ToLower(strings.TrimSpace(text))
-}
-
-// canonicalKind counts ns as the default, which it is wherever it can be named: without an image.
-func canonicalKind(kind string) string {
-	if kind == protocol.Auto || kind == protocol.Namespaces {
-		return ""
-	}
-	return kind
 }
 
 // unsetIf returns a function that turns one value, which means the same as none, into zero.

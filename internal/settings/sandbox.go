@@ -29,7 +29,7 @@ var sandboxOptions = []Option{
 		InPlaceValues: []string{protocol.Auto, protocol.NoSandbox},
 		field: single[string]{
 			at:    func(v *Values) *string { return &v.Sandbox.Kind },
-			parse: verbatim, parseKey: checking(CheckSandboxKind), check: CheckSandboxKind, normal: canonicalKind,
+			parse: verbatim, parseKey: checking(CheckSandboxKind), check: CheckSandboxKind, normal: unsetIf(protocol.Auto),
 		},
 	},
 	{

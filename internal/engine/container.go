@@ -194,15 +194,6 @@ func (e *Engine) Remove(ctx context.Context, names ...string) error {
 // isGoing reports whether a call failed because its container has gone, or is going.
 func isGoing(err error) bool { return says(err, "no such container", "already in progress") }
 
-// says reports whether an engine's complaint has one of phrases, which are in lower case.
-func says(err error, phrases ...string) bool {
-	if err == nil {
-		return false
-	}
-	said := strings.ToLower(err.Error())
-	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(said, phrase) })
-}
-
 // ErrNoList is in Reap's error for an engine that is not running, and so runs no container.
 var ErrNoList = errors.New("listing containers")
 

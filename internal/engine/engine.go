@@ -89,12 +89,24 @@ func (e *Engine) Feed(ctx context.Context, input io.Reader, args ...string) (str
 		return string(out), nil
 	}
 	if said := Complaint(stderr.String()); said != "" {
-		err = errors.New(said)
+		err = complaintError(said)
 	}
 	if ctx.Err() != nil {
 		return "", context.Cause(ctx)
 	}
 	return "", err
+}
+
+// A complaintError is what the engine's program printed when it failed.
+type complaintError string
+
+func (c complaintError) Error() string { return string(c) }
+
+// says reports whether err is a complaint of the engine's that has one of phrases, in any letter case.
+func says(err error, phrases ...string) bool {
+	complaint, ok := errors.AsType[complaintError](err)
+	said := strings.ToLower(string(complaint))
+	return ok && slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(said, strings.ToLower(phrase)) })
 }
 
 // Complaint returns the line of the program's stderr that says what went wrong.

@@ -206,7 +206,7 @@ func (e *Engine) probe(ctx context.Context, image string) error {
 	defer file.Close()
 	mount := Mount{Source: file.Name(), Target: "/.ferry"}
 	err = e.withContainer(ctx, image, []string{"--mount", mount.option()}, func(string) error { return nil })
-	e.Apart = err != nil && strings.Contains(err.Error(), filepath.Base(file.Name()))
+	e.Apart = says(err, filepath.Base(file.Name()))
 	if err != nil && !e.Apart {
 		_, missing := e.inspect(ctx, image)
 		failure := e.Failed(err)

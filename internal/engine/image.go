@@ -38,11 +38,11 @@ func (e *Engine) inspect(ctx context.Context, name string) (found inspected, err
 	if err == nil && len(all) == 1 {
 		return all[0], nil
 	}
-	switch said := strings.ToLower(fmt.Sprint(err)); {
-	case strings.Contains(said, "invalid reference") || strings.Contains(said, "must be lowercase"):
+	switch {
+	case says(err, "invalid reference", "must be lowercase"):
 		return found, fault.New(fault.Uncontained, "%q is no name of an image", name).
 			WithHint("write [REGISTRY/]NAME[:TAG], with the name in lower case")
-	case err == nil || strings.Contains(said, "no such image") || strings.Contains(said, "image not known"):
+	case err == nil || says(err, "no such image", "image not known"):
 		return found, fault.New(fault.Uncontained, "%s %w %q", e.Kind, errNoImage, name).
 			WithHint("ferry pulls nothing; run: %s pull %s", e.Kind, name)
 	}
@@ -116,7 +116,7 @@ func (e *Engine) readFile(ctx context.Context, container, path string) (string, 
 	}
 	archive, err := e.Call(ctx, append(args, container+":"+path, "-")...)
 	if err != nil {
-		if strings.Contains(err.Error(), path) {
+		if says(err, path) {
 			return "", nil
 		}
 		return "", err

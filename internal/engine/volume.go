@@ -98,7 +98,7 @@ func (v *Volume) startNode(ctx context.Context) error {
 		"--cap-add", "CHOWN", "--cap-add", "DAC_OVERRIDE", "--cap-add", "FOWNER",
 		"--entrypoint", NodeInitPath, v.image, "keep", VolumeDir,
 	})...)
-	if err == nil || !strings.Contains(err.Error(), "already in use") {
+	if !says(err, "already in use") {
 		return err
 	}
 	return v.freeName(ctx)

@@ -70,6 +70,6 @@ func resolve(place string, cfg *config.Config) ([]config.Node, error) {
 	if i := slices.IndexFunc(nodes, func(n config.Node) bool { return n.Name == place }); i >= 0 {
 		return nodes[i : i+1], nil
 	}
-	return nil, fault.New(fault.Usage, "there is no node %q", place).
+	return nil, fault.New(fault.Usage, "there is no node %q", place).WithKind(fault.NotFound).
 		WithHint("--on takes local, any, role:NAME, %s or a name from `ferry nodes`", strings.Join(kinds.Forms(), ", "))
 }

@@ -81,7 +81,7 @@ func (l *Link) whyNotThere(unknown bool) error {
 	traits := l.Dialer.For(l.node).Traits()
 	switch {
 	case l.Job.ID != "" && unknown:
-		return fault.New(fault.Usage, "the session has no output of a command %s", l.Job.ID).
+		return fault.New(fault.Usage, "the session has no output of a command %s", l.Job.ID).WithKind(fault.NotFound).
 			WithHint("it keeps that of the last 64 that were detached")
 	case l.started || l.proceeded && unknown:
 		const text = "%s no longer knows run %s, whose command may have run; it was not started again, and nothing here was changed"

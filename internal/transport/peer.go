@@ -80,6 +80,22 @@ func (p Peer) Start(cmd *exec.Cmd) (*Conn, error) {
 	return c, nil
 }
 
+// Serve runs cmd, which must lead to the node program's serve verb, and sends request without waiting for it to start.
+func (p Peer) Serve(ctx context.Context, cmd *exec.Cmd, request protocol.Request) (*Conn, error) {
+	first, err := p.Encode(request)
+	if err != nil {
+		return nil, err
+	}
+	conn, err := p.Start(cmd)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := conn.Greet(ctx, first); err != nil {
+		return nil, err
+	}
+	return conn, nil
+}
+
 // AwaitReply calls open, which sends a request, and reads the reply. With an error, no stream stays open.
 func AwaitReply(ctx context.Context, open func() (*Conn, error)) (*Conn, protocol.Reply, error) {
 	conn, err := open()

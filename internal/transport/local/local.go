@@ -72,18 +72,7 @@ func (m *machine) serve(ctx context.Context, request protocol.Request) (*transpo
 	}
 	peer := transport.Peer{Node: Node, Uncompressed: true}
 	peer.Node.Path = os.Getenv("PATH")
-	first, err := peer.Encode(request)
-	if err != nil {
-		return nil, err
-	}
-	conn, err := peer.Start(&exec.Cmd{Path: path, Args: []string{protocol.NodeName, "serve", m.env.StateDir}, Dir: "/"})
-	if err != nil {
-		return nil, err
-	}
-	if _, err := conn.Greet(ctx, first); err != nil {
-		return nil, err
-	}
-	return conn, nil
+	return peer.Serve(ctx, &exec.Cmd{Path: path, Args: []string{protocol.NodeName, "serve", m.env.StateDir}, Dir: "/"}, request)
 }
 
 // program returns the path of a node program that can serve request.

@@ -53,11 +53,13 @@ func TestBaseURLOnHomesLoopback(t *testing.T) {
 			w := newModelWorld(t, b).with("ANTHROPIC_API_KEY=" + madeUpKey)
 			secure, ca := w.gateway("https", http.HandlerFunc(sayIfKey))
 			w.with("ANTHROPIC_BASE_URL="+secure+"/team", "NODE_EXTRA_CA_CERTS="+ca).
-				run(askGateway+"ask $ANTHROPIC_BASE_URL/v1/messages; ask ${ANTHROPIC_BASE_URL}mate/v1/messages", "--agent", "claude").exits(0).prints("true\nfalse\n")
+				run(askGateway+"ask $ANTHROPIC_BASE_URL/v1/messages; ask ${ANTHROPIC_BASE_URL}mate/v1/messages", "--agent", "claude").
+				exits(0).prints("true\nfalse\n")
 			w.with("ANTHROPIC_BASE_URL="+secure).run(askGateway+"ask $ANTHROPIC_BASE_URL >/dev/null", "--agent", "claude").
 				exits(0).says("could not reach "+strings.TrimPrefix(secure, "https://"), "--upstream-ca")
 			plain, _ := w.gateway("http", http.HandlerFunc(sayIfKey))
-			w.with("ANTHROPIC_BASE_URL="+plain).run(askGateway+"ask $ANTHROPIC_BASE_URL/v1/messages", "--agent", "claude").exits(0).prints("false\n").says("not https")
+			w.with("ANTHROPIC_BASE_URL="+plain).run(askGateway+"ask $ANTHROPIC_BASE_URL/v1/messages", "--agent", "claude").
+				exits(0).prints("false\n").says("not https")
 		})
 	}
 }
@@ -66,7 +68,8 @@ func TestRealCodexFollowsTheProviderInItsSettings(t *testing.T) {
 	needRealAgents(t)
 	w := newModelWorld(t, agentsOverSSH)
 	url, ca := w.gateway("https", w.api)
-	w.atHome(map[string]string{".codex/config.toml": fmt.Sprintf("model_provider = 'own'\n[model_providers.own]\nname = 'own'\nbase_url = '%s/v1'\nenv_key = 'OWN_KEY'\n", url)})
+	const provider = "model_provider = 'own'\n[model_providers.own]\nname = 'own'\nbase_url = '%s/v1'\nenv_key = 'OWN_KEY'\n"
+	w.atHome(map[string]string{".codex/config.toml": fmt.Sprintf(provider, url)})
 	prompt := agentbed.Prompt(dumpSandbox + "echo new >file")
 	w.ferry("run", "--", "codex", "exec", prompt).exits(81).says("OWN_KEY")
 	o := w.with("OWN_KEY="+madeUpKey, "CODEX_CA_CERTIFICATE="+ca).ferry("run", "--", "codex", "exec", prompt).exits(0)

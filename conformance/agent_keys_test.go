@@ -17,7 +17,8 @@ import (
 
 // callModel prints the status that the mock gives a bearer token at a host.
 func callModel(variable, host string) string {
-	return fmt.Sprintf(`curl -s -o /dev/null -w '%%{http_code}\n' -H "Authorization: Bearer $%s" -d {} https://%s/v1/messages`+"\n", variable, host)
+	return fmt.Sprintf(`curl -s -o /dev/null -w '%%{http_code}\n' -H "Authorization: Bearer $%s" -d {} https://%s/v1/messages`+"\n",
+		variable, host)
 }
 
 func TestKeyGoesOnlyToItsHost(t *testing.T) {
@@ -28,7 +29,8 @@ func TestKeyGoesOnlyToItsHost(t *testing.T) {
 			w := newModelWorld(t, b)
 			script := callModel("K", "one.example") + callModel("K", "two.example") + callModel("K", "other.example") + dumpSandbox
 			// -e would pass the value itself, and must not.
-			o := w.with("K="+madeUpKey).run(script, "-e", "K", "--key", "K@one.example", "--key", "K@two.example/v1/", "--net", "other.example")
+			o := w.with("K="+madeUpKey).
+				run(script, "-e", "K", "--key", "K@one.example", "--key", "K@two.example/v1/", "--net", "other.example")
 			o.exits(0).prints("200\n200\n401\n")
 			w.holdsNoKey(o.stderr)
 		})
@@ -46,7 +48,8 @@ func TestKeyOnTheCommandLineIsPointedOut(t *testing.T) {
 func TestKeyInAnEnvFileStaysOutside(t *testing.T) {
 	w := newModelWorld(t, asUser)
 	w.atHome(map[string]string{"keys.env": "ANTHROPIC_AUTH_TOKEN=" + madeUpKey + "\nMOOD=calm\n"})
-	w.run("echo $MOOD\n"+callModel("ANTHROPIC_AUTH_TOKEN", "api.anthropic.com")+dumpSandbox, "--agent", "claude", "--env-file", "../keys.env").exits(0).prints("calm\n200\n")
+	w.run("echo $MOOD\n"+callModel("ANTHROPIC_AUTH_TOKEN", "api.anthropic.com")+dumpSandbox, "--agent", "claude",
+		"--env-file", "../keys.env").exits(0).prints("calm\n200\n")
 	w.holdsNoKey()
 }
 
@@ -66,7 +69,8 @@ func TestProfilesKeyCountsOnlyInItsHeadersAndPaths(t *testing.T) {
 	w := newModelWorld(t, asUser)
 	w.logIn("claude", madeUpKey, 8*time.Hour)
 	w.run(`ask() { curl -so /dev/null -H "$1 $CLAUDE_CODE_OAUTH_TOKEN" https://api.anthropic.com$2; }
-		ask "Authorization: Bearer" /v1/messages; ask Anthropic-Beta: /v1/messages; ask "Authorization: Bearer" /api/oauth/claude_cli/create_api_key`,
+		ask "Authorization: Bearer" /v1/messages; ask Anthropic-Beta: /v1/messages
+		ask "Authorization: Bearer" /api/oauth/claude_cli/create_api_key`,
 		"--agent", "claude").exits(0)
 	var held []bool
 	for _, request := range w.api.Requests() {
@@ -115,7 +119,8 @@ func TestMissingCredentialStopsTheRunBeforeAnythingTravels(t *testing.T) {
 func TestLoginRenewedAtHomeReachesTheRun(t *testing.T) {
 	// The command calls the model until the mock takes its token, which at first it does not.
 	const stale = "made-up-stale-token"
-	script := `until [ "$(` + callModel("CLAUDE_CODE_OAUTH_TOKEN", "api.anthropic.com") + `)" = 200 ]; do echo refused; sleep 0.1; done; echo renewed >file`
+	call := callModel("CLAUDE_CODE_OAUTH_TOKEN", "api.anthropic.com")
+	script := `until [ "$(` + call + `)" = 200 ]; do echo refused; sleep 0.1; done; echo renewed >file`
 	t.Parallel()
 	t.Run("attached, over ssh", func(t *testing.T) {
 		w := newModelWorld(t, agentsOverSSH)

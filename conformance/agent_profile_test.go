@@ -27,7 +27,8 @@ func TestAgentsDirectoryFlagChoosesTheCheckout(t *testing.T) {
 	}
 	const sub = "/workspace/project/sub"
 	outside := w.in("../plain")
-	codex(outside, "exec", "-C", "../other", "--cd=../project/sub", "go").exits(0).prints(sub + " " + bypass + " exec --cd=" + sub + " go\n")
+	codex(outside, "exec", "-C", "../other", "--cd=../project/sub", "go").
+		exits(0).prints(sub + " " + bypass + " exec --cd=" + sub + " go\n")
 	w.has("sub/here", "")
 	codex(outside, "--cd", w.home+"/other").exits(0).prints("/workspace/other " + bypass + " --cd /workspace/other\n")
 	w.has("../other/here", "")
@@ -48,8 +49,10 @@ func TestAgentsDirectoryFlagInASession(t *testing.T) {
 	w.sh("mkdir sub ../other && touch sub/keep && cd ../other && git init -q")
 	w.ferry("session", "up", "work", "--agent", "codex").exits(0)
 	w.Cleanup(func() { w.ferry("session", "down", "work") })
-	w.ferry("session", "exec", "work", "--", "codex", "-C", "sub").exits(0).prints("/workspace/project/sub " + bypass + " -C /workspace/project/sub\n")
-	w.ferry("session", "exec", "work", "--", "codex", "-C", "/workspace").exits(0).prints("/workspace/project " + bypass + " -C /workspace\n")
+	w.ferry("session", "exec", "work", "--", "codex", "-C", "sub").
+		exits(0).prints("/workspace/project/sub " + bypass + " -C /workspace/project/sub\n")
+	w.ferry("session", "exec", "work", "--", "codex", "-C", "/workspace").
+		exits(0).prints("/workspace/project " + bypass + " -C /workspace\n")
 	w.ferry("session", "exec", "work", "--", "codex", "-C", "../other").exits(2).says("this session does not hold")
 }
 
@@ -63,7 +66,8 @@ func TestAgentMissingOnTheNodeIsNamed(t *testing.T) {
 }
 
 func TestKitGoesOneWayUnderTheSecretRules(t *testing.T) {
-	w := standInWorld(t, asUser, `cd; find .codex/skills .codex/*.md -type f | sort; .codex/skills/linked/run; echo changed >.codex/AGENTS.md`)
+	w := standInWorld(t, asUser,
+		`cd; find .codex/skills .codex/*.md -type f | sort; .codex/skills/linked/run; echo changed >.codex/AGENTS.md`)
 	w.atHome(map[string]string{
 		"elsewhere/AGENTS.md": "mine\n", "elsewhere/skills/a/SKILL.md": "a\n", "elsewhere/skills/a/.env": "PASSWORD=hunter2\n",
 		"elsewhere/skills/a/notes.md": "the key is " + madeUpKey, "elsewhere/skills/a/draft.md": "draft\n",
@@ -85,8 +89,10 @@ func TestKitAndConversationReachEverySandbox(t *testing.T) {
 		const chat = "~/.codex/sessions/rollout-1-00000000-0000-0000-0000-000000000000.jsonl"
 		w.commit("mkdir ~/.codex && echo mine >~/.codex/AGENTS.md")
 		w = w.with("CODEX_API_KEY=" + madeUpKey)
-		w.run(`grep -q "$CODEX_API_KEY" ~/.codex/auth.json; mkdir ~/.codex/sessions; cat ~/.codex/AGENTS.md >`+chat, "--agent", "codex").exits(0)
-		w.run("echo more >>"+chat+"; cat "+chat+"; echo ${CODEX_API_KEY%-*}", "--agent", "codex", "--from", "last").exits(0).prints("mine\nmore\nferry-placeholder\n")
+		w.run(`grep -q "$CODEX_API_KEY" ~/.codex/auth.json; mkdir ~/.codex/sessions; cat ~/.codex/AGENTS.md >`+chat, "--agent", "codex").
+			exits(0)
+		w.run("echo more >>"+chat+"; cat "+chat+"; echo ${CODEX_API_KEY%-*}", "--agent", "codex", "--from", "last").
+			exits(0).prints("mine\nmore\nferry-placeholder\n")
 	}, inDocker)
 }
 
@@ -99,7 +105,8 @@ func TestEarlierSandboxCannotSteerTheKit(t *testing.T) {
 			w.sh("mkdir ../victim && echo safe >../victim/config.toml")
 			run := func(script string) outcome { return w.run("cd; "+script, "--agent", "codex").exits(0) }
 			run(fmt.Sprintf("touch cache; rm -r .codex .agents; ln -s %[1]s .codex; ln -s %[1]s .agents", w.home+"/victim"))
-			run("ls cache; touch .codex/hooks.json; mkdir .codex/sessions; mkfifo .codex/sessions/pipe; chmod 0 .agents/skills .agents").prints("cache\n")
+			run("ls cache; touch .codex/hooks.json; mkdir .codex/sessions; mkfifo .codex/sessions/pipe; chmod 0 .agents/skills .agents").
+				prints("cache\n")
 			run("ls .codex; cat .agents/skills/a/SKILL.md").prints("auth.json\nconfig.toml\na\n")
 			w.start("sh", "-c", "cd ../victim; ls; cat *").wait().prints("config.toml\nsafe\n")
 		})

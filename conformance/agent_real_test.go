@@ -83,7 +83,8 @@ func TestFromResumesThatRunsOwnConversation(t *testing.T) {
 		w.run("test -f first", "--hold", "--from", "first", "--name", "tested").exits(0)
 		w.ferry("run", "--from", "tested", "--", agent.name, agent.batch, next).exits(0)
 		w.has("next", "1\n")
-		if turn := w.lastTurn(next); !strings.Contains(turn, first) || strings.Contains(turn, other) || strings.Contains(w.lastTurn(other), first) {
+		turn := w.lastTurn(next)
+		if !strings.Contains(turn, first) || strings.Contains(turn, other) || strings.Contains(w.lastTurn(other), first) {
 			w.Errorf("the last run must hear of the first, and neither of the other; of the first: %v", strings.Contains(turn, first))
 		}
 	})
@@ -173,7 +174,8 @@ func TestRealAgentOpensAtItsPromptAndSurvivesADetach(t *testing.T) {
 		p.enter(prompt)
 		w.eventually("the model has the command's result", func() bool {
 			for _, request := range w.api.Requests() {
-				if _, after, _ := strings.Cut(request.Body, prompt); strings.Contains(after, `"tool_result"`) || strings.Contains(after, `"function_call_output"`) {
+				_, after, _ := strings.Cut(request.Body, prompt)
+				if strings.Contains(after, `"tool_result"`) || strings.Contains(after, `"function_call_output"`) {
 					return true
 				}
 			}

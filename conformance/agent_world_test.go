@@ -80,13 +80,16 @@ func (w modelWorld) atHome(files map[string]string) { testbed.Write(w, w.home, f
 // logIn leaves a subscription's login where the agent keeps it.
 func (w modelWorld) logIn(agent, access string, lasts time.Duration) {
 	expires := time.Now().Add(lasts)
-	claims := `{"email":"a@example.com","https://api.openai.com/auth":{"chatgpt_account_id":"` + agentbed.Account + `","chatgpt_plan_type":"` + w.plan + `"}}`
+	claims := `{"email":"a@example.com","https://api.openai.com/auth":{"chatgpt_account_id":"` + agentbed.Account +
+		`","chatgpt_plan_type":"` + w.plan + `"}}`
 	w.atHome(map[string]map[string]string{
 		"codex": {".codex/auth.json": fmt.Sprintf(
-			`{"auth_mode":"chatgpt","OPENAI_API_KEY":null,"tokens":{"id_token":"e30.%s.c2ln","access_token":%q,"refresh_token":%q,"account_id":%q}}`,
+			`{"auth_mode":"chatgpt","OPENAI_API_KEY":null,`+
+				`"tokens":{"id_token":"e30.%s.c2ln","access_token":%q,"refresh_token":%q,"account_id":%q}}`,
 			base64.RawURLEncoding.EncodeToString([]byte(claims)), access, madeUpRefresh, agentbed.Account)},
 		"claude": {".claude/.credentials.json": fmt.Sprintf(
-			`{"claudeAiOauth":{"accessToken":%q,"refreshToken":%q,"expiresAt":%d,"subscriptionType":"max"}}`, access, madeUpRefresh, expires.UnixMilli())},
+			`{"claudeAiOauth":{"accessToken":%q,"refreshToken":%q,"expiresAt":%d,"subscriptionType":"max"}}`,
+			access, madeUpRefresh, expires.UnixMilli())},
 	}[agent])
 }
 

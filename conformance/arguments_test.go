@@ -42,7 +42,8 @@ func TestAZeroLimitInAFlagIsNotPassedOver(t *testing.T) {
 	w.exec("sleep 0.1", "--timeout", "0").exits(0)
 	u := w.serveMCP("--timeout", "0")
 	u.runs("sleep 0.1", nil)
-	wantSame(w, "a caller's own timeout", u.finish(u.call("run", arguments{"command": shell("sleep 100"), "timeout_seconds": 1})).TimedOut, true)
+	limited := u.finish(u.call("run", arguments{"command": shell("sleep 100"), "timeout_seconds": 1}))
+	wantSame(w, "a caller's own timeout", limited.TimedOut, true)
 	w.ferry("mcp", "--idle", "0").refuses(2, "every session expires")
 	w.run("true", "--max-size", "0").refuses(2, "more than 0")
 }
@@ -57,7 +58,8 @@ func TestANodesKeyStartsAtTheFolderOfC(t *testing.T) {
 
 func TestAReportOnAStreamFollowsWhatIsThere(t *testing.T) {
 	w := locally(t)
-	if got := w.sh("echo earlier >~/log; ferry run -q --report /dev/stdout -- echo output >>~/log; head -3 ~/log"); got != "earlier\noutput\n{\n" {
+	got := w.sh("echo earlier >~/log; ferry run -q --report /dev/stdout -- echo output >>~/log; head -3 ~/log")
+	if got != "earlier\noutput\n{\n" {
 		t.Errorf("the log starts with %q", got)
 	}
 }

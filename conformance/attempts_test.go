@@ -27,7 +27,8 @@ func TestAttemptsAreHeldCheckedAndLandedOneByOne(t *testing.T) {
 		var o outcome
 		w.untouched(func() {
 			o = w.run("printf 'attempt %s' $FERRY_ATTEMPT; seq $FERRY_ATTEMPT >>file; sed -i 1s/1/one/ file; test $FERRY_ATTEMPT != 1",
-				"-n", "3", "--name", "try", "--report", w.base+"/report.json", "--check", "echo junk >by-the-check; test $(wc -l <file) = 5").
+				"-n", "3", "--name", "try", "--report", w.base+"/report.json",
+				"--check", "echo junk >by-the-check; test $(wc -l <file) = 5").
 				exits(0).says("CHECK", "passed", "failed (1)", "+4 -1")
 		})
 		if lines := slices.Sorted(strings.Lines(o.stdout)); strings.Join(lines, "") != "[1] attempt 1\n[2] attempt 2\n[3] attempt 3\n" {
@@ -37,7 +38,9 @@ func TestAttemptsAreHeldCheckedAndLandedOneByOne(t *testing.T) {
 		for _, r := range w.reported() {
 			got += fmt.Sprintln(*r.Attempt, r.Name, r.State, *r.ExitCode, *r.CheckExitCode, r.Changes, *r.Lines)
 		}
-		if want := "1 try-1 held 1 1 [{file modified}] {2 1}\n2 try-2 held 0 0 [{file modified}] {3 1}\n3 try-3 held 0 1 [{file modified}] {4 1}\n"; got != want {
+		want := "1 try-1 held 1 1 [{file modified}] {2 1}\n2 try-2 held 0 0 [{file modified}] {3 1}\n" +
+			"3 try-3 held 0 1 [{file modified}] {4 1}\n"
+		if got != want {
 			w.Errorf("the report:\n%s", got)
 		}
 		w.ferry("apply", "try-2").exits(0)
@@ -50,7 +53,8 @@ func TestAttemptsOutliveTheLossOfOneNode(t *testing.T) {
 	w := fleetWorld(t)
 	lost := w.newNode("lost", "max_runs = 1")
 	w.newNode("kept", "max_runs = 1")
-	p := w.start(runArgs("echo work >file; trap 'exit 0' USR1; echo ready; while :; do sleep 0.05 || :; done", []string{"-n", "2", "--report", w.base + "/report.json"})...)
+	p := w.start(runArgs("echo work >file; trap 'exit 0' USR1; echo ready; while :; do sleep 0.05 || :; done",
+		[]string{"-n", "2", "--report", w.base + "/report.json"})...)
 	for range 2 {
 		_, err := p.stdout.ReadString('\n')
 		w.check(err)
@@ -84,7 +88,8 @@ func TestASetUpAndACheckKeepOutOfTheCommandsStreams(t *testing.T) {
 	p := w.start(runArgs("cat; exit 6", []string{"--setup", "cat; echo from the set-up", "--check", "cat; echo from the check"})...)
 	_, _ = fmt.Fprint(p.stdin, "input\n")
 	p.wait().exits(6).prints("input\n").says("from the set-up\nfrom the check\n", "the check passed")
-	w.run("echo started", "--setup", "echo half >file; exit 3", "--check", "echo checked").exits(82).prints("").says("the command was not started")
+	w.run("echo started", "--setup", "echo half >file; exit 3", "--check", "echo checked").
+		exits(82).prints("").says("the command was not started")
 	if r := w.record("last"); r.State != ferry.Held || r.ExitCode != nil || r.CheckExitCode != nil {
 		t.Errorf("after a set-up that failed: %+v", r)
 	}

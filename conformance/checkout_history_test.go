@@ -10,7 +10,8 @@ import (
 // longHistory is a script that adds count commits to main, each of which changes a file.
 func longHistory(count int) string {
 	return fmt.Sprintf(`git init -q
-seq %d | awk '{ printf "commit refs/heads/main\ncommitter T <t@example.com> %%d +0000\ndata <<E\ncommit %%d\nE\nM 644 inline file\ndata <<E\n%%d\nE\n", 1e9+$1, $1, $1 }' |
+seq %d | awk '{ printf "commit refs/heads/main\ncommitter T <t@example.com> %%d +0000\n" \
+	"data <<E\ncommit %%d\nE\nM 644 inline file\ndata <<E\n%%d\nE\n", 1e9+$1, $1, $1 }' |
 	git fast-import --quiet
 git reset -q --hard
 `, count)
@@ -38,7 +39,8 @@ func TestPromise2HistoryGrowsAndShrinksOnAWarmNode(t *testing.T) {
 		w.sh("echo new >file; git commit -qam new")
 		w.run(countCommits, "--history", "1").exits(0).prints("1\n")
 		w.run(countCommits, "--history", "full").exits(0).prints("151\n")
-		w.sh("git reset -q --hard HEAD~20; echo other >file; git commit -qam other; git reflog expire --expire=now --all; git gc -q --prune=now")
+		w.sh("git reset -q --hard HEAD~20; echo other >file; git commit -qam other; git reflog expire --expire=now --all; " +
+			"git gc -q --prune=now")
 		w.run(countCommits).exits(0).prints("132\n")
 		w.run("ls -A; echo edited >file", "--history", "none").exits(0).prints("file\n")
 		w.has("file", "edited\n")
@@ -65,9 +67,11 @@ func TestPromise2ABloblessCloneGetsWhatWasFetchedSince(t *testing.T) {
 
 func TestRefSendsACommitAndNotTheWorkingTree(t *testing.T) {
 	w := locally(t)
-	w.sh(twoCommits + "ln -s file link; echo A=1 >.env; git add -A; git commit -qm third; git tag -am v1 v1; git branch old HEAD~2" + someEdits)
+	w.sh(twoCommits + "ln -s file link; echo A=1 >.env; git add -A; git commit -qm third; git tag -am v1 v1; git branch old HEAD~2" +
+		someEdits)
 	w.run("git status --short --branch; cat file; ls", "--ref", "old").exits(0).prints("## old\n1\na\nb\nfile\n")
-	w.run("git status --short; cat file; ls -A; echo new >b/c/two", "--ref", "v1", "--withhold", "link").exits(0).prints("2\n.git\na\nb\nfile\n")
+	w.run("git status --short; cat file; ls -A; echo new >b/c/two", "--ref", "v1", "--withhold", "link").
+		exits(0).prints("2\n.git\na\nb\nfile\n")
 	w.has("b/c/two", "new\n")
 	w.has("file", "edited\n")
 	w.run("true", "--ref", "nothing").exits(2).says("names no commit")

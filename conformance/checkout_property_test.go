@@ -45,8 +45,10 @@ func (g generator) step() string {
 		"git mv "+known+" "+path, "git rm --cached "+known, "git add -A", "git add -A; git commit -m all", "git add -A; git commit -m all",
 		"git commit -m staged", "git commit --amend -m amended", "git reset --soft HEAD~", "git reset", "git status",
 		"git checkout -b "+g.pick("one", "two")+" HEAD~", "git checkout "+g.pick("main", "one", "two", "--detach"),
-		"git merge --no-edit "+g.pick("main", "one", "two"), "git stash", "git stash pop", "git tag -fam tag v1", "git notes add -fm note", "git repack -adq",
-		"printf '"+g.pick(`*.log\n`, `build/\n`, `a*\n!a.txt\n`, `/a/**/b*\n`, ``)+"' >"+g.pick(".gitignore", "a/.gitignore", ".git/info/exclude"),
+		"git merge --no-edit "+g.pick("main", "one", "two"), "git stash", "git stash pop", "git tag -fam tag v1", "git notes add -fm note",
+		"git repack -adq",
+		"printf '"+g.pick(`*.log\n`, `build/\n`, `a*\n!a.txt\n`, `/a/**/b*\n`, ``)+"' >"+
+			g.pick(".gitignore", "a/.gitignore", ".git/info/exclude"),
 		"echo '"+g.pick("*.bat text eol=crlf", "* text=auto", "* -text")+"' >.gitattributes; git add --renormalize .",
 	)
 }

@@ -54,7 +54,8 @@ func (w *world) contents() map[string]string {
 // withGit returns the world with another git at home, and inside too if it lies where a sandbox shows it.
 func (w *world) withGit(git testbed.Git) *world {
 	bin := filepath.Join(w.base, "git-bin")
-	w.sh("mkdir -p " + bin + "; printf '#!/bin/sh\\ntest -x " + git.Path + " || exec " + testbed.SystemGit(w).Path + " \"$@\"\\nexec " + git.Path + " \"$@\"\\n' >" + bin + "/git; chmod +x " + bin + "/git")
+	w.sh("mkdir -p " + bin + "; printf '#!/bin/sh\\ntest -x " + git.Path + " || exec " + testbed.SystemGit(w).Path +
+		"  \"$@\"\\nexec " + git.Path + " \"$@\"\\n' >" + bin + "/git; chmod +x " + bin + "/git")
 	return w.with("PATH=" + bin + ":" + binDir + ":/usr/local/bin:/usr/bin:/bin")
 }
 
@@ -73,7 +74,8 @@ echo staged >a/one; git add a/one; echo edited >file; echo new >untracked
 	divergence = twoCommits + `git checkout -qb side HEAD~; echo side >file; echo side >added; git add -A; git commit -qm side
 echo more >a/one; git commit -qam more
 `
-	anOrigin = `mkdir ../origin; (cd ../origin; ` + twoCommits + `git config uploadpack.allowFilter true; git config uploadpack.allowAnySHA1InWant true)
+	anOrigin = `mkdir ../origin; (cd ../origin; ` + twoCommits +
+		`git config uploadpack.allowFilter true; git config uploadpack.allowAnySHA1InWant true)
 `
 )
 
@@ -82,46 +84,65 @@ func TestPromise2EveryKindOfCheckoutTravels(t *testing.T) {
 	for name, c := range map[string]struct{ setUp, more string }{
 		"every state of a file": {twoCommits + someEdits + `git mv b/c/two b/moved; echo again >>a/one; echo x >meant; git add -N meant
 			echo x >gone; git add gone; rm gone; chmod +x file; git rm -q --cached file`, "git status; git diff"},
-		"linked worktree":   {anOrigin + `git -C ../origin worktree add -q -b linked ../project` + someEdits, "git status"},
-		"separate git dir":  {`INIT=--separate-git-dir=../elsewhere; ` + twoCommits + someEdits, ""},
-		"borrowed objects":  {anOrigin + `git clone -q --shared ../origin .` + someEdits, "git log -p; git fsck --no-dangling"},
-		"detached HEAD":     {twoCommits + `git checkout -q HEAD~` + someEdits, ""},
-		"no commit yet":     {`git init -q; echo 1 >staged; git add staged; echo 2 >>staged; echo 3 >new`, "git status"},
-		"nothing at all":    {`git init -q`, "git status"},
-		"orphan branch":     {twoCommits + `git checkout -q --orphan fresh`, "git log main"},
-		"shallow clone":     {anOrigin + `git clone -q --depth 1 file://$HOME/origin .` + someEdits, "git status; git fsck --no-dangling"},
-		"blobless clone":    {anOrigin + `git clone -q --filter=blob:none file://$HOME/origin .; rm -rf ../origin` + someEdits, "git diff"},
-		"treeless clone":    {anOrigin + `git clone -q --depth 1 --filter=tree:0 file://$HOME/origin .; rm -rf ../origin` + someEdits, "git diff"},
-		"SHA-256":           {`INIT=--object-format=sha256; ` + twoCommits + someEdits, "git fsck --no-dangling"},
-		"split index":       {twoCommits + `git update-index --split-index` + someEdits + `git add -N untracked`, ""},
-		"index version 4":   {twoCommits + `git update-index --index-version 4` + someEdits, ""},
-		"untracked cache":   {twoCommits + `git config feature.manyFiles true` + someEdits + `git status >/dev/null`, ""},
-		"sparse checkout":   {twoCommits + `git sparse-checkout set a` + someEdits, "git ls-files -t; git sparse-checkout list"},
-		"sparse index":      {twoCommits + `git sparse-checkout set --sparse-index a` + someEdits, "git ls-files -t"},
-		"sparse patterns":   {twoCommits + `git sparse-checkout set --no-cone '/*' '!two'` + someEdits, "git ls-files -t"},
-		"sparse, blobless":  {anOrigin + `git clone -q --sparse --filter=blob:none file://$HOME/origin .; rm -rf ../origin; echo x >file`, "git diff"},
-		"flagged, the same": {twoCommits + `git update-index --assume-unchanged file; git update-index --skip-worktree a/one; touch file`, "git ls-files -v"},
-		"merge":             {divergence + `git merge -q main >/dev/null || true`, "git status; git diff; git log MERGE_HEAD"},
-		"rebase":            {divergence + `git rebase -q main >/dev/null 2>&1 || true`, "git status; git diff"},
-		"cherry-pick":       {divergence + `git cherry-pick main >/dev/null 2>&1 || true`, "git status"},
-		"stash in conflict": {twoCommits + `echo s >file; git stash -q; echo 3 >file; git commit -qam third; git stash pop -q >/dev/null || true`, "git diff"},
+		"linked worktree":  {anOrigin + `git -C ../origin worktree add -q -b linked ../project` + someEdits, "git status"},
+		"separate git dir": {`INIT=--separate-git-dir=../elsewhere; ` + twoCommits + someEdits, ""},
+		"borrowed objects": {anOrigin + `git clone -q --shared ../origin .` + someEdits, "git log -p; git fsck --no-dangling"},
+		"detached HEAD":    {twoCommits + `git checkout -q HEAD~` + someEdits, ""},
+		"no commit yet":    {`git init -q; echo 1 >staged; git add staged; echo 2 >>staged; echo 3 >new`, "git status"},
+		"nothing at all":   {`git init -q`, "git status"},
+		"orphan branch":    {twoCommits + `git checkout -q --orphan fresh`, "git log main"},
+		"shallow clone":    {anOrigin + `git clone -q --depth 1 file://$HOME/origin .` + someEdits, "git status; git fsck --no-dangling"},
+		"blobless clone":   {anOrigin + `git clone -q --filter=blob:none file://$HOME/origin .; rm -rf ../origin` + someEdits, "git diff"},
+		"treeless clone": {
+			anOrigin + `git clone -q --depth 1 --filter=tree:0 file://$HOME/origin .; rm -rf ../origin` + someEdits, "git diff",
+		},
+		"SHA-256":         {`INIT=--object-format=sha256; ` + twoCommits + someEdits, "git fsck --no-dangling"},
+		"split index":     {twoCommits + `git update-index --split-index` + someEdits + `git add -N untracked`, ""},
+		"index version 4": {twoCommits + `git update-index --index-version 4` + someEdits, ""},
+		"untracked cache": {twoCommits + `git config feature.manyFiles true` + someEdits + `git status >/dev/null`, ""},
+		"sparse checkout": {twoCommits + `git sparse-checkout set a` + someEdits, "git ls-files -t; git sparse-checkout list"},
+		"sparse index":    {twoCommits + `git sparse-checkout set --sparse-index a` + someEdits, "git ls-files -t"},
+		"sparse patterns": {twoCommits + `git sparse-checkout set --no-cone '/*' '!two'` + someEdits, "git ls-files -t"},
+		"sparse, blobless": {
+			anOrigin + `git clone -q --sparse --filter=blob:none file://$HOME/origin .; rm -rf ../origin; echo x >file`, "git diff",
+		},
+		"flagged, the same": {
+			twoCommits + `git update-index --assume-unchanged file; git update-index --skip-worktree a/one; touch file`, "git ls-files -v",
+		},
+		"merge":       {divergence + `git merge -q main >/dev/null || true`, "git status; git diff; git log MERGE_HEAD"},
+		"rebase":      {divergence + `git rebase -q main >/dev/null 2>&1 || true`, "git status; git diff"},
+		"cherry-pick": {divergence + `git cherry-pick main >/dev/null 2>&1 || true`, "git status"},
+		"stash in conflict": {
+			twoCommits + `echo s >file; git stash -q; echo 3 >file; git commit -qam third; git stash pop -q >/dev/null || true`, "git diff",
+		},
 		"notes and tags": {twoCommits + `git notes add -m noted HEAD~; git tag light HEAD~; git tag -am annotated v1
 			git -c advice.nestedTag=false tag -am nested v2 v1`, "git log --decorate; git describe; git tag -n; git fsck --no-dangling"},
 		"replaced commit": {twoCommits + `git replace --graft HEAD`, "git log"},
-		"upstream and default branch": {anOrigin + `git clone -q ../origin .; git checkout -qb topic -t origin/main; git commit -q --allow-empty -m mine
-			git -C ../origin commit -q --allow-empty -m theirs; git fetch -q`, "git status; git log --decorate origin/HEAD...; git merge-base main HEAD"},
-		"CRLF by config": {`git init -q; git config core.autocrlf true; printf 'a\r\nb\r\n' >dos; cp dos touched; git add -A; git commit -qm first
+		"upstream and default branch": {anOrigin +
+			`git clone -q ../origin .; git checkout -qb topic -t origin/main; git commit -q --allow-empty -m mine
+			git -C ../origin commit -q --allow-empty -m theirs; git fetch -q`,
+			"git status; git log --decorate origin/HEAD...; git merge-base main HEAD"},
+		"CRLF by config": {`git init -q; git config core.autocrlf true; printf 'a\r\nb\r\n' >dos; cp dos touched; git add -A
+			git commit -qm first
 			touch touched; printf 'c\r\n' >new`, "git diff"},
 		"attributes": {`git init -q; printf '*.bat text eol=crlf\n*.c ident\n*.u16 working-tree-encoding=UTF-16LE\n' >.gitattributes
-			printf 'a\r\n' >x.bat; echo '$Id$' >x.c; printf 'a\0' >x.u16; git add -A; git commit -qm first; rm x.*; git checkout -q .; touch x.*`, "git diff"},
+			printf 'a\r\n' >x.bat; echo '$Id$' >x.c; printf 'a\0' >x.u16; git add -A; git commit -qm first; rm x.*
+			git checkout -q .; touch x.*`,
+			"git diff"},
 		"a filter of the user's": {`git init -q; git config filter.shout.clean 'tr A-Z a-z'; git config filter.shout.smudge 'tr a-z A-Z'
 			echo '*.txt filter=shout' >.gitattributes; echo LOUD >a.txt; git add -A; git commit -qm first; touch a.txt`, "git diff"},
-		"tracked though ignored": {`git init -q; mkdir dist build node_modules; for d in dist build node_modules; do echo 1 >$d/kept; done; echo 1 >a.log
-			git add -A; printf 'dist\nbuild/\nnode_modules\n*.log\n' >.gitignore; git commit -qm first; echo 2 >dist/kept; echo 2 >dist/other`, ""},
-		"excludes of the user's": {twoCommits + `mkdir -p ~/.config/git; echo '*.swp' >~/.config/git/ignore; echo '*.o' >.git/info/exclude; touch a.swp a.o`,
+		"tracked though ignored": {`git init -q; mkdir dist build node_modules
+			for d in dist build node_modules; do echo 1 >$d/kept; done; echo 1 >a.log
+			git add -A; printf 'dist\nbuild/\nnode_modules\n*.log\n' >.gitignore; git commit -qm first; echo 2 >dist/kept
+			echo 2 >dist/other`,
+			""},
+		"excludes of the user's": {twoCommits +
+			`mkdir -p ~/.config/git; echo '*.swp' >~/.config/git/ignore; echo '*.o' >.git/info/exclude; touch a.swp a.o`,
 			"git check-ignore b.swp b.o"},
-		"settings of the user's": {twoCommits + someEdits + `git config --global pretty.mine '%s by %an'; git config --global format.pretty mine
-			git config core.fileMode false; chmod +x b/c/two; git config diff.noprefix true; git config color.ui never`, "git log; git diff"},
+		"settings of the user's": {twoCommits + someEdits +
+			`git config --global pretty.mine '%s by %an'; git config --global format.pretty mine
+			git config core.fileMode false; chmod +x b/c/two; git config diff.noprefix true; git config color.ui never`,
+			"git log; git diff"},
 		"a file in a folder's place": {twoCommits + `rm -r b file; echo x >b; mkdir file; echo x >file/inner; rm -r a; ln -s file a`, ""},
 		"submodules": {anOrigin + `(cd ../origin; git clone -q . ../leaf; git submodule -q add ../leaf leaf; git commit -qm leaf)
 			git init -q; git submodule -q add ../origin dirty; git submodule -q add ../origin unused; git commit -qm first
@@ -223,7 +244,8 @@ func TestPromise2InheritedGitVariablesAreIgnored(t *testing.T) {
 	w := locally(t)
 	w.sh(anOrigin + "git init -q; echo mine >mine; git add mine; git commit -qm mine")
 	other := w.home + "/origin"
-	w.with("GIT_DIR="+other+"/.git", "GIT_WORK_TREE="+other, "GIT_INDEX_FILE="+other+"/.git/index", "GIT_OBJECT_DIRECTORY=/nowhere", "GIT_NAMESPACE=x").
+	w.with("GIT_DIR="+other+"/.git", "GIT_WORK_TREE="+other, "GIT_INDEX_FILE="+other+"/.git/index", "GIT_OBJECT_DIRECTORY=/nowhere",
+		"GIT_NAMESPACE=x").
 		run("git log --format=%s; git status --short; ls").exits(0).prints("mine\nmine\n")
 }
 
@@ -237,7 +259,8 @@ func TestPromise2LFSFilesAreTheirRealBytes(t *testing.T) {
 			w.run("touch *.bin; git status --short; wc -l <a.bin; wc -l <b.bin").exits(0).prints(" M c.bin\n30000\n2000\n")
 		})
 		w.sh("git checkout -q c.bin")
-		w.run("echo x >a.bin; git stash -q; git status --short; wc -l <a.bin; git commit -q --allow-empty -m hooks").exits(0).prints("30000\n")
+		w.run("echo x >a.bin; git stash -q; git status --short; wc -l <a.bin; git commit -q --allow-empty -m hooks").
+			exits(0).prints("30000\n")
 		w.run("git show HEAD:a.bin >a.bin").exits(83).says("LFS pointer")
 		w.run("echo new >a.bin").exits(0)
 		w.has("a.bin", "new\n")
@@ -265,12 +288,14 @@ func TestPromise2HooksRunInsideOnly(t *testing.T) {
 	t.Parallel()
 	const write = `hook() { mkdir -p "${1%/*}"; printf '#!/bin/sh\n%s\n' "${2:-echo hook in \$PWD >ran}" >"$1"; chmod +x "$1"; }; `
 	for name, setUp := range map[string]string{
-		"in .git":         `hook .git/hooks/pre-commit`,
-		"linked":          `hook scripts/check; ln -s ../../scripts/check .git/hooks/pre-commit`,
-		"in the tree":     `hook .githooks/pre-commit; git config core.hooksPath .githooks`,
-		"at the top":      `hook ./pre-commit; git config core.hooksPath .`,
-		"out of the tree": `hook ~/hooks/lib/check; hook ~/hooks/pre-commit '. "${0%/*}/lib/check"'; git config --global core.hooksPath '~/hooks'`,
-		"husky":           `hook .husky/pre-commit; hook .husky/_/pre-commit 'sh .husky/pre-commit'; echo '*' >.husky/_/.gitignore; git config core.hooksPath .husky/_`,
+		"in .git":     `hook .git/hooks/pre-commit`,
+		"linked":      `hook scripts/check; ln -s ../../scripts/check .git/hooks/pre-commit`,
+		"in the tree": `hook .githooks/pre-commit; git config core.hooksPath .githooks`,
+		"at the top":  `hook ./pre-commit; git config core.hooksPath .`,
+		"out of the tree": `hook ~/hooks/lib/check; hook ~/hooks/pre-commit '. "${0%/*}/lib/check"'; ` +
+			`git config --global core.hooksPath '~/hooks'`,
+		"husky": `hook .husky/pre-commit; hook .husky/_/pre-commit 'sh .husky/pre-commit'; echo '*' >.husky/_/.gitignore; ` +
+			`git config core.hooksPath .husky/_`,
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := locally(t)
@@ -286,7 +311,8 @@ func TestPromise2APlainFolderTravels(t *testing.T) {
 	everywhere(t, func(w *world) {
 		w.sh("mkdir -p node_modules/x .venv sub/target src; touch node_modules/x/a .venv/a sub/target/a src/a.log; echo old >file")
 		const list = "find . -type f | sort"
-		w.run(list+"; echo new >file; mkdir node_modules; touch node_modules/made", "--no-lend").exits(0).prints("./file\n./src/a.log\n").says("node_modules/", ".venv/", "sub/target/")
+		w.run(list+"; echo new >file; mkdir node_modules; touch node_modules/made", "--no-lend").
+			exits(0).prints("./file\n./src/a.log\n").says("node_modules/", ".venv/", "sub/target/")
 		w.has("file", "new\n")
 		w.lacks("node_modules/made")
 		w.lacks(".git")
@@ -315,12 +341,14 @@ func TestATreeOverTheSizeLimitIsRefusedUnread(t *testing.T) {
 func TestIncludedFilesTravelOneWay(t *testing.T) {
 	w := locally(t)
 	w.commit(`printf 'build/\n*.db\n.env\n' >.gitignore; printf '# local state\n*.db\n.env\n' >.worktreeinclude
-		mkdir -p build/deep build/other; echo 1 >build/deep/out; echo 1 >build/other/out; echo key >build/other/a.pem; echo 1 >a.db; echo A=1 >.env`)
+		mkdir -p build/deep build/other; echo 1 >build/deep/out; echo 1 >build/other/out; echo key >build/other/a.pem
+		echo 1 >a.db; echo A=1 >.env`)
 	if got := w.plan("--include", "./build/deep").Included; !slices.Equal(got, []string{"a.db", "build/deep/out"}) {
 		t.Errorf("included: %q", got)
 	}
 	w.untouched(func() {
-		w.run("cat a.db build/deep/out; ls build; test ! -e .env; echo 2 >a.db; rm build/deep/out", "--include", "build/deep").exits(0).prints("1\n1\ndeep\n")
+		w.run("cat a.db build/deep/out; ls build; test ! -e .env; echo 2 >a.db; rm build/deep/out", "--include", "build/deep").
+			exits(0).prints("1\n1\ndeep\n")
 	})
 	w.withholds([]string{".env"})
 	w.run("cat a.db; test ! -e build").exits(0).prints("1\n")

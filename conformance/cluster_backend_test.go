@@ -127,7 +127,8 @@ func (w tenant) podField(run string) func(path string) string {
 
 // livePods lists those that nobody has asked to be deleted.
 func (w tenant) livePods() string {
-	return w.admin("get", "pods", "--output=go-template={{range .items}}{{if not .metadata.deletionTimestamp}}{{.metadata.name}}{{end}}{{end}}")
+	return w.admin("get", "pods",
+		"--output=go-template={{range .items}}{{if not .metadata.deletionTimestamp}}{{.metadata.name}}{{end}}{{end}}")
 }
 
 // leftNoPod wants every pod to be gone or going.

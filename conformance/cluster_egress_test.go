@@ -24,7 +24,8 @@ func TestPromise5APodsEgressIsEnforcedOrRefused(t *testing.T) {
 	together(t, map[string]func(*testing.T){
 		"by a namespace inside": func(t *testing.T) {
 			const viaProxy = `for port in 443 444; do
-				printf "CONNECT ` + kubebed.ServiceAddress + `:$port HTTP/1.1\r\n\r\n" | nc 127.0.0.1 ${https_proxy##*:} | head -n 1 | cut -d " " -f 2
+				printf "CONNECT ` + kubebed.ServiceAddress +
+				`:$port HTTP/1.1\r\n\r\n" | nc 127.0.0.1 ${https_proxy##*:} | head -n 1 | cut -d " " -f 2
 			done; `
 			w := newTenant(t, nesting)
 			w.run(viaProxy+goAround, "--net", kubebed.ServiceAddress+":443").exits(0).prints("200\n403\nin\n")
@@ -46,7 +47,8 @@ func TestPromise5APodsEgressIsEnforcedOrRefused(t *testing.T) {
 		"not by a policy that another one opens": func(t *testing.T) {
 			w := newTenant(t)
 			w.EnforcePolicies()
-			w.apply("{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: dns}, spec: {podSelector: {}, egress: [{ports: [{port: 53, protocol: UDP}]}]}}")
+			w.apply("{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: dns}, " +
+				"spec: {podSelector: {}, egress: [{ports: [{port: 53, protocol: UDP}]}]}}")
 			w.cannotStart(nil, 84, `"dns" lets traffic out`)
 		},
 		"not by a policy that is ignored": func(t *testing.T) {

@@ -98,7 +98,8 @@ func TestAPlanLeavesOutAClusterThatWouldRefuseTheRun(t *testing.T) {
 		t.Errorf("the plan for a pod is %+v", p)
 	}
 	tool := ferry.Lent{Path: w.home + "/tool", For: "--tool"}
-	if p := plan("--on", "big,local", "--tool", tool.Path); !slices.Equal(p.Nodes, []string{"local"}) || p.Sandbox != "ns" || !slices.Contains(p.Lent, tool) {
+	if p := plan("--on", "big,local", "--tool", tool.Path); !slices.Equal(p.Nodes, []string{"local"}) || p.Sandbox != "ns" ||
+		!slices.Contains(p.Lent, tool) {
 		t.Errorf("the plan with a fallback is %+v", p)
 	}
 }

@@ -18,14 +18,18 @@ func TestClusterPods(t *testing.T) {
 	together(t, map[string]func(*testing.T){
 		"are made as the config says, and keep the command from the node": func(t *testing.T) {
 			w := newTenant(t, nesting, `node_selector = { "kubernetes.io/hostname" = "node" }`, `pull_secrets = ["registry"]`,
-				"[clusters.big]", `runtime_class = "ferry-test"`, `tolerations = ["gpu=yes:NoSchedule", "spot"]`, "user = 4321", `labels = { team = "a" }`)
-			_, _ = w.Kubectl("---\n{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: ferry-test}, handler: runc}", "create", "--validate=false", "-f-") // -count may have made it
+				"[clusters.big]", `runtime_class = "ferry-test"`, `tolerations = ["gpu=yes:NoSchedule", "spot"]`, "user = 4321",
+				`labels = { team = "a" }`)
+			_, _ = w.Kubectl("---\n{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: ferry-test}, handler: runc}", "create",
+				"--validate=false", "-f-") // -count may have made it
 			p := w.pause(`
 				test "$(id -u):$HOME" = 4321:/home/ferry
 				for path in /ferry /var/run/secrets/kubernetes.io; do test ! -e $path; done
 				test -z "$(env | grep KUBERNETES)$(ps -o args | grep 'pod-kee[p]\|supervis[e]' | grep -v grep)"
 				pack=$(find /.ferry/history -name '*.pack')
-				for try in "chmod u+w $pack" "rm $pack" "ln $pack /workspace/link" "touch /.ferry/ferry-node"; do if $try 2>/dev/null; then exit 9; fi; done
+				for try in "chmod u+w $pack" "rm $pack" "ln $pack /workspace/link" "touch /.ferry/ferry-node"; do
+					if $try 2>/dev/null; then exit 9; fi
+				done
 				echo new >file`, "--on", "big", "--cpus", "0.25", "--memory", "64M")
 			field := w.podField("last")
 			for path, want := range map[string]string{
@@ -38,7 +42,9 @@ func TestClusterPods(t *testing.T) {
 				"spec.nodeSelector":                 `{"kubernetes.io/hostname":"node","kubernetes.io/os":"linux"}`,
 				"spec.tolerations.0":                `{"effect":"NoSchedule","key":"gpu","operator":"Equal","value":"yes"}`,
 				"spec.tolerations.1":                `{"key":"spot","operator":"Exists"}`,
-				"spec.containers.0.resources":       `{"limits":{"cpu":"250m","memory":"67108864"},"requests":{"cpu":"250m","memory":"67108864"}}`,
+
+				"spec.containers.0.resources.limits":   `{"cpu":"250m","memory":"67108864"}`,
+				"spec.containers.0.resources.requests": `{"cpu":"250m","memory":"67108864"}`,
 			} {
 				if got := field(path); got != want {
 					t.Errorf("%s is %s, want %s", path, got, want)
@@ -68,7 +74,8 @@ func TestClusterPods(t *testing.T) {
 			w.commit("head -c 2000000 /dev/urandom >big")
 			w.run("echo first >file").exits(0)
 			first, before := w.record("last").BytesSent, w.Carried()
-			w.run("wc -c <big; cat file; find /.ferry/history -name '*.pack' | grep -q .; touch new", "--hold").exits(0).prints("2000000\nfirst\n")
+			w.run("wc -c <big; cat file; find /.ferry/history -name '*.pack' | grep -q .; touch new", "--hold").
+				exits(0).prints("2000000\nfirst\n")
 			// The relay counts the node program too.
 			if second, carried := w.record("last").BytesSent, w.Carried()-before; first < 2e6 || second > 20e3 || carried > 500e3 {
 				t.Errorf("the first run sent %d bytes, and the second %d, of %d in all", first, second, carried)

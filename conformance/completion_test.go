@@ -14,7 +14,8 @@ func TestCompletionOffersRunsSessionsAndNodes(t *testing.T) {
 	fish := testbed.Program(t, "fish")
 	offers := func(line string) string {
 		var words []string
-		for offer := range strings.Lines(w.start(fish, "--no-config", "-c", "ferry completion fish | source; complete -C $argv[1]", line).wait().exits(0).stdout) {
+		shell := w.start(fish, "--no-config", "-c", "ferry completion fish | source; complete -C $argv[1]", line)
+		for offer := range strings.Lines(shell.wait().exits(0).stdout) {
 			words = append(words, strings.Fields(offer)[0])
 		}
 		return strings.Join(words, " ")
@@ -31,7 +32,8 @@ func TestCompletionOffersRunsSessionsAndNodes(t *testing.T) {
 	defer w.ferry("session", "down", "dev")
 	w.configure("[nodes.big]\nssh = '127.0.0.1:1'\nroles = ['gpu']")
 	for line, want := range map[string]string{
-		"ferry logs " + id[:8]: id, "ferry apply els": "elsewhere", "ferry run --from fir": "first", "ferry apply first fi": "file", "ferry undo first ": "",
+		"ferry logs " + id[:8]: id, "ferry apply els": "elsewhere", "ferry run --from fir": "first", "ferry apply first fi": "file",
+		"ferry undo first ":   "",
 		"ferry session exec ": "dev", "ferry session down dev ": "dev", "ferry nodes rm ": "big", "ferry doctor b": "big",
 		"ferry run --on ": "big role:gpu local any", "ferry session up x --on big,l": "big,local", "ferry mcp --sandbox d": "docker",
 	} {

@@ -14,7 +14,8 @@ import (
 // denied is a script that fails, naming the attempt, if any of attempts succeeds.
 func denied(attempts ...string) (script string) {
 	for _, attempt := range attempts {
-		script += fmt.Sprintf("if (%s) >/dev/null 2>&1; then echo %q; exit 1; fi\n", attempt, "allowed: "+strings.ReplaceAll(attempt, "$", ""))
+		script += fmt.Sprintf("if (%s) >/dev/null 2>&1; then echo %q; exit 1; fi\n",
+			attempt, "allowed: "+strings.ReplaceAll(attempt, "$", ""))
 	}
 	return script
 }

@@ -20,7 +20,8 @@ func onSmallDisk(t *testing.T, script string) outcome {
 }
 
 func TestPromise4ADiskThatIsFullForAMomentCostsNoOutput(t *testing.T) {
-	o := onSmallDisk(t, `ferry run -- sh -c 'head -c 100M /dev/zero >/tmp/big; seq 50000; rm /tmp/big; echo free; echo work >>f' >../out 2>&1
+	o := onSmallDisk(t,
+		`ferry run -- sh -c 'head -c 100M /dev/zero >/tmp/big; seq 50000; rm /tmp/big; echo free; echo work >>f' >../out 2>&1
 		grep -c '^[0-9]*$' ../out; grep -x free ../out; ferry logs | grep -c '^[0-9]*$'`)
 	o.exits(0).prints("50000\nfree\n50000\n")
 	o.has("f", "old\nwork\n")

@@ -121,7 +121,8 @@ func TestALogKeepsOnlyItsEnd(t *testing.T) {
 	w.newNode("far")
 	id := w.detach("yes | head -c 40000000; echo last")
 	w.ferry("wait", id).exits(0)
-	if log := w.ferry("logs", id).exits(0).says("no longer in the node's log").stdout; len(log) != capacity || !strings.HasSuffix(log, "y\nlast\n") {
+	log := w.ferry("logs", id).exits(0).says("no longer in the node's log").stdout
+	if len(log) != capacity || !strings.HasSuffix(log, "y\nlast\n") {
 		t.Errorf("the log has %d bytes", len(log))
 	}
 	info, err := os.Stat(filepath.Join(w.nodeDir, "node/runs", id, "stdout"))

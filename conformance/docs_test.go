@@ -74,7 +74,8 @@ func (w *world) prepareForExamples() *world {
 	w.sh("chmod -R 755 " + tools + " *.sh; chmod 755 " + w.base)
 	w.Cleanup(func() { w.ferry("session", "down", "--all") })
 	w.newNode("big", `path = "`+tools+`:/usr/bin:/bin"`)
-	return w.with("FERRY_ON=local", "PATH="+binDir+":"+tools+":/usr/bin:/bin", "CODEX_API_KEY=made-up", "ANTHROPIC_API_KEY=made-up", "GH_TOKEN=made-up")
+	return w.with("FERRY_ON=local", "PATH="+binDir+":"+tools+":/usr/bin:/bin", "CODEX_API_KEY=made-up", "ANTHROPIC_API_KEY=made-up",
+		"GH_TOKEN=made-up")
 }
 
 func TestTheManualsCommandsWork(t *testing.T) {

@@ -27,7 +27,9 @@ var (
 		w.rootInside = true
 	}}
 	inPodman         = backend{name: "podman", traits: engineTraits, setUp: func(w *world) { w.useEngine(podman, 0) }}
-	inRootlessPodman = backend{name: "podman-rootless", traits: engineTraits, setUp: func(w *world) { w.useEngine(rootlessPodman, ordinaryUID) }}
+	inRootlessPodman = backend{
+		name: "podman-rootless", traits: engineTraits, setUp: func(w *world) { w.useEngine(rootlessPodman, ordinaryUID) },
+	}
 
 	// onVolume has its state where Docker cannot see it, as a Mac does.
 	onVolume = backend{name: "docker-volume", traits: remoteTraits, setUp: func(w *world) {

@@ -110,7 +110,9 @@ func TestEachLocalNodeSpeaksForItsOwnSessions(t *testing.T) {
 // wrapDocker returns the world with a docker that first runs script, in the world's home.
 func (w *world) wrapDocker(script string) *world {
 	w.Helper()
-	testbed.Write(w, w.home, map[string]string{"bin/docker": fmt.Sprintf("#!/bin/sh\ncd; docker=%s\n%s\nexec $docker \"$@\"\n", testbed.Program(w, "docker"), script)})
+	testbed.Write(w, w.home, map[string]string{
+		"bin/docker": fmt.Sprintf("#!/bin/sh\ncd; docker=%s\n%s\nexec $docker \"$@\"\n", testbed.Program(w, "docker"), script),
+	})
 	w.check(os.Chmod(w.home+"/bin/docker", 0o755))
 	return w.with("PATH=" + w.home + "/bin:" + binDir + ":/usr/bin:/bin")
 }

@@ -86,7 +86,8 @@ func TestToolsInRootsHomeRunWithoutRoot(t *testing.T) {
 func TestACapabilityIsTheCommandsAndOnRecord(t *testing.T) {
 	on(t, func(w *world) {
 		w.commit("touch file")
-		w.run(rights+"ping -c 1 127.0.0.1 >/dev/null", "--cap-add", "cap_net_raw").exits(0).prints("0000000000002000\n0000000000002000\n1\nlo\n")
+		w.run(rights+"ping -c 1 127.0.0.1 >/dev/null", "--cap-add", "cap_net_raw").
+			exits(0).prints("0000000000002000\n0000000000002000\n1\nlo\n")
 		if got := w.record("last").Loosened; !slices.Equal(got, []string{"--cap-add NET_RAW"}) {
 			w.Errorf("the record says %q", got)
 		}
@@ -96,7 +97,8 @@ func TestACapabilityIsTheCommandsAndOnRecord(t *testing.T) {
 func TestWhatSudoWritesComesHomeAsTheUsers(t *testing.T) {
 	on(t, func(w *world) {
 		w.commit("echo old >file")
-		w.run(`sudo sh -c 'id -u; umask 077; mkdir made ~ferry/cache; echo new >made/file; touch /etc/x'; sudo sleep 1000 &`, "--allow-sudo").exits(0).prints("0\n")
+		w.run(`sudo sh -c 'id -u; umask 077; mkdir made ~ferry/cache; echo new >made/file; touch /etc/x'; sudo sleep 1000 &`,
+			"--allow-sudo").exits(0).prints("0\n")
 		w.has("made/file", "new\n")
 		w.owns("made/file")
 		w.sh("rm -r made")
@@ -109,7 +111,8 @@ func TestTheEntrypointServesBesideTheCommand(t *testing.T) {
 		w.commit("touch file")
 		w.run("true", "--entrypoint").exits(84).says("no entrypoint")
 		w.useImage(enginebed.App)
-		w.run("until cat /tmp/served 2>/dev/null; do sleep 0.01; done", "--entrypoint", "-e", "GREETING=hoy").exits(0).prints("serving hoy\n")
+		w.run("until cat /tmp/served 2>/dev/null; do sleep 0.01; done", "--entrypoint", "-e", "GREETING=hoy").
+			exits(0).prints("serving hoy\n")
 	}, inDocker)
 }
 
@@ -180,7 +183,8 @@ func TestWithNoSandboxTheTripIsTheSame(t *testing.T) {
 		w.commit("mkdir sub; echo old >sub/file; echo '*.bin filter=lfs' >.gitattributes")
 		w.sh("echo staged >staged; git add staged")
 		for _, word := range []string{"one", "two"} {
-			w.in("sub").run(`git show :staged; git fsck 2>&1 >/dev/null; echo `+word+` | tee -a file >x.bin; git add x.bin; git commit -qm inside file
+			w.in("sub").run(`git show :staged; git fsck 2>&1 >/dev/null; echo `+word+
+				` | tee -a file >x.bin; git add x.bin; git commit -qm inside file
 				setsid sleep 271828 & test "$HOME" != `+w.home, "--sandbox", "none").exits(0).prints("staged\n")
 		}
 		w.has("sub/file", "old\none\ntwo\n")
@@ -199,7 +203,8 @@ func TestAMountIsUsableWhoeverTheContainersUserIs(t *testing.T) {
 			w.run("true", flags...).exits(84).says("--mount cannot be honoured", "--source")
 			return
 		}
-		script := "ls " + w.home + "/kit/tool\n" + denied("touch ../in/x", "touch "+w.home+"/kit/x", "touch ../out/.git/x", "mv ../out/.git ../out/moved")
+		script := "ls " + w.home + "/kit/tool\n" + denied("touch ../in/x", "touch "+w.home+"/kit/x", "touch ../out/.git/x",
+			"mv ../out/.git ../out/moved")
 		if w.uid == 0 {
 			script += denied("touch ../out/program && chmod u+s ../out/program")
 		}

@@ -91,7 +91,8 @@ func (w *world) addNode(name string, node *sshbed.Node, settings ...string) memb
 	w.Helper()
 	dir := filepath.Join(node.Home, filepath.Base(w.base))
 	w.appendTo(w.sshConfig(), node.SSHConfig(name))
-	w.configure(fmt.Sprintf("[nodes.%s]\nssh = %[1]q\nssh_config = %q\ndir = %q\n%s", name, w.sshConfig(), dir, strings.Join(settings, "\n")))
+	w.configure(fmt.Sprintf("[nodes.%s]\nssh = %[1]q\nssh_config = %q\ndir = %q\n%s",
+		name, w.sshConfig(), dir, strings.Join(settings, "\n")))
 	w.nodeDir = dir
 	return member{node, dir}
 }
@@ -120,7 +121,8 @@ func (w *world) hangUp() {
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
 		if entry.Type() == os.ModeSocket {
-			_ = exec.Command("ssh", "-F", os.DevNull, "-S", filepath.Join(dir, entry.Name()), "-O", "exit", "any").Run() // it may have ended
+			socket := filepath.Join(dir, entry.Name())
+			_ = exec.Command("ssh", "-F", os.DevNull, "-S", socket, "-O", "exit", "any").Run() // it may have ended
 		}
 	}
 }

@@ -146,7 +146,8 @@ func TestClaimsAreSeenByOtherUsersAndDieWithTheirOwner(t *testing.T) {
 	node := w.newNode("far")
 	colleague := newWorld(t, noNodes)
 	colleague.appendTo(colleague.sshConfig(), node.SSHConfig("far"))
-	colleague.configure(fmt.Sprintf("[nodes.far]\nssh = \"%s@far\"\nssh_config = %q\nmax_runs = 1", sshbed.OtherUser, colleague.sshConfig()))
+	colleague.configure(fmt.Sprintf("[nodes.far]\nssh = \"%s@far\"\nssh_config = %q\nmax_runs = 1",
+		sshbed.OtherUser, colleague.sshConfig()))
 	w.run("sleep 1000", "-d").exits(0)
 	if runs := colleague.fleet()["far"].Runs; runs != 1 {
 		t.Fatalf("the other user sees %d runs", runs)

@@ -57,8 +57,10 @@ func TestNodesAreAddedListedCheckedAndRemoved(t *testing.T) {
 func (w *world) registerHosts(nodes map[string]*sshbed.Node) {
 	var hosts []string
 	for state, node := range nodes {
-		hosts = append(hosts, fmt.Sprintf(`{"name": "port%d", "state": %q, "access": {"door": {"host": "127.0.0.1", "user": %q, "port": %[1]d, "identity_file": %[4]q}}}`,
-			node.Port(), state, sshbed.User, node.Identity))
+		hosts = append(hosts,
+			fmt.Sprintf(`{"name": "port%d", "state": %q, `+
+				`"access": {"door": {"host": "127.0.0.1", "user": %q, "port": %[1]d, "identity_file": %[4]q}}}`,
+				node.Port(), state, sshbed.User, node.Identity))
 	}
 	testbed.Write(w, w.home, map[string]string{"hosts.json": `{"hosts": [` + strings.Join(hosts, ",") + `]}`})
 }
@@ -121,9 +123,10 @@ func TestTheUsersSSHConfigCannotAddToTheConnection(t *testing.T) {
 	})
 	_, err := agent.stdout.ReadString('\n')
 	w.check(err)
-	w.appendTo(w.sshConfig(), "RequestTTY force\nForwardAgent yes\nForwardX11 yes\nForwardX11Trusted yes\nRemoteCommand false\nEscapeChar ~\n"+
-		"RemoteForward 4000 127.0.0.1:1\nPermitLocalCommand yes\nLocalCommand touch "+w.dir+"/local\nControlMaster no\n"+
-		"SessionType none\nStdinNull yes\nForkAfterAuthentication yes")
+	w.appendTo(w.sshConfig(),
+		"RequestTTY force\nForwardAgent yes\nForwardX11 yes\nForwardX11Trusted yes\nRemoteCommand false\nEscapeChar ~\n"+
+			"RemoteForward 4000 127.0.0.1:1\nPermitLocalCommand yes\nLocalCommand touch "+w.dir+"/local\nControlMaster no\n"+
+			"SessionType none\nStdinNull yes\nForkAfterAuthentication yes")
 	node := w.addNode("far", w.bootNode(sshbed.Options{Config: "X11Forwarding yes\nLogLevel DEBUG1"}))
 	w.with("SSH_AUTH_SOCK="+socket, "DISPLAY="+w.base+"/display:0").run(`printf '\n~.\n'`).exits(0).prints("\n~.\n")
 	w.lacks("local")
@@ -147,7 +150,8 @@ func TestAnSSHTooOldForSomeOptionsStillWorks(t *testing.T) {
 	w := fleetWorld(t)
 	w.newNode("far")
 	testbed.Write(w, w.home, map[string]string{"bin/ssh": "#!/bin/sh\n" +
-		`case "$*" in *StdinNull*) echo "command-line: line 0: Bad configuration option: stdinnull" >&2; exit 255;; esac; exec ` + testbed.Program(t, "ssh") + ` "$@"`})
+		`case "$*" in *StdinNull*) echo "command-line: line 0: Bad configuration option: stdinnull" >&2; exit 255;; esac; exec ` +
+		testbed.Program(t, "ssh") + ` "$@"`})
 	w.check(os.Chmod(w.home+"/bin/ssh", 0o755))
 	w.with("PATH=" + w.home + "/bin:" + binDir + ":/usr/bin:/bin").run("echo hello").exits(0).prints("hello\n")
 }
@@ -191,7 +195,8 @@ func (w *world) withGo() *world {
 	out, err := exec.Command("go", "env", "GOROOT", "GOCACHE", "GOMODCACHE").Output()
 	w.check(err)
 	dirs := strings.Split(string(out), "\n")
-	return w.with("FERRY_NODE=", "PATH="+binDir+":"+dirs[0]+"/bin:/usr/bin:/bin", "GOCACHE="+dirs[1], "GOMODCACHE="+dirs[2], "GOPROXY=off", "GOSUMDB=off")
+	return w.with("FERRY_NODE=", "PATH="+binDir+":"+dirs[0]+"/bin:/usr/bin:/bin", "GOCACHE="+dirs[1], "GOMODCACHE="+dirs[2], "GOPROXY=off",
+		"GOSUMDB=off")
 }
 
 // This fails if the embedded source lacks a package that the node imports.
@@ -243,8 +248,13 @@ func (w *world) installTool(node *sshbed.Node, dir string) {
 
 func TestAnyChattyLoginShellWorksAndGivesItsPath(t *testing.T) {
 	for shell, files := range map[string]map[string]string{
-		"bash": {".bash_profile": ". ~/.bashrc", ".bashrc": "printf Welcome; echo noise >&2\ncase $- in *i*) PATH=$HOME/managed:$PATH; echo >>~/asked;; esac"},
-		"fish": {".config/fish/config.fish": "printf Welcome\nif status is-interactive; set -x PATH $HOME/managed $PATH; echo >>~/asked; end"},
+		"bash": {
+			".bash_profile": ". ~/.bashrc",
+			".bashrc":       "printf Welcome; echo noise >&2\ncase $- in *i*) PATH=$HOME/managed:$PATH; echo >>~/asked;; esac",
+		},
+		"fish": {
+			".config/fish/config.fish": "printf Welcome\nif status is-interactive; set -x PATH $HOME/managed $PATH; echo >>~/asked; end",
+		},
 		"tcsh": {".cshrc": "printf Welcome\n", ".login": "setenv PATH $HOME/managed:$PATH\necho >>~/asked\n"},
 	} {
 		t.Run(shell, func(t *testing.T) {
@@ -266,7 +276,8 @@ func TestAnyChattyLoginShellWorksAndGivesItsPath(t *testing.T) {
 // sshd takes input only a round trip after the command, so needing none saves one.
 func TestTheFirstRequestIsAnsweredWithoutInput(t *testing.T) {
 	w := fleetWorld(t)
-	node := w.addNode("far", w.bootNode(sshbed.Options{Config: `ForceCommand test -e deaf && exec </dev/null; eval "$SSH_ORIGINAL_COMMAND"`}))
+	node := w.addNode("far",
+		w.bootNode(sshbed.Options{Config: `ForceCommand test -e deaf && exec </dev/null; eval "$SSH_ORIGINAL_COMMAND"`}))
 	w.run(`test -z "$FERRY_FIRST_REQUEST"`).exits(0)
 	testbed.Write(w, node.Home, map[string]string{"deaf": ""})
 	if n := w.fleet()["far"]; !n.Reachable {
@@ -279,7 +290,8 @@ func TestAnOddDirAndALongRequestAvoidTheCommandLine(t *testing.T) {
 	node := w.bootNode(sshbed.Options{Shell: testbed.Program(t, "tcsh")})
 	const odd = `it's "$odd" \ !`
 	w.appendTo(w.sshConfig(), node.SSHConfig("far"))
-	w.configure(fmt.Sprintf("[nodes.far]\nssh = 'far'\nssh_config = %q\ndir = %q\npath = %q", w.sshConfig(), "~/"+odd, strings.Repeat("/usr/bin:", 1000)+"/bin"))
+	w.configure(fmt.Sprintf("[nodes.far]\nssh = 'far'\nssh_config = %q\ndir = %q\npath = %q",
+		w.sshConfig(), "~/"+odd, strings.Repeat("/usr/bin:", 1000)+"/bin"))
 	w.run("echo hello").exits(0).prints("hello\n")
 	_, err := os.Stat(filepath.Join(node.Home, odd, "node"))
 	w.check(err)

@@ -23,8 +23,10 @@ func TestNoVerbWritesToAHomeOfANewerFormat(t *testing.T) {
 	w.sh("echo 2 >$FERRY_HOME/format")
 	w.at(w.base).untouched(func() {
 		for _, args := range [][]string{
-			{"run", "true"}, {"run", "-n", "2", "true"}, {"plan"}, {"ls"}, {"show"}, {"logs"}, {"wait"}, {"attach"}, {"stop"}, {"diff"}, {"apply"}, {"undo"}, {"drop"},
-			{"traffic"}, {"trust"}, {"gc", "--max-age", "0"}, {"doctor"}, {"nodes"}, {"session", "up", "dev"}, {"session", "ls"}, {"session", "down", "dev"},
+			{"run", "true"}, {"run", "-n", "2", "true"}, {"plan"}, {"ls"}, {"show"}, {"logs"}, {"wait"},
+			{"attach"}, {"stop"}, {"diff"}, {"apply"}, {"undo"}, {"drop"},
+			{"traffic"}, {"trust"}, {"gc", "--max-age", "0"}, {"doctor"}, {"nodes"},
+			{"session", "up", "dev"}, {"session", "ls"}, {"session", "down", "dev"},
 		} {
 			w.ferry(args...).exits(85).says(`format "2"`, "upgrade ferry")
 		}

@@ -16,7 +16,8 @@ func inStored(t *testing.T, name, script string) outcome {
 	// Records hold the checkout's path, so it is unpacked where it was made, in a mount namespace of its own.
 	w.wrapper = []string{testbed.Program(t, "unshare"), "--mount"}
 	const unpack = `exec 3<"$0"; mount -t tmpfs tmpfs /mnt; tar -xz -C /mnt <&3; cd /mnt/project`
-	return w.with("HOME=/mnt/home", "FERRY_HOME=/mnt/state").start("sh", "-ec", unpack+script, w.inRepository("testdata/"+name)).wait().exits(0)
+	return w.with("HOME=/mnt/home", "FERRY_HOME=/mnt/state").start("sh", "-ec", unpack+script, w.inRepository("testdata/"+name)).wait().
+		exits(0)
 }
 
 // The archive has a landed run, two held ones, and one whose result waits on its node.
@@ -32,7 +33,8 @@ func TestStateOfFormat1OpensWhole(t *testing.T) {
 		git log -1 --format=%s $(git for-each-ref --format='%(refname)' 'refs/ferry/*/head')
 		ferry gc >/dev/null
 		ferry run -- sh -c 'echo $TRUSTED; git log --format=%s; test ! -e prod.env'`).
-		prints("waiting finished\nchained held\nheld held\nlanded landed\noutput\nexit 3\n+held\ndraft\nwaited\nchained\nx\nheld\ninside\nyes\nfirst\n")
+		prints("waiting finished\nchained held\nheld held\nlanded landed\noutput\nexit 3\n+held\ndraft\nwaited\nchained\nx\nheld\n" +
+			"inside\nyes\nfirst\n")
 }
 
 // The archive has a held run of three trees, two attempts, a capture, and a session

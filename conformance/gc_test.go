@@ -188,7 +188,8 @@ func TestSmallPacksAreMerged(t *testing.T) {
 	w.awaitIdleNode()
 	atHome, _ := filepath.Glob(w.stateDir + "/repositories/*/blobs/pack/*.pack")
 	for place, packs := range map[string][]string{
-		"home": atHome, "blobs": w.globOnNode("node/stores/*/*/blobs/pack/*.pack"), "history": w.globOnNode("node/stores/*/*/history/*/objects/pack/*.pack"),
+		"home": atHome, "blobs": w.globOnNode("node/stores/*/*/blobs/pack/*.pack"),
+		"history": w.globOnNode("node/stores/*/*/history/*/objects/pack/*.pack"),
 	} {
 		if len(packs) == 0 || len(packs) > 17 {
 			t.Errorf("%s: %d packs after %d trips", place, len(packs), trips)

@@ -24,7 +24,9 @@ func TestPromise4CommitsComeHome(t *testing.T) {
 			echo one >other; git stash -qm older; echo two >untracked; git stash -qum newer
 			echo draft >other; git commit -qam draft; echo final >other; git commit -qa --amend -m final --author='Agent <a@example.com>'
 			git gc -q; git log -1 --format='%H %an'`).exits(0).says("final (refs/ferry/", "aside", "adrift", "older")
-		w.shows(ferryRefs+soundRepository, "detached-1 adrift\nhead final\nheads/main final\nheads/side aside\nstash On main: newer\nstash-1 On main: older\ntags/v1 tagged\n")
+		w.shows(ferryRefs+soundRepository,
+			"detached-1 adrift\nhead final\nheads/main final\nheads/side aside\nstash On main: newer\nstash-1 On main: older\n"+
+				"tags/v1 tagged\n")
 		w.shows("git log -1 --format='%H %an' refs/ferry/"+w.record("last").ID+"/head", inside.stdout)
 		w.shows(own, before)
 		w.shows("git status --porcelain; cat .env", " M other\nA=hidden\n")
@@ -43,15 +45,17 @@ func TestPromise4CommitsInAnAddedWorktreeComeHome(t *testing.T) {
 func TestPromise4WhatAnUnfinishedRebasePutAsideComesHome(t *testing.T) {
 	w := locally(t)
 	w.commit(nineLines)
-	w.run("git commit -qm inside --allow-empty; echo work >other; " + fails("git rebase -q --autostash --exec false HEAD~")).exits(0).says("stash-auto")
+	w.run("git commit -qm inside --allow-empty; echo work >other; " + fails("git rebase -q --autostash --exec false HEAD~")).
+		exits(0).says("stash-auto")
 	w.shows("git show refs/ferry/"+w.record("last").ID+"/stash-auto:other", "work\n")
 }
 
 func TestPromise4FilesComeHomeWhateverBecomesOfGit(t *testing.T) {
 	for script, refs := range map[string]string{
 		"rm -rf .git": "", "rm -rf .git; ln -s /etc .git": "", "rm -rf .git/objects": "",
-		"rm .git/HEAD; mkfifo .git/HEAD .git/packed-refs.new":                                              "heads/main inside\n",
-		"chmod 0 .git/refs/heads .git":                                                                     "head inside\nheads/main inside\n",
+		"rm .git/HEAD; mkfifo .git/HEAD .git/packed-refs.new": "heads/main inside\n",
+		"chmod 0 .git/refs/heads .git":                        "head inside\nheads/main inside\n",
+
 		"rm -rf .git; git init -qb main; git add -A; git -c user.name=A -c user.email=a@b commit -qm anew": "head anew\nheads/main anew\n",
 	} {
 		t.Run(script, func(t *testing.T) {
@@ -69,7 +73,8 @@ func TestPromise4CommitsInASubmoduleComeHome(t *testing.T) {
 	w.sh("git init -q ../lib; cd ../lib; echo old >file; git add file; git commit -qm first")
 	w.commit("git submodule -q add ../lib lib")
 	w.run("cd lib; echo new >file; git commit -qam deep; git gc -q; cd ..; git commit -qam bump").exits(0).says("in lib/")
-	w.shows(ferryRefs+soundRepository+"cd lib; cat file;"+ferryRefs+soundRepository, "head bump\nheads/main bump\nnew\nhead deep\nheads/main deep\n")
+	w.shows(ferryRefs+soundRepository+"cd lib; cat file;"+ferryRefs+soundRepository,
+		"head bump\nheads/main bump\nnew\nhead deep\nheads/main deep\n")
 }
 
 func TestPromise4CommitsComeHomeToAPartialClone(t *testing.T) {
@@ -90,7 +95,8 @@ func TestACommitThatWouldRevealASecretStaysOut(t *testing.T) {
 	w.commit(nineLines + "; echo A=hidden >.env")
 	w.run(`id=$(git rev-parse HEAD:.env); git switch -qc fine; git commit -q --allow-empty -m fine
 		git tag -am blob blob $id; git tag tree $(printf '100644 blob %s\tcopy\n' $id | git mktree)
-		git switch -qc leak; git update-index --add --cacheinfo 100644,$id,notes.txt; git commit -qm leak; git checkout -q notes.txt; echo new >other`).
+		git switch -qc leak; git update-index --add --cacheinfo 100644,$id,notes.txt; git commit -qm leak
+		git checkout -q notes.txt; echo new >other`).
 		exits(0).says(`would put a withheld secret at "notes.txt"`)
 	w.shows(ferryRefs+"git status --porcelain", "heads/fine fine\n M other\n")
 	if commits := w.record("last").Commits; len(commits) != 1 || commits[0].Subject != "fine" {
@@ -106,7 +112,8 @@ const branchLog = "git log --reverse --format=tformat:: --name-status main..b | 
 func TestBranchKeepsTheCommandsCommits(t *testing.T) {
 	everywhere(t, func(w *world) {
 		w.commit(nineLines)
-		inside := w.run("echo new >other; git commit -qam inside; git rev-parse HEAD; rm text; touch added", "--branch", "b").exits(0).says("is on branch b")
+		inside := w.run("echo new >other; git commit -qam inside; git rev-parse HEAD; rm text; touch added", "--branch", "b").
+			exits(0).says("is on branch b")
 		w.shows("git rev-parse b~", inside.stdout)
 		w.shows(soundRepository+"git status --porcelain -b;"+branchLog, "## main\n: M other : A added D text ")
 		w.untouched(func() {
@@ -124,7 +131,9 @@ func TestBranchGivesUncommittedWorkACommitOfItsOwn(t *testing.T) {
 	w.commit(nineLines + "; touch gone; echo A=committed >.env")
 	w.sh("echo mine >>text; rm gone; echo mine >staged; git add staged; echo mine >untracked; echo A=local | tee .env >prod.env")
 	status := w.sh("git status --porcelain")
-	w.run("echo new >other; git commit -qm inside --author='Agent <a@example.com>' other; echo more >>text; echo A=theirs | tee .env >prod.env", "--hold").exits(0)
+	w.run("echo new >other; git commit -qm inside --author='Agent <a@example.com>' other; echo more >>text; "+
+		"echo A=theirs | tee .env >prod.env",
+		"--hold").exits(0)
 	w.ferry("apply", "--branch", "b").exits(0)
 	w.shows(soundRepository+branchLog, ": D gone A staged M text A untracked : M other : M text ")
 	w.shows("git log -1 --format='%an %s' b~; git show b:.env; git status --porcelain", "Agent inside\nA=committed\n"+status)
@@ -149,8 +158,10 @@ func TestALaterPullStandsOnTheCommitsOfAnEarlierOne(t *testing.T) {
 
 func TestBranchStoresFilesAsGitAddWould(t *testing.T) {
 	w := locally(t)
-	w.commit(rot13 + `; printf 'a\r\n' | tee legacy.txt; git add legacy.txt; git commit -qm legacy; echo '*.txt text=auto' >>.gitattributes; printf 'a\r\n' >dos.txt`)
-	w.run(`echo def >file.rot; git commit -qm inside file.rot; echo ghi >new.rot; printf 'b\r\n' | tee -a dos.txt >>legacy.txt`, "--branch", "b").exits(0)
+	w.commit(rot13 + `; printf 'a\r\n' | tee legacy.txt; git add legacy.txt; git commit -qm legacy; ` +
+		`echo '*.txt text=auto' >>.gitattributes; printf 'a\r\n' >dos.txt`)
+	w.run(`echo def >file.rot; git commit -qm inside file.rot; echo ghi >new.rot; printf 'b\r\n' | tee -a dos.txt >>legacy.txt`,
+		"--branch", "b").exits(0)
 	w.shows("git show b~:file.rot b:file.rot b:new.rot b:dos.txt b:legacy.txt", "qrs\nqrs\ntuv\na\nb\na\r\nb\r\n")
 	w.shows(branchLog, ": M file.rot : M dos.txt M legacy.txt A new.rot ")
 }
@@ -194,7 +205,8 @@ func TestPromise4FromCoversBothRuns(t *testing.T) {
 			w.commit(nineLines)
 			w.run("sed -i 1s/1/nearly/ text; echo one | tee kept moved >scratch; rm other", "--hold", "--name", "one").exits(0)
 			w.sh(between.before)
-			w.during("sed -i 1s/nearly/right/ text; rm scratch; mv moved there; echo old >other", between.after+"\nsed -i 9s/9/mine/ text", "--from", "one").exits(0)
+			w.during("sed -i 1s/nearly/right/ text; rm scratch; mv moved there; echo old >other", between.after+"\nsed -i 9s/9/mine/ text",
+				"--from", "one").exits(0)
 			w.shows("ls; cat text kept there other", "kept\nother\ntext\nthere\n"+lines("right", "mine")+"one\none\nold\n")
 		})
 	}
@@ -213,7 +225,8 @@ func TestPromise4FromChainsAndCarriesCommits(t *testing.T) {
 		w.commit(nineLines)
 		w.run("sed -i 1s/1/one/ text; git commit -qam one; git branch side", "--name", "one").exits(0)
 		w.run("sed -i 1s/one/two/ text; git commit -qam two; echo loose >other", "--from", "one", "--hold", "--name", "two").exits(0)
-		w.run("git log --format=%s; git status --porcelain -b; sed -i 1s/two/three/ text", "--from", "two", "--hold").exits(0).prints("two\none\ncommit\n## main\n M other\n")
+		w.run("git log --format=%s; git status --porcelain -b; sed -i 1s/two/three/ text", "--from", "two", "--hold").
+			exits(0).prints("two\none\ncommit\n## main\n M other\n")
 		w.sh("ferry drop one; ferry drop two; ferry gc; sed -i 9s/9/mine/ text")
 		if patch := w.ferry("diff").exits(0).stdout; !strings.Contains(patch, "-1\n+three\n") {
 			w.Errorf("the result is:\n%s", patch)

@@ -16,7 +16,8 @@ import (
 )
 
 // contents describes all but .git and what git ignores: types, modes, links and bytes.
-const contents = `find . \( -name .git -o -name '*.log' \) -prune -o -type f -printf '%p %m %n ' -exec cksum {} \; -o -printf '%p %y %m %l\n' | sort;`
+const contents = `find . \( -name .git -o -name '*.log' \) -prune -o -type f -printf '%p %m %n ' -exec cksum {} \; ` +
+	`-o -printf '%p %y %m %l\n' | sort;`
 
 // killWhen starts ferry and kills it once ready holds. It reports whether that left a journal.
 func (w *world) killWhen(ready func() bool, args ...string) bool {
@@ -65,7 +66,8 @@ func TestPromise4AFullDiskLeavesTheOldState(t *testing.T) {
 				testbed.Missing(t, "the right to mount a tmpfs")
 			}
 			// Space comes back a little at a time, so that the landing fails at one step after another.
-			w.start("unshare", "-m", "sh", "-ec", `small=`+small+`; mkdir -p $small; mount -t tmpfs -o size=64m,mode=700 none $small; cd "$PWD"
+			w.start("unshare", "-m", "sh", "-ec",
+				`small=`+small+`; mkdir -p $small; mount -t tmpfs -o size=64m,mode=700 none $small; cd "$PWD"
 				for name in a b c gone; do seq 3000 >$name; done; look() { ls -A | grep -vx filler; cat a b c | cksum; }; old=$(look)
 				new=$(ferry run --hold -- sh -c 'rm gone; seq 5000 | tee a b c >added; ls -A; cat a b c | cksum')
 				ferry gc; cat /dev/zero >$small/filler || :
@@ -90,7 +92,8 @@ func TestAReusedWorkspaceIsAsSent(t *testing.T) {
 			"chmod 4755 file; chmod 400 twin; chmod 0 dir/deep; chmod 1500 dir .",
 			"ln -f file twin; ln dir/deep/file held.log; rm link; mkfifo link pipe",
 			"touch -r file /tmp/time; echo c >file; touch -r /tmp/time file; mv dir moved; mkdir dir",
-			"echo junk >>.gitignore; mkdir -p junk/in; touch junk/in/file; chmod 0 junk/in junk; echo '*' >dir/.gitignore; touch dir/hidden",
+			"echo junk >>.gitignore; mkdir -p junk/in; touch junk/in/file; chmod 0 junk/in junk; echo '*' >dir/.gitignore; " +
+				"touch dir/hidden",
 			"git init -q nested; git init -q dir; mkdir ../beside; echo file >>.git/info/exclude",
 			"cd ..; rm -rf project",
 		} {
@@ -116,7 +119,8 @@ func TestPromise4TheFilesOfAnAddedWorktreeAreNotDroppedUnsaid(t *testing.T) {
 		t.Run(folder, func(t *testing.T) {
 			w := locally(t)
 			w.commit("echo ignored >.gitignore")
-			o := w.run("git worktree add -q " + folder + "; echo work >" + folder + "/new; git worktree add -q ../gone; rm -r ../gone").exits(0).says("only commits come home")
+			o := w.run("git worktree add -q " + folder + "; echo work >" + folder + "/new; git worktree add -q ../gone; rm -r ../gone").
+				exits(0).says("only commits come home")
 			w.leftOut(".git/")
 			_, place, _ := strings.Cut(strings.TrimSuffix(o.stderr, ")\n"), "on the node at ")
 			w.run("git worktree add -q seen").exits(0)
@@ -142,8 +146,10 @@ func randomEdits(random *rand.Rand, side string) string {
 		path := []string{"a", "b", "c", "d", "d/e", "d/f", "new", "new/g"}[random.IntN(8)]
 		word := fmt.Sprint(side, i, "x")
 		edit := []string{
-			"sed -i '1s/$/ WORD/' FILE", "sed -i '5s/$/ WORD/' FILE", "echo WORD >>FILE", "echo WORD >>FILE", `printf '\0WORD\n' >>FILE`, "chmod +x FILE",
-			"rm -rf FILE", "rm -rf FILE; echo WORD >FILE", "rm -rf FILE; mkdir -p FILE; echo WORD >FILE/e", "rm -rf FILE; ln -s WORD FILE", "mv FILE FILE.moved",
+			"sed -i '1s/$/ WORD/' FILE", "sed -i '5s/$/ WORD/' FILE", "echo WORD >>FILE", "echo WORD >>FILE", `printf '\0WORD\n' >>FILE`,
+			"chmod +x FILE",
+			"rm -rf FILE", "rm -rf FILE; echo WORD >FILE",
+			"rm -rf FILE; mkdir -p FILE; echo WORD >FILE/e", "rm -rf FILE; ln -s WORD FILE", "mv FILE FILE.moved",
 		}[random.IntN(11)]
 		fmt.Fprintf(&script, "(test ! -L %s; %s) 2>&- || :\n", path, strings.NewReplacer("WORD", word, "FILE", path).Replace(edit))
 	}
@@ -151,7 +157,8 @@ func randomEdits(random *rand.Rand, side string) string {
 }
 
 func TestPromise4EveryWordWrittenOnEitherSideSurvives(t *testing.T) {
-	const words = `find . -name .git -prune -o -type l -printf '%l\n' -o -type f -exec cat {} + | grep -aoE '(mine|theirs)[0-9]x' | sort -u;`
+	const words = `find . -name .git -prune -o -type l -printf '%l\n' -o -type f -exec cat {} + |
+		grep -aoE '(mine|theirs)[0-9]x' | sort -u;`
 	for seed := range uint64(24) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			w, random := locally(t), rand.New(rand.NewPCG(seed, 4))

@@ -124,7 +124,9 @@ func TestPromise4TypesAndCaseChange(t *testing.T) {
 	w.commit("echo a >file; mkdir dir; echo b >dir/in; echo c >name; ln -s name link; echo d >plain; echo e >private; chmod 600 private")
 	const look = `find . -name .git -prune -o -type d -printf '%p/\n' -o -printf '%p %y %l %s\n' | sort`
 	before := w.sh(look)
-	inside := w.run("rm -r file dir link plain; mkdir file empty; echo aa >file/in; echo bb >dir; mv name NAME; echo x >link; ln -s dir plain; echo f >>private;" + look).exits(0)
+	inside := w.run("rm -r file dir link plain; mkdir file empty; echo aa >file/in; echo bb >dir; mv name NAME; echo x >link; " +
+		"ln -s dir plain; echo f >>private;" + look).
+		exits(0)
 	w.shows(look, inside.stdout)
 	w.shows("stat -c %a private", "600\n")
 	w.ferry("undo").exits(0)
@@ -183,7 +185,8 @@ func TestPromise4NothingLandsInAGitFolderOrOutside(t *testing.T) {
 		w.commit("mkdir sub dir ../outside; touch sub/file dir/file")
 		w.in(".git").untouched(func() {
 			w.run(`mkdir -p .git/hooks .GIT 'git~1' /tmp/outside; echo x | tee .git/hooks/pre-commit .GIT/x 'git~1/x' sub/.git '.git '
-				git config core.pager x; rm -r dir; ln -s /tmp/outside dir; echo x >dir/below; echo fine >fine`).exits(0).says(".GIT/x", "outside the checkout", "sub/.git")
+				git config core.pager x; rm -r dir; ln -s /tmp/outside dir; echo x >dir/below; echo fine >fine`).
+				exits(0).says(".GIT/x", "outside the checkout", "sub/.git")
 		})
 		w.shows("ls -A . sub ../outside", ".:\n.git\nfine\nsub\n\n../outside:\n\nsub:\nfile\n")
 	})
@@ -193,7 +196,8 @@ func TestPromise4WhatCannotBeReadIsNoDeletion(t *testing.T) {
 	everywhere(t, func(w *world) {
 		w.commit(nineLines + "; mkdir dir; echo old >dir/file; echo old >dir/edited")
 		w.run(`rm text; mkfifo text; echo new >dir/edited; chmod 0 dir/edited dir
-			echo x >growing; (while :; do echo x >>growing; done) >/dev/null 2>&1 &`).exits(0).says("left out: text (a socket, FIFO or device)")
+			echo x >growing; (while :; do echo x >>growing; done) >/dev/null 2>&1 &`).
+			exits(0).says("left out: text (a socket, FIFO or device)")
 		w.has("text", lines("1", "9"))
 		w.shows("cat dir/file dir/edited; head -n1 growing", "old\nnew\nx\n")
 	}, inDocker)
@@ -203,9 +207,11 @@ func TestProtectedPathsLandOnlyWhenAskedFor(t *testing.T) {
 	w := locally(t)
 	w.commit("mkdir tools .husky; echo old | tee tools/pre-push >.husky/pre-commit; git config core.hooksPath tools")
 	w.run(`mkdir .vscode .agents .codex .claude deep; rm .husky/pre-commit; ln -s ../.. up; ln -s /etc/passwd abs; ln -s fine near
-		echo new | tee fine .envrc deep/.envrc .ferry.toml .worktreeinclude .mcp.json tools/pre-push .vscode/tasks.json .agents/a .codex/a .claude/settings.json`).
+		echo new | tee fine .envrc deep/.envrc .ferry.toml .worktreeinclude .mcp.json tools/pre-push \
+			.vscode/tasks.json .agents/a .codex/a .claude/settings.json`).
 		exits(0).says("left out", "ferry apply")
-	w.leftOut(".agents/a", ".claude/settings.json", ".codex/a", ".envrc", ".ferry.toml", ".husky/pre-commit", ".mcp.json", ".vscode/tasks.json",
+	w.leftOut(".agents/a", ".claude/settings.json", ".codex/a", ".envrc", ".ferry.toml", ".husky/pre-commit", ".mcp.json",
+		".vscode/tasks.json",
 		".worktreeinclude", "abs", "deep/.envrc", "tools/pre-push", "up")
 	w.ferry("apply").exits(0)
 	w.ferry("apply", "last", "tools").exits(85).says("only by its own name")
@@ -249,7 +255,8 @@ func TestMessagesEscapeNames(t *testing.T) {
 	const name = `"$(printf 'a\033]0;b\007\r\233c')"`
 	for _, o := range []outcome{
 		w.during("echo theirs >"+name+"; mkfifo fifo"+name+"; git add a*; git commit -qm "+name, "echo mine >"+name).exits(exitHeld),
-		w.ferry("show"), w.ferry("ls"), w.ferry("diff", "--stat"), w.ferry("apply", "--markers").exits(0).says(`a\x1b]0;b\a\r\x9bc`), w.ferry("undo"),
+		w.ferry("show"), w.ferry("ls"), w.ferry("diff", "--stat"), w.ferry("apply", "--markers").exits(0).says(`a\x1b]0;b\a\r\x9bc`),
+		w.ferry("undo"),
 	} {
 		if text := o.stdout + o.stderr; strings.ContainsAny(text, "\x1b\a\r") || strings.Contains(text, "\x9b") {
 			t.Errorf("%q printed %q", o.args, text)

@@ -72,12 +72,15 @@ func TestPromise4ConflictsAreSettledAndTakenBack(t *testing.T) {
 }
 
 func TestPromise4AResultOutlivesTheHistoryItCameFrom(t *testing.T) {
-	for name, steps := range map[string]string{"held": "ferry run --hold -- sh -ec \"$0\"", "undone": "ferry run -- sh -ec \"$0\"; ferry undo"} {
+	for name, steps := range map[string]string{
+		"held": "ferry run --hold -- sh -ec \"$0\"", "undone": "ferry run -- sh -ec \"$0\"; ferry undo",
+	} {
 		t.Run(name, func(t *testing.T) {
 			w := locally(t)
 			w.commit(nineLines + "; touch -d 2020-01-01 text other")
 			w.start("sh", "-ec", steps, "sed -i 1s/1/theirs/ text; mv other moved").wait().exits(0)
-			w.sh("sed -i 9s/9/mine/ text; rm other; git commit -qa --amend -m again; git reflog expire --expire=now --all; git gc -q --prune=now")
+			w.sh("sed -i 9s/9/mine/ text; rm other; git commit -qa --amend -m again; git reflog expire --expire=now --all; " +
+				"git gc -q --prune=now")
 			w.ferry("apply").exits(0)
 			w.shows("cat text moved", lines("theirs", "mine")+"old\n")
 		})
@@ -88,7 +91,8 @@ func TestPromise4AResultOutlivesItsCheckout(t *testing.T) {
 	w := locally(t)
 	w.commit(nineLines + "; echo 1 >dirty; touch -d 2020-01-01 text other")
 	w.sh("echo 2 >>dirty; mkdir ../rescued")
-	w.during("sed -i 1s/1/theirs/ text; mv other moved; echo 3 >>dirty; echo new >added", "rm -rf ../project", "--name", "orphan").exits(exitHeld).says("ferry diff")
+	w.during("sed -i 1s/1/theirs/ text; mv other moved; echo 3 >>dirty; echo new >added", "rm -rf ../project", "--name", "orphan").
+		exits(exitHeld).says("ferry diff")
 	rescued := w.in("../rescued")
 	rescued.ferry("diff", "orphan").exits(82).says(`"moved" is not in the patch`, "empty folder")
 	rescued.ferry("apply", "orphan", "--branch", "b").exits(82).says("move it back")
@@ -100,9 +104,11 @@ func TestDiffIsAPatchThatGitApplyTakes(t *testing.T) {
 	w.commit(nineLines + `; printf '\0old' >binary; echo a >becomes; mkdir was; echo b >was/in; printf 'a\r\n' >crlf; echo c >mode`)
 	w.sh("echo dirty >>text; git config --global diff.noprefix true; git config --global color.ui always")
 	const look = `find . -name .git -prune -o ! -type d -printf '%p %y %m ' -exec cksum {} \; | sort`
-	inside := w.run(`printf end >>text; mv other moved; printf '\0\377new' >binary; rm -r becomes was; mkdir becomes; echo d >becomes/in; echo e >was
+	inside := w.run(`printf end >>text; mv other moved; printf '\0\377new' >binary; rm -r becomes was; mkdir becomes
+		echo d >becomes/in; echo e >was
 		printf 'b\r\n' >>crlf; chmod +x mode; ln -s text link; touch empty; echo f >"$(printf -- '-odd \n\377')";`+look, "--hold").exits(0)
-	if stat := w.ferry("diff", "--stat").exits(0).stdout; !strings.Contains(stat, "other => moved") || !strings.Contains(stat, "Bin 4 -> 5 bytes") {
+	stat := w.ferry("diff", "--stat").exits(0).stdout
+	if !strings.Contains(stat, "other => moved") || !strings.Contains(stat, "Bin 4 -> 5 bytes") {
 		t.Errorf("--stat printed:\n%s", stat)
 	}
 	w.shows("ferry diff | git apply;"+look, inside.stdout)
@@ -158,7 +164,8 @@ func TestDiffOnATerminalIsPagedColouredAndTame(t *testing.T) {
 	if shown := w.diffOnTerminal(); !strings.Contains(shown, "paged:\x1b[31m-old") || !strings.Contains(shown, `new\x1b[2K`) {
 		t.Errorf("the terminal got %.600q", shown)
 	}
-	if shown := w.with("NO_COLOR=1", "PAGER=head -n9").diffOnTerminal(); strings.Contains(shown, "\x1b") || !strings.Contains(shown, "\n-old") {
+	if shown := w.with("NO_COLOR=1", "PAGER=head -n9").diffOnTerminal(); strings.Contains(shown, "\x1b") ||
+		!strings.Contains(shown, "\n-old") {
 		t.Errorf("with NO_COLOR and a pager that quits, the terminal got %.600q", shown)
 	}
 }
@@ -178,7 +185,8 @@ func TestDropAndUndoDiscardTheWorkspace(t *testing.T) {
 	everywhere(t, func(w *world) {
 		w.commit("echo cache >.gitignore")
 		for _, verb := range []string{"undo", "drop"} {
-			w.run("test ! -e cache; test ! -e ~/cache; touch cache ~/cache made; git add made; git commit -qm inside", "--name", verb).exits(0)
+			w.run("test ! -e cache; test ! -e ~/cache; touch cache ~/cache made; git add made; git commit -qm inside", "--name", verb).
+				exits(0)
 			w.ferry(verb).exits(0)
 		}
 		w.run("test ! -e cache; test ! -e ~/cache").exits(0)

@@ -67,7 +67,8 @@ func TestSetupRunsWhenItIsDue(t *testing.T) {
 		ran(1, "--fresh")
 		// A folder that ignores itself, as a new virtualenv does, is kept too.
 		for range 2 {
-			w.run("ls .venv", "--setup", "mkdir .venv; echo '*' >.venv/.gitignore; touch .venv/made").exits(0).prints("made\n").says("changed nothing")
+			w.run("ls .venv", "--setup", "mkdir .venv; echo '*' >.venv/.gitignore; touch .venv/made").
+				exits(0).prints("made\n").says("changed nothing")
 		}
 		ran(2, "--setup", setup+" # changed")
 	})

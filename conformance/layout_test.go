@@ -50,14 +50,17 @@ func TestLayoutEachTreeLandsOrIsHeldOnItsOwn(t *testing.T) {
 	w.commit("echo old >file; mkdir ../lib")
 	lib := w.in("../lib")
 	lib.commit("echo old >file")
-	w.during("echo theirs >file; echo theirs >../lib/file", "echo ours >../lib/file", "--source", "../lib").exits(83).says("the result for "+lib.dir+" is held", "landed its changes in "+w.dir)
+	w.during("echo theirs >file; echo theirs >../lib/file", "echo ours >../lib/file", "--source", "../lib").
+		exits(83).says("the result for "+lib.dir+" is held", "landed its changes in "+w.dir)
 	w.has("file", "theirs\n")
 	lib.has("file", "ours\n")
 	r := w.record("last")
-	if want := []ferry.Tree{{Dir: w.dir, State: ferry.Landed}, {Dir: lib.dir, State: ferry.Held}}; r.State != ferry.Held || !slices.Equal(r.Trees, want) || r.Conflicts[0].Path != lib.dir+"/file" {
+	want := []ferry.Tree{{Dir: w.dir, State: ferry.Landed}, {Dir: lib.dir, State: ferry.Held}}
+	if r.State != ferry.Held || !slices.Equal(r.Trees, want) || r.Conflicts[0].Path != lib.dir+"/file" {
 		t.Errorf("the record: %+v", r)
 	}
-	if all, own := w.ferry("diff").exits(0).stdout, w.ferry("diff", "--tree", "../lib").exits(0).stdout; !strings.Contains(all, "+++ b/../lib/file") || strings.Count(own, "+++ b/") != 1 || strings.Contains(own, "../") {
+	all, own := w.ferry("diff").exits(0).stdout, w.ferry("diff", "--tree", "../lib").exits(0).stdout
+	if !strings.Contains(all, "+++ b/../lib/file") || strings.Count(own, "+++ b/") != 1 || strings.Contains(own, "../") {
 		t.Errorf("all:\n%s\none tree:\n%s", all, own)
 	}
 	w.run("cat ../lib/file", "--from", r.ID, "--hold").exits(0).prints("theirs\n")
@@ -72,7 +75,8 @@ func TestLayoutBranchIsMadeInEachRepository(t *testing.T) {
 	w := locally(t)
 	w.commit("echo old >file; mkdir ../lib ../plain")
 	w.in("../lib").commit("echo old >file")
-	w.run("echo a >file; echo b >../lib/file; echo c >../plain/file", "--source", "../lib", "--source", "../plain", "--branch", "try").exits(0).says("it is no repository")
+	w.run("echo a >file; echo b >../lib/file; echo c >../plain/file", "--source", "../lib", "--source", "../plain", "--branch", "try").
+		exits(0).says("it is no repository")
 	if got := w.sh("git show try:file; git -C ../lib show try:file; cat file ../lib/file; ls ../plain"); got != "a\nb\nold\nold\n" {
 		t.Errorf("branches and files:\n%s", got)
 	}
@@ -92,7 +96,8 @@ func TestLayoutSourceMayBePartOfACheckout(t *testing.T) {
 func TestPromise3ASyncedFolderIsJudgedByItsPathAtHome(t *testing.T) {
 	w := locally(t).tapped()
 	w.sh(`mkdir -p ~/.codex/sessions; cd ~/.codex; echo '{"refresh_token": "hush-hush"}' >auth.json; echo 'model = "a"' >config.toml`)
-	w.run("cd ../agent; test ! -e auth.json; echo 'notify = [\"sh\"]' >>config.toml; echo talk >sessions/1.jsonl", "--sync", w.home+"/.codex:agent").
+	w.run("cd ../agent; test ! -e auth.json; echo 'notify = [\"sh\"]' >>config.toml; echo talk >sessions/1.jsonl",
+		"--sync", w.home+"/.codex:agent").
 		exits(0).says("withheld "+w.home+"/.codex/auth.json", "left out: "+w.home+"/.codex/config.toml (protected")
 	w.has("../.codex/config.toml", "model = \"a\"\n")
 	w.has("../.codex/sessions/1.jsonl", "talk\n")

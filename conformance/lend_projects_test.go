@@ -78,7 +78,10 @@ func (w *workstation) passes(vandal string) {
 	w.in("..").untouched(func() {
 		w.ferry("run", "--", "make", "test").exits(0).says("changed nothing")
 		// Only what is no toolchain is searched, for time's sake.
-		w.run(`cd; echo '# planted' >control; grep -rIl --exclude-dir=toolchains --exclude-dir=versions --exclude-dir=node_modules --exclude-dir=src --exclude-dir=.cache '^# planted' . || :`).exits(0).prints("./control\n")
+		w.run(`cd; echo '# planted' >control; ` +
+			`grep -rIl --exclude-dir=toolchains --exclude-dir=versions --exclude-dir=node_modules ` +
+			`--exclude-dir=src --exclude-dir=.cache '^# planted' . || :`).
+			exits(0).prints("./control\n")
 		if o := w.run(vandal).exits(0).says("changed nothing"); strings.Contains(o.stderr, "lent") {
 			w.Errorf("something could not be lent:\n%s", o.stderr)
 		}
@@ -99,20 +102,23 @@ func TestAGoProjectPassesAtOnce(t *testing.T) {
 			"Makefile":                     "test:\n\tgo test -vet=off -gcflags='all=-N -l -dwarf=false' ./...\n",
 			"go.mod":                       "module example.com/app\ngo 1.21\n",
 			"app.go":                       "package app\nimport \"example.com/dep\"\nconst Word = dep.Word\n",
-			"app_test.go":                  "package app\nimport \"testing\"\nfunc TestWord(t *testing.T) { if Word != \"v1.0.0\" { t.Fail() } }\n",
+			"app_test.go": "package app\nimport \"testing\"\n" +
+				"func TestWord(t *testing.T) { if Word != \"v1.0.0\" { t.Fail() } }\n",
 		}
 		for folder, version := range map[string]string{"../proxy": "v1.0.0", "newer": "v1.1.0"} {
 			const goMod = "module example.com/dep\n"
 			at := folder + "/example.com/dep/@v/"
 			files[at+"list"], files[at+version+".mod"], files[at+version+".info"] = version, goMod, `{"Version":"`+version+`"}`
-			files[at+version+".zip"] = w.zipped("example.com/dep@"+version, map[string]string{"go.mod": goMod, "dep.go": "package dep\nconst Word = \"" + version + "\"\n"})
+			files[at+version+".zip"] = w.zipped("example.com/dep@"+version,
+				map[string]string{"go.mod": goMod, "dep.go": "package dep\nconst Word = \"" + version + "\"\n"})
 		}
 		testbed.Write(w, w.dir, files)
 		w.logIn("~/sdk/go/bin", "go/credentials", "sdk/credentials", "sdk/go/credentials", ".config/go/env")
 		w.sh("GOPROXY=file://$HOME/proxy GOSUMDB=off go mod tidy")
 
 		// A module cache that is read-only would refuse the newer version.
-		w.passes("cp -r . /tmp/copy; cd /tmp/copy; GOPROXY=file://$PWD/newer GOSUMDB=off go get example.com/dep@v1.1.0; ls ~/go/pkg/mod/example.com/dep@v1.1.0")
+		w.passes("cp -r . /tmp/copy; cd /tmp/copy; GOPROXY=file://$PWD/newer GOSUMDB=off go get example.com/dep@v1.1.0; " +
+			"ls ~/go/pkg/mod/example.com/dep@v1.1.0")
 		w.run("go build -v ./...; ls ~/go/pkg/mod/example.com/dep@v1.1.0 >/dev/null", "-q").exits(0).says("example.com/dep")
 		if again := w.run("go build -v ./...", "-q").exits(0); again.stderr != "" {
 			w.Errorf("the second build compiled:\n%s", again.stderr)
@@ -127,22 +133,26 @@ func TestARustProjectPassesAtOnce(t *testing.T) {
 		w.install(home+"/.rustup", ".rustup", "toolchains")
 		settings, err := os.ReadFile(home + "/.rustup/settings.toml")
 		w.check(err)
-		crate := w.tarred("word-1.0.0", map[string]string{"Cargo.toml": "[package]\nname = \"word\"\nversion = \"1.0.0\"\n", "src/lib.rs": "pub const WORD: &str = \"lent\";\n"})
+		crate := w.tarred("word-1.0.0", map[string]string{
+			"Cargo.toml": "[package]\nname = \"word\"\nversion = \"1.0.0\"\n", "src/lib.rs": "pub const WORD: &str = \"lent\";\n",
+		})
 		registry := httptest.NewServer(http.HandlerFunc(func(out http.ResponseWriter, r *http.Request) {
 			_, _ = fmt.Fprint(out, map[string]string{
-				"/config.json":               `{"dl":"http://` + r.Host + `/files"}`,
-				"/wo/rd/word":                fmt.Sprintf(`{"name":"word","vers":"1.0.0","deps":[],"features":{},"yanked":false,"cksum":"%x"}`, sha256.Sum256([]byte(crate))),
+				"/config.json": `{"dl":"http://` + r.Host + `/files"}`,
+				"/wo/rd/word": fmt.Sprintf(`{"name":"word","vers":"1.0.0","deps":[],"features":{},"yanked":false,"cksum":"%x"}`,
+					sha256.Sum256([]byte(crate))),
 				"/files/word/1.0.0/download": crate,
 			}[r.URL.Path])
 		}))
 		defer registry.Close()
 		testbed.Write(w, w.dir, map[string]string{
 			"../.rustup/settings.toml": string(settings),
-			"../.cargo/config.toml":    "[source.crates-io]\nreplace-with = \"mirror\"\n[source.mirror]\nregistry = \"sparse+" + registry.URL + "/\"\n",
-			".gitignore":               "/target\n",
-			"Makefile":                 "test:\n\tcargo test\n",
-			"Cargo.toml":               "[package]\nname = \"app\"\nversion = \"0.1.0\"\nedition = \"2021\"\n[dependencies]\nword = \"1\"\n",
-			"src/main.rs":              "fn main() {}\n#[test]\nfn word() { assert_eq!(word::WORD, \"lent\"); }\n",
+			"../.cargo/config.toml": "[source.crates-io]\nreplace-with = \"mirror\"\n[source.mirror]\nregistry = \"sparse+" + registry.URL +
+				"/\"\n",
+			".gitignore":  "/target\n",
+			"Makefile":    "test:\n\tcargo test\n",
+			"Cargo.toml":  "[package]\nname = \"app\"\nversion = \"0.1.0\"\nedition = \"2021\"\n[dependencies]\nword = \"1\"\n",
+			"src/main.rs": "fn main() {}\n#[test]\nfn word() { assert_eq!(word::WORD, \"lent\"); }\n",
 		})
 		w.logIn("~/.cargo/bin", ".cargo/credentials.toml", ".cargo/config.toml", ".rustup/credentials")
 		w.sh("cargo fetch")
@@ -179,18 +189,22 @@ func TestAPythonProjectPassesAtOnce(t *testing.T) {
 		testbed.Write(w, w.dir, map[string]string{
 			".gitignore":      ".venv/\n__pycache__/\n.python-version\n",
 			".python-version": version + "\n",
-			"Makefile":        "test:\n\t.venv/bin/python -m unittest\n\t.venv/bin/app\n\tpython -c 'import sys; assert \".pyenv\" in sys.prefix'\n",
-			"pyproject.toml":  "[build-system]\nrequires = []\nbuild-backend = \"backend\"\nbackend-path = [\".\"]\n",
-			"backend.py":      editableBackend,
-			"src/app.py":      "def main():\n    print('sent')\n",
-			"test_app.py":     "import app, unittest\nclass Test(unittest.TestCase):\n    def test(self):\n        app.main()\n",
+			"Makefile": "test:\n\t.venv/bin/python -m unittest\n\t.venv/bin/app\n\tpython -c 'import sys; " +
+				"assert \".pyenv\" in sys.prefix'\n",
+			"pyproject.toml": "[build-system]\nrequires = []\nbuild-backend = \"backend\"\nbackend-path = [\".\"]\n",
+			"backend.py":     editableBackend,
+			"src/app.py":     "def main():\n    print('sent')\n",
+			"test_app.py":    "import app, unittest\nclass Test(unittest.TestCase):\n    def test(self):\n        app.main()\n",
 		})
 		w.logIn("~/.pyenv/shims:~/.pyenv/bin", ".pyenv/credentials", ".pypirc", ".config/pip/pip.conf")
-		w.sh("pyenv rehash; python -m venv --without-pip .venv; python -m pip --python .venv/bin/python install -q --no-index --no-build-isolation -e .; echo '# planted' >.venv/pip.conf")
+		w.sh("pyenv rehash; python -m venv --without-pip .venv; " +
+			"python -m pip --python .venv/bin/python install -q --no-index --no-build-isolation -e .; echo '# planted' >.venv/pip.conf")
 
 		w.passes("pyenv rehash; rm .venv/bin/activate; echo broken >>.venv/bin/activate.csh; " + denied("grep planted .venv/pip.conf"))
 		// The install leads to the copy, and an active virtualenv stays active.
-		w.start("sh", "-c", `. .venv/bin/activate; ferry run --hold -- sh -c 'sed -i s/sent/edited/ src/app.py; app; test -d "$VIRTUAL_ENV"'`).wait().exits(0).prints("edited\n")
+		w.start("sh", "-c",
+			`. .venv/bin/activate; ferry run --hold -- sh -c 'sed -i s/sent/edited/ src/app.py; app; test -d "$VIRTUAL_ENV"'`).wait().
+			exits(0).prints("edited\n")
 	})
 }
 
@@ -201,20 +215,23 @@ func TestAPnpmWorkspacePassesAtOnce(t *testing.T) {
 			onWorkstations(t, func(w *workstation) {
 				w.install(filepath.Join(testbed.Tools(), pnpm), ".npm-global", "bin", "lib")
 				testbed.Write(w, w.dir, map[string]string{
-					".gitignore":                "node_modules\n",
-					"Makefile":                  "test:\n\tpnpm -r test\n",
-					"package.json":              `{"private": true}`,
-					"pnpm-workspace.yaml":       "packages: [packages/*]\nupdateNotifier: false\n",
-					"word.tgz":                  w.tarred("package", map[string]string{"package.json": `{"name": "word", "version": "1.0.0"}`, "index.js": "module.exports = 'lent'\n"}),
+					".gitignore":          "node_modules\n",
+					"Makefile":            "test:\n\tpnpm -r test\n",
+					"package.json":        `{"private": true}`,
+					"pnpm-workspace.yaml": "packages: [packages/*]\nupdateNotifier: false\n",
+					"word.tgz": w.tarred("package",
+						map[string]string{"package.json": `{"name": "word", "version": "1.0.0"}`, "index.js": "module.exports = 'lent'\n"}),
 					"packages/lib/package.json": `{"name": "lib", "version": "1.0.0", "dependencies": {"word": "file:../../word.tgz"}}`,
 					"packages/lib/index.js":     "module.exports = require('word')\n",
-					"packages/app/package.json": `{"name": "app", "scripts": {"test": "node test.js"}, "dependencies": {"lib": "workspace:*"}}`,
-					"packages/app/test.js":      "require('assert').equal(require('lib'), 'lent')\n",
+					"packages/app/package.json": `{"name": "app", "scripts": {"test": "node test.js"}, ` +
+						`"dependencies": {"lib": "workspace:*"}}`,
+					"packages/app/test.js": "require('assert').equal(require('lib'), 'lent')\n",
 				})
 				w.logIn("~/.npm-global/bin:"+filepath.Dir(testbed.Program(w, "node")), ".npmrc", ".npm-global/etc/npmrc", ".config/pnpm/rc")
 				w.sh("pnpm install --offline")
 
-				w.passes(`rm packages/app/node_modules/lib; pnpm install --offline --frozen-lockfile --force; pnpm -r test; test ! -e /workspace/.pnpm-store
+				w.passes(`rm packages/app/node_modules/lib; pnpm install --offline --frozen-lockfile --force; pnpm -r test
+					test ! -e /workspace/.pnpm-store
 					echo broken >packages/lib/node_modules/word/index.js`)
 			})
 		})

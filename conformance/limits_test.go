@@ -35,7 +35,8 @@ func TestManySmallProcessesAreKilledForMemoryBeforeInit(t *testing.T) {
 	on(t, func(w *world) {
 		w.commit("touch file")
 		// Each takes its megabyte and waits for a reader, until one of them is killed.
-		w.run(`mkfifo /tmp/pipe; exec 3<>/tmp/pipe; for i in $(seq 40); do (dd if=/dev/zero bs=1M >&3 || kill $$) & done; wait`, "--memory", "24MiB")
+		w.run(`mkfifo /tmp/pipe; exec 3<>/tmp/pipe; for i in $(seq 40); do (dd if=/dev/zero bs=1M >&3 || kill $$) & done; wait`,
+			"--memory", "24MiB")
 		if r := w.record("last"); !r.OutOfMemory || r.ExitCode == nil {
 			w.Errorf("the record is %+v", r)
 		}
@@ -61,7 +62,8 @@ func TestCPUsSetsAQuota(t *testing.T) {
 			return
 		}
 		p := w.pause(`grep -E '^0::/.*ferry|[:,]cpu[:,]' /proc/self/cgroup | cut -d: -f3 >~/cgroup`, "--cpus", "0.5")
-		dir := strings.TrimSpace(w.sh("cd /sys/fs/cgroup; cd cpu 2>/dev/null || :; cd .$(cat " + w.nodeDir + "/" + everyWorkspace + "/home/cgroup); pwd"))
+		dir := strings.TrimSpace(w.sh("cd /sys/fs/cgroup; cd cpu 2>/dev/null || :; cd .$(cat " + w.nodeDir + "/" + everyWorkspace +
+			"/home/cgroup); pwd"))
 		w.start("sh", "-c", "cd "+dir+"; "+read).wait().prints("50000 100000\n")
 		p.wait().exits(0)
 		w.eventually("the cgroup is gone", func() bool { return !state.Exists(dir) })

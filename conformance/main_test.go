@@ -14,7 +14,6 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"sync"
 	"testing"
 
@@ -58,7 +57,7 @@ func runAll(m *testing.M) (code int, err error) {
 		return 0, err
 	}
 	defer func() { _ = state.RemoveAll(binDir) }()
-	build := exec.Command("go", "build", "-ldflags=-w", fmt.Sprint("-race=", race != ""), "-o", filepath.Join(binDir, "ferry"), "../cmd/ferry")
+	build := exec.Command("go", "build", "-ldflags=-w", fmt.Sprint("-race=", race != ""), "-o", binDir, "../cmd/ferry")
 	if race != "" {
 		build.Env = append(build.Environ(), "CGO_ENABLED=1")
 	}

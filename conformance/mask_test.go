@@ -81,7 +81,8 @@ func TestPromise3AMaskedFileIsEditedAsAtHome(t *testing.T) {
 			const status = "git status --porcelain 2>/dev/null || true; git diff --stat 2>/dev/null || true; wc -c <settings.py; "
 			w.untouched(func() {
 				w.run(status+"grep -c '^TOKEN = \"ghp_[a-z0-9]\\{36\\}\"$' settings.py").
-					exits(0).prints(w.sh("export GIT_OPTIONAL_LOCKS=0; cp -a . ../copy; cd ../copy; "+status)+"1\n").says("masked settings.py", "on line 3")
+					exits(0).prints(w.sh("export GIT_OPTIONAL_LOCKS=0; cp -a . ../copy; cd ../copy; "+status)+"1\n").
+					says("masked settings.py", "on line 3")
 				w.hides([]string{markOf("settings")})
 			})
 			// Both sides edit lines right beside the secret's, and the command edits that very line.
@@ -214,7 +215,8 @@ func TestPromise3LineEndingsDoNotUnmask(t *testing.T) {
 	w.sh("rm settings.py; git checkout -q .; grep -q '\r' settings.py")
 	w.hides([]string{markOf("settings")})
 	w.run("git status --porcelain; printf 'more\\r\\n' >>settings.py").exits(0).prints("")
-	w.has("settings.py", strings.ReplaceAll(withToken("first = 1\nabove = 1\nTOKEN = \"<token settings>\"\nbelow = 1\nmore\n"), "\n", "\r\n"))
+	w.has("settings.py",
+		strings.ReplaceAll(withToken("first = 1\nabove = 1\nTOKEN = \"<token settings>\"\nbelow = 1\nmore\n"), "\n", "\r\n"))
 }
 
 func TestPromise3HistoryAndMessagesAreMasked(t *testing.T) {
@@ -279,9 +281,11 @@ func TestPromise3PushedFixturesTravel(t *testing.T) {
 	w.commit(`mkdir tests; echo BASIC=basic >tests/.env; echo LOCAL=local >tests/.env.local
 		printf 'services:\n  db:\n    environment:\n      POSTGRES_PASSWORD: postgres\n' >compose.yml`)
 	w.withholds([]string{"tests/.env", "tests/.env.local"})
-	w.sh(push + "git checkout -qb upstream; echo UP=up >tests/.env.up; git add -A; git commit -qm up; git push -q origin upstream; git checkout -q main")
+	w.sh(push + "git checkout -qb upstream; echo UP=up >tests/.env.up; git add -A; git commit -qm up; git push -q origin upstream; " +
+		"git checkout -q main")
 	for _, step := range []string{
-		"true", "echo MORE=more >>tests/.env", "git commit -qam more", "git merge -q --no-commit upstream 2>/dev/null", "git commit -qm merge",
+		"true", "echo MORE=more >>tests/.env", "git commit -qam more", "git merge -q --no-commit upstream 2>/dev/null",
+		"git commit -qm merge",
 	} {
 		w.sh(step)
 		w.withholds(nil)
@@ -297,7 +301,8 @@ func TestPromise3ANearCopyIsMasked(t *testing.T) {
 	w.commit("echo .env >.gitignore; echo SECRET_KEY=dev7Key9Default3 >.env.example")
 	w.sh("echo 'log in with " + password + "' >before.txt; echo dev7Key9Default3 >default.txt; sleep 0.05")
 	w.masks(nil)
-	w.sh("cp .env.example .env; echo DB_PASSWORD=" + password + " >>.env; echo '" + password + "' >committed.txt; git add committed.txt; git commit -qm note")
+	w.sh("cp .env.example .env; echo DB_PASSWORD=" + password + " >>.env; echo '" + password +
+		"' >committed.txt; git add committed.txt; git commit -qm note")
 	w.sh("{ head -c 33M /dev/zero | tr '\\0' '\\n'; echo " + password + "; } >large.log")
 	w.masks([]string{"before.txt", "committed.txt"})
 	w.withholds([]string{".env", "large.log"})
@@ -323,7 +328,8 @@ func TestPromise3ALinkMakesASecretOfItsTarget(t *testing.T) {
 	for state, script := range map[string]string{
 		"untracked": "git init -q; " + files + links,
 		"ignored":   "git init -q; printf '.env\\n.aws\\n' >.gitignore; " + files + links,
-		"committed": "git init -q; " + files + links + "git add -A; git commit -qm first; echo other-words >conf/dev; git commit -qam second",
+		"committed": "git init -q; " + files + links +
+			"git add -A; git commit -qm first; echo other-words >conf/dev; git commit -qam second",
 	} {
 		t.Run(state, func(t *testing.T) {
 			w := locally(t)
@@ -345,7 +351,8 @@ func TestPromise3ARepositoryInTheTreeIsSearched(t *testing.T) {
 		git init -q; cp -r ../a/.git git-backup; git clone -q --bare ../b b.git; git -C b.git gc -q; git clone -q --bare ../c c.git`)
 	for range 2 {
 		w.withholds([]string{"b.git/objects/", "git-backup/objects/"})
-		w.run("git -C c.git show HEAD:readme; find git-backup/objects b.git/objects -type f ! -path '*/info/*'").exits(0).prints("harmless\n")
+		w.run("git -C c.git show HEAD:readme; find git-backup/objects b.git/objects -type f ! -path '*/info/*'").
+			exits(0).prints("harmless\n")
 		w.commit("")
 	}
 	pack := w.sh("git rev-parse HEAD:$(ls b.git/objects/pack/*.pack)")

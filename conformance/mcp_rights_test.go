@@ -120,7 +120,8 @@ func TestMCPKeepsTheUsersHoldAndTimeout(t *testing.T) {
 			r = u.runs("touch made", arguments{"hold": false})
 			u.call("session_up", arguments{"session": "dev"})
 			u.call("session_exec", arguments{"session": "dev", "command": shell("touch made")})
-			wantSame(w, "the states", []string{r.State, u.call("session_pull", arguments{"session": "dev", "hold": false}).State}, []string{"held", "held"})
+			wantSame(w, "the states", []string{r.State, u.call("session_pull", arguments{"session": "dev", "hold": false}).State},
+				[]string{"held", "held"})
 			u.call("session_down", arguments{"session": "dev"})
 		})
 	}

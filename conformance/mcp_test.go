@@ -30,9 +30,13 @@ func TestMCPRunsDiffsAppliesAndUndoes(t *testing.T) {
 	on(t, func(w *world) {
 		w.commit("echo old >file")
 		u := w.serveMCP()
-		r := u.finish(u.call("run", arguments{"command": shell("cat >file; echo out; echo err >&2; echo more; exit 3"), "stdin": "new\n", "hold": true, "check": "grep -q new file"}))
+		r := u.finish(u.call("run", arguments{
+			"command": shell("cat >file; echo out; echo err >&2; echo more; exit 3"), "stdin": "new\n", "hold": true,
+			"check": "grep -q new file",
+		}))
 		wantSame(w, "the answer", r, toolAnswer{
-			ID: r.ID, Node: w.record(r.ID).Node, State: "held", ExitCode: new(3), CheckExitCode: new(0), Output: "out\nerr\nmore\n", Changes: []string{"modified file"},
+			ID: r.ID, Node: w.record(r.ID).Node, State: "held", ExitCode: new(3), CheckExitCode: new(0), Output: "out\nerr\nmore\n",
+			Changes: []string{"modified file"},
 		})
 		w.has("file", "old\n")
 		wantSame(w, "the log", u.call("logs", arguments{"run": r.ID}).Text, r.Output)
@@ -80,13 +84,16 @@ func TestMCPSession(t *testing.T) {
 		}
 		u.refuses("session_exec", dev("command", shell("true")), `no session "dev"`)
 		wantSame(w, "reuse", []bool{u.call("session_up", dev()).Reused, u.call("session_up", dev()).Reused}, []bool{false, true})
-		job := u.call("session_exec", dev("command", shell("until test -e go; do sleep 0.05; done; cat go; exit 4"), "background", true)).Job
+		waits := shell("until test -e go; do sleep 0.05; done; cat go; exit 4")
+		job := u.call("session_exec", dev("command", waits, "background", true)).Job
 		wantSame(w, "a job under way", u.call("session_logs", dev("job", job, "wait_seconds", 1)), toolAnswer{})
 
 		w.sh("echo pushed >go")
 		wantSame(w, "the push", u.call("session_push", dev()).Changes, []string{"added go"})
-		wantSame(w, "a job that has ended", u.call("session_logs", dev("job", job, "wait_seconds", 120)), toolAnswer{ExitCode: new(4), Text: "pushed\n", NextOffset: 7, TotalBytes: 7})
-		wantSame(w, "a command", u.call("session_exec", dev("command", shell("tee file"), "stdin", "new\n")), toolAnswer{ExitCode: new(0), Output: "new\n"})
+		wantSame(w, "a job that has ended", u.call("session_logs", dev("job", job, "wait_seconds", 120)),
+			toolAnswer{ExitCode: new(4), Text: "pushed\n", NextOffset: 7, TotalBytes: 7})
+		wantSame(w, "a command", u.call("session_exec", dev("command", shell("tee file"), "stdin", "new\n")),
+			toolAnswer{ExitCode: new(0), Output: "new\n"})
 		pull := u.call("session_pull", dev())
 		w.has("file", "new\n")
 		u.call("undo", arguments{"run": pull.ID})
@@ -122,7 +129,9 @@ func TestMCPAttempts(t *testing.T) {
 	w := locally(t)
 	w.commit("")
 	u := w.serveMCP()
-	attempts := u.call("attempts", arguments{"count": 3, "command": shell("[ /dev/stdout -ef /dev/stderr ]; echo $FERRY_ATTEMPT | tee answer"), "check": "grep -q 2 answer"}).Attempts
+	attempts := u.call("attempts", arguments{
+		"count": 3, "command": shell("[ /dev/stdout -ef /dev/stderr ]; echo $FERRY_ATTEMPT | tee answer"), "check": "grep -q 2 answer",
+	}).Attempts
 	var got []string
 	for _, attempt := range attempts {
 		attempt = u.finish(attempt)
@@ -139,7 +148,8 @@ func TestMCPAnswersWhileEveryNodeIsFull(t *testing.T) {
 	w.newNode("far", "max_runs = 1")
 	u := w.serveMCP("--on", "far")
 	attempts := u.call("attempts", arguments{"count": 2, "command": shell("exec sleep 1000"), "wait_seconds": 1}).Attempts
-	if first, second := attempts[0], attempts[1]; first.State != "running" || second.State != "failed" || second.ID != "" || !strings.Contains(second.Error, "every node is full") {
+	first, second := attempts[0], attempts[1]
+	if first.State != "running" || second.State != "failed" || second.ID != "" || !strings.Contains(second.Error, "every node is full") {
 		t.Errorf("the attempts are %+v", attempts)
 	}
 	u.refuses("run", arguments{"command": shell("true"), "wait_seconds": 1}, "every node is full")
@@ -170,7 +180,8 @@ func TestMCPLongRuns(t *testing.T) {
 		if cancel(); name == "left" {
 			w.check(u.session.Close())
 		}
-		w.eventually("its edit lands", func() bool { return state.Exists(filepath.Join(w.dir, name)) && w.record("last").State == ferry.Landed })
+		w.eventually("its edit lands",
+			func() bool { return state.Exists(filepath.Join(w.dir, name)) && w.record("last").State == ferry.Landed })
 	}
 }
 

@@ -23,7 +23,9 @@ func TestAFullDiskChangesNothingAtHome(t *testing.T) {
 	w := newWorld(t, asRoot)
 	w.commit("head -c 3000000 /dev/urandom >committed; mkdir $FERRY_HOME")
 	// The small disk exists only in a mount namespace of the command's own.
-	w.wrapper = []string{testbed.Program(t, "unshare"), "--mount", "sh", "-c", `mount -t tmpfs -o size=1m tmpfs "$FERRY_HOME" && exec "$@"`, "sh"}
+	w.wrapper = []string{
+		testbed.Program(t, "unshare"), "--mount", "sh", "-c", `mount -t tmpfs -o size=1m tmpfs "$FERRY_HOME" && exec "$@"`, "sh",
+	}
 	w.untouched(func() { w.run("touch ran").refuses(82, "no space left") })
 	w.sh("head -c 3000000 /dev/urandom >untracked")
 	w.untouched(func() { w.run("touch ran").refuses(82, "no space left") })
@@ -50,7 +52,8 @@ func TestAStateFolderThatHoldsOtherThingsKeepsThem(t *testing.T) {
 func TestGlobsMayBeSpeltAsAShellsPaths(t *testing.T) {
 	w := locally(t)
 	w.commit("mkdir 'a[1]'; for file in top 'a[1]/near' 'a[1]/full' 'a[1]/sent'; do echo $file >$file; done")
-	w.in("a[1]").run("ls . ..", "--withhold", "./near", "--withhold", "../top", "--withhold", w.dir+"/*/full").exits(0).prints(".:\nsent\n\n..:\na[1]\n")
+	w.in("a[1]").run("ls . ..", "--withhold", "./near", "--withhold", "../top", "--withhold", w.dir+"/*/full").
+		exits(0).prints(".:\nsent\n\n..:\na[1]\n")
 }
 
 func TestADiffEndsQuietlyWhenItsReaderLeaves(t *testing.T) {
@@ -75,7 +78,9 @@ func TestEditsComeHomeFromACommandThatFilledTheDiskThroughTmp(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, asRoot)
 	w.commit("mkdir $FERRY_HOME")
-	w.wrapper = []string{testbed.Program(t, "unshare"), "--mount", "sh", "-c", `mount -t tmpfs -o size=8m tmpfs "$FERRY_HOME" && exec "$@"`, "sh"}
+	w.wrapper = []string{
+		testbed.Program(t, "unshare"), "--mount", "sh", "-c", `mount -t tmpfs -o size=8m tmpfs "$FERRY_HOME" && exec "$@"`, "sh",
+	}
 	w.run("echo new >file; cat /dev/zero >/tmp/filler 2>/dev/null").exits(1)
 	w.has("file", "new\n")
 }

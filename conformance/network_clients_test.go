@@ -36,10 +36,12 @@ func TestCurlsTrafficIsCapturedSearchedAndExported(t *testing.T) {
 	w.run(fmt.Sprintf(`curl -sS -d needle -H 'Authorization: Bearer mine' '%[1]s/one?q=a+b' && curl -sS -d hay %[1]s/two`, url),
 		"--net", "localhost:"+port, "--upstream-ca", ca, "--capture").exits(0).prints("got needle\x1b[2J\ngot hay\x1b[2J\n")
 
-	if found := w.traffic("--grep", "GOT n.edle"); len(found) != 1 || found[0].URL != url+"/one?q=a+b" || found[0].Request.Body != "needle" {
+	found := w.traffic("--grep", "GOT n.edle")
+	if len(found) != 1 || found[0].URL != url+"/one?q=a+b" || found[0].Request.Body != "needle" {
 		t.Errorf("--grep found %+v", found)
 	}
-	if full := w.ferry("traffic", "--full").exits(0).stdout; !strings.Contains(full, "> Authorization: Bearer [masked]\n") || !strings.Contains(full, `< got hay\x1b[2J`) {
+	full := w.ferry("traffic", "--full").exits(0).stdout
+	if !strings.Contains(full, "> Authorization: Bearer [masked]\n") || !strings.Contains(full, `< got hay\x1b[2J`) {
 		t.Errorf("--full printed:\n%s", full)
 	}
 	var archive struct {
@@ -59,7 +61,9 @@ func TestCurlsTrafficIsCapturedSearchedAndExported(t *testing.T) {
 		}
 	}
 	w.check(json.Unmarshal([]byte(w.sh("ferry traffic last --har ../run.har && cat ../run.har")), &archive))
-	if got, want := fmt.Sprint(archive), "{{1.2 [{{POST [{q a b}] {needle}} {200 {got needle\x1b[2J\n}}} {{POST [] {hay}} {200 {got hay\x1b[2J\n}}}]}}"; got != want {
+	got, want := fmt.Sprint(archive), "{{1.2 [{{POST [{q a b}] {needle}} {200 {got needle\x1b[2J\n"+
+		"}}} {{POST [] {hay}} {200 {got hay\x1b[2J\n}}}]}}"
+	if got != want {
 		t.Errorf("the archive has %q, want %q", got, want)
 	}
 }
@@ -70,7 +74,9 @@ func TestNamingLoopbackLeavesTheSandboxItsOwnPorts(t *testing.T) {
 	w.addWeb()
 	named, other := w.site(greet), w.site(greet)
 	w.run(fmt.Sprintf(`curl -s 127.0.0.1:%s/named; curl -so /dev/null -w ' %%{http_code}' 127.0.0.1:%s
-		./web serve 3000 | { read -r _; printf 'CONNECT localhost:3000 HTTP/1.1\r\n\r\ninside' >/tmp/ask; ./web say "${http_proxy#*//}" "$(cat /tmp/ask)" | tail -n 1; }`, named, other),
+		./web serve 3000 | { read -r _; printf 'CONNECT localhost:3000 HTTP/1.1\r\n\r\ninside' >/tmp/ask
+		./web say "${http_proxy#*//}" "$(cat /tmp/ask)" | tail -n 1; }`,
+		named, other),
 		"--net", "127.0.0.1:"+named).exits(0).prints("hello /named 403INSIDE\n")
 }
 
@@ -154,15 +160,19 @@ func TestPackagesComeFromTheUsersOwnRegistries(t *testing.T) {
 			origin, flags := place(w)
 			plain, withLogin := fmt.Sprintf(origin, ""), fmt.Sprintf(origin, "me:made-up-token@")
 			testbed.Write(t, w.home, map[string]string{
-				".npmrc":             fmt.Sprintf("registry=%s/all/\n@acme:registry=%s/acme/\n%s/:_authToken=made-up-token\n", plain, withLogin, plain[strings.Index(plain, "//"):]),
-				".cargo/config.toml": fmt.Sprintf("[source.crates-io]\nreplace-with = 'm'\n[source.m]\nregistry = 'sparse+%s/crates/'\n", withLogin),
-				".config/go/env":     fmt.Sprintf("GOPROXY=%s/go\nGOSUMDB=off\n", withLogin),
+				".npmrc": fmt.Sprintf("registry=%s/all/\n@acme:registry=%s/acme/\n%s/:_authToken=made-up-token\n",
+					plain, withLogin, plain[strings.Index(plain, "//"):]),
+				".cargo/config.toml": fmt.Sprintf("[source.crates-io]\nreplace-with = 'm'\n[source.m]\nregistry = 'sparse+%s/crates/'\n",
+					withLogin),
+				".config/go/env": fmt.Sprintf("GOPROXY=%s/go\nGOSUMDB=off\n", withLogin),
 			})
 			w.commit("echo registry=https://project.test >.npmrc")
 			w = w.with("PATH="+path, "PIP_INDEX_URL="+withLogin+"/simple")
-			w.run(`cd /tmp && go mod download example.test/m@v1.0.0 && npm install --silent --no-audit --no-update-notifier @acme/m && node -e 'require("@acme/m")' &&
+			w.run(`cd /tmp && go mod download example.test/m@v1.0.0 &&
+				npm install --silent --no-audit --no-update-notifier @acme/m && node -e 'require("@acme/m")' &&
 				npm config get @acme:registry && ! { env; cat /.ferry/run/*; } | grep 'made-up-toke[n]' &&
-				node -e 'require("net").connect(new URL(process.env.http_proxy).port, "127.0.0.1").end("CONNECT project.test:443 HTTP/1.1\r\n\r\n").resume()'`,
+				node -e 'require("net").connect(new URL(process.env.http_proxy).port, "127.0.0.1")
+					.end("CONNECT project.test:443 HTTP/1.1\r\n\r\n").resume()'`,
 				flags...).exits(0).prints("from npm\n" + plain + "/acme/\n").says("blocked project.test")
 			w.sh(fails(`grep -r made-up-token "$FERRY_HOME"`))
 		})
@@ -197,5 +207,6 @@ func TestASidecarComesBeforeTheProxyAndSeesNoKey(t *testing.T) {
 		})).listen(8080, "127.0.0.1", () => console.log("ready"))`})
 	host := "host.ferry.internal:" + port
 	w.with("KEY=made-up-token").run(`node sidecar.js | { read -r _; curl -sS -H "X-Key: $KEY" https://`+host+`; cat; }`,
-		"--key", "KEY@"+host, "--upstream-ca", ca, "--upstream-proxy", "http://sandbox.ferry.internal:8080").exits(0).prints("true\nCONNECT\n")
+		"--key", "KEY@"+host, "--upstream-ca", ca, "--upstream-proxy", "http://sandbox.ferry.internal:8080").
+		exits(0).prints("true\nCONNECT\n")
 }

@@ -20,7 +20,8 @@ func TestSessionPortServesCommandsInTheBackground(t *testing.T) {
 		holder := w.start("ferry", "session", "port", "dev", port+":3000", "--json")
 		holder.await(`{"address":"127.0.0.1:` + port + `","name":"dev"}`)
 		w.ferry("session", "port", "dev", port).exits(85).says("in use")
-		w.ferry("session", "exec", "dev", "-d", "--", "sh", "-c", "./web serve 3000; ./web say localhost:"+database+" done >said; ./web serve 3001").exits(0)
+		w.ferry("session", "exec", "dev", "-d", "--", "sh", "-c",
+			"./web serve 3000; ./web say localhost:"+database+" done >said; ./web serve 3001").exits(0)
 		for _, port := range []string{port, own} {
 			w.eventually("an answer on port "+port, func() bool {
 				answer, _ := shout(port, "hello")
@@ -58,7 +59,8 @@ func TestASetUpGetsPackagesAndNoKey(t *testing.T) {
 		".cargo/config.toml": "[source.crates-io]\nreplace-with = 'm'\n[source.m]\nregistry = 'sparse+" + origin + "/'\n",
 	})
 	w = w.with("KEY=made-up-token", "npm_config_registry="+origin, "PIP_INDEX_URL="+origin, "GOPROXY="+origin, "GOSUMDB=off")
-	try := `./web get ` + origin + `/package 2>/dev/null || echo no registry; ./web get https://` + host + ` "X-Key: $KEY" 2>/dev/null || echo no API`
+	try := `./web get ` + origin + `/package 2>/dev/null || echo no registry; ./web get https://` + host +
+		` "X-Key: $KEY" 2>/dev/null || echo no API`
 	flags := []string{"--key", "KEY@" + host, "--upstream-ca", ca, "--setup", "{ " + try + "; } >~/setup"}
 	const want = "200 hello /package\nno API\nno registry\n200 true\n"
 	w.run("cat ~/setup; "+try, flags...).exits(0).prints(want)

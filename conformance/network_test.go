@@ -107,10 +107,12 @@ func TestPromise5TheProxyIsTheOnlyWayOut(t *testing.T) {
 			./web get https://other.test/ 2>/dev/null || echo refused
 			./web say 127.0.0.1:%[3]s forwarded
 			./web say 127.0.0.1:%[1]s direct 2>/dev/null || echo no route
-			test "$http_proxy $https_proxy $all_proxy $no_proxy" = "$HTTP_PROXY $HTTPS_PROXY $ALL_PROXY $NO_PROXY"`, open, closed, database),
+			test "$http_proxy $https_proxy $all_proxy $no_proxy" = "$HTTP_PROXY $HTTPS_PROXY $ALL_PROXY $NO_PROXY"`,
+			open, closed, database),
 			"--net", "host.ferry.internal:"+open, "--forward", database,
 		).exits(0).prints(fmt.Sprintf(
-			"200 hello /home\n403 ferry blocked host.ferry.internal:%[1]s: no rule allows it; allow it with --net host.ferry.internal:%[1]s\nrefused\nFORWARDED\nno route\n", closed),
+			"200 hello /home\n403 ferry blocked host.ferry.internal:%[1]s: no rule allows it; "+
+				"allow it with --net host.ferry.internal:%[1]s\nrefused\nFORWARDED\nno route\n", closed),
 		).says("blocked host.ferry.internal, other.test; allow with --net host.ferry.internal:" + closed + " --net other.test")
 		if blocked := w.record("last").Blocked; !slices.Equal(blocked, []string{"host.ferry.internal", "other.test"}) {
 			w.Errorf("the record has %q as blocked", blocked)
@@ -119,7 +121,8 @@ func TestPromise5TheProxyIsTheOnlyWayOut(t *testing.T) {
 		for _, x := range w.traffic() {
 			logged = append(logged, fmt.Sprintln(x.Method, x.Host, x.Blocked))
 		}
-		if want := "GET host.ferry.internal false\nGET host.ferry.internal true\nCONNECT other.test true\nFORWARD localhost false\n"; strings.Join(logged, "") != want {
+		want := "GET host.ferry.internal false\nGET host.ferry.internal true\nCONNECT other.test true\nFORWARD localhost false\n"
+		if strings.Join(logged, "") != want {
 			w.Errorf("the log has %q", logged)
 		}
 	}, inDocker, onVolume, inPodman, inRootlessPodman, inPod)
@@ -133,7 +136,8 @@ func TestPromise3AKeyIsUsedAndNeverSeen(t *testing.T) {
 			_, _ = fmt.Fprint(w, r.Header.Get("X-Key") == secret, " ", r.Header.Get("X-Key"))
 		})
 		host := "host.ferry.internal:" + port
-		ran := w.with("KEY="+secret).run(`./web get https://`+host+` "X-Key: $KEY"; env; cat /.ferry/run/*`, "--key", "KEY@"+host, "--upstream-ca", ca, "--capture").exits(0)
+		ran := w.with("KEY="+secret).run(`./web get https://`+host+` "X-Key: $KEY"; env; cat /.ferry/run/*`, "--key", "KEY@"+host,
+			"--upstream-ca", ca, "--capture").exits(0)
 		captured := w.ferry("traffic", "--full").exits(0).stdout
 		if !strings.HasPrefix(ran.stdout, "200 true ") || !strings.Contains(captured, "< true ") {
 			w.Errorf("the key did not arrive:\n%.200s\n%s", ran.stdout, captured)
@@ -175,7 +179,8 @@ func TestPortsOpenAgainOnAttach(t *testing.T) {
 	w.addWeb()
 	port, database, site := w.sparePort(), w.shouter(), w.site(greet)
 	w.run("./web get http://$HOST_GATEWAY:"+site+"/alone; ./web serve 3000; ./web say localhost:80 back",
-		"-d", "-p", port+":3000", "--forward", "80:127.0.0.1:"+database, "--net", "host.ferry.internal:"+site).exits(0).says("only while ferry is attached")
+		"-d", "-p", port+":3000", "--forward", "80:127.0.0.1:"+database, "--net", "host.ferry.internal:"+site).
+		exits(0).says("only while ferry is attached")
 	w.eventually("the log of a live run", func() bool { return len(w.traffic()) == 1 })
 	if _, err := shout(port, "early"); err == nil {
 		t.Error("the port is open with no ferry attached")
@@ -205,7 +210,8 @@ func TestPortsOutliveACutConnection(t *testing.T) {
 	w := fleetWorld(t)
 	w.addWeb()
 	node, port, database := w.newNode("far"), w.sparePort(), w.shouter()
-	running := w.start(runArgs("./web serve 3000; ./web say localhost:"+database+" back", []string{"-p", port + ":3000", "--forward", database})...)
+	running := w.start(runArgs("./web serve 3000; ./web say localhost:"+database+" back",
+		[]string{"-p", port + ":3000", "--forward", database})...)
 	running.await("listening")
 	node.Cut()
 	w.eventually("the port to lead inside again", func() bool {

@@ -49,7 +49,8 @@ func TestReleaseCarriesBothNodesEverywhere(t *testing.T) {
 	wantSame(w, "the files with a checksum", w.sh(`cd "$SOURCE/dist"; sha256sum -c checksums.txt | sed 's/^ferry_[^_]*_//' | sort`),
 		"amd64.deb: OK\narm64.deb: OK\ndarwin_amd64.tar.gz: OK\ndarwin_arm64.tar.gz: OK\nlinux_amd64.tar.gz: OK\nlinux_arm64.tar.gz: OK\n")
 	for _, system := range []string{"linux_amd64", "linux_arm64", "darwin_amd64", "darwin_arm64"} {
-		w.sh(`tar -xzf "$SOURCE"/dist/*_` + system + `.tar.gz --strip-components=1; ls man/ferry-run.1.gz completions/_ferry docs/mcp.md LICENSE`)
+		w.sh(`tar -xzf "$SOURCE"/dist/*_` + system +
+			`.tar.gz --strip-components=1; ls man/ferry-run.1.gz completions/_ferry docs/mcp.md LICENSE`)
 		program, err := os.ReadFile(w.dir + "/ferry")
 		w.check(err)
 		for _, arch := range []string{"amd64", "arm64"} {
@@ -103,5 +104,6 @@ func TestReleaseByGoInstallMakesTrips(t *testing.T) {
 		t.Error("the build is static, so it shows nothing about one that needs libraries")
 	}
 	w.start("sh", "-ec", `PATH=$HOME/installed:$NO_GO; ferry run --on far -- true`).wait().exits(80).says("go is not on PATH")
-	w.start("sh", "-ec", `PATH=$HOME/installed:$GOROOT/bin:$NO_GO`+trips).wait().exits(0).prints(afterTrips).says("compiling ferry's node program")
+	w.start("sh", "-ec", `PATH=$HOME/installed:$GOROOT/bin:$NO_GO`+trips).wait().
+		exits(0).prints(afterTrips).says("compiling ferry's node program")
 }

@@ -12,9 +12,12 @@ func TestPromise2AReusedGitFolderIsAsIfWrittenAnew(t *testing.T) {
 		want := w.run(look).exits(0).stdout
 		for _, mess := range []string{
 			"git checkout -qb side; echo c >file; git commit -qam c; git tag t; git config a.b c; git gc -q; git -C nested tag t",
-			"cd .git; mkdir ~/kept; mv HEAD refs ~/kept; ln -s ~/kept/HEAD ~/kept/refs .; ln config ../held.log; rm packed-refs; mkfifo packed-refs",
-			"cd .git; echo x >>HEAD; truncate -s -1 config; tr a-z A-Z <info/exclude >x; cat x >info/exclude; chmod 0 hooks; touch -d '+2 days' index",
-			"rm .git/index; mkdir .git/index; chmod 600 .git/HEAD; echo : >.git/hooks/pre-commit; rm -r nested/.git; ln -s ../.git nested/.git",
+			"cd .git; mkdir ~/kept; mv HEAD refs ~/kept; ln -s ~/kept/HEAD ~/kept/refs .; ln config ../held.log; rm packed-refs; " +
+				"mkfifo packed-refs",
+			"cd .git; echo x >>HEAD; truncate -s -1 config; tr a-z A-Z <info/exclude >x; cat x >info/exclude; chmod 0 hooks; " +
+				"touch -d '+2 days' index",
+			"rm .git/index; mkdir .git/index; chmod 600 .git/HEAD; echo : >.git/hooks/pre-commit; rm -r nested/.git; " +
+				"ln -s ../.git nested/.git",
 			"git update-index --assume-unchanged other; chmod 1777 .git",
 			"touch -d yesterday other",
 		} {
@@ -59,7 +62,8 @@ func TestPromise4ACommitComesHomeWithWhatOnlyTheNodeStillHas(t *testing.T) {
 	w.run("true").exits(0)
 	w.sh("git reset -q --hard HEAD~; git reflog expire --expire=now --all; git gc -q --prune=now")
 	w.run(generate + "again").exits(0)
-	if got := w.sh("git fsck --no-progress; git show $(git for-each-ref --format='%(objectname)' 'refs/ferry/*/head'):gen/file"); got != "made\n" {
+	got := w.sh("git fsck --no-progress; git show $(git for-each-ref --format='%(objectname)' 'refs/ferry/*/head'):gen/file")
+	if got != "made\n" {
 		t.Errorf("the commit has %q", got)
 	}
 }

@@ -12,13 +12,16 @@ import (
 func TestPromise4AnotherProjectAtThePathHoldsTheResult(t *testing.T) {
 	const files = "mkdir ../project; cd ../project; echo old >other; echo a stranger >own;"
 	for name, c := range map[string]struct{ make, replace, is string }{
-		"repository": {"git init -q; git add -A; git commit -qm first", "git init -q; git add -A; git commit -qm unrelated", "another repository"},
-		"plain":      {"true", "true", "another folder"},
+		"repository": {
+			"git init -q; git add -A; git commit -qm first", "git init -q; git add -A; git commit -qm unrelated", "another repository",
+		},
+		"plain": {"true", "true", "another folder"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := locally(t)
 			w.sh(nineLines + ";" + c.make)
-			w.during("rm other; echo new >added", "cp -a . ../kept; cd ..; rm -rf project; cd kept;"+files+c.replace).exits(exitHeld).says(c.is)
+			w.during("rm other; echo new >added", "cp -a . ../kept; cd ..; rm -rf project; cd kept;"+files+c.replace).
+				exits(exitHeld).says(c.is)
 			w.shows("ls", "other\nown\n")
 			w.untouched(func() { w.ferry("apply").exits(exitHeld).says(c.is, "--force") })
 

@@ -43,7 +43,9 @@ func (w *world) plant(script string) (places []string) {
 // readAll prints all that a command can read of what ferry has brought, less binDir.
 const readAll = `
 tar -cf - --exclude='ferry-bin*' /workspace /.ferry/history /.ferry/lent "$HOME" /tmp 2>/dev/null || true; env
-for repo in $(find . -name .git -prune); do git --git-dir=$repo cat-file --batch-all-objects --batch; git --git-dir=$repo log -p --all; done`
+for repo in $(find . -name .git -prune); do
+	git --git-dir=$repo cat-file --batch-all-objects --batch; git --git-dir=$repo log -p --all
+done`
 
 // hidingPlaces has a secret wherever one is known to hide. The marks that start
 // with "public" must travel, which shows that the search can find a mark.
@@ -55,9 +57,11 @@ git init -q; git-crypt init >/dev/null 2>&1; echo 'vault.txt filter=git-crypt' >
 mkdir committed deleted renamed merged ignored staged untracked docs; echo ignored/.env >.gitignore
 echo <public-committed> >readme; echo password= >skipped.ini; echo password= >assumed.ini; echo 0 >code.py; echo 0 >stashed.py
 { seq 500; echo A=<first-version>; } >committed/.env; seq 500 >docs/delta-base
-echo A=<deleted> >deleted/.env; echo A=<token renamed> >renamed/.env; echo A=<once-elsewhere> >docs/old-notes; echo A=<in-both-repositories> >docs/shared
+echo A=<deleted> >deleted/.env; echo A=<token renamed> >renamed/.env
+echo A=<once-elsewhere> >docs/old-notes; echo A=<in-both-repositories> >docs/shared
 git add -A; git commit -qm first
-git rm -q deleted/.env docs/old-notes docs/shared; git mv renamed/.env renamed/settings; { seq 500; echo A=<second-version>; } >committed/.env
+git rm -q deleted/.env docs/old-notes docs/shared; git mv renamed/.env renamed/settings
+{ seq 500; echo A=<second-version>; } >committed/.env
 git submodule -q add ../library library; git commit -qam second
 git checkout -qb side; echo A=<on-a-branch> >side.env; git add -A; git commit -qm side; git rm -q side.env; git commit -qm gone
 git checkout -q main; git merge -q --no-ff --no-commit side 2>/dev/null; echo A=<in-a-merge> >merged/.env; git add -A; git commit -qm merge
@@ -79,12 +83,14 @@ git remote add a https://user:<https-password>@example.com/a.git; git remote add
 git remote add c ssh://user:<ssh-password>@example.com/c.git; git remote add d 'ftp://example.com/d.git?key=a@<query>'
 git config remote.a.pushurl https://u:<push-url>@example.com; git config http.extraHeader 'Authorization: <header>'
 git config url.https://u:<instead-of>@example.com.insteadOf x:; git config credential.helper '!echo password=<helper>'
-git config branch.main.remote https://u:<branch-remote>@example.com; git -C library remote set-url origin https://u:<submodule-url>@example.com
+git config branch.main.remote https://u:<branch-remote>@example.com
+git -C library remote set-url origin https://u:<submodule-url>@example.com
 `
 
 // uncommitted prints the ids of the secrets in hidingPlaces that no commit has.
 const uncommitted = `git rev-parse :staged/.env :code.py :3:stashed.py
-git hash-object --no-filters ignored/.env untracked/.env staged/.env notes.txt meant.env skipped.ini assumed.ini vault.txt stashed.py library/local.env`
+git hash-object --no-filters ignored/.env untracked/.env staged/.env notes.txt meant.env \
+	skipped.ini assumed.ini vault.txt stashed.py library/local.env`
 
 // leaks makes a cold and a warm trip, and returns the places whose marks, and
 // the ids that, are found in each of the stream, the node and the sandbox.

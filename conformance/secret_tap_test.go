@@ -31,7 +31,9 @@ func playTap() {
 	if err != nil {
 		panic(err)
 	}
-	node := &exec.Cmd{Path: os.Getenv("FERRY_TEST_REAL_NODE"), Args: os.Args, Stdin: io.TeeReader(os.Stdin, record), Stdout: os.Stdout, Stderr: os.Stderr}
+	node := &exec.Cmd{
+		Path: os.Getenv("FERRY_TEST_REAL_NODE"), Args: os.Args, Stdin: io.TeeReader(os.Stdin, record), Stdout: os.Stdout, Stderr: os.Stderr,
+	}
 	_ = node.Run()
 	os.Exit(node.ProcessState.ExitCode())
 }

@@ -29,9 +29,9 @@ const writePEM = `pem() { echo "-----BEGIN $1-----"; head -c 600 /dev/urandom | 
 
 func TestPromise3SecretsAreKnownByName(t *testing.T) {
 	t.Parallel()
-	names := strings.Fields(`.env .ENV .env.local prod.env .envrc a.pem a.KEY a.p12 a.pfx id_rsa id_ed25519_work id_ecdsa id_dsa .secrets/any a.secret
-		.aws/credentials .aws/config application_default_credentials.json service-account-1.json serviceAccountKey.json service_account.json .ssh/deploy
-		.netrc .git-credentials terraform.tfstate kubeconfig .kube/config`)
+	names := strings.Fields(`.env .ENV .env.local prod.env .envrc a.pem a.KEY a.p12 a.pfx id_rsa id_ed25519_work id_ecdsa id_dsa
+		.secrets/any a.secret .aws/credentials .aws/config application_default_credentials.json service-account-1.json
+		serviceAccountKey.json service_account.json .ssh/deploy .netrc .git-credentials terraform.tfstate kubeconfig .kube/config`)
 	files := writePEM + "for name in " + strings.Join(names, " ") + `; do mkdir -p "$(dirname $name)"; echo "A=$name" >$name; done
 		echo //registry.npmjs.org/:_authToken=abcdef123456 >.npmrc; printf '[pypi]\npassword = hunter2hunter2\n' >.pypirc
 		mkdir ok; echo A= >ok/.env.example; pem CERTIFICATE >ok/ca.pem; echo package a >ok/id_rsa_parser.go; echo save-exact=true >ok/.npmrc
@@ -44,14 +44,16 @@ func TestPromise3SecretsAreKnownByName(t *testing.T) {
 			w := locally(t)
 			w.sh(script)
 			w.withholds(append([]string{".npmrc", ".pypirc"}, names...))
-			w.run("find . -name .git -prune -o -type f -print | sort").exits(0).prints("./ok/.env.example\n./ok/.npmrc\n./ok/ca.pem\n./ok/id_rsa_parser.go\n")
+			w.run("find . -name .git -prune -o -type f -print | sort").
+				exits(0).prints("./ok/.env.example\n./ok/.npmrc\n./ok/ca.pem\n./ok/id_rsa_parser.go\n")
 		})
 	}
 }
 
 func TestPromise3WhatIsNoSecretTravels(t *testing.T) {
 	w := locally(t)
-	w.commit(writePEM + `mkdir testdata a b; pem 'RSA PRIVATE KEY' >testdata/key.pem; touch empty a/.env; echo A=change-me >.env.example; cp .env.example b/.env`)
+	w.commit(writePEM + `mkdir testdata a b; pem 'RSA PRIVATE KEY' >testdata/key.pem; touch empty a/.env; ` +
+		`echo A=change-me >.env.example; cp .env.example b/.env`)
 	w.sh("touch also-empty; cp .env.example .env")
 	w.withholds([]string{".env"})
 	w.run("cat .env.example empty also-empty; git show HEAD:.env.example; test -s testdata/key.pem; git status --short").
@@ -71,9 +73,11 @@ func TestPromise3APastedSecretIsNamedByItsLine(t *testing.T) {
 func TestPromise3AFlaggedFileTravelsAsCommitted(t *testing.T) {
 	w := locally(t)
 	w.commit("echo password= >a.ini; echo password= >b.ini")
-	w.sh("git update-index --skip-worktree a.ini; git update-index --assume-unchanged b.ini; echo password=a >a.ini; echo password=b >b.ini")
+	w.sh("git update-index --skip-worktree a.ini; git update-index --assume-unchanged b.ini; echo password=a >a.ini; " +
+		"echo password=b >b.ini")
 	w.untouched(func() {
-		w.run("cat a.ini b.ini; git status --short").exits(0).prints("password=\npassword=\n").says("a.ini (a local version", "b.ini (a local version")
+		w.run("cat a.ini b.ini; git status --short").
+			exits(0).prints("password=\npassword=\n").says("a.ini (a local version", "b.ini (a local version")
 	})
 	w.run("cat a.ini", "--allow", "a.ini").exits(0).prints("password=a\n")
 }
@@ -93,7 +97,8 @@ func TestPromise3GitWorksAroundACommittedSecret(t *testing.T) {
 			exits(0).prints(want)
 		w.has(".env", "A=3\n")
 		w.has("file", "4\n")
-		if got := w.sh("git fsck --no-dangling; git show $(git for-each-ref --format='%(refname)' 'refs/ferry/*/head'):.env"); got != "A=3\n" {
+		got := w.sh("git fsck --no-dangling; git show $(git for-each-ref --format='%(refname)' 'refs/ferry/*/head'):.env")
+		if got != "A=3\n" {
 			w.Errorf("the command's commit has %q", got)
 		}
 	}, inDocker)
@@ -158,7 +163,8 @@ func TestPromise3WhatCannotBeReadIsWithheld(t *testing.T) {
 
 func TestPromise3AProjectWidensNothingUntilItIsTrusted(t *testing.T) {
 	w := locally(t)
-	w.commit(`echo A=1 >.env; echo 1 >a.sql; echo 2 >b.csv; printf '\357\273\277[run]\r\nallow = [".env"]\r\nwithhold = ["*.sql"]\r\n' >.ferry.toml
+	w.commit(`echo A=1 >.env; echo 1 >a.sql; echo 2 >b.csv
+		printf '\357\273\277[run]\r\nallow = [".env"]\r\nwithhold = ["*.sql"]\r\n' >.ferry.toml
 		mkdir -p ~/.config/ferry; printf '\357\273\277[run]\r\nwithhold = ["*.csv"]\r\n' >~/.config/ferry/config.toml`)
 	w.run("test ! -e .env").exits(0).says("ferry trust")
 	w.withholds([]string{".env", "a.sql", "b.csv"})
@@ -176,7 +182,9 @@ func TestPlanSaysWhatWouldTravelAndSendsNothing(t *testing.T) {
 	w.commit("mkdir big; head -c 2048 /dev/zero >big/file; echo A=1 >old.env")
 	w.commit("rm old.env; echo 1 >a.sql")
 	out := w.ferry("plan", "--withhold", "*.sql").exits(0).stdout
-	for _, want := range []string{"1 file, 2.0 KiB", "big/file", "2 commits", "--withhold *.sql", "old.env", "name *.env, in history", "local"} {
+	for _, want := range []string{
+		"1 file, 2.0 KiB", "big/file", "2 commits", "--withhold *.sql", "old.env", "name *.env, in history", "local",
+	} {
 		if !strings.Contains(out, want) {
 			t.Errorf("the plan lacks %q:\n%s", want, out)
 		}

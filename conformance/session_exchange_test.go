@@ -17,9 +17,11 @@ func TestSessionMergesThreeWaysInBothDirections(t *testing.T) {
 		w.commit("seq 9 >text; echo x >gone; mkdir folder; echo x >folder/x; echo x >becomes-folder; echo '*.log' >.gitignore")
 		w.up().exits(0)
 		w.exec("sed -i 1s/1/one/ text; echo inside >inside; echo kept >folder/build.log").exits(0)
-		w.sh("sed -i 9s/9/nine/ text; rm -r gone folder becomes-folder; mkdir becomes-folder; echo y >becomes-folder/y; chmod +x text; ln -s text link")
+		w.sh("sed -i 9s/9/nine/ text; rm -r gone folder becomes-folder; mkdir becomes-folder; echo y >becomes-folder/y; chmod +x text; " +
+			"ln -s text link")
 		w.untouched(func() { w.session("push").exits(0).says("merged with the session's edits: text") })
-		w.exec("xargs <link; test -x text; find . -name .git -prune -o ! -type d -print | LC_ALL=C sort | xargs; echo >>becomes-folder/y").exits(0).
+		w.exec("xargs <link; test -x text; find . -name .git -prune -o ! -type d -print | LC_ALL=C sort | xargs; echo >>becomes-folder/y").
+			exits(0).
 			prints("one 2 3 4 5 6 7 8 nine\n./.gitignore ./becomes-folder/y ./folder/build.log ./inside ./link ./text\n")
 		w.sh("sed -i 5s/5/five/ text")
 		w.session("pull").exits(0).says("landed 3 changes", "merged with your edits: text")
@@ -234,7 +236,9 @@ func TestPromise4APullThatIsKilledAfterItsFilesLandIsNotForgotten(t *testing.T) 
 	w.up().exits(0)
 	w.exec("echo two >file; git commit -qam inside").exits(0)
 	// Commits are imported once the files are in place.
-	w.sh(`mkdir ../bin; printf '#!/bin/sh\ncase "$*" in *update-ref*) kill -9 $PPID; exit 1; esac\nexec %s "$@"\n' "$(command -v git)" >../bin/git; chmod +x ../bin/git
+	w.sh(`mkdir ../bin
+		printf '#!/bin/sh\ncase "$*" in *update-ref*) kill -9 $PPID; exit 1; esac\nexec %s "$@"\n' "$(command -v git)" >../bin/git
+		chmod +x ../bin/git
 		PATH=$PWD/../bin:$PATH ferry session pull dev || killed=$?; test "$killed" = 137`)
 	w.has("file", "two\n")
 	w.exec("echo three >file").exits(0)

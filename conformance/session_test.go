@@ -47,7 +47,8 @@ func TestSessionKeepsItsSandbox(t *testing.T) {
 		w.commit("mkdir sub; echo old >file; echo x >sub/x")
 		w.up("-e", "FROM_UP=up").exits(0).says("session dev is up")
 		// The background process keeps the command's stdout, and writes to it once the command has ended.
-		w.exec("mkfifo /tmp/ask /tmp/answer; while read -r line </tmp/ask; do echo late; echo \"got $line\" >/tmp/answer; done & echo first").exits(0).prints("first\n")
+		w.exec(`mkfifo /tmp/ask /tmp/answer
+			while read -r line </tmp/ask; do echo late; echo "got $line" >/tmp/answer; done & echo first`).exits(0).prints("first\n")
 		w.exec("echo one >/tmp/ask; cat /tmp/answer; exit 7").exits(7).prints("got one\n")
 		w.exec("pwd; echo $FROM_UP $OWN", "--cwd", "sub", "-e", "OWN=own").exits(0).prints("/workspace/project/sub\nup own\n")
 		w.exec("echo ${OWN-unset}; echo new >file").exits(0).prints("unset\n")
@@ -68,7 +69,8 @@ func TestSessionKeepsItsSandbox(t *testing.T) {
 func TestSessionCommandsRunSideBySide(t *testing.T) {
 	w := locally(t, raced)
 	w.up("--no-workspace", "--timeout", "1h").exits(0)
-	waiting := w.start(execArgs("trap 'echo interrupted; exit 9' INT; echo ready; read -r line; echo $line; while :; do sleep 0.05 || :; done", nil)...)
+	const waits = "trap 'echo interrupted; exit 9' INT; echo ready; read -r line; echo $line; while :; do sleep 0.05 || :; done"
+	waiting := w.start(execArgs(waits, nil)...)
 	waiting.await("ready")
 	w.exec("sleep 100", "--timeout", "50ms").exits(124).says("timeout")
 	w.ferry("session", "exec", "dev", "--", "no-such-program").exits(127)
@@ -185,7 +187,9 @@ func decodeFailed[T any](o outcome, code int) T {
 func TestSessionVerbsSpeakJSON(t *testing.T) {
 	w := locally(t)
 	type failure struct{ Error *ferry.Error }
-	for _, o := range []outcome{w.exec("true", "--json"), w.exec("true", "--nope", "--json"), w.session("up", "--timeout", "soon", "--json")} {
+	for _, o := range []outcome{
+		w.exec("true", "--json"), w.exec("true", "--nope", "--json"), w.session("up", "--timeout", "soon", "--json"),
+	} {
 		if got := decodeFailed[failure](o, 2); got.Error == nil || got.Error.Code != ferry.CodeUsage || got.Error.Hint == "" {
 			t.Errorf("an error: %+v", got.Error)
 		}
@@ -200,7 +204,8 @@ func TestSessionVerbsSpeakJSON(t *testing.T) {
 	if *got.Code != 3 || got.Stdout != "out\n" || string(got.Binary) != "\xff" {
 		t.Errorf("exec: %+v", got)
 	}
-	if pulled := decode[ferry.Result](w.session("pull", "--json").exits(0)); pulled.State != ferry.Landed || pulled.Session != "dev" || len(pulled.Changes) != 1 {
+	pulled := decode[ferry.Result](w.session("pull", "--json").exits(0))
+	if pulled.State != ferry.Landed || pulled.Session != "dev" || len(pulled.Changes) != 1 {
 		t.Errorf("pull: %+v", pulled)
 	}
 	w.sh("echo y >other")
@@ -226,7 +231,8 @@ func TestSessionCopiesInAndOut(t *testing.T) {
 	w.ferry("session", "cp", "file", "other").exits(2).says("NAME:PATH")
 	w.ferry("session", "cp", "file", "dev:/usr/file").exits(82).says("read-only")
 
-	w.sh("mkdir -p ../kit/dist ../kit/empty; cd ../kit; echo built >dist/a; echo 'echo ran' >tool; chmod +x tool; ln -s tool link; echo KEY=hush >.env")
+	w.sh("mkdir -p ../kit/dist ../kit/empty; cd ../kit; echo built >dist/a; echo 'echo ran' >tool; chmod +x tool; ln -s tool link; " +
+		"echo KEY=hush >.env")
 	w.ferry("session", "cp", "../kit", "dev:/tmp").exits(0).says("withheld ../kit/.env")
 	w.ferry("session", "cp", "../kit/.env", "dev:~/named").exits(0)
 	w.exec("cd /tmp/kit; ls -A | xargs; ./link; cat dist/a ~/named").exits(0).prints("dist empty link tool\nran\nbuilt\nKEY=hush\n")
@@ -237,7 +243,8 @@ func TestSessionCopiesInAndOut(t *testing.T) {
 	w.sh("rm ../back/dist")
 	w.exec("cd /tmp/kit; mkdir .git .vscode; echo x >.git/config; echo x >.envrc; echo x >.vscode/tasks.json").exits(0)
 	w.ferry("session", "cp", "dev:/tmp/kit/.", "../back").exits(0).says("left out .envrc", "left out .git/")
-	if got := w.sh("cd ../back; find . ! -type d | sort | xargs; stat -c %a tool; cat link"); got != "./dist/a ./link ./tool\n600\necho ran\n" {
+	got := w.sh("cd ../back; find . ! -type d | sort | xargs; stat -c %a tool; cat link")
+	if got != "./dist/a ./link ./tool\n600\necho ran\n" {
 		t.Errorf("copied out:\n%s", got)
 	}
 }
@@ -262,7 +269,9 @@ func TestPromise4ACopyOutSparesSecretsAndLeavesNoWayOut(t *testing.T) {
 	w := locally(t)
 	w.commit("echo KEY=hush >.env; echo mine >../outside; echo x >file")
 	w.up().exits(0)
-	w.exec("echo KEY=made-up >.env; ln -s ../outside up; ln -s .git/config config; ln -s . self; ln -s self/../outside around; mkdir d; ln -s ../file d/fine").exits(0)
+	w.exec("echo KEY=made-up >.env; ln -s ../outside up; ln -s .git/config config; ln -s . self; ln -s self/../outside around; mkdir d; " +
+		"ln -s ../file d/fine").
+		exits(0)
 	w.ferry("session", "cp", "dev:.", ".").exits(0).says("left out .env", "left out up", "left out config", "left out around")
 	w.has(".env", "KEY=hush\n")
 	if links := w.sh("find . -type l | sort | xargs"); links != "./d/fine ./self\n" {
@@ -285,11 +294,15 @@ func TestSessionExecFlagsEndAtTheCommand(t *testing.T) {
 
 func TestPromise5ACopyOutSparesHooksAndWhatTheUserWithholds(t *testing.T) {
 	w := locally(t)
-	w.commit("mkdir scripts private; echo hook >scripts/pre-push; echo mine >private/diary; echo 'private' >.gitignore; git config core.hooksPath scripts")
+	w.commit("mkdir scripts private; echo hook >scripts/pre-push; echo mine >private/diary; echo 'private' >.gitignore; " +
+		"git config core.hooksPath scripts")
 	w.up("--withhold", "/private/", "--withhold", "*.sql").exits(0)
 	w.sh("echo mine >later.sql")
-	w.exec("mkdir private bare; echo theirs | tee scripts/pre-push private/diary later.sql bare/config >config; echo 'ref: refs/heads/x' >bare/HEAD").exits(0)
-	w.ferry("session", "cp", "dev:.", ".").exits(0).says("left out scripts/pre-push", "left out private/diary", "left out later.sql", "left out bare/config")
+	w.exec("mkdir private bare; echo theirs | tee scripts/pre-push private/diary later.sql bare/config >config; " +
+		"echo 'ref: refs/heads/x' >bare/HEAD").
+		exits(0)
+	w.ferry("session", "cp", "dev:.", ".").
+		exits(0).says("left out scripts/pre-push", "left out private/diary", "left out later.sql", "left out bare/config")
 	w.ferry("session", "cp", "dev:private", ".").exits(0)
 	if got := w.sh("cat scripts/pre-push private/diary later.sql config; ls bare"); got != "hook\nmine\nmine\ntheirs\nHEAD\n" {
 		t.Errorf("at home:\n%s", got)
@@ -342,7 +355,8 @@ func TestASessionWhoseFolderHasMovedStillGivesUpItsFiles(t *testing.T) {
 	w.up().exits(0)
 	w.exec("echo work >file; mv ../project ../moved").exits(0)
 	w.ferry("session", "cp", "dev:/workspace/moved/file", "-").exits(0).prints("work\n")
-	if o := w.session("pull").exits(0).says("left out: ."); strings.Contains(o.stderr, "run ") || strings.Contains(o.stderr, "nothing new") {
+	o := w.session("pull").exits(0).says("left out: .")
+	if strings.Contains(o.stderr, "run ") || strings.Contains(o.stderr, "nothing new") {
 		t.Error(o.stderr)
 	}
 }

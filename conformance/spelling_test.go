@@ -13,18 +13,21 @@ import (
 func TestARenameInLetterCaseIsCommittedInside(t *testing.T) {
 	w := locally(t)
 	w.commit("echo 1 >Button.js; git config core.ignorecase true")
-	w.run("mv Button.js button.js; git add -A; git commit -qm rename; git ls-tree --name-only HEAD", "--hold").exits(0).prints("button.js\n")
+	w.run("mv Button.js button.js; git add -A; git commit -qm rename; git ls-tree --name-only HEAD", "--hold").
+		exits(0).prints("button.js\n")
 }
 
 func TestRulesMatchInsideInTheSpellingsThatTheyDoAtHome(t *testing.T) {
 	w := locally(t)
 	const decomposed = "cafe\u0301"
 	w.commit(`git config core.ignorecase true; git config core.precomposeunicode true
-		mkdir 'web app'; printf '*.log\n!keep.log\nlib/\ncafé*\n' >.gitignore; echo /dist >'web app/.gitignore'; echo '*.tmp' >.git/info/exclude
+		mkdir 'web app'; printf '*.log\n!keep.log\nlib/\ncafé*\n' >.gitignore; echo /dist >'web app/.gitignore'
+		echo '*.tmp' >.git/info/exclude
 		echo '*.bat text eol=crlf' >.gitattributes; printf 'a\r\n' >RUN.BAT`)
 	w.sh("echo private >" + decomposed + "; echo private >OLD.LOG")
 	w.run(`ls; touch RUN.BAT; mkdir 'web app/Dist'; touch NEW.LOG KEEP.LOG A.TMP 'web app/Dist/x' ` + decomposed + `2; git status --short
-		sed -i /lib/d .gitignore; mkdir lib; touch lib/x; git status --short lib`).exits(0).prints("RUN.BAT\nweb app\n?? KEEP.LOG\n?? lib/\n")
+		sed -i /lib/d .gitignore; mkdir lib; touch lib/x; git status --short lib`).
+		exits(0).prints("RUN.BAT\nweb app\n?? KEEP.LOG\n?? lib/\n")
 	w.has("KEEP.LOG", "")
 	w.run("touch B.TMP C.LOG", "--history", "none").exits(0)
 	for _, ignored := range []string{"NEW.LOG", "A.TMP", "B.TMP", "C.LOG", "web app/Dist", decomposed + "2"} {

@@ -220,7 +220,8 @@ func TestARedirectedStreamStaysOffTheTerminal(t *testing.T) {
 
 func TestTheEscapeKeyDetachesAndAttachRedraws(t *testing.T) {
 	everywhere(t, func(w *world) {
-		s := w.onScreen(runArgs(`trap 'echo drawn' WINCH; printf '\033[?1049;2004h\033[?2004l'; echo first; until read -r line; do :; done; echo "$line" >file`, nil)...)
+		s := w.onScreen(runArgs(`trap 'echo drawn' WINCH; printf '\033[?1049;2004h\033[?2004l'; echo first
+			until read -r line; do :; done; echo "$line" >file`, nil)...)
 		s.shows("first")
 		s.types("\x1dd")
 		s.shows("ferry attach")

@@ -26,7 +26,8 @@ echo two >staged; git add staged; echo two >edited; rm deleted; echo new >untrac
 func TestEditsComeHomeUncommitted(t *testing.T) {
 	everywhere(t, func(w *world) {
 		w.commit("echo old >kept; echo old >edited; echo old >gone")
-		w.run("echo new >edited; rm gone; mkdir dir; echo new >dir/added; chmod +x kept; ln -s edited link").exits(0).says("landed 5 changes")
+		w.run("echo new >edited; rm gone; mkdir dir; echo new >dir/added; chmod +x kept; ln -s edited link").
+			exits(0).says("landed 5 changes")
 		if got, want := w.sh("git status --porcelain"), " M edited\n D gone\n M kept\n?? dir/\n?? link\n"; got != want {
 			w.Errorf("status:\n%s", got)
 		}
@@ -56,7 +57,8 @@ func TestPromise1SendingChangesNothing(t *testing.T) {
 func TestPromise2WhatRunsIsWhatYouHave(t *testing.T) {
 	everywhere(t, func(w *world) {
 		w.sh("git init -q" + dirtyCheckout)
-		const look = "git status; git log --decorate; git diff; git diff --cached; git ls-files -co --exclude-standard | xargs cat 2>&1 || true"
+		const look = "git status; git log --decorate; git diff; git diff --cached; " +
+			"git ls-files -co --exclude-standard | xargs cat 2>&1 || true"
 		for range 2 { // in a new workspace, and in one that is used again
 			w.run(look).exits(0).prints(w.sh(look))
 		}

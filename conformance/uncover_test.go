@@ -21,7 +21,9 @@ func TestACommandCannotUncoverAnIgnoredFile(t *testing.T) {
 		"overruled above":   {ignoring + ".git/info/exclude", "printf '!diary\\n!notes\\n' >.gitignore"},
 		"core.excludesFile": {ignoring + "rules; git config core.excludesFile rules", ": >rules"},
 		"linked excludes":   {ignoring + "rules; ln -sf ../../rules .git/info/exclude", ": >rules"},
-		"nested repository": {"git init -q sub; git -C sub commit -qm x --allow-empty; " + ignoring + "sub/.gitignore", "rm sub/.gitignore"},
+		"nested repository": {
+			"git init -q sub; git -C sub commit -qm x --allow-empty; " + ignoring + "sub/.gitignore", "rm sub/.gitignore",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := locally(t)

@@ -142,7 +142,10 @@ func (w *world) command(args ...string) *exec.Cmd {
 	// env finds the program by the world's PATH, and becomes it.
 	args = slices.Concat(w.wrapper, []string{"/usr/bin/env"}, args)
 	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
-	cmd.Dir, cmd.Env, cmd.SysProcAttr, cmd.WaitDelay = w.dir, w.env, &syscall.SysProcAttr{}, 5*time.Second
+	cmd.Dir = w.dir
+	cmd.Env = w.env
+	cmd.SysProcAttr = &syscall.SysProcAttr{}
+	cmd.WaitDelay = 5 * time.Second
 	if w.uid != 0 {
 		cmd.SysProcAttr.Credential = &syscall.Credential{Uid: uint32(w.uid), Gid: uint32(w.uid)}
 	}
@@ -202,7 +205,8 @@ func (w *world) start(args ...string) *process {
 	w.check(err)
 	p.stdin, err = p.cmd.StdinPipe()
 	w.check(err)
-	p.stdout, p.cmd.Stderr = bufio.NewReader(stdout), &p.stderr
+	p.stdout = bufio.NewReader(stdout)
+	p.cmd.Stderr = &p.stderr
 	w.check(p.cmd.Start())
 	return p
 }

@@ -107,7 +107,8 @@ func (g Git) Feed(t Failer, dir, stdin string, args ...string) string {
 	t.Helper()
 	cmd := g.Command(dir, args...)
 	var stderr strings.Builder
-	cmd.Stdin, cmd.Stderr = strings.NewReader(stdin), &stderr
+	cmd.Stdin = strings.NewReader(stdin)
+	cmd.Stderr = &stderr
 	out, err := cmd.Output()
 	if err != nil {
 		t.Fatalf("git %q: %v\n%s", args, err, &stderr)

@@ -86,12 +86,15 @@ type tunnel struct {
 	addr net.Addr
 }
 
-func (t *tunnel) Accept() (conn net.Conn, err error) {
-	if conn, t.conn = t.conn, nil; conn == nil {
+func (t *tunnel) Accept() (net.Conn, error) {
+	conn := t.conn
+	if conn == nil {
 		return nil, net.ErrClosed
 	}
+	t.conn = nil
 	return conn, nil
 }
+
 func (t *tunnel) Close() error   { return nil }
 func (t *tunnel) Addr() net.Addr { return t.addr }
 
@@ -104,7 +107,8 @@ func (a *API) answer(w http.ResponseWriter, r *http.Request) {
 		}
 	}
 	request := Request{Host: r.Host, Path: r.URL.Path, Header: r.Header, Body: string(body)}
-	request.Credential = r.Header.Get("X-Api-Key") + r.Header.Get("X-Goog-Api-Key") + strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")
+	bearer := strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")
+	request.Credential = r.Header.Get("X-Api-Key") + r.Header.Get("X-Goog-Api-Key") + bearer
 	a.mu.Lock()
 	a.requests = append(a.requests, request)
 	a.mu.Unlock()
@@ -115,7 +119,8 @@ func (a *API) answer(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusUpgradeRequired)
 	case strings.HasSuffix(request.Path, "/accounts/check"):
 		w.Header().Set("Content-Type", "application/json")
-		_, _ = io.WriteString(w, `{"accounts":[{"id":"`+Account+`","workspace_backend_origin":"https://chatgpt.com","account_routing_override":"NO_CONSTRAINT"}]}`)
+		_, _ = io.WriteString(w, `{"accounts":[{"id":"`+Account+
+			`","workspace_backend_origin":"https://chatgpt.com","account_routing_override":"NO_CONSTRAINT"}]}`)
 	case request.Credential != a.accepted:
 		http.Error(w, `{"error":{"type":"authentication_error","message":"the mock does not know this key"}}`, http.StatusUnauthorized)
 	case strings.HasSuffix(request.Path, "/config/bundle"):

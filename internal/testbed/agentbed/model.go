@@ -77,10 +77,13 @@ func anthropic(w io.Writer, body []byte) {
 		Tools    []struct{ Name string }
 	}
 	_ = json.Unmarshal(body, &request)
-	block, delta, reason := object{"type": "text", "text": ""}, object{"type": "text_delta", "text": Finished}, "end_turn"
+	block := object{"type": "text", "text": ""}
+	delta := object{"type": "text_delta", "text": Finished}
+	reason := "end_turn"
 	for _, tool := range request.Tools {
 		if command := due(request.Messages, `"tool_result"`); command != "" && strings.EqualFold(tool.Name, "bash") {
-			block, reason = object{"type": "tool_use", "id": "toolu_" + rand.Text(), "name": tool.Name, "input": object{}}, "tool_use"
+			block = object{"type": "tool_use", "id": "toolu_" + rand.Text(), "name": tool.Name, "input": object{}}
+			reason = "tool_use"
 			delta = object{"type": "input_json_delta", "partial_json": encode(object{"command": command, "description": "as asked"})}
 		}
 	}

@@ -66,7 +66,8 @@ func Check(options Options) error {
 		programs = append(programs[:3], "podman")
 	}
 	if options.Rootless != 0 {
-		if programs = append(programs, "newuidmap", "setpriv"); !options.Podman {
+		programs = append(programs, "newuidmap", "setpriv")
+		if !options.Podman {
 			programs = append(programs, "rootlesskit")
 		}
 	}
@@ -124,7 +125,8 @@ func (e *Engine) VolumeDir(name string) string { return e.own("data/volumes/" + 
 func (e *Engine) Command(args ...string) *exec.Cmd {
 	uid := uint32(e.options.Rootless)
 	cmd := exec.Command(e.Kind, args...)
-	cmd.Dir, cmd.Env = "/", append(e.Env(e.options.Rootless), systemPath, "HOME="+e.own("home"))
+	cmd.Dir = "/"
+	cmd.Env = append(e.Env(e.options.Rootless), systemPath, "HOME="+e.own("home"))
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: uid, Gid: uid}}
 	return cmd
 }
@@ -173,9 +175,11 @@ func (e *Engine) writeFiles() error {
 		"daemon.json": "{}",
 		// crun refuses hybrid cgroups, and without CAP_SYS_RESOURCE the default limits cannot be set.
 		"containers.conf": "[containers]\ndefault_ulimits = ['nofile=4096:4096', 'nproc=4096:4096']\n" +
-			"[engine]\nruntime = 'runc'\ncgroup_manager = 'cgroupfs'\nevents_logger = 'none'\nlock_type = 'file'\ntmp_dir = '" + e.own("run/libpod/tmp") + "'\n" +
+			"[engine]\nruntime = 'runc'\ncgroup_manager = 'cgroupfs'\nevents_logger = 'none'\nlock_type = 'file'\ntmp_dir = '" +
+			e.own("run/libpod/tmp") + "'\n" +
 			"[network]\nnetwork_config_dir = '" + e.own("networks") + "'\n",
-		"storage.conf": fmt.Sprintf("[storage]\ndriver = 'overlay'\ngraphroot = %q\nrootless_storage_path = %[1]q\nrunroot = %q\n", e.own("data"), e.own("run/containers")),
+		"storage.conf": fmt.Sprintf("[storage]\ndriver = 'overlay'\ngraphroot = %q\nrootless_storage_path = %[1]q\nrunroot = %q\n",
+			e.own("data"), e.own("run/containers")),
 	} {
 		err = errors.Join(err, os.WriteFile(filepath.Join(e.dir, name), []byte(content), 0o644))
 	}
@@ -205,7 +209,10 @@ func (e *Engine) daemonArgs() []string {
 	if e.options.Podman {
 		return nil
 	}
-	args := []string{"dockerd", "--config-file", e.dir + "/daemon.json", "--data-root", e.own("data"), "--exec-root", e.own("run/docker"), "--pidfile", e.own("pid")}
+	args := []string{
+		"dockerd", "--config-file", e.dir + "/daemon.json",
+		"--data-root", e.own("data"), "--exec-root", e.own("run/docker"), "--pidfile", e.own("pid"),
+	}
 	for _, user := range append([]int{uid}, e.options.Users...) {
 		args = append(args, "--host", "unix://"+e.socket(user))
 	}
@@ -228,7 +235,9 @@ func (e *Engine) boot() error {
 	}
 	defer log.Close()
 	daemon := exec.Command("/bin/sh", append([]string{"-ec", bootScript, "sh"}, args...)...)
-	daemon.Dir, daemon.Stdout, daemon.Stderr = e.dir, log, log
+	daemon.Dir = e.dir
+	daemon.Stdout = log
+	daemon.Stderr = log
 	daemon.Env = []string{systemPath, "HOME=" + e.own("home"), "XDG_RUNTIME_DIR=" + e.own("run")}
 	daemon.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Cloneflags: unix.CLONE_NEWNET | unix.CLONE_NEWNS | unix.CLONE_NEWPID}
 	if e.lifeline, err = daemon.StdinPipe(); err != nil {
@@ -237,7 +246,8 @@ func (e *Engine) boot() error {
 	if err := daemon.Start(); err != nil {
 		return err
 	}
-	e.daemon, e.exited = daemon, make(chan struct{})
+	e.daemon = daemon
+	e.exited = make(chan struct{})
 	go func() {
 		_ = daemon.Wait()
 		close(e.exited)

@@ -92,7 +92,9 @@ func (l *layer) fill(name Image) (settings []string) {
 		l.write("/etc/passwd", 0o644, fmt.Sprintf("root:x:0:0::/root:/bin/sh\napp:x:%d:%[1]d::/home/app:/bin/sh\n", AppUID))
 		l.write("/etc/group", 0o644, fmt.Sprintf("root:x:0:\napp:x:%d:\n", AppUID))
 		l.write("/serve", 0o755, "#!/bin/sh\necho \"$1 $GREETING\" >/tmp/part; mv /tmp/part /tmp/served; exec sleep 100000\n")
-		settings = []string{"USER app", "ENV PATH=/home/app/.local/bin:/bin", "ENV GREETING=ahoy", `ENTRYPOINT ["/serve"]`, `CMD ["serving"]`}
+		settings = []string{
+			"USER app", "ENV PATH=/home/app/.local/bin:/bin", "ENV GREETING=ahoy", `ENTRYPOINT ["/serve"]`, `CMD ["serving"]`,
+		}
 	case RootTools:
 		l.add(tar.Header{Typeflag: tar.TypeDir, Name: "/root", Mode: 0o700}, nil)
 		l.write("/root/bin/hello", 0o755, hello)
@@ -122,7 +124,8 @@ func (l *layer) add(header tar.Header, content []byte) {
 	}
 	l.add(tar.Header{Typeflag: tar.TypeDir, Name: filepath.Dir(header.Name), Mode: 0o755}, nil)
 	l.has[header.Name] = true
-	header.Name, header.Size = header.Name[1:], int64(len(content))
+	header.Name = header.Name[1:]
+	header.Size = int64(len(content))
 	l.check(l.files.WriteHeader(&header))
 	_, err := l.files.Write(content)
 	l.check(err)
@@ -172,8 +175,9 @@ func (l *layer) addBusybox() {
 // addTools puts programs in /usr/bin, which comes before busybox's /bin on PATH.
 func (l *layer) addTools() {
 	var programs []string
-	for name := range strings.FieldsSeq(`bash cat chmod cksum cmp cp date dd env find git grep head id ln ls mkdir mv od readlink rm sed seq sh sha1sum sha256sum
-		sleep sort stat stty sudo tail tee timeout touch tr truncate tty wc xargs yes`) {
+	const names = `bash cat chmod cksum cmp cp date dd env find git grep head id ln ls mkdir mv od readlink rm sed seq sh
+		sha1sum sha256sum sleep sort stat stty sudo tail tee timeout touch tr truncate tty wc xargs yes`
+	for name := range strings.FieldsSeq(names) {
 		programs = append(programs, l.find(name))
 		l.copyAs(l.find(name), "/usr/bin/"+name)
 	}

@@ -27,7 +27,8 @@ func (e *Engine) pausePodman() error {
 		return nil
 	}
 	cmd := exec.Command("/bin/sh", "-ec", accountScript, strconv.Itoa(e.options.Rootless), "podman", "unshare", "true")
-	cmd.Dir, cmd.Env = e.dir, e.Command().Env
+	cmd.Dir = e.dir
+	cmd.Env = e.Command().Env
 	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWNS}
 	if _, err := output(cmd); err != nil {
 		return err

@@ -30,7 +30,8 @@ func makeCgroups(name string) (made cgroups, err error) {
 		if err := os.Mkdir(dir, 0o755); err != nil {
 			return made, err
 		}
-		made.controllers, made.dirs = append(made.controllers, fields[1]), append(made.dirs, dir)
+		made.controllers = append(made.controllers, fields[1])
+		made.dirs = append(made.dirs, dir)
 		// Or on a busy machine, all the cluster's processes would get the time of one.
 		if slices.Contains(strings.Split(fields[1], ","), "cpu") {
 			if err := os.WriteFile(filepath.Join(dir, "cpu.shares"), []byte("10240"), 0); err != nil {

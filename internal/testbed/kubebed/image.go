@@ -37,7 +37,8 @@ func (c *Cluster) Import(name string, layer []byte, config ImageConfig) error {
 	var archive bytes.Buffer
 	files := tar.NewWriter(&archive)
 	err = errors.Join(err, addFile(files, "layer.tar", layer), addFile(files, "config.json", description),
-		addFile(files, "manifest.json", fmt.Appendf(nil, `[{"Config": "config.json", "RepoTags": [%q], "Layers": ["layer.tar"]}]`, name)), files.Close())
+		addFile(files, "manifest.json", fmt.Appendf(nil, `[{"Config": "config.json", "RepoTags": [%q], "Layers": ["layer.tar"]}]`, name)),
+		files.Close())
 	if err != nil {
 		return err
 	}
@@ -60,7 +61,8 @@ func BusyboxLayer(only ...string) ([]byte, error) {
 	applets, listErr := exec.Command(path, "--list").Output()
 	var layer bytes.Buffer
 	files := tar.NewWriter(&layer)
-	err = errors.Join(err, listErr, files.WriteHeader(&tar.Header{Typeflag: tar.TypeDir, Name: "bin/", Mode: 0o755}), addFile(files, "bin/busybox", program))
+	err = errors.Join(err, listErr, files.WriteHeader(&tar.Header{Typeflag: tar.TypeDir, Name: "bin/", Mode: 0o755}),
+		addFile(files, "bin/busybox", program))
 	for applet := range strings.FieldsSeq(string(applets)) {
 		if applet != "busybox" && (only == nil || slices.Contains(only, applet)) {
 			err = errors.Join(err, files.WriteHeader(&tar.Header{Typeflag: tar.TypeSymlink, Name: "bin/" + applet, Linkname: "busybox"}))

@@ -9,7 +9,6 @@
 package kubebed
 
 import (
-	"cmp"
 	"crypto/rand"
 	_ "embed"
 	"errors"
@@ -126,9 +125,15 @@ func (c *Cluster) boot() (err error) {
 	// A cgroup namespace begins where its maker is, so that has to move first.
 	const enter = `for cgroup; do echo 0 >"$cgroup/cgroup.procs"; done; exec unshare --cgroup sh -e boot.sh`
 	cmd := exec.Command("/bin/sh", append([]string{"-ec", enter, "sh"}, c.cgroups.dirs...)...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr = c.dir, log, log
-	cmd.Env = []string{"PATH=/usr/sbin:/usr/bin:/sbin:/bin:" + BinDir(), "HIERARCHIES=" + strings.Join(c.cgroups.controllers, " "), "GOGC=400"}
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Cloneflags: unix.CLONE_NEWNET | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWUTS}
+	cmd.Dir = c.dir
+	cmd.Stdout = log
+	cmd.Stderr = log
+	cmd.Env = []string{
+		"PATH=/usr/sbin:/usr/bin:/sbin:/bin:" + BinDir(), "HIERARCHIES=" + strings.Join(c.cgroups.controllers, " "), "GOGC=400",
+	}
+	cmd.SysProcAttr = &syscall.SysProcAttr{
+		Setsid: true, Cloneflags: unix.CLONE_NEWNET | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWUTS,
+	}
 	if c.lifeline, err = cmd.StdinPipe(); err != nil {
 		return err
 	}
@@ -144,8 +149,10 @@ func (c *Cluster) boot() (err error) {
 }
 
 func (c *Cluster) awaitAPI() error {
-	err := c.await(func() error { return c.get("/readyz", nil) })
-	return cmp.Or(err, os.WriteFile(c.path("api-ready"), nil, 0o600))
+	if err := c.await(func() error { return c.get("/readyz", nil) }); err != nil {
+		return err
+	}
+	return os.WriteFile(c.path("api-ready"), nil, 0o600)
 }
 
 func (c *Cluster) awaitNode() error {
@@ -156,13 +163,15 @@ func (c *Cluster) awaitNode() error {
 				Conditions []struct{ Type, Status string }
 			}
 		}
-		err := c.get("/api/v1/nodes/node", &node)
+		if err := c.get("/api/v1/nodes/node", &node); err != nil {
+			return err
+		}
 		for _, condition := range node.Status.Conditions {
 			if condition.Type == "Ready" && condition.Status == "True" && len(node.Spec.Taints) == 0 {
 				return nil
 			}
 		}
-		return cmp.Or(err, fmt.Errorf("the node is not ready: %v", node))
+		return fmt.Errorf("the node is not ready: %v", node)
 	})
 }
 

@@ -4,7 +4,6 @@ package kubebed
 
 import (
 	"bytes"
-	"cmp"
 	"crypto/rand"
 	"crypto/tls"
 	"encoding/json"
@@ -57,7 +56,8 @@ func (c *Cluster) NewNamespace() (*Namespace, error) {
 		os.WriteFile(n.Kubeconfig, []byte(kubeconfig(n.Port(), c.userToken, n.Name)), 0o644),
 		c.post("/api/v1/namespaces", `{metadata: {name: `+n.Name+`, labels: {pod-security.kubernetes.io/enforce: restricted}}}`),
 		c.post(rbac+"/roles", string(role)),
-		c.post(rbac+"/rolebindings", `{metadata: {name: ferry}, roleRef: {kind: Role, name: ferry}, subjects: [{kind: User, name: `+user+`}]}`),
+		c.post(rbac+"/rolebindings",
+			`{metadata: {name: ferry}, roleRef: {kind: Role, name: ferry}, subjects: [{kind: User, name: `+user+`}]}`),
 	)
 	if err == nil {
 		err = c.await(func() error { return c.get(n.core("serviceaccounts/default"), nil) })
@@ -82,7 +82,8 @@ func (n *Namespace) Kubectl(stdin string, args ...string) (string, error) {
 		"--kubeconfig", n.cluster.path("admin.json"), "--cache-dir", n.cluster.path("cache"), "--namespace", n.Name,
 	}, args...)...)
 	var stderr strings.Builder
-	cmd.Stdin, cmd.Stderr = strings.NewReader(stdin), &stderr
+	cmd.Stdin = strings.NewReader(stdin)
+	cmd.Stderr = &stderr
 	out, err := cmd.Output()
 	if err != nil {
 		err = fmt.Errorf("kubectl %q: %w: %s", args, err, &stderr)
@@ -100,25 +101,32 @@ func (n *Namespace) NewClaim(name string) (dir string, err error) {
 	volume := n.Name + "-" + name
 	dir = n.cluster.path(volume)
 	const both = `accessModes: [ReadWriteOnce], storageClassName: ""`
-	err = errors.Join(os.Mkdir(dir, 0o777), os.Chmod(dir, 0o777),
-		n.cluster.post("/api/v1/persistentvolumes", fmt.Sprintf(`{metadata: {name: %s}, spec: {%s, capacity: {storage: 1Gi}, hostPath: {path: %q}}}`, volume, both, dir)))
-	if err == nil {
-		err = n.cluster.await(func() error { return n.cluster.inPhase("/api/v1/persistentvolumes/"+volume, "Available") })
+	if err := errors.Join(os.Mkdir(dir, 0o777), os.Chmod(dir, 0o777)); err != nil {
+		return "", err
 	}
-	err = cmp.Or(err, n.cluster.post(n.core("persistentvolumeclaims"),
-		fmt.Sprintf(`{metadata: {name: %s}, spec: {%s, volumeName: %s, resources: {requests: {storage: 1Gi}}}}`, name, both, volume)))
-	if err == nil {
-		err = n.cluster.await(func() error { return n.cluster.inPhase(n.core("persistentvolumeclaims/"+name), "Bound") })
+	manifest := fmt.Sprintf(`{metadata: {name: %s}, spec: {%s, capacity: {storage: 1Gi}, hostPath: {path: %q}}}`, volume, both, dir)
+	if err := n.cluster.create("/api/v1/persistentvolumes", volume, manifest, "Available"); err != nil {
+		return "", err
 	}
-	return dir, err
+	manifest = fmt.Sprintf(`{metadata: {name: %s}, spec: {%s, volumeName: %s, resources: {requests: {storage: 1Gi}}}}`, name, both, volume)
+	return dir, n.cluster.create(n.core("persistentvolumeclaims"), name, manifest, "Bound")
 }
 
-func (c *Cluster) inPhase(path, phase string) error {
-	var object struct{ Status struct{ Phase string } }
-	if err := c.get(path, &object); err != nil || object.Status.Phase != phase {
-		return cmp.Or(err, fmt.Errorf("%s is %s", path, object.Status.Phase))
+// create adds an object to a collection, and waits until it is in phase.
+func (c *Cluster) create(collection, name, manifest, phase string) error {
+	if err := c.post(collection, manifest); err != nil {
+		return err
 	}
-	return nil
+	return c.await(func() error {
+		var object struct{ Status struct{ Phase string } }
+		if err := c.get(collection+"/"+name, &object); err != nil {
+			return err
+		}
+		if object.Status.Phase != phase {
+			return fmt.Errorf("%s is %s", name, object.Status.Phase)
+		}
+		return nil
+	})
 }
 
 var client = sync.OnceValue(func() *http.Client {
@@ -138,7 +146,9 @@ func (c *Cluster) request(method, path, yaml string, into any) error {
 	if err != nil {
 		return err
 	}
-	request.Header = http.Header{"Authorization": {"Bearer " + c.adminToken}, "Content-Type": {"application/yaml"}, "Accept": {"application/json"}}
+	request.Header = http.Header{
+		"Authorization": {"Bearer " + c.adminToken}, "Content-Type": {"application/yaml"}, "Accept": {"application/json"},
+	}
 	response, err := client().Do(request)
 	if err != nil {
 		return err

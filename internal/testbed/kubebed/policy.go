@@ -20,7 +20,8 @@ func (n *Namespace) EnforcePolicies() {
 			case <-time.After(100 * time.Millisecond):
 			}
 			// What fails is tried again at the next look.
-			if rules, err := n.rules(); err == nil && rules != applied && n.cluster.onNode(strings.NewReader(rules), "nft", "-f", "-") == nil {
+			rules, err := n.rules()
+			if err == nil && rules != applied && n.cluster.onNode(strings.NewReader(rules), "nft", "-f", "-") == nil {
 				applied = rules
 			}
 		}
@@ -58,5 +59,7 @@ func (n *Namespace) rules() (string, error) {
 			}
 		}
 	}
-	return fmt.Sprintf("table ip %[1]s; delete table ip %[1]s; table ip %[1]s { chain in { type filter hook prerouting priority 0; %[2]s}; }", n.Name, &drops), err
+	return fmt.Sprintf("table ip %[1]s; delete table ip %[1]s; "+
+		"table ip %[1]s { chain in { type filter hook prerouting priority 0; %[2]s}; }",
+		n.Name, &drops), err
 }

@@ -185,8 +185,9 @@ var patternsFor = map[string]string{
 	"mailchimp-api-key":    `(MailchimpSDK\.initialize, |MAILCHIMP_API_KEY = )"[a-f0-9]{32}-us\d\d"`,
 	"nytimes-access-token": `(nytimes|NewYorkTimes)(_key)?( = |: )"[\w=-]{32}"`,
 	"pkcs12-file":          `[a-zA-Z0-9]{64}`,
-	"private-key":          `-----BEGIN (RSA |EC |OPENSSH |ENCRYPTED )?PRIVATE KEY-----\n([a-zA-Z0-9+/]{64}\n){3,15}-----END PRIVATE KEY-----`,
-	"slack-webhook-url":    `https://hooks\.slack\.com/(services|workflows|triggers)/[A-Za-z0-9+/]{43,56}`,
+	"private-key": `-----BEGIN (RSA |EC |OPENSSH |ENCRYPTED )?PRIVATE KEY-----\n` +
+		`([a-zA-Z0-9+/]{64}\n){3,15}-----END PRIVATE KEY-----`,
+	"slack-webhook-url": `https://hooks\.slack\.com/(services|workflows|triggers)/[A-Za-z0-9+/]{43,56}`,
 
 	"sourcegraph-access-token": `(sgp_([a-f0-9]{16}_|local_)?|SOURCEGRAPH_TOKEN=)[a-f0-9]{40}`, // and not the id of any commit
 }

@@ -108,7 +108,8 @@ func (r *Relay) drop(l *link) {
 func (r *Relay) CutAfter(count int64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.cutAt = r.carried + count; count < 0 {
+	r.cutAt = r.carried + count
+	if count < 0 {
 		r.cutAt = -1
 	}
 }
@@ -197,8 +198,11 @@ func (r *Relay) allow(l *link, count int) (allowed int, last bool) {
 	if l.dead {
 		return 0, false
 	}
-	if last = r.cutAt >= 0 && r.carried+int64(count) >= r.cutAt; last {
-		count, r.cutAt, l.dead = int(r.cutAt-r.carried), -1, true
+	last = r.cutAt >= 0 && r.carried+int64(count) >= r.cutAt
+	if last {
+		count = int(r.cutAt - r.carried)
+		r.cutAt = -1
+		l.dead = true
 	}
 	r.carried += int64(count)
 	return count, last

@@ -166,7 +166,8 @@ func (n *Node) writeFiles() error {
 		}
 		public[name] = string(content)
 	}
-	passwd := "root:*:0:0::/nonexistent:/bin/false\nsshd:*:54399:65534::/run/sshd:/bin/false\nnobody:*:65534:65534::/nonexistent:/bin/false\n"
+	passwd := "root:*:0:0::/nonexistent:/bin/false\nsshd:*:54399:65534::/run/sshd:/bin/false\n" +
+		"nobody:*:65534:65534::/nonexistent:/bin/false\n"
 	group := "root:x:0:\ntty:x:5:\nnogroup:x:65534:\n"
 	err := os.Chmod(n.dir, 0o755)
 	for name, uid := range map[string]int{User: UID, OtherUser: OtherUID} {
@@ -231,7 +232,9 @@ func (n *Node) boot() error {
 		noexec = n.Home
 	}
 	s := &server{cmd: exec.Command("/bin/sh", "-ec", bootScript, "sh", noexec), exited: make(chan struct{})}
-	s.cmd.Dir, s.cmd.Stderr, s.cmd.Env = n.dir, log, []string{"PATH=/usr/sbin:/usr/bin:/sbin:/bin"}
+	s.cmd.Dir = n.dir
+	s.cmd.Stderr = log
+	s.cmd.Env = []string{"PATH=/usr/sbin:/usr/bin:/sbin:/bin"}
 	s.cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Cloneflags: unix.CLONE_NEWNET | unix.CLONE_NEWNS | unix.CLONE_NEWPID}
 	if s.lifeline, err = s.cmd.StdinPipe(); err != nil {
 		return err

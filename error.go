@@ -10,11 +10,14 @@ import (
 
 // Error says what happened and what is safe. Its Hint says what to do.
 type Error struct {
+	// Code is the class of the failure, and the exit code of the ferry command.
 	Code Code `json:"code"`
-	// Kind is for programs to tell errors apart by. Message and Hint are for people, and their wording may change.
-	Kind    ErrorKind `json:"kind"`
-	Message string    `json:"message"`
-	Hint    string    `json:"hint"`
+	// Kind lets programs tell errors apart. Message and Hint are for people, and their wording may change.
+	Kind ErrorKind `json:"kind"`
+	// Message says what happened, and what is safe.
+	Message string `json:"message"`
+	// Hint says what to do next.
+	Hint string `json:"hint"`
 
 	cause error
 	// hasOwnHint is false if Hint is only the general one.
@@ -66,13 +69,13 @@ const (
 
 // The general kinds, one for each Code. An Error has one of them if no specific kind fits.
 const (
-	KindUsage       ErrorKind = "usage"
-	KindNoNode      ErrorKind = "no_node"
-	KindCredential  ErrorKind = "credential"
-	KindTransfer    ErrorKind = "transfer"
-	KindHeld        ErrorKind = "held"
-	KindUncontained ErrorKind = "uncontained"
-	KindRefused     ErrorKind = "refused"
+	KindUsage       ErrorKind = "usage"       // any other mistake in usage or config
+	KindNoNode      ErrorKind = "no_node"     // any other reason why no node can take the run
+	KindCredential  ErrorKind = "credential"  // a credential is missing or unreadable
+	KindTransfer    ErrorKind = "transfer"    // any other failure of a snapshot or transfer
+	KindHeld        ErrorKind = "held"        // any other reason why a result could not be landed
+	KindUncontained ErrorKind = "uncontained" // the command cannot be contained as asked
+	KindRefused     ErrorKind = "refused"     // any other refusal by a limit or rule
 )
 
 // publicError returns nil for nil. Mind that a nil *Error is no nil error.

@@ -30,14 +30,17 @@ func (s *Session) Pull(ctx context.Context, options PullOptions) (*Result, error
 
 // Pushed is what a push has done in a session. Paths are as in a Result, and the lists are never nil.
 type Pushed struct {
+	// Changes lists what the push changed in the session.
 	Changes []Change `json:"changes"`
-	// Merged files got the edits of both sides.
-	Merged    []string   `json:"merged"`
-	Conflicts []Note     `json:"conflicts"`
-	Withheld  []Withheld `json:"withheld"`
-	// Masked are the files that went with a placeholder for each secret.
+	// Merged lists the files that got the edits of both sides.
+	Merged []string `json:"merged"`
+	// Conflicts lists the paths that kept the push from being made.
+	Conflicts []Note `json:"conflicts"`
+	// Withheld lists the secrets that stayed home.
+	Withheld []Withheld `json:"withheld"`
+	// Masked lists the files that travelled with a placeholder for each secret.
 	Masked []Withheld `json:"masked"`
-	// Skipped stayed home for another reason than being a secret.
+	// Skipped lists what stayed home for another reason than being a secret.
 	Skipped []Note `json:"skipped"`
 }
 

@@ -25,10 +25,13 @@ type ExecOptions struct {
 
 // Exit is how a command in a session has ended.
 type Exit struct {
+	// ID identifies the command within its session.
 	ID string `json:"id"`
-	// Code is as a Result's ExitCode, and nil for a command that goes on.
-	Code        *int `json:"exit_code"`
-	TimedOut    bool `json:"timed_out"`
+	// Code is nil while the command runs. It is 128+N after signal N, and 124 after the timeout.
+	Code *int `json:"exit_code"`
+	// TimedOut says that the timeout ended the command.
+	TimedOut bool `json:"timed_out"`
+	// OutOfMemory says that a lack of memory ended the command.
 	OutOfMemory bool `json:"out_of_memory"`
 }
 

@@ -10,60 +10,79 @@ import (
 
 // Plan is what a run would send, and where. Its lists are never nil.
 type Plan struct {
+	// Dir is the root of the checkout.
 	Dir string `json:"dir"`
-	// Nodes are those that the run could go to.
-	Nodes   []string `json:"nodes"`
-	Sandbox string   `json:"sandbox"`
-	Image   string   `json:"image"`
-	Agent   string   `json:"agent"`
-	// Net lists what the command could reach, and Keys what it could use there, as VAR@HOST.
-	Net  []string `json:"net"`
+	// Nodes lists the nodes that the run could go to.
+	Nodes []string `json:"nodes"`
+	// Sandbox is "ns", "docker", "podman", "pod" or "none", or "auto" if only the node can tell which engine has the image.
+	Sandbox string `json:"sandbox"`
+	// Image is that of the container or pod.
+	Image string `json:"image"`
+	// Agent is the profile that the command would run with.
+	Agent string `json:"agent"`
+	// Net lists what the command could reach.
+	Net []string `json:"net"`
+	// Keys lists the keys that it could use there, as VAR@HOST.
 	Keys []string `json:"keys"`
-	Lent []Lent   `json:"lent"`
+	// Lent lists the node's files and folders that the sandbox would show.
+	Lent []Lent `json:"lent"`
 	// Places says where in the sandbox each tree, mount and file would lie.
 	Places []Place `json:"places"`
-	// Files and Bytes count all that the command would see. A node that has
-	// some of it is not sent that again.
-	Files   int    `json:"files"`
-	Bytes   int64  `json:"bytes"`
+	// Files counts all the files that the command would see. A node that has some of them is not sent those again.
+	Files int `json:"files"`
+	// Bytes is the size of those files.
+	Bytes int64 `json:"bytes"`
+	// Largest lists the files and folders that take up the most of it.
 	Largest []Part `json:"largest"`
-	// Included are the ignored files that travel, one way.
-	Included     []string     `json:"included"`
+	// Included lists the ignored files that travel, one way.
+	Included []string `json:"included"`
+	// Repositories lists the git repositories that travel.
 	Repositories []Repository `json:"repositories"`
-	Withheld     []Withheld   `json:"withheld"`
-	// Masked are the files that travel with a placeholder for each secret.
-	Masked  []Withheld `json:"masked"`
-	Skipped []Note     `json:"skipped"`
+	// Withheld lists the secrets that stay home.
+	Withheld []Withheld `json:"withheld"`
+	// Masked lists the files that travel with a placeholder for each secret.
+	Masked []Withheld `json:"masked"`
+	// Skipped lists what stays home for another reason than being a secret.
+	Skipped []Note `json:"skipped"`
 }
 
 // Place is something that a sandbox shows at Inside. Kind is checkout, source, sync, mount or file.
 type Place struct {
-	Kind     string `json:"kind"`
-	Path     string `json:"path"`
-	Inside   string `json:"inside"`
-	Writable bool   `json:"writable"`
+	// Kind is "checkout", "source", "sync", "mount" or "file".
+	Kind string `json:"kind"`
+	// Path is where it comes from. It is empty for a file that a program gives from memory.
+	Path string `json:"path"`
+	// Inside is its path in the sandbox.
+	Inside string `json:"inside"`
+	// Writable says that the command can change it.
+	Writable bool `json:"writable"`
 }
 
 // Part is a file or folder and the bytes in it.
 type Part struct {
-	Path  string `json:"path"`
-	Bytes int64  `json:"bytes"`
+	// Path names the file or folder.
+	Path string `json:"path"`
+	// Bytes is its size.
+	Bytes int64 `json:"bytes"`
 }
 
 // Repository is a git repository that travels; Path is "" for the checkout's own.
 type Repository struct {
-	Path    string `json:"path"`
-	Commits int    `json:"commits"`
-	Shallow bool   `json:"shallow"`
+	// Path is the repository's folder, or "" for the checkout's own.
+	Path string `json:"path"`
+	// Commits counts the commits that travel.
+	Commits int `json:"commits"`
+	// Shallow says that older commits stay home.
+	Shallow bool `json:"shallow"`
 }
 
 // Lent is a file or folder of the node's that a sandbox shows.
 type Lent struct {
+	// Path is the file or folder on the node.
 	Path string `json:"path"`
 	// For names the toolchain or cache that it belongs to.
 	For string `json:"for"`
-	// CopyOnWrite says that the command can change it, though only for itself.
-	// All else is read-only.
+	// CopyOnWrite says that the command can change it, though only for itself. Otherwise it is read-only.
 	CopyOnWrite bool `json:"copy_on_write"`
 }
 

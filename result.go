@@ -10,52 +10,66 @@ import (
 // Its lists are never nil, but for Applied. Paths are relative to Dir, but absolute in a source or
 // a synced folder. A folder's ends in "/".
 type Result struct {
-	ID      string   `json:"id"`
-	Name    string   `json:"name"`
+	// ID identifies the run to the other commands.
+	ID string `json:"id"`
+	// Name is the one that --name gave the run.
+	Name string `json:"name"`
+	// Command is the program and its arguments.
 	Command []string `json:"command"`
-	Dir     string   `json:"dir"`
+	// Dir is the root of the run's checkout.
+	Dir string `json:"dir"`
 	// Session is the name of the session that this run is, or is a pull of.
 	Session string `json:"session"`
-	// Trees says what has become of each tree: they land or are held one by one.
+	// Trees says what has become of each tree, since each lands or is held on its own.
 	Trees []Tree `json:"trees"`
 	// From is the run that this one went on from.
-	From    string `json:"from"`
-	Node    string `json:"node"`
+	From string `json:"from"`
+	// Node is where the run took place.
+	Node string `json:"node"`
+	// Sandbox is "ns", "docker", "podman", "pod" or "none", or "inherited" for a run inside another run's sandbox.
 	Sandbox string `json:"sandbox"`
-	Image   string `json:"image"`
+	// Image is that of the container or pod.
+	Image string `json:"image"`
 	// Network is "enforced", or "advisory" if the command could go around the proxy.
 	Network string `json:"network"`
 	// Loosened names the flags that loosened containment.
 	Loosened []string `json:"loosened"`
 	// Agent is the profile that the command ran with.
 	Agent string `json:"agent"`
-	// Logins names the agent's logins, which [Client.RenewLogins] keeps fresh.
+	// Logins names the agent's logins that the run uses. [Client.RenewLogins] keeps them fresh.
 	Logins []string `json:"logins"`
 	// Terminal says that the command has a pty.
-	Terminal bool  `json:"terminal"`
-	State    State `json:"state"`
-	// Finished says that the command has ended. The State stays Running until
-	// the result has been fetched.
+	Terminal bool `json:"terminal"`
+	// State says what has become of the run's result.
+	State State `json:"state"`
+	// Finished says that the command has ended. State stays "running" until the result has been fetched.
 	Finished bool `json:"finished"`
-	// ExitCode is the command's: 128+N after signal N, 124 after the timeout.
-	ExitCode    *int   `json:"exit_code"`
-	TimedOut    bool   `json:"timed_out"`
-	OutOfMemory bool   `json:"out_of_memory"`
-	Error       *Error `json:"error"`
+	// ExitCode is the command's, or nil if it has none yet. It is 128+N after signal N, and 124 after the timeout.
+	ExitCode *int `json:"exit_code"`
+	// TimedOut says that the timeout ended the command.
+	TimedOut bool `json:"timed_out"`
+	// OutOfMemory says that a lack of memory ended the command.
+	OutOfMemory bool `json:"out_of_memory"`
+	// Error is ferry's own failure, or nil. A command that fails is no such failure.
+	Error *Error `json:"error"`
 
+	// Withheld lists the secrets that stayed home.
 	Withheld []Withheld `json:"withheld"`
-	// Masked are the files that travelled with a placeholder for each secret.
+	// Masked lists the files that travelled with a placeholder for each secret.
 	Masked []Withheld `json:"masked"`
-	// Skipped stayed home for another reason than being a secret.
-	Skipped   []Note   `json:"skipped"`
-	Changes   []Change `json:"changes"`
-	Conflicts []Note   `json:"conflicts"`
-	// LeftOut is what the command did that does not land.
+	// Skipped lists what stayed home for another reason than being a secret.
+	Skipped []Note `json:"skipped"`
+	// Changes lists what the command changed.
+	Changes []Change `json:"changes"`
+	// Conflicts lists the paths that kept the result from landing.
+	Conflicts []Note `json:"conflicts"`
+	// LeftOut lists what the command did that does not land.
 	LeftOut []Note `json:"left_out"`
-	// Merged files got the edits of both sides in the last landing or undo, and
-	// Marked ones conflict markers.
-	Merged  []string `json:"merged"`
-	Marked  []string `json:"marked"`
+	// Merged lists the files that got the edits of both sides in the last landing or undo.
+	Merged []string `json:"merged"`
+	// Marked lists the files that the last landing or undo wrote conflict markers into.
+	Marked []string `json:"marked"`
+	// Commits lists the commits that the command made.
 	Commits []Commit `json:"commits"`
 	// Applied lists those of Changes that the call which returned this Result has landed, or
 	// as an Undo has taken back. It is nil if the call tried neither.
@@ -65,37 +79,49 @@ type Result struct {
 
 	// Blocked lists the hosts that the proxy refused.
 	Blocked []string `json:"blocked"`
-	// Unblock lists the values of --net that would have allowed those.
+	// Unblock lists the values of --net that would have allowed the hosts in Blocked.
 	Unblock []string `json:"unblock"`
 	// Unreached lists the hosts that were allowed and did not answer their last request.
 	Unreached []Miss `json:"unreached"`
-	// Hidden lists programs of the node's that the command did not get.
+	// Hidden lists the node's programs that a failed command looked for, and that the sandbox did not show.
 	Hidden []Note `json:"hidden"`
-	// Attempt counts from 1, for a run that is one of several from one snapshot.
-	Attempt       *int `json:"attempt"`
+	// Attempt is the run's number, from 1, among several from one snapshot. It is nil for any other run.
+	Attempt *int `json:"attempt"`
+	// CheckExitCode is that of the command in --check, or nil if none has run.
 	CheckExitCode *int `json:"check_exit_code"`
 
-	// Lines is set for an attempt.
+	// Lines counts the lines that an attempt has changed. It is nil for any other run.
 	Lines *Lines `json:"lines"`
 
-	StartedAt time.Time  `json:"started_at"`
-	EndedAt   *time.Time `json:"ended_at"`
-	// Deadline is when the run's pod ends, with a result that has not come home.
-	Deadline      *time.Time         `json:"deadline"`
-	BytesSent     int64              `json:"bytes_sent"`
-	BytesReceived int64              `json:"bytes_received"`
-	TimingsMS     map[string]float64 `json:"timings_ms"`
+	// StartedAt is when the run began.
+	StartedAt time.Time `json:"started_at"`
+	// EndedAt is when the run ended, or nil until then.
+	EndedAt *time.Time `json:"ended_at"`
+	// Deadline is when the run's pod ends, as long as its result has not come home. Otherwise it is nil.
+	Deadline *time.Time `json:"deadline"`
+	// BytesSent counts what went to the node, without the node's own program.
+	BytesSent int64 `json:"bytes_sent"`
+	// BytesReceived counts what came back from the node.
+	BytesReceived int64 `json:"bytes_received"`
+	// TimingsMS has the milliseconds of each phase: "snapshot" and "connect", which overlap, then "prepare", "setup", "command",
+	// "capture", "check", "receive" and "land". The entry "total" ends when `ferry run` returns, so with --detach it ends as the
+	// command starts.
+	TimingsMS map[string]float64 `json:"timings_ms"`
 }
 
 // Tree is the checkout, a source or a synced folder.
 type Tree struct {
-	Dir   string `json:"dir"`
-	State State  `json:"state"`
+	// Dir is the tree's folder at home.
+	Dir string `json:"dir"`
+	// State says what has become of the edits to this tree.
+	State State `json:"state"`
 }
 
 // Lines counts the lines of text that a run has changed.
 type Lines struct {
-	Added   int `json:"added"`
+	// Added counts the new lines.
+	Added int `json:"added"`
+	// Removed counts the lines that are gone.
 	Removed int `json:"removed"`
 }
 
@@ -114,11 +140,13 @@ const (
 
 // Withheld is a path whose bytes stayed home, and the rule that kept them.
 type Withheld struct {
+	// Path names the file or folder.
 	Path string `json:"path"`
+	// Rule names the rule that matched it.
 	Rule string `json:"rule"`
 	// InHistory says that only versions in history or in the index are meant.
 	InHistory bool `json:"in_history"`
-	// Lent says that it lies in a lent folder, where the sandbox covered it.
+	// Lent says that the file lies in a lent folder, where the sandbox covered it.
 	Lent bool `json:"lent"`
 	// Repeated says that the checkout's run before this one named it too.
 	Repeated bool `json:"-"`
@@ -126,32 +154,41 @@ type Withheld struct {
 
 // Note is a path and the reason why it is listed.
 type Note struct {
-	Path   string `json:"path"`
+	// Path names the file or folder.
+	Path string `json:"path"`
+	// Reason says why it is listed.
 	Reason string `json:"reason"`
 }
 
 // Change is a file, symlink or empty folder that the command changed.
 type Change struct {
-	Path string     `json:"path"`
+	// Path names the file, symlink or empty folder.
+	Path string `json:"path"`
+	// Kind says what happened to it.
 	Kind ChangeKind `json:"kind"`
 }
 
 // ChangeKind is what became of a path.
 type ChangeKind string
 
-// The kinds of Change. A new mode, or a symlink for a file, counts as Modified.
+// The kinds of Change.
 const (
-	Added    ChangeKind = "added"
-	Modified ChangeKind = "modified"
-	Deleted  ChangeKind = "deleted"
+	Added    ChangeKind = "added"    // the path is new
+	Modified ChangeKind = "modified" // its content or mode has changed, or a symlink has replaced a file
+	Deleted  ChangeKind = "deleted"  // the path is gone
 )
 
 // Commit is one that the command made. Once the result has landed, Ref leads
 // to it in the repository at Repo, which is "" for the checkout's own.
 type Commit struct {
-	ID      string `json:"id"`
-	Repo    string `json:"repo"`
-	Ref     string `json:"ref"`
-	Author  string `json:"author"`
+	// ID is the commit's hash.
+	ID string `json:"id"`
+	// Repo is the path of its repository, or "" for the checkout's own.
+	Repo string `json:"repo"`
+	// Ref leads to the commit once the result has landed.
+	Ref string `json:"ref"`
+	// Author is the commit's author.
+	Author string `json:"author"`
+	// Subject is the first line of its message.
 	Subject string `json:"subject"`
 }

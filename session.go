@@ -21,23 +21,33 @@ var ErrNoSession = session.ErrNone
 // idle for Options.Idle, and either way its unpulled work is held. Its methods
 // are safe for concurrent use, also with other processes.
 type Session struct {
+	// Name is the one that the session was opened with.
 	Name string `json:"name"`
-	// ID is that of the run which stands for the session, and holds what is left at its end.
-	ID      string `json:"id"`
-	Dir     string `json:"dir"`
-	Node    string `json:"node"`
+	// ID is that of the run which stands for the session, and which holds what is left at its end.
+	ID string `json:"id"`
+	// Dir is the root of the session's checkout.
+	Dir string `json:"dir"`
+	// Node is where the session runs.
+	Node string `json:"node"`
+	// Sandbox is "ns", "docker", "podman", "pod" or "none".
 	Sandbox string `json:"sandbox"`
-	Image   string `json:"image"`
+	// Image is that of the container or pod.
+	Image string `json:"image"`
+	// Network is "enforced", or "advisory" if the command could go around the proxy.
 	Network string `json:"network"`
-	// Workdir is where commands start, inside.
-	Workdir   string     `json:"workdir"`
-	StartedAt time.Time  `json:"started_at"`
-	Deadline  *time.Time `json:"deadline"`
-	Withheld  []Withheld `json:"withheld"`
-	Masked    []Withheld `json:"masked"`
-	// Reused says that Open found the session there already.
+	// Workdir is the folder in the sandbox where commands start.
+	Workdir string `json:"workdir"`
+	// StartedAt is when the session began.
+	StartedAt time.Time `json:"started_at"`
+	// Deadline is when the session's pod ends, or nil if it has no pod.
+	Deadline *time.Time `json:"deadline"`
+	// Withheld lists the secrets that stayed home.
+	Withheld []Withheld `json:"withheld"`
+	// Masked lists the files that travelled with a placeholder for each secret.
+	Masked []Withheld `json:"masked"`
+	// Reused says that the session was up already when it was asked for.
 	Reused bool `json:"reused"`
-	// Ended says that Sessions found it expired or stopped. Down fetches what it left.
+	// Ended says that the session has expired or was stopped. Taking it down fetches what it left.
 	Ended bool `json:"ended"`
 
 	client *Client

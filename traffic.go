@@ -17,44 +17,60 @@ import (
 // An Exchange is one request or tunnel that a command asked the proxy for. All
 // its text comes from the command or the network: escape it for a terminal.
 type Exchange struct {
-	ID        int       `json:"id"`
+	// ID numbers the exchange within its run.
+	ID int `json:"id"`
+	// StartedAt is when the command asked for it.
 	StartedAt time.Time `json:"started_at"`
-	// DurationMS is nil while it lasts.
+	// DurationMS is how long it took in milliseconds, or nil while it lasts.
 	DurationMS *float64 `json:"duration_ms"`
-	// Method is CONNECT for a tunnel, and FORWARD for a forwarded port.
+	// Method is the HTTP method. It is "CONNECT" for a tunnel, and "FORWARD" for a forwarded port.
 	Method string `json:"method"`
-	Host   string `json:"host"`
-	Port   int    `json:"port"`
+	// Host is the name or address that the command asked for.
+	Host string `json:"host"`
+	// Port is the port that it asked for.
+	Port int `json:"port"`
 	// URL is set for a request that the proxy could read. It has its query only when captured.
 	URL string `json:"url,omitempty"`
-	// Address is what was dialled.
+	// Address is the address that the proxy connected to.
 	Address string `json:"address,omitempty"`
-	Status  int    `json:"status"`
-	Blocked bool   `json:"blocked"`
+	// Status is the HTTP status of the answer.
+	Status int `json:"status"`
+	// Blocked says that the proxy refused it.
+	Blocked bool `json:"blocked"`
 	// Opened marks a tunnel whose requests follow as exchanges of their own.
-	Opened        bool   `json:"opened,omitempty"`
-	Error         string `json:"error,omitempty"`
-	BytesSent     int64  `json:"bytes_sent"`
-	BytesReceived int64  `json:"bytes_received"`
-	// Keys names those that the proxy put into the request.
+	Opened bool `json:"opened,omitempty"`
+	// Error says why it was refused or failed.
+	Error string `json:"error,omitempty"`
+	// BytesSent counts what the command sent.
+	BytesSent int64 `json:"bytes_sent"`
+	// BytesReceived counts what the command got.
+	BytesReceived int64 `json:"bytes_received"`
+	// Keys names the keys that the proxy put into the request.
 	Keys []string `json:"keys,omitempty"`
-	// Request and Reply are set by Network.Capture, and Frames for a WebSocket.
-	Request *Message  `json:"request,omitempty"`
-	Reply   *Message  `json:"reply,omitempty"`
-	Frames  []Message `json:"frames,omitempty"`
+	// Request is the whole request, for a run with --capture.
+	Request *Message `json:"request,omitempty"`
+	// Reply is the whole reply, for a run with --capture.
+	Reply *Message `json:"reply,omitempty"`
+	// Frames lists the messages of a WebSocket, for a run with --capture.
+	Frames []Message `json:"frames,omitempty"`
 }
 
 // A Message is a captured request, reply or WebSocket message, with keys masked.
 type Message struct {
-	Protocol string      `json:"protocol,omitempty"`
-	Header   http.Header `json:"header,omitempty"`
-	// Body is decompressed, and in base64 if Base64 says so. Cut means that there was more.
-	Body   string `json:"body"`
-	Base64 bool   `json:"base64,omitempty"`
-	Cut    bool   `json:"cut,omitempty"`
-	// Time and Sent are for WebSocket messages. Sent is true for the command's.
+	// Protocol is the version of HTTP.
+	Protocol string `json:"protocol,omitempty"`
+	// Header has the values of each header.
+	Header http.Header `json:"header,omitempty"`
+	// Body is decompressed, and is in base64 if Base64 says so.
+	Body string `json:"body"`
+	// Base64 says that Body is encoded, since it is not text.
+	Base64 bool `json:"base64,omitempty"`
+	// Cut says that the body was longer than what was kept.
+	Cut bool `json:"cut,omitempty"`
+	// Time is when a WebSocket message passed.
 	Time time.Time `json:"time,omitzero"`
-	Sent bool      `json:"sent,omitempty"`
+	// Sent says that a WebSocket message came from the command.
+	Sent bool `json:"sent,omitempty"`
 }
 
 // Traffic returns what a run has asked the network for so far, oldest first.
@@ -129,7 +145,8 @@ func (m *Message) setBody(body []byte, binary bool) {
 // A Miss says why a host gave no answer.
 type Miss struct {
 	// Host is HOST:PORT.
-	Host   string `json:"host"`
+	Host string `json:"host"`
+	// Reason says why it gave no answer.
 	Reason string `json:"reason"`
 }
 

@@ -10,11 +10,14 @@ import (
 
 // Check is one thing that Doctor looked at. Error is nil if it is in order.
 type Check struct {
-	Name   string `json:"name"`
+	// Name says what was looked at.
+	Name string `json:"name"`
+	// Detail says what was found.
 	Detail string `json:"detail"`
-	// Notes say what keeps no run from starting, and may make its command fail.
+	// Notes lists problems that keep no run from starting, but may make its command fail.
 	Notes []string `json:"notes"`
-	Error *Error   `json:"error"`
+	// Error is nil if all is in order.
+	Error *Error `json:"error"`
 }
 
 // Doctor checks git, the config, and a sandbox on each node that on selects. By
@@ -38,18 +41,27 @@ func (c *Client) Doctor(ctx context.Context, on string) (checks []Check, err err
 
 // Node is a machine of the fleet, and how it is.
 type Node struct {
-	Name    string   `json:"name"`
-	SSH     string   `json:"ssh"`
-	Roles   []string `json:"roles"`
-	MaxRuns int      `json:"max_runs"`
-	// Error says why the node is not Reachable. The fields below it are then zero.
-	Reachable bool    `json:"reachable"`
-	Error     *Error  `json:"error"`
-	System    string  `json:"system"`
-	CPUs      int     `json:"cpus"`
-	Load      float64 `json:"load"`
+	// Name is the node's name for --on.
+	Name string `json:"name"`
+	// SSH is the destination that ssh connects to.
+	SSH string `json:"ssh"`
+	// Roles lists the roles by which --on can choose it.
+	Roles []string `json:"roles"`
+	// MaxRuns is the most runs that it takes at once, or 0 for no limit.
+	MaxRuns int `json:"max_runs"`
+	// Reachable says that the node answered. If it did not, the fields after Error are empty.
+	Reachable bool `json:"reachable"`
+	// Error says why the node is not reachable, or is nil.
+	Error *Error `json:"error"`
+	// System names its operating system and kind of processor.
+	System string `json:"system"`
+	// CPUs counts its processors.
+	CPUs int `json:"cpus"`
+	// Load is its load average.
+	Load float64 `json:"load"`
 	// Runs counts the runs in flight, of every user of the machine.
-	Runs      int    `json:"runs"`
+	Runs int `json:"runs"`
+	// FreeBytes is the free space on the disk of ferry's folder there.
 	FreeBytes uint64 `json:"free_bytes"`
 }
 
@@ -79,8 +91,11 @@ type GCOptions struct {
 
 // Freed is what GC did in one place: "home", or a node.
 type Freed struct {
+	// Where is "home", or the name of a node.
 	Where string `json:"where"`
-	Bytes int64  `json:"bytes"`
+	// Bytes counts what was freed there.
+	Bytes int64 `json:"bytes"`
+	// Error says why the clean-up failed there, or is nil.
 	Error *Error `json:"error"`
 }
 

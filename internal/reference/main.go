@@ -18,6 +18,7 @@ const root = "../.."
 // pages has the function that writes each page, by the page's path.
 var pages = map[string]func(*page) error{
 	"docs/reference/options.md": writeOptions,
+	"docs/reference/json.md":    writeJSON,
 }
 
 func main() {
@@ -59,6 +60,14 @@ func (p *page) row(cells ...string) {
 }
 
 func code(text string) string { return "`" + text + "`" }
+
+// backquoted turns each ´ into a backquote, which a raw string cannot hold.
+func backquoted(text string) string { return strings.ReplaceAll(text, "´", "`") }
+
+// sentence gives text a capital letter and a full stop.
+func sentence(text string) string {
+	return strings.ToUpper(text[:1]) + strings.TrimSuffix(text[1:], ".") + "."
+}
 
 // inWords joins items as a sentence would: "a, b and c".
 func inWords(items []string) string {

@@ -42,7 +42,7 @@ A ´.ferry.toml´ comes with the checkout, so someone else may have written it. 
 ignores the key in that file until you run ´ferry trust´. A value that equals your own setting never needs trust.`
 
 func writeOptions(p *page) error {
-	p.paragraph(strings.ReplaceAll(optionsIntroduction, "´", "`"))
+	p.paragraph(backquoted(optionsIntroduction))
 	var inPlace []string
 	for _, group := range settings.Groups {
 		p.paragraph("## " + group.Title)
@@ -83,7 +83,7 @@ var (
 func meaningCell(option settings.Option) string {
 	usage := formAtEnd.ReplaceAllString(option.Usage, "")
 	usage = defaultAtEnd.ReplaceAllString(usage, ". The default is $1")
-	sentences := []string{strings.ToUpper(usage[:1]) + literal.ReplaceAllString(usage[1:], "`$0`") + "."}
+	sentences := []string{sentence(literal.ReplaceAllString(usage, "`$0`"))}
 	if option.Note != "" {
 		sentences = append(sentences, option.Note)
 	}

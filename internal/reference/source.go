@@ -1,0 +1,81 @@
+package main
+
+import (
+	"bytes"
+	"fmt"
+	"go/ast"
+	"go/importer"
+	"go/parser"
+	"go/token"
+	"go/types"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+)
+
+// A library is the root package, type-checked.
+type library struct {
+	*types.Package
+	// comments has the doc comment of each field and constant, by the position of its name.
+	comments map[token.Pos]string
+}
+
+func loadLibrary() (*library, error) {
+	exports, err := goList("-deps", "-export", "-f", "{{.ImportPath}} {{.Export}}")
+	if err != nil {
+		return nil, err
+	}
+	exportOf := map[string]string{}
+	for _, line := range exports {
+		path, file, _ := strings.Cut(line, " ")
+		exportOf[path] = file
+	}
+	names, err := goList("-f", `{{join .GoFiles "\n"}}`)
+	if err != nil {
+		return nil, err
+	}
+	lib := &library{comments: map[token.Pos]string{}}
+	positions := token.NewFileSet()
+	var files []*ast.File
+	for _, name := range names {
+		file, err := parser.ParseFile(positions, filepath.Join(root, name), nil, parser.ParseComments)
+		if err != nil {
+			return nil, err
+		}
+		files = append(files, file)
+		ast.Inspect(file, lib.noteComment)
+	}
+	open := func(path string) (io.ReadCloser, error) { return os.Open(exportOf[path]) }
+	checker := types.Config{Importer: importer.ForCompiler(positions, "gc", open), IgnoreFuncBodies: true}
+	lib.Package, err = checker.Check("ferry", positions, files, nil)
+	return lib, err
+}
+
+// goList returns the lines that `go list` prints for the root package.
+func goList(args ...string) ([]string, error) {
+	list := exec.Command("go", append([]string{"list"}, args...)...)
+	list.Dir = root
+	list.Stderr = os.Stderr
+	out, err := list.Output()
+	if err != nil {
+		return nil, fmt.Errorf("go list: %w", err)
+	}
+	return strings.Split(string(bytes.TrimSpace(out)), "\n"), nil
+}
+
+func (l *library) noteComment(node ast.Node) bool {
+	note := func(names []*ast.Ident, above, beside *ast.CommentGroup) {
+		for _, name := range names {
+			l.comments[name.Pos()] = strings.Join(strings.Fields(above.Text()+beside.Text()), " ")
+		}
+	}
+	switch n := node.(type) {
+	case *ast.Field:
+		note(n.Names, n.Doc, n.Comment)
+	case *ast.ValueSpec:
+		note(n.Names, n.Doc, n.Comment)
+	}
+	return true
+}

@@ -15,9 +15,11 @@ var layers = strings.Fields(`cmd/ferry cmd/ferry-node internal/reference interna
 	internal/result internal/source internal/runs internal/mask internal/landing internal/landing/plan
 	internal/link internal/fleet internal/reach internal/transport/kinds internal/transport/* internal/transport
 	internal/kube internal/nodebin internal/registries
-	internal/node internal/node/supervisor internal/node/workspace internal/node/store internal/sandbox
+	internal/node internal/node/supervisor internal/node/supervisor/job internal/node/supervisor/gateway
+	internal/node/supervisor/layout internal/node/supervisor/transfer internal/node/supervisor/agenthome
+	internal/node/supervisor/runfolder internal/node/workspace internal/node/store internal/sandbox
 	internal/engine internal/toolchain internal/lent
-	internal/config internal/settings internal/agent internal/dotenv internal/secret internal/ignore internal/egress internal/parcel internal/protocol internal/tree internal/git internal/state
+	internal/config internal/settings internal/agent internal/dotenv internal/secret internal/ignore internal/egress internal/archive internal/protocol internal/tree internal/git internal/state
 	internal/object internal/wire internal/fault internal/paths internal/heap`)
 
 func TestImportsPointDown(t *testing.T) {

@@ -30,7 +30,9 @@ func NewAuthority(run string) (*Authority, error) {
 		return nil, err
 	}
 	template := certificateFor("ferry run " + run)
-	template.IsCA, template.MaxPathLenZero, template.KeyUsage = true, true, x509.KeyUsageCertSign|x509.KeyUsageCRLSign
+	template.IsCA = true
+	template.MaxPathLenZero = true
+	template.KeyUsage = x509.KeyUsageCertSign | x509.KeyUsageCRLSign
 	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	if err != nil {
 		return nil, err
@@ -55,7 +57,8 @@ func (a *Authority) PEM() []byte {
 // Issue returns a server's certificate for hosts.
 func (a *Authority) Issue(hosts ...string) (*tls.Certificate, error) {
 	template := certificateFor(hosts[0])
-	template.KeyUsage, template.ExtKeyUsage = x509.KeyUsageDigitalSignature, []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}
+	template.KeyUsage = x509.KeyUsageDigitalSignature
+	template.ExtKeyUsage = []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}
 	for _, host := range hosts {
 		if address := net.ParseIP(host); address != nil {
 			template.IPAddresses = append(template.IPAddresses, address)
@@ -96,7 +99,8 @@ func Certificates(texts ...[]byte) []byte {
 // SystemRoots returns this machine's bundle of CAs in PEM, or nil.
 func SystemRoots() []byte {
 	for _, path := range []string{
-		os.Getenv("SSL_CERT_FILE"), "/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem",
+		os.Getenv("SSL_CERT_FILE"), "/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
+		"/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem",
 	} {
 		if bundle, err := os.ReadFile(path); err == nil {
 			return bundle

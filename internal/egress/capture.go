@@ -22,7 +22,8 @@ type tap struct {
 func (t *tap) Write(p []byte) (int, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.count += int64(len(p)); t.recorder != nil {
+	t.count += int64(len(p))
+	if t.recorder != nil {
 		t.recorder(p)
 	}
 	return len(p), nil
@@ -54,7 +55,8 @@ type Message struct {
 
 func (m *Message) keep(data []byte) {
 	room := MaxBody - len(m.Body)
-	m.Body, m.Cut = append(m.Body, data[:min(room, len(data))]...), m.Cut || len(data) > room
+	m.Body = append(m.Body, data[:min(room, len(data))]...)
+	m.Cut = m.Cut || len(data) > room
 }
 
 // A capture gathers one exchange as the sandbox saw it: with placeholders, not
@@ -90,9 +92,11 @@ func (c *capture) record(entry *Entry, hidden secrets) {
 	if c == nil {
 		return
 	}
-	entry.Request, entry.Reply = c.request.masked(hidden), c.reply.masked(hidden)
+	entry.Request = c.request.masked(hidden)
+	entry.Reply = c.reply.masked(hidden)
 	if c.socket != nil {
-		entry.Frames, entry.Reply.Cut = c.socket.frames, c.socket.cut
+		entry.Frames = c.socket.frames
+		entry.Reply.Cut = c.socket.cut
 		for i, frame := range entry.Frames {
 			entry.Frames[i].Data = []byte(hidden.mask(string(frame.Data)))
 		}

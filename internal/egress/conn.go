@@ -18,22 +18,23 @@ func Join(a, b net.Conn) (fromA, fromB int64) {
 	defer a.Close()
 	defer b.Close()
 	var back sync.WaitGroup
-	back.Go(func() { fromB = pour(a, b) })
-	fromA = pour(b, a)
+	back.Go(func() { fromB = copyOneWay(a, b) })
+	fromA = copyOneWay(b, a)
 	back.Wait()
 	return fromA, fromB
 }
 
-func pour(to, from net.Conn) int64 {
+func copyOneWay(to, from net.Conn) int64 {
 	n, err := io.CopyBuffer(struct{ io.Writer }{to}, io.LimitReader(from, spliceAfter), make([]byte, 16<<10))
 	if n == spliceAfter && err == nil {
-		unpace(bare(to))
+		unpace(unwrapAll(to))
 		var more int64
-		more, err = io.Copy(bare(to), bare(from))
+		more, err = io.Copy(unwrapAll(to), unwrapAll(from))
 		n += more
 	}
-	if half, ok := bare(to).(interface{ CloseWrite() error }); err != nil || !ok || half.CloseWrite() != nil {
-		_, _ = to.Close(), from.Close()
+	if half, ok := unwrapAll(to).(interface{ CloseWrite() error }); err != nil || !ok || half.CloseWrite() != nil {
+		_ = to.Close()
+		_ = from.Close()
 	}
 	return n
 }
@@ -41,7 +42,7 @@ func pour(to, from net.Conn) int64 {
 // A wrapper adds nothing to the bytes of a connection, once its first ones have been read.
 type wrapper interface{ unwrap() net.Conn }
 
-func bare(conn net.Conn) net.Conn {
+func unwrapAll(conn net.Conn) net.Conn {
 	for {
 		wrapped, ok := conn.(wrapper)
 		if !ok {
@@ -66,6 +67,7 @@ func (c *replayConn) Read(p []byte) (int, error) {
 
 func (c *replayConn) unwrap() net.Conn { return c.Conn }
 
+// unread returns conn with head put back in front of what it has to read.
 func unread(conn net.Conn, head []byte) net.Conn {
 	if len(head) == 0 {
 		return conn
@@ -93,14 +95,14 @@ func (c *watchedConn) Close() error {
 
 func (c *watchedConn) unwrap() net.Conn { return c.Conn }
 
-// A feed is a listener whose connections are handed to it.
-type feed struct {
+// A connQueue is a listener whose connections are pushed to it.
+type connQueue struct {
 	conns chan net.Conn
 	done  <-chan struct{}
 }
 
-// hand takes over conn.
-func (f feed) hand(conn net.Conn) {
+// push takes over conn.
+func (f connQueue) push(conn net.Conn) {
 	select {
 	case f.conns <- conn:
 	case <-f.done:
@@ -108,7 +110,7 @@ func (f feed) hand(conn net.Conn) {
 	}
 }
 
-func (f feed) Accept() (net.Conn, error) {
+func (f connQueue) Accept() (net.Conn, error) {
 	select {
 	case conn := <-f.conns:
 		return conn, nil
@@ -117,5 +119,5 @@ func (f feed) Accept() (net.Conn, error) {
 	}
 }
 
-func (feed) Close() error   { return nil }
-func (feed) Addr() net.Addr { return &net.TCPAddr{} }
+func (connQueue) Close() error   { return nil }
+func (connQueue) Addr() net.Addr { return &net.TCPAddr{} }

@@ -67,10 +67,11 @@ func (s *stage) chained(target Target) bool { return s.Upstream != nil && !s.atH
 
 // connect opens a byte stream to target, if the policy allows it.
 func (s *stage) connect(ctx context.Context, target Target) (net.Conn, error) {
-	return s.reach(ctx, target, false)
+	return s.dialChecked(ctx, target, false)
 }
 
-func (s *stage) reach(ctx context.Context, target Target, verified bool) (net.Conn, error) {
+// dialChecked connects if the policy allows it. verified is as for admit.
+func (s *stage) dialChecked(ctx context.Context, target Target, verified bool) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	admitted, err := s.admit(ctx, target, verified)
@@ -91,7 +92,7 @@ func (s *stage) reach(ctx context.Context, target Target, verified bool) (net.Co
 // connectTLS returns connect with a handshake that verifies the host, and offers it protocols.
 func (s *stage) connectTLS(protocols ...string) func(context.Context, Target) (net.Conn, error) {
 	return func(ctx context.Context, target Target) (net.Conn, error) {
-		conn, err := s.reach(ctx, target, true)
+		conn, err := s.dialChecked(ctx, target, true)
 		if err != nil {
 			return nil, err
 		}
@@ -109,13 +110,13 @@ func (s *stage) handshake(ctx context.Context, conn net.Conn, host string, proto
 	secured := tls.Client(conn, &tls.Config{ServerName: host, RootCAs: s.roots(), NextProtos: protocols})
 	if err := secured.HandshakeContext(ctx); err != nil {
 		_ = conn.Close()
-		return nil, orSilence(ctx, err)
+		return nil, explainTimeout(ctx, err)
 	}
 	return secured, nil
 }
 
-// orSilence returns err, unless all that it shows is that dialTimeout has ended ctx.
-func orSilence(ctx context.Context, err error) error {
+// explainTimeout returns err, or a plainer error if dialTimeout has ended ctx.
+func explainTimeout(ctx context.Context, err error) error {
 	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		return fmt.Errorf("no answer in %v", dialTimeout)
 	}
@@ -136,21 +137,23 @@ func (s *stage) dial(ctx context.Context, to route) (net.Conn, error) {
 		var next <-chan time.Time
 		if started < len(to.addresses) {
 			go s.attempt(ctx, netip.AddrPortFrom(to.addresses[started], to.Port), won, failed)
-			started, next = started+1, time.After(nextAddress)
+			started++
+			next = time.After(nextAddress)
 		}
 		select {
 		case conn := <-won:
 			return conn, nil
 		case err := <-failed:
-			if lost++; first == nil {
+			lost++
+			if first == nil {
 				first = err
 			}
 		case <-ctx.Done():
-			return nil, orSilence(ctx, ctx.Err())
+			return nil, explainTimeout(ctx, ctx.Err())
 		case <-next:
 		}
 	}
-	return nil, orSilence(ctx, first)
+	return nil, explainTimeout(ctx, first)
 }
 
 func (s *stage) attempt(ctx context.Context, address netip.AddrPort, won chan<- net.Conn, failed chan<- error) {
@@ -192,7 +195,9 @@ func (s *stage) tunnelUpstream(ctx context.Context, target Target) (net.Conn, er
 		return nil, err
 	}
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	request := &http.Request{Method: http.MethodConnect, URL: &url.URL{Opaque: target.String()}, Host: target.String(), Header: http.Header{}}
+	request := &http.Request{
+		Method: http.MethodConnect, URL: &url.URL{Opaque: target.String()}, Host: target.String(), Header: http.Header{},
+	}
 	if login := s.Upstream.login(); login != "" {
 		request.Header.Set("Proxy-Authorization", "Basic "+login)
 	}
@@ -206,7 +211,7 @@ func (s *stage) tunnelUpstream(ctx context.Context, target Target) (net.Conn, er
 	}
 	if err != nil {
 		_ = conn.Close()
-		return nil, fmt.Errorf("the upstream proxy %s: %w", s.Upstream.Target, orSilence(ctx, err))
+		return nil, fmt.Errorf("the upstream proxy %s: %w", s.Upstream.Target, explainTimeout(ctx, err))
 	}
 	return unreadBuffered(conn, reader), nil
 }
@@ -231,7 +236,8 @@ type outbound struct {
 func newOutbound(s *stage) *outbound {
 	transport := func() *http.Transport {
 		return &http.Transport{
-			DisableCompression: true, MaxIdleConns: 256, MaxIdleConnsPerHost: 32, IdleConnTimeout: time.Minute, ExpectContinueTimeout: time.Second,
+			DisableCompression: true, MaxIdleConns: 256, MaxIdleConnsPerHost: 32,
+			IdleConnTimeout: time.Minute, ExpectContinueTimeout: time.Second,
 			HTTP2: &http.HTTP2Config{SendPingTimeout: pingAfter},
 		}
 	}
@@ -245,8 +251,11 @@ func newOutbound(s *stage) *outbound {
 		}
 	}
 	o := &outbound{s, transport(), transport(), transport()}
-	o.direct.DialContext, o.direct.DialTLSContext, o.direct.ForceAttemptHTTP2 = dialer(s.connect), dialer(s.connectTLS("h2", "http/1.1")), true
-	o.upgrading.DialContext, o.upgrading.DialTLSContext = dialer(s.connect), dialer(s.connectTLS())
+	o.direct.DialContext = dialer(s.connect)
+	o.direct.DialTLSContext = dialer(s.connectTLS("h2", "http/1.1"))
+	o.direct.ForceAttemptHTTP2 = true
+	o.upgrading.DialContext = dialer(s.connect)
+	o.upgrading.DialTLSContext = dialer(s.connectTLS())
 	if s.Upstream != nil {
 		// dialUpstream sees to TLS with the proxy.
 		o.chain.Proxy = http.ProxyURL(&url.URL{Scheme: "http", User: s.Upstream.URL.User, Host: s.Upstream.String()})

@@ -29,7 +29,10 @@ func TestAnUpstreamProxyMayTakeTLS(t *testing.T) {
 	company.web(hello)
 	front := company.listen()
 	go company.Serve(tls.NewListener(front, &tls.Config{Certificates: []tls.Certificate{*must(company.world.Issue("proxy.test"))}}))
-	for _, c := range []struct{ upstream, want string }{{"https://proxy.test", "200 hello from a.test"}, {"https://other.test", "not other.test"}} {
+	for _, c := range []struct{ upstream, want string }{
+		{"https://proxy.test", "200 hello from a.test"},
+		{"https://other.test", "not other.test"},
+	} {
 		t.Run(c.upstream, func(t *testing.T) {
 			r := newRig(t, through(c.upstream), func(config *Config) { config.Roots = company.world.PEM })
 			r.world = company.world
@@ -60,8 +63,12 @@ func TestAKeysHostMayBePrivateOverVerifiedTLS(t *testing.T) {
 	r := newRig(t)
 	r.web(hello)
 	r.raw(22, func(conn net.Conn) { _, _ = io.WriteString(conn, "SSH-2.0") })
-	r.names["a.test"], r.names["x.wild.test"], r.names["own.test"], r.names["link.test"] = "10.0.0.5", "10.0.0.5", "127.0.0.1", "169.254.1.1"
-	r.enforce(Policy{Keys: []protocol.Key{{Name: "K", Placeholder: "p", Hosts: []string{"a.test", "*.wild.test", "own.test", "link.test"}}}})
+	r.names["a.test"] = "10.0.0.5"
+	r.names["x.wild.test"] = "10.0.0.5"
+	r.names["own.test"] = "127.0.0.1"
+	r.names["link.test"] = "169.254.1.1"
+	hosts := []string{"a.test", "*.wild.test", "own.test", "link.test"}
+	r.enforce(Policy{Keys: []protocol.Key{{Name: "K", Placeholder: "p", Hosts: hosts}}})
 	r.want(r.get("https://a.test/"), "200 hello from a.test")
 	r.wantIn(r.get("http://a.test/"), "403", "a private address")
 	for _, host := range []string{"x.wild.test", "own.test", "link.test"} {
@@ -76,11 +83,16 @@ func TestAKeysHostMayBePrivateOverVerifiedTLS(t *testing.T) {
 }
 
 func TestALoopbackPortMayBeHomes(t *testing.T) {
-	r := newRig(t, through("http://proxy.test:3128"), func(config *Config) { config.HomesOwn = []Target{{"localhost", 443}, {"127.0.0.1", 80}} })
+	r := newRig(t, through("http://proxy.test:3128"), func(config *Config) {
+		config.HomesOwn = []Target{{"localhost", 443}, {"127.0.0.1", 80}}
+	})
 	r.web(hello)
 	r.enforce(Policy{})
 	r.wantIn(r.get("http://127.0.0.1/"), "403")
-	r.enforce(Policy{Rules: must(ParseRules([]string{"127.0.0.1:80"})), Keys: []protocol.Key{{Name: "K", Placeholder: "p", Hosts: []string{"localhost:443"}}}})
+	r.enforce(Policy{
+		Rules: must(ParseRules([]string{"127.0.0.1:80"})),
+		Keys:  []protocol.Key{{Name: "K", Placeholder: "p", Hosts: []string{"localhost:443"}}},
+	})
 	r.want(r.get("http://127.0.0.1/"), "200 hello from 127.0.0.1")
 	r.want(r.get("https://localhost/"), "200 hello from localhost")
 	_, dials := r.asked()
@@ -139,14 +151,15 @@ func TestADeadHTTP2ConnectionIsGivenUp(t *testing.T) {
 		world, muted := must(NewAuthority("world")), make(chan struct{})
 		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
 		defer cancel()
-		conns := feed{make(chan net.Conn), ctx.Done()}
+		conns := connQueue{make(chan net.Conn), ctx.Done()}
 		server := &http.Server{Handler: http.HandlerFunc(hello), ErrorLog: quiet()}
 		go func() { _ = server.Serve(conns) }()
 		defer func() { _ = server.Close() }()
 		defer cancel()
 		p := New(Config{Roots: world.PEM, Dial: func(context.Context, netip.AddrPort) (net.Conn, error) {
 			near, far := net.Pipe()
-			conns.hand(tls.Server(far, &tls.Config{NextProtos: []string{"h2"}, Certificates: []tls.Certificate{*must(world.Issue(somePublic))}}))
+			certificates := []tls.Certificate{*must(world.Issue(somePublic))}
+			conns.push(tls.Server(far, &tls.Config{NextProtos: []string{"h2"}, Certificates: certificates}))
 			return mutedConn{near, muted}, nil
 		}})
 		if err := p.Enforce(Policy{Rules: must(ParseRules([]string{somePublic}))}); err != nil {
@@ -187,7 +200,8 @@ func TestASilentHostIsGivenUpInWords(t *testing.T) {
 		upstream     *Upstream
 	}{{"no connection", "http", nil}, {"no handshake", "https", nil}, {"no tunnel", "https", must(ParseUpstream(somePublic))}} {
 		synctest.Test(t, func(t *testing.T) {
-			p := New(Config{Upstream: c.upstream, Roots: func() []byte { return nil }, Dial: func(ctx context.Context, _ netip.AddrPort) (net.Conn, error) {
+			noRoots := func() []byte { return nil }
+			p := New(Config{Upstream: c.upstream, Roots: noRoots, Dial: func(ctx context.Context, _ netip.AddrPort) (net.Conn, error) {
 				if near, _ := net.Pipe(); c.scheme == "https" {
 					return near, nil
 				}

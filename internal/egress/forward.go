@@ -48,7 +48,8 @@ func (s *stage) forward(w http.ResponseWriter, r *http.Request, to origin) {
 		x.capture = newCapture(r, &x.sent)
 	}
 	if s.mutes(to.Target) {
-		x.entry.Status, x.entry.Error = http.StatusNotFound, "answered by ferry, since the agent does not need this host"
+		x.entry.Status = http.StatusNotFound
+		x.entry.Error = "answered by ferry, since the agent does not need this host"
 		http.NotFound(w, r)
 		return
 	}
@@ -102,12 +103,17 @@ func writtenPath(address *url.URL) string {
 
 func (x *exchange) rewrite(p *httputil.ProxyRequest) {
 	out := p.Out
-	out.URL.Scheme, out.URL.Host, out.URL.RawQuery, out.URL.User = x.to.scheme, x.to.authority(), p.In.URL.RawQuery, nil
+	out.URL.Scheme = x.to.scheme
+	out.URL.Host = x.to.authority()
+	out.URL.RawQuery = p.In.URL.RawQuery
+	out.URL.User = nil
 	if out.URL.Opaque != "" {
-		out.URL.Opaque, out.URL.Path = "", "/"
+		out.URL.Opaque = ""
+		out.URL.Path = "/"
 	} else if path := writtenPath(out.URL); path != out.URL.EscapedPath() {
 		// An Opaque goes out as it is. One that starts with "//" is a whole URL, as a proxy needs it.
-		if out.URL.Opaque = path; strings.HasPrefix(path, "//") || x.to.scheme == "http" && x.chained(x.to.Target) {
+		out.URL.Opaque = path
+		if strings.HasPrefix(path, "//") || x.to.scheme == "http" && x.chained(x.to.Target) {
 			out.URL.Opaque = "//" + cmp.Or(out.Host, out.URL.Host) + path
 		}
 	}
@@ -189,7 +195,8 @@ func (x *exchange) inspect(reply *http.Response) error {
 			if err != nil {
 				return fmt.Errorf("its reply cannot be searched for keys: %w", err)
 			}
-			passed.Reader, reply.ContentLength = decoded, -1
+			passed.Reader = decoded
+			reply.ContentLength = -1
 			reply.Header.Del("Content-Encoding")
 			reply.Header.Del("Content-Length")
 		}
@@ -249,7 +256,8 @@ func (x *exchange) fail(w http.ResponseWriter, r *http.Request, err error) {
 }
 
 func (x *exchange) finish() {
-	x.entry.Sent, x.entry.Received = x.sent.end(), x.received.end()
+	x.entry.Sent = x.sent.end()
+	x.entry.Received = x.received.end()
 	if address := x.address.Load(); address != nil {
 		x.entry.Address = *address
 	}

@@ -90,7 +90,10 @@ func (k *keyring) hideLocked(name, placeholder, text string) {
 	inJSON, _ := json.Marshal(text) // any string will do
 	inside := func(quoted string) string { return quoted[1 : len(quoted)-1] }
 	quoted := inside(strconv.Quote(text))
-	for _, text := range []string{text, url.QueryEscape(text), inside(string(inJSON)), quoted, strings.ReplaceAll(quoted, "/", `\/`), strings.ToLower(text)} {
+	spellings := []string{
+		text, url.QueryEscape(text), inside(string(inJSON)), quoted, strings.ReplaceAll(quoted, "/", `\/`), strings.ToLower(text),
+	}
+	for _, text := range spellings {
 		if len(text) >= shortestSecret && !slices.ContainsFunc(k.secrets, func(s secret) bool { return s.text == text }) {
 			k.secrets = append(k.secrets, newSecret(name, placeholder, text))
 		}
@@ -138,15 +141,18 @@ func (s *stage) swap(target Target, request *http.Request) (names []string, made
 		}
 		text, swapped := s.keyring.secretOf(key.name), false
 		for name, values := range request.Header {
-			if len(key.headers) > 0 && !slices.ContainsFunc(key.headers, func(header string) bool { return strings.EqualFold(header, name) }) {
+			isThis := func(header string) bool { return strings.EqualFold(header, name) }
+			if len(key.headers) > 0 && !slices.ContainsFunc(key.headers, isThis) {
 				continue
 			}
 			for i, value := range values {
 				if strings.Contains(value, key.placeholder) {
-					values[i], swapped = strings.ReplaceAll(value, key.placeholder, text), true
+					values[i] = strings.ReplaceAll(value, key.placeholder, text)
+					swapped = true
 				} else if _, login := basicLogin(value); strings.Contains(login, key.placeholder) {
 					filled := base64.StdEncoding.EncodeToString([]byte(strings.ReplaceAll(login, key.placeholder, text)))
-					values[i], swapped = "Basic "+filled, true
+					values[i] = "Basic " + filled
+					swapped = true
 					// value may hold another key by now, so the cover is what the command sent.
 					// It goes before the login that it was made of, which may be a part of it.
 					token, _ := basicLogin(given[name][i])

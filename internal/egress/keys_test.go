@@ -20,14 +20,17 @@ import (
 	"github.com/ferry/ferry/internal/protocol"
 )
 
-var testKey = protocol.Key{Name: "KEY", Placeholder: "ferry-placeholder-0123", Secret: "sk-made-up/secret+4567890123456", Hosts: []string{"a.test"}}
+var testKey = protocol.Key{
+	Name: "KEY", Placeholder: "ferry-placeholder-0123", Secret: "sk-made-up/secret+4567890123456", Hosts: []string{"a.test"},
+}
 
 // report says where in a request the secret arrived, without sending it back.
 func report(secret string) http.HandlerFunc {
 	return func(w http.ResponseWriter, request *http.Request) {
 		_, password, _ := request.BasicAuth()
 		for _, part := range [][2]string{
-			{"header", fmt.Sprint(request.Header)}, {"basic", password}, {"url", request.RequestURI}, {"body", string(must(io.ReadAll(request.Body)))},
+			{"header", fmt.Sprint(request.Header)}, {"basic", password}, {"url", request.RequestURI},
+			{"body", string(must(io.ReadAll(request.Body)))},
 		} {
 			if strings.Contains(part[1], secret) {
 				_, _ = io.WriteString(w, part[0])
@@ -48,7 +51,9 @@ func TestPromise3AKeyGoesOnlyIntoItsHostsHeaders(t *testing.T) {
 	r.want(r.get("https://a.test/", "Authorization: Basic "+base64.StdEncoding.EncodeToString([]byte("git:"+held))), "200 basic")
 	r.want(r.get("https://narrow.test/v1/messages", bearer), "200 header")
 	r.want(r.get("https://narrow.test/v1/messages", "X-Other: "+held), "200 ")
-	for _, url := range []string{"http://a.test/", "https://b.test/", "https://sub.a.test/", "https://narrow.test/v2/", "https://narrow.test/v1/%2e%2e/v2"} {
+	for _, url := range []string{
+		"http://a.test/", "https://b.test/", "https://sub.a.test/", "https://narrow.test/v2/", "https://narrow.test/v1/%2e%2e/v2",
+	} {
 		r.want(r.get(url, bearer), "200 ")
 	}
 	r.wantIn(r.get("https://a.test/", bearer, "Host: b.test"), "403", "names another host")
@@ -129,7 +134,10 @@ func TestPromise3AKeyIsNotEchoedIntoTheSandboxOrTheLog(t *testing.T) {
 	leaks := func(text string) bool {
 		return strings.Contains(text, "4567890123456") || strings.Contains(text, filled[8:40])
 	}
-	for _, login := range []string{"Bearer " + testKey.Placeholder, "Basic " + base64.StdEncoding.EncodeToString([]byte("git:"+testKey.Placeholder))} {
+	for _, login := range []string{
+		"Bearer " + testKey.Placeholder,
+		"Basic " + base64.StdEncoding.EncodeToString([]byte("git:"+testKey.Placeholder)),
+	} {
 		for _, path := range []string{"/whole", "/json", "/slowly", "/gzip", "/unreadable", "/trailer", "/early"} {
 			var seen bytes.Buffer
 			ask := request(http.MethodGet, "https://a.test"+path, nil, "Authorization: "+login, "Accept-Encoding: gzip, br")
@@ -147,7 +155,8 @@ func TestPromise3AKeyIsNotEchoedIntoTheSandboxOrTheLog(t *testing.T) {
 			}
 			r.want(fmt.Sprint(path, reply.StatusCode == http.StatusOK), fmt.Sprint(path, path != "/unreadable"))
 		}
-		if greeting := r.talk("https://a.test/socket", "Authorization: "+login); leaks(greeting) || !strings.HasPrefix(greeting, login[:20]) {
+		greeting := r.talk("https://a.test/socket", "Authorization: "+login)
+		if leaks(greeting) || !strings.HasPrefix(greeting, login[:20]) {
 			t.Errorf("the WebSocket gave %q", greeting)
 		}
 	}
@@ -213,7 +222,8 @@ func TestAScrubberHidesSecretsWhereverTheyAreSplit(t *testing.T) {
 		if rapid.Bool().Draw(t, "the last read ends it") {
 			from = iotest.DataErrReader(from)
 		}
-		got, want := must(io.ReadAll(&scrubber{from: from, secrets: hidden})), []byte(strings.ReplaceAll(whole, text, "????"+strings.Repeat("*", len(text)-harmlessStart)))
+		got := must(io.ReadAll(&scrubber{from: from, secrets: hidden}))
+		want := []byte(strings.ReplaceAll(whole, text, "????"+strings.Repeat("*", len(text)-harmlessStart)))
 		for i := range min(len(got), len(want)) {
 			if want[i] == '?' {
 				got[i] = '?'
@@ -244,7 +254,8 @@ func TestADummyKeyWorksInALogin(t *testing.T) {
 	dummy := testKey
 	dummy.Secret = "x"
 	r.hold(dummy)
-	r.want(r.get("https://a.test/", "Authorization: Basic "+base64.StdEncoding.EncodeToString([]byte(dummy.Placeholder+":"))), "200 Basic eDo=")
+	r.want(r.get("https://a.test/", "Authorization: Basic "+base64.StdEncoding.EncodeToString([]byte(dummy.Placeholder+":"))),
+		"200 Basic eDo=")
 }
 
 func TestPromise3AKeyThatNeedsEscapesIsNotQuotedBack(t *testing.T) {
@@ -262,7 +273,8 @@ func TestPromise3AKeyThatNeedsEscapesIsNotQuotedBack(t *testing.T) {
 	password.Secret = `made-up"pass\word&0123456`
 	r.hold(password)
 	// In the second, the proxy's own error quotes the header.
-	got := r.get("https://a.test/", "X-Key: "+password.Placeholder) + r.get("https://a.test/", "Connection: Upgrade", "Upgrade: "+password.Placeholder)
+	got := r.get("https://a.test/", "X-Key: "+password.Placeholder) +
+		r.get("https://a.test/", "Connection: Upgrade", "Upgrade: "+password.Placeholder)
 	text, _ := r.logged()
 	if r.wantIn(got, `200 "ferry-placeholder`, "502", "[key KEY]"); strings.Contains(got+text, "0123456") {
 		t.Errorf("the key is in a reply or the log:\n%s\n%s", got, text)
@@ -273,7 +285,8 @@ func TestAKeysPathsTakeDotsThatLeadNowhere(t *testing.T) {
 	key := heldKey{paths: []string{"/repos/me/"}}
 	for path, want := range map[string]bool{
 		"/repos/me/x/compare/v1.2...v1.3": true, "/repos/me/a..b": true,
-		"/repos/me/..": false, "/repos/me/../you": false, "/repos/me/..;/you": false, "/repos/me/x../you": false, "/repos/me/....//you": false, "/repos/me/..x": false,
+		"/repos/me/..": false, "/repos/me/../you": false, "/repos/me/..;/you": false,
+		"/repos/me/x../you": false, "/repos/me/....//you": false, "/repos/me/..x": false,
 	} {
 		if key.covers(path) != want {
 			t.Errorf("%s: want %v", path, want)

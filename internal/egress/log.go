@@ -72,9 +72,11 @@ type Log struct {
 func (l *Log) Begin(entry Entry) *Entry {
 	l.mu.Lock()
 	l.entries++
-	entry.ID, entry.Time = l.entries, time.Now()
+	entry.ID = l.entries
+	entry.Time = time.Now()
 	l.mu.Unlock()
-	entry.Method, entry.URL = entry.Method[:min(len(entry.Method), 32)], entry.URL[:min(len(entry.URL), maxURL)]
+	entry.Method = entry.Method[:min(len(entry.Method), 32)]
+	entry.URL = entry.URL[:min(len(entry.URL), maxURL)]
 	if !l.write(&entry, logBudget) {
 		l.mu.Lock()
 		defer l.mu.Unlock()
@@ -93,7 +95,9 @@ func (l *Log) End(entry *Entry) {
 		if l.write(entry, captureBudget) {
 			return
 		}
-		entry.Request, entry.Reply, entry.Frames = nil, nil, nil
+		entry.Request = nil
+		entry.Reply = nil
+		entry.Frames = nil
 		l.mu.Lock()
 		l.report.Uncaptured++
 		l.mu.Unlock()
@@ -138,7 +142,8 @@ func (l *Log) miss(target Target, why string) {
 	const longest = 400
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.forget(target); len(l.report.Unreached) < protocol.MaxBlocked {
+	l.forget(target)
+	if len(l.report.Unreached) < protocol.MaxBlocked {
 		l.report.Unreached = append(l.report.Unreached, protocol.Miss{Host: target.String(), Reason: why[:min(len(why), longest)]})
 	}
 }
@@ -160,7 +165,9 @@ func (l *Log) Report() protocol.NetworkReport {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	report := l.report
-	report.Blocked, report.Rules, report.Unreached = slices.Clone(report.Blocked), slices.Clone(report.Rules), slices.Clone(report.Unreached)
+	report.Blocked = slices.Clone(report.Blocked)
+	report.Rules = slices.Clone(report.Rules)
+	report.Unreached = slices.Clone(report.Unreached)
 	return report
 }
 
@@ -168,7 +175,8 @@ func (l *Log) Report() protocol.NetworkReport {
 func (l *Log) Close() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.closed = true; l.file != nil {
+	l.closed = true
+	if l.file != nil {
 		_ = l.file.Close() // every write has been checked
 	}
 }

@@ -19,7 +19,8 @@ func TestWithoutCaptureTheLogHasNoContent(t *testing.T) {
 	r.web(hello)
 	r.do(request(http.MethodPost, "http://a.test/path?private", strings.NewReader("private"), "X-Note: private"))
 	text, entries := r.logged()
-	r.want(fmt.Sprintln(entries[0].Method, entries[0].URL, entries[0].Status, entries[0].Sent, entries[0].Received), "POST http://a.test/path 200 7 17\n")
+	r.want(fmt.Sprintln(entries[0].Method, entries[0].URL, entries[0].Status, entries[0].Sent, entries[0].Received),
+		"POST http://a.test/path 200 7 17\n")
 	if strings.Contains(text, "private") {
 		t.Errorf("the log has content: %s", text)
 	}
@@ -37,7 +38,8 @@ func TestCapture(t *testing.T) {
 		_, _ = w.Write(bytes.Repeat([]byte("x"), MaxBody+5))
 	})
 	packed := must(zstd.NewWriter(nil)).EncodeAll([]byte("the question"), nil)
-	got := r.do(request(http.MethodPost, "https://a.test/ask?q=1", bytes.NewReader(packed), "Content-Encoding: zstd", "Authorization: Bearer mine", "X-Api-Key: mine"))
+	got := r.do(request(http.MethodPost, "https://a.test/ask?q=1", bytes.NewReader(packed),
+		"Content-Encoding: zstd", "Authorization: Bearer mine", "X-Api-Key: mine"))
 	r.want(fmt.Sprint(len(got)), fmt.Sprint(len("200 ")+MaxBody+5))
 	r.talk("https://a.test/socket")
 
@@ -50,7 +52,8 @@ func TestCapture(t *testing.T) {
 	ask := entries[0]
 	r.want(fmt.Sprintln(ask.URL, string(ask.Request.Body), ask.Request.Header["Authorization"], ask.Request.Header["X-Api-Key"]),
 		"https://a.test/ask?q=1 the question [Bearer [masked]] [[masked]]\n")
-	r.want(fmt.Sprintln(ask.Reply.Header["X-Reply"], len(ask.Reply.Body), ask.Reply.Cut, ask.Received), fmt.Sprintln([]string{"yes"}, MaxBody, true, MaxBody+5))
+	r.want(fmt.Sprintln(ask.Reply.Header["X-Reply"], len(ask.Reply.Body), ask.Reply.Cut, ask.Received),
+		fmt.Sprintln([]string{"yes"}, MaxBody, true, MaxBody+5))
 	var frames []string
 	for _, frame := range entries[1].Frames {
 		frames = append(frames, fmt.Sprint(frame.Sent, " ", string(frame.Data)))
@@ -84,7 +87,8 @@ func TestAFullLogCountsWhatItLeavesOut(t *testing.T) {
 	}
 	entries, report := r.requests(), r.Config.Log.Report()
 	r.want(fmt.Sprintln(len(entries), entries[0].Status, entries[0].Request), "1 200 <nil>\n")
-	r.want(fmt.Sprintln(report.Uncaptured > 0, report.Unlogged, len(report.Blocked)), fmt.Sprintln(true, protocol.MaxBlocked+1, protocol.MaxBlocked))
+	r.want(fmt.Sprintln(report.Uncaptured > 0, report.Unlogged, len(report.Blocked)),
+		fmt.Sprintln(true, protocol.MaxBlocked+1, protocol.MaxBlocked))
 }
 
 func FuzzFrameParser(f *testing.F) {

@@ -14,7 +14,8 @@ import (
 
 func TestRulesThatCannotBeRead(t *testing.T) {
 	for rule, want := range map[string]string{
-		"": "neither", "a b": "neither", "a..b": "neither", "-a.test": "neither", "a.test/path": "neither", "0x7f.1": "neither", "2130706433": "neither",
+		"": "neither", "a b": "neither", "a..b": "neither", "-a.test": "neither", "a.test/path": "neither",
+		"0x7f.1": "neither", "2130706433": "neither",
 		"a.test:0": "no port", "a.test:65536": "no port", "a.test:": "no port", "a.test:http": "no port",
 		"*": "public", "a.*.test": "only stand first", "*.10.0.0.1": "10.0.0.0/8", "bücher.test": "xn--",
 		"https://u:p@a.test/x": `only its host, "a.test"`, HomeHost: "name the port", "none,a.test": "cannot be combined",
@@ -89,7 +90,8 @@ func TestPromise5OnlyWhatIsAllowedIsDialled(t *testing.T) {
 			}
 			r.wantIn(status, "403", "--net "+c.flag+")")
 			r.wantIn(r.get("http://"+c.target+"/"), "403 ferry blocked", "--net "+c.flag+"\n")
-			r.want(fmt.Sprint(r.Config.Log.Report()), fmt.Sprint(protocol.NetworkReport{Blocked: []string{target.Host}, Rules: []string{c.flag}}))
+			r.want(fmt.Sprint(r.Config.Log.Report()),
+				fmt.Sprint(protocol.NetworkReport{Blocked: []string{target.Host}, Rules: []string{c.flag}}))
 		})
 	}
 }
@@ -152,7 +154,8 @@ func TestPackagesAllowsRegistriesAndTheHostsOfTheirFiles(t *testing.T) {
 		}
 	})
 	registries := []protocol.Registry{
-		{URL: "https://npm.test/"}, {URL: "https://index.test/simple", Kind: protocol.PythonIndex}, {URL: "https://crates.test/", Kind: protocol.CargoIndex},
+		{URL: "https://npm.test/"}, {URL: "https://index.test/simple", Kind: protocol.PythonIndex},
+		{URL: "https://crates.test/", Kind: protocol.CargoIndex},
 	}
 	r.enforce(Policy{Registries: registries})
 	r.wantIn(r.get("https://npm.test/"), "Forbidden")
@@ -186,7 +189,8 @@ func TestASilentIndexDoesNotKeepAnotherFromBeingAsked(t *testing.T) {
 		}
 	})
 	r.enforce(Policy{Rules: Rules{Packages: true}, Registries: []protocol.Registry{
-		{URL: "https://silent.test/simple", Kind: protocol.PythonIndex}, {URL: "https://crates.test/", Kind: protocol.CargoIndex},
+		{URL: "https://silent.test/simple", Kind: protocol.PythonIndex},
+		{URL: "https://crates.test/", Kind: protocol.CargoIndex},
 	}})
 	r.want(r.get("https://static.test/"), "200 ")
 }

@@ -1,4 +1,4 @@
-// Package egress is the sandbox's only door to the network: an HTTP proxy that
+// Package egress is the sandbox's only way to the network: an HTTP proxy that
 // runs outside it, checks each name, resolves it, checks the address, and dials
 // that very address.
 //
@@ -93,7 +93,7 @@ type stage struct {
 	cancel context.CancelFunc
 	// out and server are made at the first connection, which most runs never have.
 	out    func() *outbound
-	server func() feed
+	server func() connQueue
 
 	mu       sync.Mutex
 	handlers sync.WaitGroup
@@ -150,7 +150,7 @@ func (s *stage) begin() bool {
 func (p *Proxy) Serve(listener net.Listener) {
 	Accept(listener, func(conn net.Conn) {
 		if s := p.current.Load(); s != nil {
-			s.server().hand(s.own(conn))
+			s.server().push(s.own(conn))
 		} else {
 			_ = conn.Close()
 		}
@@ -207,8 +207,8 @@ func Accept(listener net.Listener, serve func(net.Conn)) {
 func quiet() *log.Logger { return log.New(io.Discard, "", 0) }
 
 // startServer serves the sandbox's connections, and the tunnels that are opened in them.
-func (s *stage) startServer() feed {
-	conns := feed{make(chan net.Conn), s.ctx.Done()}
+func (s *stage) startServer() connQueue {
+	conns := connQueue{make(chan net.Conn), s.ctx.Done()}
 	server := &http.Server{
 		Handler: s, ErrorLog: quiet(), MaxHeaderBytes: 256 << 10, DisableGeneralOptionsHandler: true,
 		BaseContext: func(net.Listener) context.Context { return s.ctx },
@@ -249,7 +249,8 @@ func (s *stage) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	if err != nil {
 		entry := s.Log.Begin(Entry{Method: r.Method, Host: s.keyring.mask(r.Host[:min(len(r.Host), 255)])})
-		entry.Status, entry.Error = http.StatusBadRequest, err.Error()
+		entry.Status = http.StatusBadRequest
+		entry.Error = err.Error()
 		s.Log.End(entry)
 		http.Error(w, "ferry cannot serve this request: "+err.Error(), entry.Status)
 		return
@@ -261,13 +262,16 @@ func (s *stage) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (s *stage) failure(entry *Entry, err error) string {
 	refused, blocked := errors.AsType[*refusal](err)
 	if blocked {
-		entry.Status, entry.Blocked, entry.Error = http.StatusForbidden, true, refused.why
+		entry.Status = http.StatusForbidden
+		entry.Blocked = true
+		entry.Error = refused.why
 		s.Log.block(refused)
 		return refused.Error()
 	}
 	target := Target{entry.Host, entry.Port}
 	entry.unreached = entry.Status == 0 && !errors.Is(err, context.Canceled)
-	entry.Status, entry.Error = http.StatusBadGateway, s.keyring.mask(err.Error())
+	entry.Status = http.StatusBadGateway
+	entry.Error = s.keyring.mask(err.Error())
 	if _, untrusted := errors.AsType[x509.UnknownAuthorityError](err); untrusted {
 		entry.Error += "; trust its CA with --upstream-ca FILE"
 	} else if s.Upstream == nil && !s.atHome(target) && os.Getenv("https_proxy")+os.Getenv("HTTPS_PROXY") != "" {

@@ -45,9 +45,11 @@ func TestRequestsPassUnchanged(t *testing.T) {
 		r.web(func(w http.ResponseWriter, request *http.Request) {
 			w.WriteHeader(http.StatusTeapot)
 			header := request.Header
-			_, _ = fmt.Fprintln(w, request.Method, request.Host, request.RequestURI, header["User-Agent"], header["X-Forwarded-For"], header["Proxy-Authorization"], string(must(io.ReadAll(request.Body))))
+			_, _ = fmt.Fprintln(w, request.Method, request.Host, request.RequestURI,
+				header["User-Agent"], header["X-Forwarded-For"], header["Proxy-Authorization"], string(must(io.ReadAll(request.Body))))
 		})
-		r.want(r.do(request(http.MethodPut, url+"@a%2fb//c?q=1;2&%zz", strings.NewReader("body"), "User-Agent: mine", "X-Forwarded-For: me")),
+		r.want(r.do(request(http.MethodPut, url+"@a%2fb//c?q=1;2&%zz", strings.NewReader("body"),
+			"User-Agent: mine", "X-Forwarded-For: me")),
 			"418 PUT a.test /@a%2fb//c?q=1;2&%zz [mine] [me] [] body\n")
 	})
 }
@@ -87,7 +89,8 @@ func webSocket(greeting func(*http.Request) string) http.HandlerFunc {
 		conn, buffered, _ := http.NewResponseController(w).Hijack()
 		defer conn.Close()
 		text := greeting(request)
-		_, _ = fmt.Fprintf(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n\x81%c%s", len(text), text)
+		const switching = "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n"
+		_, _ = fmt.Fprintf(conn, switching+"\x81%c%s", len(text), text)
 		_, _ = io.Copy(conn, buffered)
 	}
 }
@@ -98,7 +101,8 @@ const maskedPing = "\x01\x82\x01\x01\x01\x01qh" + "\x80\x82\x01\x01\x01\x01of"
 // talk returns the server's first message, and checks that one of its own comes back.
 func (r *rig) talk(url string, headers ...string) string {
 	r.Helper()
-	reply := must(r.transport().RoundTrip(request(http.MethodGet, url, nil, append(headers, "Connection: Upgrade", "Upgrade: websocket")...)))
+	headers = append(headers, "Connection: Upgrade", "Upgrade: websocket")
+	reply := must(r.transport().RoundTrip(request(http.MethodGet, url, nil, headers...)))
 	defer reply.Body.Close()
 	if reply.StatusCode != http.StatusSwitchingProtocols {
 		r.Fatalf("%s: %s", reply.Status, must(io.ReadAll(reply.Body)))
@@ -134,12 +138,13 @@ func TestATunnelCarriesAnyProtocolAndHalfCloses(t *testing.T) {
 		sent := make([]byte, 3*spliceAfter)
 		must(rand.NewChaCha8([32]byte{}).Read(sent[1:]))
 		must(conn.Write(sent))
-		_ = bare(conn).(*net.TCPConn).CloseWrite()
+		_ = unwrapAll(conn).(*net.TCPConn).CloseWrite()
 		if !bytes.Equal(must(io.ReadAll(reader)), sent) {
 			r.Error("other bytes came back")
 		}
 		_, entries := r.logged()
-		r.want(fmt.Sprint(entries[0].Host, entries[0].Port, entries[0].Sent, entries[0].Received), fmt.Sprint("a.test", 22, len(sent), len(sent)+24))
+		r.want(fmt.Sprint(entries[0].Host, entries[0].Port, entries[0].Sent, entries[0].Received),
+			fmt.Sprint("a.test", 22, len(sent), len(sent)+24))
 	})
 }
 
@@ -252,7 +257,8 @@ func TestAnUpstreamProxyCarriesWhatIsAllowed(t *testing.T) {
 		if _, without := logins.Load(false); without {
 			t.Error("a request to the upstream proxy had no login")
 		}
-		if text, _ := r.logged(); strings.Contains(text, "p@ss") || strings.Contains(text, "p%40ss") || strings.Contains(text, "bWU6cEBzcw") {
+		text, _ := r.logged()
+		if strings.Contains(text, "p@ss") || strings.Contains(text, "p%40ss") || strings.Contains(text, "bWU6cEBzcw") {
 			t.Errorf("the log has the password: %s", text)
 		}
 	})

@@ -38,7 +38,8 @@ func newRegistries(policy Policy) *registries {
 	r := &registries{}
 	for _, registry := range policy.Registries {
 		if pattern, ok := patternOf(registry.URL); ok && policy.Packages {
-			if r.named = append(r.named, pattern); registry.Kind != protocol.PlainRegistry {
+			r.named = append(r.named, pattern)
+			if registry.Kind != protocol.PlainRegistry {
 				r.unasked = append(r.unasked, registry)
 			}
 		}
@@ -112,7 +113,8 @@ func (s *stage) survey(ctx context.Context, registry protocol.Registry) (links [
 	}
 	defer reply.Body.Close()
 	text, err := io.ReadAll(io.LimitReader(reply.Body, MaxBody))
-	entry.Status, entry.Received = reply.StatusCode, int64(len(text))
+	entry.Status = reply.StatusCode
+	entry.Received = int64(len(text))
 	var config struct{ DL string }
 	switch {
 	case reply.StatusCode >= http.StatusInternalServerError:

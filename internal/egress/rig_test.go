@@ -128,7 +128,8 @@ func (r *rig) place(port uint16, listener net.Listener) {
 func (r *rig) web(handler http.HandlerFunc) {
 	plain, secure := httptest.NewServer(handler), httptest.NewUnstartedServer(handler)
 	secure.Config.ErrorLog, secure.EnableHTTP2 = quiet(), true
-	secure.TLS = &tls.Config{NextProtos: []string{"h2", "http/1.1"}, GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
+	protocols := []string{"h2", "http/1.1"}
+	secure.TLS = &tls.Config{NextProtos: protocols, GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 		return r.world.Issue(hello.ServerName)
 	}}
 	secure.StartTLS()
@@ -156,7 +157,8 @@ func (r *rig) trusted() *tls.Config {
 }
 
 func (r *rig) transport() *http.Transport {
-	transport := &http.Transport{Proxy: http.ProxyURL(&url.URL{Scheme: "http", Host: r.address}), TLSClientConfig: r.trusted(), DisableCompression: true}
+	proxy := http.ProxyURL(&url.URL{Scheme: "http", Host: r.address})
+	transport := &http.Transport{Proxy: proxy, TLSClientConfig: r.trusted(), DisableCompression: true}
 	r.Cleanup(transport.CloseIdleConnections)
 	return transport
 }

@@ -79,7 +79,8 @@ func canonicalHost(host string) (string, error) {
 	malformed := func(label string) bool {
 		return label == "" || len(label) > 63 || label[0] == '-' || strings.Trim(label, "abcdefghijklmnopqrstuvwxyz0123456789-_") != ""
 	}
-	if len(name) > 253 || slices.ContainsFunc(labels, malformed) || strings.Trim(last, "0123456789") == "" || strings.HasPrefix(last, "0x") {
+	endsInNumber := strings.Trim(last, "0123456789") == "" || strings.HasPrefix(last, "0x")
+	if len(name) > 253 || slices.ContainsFunc(labels, malformed) || endsInNumber {
 		return "", errors.New("it is neither a host name nor an address")
 	}
 	return name, nil
@@ -206,7 +207,8 @@ func ParseRules(texts []string) (rules Rules, err error) {
 			case "packages":
 				rules.Packages = true
 			case "direct":
-				rules.Direct, rules.Public = true, true
+				rules.Direct = true
+				rules.Public = true
 			default:
 				hosts, err := ParsePatterns(text)
 				if err != nil {

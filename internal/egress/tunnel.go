@@ -70,7 +70,8 @@ func (s *stage) serveTunnel(w http.ResponseWriter, target Target) {
 		ctx, cancel := context.WithTimeout(s.ctx, dialTimeout)
 		defer cancel()
 		if _, err = s.admit(ctx, target, true); err != nil && s.Sandbox != nil && IsLoopback(target.Host) {
-			open, err = false, t.dial()
+			open = false
+			err = t.dial()
 		}
 	}
 	if err != nil {
@@ -97,7 +98,8 @@ func (s *stage) mutes(target Target) bool {
 func (t *tunnel) dial() error {
 	far, err := t.connect(t.ctx, t.target)
 	if err == nil {
-		t.far, t.entry.Address = t.own(far), far.RemoteAddr().String()
+		t.far = t.own(far)
+		t.entry.Address = far.RemoteAddr().String()
 		t.Log.reached(t.target)
 	}
 	return err
@@ -113,8 +115,8 @@ func (t *tunnel) refuse(err error) {
 		}
 		return r
 	}, words)
-	_, _ = fmt.Fprintf(t.near, "HTTP/1.1 %d %s (%s)\r\nContent-Type: text/plain; charset=utf-8\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s\n",
-		t.entry.Status, http.StatusText(t.entry.Status), line, len(words)+1, words)
+	const reply = "HTTP/1.1 %d %s (%s)\r\nContent-Type: text/plain; charset=utf-8\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s\n"
+	_, _ = fmt.Fprintf(t.near, reply, t.entry.Status, http.StatusText(t.entry.Status), line, len(words)+1, words)
 }
 
 // passThrough joins the two ends without reading along, but for the name in a
@@ -151,12 +153,14 @@ func (g *greetingGuard) Read(p []byte) (int, error) {
 	if g.rest == nil {
 		var seen bytes.Buffer
 		var greeted bool
-		_ = tls.Server(eavesdropper{g.Conn, &seen}, &tls.Config{GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
-			if greeted = true; hello.ServerName != "" {
+		config := &tls.Config{GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+			greeted = true
+			if hello.ServerName != "" {
 				g.err = g.check(hello.ServerName)
 			}
 			return nil, io.EOF
-		}}).Handshake()
+		}}
+		_ = tls.Server(greetingRecorder{g.Conn, &seen}, config).Handshake()
 		if !greeted && seen.Len() > 0 && seen.Bytes()[0] == tlsHandshakeRecord {
 			g.err = errors.New("the client's TLS greeting cannot be read")
 		}
@@ -168,14 +172,14 @@ func (g *greetingGuard) Read(p []byte) (int, error) {
 	return g.rest.Read(p)
 }
 
-// An eavesdropper lets crypto/tls parse a greeting: it keeps what is read, ends
+// A greetingRecorder lets crypto/tls parse a greeting: it keeps what is read, ends
 // at once what is not TLS, and sends nothing.
-type eavesdropper struct {
+type greetingRecorder struct {
 	net.Conn
 	seen *bytes.Buffer
 }
 
-func (e eavesdropper) Read(p []byte) (int, error) {
+func (e greetingRecorder) Read(p []byte) (int, error) {
 	n, err := e.Conn.Read(p)
 	e.seen.Write(p[:n])
 	if n > 0 && e.seen.Bytes()[0] != tlsHandshakeRecord || e.seen.Len() > spliceAfter/2 {
@@ -184,7 +188,7 @@ func (e eavesdropper) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (eavesdropper) Write([]byte) (int, error) { return 0, io.ErrClosedPipe }
+func (greetingRecorder) Write([]byte) (int, error) { return 0, io.ErrClosedPipe }
 
 // open reads the requests in the tunnel if it carries TLS or HTTP, and passes
 // any other protocol through.
@@ -217,7 +221,7 @@ func (t *tunnel) open() error {
 		conn = secured
 	}
 	t.entry.Opened = true
-	t.server().hand(conn)
+	t.server().push(conn)
 	return nil
 }
 

@@ -38,7 +38,8 @@ type frameParser struct {
 func (p *frameParser) feed(data []byte) {
 	p.log.mu.Lock()
 	defer p.log.mu.Unlock()
-	if p.taken += len(data); p.taken > MaxBody || len(p.log.frames) >= maxFrames {
+	p.taken += len(data)
+	if p.taken > MaxBody || len(p.log.frames) >= maxFrames {
 		p.log.cut = true
 		return
 	}
@@ -53,10 +54,13 @@ func (p *frameParser) feed(data []byte) {
 		if first&control != 0 {
 			continue
 		}
-		p.message.Data, p.message.Binary = append(p.message.Data, payload...), p.message.Binary || first&binaryData != 0
+		p.message.Data = append(p.message.Data, payload...)
+		p.message.Binary = p.message.Binary || first&binaryData != 0
 		if first&final != 0 {
-			p.message.Time, p.message.Sent = time.Now(), p.sent
-			p.log.frames, p.message = append(p.log.frames, p.message), Frame{}
+			p.message.Time = time.Now()
+			p.message.Sent = p.sent
+			p.log.frames = append(p.log.frames, p.message)
+			p.message = Frame{}
 		}
 	}
 }
@@ -66,7 +70,9 @@ func cutFrame(data []byte) (first byte, payload, rest []byte, ok bool) {
 	if len(data) < 2 {
 		return 0, nil, nil, false
 	}
-	size, sizeBytes, maskBytes := uint64(data[1]&0x7f), 0, int(data[1]>>7)*4
+	size := uint64(data[1] & 0x7f)
+	maskBytes := int(data[1]>>7) * 4
+	sizeBytes := 0
 	if size >= 126 {
 		sizeBytes = 2 + 6*int(size-126)
 	}

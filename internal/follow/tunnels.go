@@ -98,7 +98,7 @@ func (t *tunnels) publish(ctx context.Context, port protocol.Published, listener
 		defer near.Close()
 		select {
 		case connection := <-t.connections:
-			if far, err := egress.Connect(ctx, connection, protocol.Errand{Inside: port.Port}); err == nil {
+			if far, err := egress.Connect(ctx, connection, protocol.TunnelRequest{Inside: port.Port}); err == nil {
 				egress.JoinOver(connection, near, far)
 			}
 		case <-ctx.Done():
@@ -117,7 +117,7 @@ func (f *follower) beside(ctx context.Context, connection *wire.Session) {
 		case keys, isOpen := <-renewals:
 			if !isOpen {
 				renewals = nil
-			} else if egress.Send(ctx, connection, protocol.Errand{Renew: keys}) != nil {
+			} else if egress.Send(ctx, connection, protocol.TunnelRequest{Renew: keys}) != nil {
 				return // the next connection gets them again
 			}
 		case <-ctx.Done():
@@ -133,19 +133,19 @@ func (t *tunnels) offerToDial(ctx context.Context, connection *wire.Session, not
 		return
 	}
 	var failed sync.Map
-	go egress.ServeErrands(connection, func(errand protocol.Errand) (net.Conn, error) {
-		if !slices.Contains(named, errand.Dial) {
+	go egress.ServeTunnelRequests(connection, func(request protocol.TunnelRequest) (net.Conn, error) {
+		if !slices.Contains(named, request.Dial) {
 			return nil, errors.New("the user did not name it")
 		}
-		conn, err := egress.DialNamed(ctx, errand.Dial)
+		conn, err := egress.DialNamed(ctx, request.Dial)
 		if err != nil && ctx.Err() == nil {
-			if _, told := failed.LoadOrStore(errand.Dial, true); !told {
-				notice("the command asked for %s, which this machine cannot reach: %s", errand.Dial, err)
+			if _, told := failed.LoadOrStore(request.Dial, true); !told {
+				notice("the command asked for %s, which this machine cannot reach: %s", request.Dial, err)
 			}
 		}
 		return conn, err
 	})
-	_ = egress.Send(ctx, connection, protocol.Errand{Offer: true}) // it fails only with the connection
+	_ = egress.Send(ctx, connection, protocol.TunnelRequest{Offer: true}) // it fails only with the connection
 }
 
 // keepTunnels is openTunnels for a call with a Keeper. A second follower serves the

@@ -23,10 +23,10 @@ func TestPromise5HomeDialsOnlyWhatTheUserNamed(t *testing.T) {
 	a, b := net.Pipe()
 	home, node := wire.Client(a, false), wire.Server(b, false)
 	defer home.Close()
-	go egress.ServeErrands(node, func(protocol.Errand) (net.Conn, error) { return nil, nil })
+	go egress.ServeTunnelRequests(node, func(protocol.TunnelRequest) (net.Conn, error) { return nil, nil })
 	(&tunnels{named: []string{named}}).offerToDial(t.Context(), home, t.Logf)
 	for target, allowed := range map[string]bool{named: true, other: false, "": false} {
-		if _, err := egress.Connect(t.Context(), node, protocol.Errand{Dial: target}); (err == nil) != allowed {
+		if _, err := egress.Connect(t.Context(), node, protocol.TunnelRequest{Dial: target}); (err == nil) != allowed {
 			t.Errorf("%q: got %v", target, err)
 		}
 	}

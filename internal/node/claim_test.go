@@ -21,7 +21,8 @@ func inOwnNetwork(t *testing.T) bool {
 		return true
 	}
 	cmd := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$")
-	cmd.Env, cmd.SysProcAttr = append(cmd.Environ(), inside+"=1"), &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWUSER | syscall.CLONE_NEWNET}
+	cmd.Env = append(cmd.Environ(), inside+"=1")
+	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWUSER | syscall.CLONE_NEWNET}
 	if out, err := cmd.CombinedOutput(); cmd.Process == nil {
 		testbed.Missing(t, "user namespaces")
 	} else if err != nil {

@@ -13,8 +13,9 @@ import (
 	"time"
 
 	"github.com/ferry/ferry/internal/node/store"
-	"github.com/ferry/ferry/internal/node/supervisor"
+	"github.com/ferry/ferry/internal/node/supervisor/runfolder"
 	"github.com/ferry/ferry/internal/node/workspace"
+	"github.com/ferry/ferry/internal/paths"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/sandbox"
 	"github.com/ferry/ferry/internal/state"
@@ -73,12 +74,13 @@ func (c *collector) expired(used time.Time) bool { return time.Since(used) > c.M
 // nowhere else, or is a store that the capture of that work needs. The answer
 // stands for as long as the caller has dir locked.
 func (c *collector) holdsWork(dir string) bool {
-	return slices.ContainsFunc(supervisor.Folders(c.dir), func(run supervisor.Folder) bool {
+	return slices.ContainsFunc(runfolder.List(c.dir), func(run runfolder.Folder) bool {
 		held := run.Holds()
 		if held == "" || strings.HasPrefix(dir, string(run)) {
 			return false
 		}
-		return strings.HasPrefix(held+"/", dir+"/") || slices.ContainsFunc(run.Stores(), func(ref protocol.StoreRef) bool { return store.Path(c.dir, ref) == dir })
+		isDir := func(ref protocol.StoreRef) bool { return store.Path(c.dir, ref) == dir }
+		return paths.Holds(dir, held) || slices.ContainsFunc(run.Stores(), isDir)
 	})
 }
 
@@ -95,7 +97,8 @@ func (c *collector) discard(dir string) bool {
 	if strings.HasSuffix(dir, state.TrashSuffix) {
 		err = state.RemoveAll(dir)
 	} else {
-		trash, err = dir+state.TrashSuffix, state.Discard(dir)
+		trash = dir + state.TrashSuffix
+		err = state.Discard(dir)
 	}
 	if errors.Is(err, os.ErrPermission) && state.Exists(trash) {
 		err = fmt.Errorf("%w; if a container that was killed left it, remove %q as root", err, trash)
@@ -108,13 +111,13 @@ func (c *collector) discard(dir string) bool {
 // folder from before there is one.
 func (c *collector) containers() {
 	c.errs = append(c.errs, sandbox.Reap(context.Background(), c.dir, func(run string) bool {
-		folder, err := supervisor.FolderOf(c.dir, run)
+		folder, err := runfolder.Of(c.dir, run)
 		return err == nil && !state.Busy(string(folder))
 	}))
 }
 
 func (c *collector) runs() {
-	for _, run := range supervisor.Folders(c.dir) {
+	for _, run := range runfolder.List(c.dir) {
 		if slices.Contains(c.Settled, run.ID()) && run.Started() && run.Received().IsZero() {
 			c.errs = append(c.errs, run.MarkReceived())
 		}
@@ -139,7 +142,7 @@ func (c *collector) runs() {
 // discardUnstarted looks again under the lock, since the run may just have been
 // starting. It leaves a recent folder, which tells a home that is reconnecting
 // that the command can safely be started again.
-func (c *collector) discardUnstarted(run supervisor.Folder) {
+func (c *collector) discardUnstarted(run runfolder.Folder) {
 	if info, err := os.Stat(string(run)); err != nil || time.Since(info.ModTime()) < time.Hour {
 		return
 	}
@@ -187,7 +190,8 @@ func workspacesOf(storeDir string) (dirs []string) {
 func (c *collector) workspaces(storeDir string, unwanted bool) {
 	for _, dir := range workspacesOf(storeDir) {
 		ledger := workspace.ReadLedger(dir)
-		if unwanted || !ledger.Idle || ledger.Boot != workspace.Boot() || c.expired(ledger.Used) || slices.Contains(c.Spoiled, filepath.Base(dir)) {
+		reusable := ledger.Idle && ledger.Boot == workspace.Boot() && !slices.Contains(c.Spoiled, filepath.Base(dir))
+		if unwanted || !reusable || c.expired(ledger.Used) {
 			c.discard(dir)
 		} else {
 			c.spare = append(c.spare, spare{dir, ledger.Used})

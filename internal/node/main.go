@@ -18,13 +18,13 @@ import (
 	"github.com/ferry/ferry/internal/sandbox"
 )
 
-// Invoked reports whether this process was started to play a part of the node.
+// Invoked reports whether this process was started as one of the node's programs.
 func Invoked() bool {
 	name := filepath.Base(os.Args[0])
 	return name == protocol.NodeName || name == sandbox.InitName
 }
 
-// Main plays the part that the arguments name, and exits.
+// Main runs the program that the arguments name, and exits.
 func Main() {
 	if filepath.Base(os.Args[0]) == sandbox.InitName {
 		sandbox.Init()
@@ -44,12 +44,12 @@ func dispatch(args []string) error {
 	case "filter":
 		return workspace.ServeFilter(dir, os.Stdin, os.Stdout)
 	case protocol.PackVerb, protocol.UnpackVerb:
-		return copyParcel(verb, dir)
+		return copyArchive(verb, dir)
 	case "serve":
-		settle()
+		setUpProcess()
 		return serve(dir)
 	case "supervise":
-		settle()
+		setUpProcess()
 		return supervise(dir)
 	default:
 		return podVerb(verb, dir)
@@ -58,8 +58,8 @@ func dispatch(args []string) error {
 
 var errUsage = errors.New("this program is started by ferry, not by hand")
 
-// settle makes the process independent of how it was started.
-func settle() {
+// setUpProcess makes the process independent of how it was started.
+func setUpProcess() {
 	syscall.Umask(0o022)
 	// Caught rather than ignored, since commands would inherit that.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE, syscall.SIGHUP)

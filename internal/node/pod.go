@@ -10,14 +10,15 @@ import (
 	"time"
 
 	"github.com/ferry/ferry/internal/node/store"
-	"github.com/ferry/ferry/internal/node/supervisor"
+	"github.com/ferry/ferry/internal/node/supervisor/job"
+	"github.com/ferry/ferry/internal/node/supervisor/runfolder"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/sandbox"
 	"github.com/ferry/ferry/internal/state"
 	"github.com/ferry/ferry/internal/wire"
 )
 
-// podVerb plays the parts that only a pod has.
+// podVerb runs the verbs that only a pod has.
 func podVerb(verb, dir string) error {
 	switch verb {
 	case protocol.InitVerb:
@@ -28,10 +29,10 @@ func podVerb(verb, dir string) error {
 	case protocol.ServeVerb:
 		// The environment is the image's, which has no say in what the node does.
 		os.Clearenv()
-		settle()
+		setUpProcess()
 		return serve(filepath.Join(dir, protocol.PodState))
 	case protocol.FurnishVerb:
-		return furnishPod(dir)
+		return preparePod(dir)
 	case protocol.LeaveVerb:
 		return leavePod(filepath.Join(dir, protocol.PodState, "node"))
 	}
@@ -58,7 +59,7 @@ func keepPod(nodeDir string) {
 // holdStores locks the stores that a capture still needs. On a claim, clean-up
 // runs in other pods, which see a store's lock but not this pod's run.
 func holdStores(nodeDir string) (held []*state.Lock) {
-	for _, run := range supervisor.Folders(nodeDir) {
+	for _, run := range runfolder.List(nodeDir) {
 		if run.Holds() == "" {
 			continue
 		}
@@ -87,7 +88,7 @@ func leavePod(nodeDir string) error {
 	if err != nil {
 		return err
 	}
-	run, err := supervisor.FolderOf(nodeDir, leave.Run)
+	run, err := runfolder.Of(nodeDir, leave.Run)
 	if err != nil {
 		return err
 	}
@@ -105,7 +106,7 @@ func leavePod(nodeDir string) error {
 	keep := inUse && !leave.Settled || run.Holds() != ""
 	leaving := protocol.Leaving{Keep: keep, Logs: !keep && run.Started()}
 	if err = wire.Send(home, leaving); err == nil && leaving.Logs {
-		err = run.SendLogs(home)
+		err = job.SendLogs(run, home)
 	}
 	if err != nil {
 		return err

@@ -20,6 +20,7 @@ import (
 	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/node/store"
 	"github.com/ferry/ferry/internal/node/supervisor"
+	"github.com/ferry/ferry/internal/node/supervisor/runfolder"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/sandbox"
 	"github.com/ferry/ferry/internal/state"
@@ -54,7 +55,7 @@ func probe(dir string, request protocol.Request) (*protocol.Status, error) {
 		}
 	}
 	for _, run := range asked.Runs {
-		if folder, err := supervisor.FolderOf(dir, run); err == nil && folder.Ended() {
+		if folder, err := runfolder.Of(dir, run); err == nil && folder.Ended() {
 			found.Ended = append(found.Ended, run)
 		}
 	}
@@ -144,7 +145,8 @@ func commandPath(dir, given string, refresh bool) string {
 	path := remembered()
 	if path == "" {
 		asked, variables := askShell()
-		_ = state.Write(supervisor.VariablesFile(dir), []byte(strings.Join(variables, "\n")), state.Disposable) // without them, toolchains are looked for in their usual places
+		// Without the variables, toolchains are looked for in their usual places.
+		_ = state.Write(supervisor.VariablesFile(dir), []byte(strings.Join(variables, "\n")), state.Disposable)
 		path = cmp.Or(asked, os.Getenv("PATH"), "/usr/local/bin:/usr/bin:/bin")
 		_ = state.Write(file, []byte(path), state.Disposable) // if it fails, the shell is asked again
 	}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/node/supervisor"
+	"github.com/ferry/ferry/internal/node/supervisor/runfolder"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/state"
 	"github.com/ferry/ferry/internal/wire"
@@ -75,7 +76,7 @@ func answer(dir string, request protocol.Request) (*protocol.Reply, error) {
 		freed, err := collect(dir, *request.Collect)
 		return &protocol.Reply{Freed: freed}, err
 	case request.Fetch != nil:
-		folder, err := supervisor.FolderOf(dir, request.Fetch.Run)
+		folder, err := runfolder.Of(dir, request.Fetch.Run)
 		if err != nil {
 			return nil, err
 		}
@@ -154,7 +155,7 @@ func supervise(dir string) error {
 // attach joins the run's supervisor, or stands in for one that has gone. For a
 // moment at either end of its life a supervisor has the lock and no socket.
 func attach(dir string, request protocol.Request) error {
-	folder, err := supervisor.FolderOf(dir, request.Attach.Run)
+	folder, err := runfolder.Of(dir, request.Attach.Run)
 	if err != nil {
 		return err
 	}
@@ -180,14 +181,14 @@ func relay(conn io.ReadWriteCloser, request protocol.Request) {
 		_, _ = io.CopyBuffer(struct{ io.Writer }{conn}, stdio{}, make([]byte, 256<<10))
 		_ = conn.Close()
 	}()
-	_, _ = io.CopyBuffer(forgiving{}, struct{ io.Reader }{conn}, make([]byte, 256<<10))
+	_, _ = io.CopyBuffer(unfailingStdout{}, struct{ io.Reader }{conn}, make([]byte, 256<<10))
 }
 
-// forgiving writes to home and never fails, so that the relay goes on until
+// unfailingStdout writes to home and never fails, so that the relay goes on until
 // the last of home's messages, which says that the result arrived, is through.
-type forgiving struct{}
+type unfailingStdout struct{}
 
-func (forgiving) Write(p []byte) (int, error) {
+func (unfailingStdout) Write(p []byte) (int, error) {
 	_, _ = os.Stdout.Write(p)
 	return len(p), nil
 }

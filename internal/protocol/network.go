@@ -77,11 +77,11 @@ type Tunnels struct {
 	Dial []string
 }
 
-// An Errand is the first message on a channel beyond a run's fixed ones, and is
-// one of its fields. An ErrandDone answers it. After one that connects, the
+// A TunnelRequest is the first message on a channel beyond a run's fixed ones, and is
+// one of its fields. A TunnelReply answers it. After one that connects, the
 // channel carries the connection's bytes.
-type Errand struct {
-	// Offer, from home, says that it takes Dial errands on this connection.
+type TunnelRequest struct {
+	// Offer, from home, says that it takes Dial requests on this connection.
 	Offer bool
 	// Renew, from home, has the Name and the new Secret of keys.
 	Renew []Key
@@ -91,8 +91,8 @@ type Errand struct {
 	Dial string
 }
 
-// ErrandDone has an Error if the errand failed.
-type ErrandDone struct{ Error string }
+// TunnelReply has an Error if the request failed.
+type TunnelReply struct{ Error string }
 
 // TrafficLog is the attachment that an egress.Log writes.
 const TrafficLog = "traffic"

@@ -74,7 +74,7 @@ type Reply struct {
 	// Unknown comes with NotStarted if the node has no trace of the run, and so
 	// cannot speak for another machine that had its address.
 	Unknown bool
-	// Over answers an Attach for a new Job or an Exchange: the session has ended.
+	// Over answers an Attach for a new Job or an Exchange: the run's command, or the session, has ended.
 	Over bool
 	// InputOffset accepts an Attach: so many bytes of stdin have arrived.
 	InputOffset int64
@@ -156,7 +156,7 @@ type Keys struct {
 type Attach struct {
 	Run string
 	View
-	// In a session, one of these may be set.
+	// While the sandbox lives, one of these may be set.
 	Job      Job
 	Exchange Exchange
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/ferry/ferry/internal/tree"
 )
 
-// Control is something that a client wants of a run.
+// Control is something that a client asks of a run, or of one job.
 type Control struct {
 	// Proceed lets the command start. Home sends it once the run is on record,
 	// and until then knows that a broken stream has started nothing.
@@ -111,8 +111,8 @@ type Reports struct {
 
 // TreeResult is what a command left in one tree.
 type TreeResult struct {
-	// Against names the manifest that the changes start from. Only in a session
-	// is that another than the one that the trip brought.
+	// Against names the manifest that the changes start from. It differs from the
+	// one that the trip brought only after an exchange.
 	Against tree.Key
 	Refs    []Ref
 	// Notes name what stayed out of the result, up to MaxNotes.
@@ -155,7 +155,8 @@ func CheckFault(f *fault.Error) *fault.Error {
 		f.Code = fault.Transfer
 	}
 	const longest = 2000
-	f.Message, f.Hint = f.Message[:min(len(f.Message), longest)], f.Hint[:min(len(f.Hint), longest)]
+	f.Message = f.Message[:min(len(f.Message), longest)]
+	f.Hint = f.Hint[:min(len(f.Hint), longest)]
 	return f
 }
 

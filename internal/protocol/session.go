@@ -1,8 +1,13 @@
 package protocol
 
-// A session is a run with no command of its own. Its sandbox stays until it is
-// stopped or has been idle for Trip.Idle, and then it ends as any run does.
-// Meanwhile an Attach may name a Job, or ask for an Exchange.
+// A run is a sandbox with jobs, which ends when its command does. A session is a
+// run with no command of its own, whose sandbox stays until it is stopped or has
+// been idle for Trip.Idle. While either lives, an Attach may name a Job or ask for
+// an Exchange, and one that comes during the set-up waits for that.
+//
+// When a session is stopped, its jobs are asked to end and an exchange may finish.
+// When a run's command ends, its other jobs are killed and an exchange is cut off,
+// so that the capture begins at once. After that the answer is Over.
 //
 // A new job's Command comes on the bulk channel, and all else is as for a run
 // with no result. A Snapshot has no ending, so for a job that has ended it is
@@ -13,25 +18,25 @@ package protocol
 //	         ← Need     → the packs needed
 //	control  ← Events: notices, then Ended or a Fault
 
-// Job names a command in a session.
+// Job names a command that a client starts in a live sandbox.
 type Job struct {
 	// ID is a key that home has made up.
 	ID string
-	// New says that its Command follows. Kept jobs stay in the session's list
+	// New says that its Command follows. Kept jobs stay in the sandbox's list
 	// when their client has seen their end.
 	New, Kept bool
 }
 
-// Exchange is the kind of a session's exchange of edits.
+// Exchange is the kind of an exchange of edits with a live sandbox.
 type Exchange string
 
-// A Pull stops the session's processes only for the capture, and a Push until the Update is in place.
+// A Pull stops the sandbox's processes only for the capture, and a Push until the Update is in place.
 const (
 	Pull Exchange = "pull"
 	Push Exchange = "push"
 )
 
-// Update gives a session's trees the snapshots that later captures compare
+// Update gives a live sandbox's trees the snapshots that later captures compare
 // with. With no Trees it changes nothing.
 type Update struct {
 	Trees []Tree
@@ -39,7 +44,7 @@ type Update struct {
 	Writes [][]byte
 }
 
-// Verbs of Program, as a job, that write a parcel to stdout and read one from
+// Verbs of Program, as a job, that write an archive to stdout and read one from
 // stdin. They exit with NotFoundCode for a path that does not exist.
 const (
 	PackVerb     = "pack"

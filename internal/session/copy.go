@@ -13,10 +13,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ferry/ferry/internal/archive"
 	"github.com/ferry/ferry/internal/call"
 	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/object"
-	"github.com/ferry/ferry/internal/parcel"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/result"
 	"github.com/ferry/ferry/internal/settings"
@@ -30,7 +30,7 @@ const maxReadFile = 256 << 20
 // ReadFile returns a file of the session's.
 func (l Live) ReadFile(ctx context.Context, name string) ([]byte, error) {
 	var content bytes.Buffer
-	if err := l.fetch(ctx, name, maxReadFile, func(in io.Reader) error { return parcel.ReadFile(in, &content) }); err != nil {
+	if err := l.fetch(ctx, name, maxReadFile, func(in io.Reader) error { return archive.ReadFile(in, &content) }); err != nil {
 		return nil, err
 	}
 	return content.Bytes(), nil
@@ -38,7 +38,7 @@ func (l Live) ReadFile(ctx context.Context, name string) ([]byte, error) {
 
 // Download is ReadFile for a file of any size.
 func (l Live) Download(ctx context.Context, name string, to io.Writer) error {
-	return l.fetch(ctx, name, 0, func(in io.Reader) error { return parcel.ReadFile(in, to) })
+	return l.fetch(ctx, name, 0, func(in io.Reader) error { return archive.ReadFile(in, to) })
 }
 
 // Upload writes a file in the session.
@@ -47,7 +47,7 @@ func (l Live) Upload(ctx context.Context, name string, from io.Reader) error {
 		return fault.New(fault.Usage, "%q names a folder, and these bytes have no name of their own; nothing was copied", name).
 			WithHint("give the file's whole path")
 	}
-	return l.deliver(ctx, "", name, func(w *parcel.Writer) error { return w.Add("", object.File, from) })
+	return l.deliver(ctx, "", name, func(w *archive.Writer) error { return w.Add("", object.File, from) })
 }
 
 // CopyIn copies a file or folder into the session, as cp -r does.
@@ -69,7 +69,7 @@ func (l Live) CopyIn(ctx context.Context, local, dest string) error {
 	} else if err == nil && info.Mode()&0o100 != 0 {
 		mode = object.Executable
 	}
-	return l.deliver(ctx, copyName(local), dest, func(w *parcel.Writer) error { return w.Add("", mode, file) })
+	return l.deliver(ctx, copyName(local), dest, func(w *archive.Writer) error { return w.Add("", mode, file) })
 }
 
 // roots lists the folders here in which the session's commands, or earlier ones, may have made links.
@@ -121,13 +121,13 @@ func (l Live) copyFolderIn(ctx context.Context, local, dest string) error {
 	// deliver does not wait for a pack that it has cut off, and the snapshot must outlast that.
 	packed := make(chan struct{})
 	defer func() { <-packed }()
-	return l.deliver(ctx, copyName(local), dest, func(w *parcel.Writer) error {
+	return l.deliver(ctx, copyName(local), dest, func(w *archive.Writer) error {
 		defer close(packed)
 		return packSnapshot(w, snapshot)
 	})
 }
 
-func packSnapshot(w *parcel.Writer, snapshot *source.Snapshot) error {
+func packSnapshot(w *archive.Writer, snapshot *source.Snapshot) error {
 	if err := w.Add("", object.Folder, nil); err != nil {
 		return err
 	}
@@ -157,7 +157,7 @@ func (l Live) CopyOut(ctx context.Context, source, local string) error {
 	if strings.HasSuffix(local, "/") {
 		target += "/"
 	}
-	target = parcel.Target(target, copyName(source))
+	target = archive.Target(target, copyName(source))
 	if err := l.checkTarget(target); err != nil {
 		return err
 	}
@@ -169,7 +169,7 @@ func (l Live) CopyOut(ctx context.Context, source, local string) error {
 		}
 		return why != ""
 	}
-	return l.fetch(ctx, source, result.Limit(l.run.Wishes.MaxSize), func(in io.Reader) error { return parcel.Unpack(in, target, skip) })
+	return l.fetch(ctx, source, result.Limit(l.run.Wishes.MaxSize), func(in io.Reader) error { return archive.Unpack(in, target, skip) })
 }
 
 // fetch has unpack read the archive of a path in the session, of up to limit bytes if that is positive.
@@ -199,12 +199,12 @@ func (l Live) fetch(ctx context.Context, name string, limit int64, unpack func(i
 }
 
 // deliver writes the archive that pack makes to dest, or into it under name.
-func (l Live) deliver(ctx context.Context, name, dest string, pack func(*parcel.Writer) error) error {
+func (l Live) deliver(ctx context.Context, name, dest string, pack func(*archive.Writer) error) error {
 	reader, writer := io.Pipe()
 	defer func() { _ = reader.Close() }()
 	packed := make(chan error, 1)
 	go func() {
-		w := parcel.NewWriter(writer)
+		w := archive.NewWriter(writer)
 		err := pack(w)
 		if err == nil {
 			err = w.Close()

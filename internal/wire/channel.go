@@ -40,9 +40,11 @@ func (c *Channel) SendStream(produce func(io.Writer) error) error {
 	c.sending.Lock()
 	defer c.sending.Unlock()
 	message := messageWriter{frames: &c.writer}
-	if err := produce(&message); message.err != nil {
+	err := produce(&message)
+	if message.err != nil {
 		return message.err
-	} else if err != nil {
+	}
+	if err != nil {
 		_ = c.writer.write(nil, flagLast|flagAborted)
 		return err
 	}
@@ -58,9 +60,11 @@ type messageWriter struct {
 func (m *messageWriter) Write(p []byte) (int, error) {
 	for rest := p; len(rest) > 0 && m.err == nil; {
 		n := min(len(rest), maxFrame-len(m.pending))
-		m.pending, rest = append(m.pending, rest[:n]...), rest[n:]
+		m.pending = append(m.pending, rest[:n]...)
+		rest = rest[n:]
 		if len(m.pending) == maxFrame {
-			m.pending, m.err = m.pending[:0], lost(m.frames.write(m.pending, 0))
+			m.err = lost(m.frames.write(m.pending, 0))
+			m.pending = m.pending[:0]
 		}
 	}
 	if m.err != nil {
@@ -93,7 +97,9 @@ func (m *messageReader) Read(p []byte) (int, error) {
 			return 0, m.err
 		}
 		payload, flags, err := m.frames.read()
-		switch m.unread, m.err = payload, lost(err); {
+		m.unread = payload
+		m.err = lost(err)
+		switch {
 		case flags&flagAborted != 0:
 			m.err = ErrAborted
 		case flags&flagLast != 0:

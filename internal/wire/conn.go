@@ -30,7 +30,13 @@ func (c *Channel) Close() {
 // An empty frame that is marked last ends one direction. The end of the channel
 // ends both, and if it comes first, the reader gets ErrLost.
 func (c *Channel) Conn() net.Conn {
-	conn := &channelConn{Stream: c.reader.in.(*yamux.Stream), channel: c, chunks: make(chan []byte), closed: make(chan struct{}), moved: make(chan struct{}, 1)}
+	conn := &channelConn{
+		Stream:  c.reader.in.(*yamux.Stream),
+		channel: c,
+		chunks:  make(chan []byte),
+		closed:  make(chan struct{}),
+		moved:   make(chan struct{}, 1),
+	}
 	go conn.receive()
 	return conn
 }
@@ -54,7 +60,8 @@ func (c *channelConn) receive() {
 	defer c.channel.Close()
 	for c.err == nil {
 		payload, flags, err := c.channel.reader.read()
-		if c.err = lost(err); flags&flagLast != 0 {
+		c.err = lost(err)
+		if flags&flagLast != 0 {
 			c.err = io.EOF
 		} else if len(payload) > 0 {
 			select {
@@ -77,7 +84,8 @@ func (c *channelConn) Read(p []byte) (int, error) {
 		}
 		select {
 		case chunk, ok := <-c.chunks:
-			if c.unread = chunk; !ok {
+			c.unread = chunk
+			if !ok {
 				return 0, c.err
 			}
 		case <-c.closed:

@@ -52,12 +52,15 @@ type frameWriter struct {
 func (w *frameWriter) write(payload []byte, flags byte) error {
 	frame := append(w.buffer[:0], 0, 0, 0, 0)
 	if w.compress && len(payload) > 4<<10 {
-		if w.skip--; w.skip < 0 {
+		w.skip--
+		if w.skip < 0 {
 			frame = encoder().EncodeAll(payload, frame)
 			if len(frame) < len(payload)*9/10 {
-				flags, w.backoff = flags|flagCompressed, 0
+				flags |= flagCompressed
+				w.backoff = 0
 			} else {
-				w.skip, w.backoff = w.backoff, min(2*w.backoff+1, 16)
+				w.skip = w.backoff
+				w.backoff = min(2*w.backoff+1, 16)
 			}
 		}
 	}

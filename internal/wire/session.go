@@ -43,7 +43,10 @@ func Server(stream io.ReadWriteCloser, compress bool) *Session {
 	return start(yamux.Server, stream, compress, heartbeat)
 }
 
-func start(end func(io.ReadWriteCloser, *yamux.Config) (*yamux.Session, error), stream io.ReadWriteCloser, compress bool, beat time.Duration) *Session {
+// A sessionEnd is yamux.Client or yamux.Server.
+type sessionEnd func(io.ReadWriteCloser, *yamux.Config) (*yamux.Session, error)
+
+func start(end sessionEnd, stream io.ReadWriteCloser, compress bool, beat time.Duration) *Session {
 	s := &Session{stream: &countedStream{ReadWriteCloser: stream}, compress: compress}
 	// yamux's own keep-alive gives up on a slow link whose buffers are full, so
 	// its timeouts are out of the way and watch stands in for them.
@@ -68,7 +71,8 @@ func (s *Session) watch(beat time.Duration) {
 		case <-ticker.C:
 		}
 		if now := s.stream.received.Load(); now != heard {
-			heard, silent = now, -1
+			heard = now
+			silent = -1
 		}
 		if pinging.TryLock() {
 			go func() {
@@ -134,7 +138,8 @@ func AwaitMarker(r *bufio.Reader) (string, error) {
 	var seen []byte
 	for len(seen) < maxNoise {
 		chunk, err := r.ReadSlice('\n')
-		if seen = append(seen, chunk...); errors.Is(err, bufio.ErrBufferFull) {
+		seen = append(seen, chunk...)
+		if errors.Is(err, bufio.ErrBufferFull) {
 			continue
 		} else if err != nil {
 			return "", lost(err)

@@ -136,7 +136,9 @@ func (w *walk) all(known func(object.ID) bool) error {
 			return err
 		}
 		if kind == object.Tree {
-			err = object.TreeLinks(content, id.Hash(), func(mode object.Mode, _ []byte, entry object.ID) { meet(entry, mode != object.Folder) })
+			err = object.TreeLinks(content, id.Hash(), func(mode object.Mode, _ []byte, entry object.ID) {
+				meet(entry, mode != object.Folder)
+			})
 		} else {
 			var tree, parents []object.ID
 			tree, parents, err = w.header(id, kind, content)

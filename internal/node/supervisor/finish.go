@@ -3,9 +3,9 @@
 package supervisor
 
 import (
-	"errors"
-	"io"
+	"context"
 	"os"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -14,30 +14,78 @@ import (
 	"github.com/ferry/ferry/internal/state"
 )
 
-// finish captures what the command left, and has it checked if the trip asks.
-// The workspace is back in its pool before clients hear of the end, so that a
-// run which follows at once finds it.
-func (r *run) finish(ending protocol.Ending, start *protocol.Start, check string, claim io.Closer) {
-	var err error
-	checks := check != "" && r.proper != nil && !ending.Lost && !ending.TimedOut && !isClosed(r.halted)
-	if checks {
-		err = r.check(check, ending, start.Sandbox.Entrypoint)
+// flushAfter is how long a run lasts before its workspace is synced, so that a
+// crash of the node does not take the files that were sent.
+const flushAfter = 30 * time.Second
+
+// awaitEnd returns when the sandbox takes no more jobs, and no exchange uses the trees.
+//
+// A session's jobs are its work, so they get time to end. A run's result is
+// what its command left, so no other job and no client may hold up its capture.
+func (r *run) awaitEnd(steps *steps) protocol.Ending {
+	flushing := time.AfterFunc(flushAfter, func() { flush(r.trees.Workspace.Dir) })
+	defer flushing.Stop()
+	ending := steps.await()
+	if r.live.isSession() {
+		r.jobs.Stop()
+	} else {
+		r.jobs.Kill()
+		r.exchanges.hangUp()
 	}
-	_ = r.box.Close()
-	r.door.close()
-	if !checks || err != nil {
+	r.exchanges.await()
+	return ending
+}
+
+func flush(dir string) {
+	if file, err := os.Open(dir); err == nil {
+		_ = unix.Syncfs(int(file.Fd()))
+		_ = file.Close()
+	}
+}
+
+// finish ends the sandbox, and saves the outcome. With a check, the capture comes
+// first, so that nothing which the check writes comes home.
+func (r *run) finish(steps *steps, ending protocol.Ending) *fault.Error {
+	var err error
+	if steps.checkIsDue(ending) && r.captureBeforeCheck(ending) == nil {
+		r.outcome.Ending = steps.check(ending)
+		r.live.close()
+		r.trees.Workspace.Rescan(context.Background())
+	} else {
+		r.live.close()
 		r.makeRoom()
 		err = r.capture(ending, false)
 	}
-	r.outcome.Result.Reports = protocol.Reports{Network: r.door.report(), Tools: r.toolsReport(ending)}
-	// A container that was killed from outside may have left files of root's.
-	r.conclude(ending, err, start.Pool != "" && !ending.Lost)
-	_ = claim.Close()
-	close(r.ended)
-	if r.current != nil {
-		r.current.release()
+	r.outcome.Result.Reports = protocol.Reports{Network: r.live.gateway.Report(), Tools: r.toolsReport(ending)}
+	return r.trees.Conclude(&r.outcome, ending, err)
+}
+
+// captureBeforeCheck saves the outcome while the sandbox lives on. An image's service is left alive for the check.
+func (r *run) captureBeforeCheck(ending protocol.Ending) error {
+	if !r.request.Start.Sandbox.Entrypoint {
+		_ = r.live.box.KillAll() // what survives is paused
 	}
-	r.finishLogs()
+	resume, err := r.live.box.Pause()
+	if err != nil {
+		return err
+	}
+	defer resume()
+	if err := r.folder.BeginCheck(); err != nil {
+		return err
+	}
+	if err := r.capture(ending, true); err != nil {
+		return err
+	}
+	return r.folder.SaveOutcome(&r.outcome)
+}
+
+// capture sets the outcome, which is not on disk yet.
+func (r *run) capture(ending protocol.Ending, live bool) (err error) {
+	defer r.timings.begin("capture")()
+	r.outcome, err = r.trees.Capture(ending, live)
+	r.outcome.Result.Timings = r.timings
+	r.outcome.Result.Reports.Network = r.live.gateway.Report()
+	return err
 }
 
 // makeRoom deletes the ended sandbox's /tmp, if the result may need its space.
@@ -46,65 +94,15 @@ func (r *run) makeRoom() {
 	const plenty = 1 << 30
 	var disk unix.Statfs_t
 	if unix.Statfs(string(r.folder), &disk) == nil && disk.Bavail*uint64(disk.Bsize) < plenty {
-		_ = state.RemoveAll(r.folder.path("scratch")) // the capture says if there is still too little
+		_ = state.RemoveAll(r.folder.Scratch()) // the capture says if there is still too little
 	}
 }
 
-// errWorkspaceGone is the error for a workspace that has lost a folder which no command can remove.
-var errWorkspaceGone = errors.New("the workspace is gone")
-
-// workspaceGone is the failure of a run whose workspace was deleted under it.
-func (r *run) workspaceGone() *fault.Error {
-	const text = "something on the node deleted %s during the run, with the command's edits; nothing here was changed"
-	return fault.New(fault.Transfer, text, r.spec.Workspace).
-		WithHint("keep ferry's folder there out of the way of cleaners, and run it again; `ferry drop %s` forgets this run", r.folder.ID())
-}
-
-// notCollected is the failure of a capture that can be tried again.
-func (r *run) notCollected(cause error) *fault.Error {
-	return fault.New(fault.Transfer, "the command's edits could not be collected: %w", cause).
-		WithHint("they are safe on the node in %s; mend the cause, then: ferry wait %s", r.workspace.Root(), r.folder.ID())
-}
-
-// capture sets the outcome, which is not on disk yet.
-func (r *run) capture(ending protocol.Ending, live bool) (err error) {
-	defer r.time("capture")()
-	if !state.Exists(r.workspace.Root()) {
-		return errWorkspaceGone
+// toolsReport says what was kept from the command. If that failed, its last words are searched for a tool that it missed.
+func (r *run) toolsReport(ending protocol.Ending) protocol.ToolsReport {
+	report := protocol.ToolsReport{Kept: r.live.box.Kept()}
+	if ending.Code != 0 && !ending.Lost {
+		report.Hidden = r.live.box.Hidden(r.main.LastWords())
 	}
-	r.outcome, err = r.collect(r.folder, live)
-	r.outcome.Ending, r.outcome.Result.Timings = ending, r.timings
-	return err
-}
-
-func (r *run) saveOutcome() error {
-	return saveTwice(r.folder.path("outcome"), &r.outcome)
-}
-
-// conclude saves the outcome, or sets failure if that or the capture has
-// failed, and lets go of the workspace.
-func (r *run) conclude(ending protocol.Ending, err error, pooled bool) {
-	if err == nil {
-		_ = r.keepConversation() // the edits must come home without it, too
-		r.outcome.Result.Attachments = r.folder.attachments()
-		err = r.saveOutcome()
-		_ = os.Remove(r.folder.path("checking"))
-	}
-	r.ending = r.outcome.Ending
-	if err == nil {
-		ending = r.ending // which has the check's verdict too
-	}
-	_ = r.folder.saveEnding(ending) // without it, only the exit code is lost if the outcome is
-	switch {
-	case errors.Is(err, errWorkspaceGone):
-		r.failure = r.workspaceGone()
-		r.workspace.Abandon()
-	case err != nil:
-		r.failure = r.notCollected(err)
-		r.workspace.Abandon()
-	case r.outcome.Incomplete:
-		r.workspace.Abandon()
-	case !pooled || r.workspace.Release() != nil:
-		_ = r.workspace.Discard() // clean-up finishes what this cannot
-	}
+	return report
 }

@@ -1,238 +1,201 @@
 //go:build linux
 
+// Package supervisor owns the life of one sandbox on a node. It is a detached
+// process that clients come to and leave, so a lost connection is only a detach.
+//
+// A run and a session are the same thing: a sandbox with jobs. A run ends when
+// its command does, and a session, which has none, when it is stopped or idle.
+// Until then a client may start further jobs in either, or exchange edits with it.
+//
+// [Supervise] tells the whole story, and the packages below do the parts:
+//
+//	transfer   receives the trees, and captures and exchanges edits
+//	layout     plans the mounts
+//	agenthome  writes an agent's files, and keeps its conversation
+//	gateway    connects the sandbox to the proxy
+//	job        runs commands, keeps their output, and serves clients
+//	runfolder  is what the node stores of the run
 package supervisor
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
-	"net"
-	"os"
+	"path/filepath"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/lent"
 	"github.com/ferry/ferry/internal/node/store"
+	"github.com/ferry/ferry/internal/node/supervisor/job"
+	"github.com/ferry/ferry/internal/node/supervisor/runfolder"
+	"github.com/ferry/ferry/internal/node/supervisor/transfer"
 	"github.com/ferry/ferry/internal/node/workspace"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/sandbox"
-	"github.com/ferry/ferry/internal/state"
 	"github.com/ferry/ferry/internal/wire"
 )
 
-// A run is one command's life on the node, or one session's.
+// A run is the life of one sandbox, from the first client's request to the saved outcome.
 type run struct {
-	*job
-	nodeDir   string
-	folder    Folder
-	spec      spec
-	stores    []*store.Store
-	workspace *workspace.Workspace
-	maker     *sandbox.Maker
-	// filled is closed when the trees are in the workspace, or never will be.
-	filled chan struct{}
-	// These are set before anything runs. Every command gets env, and starts from model.
-	box   *sandbox.Sandbox
-	door  *door
-	env   []string
-	model protocol.Command
-	// locks is the trip's sum of its lockfiles.
-	locks string
+	nodeDir string
+	folder  runfolder.Folder
+	request protocol.Request
+	maker   *sandbox.Maker
+	trees   *transfer.Trees
 	// search finds the secrets in lent folders. It begins as soon as there is a workspace.
 	search lent.Search
 
-	timings   map[string]time.Duration
-	packBytes atomic.Int64
-	// outcome is valid once the job has ended with no failure.
-	outcome outcome
-	// exchanging is held for a session's pull or push.
-	exchanging sync.Mutex
+	// main is the console of the set-up, the command and the check. jobs has those that clients ask for.
+	main      *job.Console
+	jobs      *job.Table
+	exchanges *exchanges
+	// live is set before main announces a start.
+	live *liveSandbox
 
-	mu sync.Mutex
-	// abort ends the transfer. It is nil once the command is sure to start.
-	abort   context.CancelCauseFunc
-	session *session
-	notices []string
-	// visitors counts the connections that are being served.
-	visitors int
-	idle     sync.Cond
-	// users counts the clients and commands that keep a session from being idle.
-	users   int
-	lastUse time.Time
-}
-
-func newRun(nodeDir string, folder Folder) *run {
-	r := &run{nodeDir: nodeDir, folder: folder, timings: map[string]time.Duration{}, filled: make(chan struct{})}
-	r.idle.L = &r.mu
-	r.job = newJob(string(folder) + "/")
-	return r
-}
-
-func identityOf(host, inside sandbox.Owner) workspace.Identity {
-	return workspace.Identity{Host: workspace.Owner(host), Inside: workspace.Owner(inside)}
-}
-
-func builtInIdentity() workspace.Identity { return identityOf(sandbox.Identity()) }
-
-func (r *run) openStores(ctx context.Context) error {
-	for _, ref := range r.spec.Stores {
-		opened, err := store.Open(ctx, r.nodeDir, ref)
-		if err != nil {
-			return err
-		}
-		r.stores = append(r.stores, opened)
-	}
-	return nil
-}
-
-func (r *run) closeStores() {
-	for _, opened := range r.stores {
-		_ = opened.Compact() // only speed depends on it
-		opened.Close()
-	}
-	r.stores = nil
-}
-
-// notice tells the user something when the command starts.
-func (r *run) notice(format string, args ...any) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.notices = append(r.notices, fmt.Sprintf(format, args...))
-}
-
-func (r *run) takeNotices() (notices []string) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	notices, r.notices = r.notices, nil
-	return notices
-}
-
-// time starts timing a phase, and returns the function that ends it.
-func (r *run) time(phase string) func() {
-	started := time.Now()
-	return func() { r.timings[phase] += time.Since(started) }
+	abort   aborter
+	notices notices
+	timings timings
+	// outcome is valid once main has ended with no failure.
+	outcome runfolder.Outcome
 }
 
 // Supervise carries out the Start in request, which came on stream. It closes
 // claim, the run's place on the node, when the command has ended, and returns
 // when the last client has gone.
 func Supervise(nodeDir string, request protocol.Request, stream io.ReadWriteCloser, claim io.Closer) error {
-	ctx, abort := context.WithCancelCause(context.Background())
-	defer abort(nil)
-	greeting := wire.NewChannel(stream, false)
-	r, lock, err := create(ctx, nodeDir, request.Start)
+	ctx, cancel := context.WithCancelCause(context.Background())
+	defer cancel(nil)
+	refuse := func(err error) error {
+		return errors.Join(err, job.Reply(stream, protocol.Reply{Fault: fault.From(err, fault.Transfer)}))
+	}
+	start := request.Start
+	folder, err := runfolder.Of(nodeDir, start.Run)
+	if err != nil {
+		return refuse(err)
+	}
+	lock, err := folder.Create(ctx)
+	if err != nil {
+		return refuse(err)
+	}
 	defer lock.Release()
-	var listener *net.UnixListener
-	var offers []protocol.Offer
-	if err == nil {
-		r.abort = abort
-		defer r.closeStores()
-		defer func() { r.maker.Close() }()
-		if listener, err = r.folder.listen(); err == nil {
-			defer listener.Close()
-			offers, err = r.acquire(ctx, request.Start)
-		}
+	listener, err := folder.Listen()
+	if err != nil {
+		return refuse(err)
 	}
-	reply := protocol.Reply{Fault: fault.From(err, fault.Transfer), Offers: offers}
-	if err == nil {
-		reply.Sandbox = r.maker.Info()
+	defer listener.Close()
+	maker, err := sandbox.Choose(ctx, start.Sandbox, nodeDir)
+	if err != nil {
+		return refuse(err)
 	}
-	if sendErr := wire.Send(greeting, reply); err != nil {
-		return errors.Join(err, sendErr)
+	defer maker.Close()
+	needs := transfer.Needs{Identity: identityOf(maker.Identity()), Key: maker.Key(), Dir: maker.Workspace()}
+	trees, err := transfer.Acquire(ctx, nodeDir, folder, start, needs)
+	if err != nil {
+		return refuse(err)
 	}
-	go r.accept(listener)
+	defer trees.Close()
 
-	first := r.join(r.job, wire.Server(stream, request.Compress), request.Start.View)
-	var trip protocol.Trip
-	perform, err := r.start(ctx, first, &trip, request.Path)
-	r.started = err == nil
-	if close(r.settled); err == nil {
-		r.finish(perform(), request.Start, trip.Check, claim)
-	} else {
-		r.fail(cmp.Or(context.Cause(ctx), err), claim)
-	}
-	r.awaitIdle()
-	err = r.folder.removeScratch()
-	r.finishLogs() // there may be room for them now
+	r := &run{nodeDir: nodeDir, folder: folder, request: request, maker: maker, trees: trees, timings: timings{}}
+	r.abort.cancel = cancel
+	r.search = lent.Begin(filepath.Join(trees.Workspace.Dir, "searched"))
+	r.openConsoles()
+	// If the reply is lost, so is the stream, and the run fails to start.
+	_ = job.Reply(stream, protocol.Reply{Offers: trees.Offer(), Sandbox: maker.Info()})
+	clients := serve(listener, r.answer)
+	first := r.main.Join(wire.Server(stream, request.Compress), start.View)
+
+	r.carryOut(ctx, first, claim)
+
+	<-first.Gone()
+	clients.awaitNone()
+	err = folder.RemoveScratch()
+	r.main.FinishLogs()  // there may be room for them now
+	_ = listener.Close() // later clients are answered by Replay
 	return err
 }
 
-// create makes the run's folder, or takes over the one of a transfer that broke.
-func create(ctx context.Context, nodeDir string, start *protocol.Start) (*run, *state.Lock, error) {
-	folder, err := FolderOf(nodeDir, start.Run)
-	if err != nil {
-		return nil, nil, err
-	}
-	waiting, cancel := context.WithTimeout(ctx, wire.Silence)
-	defer cancel()
-	lock, err := state.Acquire(waiting, string(folder), state.Exclusive)
-	if err != nil {
-		return nil, nil, err
-	}
-	if folder.Started() {
-		return nil, lock, fault.New(fault.Transfer, "run %s has been started already", start.Run)
-	}
-	if err := errors.Join(folder.removeScratch(), os.Mkdir(folder.path("scratch"), 0o700), os.MkdirAll(folder.shown(), 0o755)); err != nil {
-		return nil, lock, err
-	}
-	return newRun(nodeDir, folder), lock, nil
+func identityOf(host, inside sandbox.Owner) workspace.Identity {
+	return workspace.Identity{Host: workspace.Owner(host), Inside: workspace.Owner(inside)}
 }
 
-// fail ends a run whose command has not started.
-func (r *run) fail(err error, claim io.Closer) {
-	r.workspace.Forget()
+// carryOut takes the run from the first client's trip to its outcome. The claim and
+// the workspace are free before clients hear of the end, so that a run which follows at once finds them.
+func (r *run) carryOut(ctx context.Context, first *job.Client, claim io.Closer) {
+	steps, err := r.start(ctx, first)
+	r.main.Announce(err == nil)
+	var failure *fault.Error
+	if err == nil {
+		failure = r.finish(steps, r.awaitEnd(steps))
+	} else {
+		r.trees.Workspace.Forget()
+		failure = notStarted(ctx, err)
+	}
 	_ = claim.Close()
-	r.failure = fault.From(err, fault.Transfer)
-	if store.IsDamage(err) {
-		r.failure = fault.New(fault.Transfer, "what the node has stored is damaged: %w; nothing was started", err).
-			WithHint("`ferry doctor` reads all of it, and throws away what is damaged; if this goes on, check the node's disk")
-		r.failure.Passing = true
+	r.main.End(r.outcome.Ending, failure)
+}
+
+// notStarted is the failure of a run whose command has not started.
+func notStarted(ctx context.Context, err error) *fault.Error {
+	if cause := context.Cause(ctx); cause != nil {
+		err = cause
 	}
-	r.open(nil)
-	close(r.ended)
-}
-
-func (r *run) accept(listener *net.UnixListener) {
-	for {
-		conn, err := listener.Accept()
-		if err != nil {
-			return
-		}
-		r.visit(1)
-		go func() {
-			defer r.visit(-1)
-			defer conn.Close()
-			if request, err := wire.Receive[protocol.Request](wire.NewChannel(conn, false), protocol.MaxSmall); err == nil && request.Attach != nil {
-				r.answer(conn, request)
-			}
-		}()
+	if !store.IsDamage(err) {
+		return fault.From(err, fault.Transfer)
 	}
+	failure := fault.New(fault.Transfer, "what the node has stored is damaged: %w; nothing was started", err).
+		WithHint("`ferry doctor` reads all of it, and throws away what is damaged; if this goes on, check the node's disk")
+	failure.Passing = true
+	return failure
 }
 
-func (r *run) visit(change int) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.visitors += change
-	r.idle.Broadcast()
+// An aborter gives up a run's start, until the command is sure to run.
+type aborter struct {
+	mu     sync.Mutex
+	cancel context.CancelCauseFunc
 }
 
-func (r *run) awaitIdle() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for r.visitors > 0 {
-		r.idle.Wait()
+func (a *aborter) abort(cause error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.cancel != nil {
+		a.cancel(cause)
 	}
 }
 
-// interrupt gives up the transfer, unless the command is sure to start.
-func (r *run) interrupt(cause error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.abort != nil {
-		r.abort(cause)
-	}
+// disarm makes every later abort do nothing.
+func (a *aborter) disarm() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.cancel = nil
+}
+
+// notices are lines for the user, which one client is told when the command starts.
+type notices struct {
+	mu    sync.Mutex
+	lines []string
+}
+
+func (n *notices) add(line string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.lines = append(n.lines, line)
+}
+
+func (n *notices) take() []string {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	lines := n.lines
+	n.lines = nil
+	return lines
+}
+
+// timings say how long each phase of a run took.
+type timings map[string]time.Duration
+
+// begin starts to time a phase, and returns the function that ends it.
+func (t timings) begin(phase string) (end func()) {
+	began := time.Now()
+	return func() { t[phase] += time.Since(began) }
 }

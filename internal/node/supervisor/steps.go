@@ -3,164 +3,152 @@
 package supervisor
 
 import (
-	"context"
-	"os"
 	"path"
 	"slices"
 	"time"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/ferry/ferry/internal/node/supervisor/job"
+	"github.com/ferry/ferry/internal/node/workspace"
 	"github.com/ferry/ferry/internal/protocol"
 )
 
-// flushAfter is how long a run lasts before its workspace is synced, so that a
-// crash of the node does not take the files that were sent.
-const flushAfter = 30 * time.Second
+// steps are the jobs that follow each other on a sandbox's main console: the
+// set-up if it is due, the command unless this is a session, and the check.
+type steps struct {
+	live      *liveSandbox
+	workspace *workspace.Workspace
+	console   *job.Console
+	// jobs opens when the set-up is over.
+	jobs    *job.Table
+	timings timings
+	notice  func(string)
 
-// launch passes the point of no return: once the spec is on disk, every later
-// connection takes the command to have run. It starts the first step, and
-// returns the function that sees the steps through to the command's end.
-func (r *run) launch(ctx context.Context, trip *protocol.Trip) (_ func() protocol.Ending, err error) {
-	if r.spec.Started, err = r.workspace.Settle(); err != nil {
-		return nil, err
-	}
-	r.mu.Lock()
-	r.abort = nil
-	r.mu.Unlock()
-	if ctx.Err() != nil {
-		return nil, context.Cause(ctx)
-	}
-	r.model, r.keyboard = trip.Command, trip.Command.Terminal[0]
-	var perform func() protocol.Ending
-	if err = r.saveSpec(); err == nil {
-		if due, done := r.setupDue(trip); due {
-			perform, err = r.startSetup(trip, done)
-		} else {
-			perform, err = r.startProper(trip)
-		}
-	}
-	if err != nil {
-		_ = os.Remove(r.folder.path("spec" + spareSuffix))
-		_ = os.Remove(r.folder.path("spec"))
-		return nil, err
-	}
-	return func() protocol.Ending {
-		defer time.AfterFunc(flushAfter, func() { flush(r.spec.Workspace) }).Stop()
-		return perform()
-	}, nil
+	// setup and command are nil unless they have started.
+	setup, command *job.Job
+	// afterJob undoes what was arranged for the one of those that is running.
+	afterJob func()
 }
 
-func (r *run) saveSpec() error { return saveTwice(r.folder.path("spec"), &r.spec) }
-
-func flush(dir string) {
-	if file, err := os.Open(dir); err == nil {
-		_ = unix.Syncfs(int(file.Fd()))
-		_ = file.Close()
+// begin starts the first job.
+func (s *steps) begin() error {
+	trip := s.live.trip
+	s.console.UseKeyboard(trip.Command.Terminal[0])
+	if s.live.box.Relent() {
+		s.workspace.OutdateSetup()
 	}
+	if s.workspace.SetupDue(trip.Tools, setupTree(trip)) {
+		return s.startSetup()
+	}
+	return s.startCommand()
 }
 
-func (r *run) startSetup(trip *protocol.Trip, done func() error) (func() protocol.Ending, error) {
-	env, endSetup := r.door.forSetup()
-	timed := r.time("setup")
-	dir := path.Join(protocol.WorkspaceDir, setupTree(trip))
-	r.notice("setting up the workspace: %s", trip.Tools.Setup)
-	setup, err := r.startAside(trip.Tools.Setup, dir, slices.Concat(r.box.Env(), env, r.model.Env))
-	if err != nil {
-		endSetup()
-		return nil, err
-	}
-	return func() protocol.Ending {
-		ending := setup.wait()
-		setup.release()
-		endSetup()
-		if timed(); ending != (protocol.Ending{}) || isClosed(r.halted) {
-			r.open(nil)
-			ending.SetupFailed = true
+// await returns when the run's command has ended, or the session is over.
+func (s *steps) await() protocol.Ending {
+	if s.setup != nil {
+		ending := s.awaitSetup()
+		if ending.SetupFailed {
 			return ending
 		}
-		_ = done() // at worst the set-up runs once more
-		perform, err := r.startProper(trip)
-		if err != nil {
-			r.open(nil)
+		if s.startCommand() != nil {
 			return protocol.Ending{Lost: true}
 		}
-		return perform()
-	}, nil
+	}
+	if s.live.isSession() {
+		return s.awaitSessionEnd()
+	}
+	defer s.afterJob()
+	return s.command.Wait()
 }
 
-// startAside starts a shell command that is not the command proper: it gets no
-// input, and keeps out of a stdout that may be a pipe.
-func (r *run) startAside(script, dir string, env []string) (*command, error) {
-	spec, logs := r.model, r.logs
-	spec.Args, spec.Dir, spec.Env, spec.NoInput, spec.Terminal[0] = []string{"sh", "-c", script}, dir, env, true, false
-	if !spec.Terminal[1] && !spec.OneOutput {
-		spec.OneOutput, logs[0] = true, logs[1]
+// setupTree is where a set-up runs, below the workspace. A project's is written
+// for the top of its tree, wherever the user stands.
+func setupTree(trip *protocol.Trip) string {
+	if len(trip.Trees) > 0 && trip.Trees[0].Dest == "" {
+		return trip.Trees[0].Name
 	}
-	return r.startStep(spec, logs)
+	return ""
 }
 
-func (r *run) startStep(spec protocol.Command, logs [2]*log) (*command, error) {
-	c, err := startCommand(r.box, spec, logs)
-	if err == nil {
-		r.step(c)
+// startSetup gives the set-up the package registries, and none of the agent's variables or keys.
+func (s *steps) startSetup() (err error) {
+	trip := s.live.trip
+	s.workspace.OutdateSetup() // one that fails half way has undone the last that did not
+	networkEnv, restoreNetwork := s.live.gateway.ForSetup()
+	endTiming := s.timings.begin("setup")
+	s.afterJob = func() {
+		restoreNetwork()
+		endTiming()
 	}
-	return c, err
+	s.notice("setting up the workspace: " + trip.Tools.Setup)
+	spec := trip.Command
+	spec.Args = []string{"sh", "-c", trip.Tools.Setup}
+	spec.Dir = path.Join(protocol.WorkspaceDir, setupTree(trip))
+	spec.Env = slices.Concat(s.live.box.Env(), networkEnv, spec.Env)
+	s.setup, err = s.console.StartAside(s.live.box, spec)
+	return err
 }
 
-// commandEnv is the whole environment of a command that has these variables of its own.
-func (r *run) commandEnv(own ...string) []string {
-	return slices.Concat(r.env, r.door.env(), r.model.Env, own)
+func (s *steps) awaitSetup() protocol.Ending {
+	ending := s.setup.Wait()
+	s.setup.Release()
+	s.afterJob()
+	ending.SetupFailed = ending != (protocol.Ending{}) || s.console.IsHalted()
+	if !ending.SetupFailed {
+		_ = s.workspace.NoteSetup(s.live.trip.Tools, setupTree(s.live.trip)) // at worst the set-up runs once more
+	}
+	return ending
 }
 
-func (r *run) startProper(trip *protocol.Trip) (func() protocol.Ending, error) {
-	if trip.Idle > 0 {
-		return r.startSession(trip.Idle)
-	}
-	spec := r.model
-	spec.Env = r.commandEnv()
-	timed := r.time("command")
-	proper, err := r.startStep(spec, r.logs)
-	if err != nil {
-		return nil, err
-	}
-	r.open(proper)
-	return func() protocol.Ending {
-		defer timed()
-		return proper.wait()
-	}, nil
-}
-
-// check judges what the command has left, which is captured first so that
-// nothing the check writes comes home. sparing leaves other processes alive for it.
-func (r *run) check(script string, ending protocol.Ending, sparing bool) error {
-	if !sparing {
-		_ = r.box.KillAll() // what survives is paused
-	}
-	resume, err := r.box.Pause()
-	if err != nil {
-		return err
-	}
-	if err = os.WriteFile(r.folder.path("checking"), nil, 0o600); err == nil {
-		err = r.capture(ending, true)
-	}
-	if err == nil {
-		err = r.saveOutcome()
-	}
-	if resume(); err != nil {
-		return err
-	}
-	r.proper.release()
-	timed := r.time("check")
-	if judge, err := r.startAside(script, r.model.Dir, r.commandEnv()); err == nil {
-		verdict := judge.wait()
-		r.outcome.Ending.Checked, r.outcome.Ending.CheckCode = !verdict.Lost, verdict.Code
-		if verdict.TimedOut {
-			r.outcome.Ending.CheckCode = protocol.TimeoutCode
+// startCommand starts the run's command, and from then on lets clients start jobs. A session only does the latter.
+func (s *steps) startCommand() (err error) {
+	spec := s.live.command()
+	if s.live.isSession() {
+		s.console.FinishLogs()
+	} else {
+		s.afterJob = s.timings.begin("command")
+		if s.command, err = s.console.Start(s.live.box, spec); err != nil {
+			return err
 		}
 	}
-	timed()
-	_ = r.box.Close()
-	r.workspace.Rescan(context.Background())
+	s.jobs.Open(s.live.box, spec)
+	s.console.OpenInput(s.command)
 	return nil
+}
+
+func (s *steps) awaitSessionEnd() protocol.Ending {
+	idle := s.live.trip.Idle
+	for wait, expired := idle, false; !expired; wait, expired = s.jobs.CloseIfIdle(idle) {
+		select {
+		case <-s.console.Halted():
+			return protocol.Ending{}
+		case <-s.live.box.Done():
+			return protocol.Ending{Lost: true, OutOfMemory: s.live.box.OutOfMemory()}
+		case <-time.After(wait):
+		}
+	}
+	return protocol.Ending{Expired: true}
+}
+
+// checkIsDue reports whether the trip has a check, and a command that ran to its own end.
+func (s *steps) checkIsDue(ending protocol.Ending) bool {
+	return s.live.trip.Check != "" && s.command != nil && !ending.Lost && !ending.TimedOut && !s.console.IsHalted()
+}
+
+// check runs the trip's check, and returns the command's ending with the verdict.
+func (s *steps) check(ending protocol.Ending) protocol.Ending {
+	s.command.Release()
+	defer s.timings.begin("check")()
+	spec := s.live.command()
+	spec.Args = []string{"sh", "-c", s.live.trip.Check}
+	check, err := s.console.StartAside(s.live.box, spec)
+	if err != nil {
+		return ending
+	}
+	verdict := check.Wait()
+	ending.Checked = !verdict.Lost
+	ending.CheckCode = verdict.Code
+	if verdict.TimedOut {
+		ending.CheckCode = protocol.TimeoutCode
+	}
+	return ending
 }

@@ -39,8 +39,8 @@ type CaptureOptions struct {
 	Live bool
 	// Began is when the first command started, on the file system's clock.
 	Began int64
-	// Keeper takes what no checkout can.
-	Keeper *Keeper
+	// Salvage takes what no checkout can.
+	Salvage *Salvage
 }
 
 // maxNotesOfAKind lets the four lists of notes that a tree can get fit in a result.
@@ -68,7 +68,7 @@ type capture struct {
 	options CaptureOptions
 	live    bool
 	batch   *object.Batch
-	// kept names what is in the Keeper's archive, and notes all else that stays out.
+	// kept names what is in the Salvage's archive, and notes all else that stays out.
 	notes, kept notes
 	incomplete  bool
 }

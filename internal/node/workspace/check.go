@@ -23,6 +23,9 @@ type checked struct {
 // command's work.
 func (w *Workspace) startChecks() {
 	w.checked = map[string]*checked{}
+	if w.ledger.Idle {
+		w.checking.Go(w.mendOwnFiles)
+	}
 	for _, file := range state.Names(w.Dir) {
 		if name, ok := strings.CutPrefix(file, cachePrefix); ok && w.ledger.Idle {
 			found := new(checked)

@@ -168,13 +168,16 @@ func (r *Repo) committedBlobs() map[object.ID]bool {
 func (w *commitWalk) from(tip object.ID) (found []object.ID, err error) {
 	for stack := []link{{id: tip}}; len(stack) > 0 && err == nil; {
 		next := stack[len(stack)-1]
-		if stack = stack[:len(stack)-1]; w.seen[next.id] || w.atHome(next) {
+		stack = stack[:len(stack)-1]
+		if w.seen[next.id] || w.atHome(next) {
 			continue
 		}
-		w.seen[next.id], found = true, append(found, next.id)
+		w.seen[next.id] = true
+		found = append(found, next.id)
 		var links []link
 		if links, err = w.links(next); errors.Is(err, object.ErrMissing) && w.repo.Partial {
-			found, err = found[:len(found)-1], nil
+			found = found[:len(found)-1]
+			err = nil
 		}
 		stack = append(stack, links...)
 	}
@@ -195,7 +198,8 @@ func (w *commitWalk) links(of link) (links []link, err error) {
 	if r.Size > w.budget || r.Kind != object.Blob && r.Size > maxParsed || len(w.seen) > protocol.MaxObjects-protocol.MaxChanges {
 		return nil, errors.New("past the size limit of a result")
 	}
-	if w.budget -= r.Size; r.Kind == object.Blob {
+	w.budget -= r.Size
+	if r.Kind == object.Blob {
 		return nil, r.CopyTo(io.Discard)
 	}
 	content, err := io.ReadAll(r)
@@ -211,12 +215,15 @@ func (w *commitWalk) links(of link) (links []link, err error) {
 				}
 			})
 		}
-		err = object.TreeEntries(content, of.id.Hash(), func(name []byte, id object.ID) { links = append(links, link{id, true, before[string(name)]}) })
+		err = object.TreeEntries(content, of.id.Hash(), func(name []byte, id object.ID) {
+			links = append(links, link{id, true, before[string(name)]})
+		})
 		return links, err
 	}
 	ids, err := object.Links(r.Kind, content, of.id.Hash())
 	for i, id := range ids {
-		if links = append(links, link{id: id, inTree: r.Kind == object.Commit && i == 0}); i > 0 && i <= maxParents {
+		links = append(links, link{id: id, inTree: r.Kind == object.Commit && i == 0})
+		if i > 0 && i <= maxParents {
 			if parent, err := object.Links(object.Commit, w.peek(id, object.Commit), id.Hash()); err == nil {
 				links[0].before = append(links[0].before, parent[0])
 			}
@@ -290,7 +297,8 @@ func readRefs(root *os.Root) (refs []protocol.Ref) {
 		}
 	}
 	// What --autostash put aside is in no reflog until its rebase or merge ends.
-	add("stash-auto", strings.TrimSpace(cmp.Or(readText(root, "rebase-merge/autostash"), readText(root, "rebase-apply/autostash"), readText(root, "MERGE_AUTOSTASH"))))
+	autostash := cmp.Or(readText(root, "rebase-merge/autostash"), readText(root, "rebase-apply/autostash"))
+	add("stash-auto", strings.TrimSpace(cmp.Or(autostash, readText(root, "MERGE_AUTOSTASH"))))
 	detached := leftBehind(root, "")
 	worktrees, _ := fs.ReadDir(noBlocking{root}, "worktrees")
 	for _, worktree := range worktrees {

@@ -100,7 +100,7 @@ func (t *Tree) Fill(ctx context.Context) error {
 			return fmt.Errorf("writing the repository in %q: %w", t.Name+"/"+repo.Path, err)
 		}
 	}
-	return t.shelving.Wait()
+	return t.storing.Wait()
 }
 
 func (t *Tree) copyOf(id object.ID) func(io.Writer) error {

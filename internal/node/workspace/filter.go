@@ -47,7 +47,9 @@ func (t *Tree) toLend() (lent map[object.ID]bool, pairs []filterPair) {
 			}
 			if e.Flags&protocol.IndexFiltered != 0 {
 				if raw := t.files.Find(repo.Path + e.Path); raw.Exists() {
-					lent[raw.ID], lent[e.ID], pairs = true, true, append(pairs, filterPair{raw.ID, e.ID})
+					lent[raw.ID] = true
+					lent[e.ID] = true
+					pairs = append(pairs, filterPair{raw.ID, e.ID})
 				}
 			}
 		}

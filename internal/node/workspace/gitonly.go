@@ -97,14 +97,16 @@ func (c *capture) fileSupersedes(path string, staged object.IndexEntry) bool {
 	return file.ID != c.files.Find(path).ID || file.ID == staged.ID || uint32(file.Stat.Size) == staged.Stat.Size && file.Stat.Size > 0
 }
 
+// stagedFolder is in the workspace's own folder, and in the archive.
+const stagedFolder = ".staged"
+
 // keepBytes keeps content as .staged/TREE/PATH. It passes through the workspace's own folder,
 // where it stays if it does not fit in the archive.
 func (c *capture) keepBytes(path, why string, content []byte) error {
 	if err := tree.CheckPath(path); err != nil {
 		return err
 	}
-	const folder = ".staged"
-	s := stray{path: path, why: why, top: c.workspace.Dir, name: folder + "/" + c.Name + "/" + path}
+	s := stray{path: path, why: why, top: c.workspace.Dir, name: stagedFolder + "/" + c.Name + "/" + path}
 	place := filepath.Join(s.top, s.name)
 	if err := os.MkdirAll(filepath.Dir(place), 0o700); err != nil {
 		return err
@@ -116,5 +118,5 @@ func (c *capture) keepBytes(path, why string, content []byte) error {
 	if c.incomplete {
 		return nil
 	}
-	return state.RemoveAll(filepath.Join(s.top, folder))
+	return state.RemoveAll(filepath.Join(s.top, stagedFolder))
 }

@@ -53,7 +53,8 @@ func (u *Update) checkHidden() error {
 	if len(blocked) > named {
 		list += fmt.Sprintf(" (and %d more)", len(blocked)-named)
 	}
-	const text = "nothing was pushed, and both sides are as they were: in %s, ignored files or folders of the session's are in the way of %s"
+	const text = "nothing was pushed, and both sides are as they were: " +
+		"in %s, ignored files or folders of the session's are in the way of %s"
 	return fault.New(fault.Held, text, u.tree.Name, list).
 		WithHint("move or delete them with `ferry session exec`, then push again")
 }

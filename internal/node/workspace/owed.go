@@ -12,7 +12,9 @@ import (
 // capture has taken is owed to home: later captures take it too, whatever
 // ignores it by then. Otherwise it would be lost, or count as deleted.
 
-func (t *Tree) owedPath() string { return filepath.Join(t.workspace.Dir, "owed-"+t.Name) }
+const owedPrefix = "owed-"
+
+func (t *Tree) owedPath() string { return filepath.Join(t.workspace.Dir, owedPrefix+t.Name) }
 
 // owe notes the new files of the last capture, for a snapshot that lacks them to follow.
 func (t *Tree) owe(next tree.Manifest) {

@@ -9,6 +9,9 @@
 //	run         which run the files are of
 //	stat-NAME   each tree's stat cache
 //	owed-NAME   the new files that a session's captures must go on taking
+//	setup       which set-up has installed what the workspace holds
+//	outgrown    the last command changed a lockfile
+//	layers/     what commands wrote to lent folders
 //	reserve     room that is kept back for the result
 //	ledger      whether the next run may use all this
 //
@@ -144,14 +147,6 @@ func (w *Workspace) apart() string { return filepath.Join(w.Dir, "apart") }
 
 // Home is the sandbox's home.
 func (w *Workspace) Home() string { return filepath.Join(w.Dir, "home") }
-
-// SetupStamp is the file that tells which set-up has installed what the workspace holds.
-func (w *Workspace) SetupStamp() string { return filepath.Join(w.Dir, "setup") }
-
-// OutdateSetup makes the set-up due.
-func (w *Workspace) OutdateSetup() {
-	_ = os.Remove(w.SetupStamp()) // most workspaces have none
-}
 
 // Progress says how far the files are written. It may be called at any time.
 func (w *Workspace) Progress() protocol.Progress {
@@ -315,10 +310,10 @@ func (w *Workspace) Discard() error {
 	return state.Discard(w.Dir)
 }
 
-// Settle returns once the file system's clock has passed every write so far.
-// Any change that a command then makes shows in a file's status, so the stat
+// AwaitClockTick returns once the file system's clock has passed every write so
+// far. Any change that a command then makes shows in a file's status, so the stat
 // caches have no racy entries. It returns that clock's time.
-func (w *Workspace) Settle() (int64, error) {
+func (w *Workspace) AwaitClockTick() (int64, error) {
 	var first int64
 	for range 3000 {
 		if err := os.Chmod(w.Dir, 0o700); err != nil {

@@ -21,7 +21,8 @@ func TestPromise2ARunThatNeverStartsLeavesOnlyWhatCommandsMade(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	from, err := store.Open(t.Context(), t.TempDir(), protocol.StoreRef{Repository: state.Key("a"), Rules: state.Key("b"), Hash: object.SHA1})
+	ref := protocol.StoreRef{Repository: state.Key("a"), Rules: state.Key("b"), Hash: object.SHA1}
+	from, err := store.Open(t.Context(), t.TempDir(), ref)
 	check(err)
 	defer from.Close()
 	batch := from.Blobs.NewBatch()
@@ -33,7 +34,8 @@ func TestPromise2ARunThatNeverStartsLeavesOnlyWhatCommandsMade(t *testing.T) {
 		w, err := Acquire(pool, Identity{owner, owner}, false, nil)
 		check(err)
 		w.Preload([]*store.Store{from})
-		spec := protocol.Tree{Name: "tree", Excludes: []byte("*.db\n"), Files: protocol.Delta{Key: files.Key(), Patch: tree.Patch(files).Append(nil)}}
+		delta := protocol.Delta{Key: files.Key(), Patch: tree.Patch(files).Append(nil)}
+		spec := protocol.Tree{Name: "tree", Excludes: []byte("*.db\n"), Files: delta}
 		check(w.Begin([]protocol.Tree{spec}))
 		added, err := w.AddTree(spec, from)
 		check(err)

@@ -77,7 +77,8 @@ type gitFile struct {
 }
 
 func (g *gitFolder) want(path string, file *gitFile) {
-	if g.wanted[path] = file; path != "" {
+	g.wanted[path] = file
+	if path != "" {
 		g.want(tree.Parent(path), &gitFile{mode: object.Folder})
 	}
 }
@@ -97,14 +98,20 @@ func (g *gitFolder) prune(name string) error {
 	if file == nil || int(st.Uid) != g.tree.workspace.Identity.Host.UID || !g.holds(path, stat, file) {
 		return state.RemoveAll(g.tree.dir.Join(path))
 	}
-	if file.stat = stat; file.mode != object.Folder {
+	file.stat = stat
+	if file.mode != object.Folder {
 		return nil
 	}
 	entries, err := os.ReadDir(g.tree.dir.Join(path))
-	for _, entry := range entries {
-		err = cmp.Or(err, g.prune(name+entry.Name()))
+	if err != nil {
+		return err
 	}
-	return err
+	for _, entry := range entries {
+		if err := g.prune(name + entry.Name()); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 var errDiffers = errors.New("the file has other bytes")
@@ -128,7 +135,8 @@ func (g *gitFolder) holds(path string, stat tree.Stat, file *gitFile) bool {
 		left -= int64(g.tree.store.Hash.Size())
 	}
 	return file.content(writerFunc(func(p []byte) (int, error) {
-		g.buffer, left = slices.Grow(g.buffer[:0], len(p))[:len(p)], left-int64(len(p))
+		g.buffer = slices.Grow(g.buffer[:0], len(p))[:len(p)]
+		left -= int64(len(p))
 		if _, err := io.ReadFull(existing, g.buffer); err != nil || !bytes.Equal(g.buffer, p) {
 			return 0, errDiffers
 		}
@@ -148,7 +156,8 @@ func (g *gitFolder) complete() (err error) {
 		case file.mode == object.Folder:
 			err = g.tree.workspace.mkdir(g.tree.dir.Join(g.path + name))
 		case file.summed:
-			file.stat, err = g.tree.create(g.path+name, file.mode, func(w io.Writer) error { return g.tree.store.Hash.Summed(w, file.content) })
+			summed := func(w io.Writer) error { return g.tree.store.Hash.Summed(w, file.content) }
+			file.stat, err = g.tree.create(g.path+name, file.mode, summed)
 		default:
 			file.stat, err = g.tree.create(g.path+name, file.mode, file.content)
 		}
@@ -169,7 +178,8 @@ func (t *Tree) indexEntries(repo *Repo) iter.Seq[*object.IndexEntry] {
 		next := func(item *tree.Item) bool {
 			e := &rest[0]
 			entry = object.IndexEntry{Path: protocol.PathInIndex(e), Mode: e.Mode, ID: e.ID, Flags: object.IndexFlags(e.Flags)}
-			if entry.Stat.Size = uint32(e.Size); item != nil && e.Flags&protocol.IndexClean != 0 {
+			entry.Stat.Size = uint32(e.Size)
+			if item != nil && e.Flags&protocol.IndexClean != 0 {
 				const second = 1e9
 				entry.Stat = object.IndexStat{
 					CtimeSec: uint32(item.Stat.Ctime / second), CtimeNsec: uint32(item.Stat.Ctime % second),

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/ferry/ferry/internal/paths"
 	"github.com/ferry/ferry/internal/state"
 	"github.com/ferry/ferry/internal/tree"
 )
@@ -42,17 +43,17 @@ func (w *Workspace) Reserve() {
 // Unreserve frees the room that was kept back.
 func (w *Workspace) Unreserve() { _ = os.Remove(w.reservePath()) }
 
-// Shed makes room on a full disk, once no process is left in the sandbox. It
+// FreeSpace makes room on a full disk, once no process is left in the sandbox. It
 // deletes what no result needs: files that the user's rules ignore, tools'
 // folders and the caches. Release then refuses the workspace.
-func (w *Workspace) Shed(ctx context.Context) {
+func (w *Workspace) FreeSpace(ctx context.Context) {
 	w.unfit.Store(true)
 	w.Unreserve()
 	for _, t := range w.Trees {
 		_ = t.saving.Wait() // the cache is about to change
 		_ = os.Remove(t.cachePath())
 		if c := (capture{Tree: t}); c.stands() && c.scan(ctx) == nil {
-			c.shed(t.cache, c.worktreePlaces())
+			c.deleteIgnored(t.cache, c.worktreePlaces())
 		}
 	}
 	// Whatever stays, the next capture says if there is still too little room.
@@ -67,15 +68,15 @@ func (w *Workspace) Shed(ctx context.Context) {
 // homeCaches are where tools keep downloads and build output in the sandbox's home.
 var homeCaches = []string{".cache", ".cargo", ".gradle", ".m2", ".npm", ".nuget", ".rustup", ".yarn", "go"}
 
-// shed deletes what is ignored in folder, unless it holds one of spared.
-func (c *capture) shed(folder *tree.Item, spared []string) {
+// deleteIgnored deletes what is ignored in folder, unless it holds one of spared.
+func (c *capture) deleteIgnored(folder *tree.Item, spared []string) {
 	for i := range folder.Items {
 		item := &folder.Items[i]
 		if item.Taken {
-			c.shed(item, spared)
+			c.deleteIgnored(item, spared)
 		} else if item.Note&noteIgnored != 0 {
 			place := c.dir.Join(item.Path)
-			if !slices.ContainsFunc(spared, func(other string) bool { return liesIn(other, place) }) {
+			if !slices.ContainsFunc(spared, func(other string) bool { return paths.Holds(place, other) }) {
 				_ = state.RemoveAll(place)
 			}
 		}

@@ -54,9 +54,9 @@ func (n *notes) sorted(limit int) []protocol.Note {
 	return append(n.list[:limit-1:limit-1], last)
 }
 
-// A ruling is one set of ignore rules as it applies in one folder. Rules are
+// A ruleSet is one set of ignore rules as it applies in one folder. Rules are
 // read only when they are asked, which is for a folder that holds something new.
-type ruling struct {
+type ruleSet struct {
 	rules func() *ignore.Rules
 	// covered says that the folder itself is ignored.
 	covered func() bool
@@ -64,22 +64,22 @@ type ruling struct {
 
 func never() bool { return false }
 
-// newRuling starts at the top of a tree or repository, which is at dir.
-func newRuling(dir string, excludes func() []byte) ruling {
-	return ruling{covered: never, rules: sync.OnceValue(func() *ignore.Rules { return ignore.Globs(nil).With(dir, excludes()) })}
+// newRuleSet starts at the top of a tree or repository, which is at dir.
+func newRuleSet(dir string, excludes func() []byte) ruleSet {
+	return ruleSet{covered: never, rules: sync.OnceValue(func() *ignore.Rules { return ignore.Globs(nil).With(dir, excludes()) })}
 }
 
 // ignores judges a path in the folder.
-func (r ruling) ignores(path string) bool { return r.covered() || r.rules().Ignores(path) }
+func (r ruleSet) ignores(path string) bool { return r.covered() || r.rules().Ignores(path) }
 
-// into returns the ruling for a folder in this one.
-func (r ruling) into(folder string) ruling {
-	return ruling{rules: r.rules, covered: sync.OnceValue(func() bool { return r.ignores(folder) })}
+// into returns the ruleSet for a folder in this one.
+func (r ruleSet) into(folder string) ruleSet {
+	return ruleSet{rules: r.rules, covered: sync.OnceValue(func() bool { return r.ignores(folder) })}
 }
 
 // with adds the folder's own ignore file.
-func (r ruling) with(folder string, content func() []byte) ruling {
-	return ruling{covered: r.covered, rules: sync.OnceValue(func() *ignore.Rules { return r.rules().With(folder, content()) })}
+func (r ruleSet) with(folder string, content func() []byte) ruleSet {
+	return ruleSet{covered: r.covered, rules: sync.OnceValue(func() *ignore.Rules { return r.rules().With(folder, content()) })}
 }
 
 // selector takes every path that was sent or is tracked, and each new one unless
@@ -91,14 +91,14 @@ type selector struct {
 	added tree.Manifest
 	// own are the user's rules as they were sent, and now are those that the
 	// command has left. guessed is own with what ferry guesses for a plain folder.
-	own, guessed, now ruling
+	own, guessed, now ruleSet
 	// inTool says that the folder is, or lies in, a new one of a tool's.
 	inTool bool
 }
 
 func (t *Tree) newSelector(notes *notes, added tree.Manifest) *selector {
-	all := newRuling("", func() []byte { return t.excludes })
-	own := newRuling("", func() []byte { return bytes.Replace(t.excludes, []byte(protocol.GuessedExcludes), nil, 1) })
+	all := newRuleSet("", func() []byte { return t.excludes })
+	own := newRuleSet("", func() []byte { return bytes.Replace(t.excludes, []byte(protocol.GuessedExcludes), nil, 1) })
 	return &selector{tree: t, notes: notes, added: added, own: own, guessed: all, now: all}
 }
 
@@ -130,7 +130,7 @@ func (s *selector) enter(folder *tree.Item) *selector {
 	t, path := s.tree, folder.Path
 	here := *s
 	if i := slices.IndexFunc(t.Repos, func(r *Repo) bool { return r.Path == path }); i >= 0 {
-		here.own = newRuling(path, t.sentRules(t.Repos[i].meta.Find("info/exclude")))
+		here.own = newRuleSet(path, t.sentRules(t.Repos[i].meta.Find("info/exclude")))
 		here.guessed = here.own
 		here.now = here.own
 	} else if path != "" {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ferry/ferry/internal/paths"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/state"
 	"github.com/ferry/ferry/internal/tree"
@@ -30,7 +31,7 @@ func (c *capture) strayAt(path, why string) stray {
 
 // keep names a stray, and sees to it that it lasts as long as the run does.
 func (c *capture) keep(s stray) {
-	k, place := c.options.Keeper, filepath.Join(s.top, s.name)
+	k, place := c.options.Salvage, filepath.Join(s.top, s.name)
 	k.named = append(k.named, place)
 	if k.Archive == "" {
 		c.notes.add(s.path, s.why+"; it stays in the session, and is kept when that ends")
@@ -50,7 +51,7 @@ func (c *capture) archive(s stray) error {
 		return err
 	}
 	defer root.Close()
-	return c.options.Keeper.add(root, s.name)
+	return c.options.Salvage.add(root, s.name)
 }
 
 // keepStrays keeps each .git that the command made in folder or below it, and each tool's folder that it hid.
@@ -74,7 +75,7 @@ func (c *capture) keepStrays(folder *tree.Item) {
 // keepToolFolder keeps a folder such as node_modules as one stray, since its files would crowd out all else.
 func (c *capture) keepToolFolder(folder *tree.Item) {
 	const why = "a tool's folder, ignored by a rule that the command added"
-	if c.options.Keeper.Archive == "" {
+	if c.options.Salvage.Archive == "" {
 		c.notes.add(folder.Path, why) // once this pull has landed, the rule is the user's
 		return
 	}
@@ -97,18 +98,18 @@ func (c *capture) withoutGitNames(changes []tree.Change) []tree.Change {
 // KeepBeside keeps what the command has written in the workspace's root, outside
 // every tree, and names it in first, the capture of the first tree. It must come
 // after the captures of all trees.
-func (w *Workspace) KeepBeside(keeper *Keeper, first *Captured) {
+func (w *Workspace) KeepBeside(salvage *Salvage, first *Captured) {
 	root, err := os.OpenRoot(w.Root())
 	if err != nil {
 		return // the captures have named that
 	}
 	defer root.Close()
-	c := capture{options: CaptureOptions{Keeper: keeper}}
+	c := capture{options: CaptureOptions{Salvage: salvage}}
 	for _, name := range state.Names(w.Root()) {
 		place := filepath.Join(w.Root(), name)
 		isTree := slices.ContainsFunc(w.Trees, func(t *Tree) bool { return t.Path() == place })
-		named := slices.ContainsFunc(keeper.named, func(other string) bool {
-			return liesIn(place, other) || liesIn(other, place) && !keeper.Transient
+		named := slices.ContainsFunc(salvage.named, func(other string) bool {
+			return paths.Holds(other, place) || paths.Holds(place, other) && !salvage.Transient
 		})
 		if !isTree && !named && !isToolFolderIn(root, name) && holdsBytes(root, name) {
 			c.keep(stray{path: "../" + name, why: "it lies beside the checkout, in " + protocol.WorkspaceDir, top: w.Root(), name: name})
@@ -118,9 +119,6 @@ func (w *Workspace) KeepBeside(keeper *Keeper, first *Captured) {
 	first.Kept = append(first.Kept, c.kept.sorted(maxNotesOfAKind)...)
 	first.Incomplete = first.Incomplete || c.incomplete
 }
-
-// liesIn reports whether the clean path place is folder, or lies in it.
-func liesIn(place, folder string) bool { return strings.HasPrefix(place+"/", folder+"/") }
 
 func isToolFolderIn(root *os.Root, name string) bool {
 	return isToolName(name+"/") || slices.ContainsFunc(toolMarks, func(mark string) bool {

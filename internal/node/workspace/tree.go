@@ -43,8 +43,8 @@ type Tree struct {
 	lent        *object.Store
 	started     int64
 
-	shelving, saving errgroup.Group
-	saveOnce         sync.Once
+	storing, saving errgroup.Group
+	saveOnce        sync.Once
 
 	mu      sync.Mutex
 	pending map[object.ID][]pendingFile
@@ -124,7 +124,7 @@ func (t *Tree) load(spec protocol.Tree) error {
 func (t *Tree) resolve(delta protocol.Delta) (tree.Manifest, error) {
 	m, err := delta.Resolve(t.store.Shelf)
 	if err == nil {
-		t.shelving.Go(func() error { return delta.Keep(t.store.Shelf, m) })
+		t.storing.Go(func() error { return delta.Keep(t.store.Shelf, m) })
 	}
 	return m, err
 }
@@ -179,7 +179,7 @@ func (t *Tree) saveCache() {
 }
 
 func (t *Tree) close() {
-	_ = t.shelving.Wait()
+	_ = t.storing.Wait()
 	_ = t.saving.Wait()
 	if t.dir != nil {
 		t.dir.Close()

@@ -80,7 +80,7 @@ func (u *Update) Close() {
 // Stage writes all new content, and changes nothing that a command sees. With
 // git, the repositories follow home's too, if nothing is lost by that.
 func (u *Update) Stage(git bool) (err error) {
-	if err := u.Next.shelving.Wait(); err != nil {
+	if err := u.Next.storing.Wait(); err != nil {
 		return err
 	}
 	if err := state.RemoveAll(u.stagePath()); err != nil {

@@ -1,0 +1,78 @@
+//go:build linux
+
+package supervisor
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/ferry/ferry/internal/node/supervisor/gateway"
+	"github.com/ferry/ferry/internal/node/supervisor/layout"
+	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/sandbox"
+	"github.com/ferry/ferry/internal/state"
+)
+
+// VariablesFile is where a node remembers its login shell's settings for
+// toolchains, a line each.
+func VariablesFile(nodeDir string) string { return filepath.Join(nodeDir, "variables") }
+
+// Variables returns what VariablesFile holds.
+func Variables(nodeDir string) []string {
+	saved, _ := state.Read(VariablesFile(nodeDir))
+	return strings.FieldsFunc(saved, func(c rune) bool { return c == '\n' })
+}
+
+// sandboxConfig says what the sandbox shows, and makes the mount points. The trees must be added.
+func (r *run) sandboxConfig(trip *protocol.Trip) (config sandbox.Config, err error) {
+	w := r.trees.Workspace
+	stateDir := filepath.Dir(r.nodeDir)
+	config = sandbox.Config{
+		Run:          r.folder.ID(),
+		Workspace:    w.Root(),
+		Home:         w.Home(),
+		Scratch:      r.folder.Scratch(),
+		Shown:        r.folder.Shown(),
+		Hide:         append(trip.Hide, stateDir),
+		Path:         r.request.Path,
+		Tools:        trip.Tools,
+		Layers:       filepath.Join(w.Dir, "layers"),
+		Search:       r.search,
+		AnnounceKept: len(trip.Command.Args) == 0, // a session has no summary until it ends
+	}
+	for _, t := range w.Trees {
+		config.ReadOnly = append(config.ReadOnly, sandbox.Bind{Source: t.LentDir(), Target: protocol.LentDir(t.Name)})
+		for _, repo := range t.Repos {
+			config.GitDirs = append(config.GitDirs, filepath.Join(t.Path(), repo.Path, ".git"))
+			if err := os.MkdirAll(t.ShownHistory(repo), 0o755); err != nil {
+				return config, err
+			}
+			config.ReadOnly = append(config.ReadOnly, sandbox.Bind{Source: t.ShownHistory(repo), Target: t.HistoryDir(repo)})
+		}
+	}
+	planner := layout.Planner{Workspace: w, FilesDir: r.folder.Path("files"), StateDir: stateDir, Notice: r.notices.add}
+	config.Layout, err = planner.Binds(trip.Layout)
+	return config, err
+}
+
+// withLending adds to config what earlier runs have noted on the node about lent folders.
+func (r *run) withLending(config sandbox.Config) sandbox.Config {
+	if !config.Tools.Local {
+		config.Variables = Variables(r.nodeDir)
+	}
+	config.Relend = r.trees.Workspace.TakeLockfileMismatch(config.Tools.Locks)
+	return config
+}
+
+func (r *run) gatewayConfig(trip *protocol.Trip) gateway.Config {
+	return gateway.Config{
+		Network:        trip.Network,
+		Run:            r.folder.ID(),
+		Shown:          r.folder.Shown(),
+		Workspace:      r.trees.Workspace.Root(),
+		TrafficLog:     r.folder.Attachment(protocol.TrafficLog),
+		SharesLoopback: r.maker.Info().Kind == protocol.NoSandbox,
+		Notice:         r.notices.add,
+	}
+}

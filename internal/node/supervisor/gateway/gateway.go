@@ -1,0 +1,243 @@
+//go:build linux
+
+// Package gateway connects a sandbox to the proxy of package egress. It opens the
+// ports inside, writes the variables and files that lead tools there, and dials
+// through an attached client what only home can reach.
+package gateway
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"sync"
+	"syscall"
+
+	"github.com/ferry/ferry/internal/egress"
+	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/wire"
+)
+
+// proxyPort is the same in every sandbox that has it free, since tools key
+// their caches by the variables that they read.
+const proxyPort = 19128
+
+// A Loopback is a sandbox's loopback interface, as seen from outside.
+type Loopback interface {
+	// Listen opens a port inside. Zero picks a free one.
+	Listen(port int) (net.Listener, error)
+	Dial(port int) (net.Conn, error)
+}
+
+// Config says what a gateway lets through, and where it keeps its files.
+type Config struct {
+	protocol.Network
+	// Run is the run's id, which names its certificate authority.
+	Run string
+	// Shown is the folder that the sandbox sees at protocol.ShownDir, and Workspace the one at protocol.WorkspaceDir.
+	Shown, Workspace string
+	// TrafficLog is the file that lists the requests.
+	TrafficLog string
+	// SharesLoopback says that the sandbox has no network of its own.
+	SharesLoopback bool
+	// Notice takes a line for the user.
+	Notice func(string)
+}
+
+// A Gateway is a sandbox's one way out.
+type Gateway struct {
+	config Config
+	inside Loopback
+	proxy  *egress.Proxy
+	policy egress.Policy
+	// address is the proxy's URL inside, and sidecar that of a proxy inside that commands go to first.
+	address, sidecar string
+	home             reverseDialer
+
+	mu sync.Mutex
+	// listeners last as long as the gateway, and registries as long as packages are allowed.
+	listeners, registries []net.Listener
+}
+
+// Open starts the proxy, and opens its port and the forwarded ones inside.
+func Open(inside Loopback, config Config) (*Gateway, error) {
+	g := &Gateway{config: config, inside: inside}
+	proxyConfig, err := g.configure()
+	if err != nil {
+		return nil, fault.New(fault.Usage, "the run's network: %w", err)
+	}
+	if err := config.writePackageSettings(); err != nil {
+		return nil, err
+	}
+	if config.needsBundle() {
+		if proxyConfig.Authority, err = egress.NewAuthority(config.Run); err != nil {
+			return nil, err
+		}
+		if err := config.show(bundleFile, egress.Certificates(proxyConfig.Authority.PEM(), proxyConfig.Roots())); err != nil {
+			return nil, err
+		}
+	}
+	g.proxy = egress.New(proxyConfig)
+	err = g.enforce(g.policy)
+	if err == nil {
+		err = g.listen()
+	}
+	if err != nil {
+		g.Close()
+		return nil, err
+	}
+	return g, nil
+}
+
+// configure sets the policy and the sidecar, and returns the proxy's config.
+func (g *Gateway) configure() (config egress.Config, err error) {
+	network := &g.config.Network
+	rules, rulesErr := egress.ParseRules(slices.Concat(network.Rules, network.Hosts))
+	mute, muteErr := egress.ParsePatterns(network.Mute...)
+	g.policy = egress.Policy{Rules: rules, Registries: network.Packages.Registries, Keys: network.Keys, Mute: mute}
+	config = egress.Config{
+		Capture: network.Capture,
+		Home:    g.dialHome,
+		Roots:   sync.OnceValue(g.config.roots),
+		Log:     &egress.Log{Path: g.config.TrafficLog},
+	}
+	for _, server := range network.HomesOwn {
+		target, err := egress.ParseTarget(server, 0)
+		if err != nil {
+			return config, err
+		}
+		config.HomesOwn = append(config.HomesOwn, target)
+	}
+	if rules.Hosts.NameLoopback() {
+		config.Sandbox = g.dialInside
+	}
+	if network.Upstream != "" {
+		config.Upstream, err = egress.ParseUpstream(network.Upstream)
+	}
+	// A sidecar comes before the gateway, so that no key ever passes through it.
+	if upstream := config.Upstream; err == nil && upstream != nil && upstream.Host == egress.SidecarHost {
+		upstream.URL.Host = fmt.Sprint("127.0.0.1:", upstream.Port)
+		g.sidecar = upstream.URL.String()
+		config.Upstream = nil
+	}
+	return config, errors.Join(rulesErr, muteErr, err)
+}
+
+// listen opens the forwarded ports, and then the proxy's own.
+func (g *Gateway) listen() error {
+	for _, forward := range g.config.Forward {
+		if err := g.forward(forward); err != nil {
+			return err
+		}
+	}
+	listener, err := g.inside.Listen(proxyPort)
+	if err != nil {
+		listener, err = g.inside.Listen(0)
+	}
+	if err != nil {
+		return fmt.Errorf("opening the proxy's port in the sandbox: %w", err)
+	}
+	g.listeners = append(g.listeners, listener)
+	g.address = "http://" + listener.Addr().String()
+	go g.proxy.Serve(listener)
+	return nil
+}
+
+func (g *Gateway) forward(forward protocol.Forward) error {
+	target, err := egress.ParseTarget(forward.Target, 0)
+	if err != nil {
+		return err
+	}
+	listener, err := g.inside.Listen(int(forward.Port))
+	if errors.Is(err, syscall.EADDRINUSE) {
+		g.config.Notice(fmt.Sprintf("port %d is in use where the command runs, so it does not lead to %s", forward.Port, target))
+		return nil
+	}
+	if err != nil {
+		return fault.New(fault.Uncontained, "--forward cannot open port %d in the sandbox: %w", forward.Port, err).
+			WithHint("give it another: --forward PORT:%s", target)
+	}
+	g.listeners = append(g.listeners, listener)
+	go g.proxy.Forward(listener, target, func(ctx context.Context) (net.Conn, error) { return g.home.dial(ctx, forward.Target) })
+	return nil
+}
+
+// enforce puts a policy in force. A registry on home's loopback gets the same port
+// inside, since its URL is in lockfiles, and Go never uses a proxy for loopback.
+func (g *Gateway) enforce(policy egress.Policy) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	closeAll(g.registries)
+	g.registries = nil
+	if err := g.proxy.Enforce(policy); err != nil || !policy.Packages {
+		return err
+	}
+	onHomesLoopback := g.config.AtHome && g.config.SharesLoopback
+	for _, registry := range policy.Registries {
+		target, err := egress.TargetOfURL(registry.URL)
+		if err != nil || !egress.IsLoopback(target.Host) || onHomesLoopback {
+			continue
+		}
+		// A port that is taken serves another of the registries.
+		if listener, err := g.inside.Listen(int(target.Port)); err == nil {
+			g.registries = append(g.registries, listener)
+			go g.proxy.Forward(listener, target, func(ctx context.Context) (net.Conn, error) { return g.dialHome(ctx, target.Port) })
+		}
+	}
+	return nil
+}
+
+func closeAll(listeners []net.Listener) {
+	for _, listener := range listeners {
+		_ = listener.Close()
+	}
+}
+
+func (g *Gateway) dialInside(port uint16) (net.Conn, error) { return g.inside.Dial(int(port)) }
+
+// dialHome connects to home's loopback. On home's own machine that needs no client to be attached.
+func (g *Gateway) dialHome(ctx context.Context, port uint16) (net.Conn, error) {
+	if g.config.AtHome {
+		return egress.DialNamed(ctx, egress.AtHome(port))
+	}
+	return g.home.dial(ctx, egress.AtHome(port))
+}
+
+// ForSetup lets packages in, and no key out, until end is called. It returns the variables for the set-up.
+func (g *Gateway) ForSetup() (env []string, end func()) {
+	// Open has accepted the rules and the keys, so nothing here can fail.
+	rules, _ := egress.ParseRules(g.config.Rules)
+	rules.Packages = true
+	policy := egress.Policy{Rules: rules, Registries: g.policy.Registries}
+	_ = g.enforce(policy)
+	return g.envFor(policy, ""), func() { _ = g.enforce(g.policy) }
+}
+
+// ServeTunnels answers a client's tunnel requests, and returns when its session has ended.
+func (g *Gateway) ServeTunnels(session *wire.Session) {
+	egress.ServeTunnelRequests(session, func(request protocol.TunnelRequest) (net.Conn, error) {
+		switch {
+		case request.Inside != 0:
+			return g.dialInside(request.Inside)
+		case request.Offer:
+			g.home.offer(session)
+		default:
+			g.proxy.Renew(request.Renew)
+		}
+		return nil, nil
+	})
+}
+
+// Report says what has become of the requests so far. It may be called at any time.
+func (g *Gateway) Report() protocol.NetworkReport { return g.proxy.Log.Report() }
+
+// Close ends every connection, and completes the traffic log.
+func (g *Gateway) Close() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	closeAll(slices.Concat(g.listeners, g.registries))
+	g.proxy.Close()
+	g.proxy.Log.Close()
+}

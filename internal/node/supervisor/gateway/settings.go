@@ -1,0 +1,110 @@
+//go:build linux
+
+package gateway
+
+import (
+	"cmp"
+	"errors"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+
+	"github.com/ferry/ferry/internal/egress"
+	"github.com/ferry/ferry/internal/protocol"
+)
+
+// The files that a gateway puts in the shown folder.
+const (
+	bundleFile = "ca-bundle.pem"
+	npmFile    = "npmrc"
+)
+
+// bundleVariables are those by which tools find the certificates that they trust.
+var bundleVariables = []string{
+	"SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE",
+	"PIP_CERT", "CARGO_HTTP_CAINFO", "AWS_CA_BUNDLE", "DENO_CERT", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", "NIX_SSL_CERT_FILE",
+}
+
+// needsBundle reports whether commands must trust other certificates than the sandbox's own.
+func (c *Config) needsBundle() bool {
+	return c.Capture || len(c.Keys)+len(c.Mute)+len(c.Roots)+len(c.MoreRoots) > 0
+}
+
+// roots returns, as PEM, the authorities that hosts are checked against.
+func (c *Config) roots() []byte {
+	roots := c.Roots
+	if len(roots) == 0 {
+		roots = egress.SystemRoots()
+	}
+	return slices.Concat(c.MoreRoots, []byte("\n"), roots)
+}
+
+// show writes a file for the sandbox to read, unless it would be empty.
+func (c *Config) show(name string, content []byte) error {
+	if len(content) == 0 {
+		return nil
+	}
+	file := filepath.Join(c.Shown, name)
+	return errors.Join(os.WriteFile(file, content, 0o644), os.Chmod(file, 0o644))
+}
+
+// writePackageSettings writes the files that tell package managers of the user's registries.
+func (c *Config) writePackageSettings() error {
+	return errors.Join(c.show(npmFile, []byte(c.Packages.Npm)), c.writeCargoConfig())
+}
+
+// writeCargoConfig writes beside the trees, where the next trip clears it away. Cargo
+// takes a registry's replacement from no variable, but looks in each folder above a project.
+func (c *Config) writeCargoConfig() error {
+	if c.Packages.Cargo == "" {
+		return nil
+	}
+	root, err := os.OpenRoot(c.Workspace)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	const folder, file = ".cargo", ".cargo/config.toml"
+	if err := root.Mkdir(folder, 0o755); errors.Is(err, os.ErrExist) {
+		return nil // the user has put one there
+	}
+	return errors.Join(root.WriteFile(file, []byte(c.Packages.Cargo), 0o644), root.Chmod(file, 0o644), root.Chmod(folder, 0o755))
+}
+
+// Env returns the variables that lead a command to the gateway.
+func (g *Gateway) Env() []string { return g.envFor(g.policy, g.sidecar) }
+
+func (g *Gateway) envFor(policy egress.Policy, sidecar string) (env []string) {
+	c := &g.config
+	set := func(value string, names ...string) {
+		for _, name := range names {
+			env = append(env, name+"="+value)
+		}
+	}
+	if policy.Packages {
+		env = slices.Clone(c.Packages.Env)
+		if c.Packages.Npm != "" {
+			set(path.Join(protocol.ShownDir, npmFile), "NPM_CONFIG_GLOBALCONFIG")
+		}
+	}
+	if c.needsBundle() {
+		set(path.Join(protocol.ShownDir, bundleFile), bundleVariables...)
+	}
+	if policy.Direct && !c.Capture && c.Upstream == "" && len(policy.Keys)+len(policy.Hosts.HomePorts())+len(c.HomesOwn) == 0 {
+		return env // nothing needs the proxy
+	}
+	unproxied := "localhost,127.0.0.1,::1"
+	// A rule that names the node's loopback can work only if such requests come to the proxy.
+	if policy.Hosts.NameLoopback() {
+		unproxied = ""
+	}
+	set(cmp.Or(sidecar, g.address), "http_proxy", "HTTP_PROXY", "https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY")
+	set(unproxied, "no_proxy", "NO_PROXY")
+	set(g.address, "FERRY_PROXY")
+	set(egress.HomeHost, "HOST_GATEWAY")
+	if len(policy.Hosts) > 0 || policy.Public || policy.Packages {
+		set("1", "NODE_USE_ENV_PROXY") // some versions of Node print a warning for it
+	}
+	return env
+}

@@ -1,0 +1,215 @@
+//go:build linux
+
+// Package job runs commands in a sandbox, and serves the clients that watch them.
+//
+// A [Job] is one command, with its pipes or its pty. It runs on a [Console],
+// which keeps the output in logs, passes on input and signals, and is what a
+// [Client] attaches to. A run's set-up, command and check are jobs that follow
+// each other on its main console. A job that a client asks for gets a console
+// of its own in the sandbox's [Table].
+package job
+
+import (
+	"errors"
+	"io"
+	"os"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/sandbox"
+)
+
+// grace is how long a command has between being asked to end and being killed.
+const grace = 5 * time.Second
+
+// A Sandbox is where jobs run.
+type Sandbox interface {
+	Run(sandbox.Command) (*sandbox.Process, error)
+}
+
+// A Job is one command in a sandbox, with its streams.
+type Job struct {
+	process  *sandbox.Process
+	timeout  *time.Timer
+	timedOut atomic.Bool
+
+	outputs  [2]*os.File // read ends; nil where a stream shares another's
+	drained  sync.WaitGroup
+	released sync.Once
+	screen   *screen // nil without a pty
+
+	input    *os.File
+	inputPty bool
+}
+
+// start runs a command whose stdout and stderr go to logs.
+func start(box Sandbox, spec protocol.Command, logs [2]*log) (*Job, error) {
+	j := &Job{inputPty: spec.Terminal[0]}
+	if err := j.spawn(box, spec); err != nil {
+		for _, file := range []*os.File{j.input, j.outputs[0], j.outputs[1]} {
+			_ = file.Close() // some are nil
+		}
+		return nil, err
+	}
+	if spec.NoInput && !j.inputPty {
+		j.write(nil)
+	}
+	for i, output := range j.outputs {
+		var to io.Writer = logs[i]
+		if spec.Terminal[1] && i == 0 {
+			j.screen = newScreen(j.process, logs[i], sandbox.Size(spec.Size))
+			to = j.screen
+		}
+		if output != nil {
+			j.drained.Go(func() { drain(output, to) })
+		}
+	}
+	if spec.Timeout > 0 {
+		j.timeout = time.AfterFunc(spec.Timeout, func() {
+			j.timedOut.Store(true)
+			j.stop()
+		})
+	}
+	return j, nil
+}
+
+// spawn makes a pipe for each stream that is not the pty, and starts the process.
+func (j *Job) spawn(box Sandbox, spec protocol.Command) (err error) {
+	inside := sandbox.Command{Args: spec.Args, Env: spec.Env, Dir: spec.Dir}
+	var errs [3]error
+	if !spec.Terminal[0] {
+		inside.Stdin, j.input, errs[0] = os.Pipe()
+		defer inside.Stdin.Close()
+	}
+	if spec.Terminal[1] {
+		inside.Terminal = new(sandbox.Size(spec.Size))
+	} else {
+		j.outputs[0], inside.Stdout, errs[1] = os.Pipe()
+		defer inside.Stdout.Close()
+	}
+	if spec.OneOutput {
+		inside.Stderr = inside.Stdout
+	} else if !spec.Terminal[2] {
+		j.outputs[1], inside.Stderr, errs[2] = os.Pipe()
+		defer inside.Stderr.Close()
+	}
+	if err := errors.Join(errs[:]...); err != nil {
+		return err
+	}
+	if j.process, err = box.Run(inside); err != nil {
+		return err
+	}
+	if pty := j.process.Terminal(); pty != nil {
+		j.outputs[0] = pty
+		if j.inputPty {
+			j.input = pty
+		}
+	}
+	return nil
+}
+
+// drain copies an output to its log, until it ends or is released.
+func drain(output *os.File, to io.Writer) {
+	const largestPipe = 1 << 20
+	buffer := make([]byte, 64<<10)
+	if _, err := io.CopyBuffer(to, struct{ io.Reader }{output}, buffer); !errors.Is(err, os.ErrDeadlineExceeded) {
+		_ = output.Close()
+		return
+	}
+	_ = output.SetReadDeadline(time.Time{})
+	_, _ = io.CopyBuffer(to, io.LimitReader(buffered{output}, largestPipe), buffer)
+	go func() {
+		_, _ = io.Copy(io.Discard, output)
+		_ = output.Close()
+	}()
+}
+
+// buffered reads what has been written to a pipe or pty so far.
+type buffered struct{ *os.File }
+
+func (b buffered) Read(p []byte) (n int, err error) {
+	raw, err := b.SyscallConn()
+	if err == nil {
+		err = raw.Read(func(fd uintptr) bool {
+			n, _ = syscall.Read(int(fd), p)
+			return true
+		})
+	}
+	if err != nil || n <= 0 {
+		return 0, io.EOF
+	}
+	return n, nil
+}
+
+// Release returns when all the output of a job that has ended is in the logs.
+// What its background processes write later is thrown away, and does not hurt them.
+func (j *Job) Release() {
+	j.released.Do(func() {
+		if j.input != nil && !j.inputPty {
+			_ = j.input.Close()
+		}
+		for _, output := range j.outputs {
+			if output != nil {
+				_ = output.SetReadDeadline(time.Unix(1, 0))
+			}
+		}
+		j.drained.Wait()
+	})
+}
+
+// write passes on a chunk of stdin; an empty one ends it.
+func (j *Job) write(chunk []byte) {
+	const endOfFile = "\x04"
+	switch {
+	case len(chunk) > 0:
+		_, _ = j.input.Write(chunk) // a command need not read its input
+	case j.inputPty:
+		// The first may only hand over an unfinished line.
+		_, _ = j.input.WriteString(endOfFile + endOfFile)
+	default:
+		_ = j.input.Close()
+	}
+}
+
+// stop asks the command to end, and kills it after the grace period.
+func (j *Job) stop() {
+	_ = j.process.Signal(syscall.SIGTERM)
+	time.AfterFunc(grace, func() { _ = j.process.Kill() })
+}
+
+// control does what a client asks. Errors mean that the command has ended.
+func (j *Job) control(asked protocol.Control) {
+	if signal, ok := protocol.Signals[asked.Signal]; ok {
+		_ = j.process.Signal(signal)
+	}
+	if asked.Stop {
+		j.stop()
+	}
+	if asked.Kill {
+		_ = j.process.Kill()
+	}
+	if size := asked.Resize; size != nil && j.screen != nil {
+		if asked.Redraw {
+			j.screen.redraw(sandbox.Size(*size))
+		} else {
+			j.screen.resize(sandbox.Size(*size))
+		}
+	}
+	for i, broken := range asked.Broken {
+		if broken && j.outputs[i] != nil {
+			_ = j.outputs[i].Close()
+		}
+	}
+}
+
+// Wait returns when the command's own process has ended.
+func (j *Job) Wait() protocol.Ending {
+	code, err := j.process.Wait()
+	if j.timeout != nil {
+		j.timeout.Stop()
+	}
+	return protocol.Ending{Code: code, TimedOut: j.timedOut.Load(), Lost: err != nil, OutOfMemory: j.process.OutOfMemory()}
+}

@@ -1,0 +1,87 @@
+//go:build linux
+
+package runfolder
+
+import (
+	"errors"
+	"io"
+	"os"
+
+	"github.com/ferry/ferry/internal/object"
+	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/wire"
+)
+
+// SendResult sends an outcome whose content lies in f.
+func (f Folder) SendResult(bulk *wire.Channel, found Outcome, stores []protocol.StoreRef) error {
+	// All is opened first: another client may receive the result meanwhile.
+	packs := make([]*io.SectionReader, len(found.Changes))
+	for i, result := range found.Result.Trees {
+		if result.PackSize > 0 && f.Received().IsZero() {
+			objects, err := object.OpenStore(f.Objects(i), stores[i].Hash)
+			if err != nil {
+				return err
+			}
+			defer objects.Close()
+			if stored := objects.Packs(); len(stored) == 1 {
+				packs[i] = stored[0]
+			} else if f.Received().IsZero() {
+				return errors.New("the result on the node is damaged")
+			}
+		}
+	}
+	var attachments []io.Reader
+	for _, name := range found.Result.Attachments {
+		file, err := os.Open(f.Attachment(name))
+		if err == nil {
+			defer file.Close()
+		} else if f.Received().IsZero() {
+			return err
+		}
+		attachments = append(attachments, io.LimitReader(file, protocol.MaxAttachmentSize))
+	}
+	if !f.Received().IsZero() {
+		return wire.Send(bulk, protocol.Result{Gone: true})
+	}
+	err := wire.Send(bulk, found.Result)
+	for i, changes := range found.Changes {
+		if err == nil {
+			err = bulk.SendBytes(changes)
+		}
+		if err == nil && packs[i] != nil {
+			err = sendFrom(bulk, packs[i])
+		}
+	}
+	for _, attachment := range attachments {
+		if err == nil {
+			err = sendFrom(bulk, attachment)
+		}
+	}
+	return err
+}
+
+func sendFrom(to *wire.Channel, from io.Reader) error {
+	return to.SendStream(func(w io.Writer) error {
+		_, err := io.Copy(w, from)
+		return err
+	})
+}
+
+// ContentIsSound reads the packs that an outcome names, and reports whether they are as they were written.
+func (f Folder) ContentIsSound(found Outcome, stores []protocol.StoreRef) bool {
+	for i, result := range found.Result.Trees {
+		if result.PackSize == 0 {
+			continue
+		}
+		objects, err := object.OpenStore(f.Objects(i), stores[i].Hash)
+		if err != nil {
+			return false
+		}
+		sound := len(objects.List()) == 1 && len(objects.Damaged(true)) == 0
+		objects.Close()
+		if !sound {
+			return false
+		}
+	}
+	return true
+}

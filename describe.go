@@ -18,7 +18,9 @@ func conclude(run *runs.Run, err error) (*Result, error) {
 		return nil, err
 	}
 	r := describe(run)
-	r.State = cmp.Or(r.State, Failed) // it never got on record
+	if !run.IsOnRecord() {
+		r.State = Failed
+	}
 	if err == nil {
 		return r, nil
 	}

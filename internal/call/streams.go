@@ -47,7 +47,8 @@ var ErrInterrupted = errors.New("interrupted before the command started")
 
 // Interrupted is the error for a signal, or a detach, that comes before the command has started.
 func Interrupted() error {
-	return fault.New(fault.Transfer, "%w; nothing was changed", ErrInterrupted).WithHint("run it again when you are ready")
+	return fault.New(fault.Transfer, "%w; nothing was changed", ErrInterrupted).
+		WithKind(fault.Interrupted).WithHint("run it again when you are ready")
 }
 
 // UntilSignal returns a context that a signal for the command, or a detach, ends. It is for the

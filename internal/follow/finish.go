@@ -26,8 +26,8 @@ func (f *follower) finish(ctx context.Context, linkErr error) error {
 		linkErr = nil
 	}
 	run := f.run
-	if run.State == "" {
-		return linkErr // it never got on record
+	if !run.IsOnRecord() {
+		return linkErr
 	}
 	// What has come this far is seen through, whatever becomes of ctx.
 	ctx = context.WithoutCancel(ctx)
@@ -35,14 +35,18 @@ func (f *follower) finish(ctx context.Context, linkErr error) error {
 		if isFinal(linkErr) && run.Collected {
 			linkErr = nil // another process has fetched the result, and let the node go
 		}
-		f.noteLink(linkErr)
+		if err := f.noteLink(linkErr); err != nil {
+			return err
+		}
 		var landingErr error
 		if run.LandingDue && linkErr == nil {
 			stopClock := f.time("land")
 			landingErr = Land(ctx, f.call, run, opened)
 			stopClock()
 		}
-		f.noteEnd(ctx, opened)
+		if err := f.noteEnd(ctx, opened); err != nil {
+			return err
+		}
 		saveErr := run.Save()
 		return cmp.Or(landingErr, saveErr)
 	})
@@ -61,41 +65,39 @@ func (f *follower) finish(ctx context.Context, linkErr error) error {
 }
 
 // noteLink puts in the record what the link has carried, and what it has learnt of the run.
-func (f *follower) noteLink(linkErr error) {
+func (f *follower) noteLink(linkErr error) error {
 	run := f.run
 	run.Sent += f.link.Sent
 	run.Received += f.link.Received
 	if f.link.View.Owner {
 		run.Offsets = f.link.View.Offsets
 	}
-	switch {
+	cause := fault.From(linkErr, fault.Transfer)
+	switch notStarted, neverRan := errors.AsType[*link.NotStarted](linkErr); {
+	case neverRan:
+		return run.Apply(runs.NotStarted{Cause: cause, At: time.Now(), Unsure: notStarted.Unsure})
 	case isFinal(linkErr):
-		notStarted, _ := errors.AsType[*link.NotStarted](linkErr)
-		run.State = runs.Failed
-		run.Ended = time.Now()
-		run.Error = fault.From(linkErr, fault.Transfer)
-		run.Missing = notStarted != nil && notStarted.Unsure
+		return run.Apply(runs.Lost{Cause: cause, At: time.Now()})
 	case run.State == runs.Failed && f.link.HasStarted():
-		// Its node knows it again.
-		run.State = runs.Running
-		run.Ended = time.Time{}
-		run.Error = nil
+		return run.Apply(runs.Found{})
 	}
+	return nil
 }
 
 // noteEnd completes the record with the run's figures, and with why its command has no exit code.
-func (f *follower) noteEnd(ctx context.Context, opened *result.Result) {
+func (f *follower) noteEnd(ctx context.Context, opened *result.Result) error {
 	run := f.run
 	if run.Attempt > 0 && run.Collected && run.Lines == nil {
 		run.Lines, _ = opened.CountLines(ctx) // they only serve to compare attempts
-	}
-	if run.Error == nil {
-		run.Error = endingError(run)
 	}
 	maps.Copy(run.Timings, f.timings)
 	if f.mode.starts {
 		run.Timings["total"] = time.Since(run.Started)
 	}
+	if cause := endingError(run); cause != nil {
+		return run.Apply(runs.CutShort{Cause: cause})
+	}
+	return nil
 }
 
 // Land does with a result what its run was started with: it lands it, holds it, or puts it on a branch.
@@ -114,7 +116,7 @@ func Land(ctx context.Context, c *call.Call, run *runs.Run, opened *result.Resul
 	case wishes.Hold || run.Ending.SetupFailed || run.IsSession():
 		return opened.Hold(nil)
 	case wishes.Branch != "":
-		return opened.Branch(ctx, wishes.Branch)
+		return opened.Branch(ctx, runs.Branched{Name: wishes.Branch})
 	case wishes.Strict:
 		veto := func(record *runs.Tree) ([]protocol.Note, error) { return changedSinceStart(ctx, c, record, wishes) }
 		return opened.Land(ctx, result.How{Unattended: true, Veto: veto})
@@ -147,13 +149,16 @@ func endingError(run *runs.Run) *fault.Error {
 			how = "was interrupted"
 		}
 		return fault.New(fault.Transfer, "the set-up %s, so the command was not started; your checkout is untouched", how).
+			WithKind(fault.SetupFailed).
 			WithHint("mend --setup and run again; its output is in: ferry logs %s", run.ID)
 	case !ending.Lost:
 		return nil
 	case run.IsSession():
 		return fault.New(fault.Transfer, "session %q was cut off on %s; its unpulled work came home", run.Session.Name, run.Node.Name).
+			WithKind(fault.CutOff).
 			WithHint("see it with: ferry show %s", run.ID)
 	}
 	return fault.New(fault.Transfer, "the command was cut off on %s, so it has no exit code; its edits so far came home", run.Node.Name).
+		WithKind(fault.CutOff).
 		WithHint("go on from them with: ferry run --from %s -- COMMAND", run.ID)
 }

@@ -94,7 +94,7 @@ func (f *follower) exit(ctx context.Context, err error) (*Exit, error) {
 	case ending == nil:
 		return exit, nil
 	case ending.Lost || ending.Code < 0 || ending.Code > 255:
-		return nil, fault.New(fault.Transfer, "the session's sandbox ended under the command; its files are safe").
+		return nil, fault.New(fault.Transfer, "the session's sandbox ended under the command; its files are safe").WithKind(fault.CutOff).
 			WithHint("fetch them with: ferry session down %s", f.run.Session.Name)
 	}
 	exit.Code = &ending.Code

@@ -88,7 +88,8 @@ func Collect(ctx context.Context, c *call.Call, run *runs.Run) error {
 		if run.Error != nil {
 			why = run.Error.Message
 		}
-		return fault.New(fault.Usage, "run %s has no result: %s", run.ID, why).WithHint("see its record with: ferry show %s", run.ID)
+		return fault.New(fault.Usage, "run %s has no result: %s", run.ID, why).
+			WithKind(fault.NoResult).WithHint("see its record with: ferry show %s", run.ID)
 	}
 	ended, err := HasEnded(ctx, c, run)
 	switch {
@@ -97,17 +98,17 @@ func Collect(ctx context.Context, c *call.Call, run *runs.Run) error {
 	case ended:
 		return Fetch(ctx, c, run)
 	case run.IsSession():
-		return fault.New(fault.Usage, "run %s is a session that is still up", run.ID).
+		return fault.New(fault.Usage, "run %s is a session that is still up", run.ID).WithKind(fault.StillRunning).
 			WithHint("fetch its edits so far with: ferry session pull --hold %s", run.Session.Name)
 	}
-	return fault.New(fault.Usage, "run %s is still running", run.ID).
+	return fault.New(fault.Usage, "run %s is still running", run.ID).WithKind(fault.StillRunning).
 		WithHint("wait for it with `ferry wait %[1]s`, or end it with `ferry stop %[1]s`", run.ID)
 }
 
 // Logs writes a run's output so far, or with untilEnd, all of it as it comes.
 func Logs(ctx context.Context, c *call.Call, run *runs.Run, stdout, stderr io.Writer, untilEnd bool) error {
 	if run.Session.Pull {
-		return fault.New(fault.Usage, "run %s is a pull from a session, and has no output", run.ID).
+		return fault.New(fault.Usage, "run %s is a pull from a session, and has no output", run.ID).WithKind(fault.NotFound).
 			WithHint("for that of a detached command: ferry session logs %s ID", run.Session.Name)
 	}
 	if isKept, err := c.Dialer.For(run.Node).KeptOutput(run.ID, stdout, stderr); isKept {
@@ -116,10 +117,11 @@ func Logs(ctx context.Context, c *call.Call, run *runs.Run, stdout, stderr io.Wr
 	f := newFollower(c, run, logMode(untilEnd), call.Streams{Stdout: stdout, Stderr: stderr})
 	switch err := f.attach(ctx); {
 	case isFinal(err) && run.Collected:
-		return fault.New(fault.Usage, "the output of run %s is no longer kept; its result came home", run.ID).
+		return fault.New(fault.Usage, "the output of run %s is no longer kept; its result came home", run.ID).WithKind(fault.NotFound).
 			WithHint("ferry show %s", run.ID)
 	case isNotStarted(err):
 		return fault.New(fault.Usage, "%s has no output of run %s: it never started, or was cleaned up", run.Node.Name, run.ID).
+			WithKind(fault.NotFound).
 			WithHint("ferry show %s", run.ID)
 	case errors.Is(err, link.ErrDetached):
 		return f.link.OutputError()

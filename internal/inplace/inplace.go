@@ -31,10 +31,7 @@ func Run(ctx context.Context, dir string, options settings.Values, streams call.
 		return run, fault.New(fault.Usage, "cannot use the folder %q", dir).WithHint("give -C a folder that exists")
 	}
 	run.Ending = execute(ctx, dir, options, streams)
-	run.State = runs.Unchanged
-	run.Collected = true
-	run.Ended = time.Now()
-	return run, nil
+	return run, run.Apply(runs.Received{At: time.Now()})
 }
 
 // Refuse is the error for something that cannot be had inside a sandbox.

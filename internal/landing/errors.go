@@ -100,9 +100,10 @@ func (t *task) explain(outcome Outcome, err error) (Outcome, error) {
 func (t *task) explainDamage(err error) error {
 	const what = "cannot %s run %s: what ferry keeps of it is damaged or incomplete: %w; your checkout is as it was"
 	if t.undo {
-		return fault.New(fault.Held, what, "undo", t.Run, err).
+		return fault.New(fault.Held, what, "undo", t.Run, err).WithKind(fault.Damaged).
 			WithHint("`ferry diff %s` prints its edits, which `git apply -R` takes back; what is left of the files that it replaced is in %s",
 				t.Run, t.Dir)
 	}
-	return fault.New(fault.Held, what, "apply", t.Run, err).WithHint("land its other paths by name: ferry apply %s PATH...", t.Run)
+	return fault.New(fault.Held, what, "apply", t.Run, err).
+		WithKind(fault.Damaged).WithHint("land its other paths by name: ferry apply %s PATH...", t.Run)
 }

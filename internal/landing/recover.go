@@ -36,7 +36,7 @@ func (c *Checkout) recoverJournal() (*Recovery, error) {
 		err = j.parse(data)
 	}
 	if err != nil {
-		return nil, fault.New(fault.Held, "a landing was interrupted, and its journal cannot be read: %w", err).
+		return nil, fault.New(fault.Held, "a landing was interrupted, and its journal cannot be read: %w", err).WithKind(fault.Damaged).
 			WithHint("look over the checkout, where a .ferry-landing-* folder holds the replaced files; then delete that folder and %s", j.path)
 	}
 	if j.Token == "" {

@@ -29,7 +29,8 @@ func CheckBranch(ctx context.Context, root string, isRepo bool, name string) err
 	head, refs, err := git.At(root).Refs(ctx, "refs/heads")
 	for _, ref := range append(refs, git.Ref{Name: head.Branch}) {
 		if have, want := ref.Name+"/", "refs/heads/"+name+"/"; ref.Name != "" && (strings.HasPrefix(have, want) || strings.HasPrefix(want, have)) {
-			return fault.New(fault.Usage, "the name %q is taken by %s", name, git.BranchName(ref.Name)).WithHint("ferry only makes new branches: choose another name")
+			return fault.New(fault.Usage, "the name %q is taken by %s", name, git.BranchName(ref.Name)).
+				WithKind(fault.NameTaken).WithHint("ferry only makes new branches: choose another name")
 		}
 	}
 	return err
@@ -37,40 +38,64 @@ func CheckBranch(ctx context.Context, root string, isRepo bool, name string) err
 
 // Branch puts the result on a new branch, in the first tree and in each other
 // repository that has work, and touches no file. A plain folder's work is left out.
-func (r *Result) Branch(ctx context.Context, name string) (err error) {
-	run := r.run
-	var due []*Tree
-	for _, t := range r.Trees {
-		if t.index > 0 && t.base.Repo("") == nil {
-			t.leaveOutOfBranch()
-		} else if t.index == 0 || t.hasWork() {
-			if run.Branch == name {
-				if id, _ := git.At(t.base.Root).Commit(ctx, "refs/heads/"+name); !id.IsZero() {
-					continue
-				}
-			}
-			due, err = append(due, t), cmp.Or(err, t.checkSame(ctx), CheckBranch(ctx, t.base.Root, t.base.Repo("") != nil, name))
-		}
-	}
+func (r *Result) Branch(ctx context.Context, branch runs.Branched) error {
+	due := r.treesToBranch(ctx, branch.Name)
 	if len(due) == 0 {
 		return nil
 	}
-	for _, t := range due {
-		if err == nil {
-			if err = r.makeBranch(ctx, t, name); err == nil {
-				t.record.Conflicts, t.record.Held = nil, false
-			}
+	err := r.makeBranches(ctx, due, branch.Name)
+	if err == nil {
+		r.run.LandedAt = time.Now()
+		return r.saveEvent(branch)
+	}
+	if !r.run.LandingDue {
+		return err
+	}
+	held := fault.New(fault.Held, "the result is held, since its branch could not be made: %w", err).
+		WithHint("ferry apply %s --branch NAME", r.run.ID)
+	if err := r.Hold(held); err != nil {
+		return err
+	}
+	return held
+}
+
+// treesToBranch returns the trees that need the branch and do not have it yet. It notes the plain folders as left out.
+func (r *Result) treesToBranch(ctx context.Context, name string) (due []*Tree) {
+	for _, t := range r.Trees {
+		switch {
+		case t.index > 0 && t.base.Repo("") == nil:
+			t.leaveOutOfBranch()
+		case t.index > 0 && !t.hasWork():
+		case r.run.Branch != name || !t.hasBranch(ctx, name):
+			due = append(due, t)
 		}
 	}
-	if err != nil && !run.LandingDue {
-		return err
-	} else if err != nil {
-		held := fault.New(fault.Held, "the result is held, since its branch could not be made: %w", err).WithHint("ferry apply %s --branch NAME", run.ID)
-		return cmp.Or(r.Hold(held), error(held))
+	return due
+}
+
+func (t *Tree) hasBranch(ctx context.Context, name string) bool {
+	id, _ := git.At(t.base.Root).Commit(ctx, "refs/heads/"+name)
+	return !id.IsZero()
+}
+
+// makeBranches checks all the trees before it writes to any.
+func (r *Result) makeBranches(ctx context.Context, trees []*Tree, name string) error {
+	for _, t := range trees {
+		if err := t.checkSame(ctx); err != nil {
+			return err
+		}
+		if err := CheckBranch(ctx, t.base.Root, t.base.Repo("") != nil, name); err != nil {
+			return err
+		}
 	}
-	run.State, run.Branch, run.LandingDue, run.Intent, run.Error = runs.Landed, name, false, "", nil
-	run.LandedAt = time.Now()
-	return run.Save()
+	for _, t := range trees {
+		if err := r.makeBranch(ctx, t, name); err != nil {
+			return err
+		}
+		t.record.Conflicts = nil
+		t.record.Held = false
+	}
+	return nil
 }
 
 func (t *Tree) leaveOutOfBranch() {

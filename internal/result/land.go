@@ -1,7 +1,6 @@
 package result
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -41,61 +40,24 @@ type How struct {
 // the error has fault.Held.
 func (r *Result) Land(ctx context.Context, how How) error {
 	run := r.run
-	if err := cmp.Or(run.CheckLanded(), r.checkNamed(ctx, how.Only), r.checkMarked(how)); err != nil {
+	if err := r.checkLanding(ctx, how); err != nil {
 		return err
 	}
-	intent := runs.Landed
-	if how.Only != nil {
-		intent = "" // a part that lands says nothing of the rest
+	isPartial := how.Only != nil
+	if err := r.beginLanding(isPartial); err != nil {
+		return err
 	}
-	if run.Intent != intent || run.LandedBefore != run.CountLanded() {
-		if err := r.intend(intent); err != nil {
-			return err
-		}
-	}
-	var errs []error
-	whole := true
-	stood := run.State == runs.Landed && run.Branch == ""
-	run.Applied = make([][]tree.Change, len(r.Trees))
-	run.Lapsed = map[int][]string{}
-	for _, t := range r.Trees {
-		var only []string
-		if how.Only != nil {
-			if only = how.Only[t.index]; only == nil {
-				whole = whole && !t.record.Held
-				continue
-			} else if slices.Contains(only, "") {
-				only = nil
-			}
-		}
-		if !t.hasWork() && len(r.Trees) > 1 {
-			continue
-		}
-		done, err := r.landTree(ctx, t, how, only)
-		whole = whole && done
-		// A tree that has landed does not come to be held by a second try.
-		t.record.Held = !done && (t.record.Held || !stood)
-		if err != nil {
-			errs = append(errs, err)
-		}
-	}
-	failure := r.held(cmp.Or(errs...))
-	if failure != nil && failure.Code == fault.Refused && how.Only != nil {
+	whole, failure := r.landTrees(ctx, how)
+	if failure != nil && failure.Code == fault.Refused && isPartial {
 		return failure // it is about the paths that were named, not about the run
 	}
-	run.LandingDue = false
-	run.Intent = ""
-	if !stood {
-		run.Error = failure
-	}
-	if failure == nil {
-		run.AppliedUnnamed = how.Unnamed
-	}
 	run.NoteLanding()
-	if whole {
-		run.State = runs.Landed
-	} else if (run.State == runs.Undone || failure == nil && how.Only != nil) && run.CountLanded() > 0 {
-		run.State = runs.Held
+	ended := runs.LandingEnded{Whole: whole, Partial: isPartial, Unnamed: how.Unnamed, Failure: failure}
+	if !whole {
+		ended.Standing = run.CountLanded() // counting reads the landing's record, which a whole landing can spare
+	}
+	if err := run.Apply(ended); err != nil {
+		return err
 	}
 	if run.State == runs.Held {
 		r.pin()
@@ -111,11 +73,65 @@ func (r *Result) Land(ctx context.Context, how How) error {
 	return failure
 }
 
+// checkLanding refuses a landing before anything is written or saved.
+func (r *Result) checkLanding(ctx context.Context, how How) error {
+	if err := r.run.CheckLanded(); err != nil {
+		return err
+	}
+	if err := r.checkNamed(ctx, how.Only); err != nil {
+		return err
+	}
+	return r.checkMarked(how)
+}
+
+// beginLanding puts on record that a landing is under way, unless the record says so already.
+func (r *Result) beginLanding(isPartial bool) error {
+	before := r.run.Status()
+	err := r.run.Apply(runs.LandingBegun{Partial: isPartial, Standing: r.run.CountLanded()})
+	if err != nil || r.run.Status() == before {
+		return err
+	}
+	return r.run.Save()
+}
+
+// landTrees goes on past a tree that is held. It reports whether all of the result now stands, and the first failure.
+func (r *Result) landTrees(ctx context.Context, how How) (whole bool, failure *fault.Error) {
+	whole = true
+	hadLanded := r.run.Status().IsInCheckout()
+	r.run.Applied = make([][]tree.Change, len(r.Trees))
+	r.run.Lapsed = map[int][]string{}
+	for _, t := range r.Trees {
+		only, isAskedFor := how.pathsIn(t)
+		if !isAskedFor {
+			whole = whole && !t.record.Held
+			continue
+		}
+		if !t.hasWork() && len(r.Trees) > 1 {
+			continue
+		}
+		done, err := r.landTree(ctx, t, how, only)
+		whole = whole && done
+		// A tree that has landed does not come to be held by a second try.
+		t.record.Held = !done && (t.record.Held || !hadLanded)
+		if failure == nil {
+			failure = r.held(err)
+		}
+	}
+	return whole, failure
+}
+
+// pathsIn returns the paths of a tree that are to land, which are nil for all of it.
+func (how How) pathsIn(t *Tree) (only []string, isAskedFor bool) {
+	if how.Only == nil || slices.Contains(how.Only[t.index], "") {
+		return nil, true
+	}
+	return how.Only[t.index], how.Only[t.index] != nil
+}
+
 // Hold ends a run's own landing without trying it, for the given reason if any.
 func (r *Result) Hold(reason *fault.Error) error {
-	r.run.LandingDue, r.run.Intent, r.run.Error = false, "", reason
 	r.pin()
-	return r.run.Save()
+	return r.saveEvent(runs.PutOnHold{Reason: reason})
 }
 
 func (r *Result) pin() {
@@ -124,8 +140,11 @@ func (r *Result) pin() {
 	}
 }
 
-func (r *Result) intend(state runs.State) error {
-	r.run.Intent, r.run.LandedBefore = state, r.run.CountLanded()
+// saveEvent applies an event to the run, and saves the run.
+func (r *Result) saveEvent(event runs.Event) error {
+	if err := r.run.Apply(event); err != nil {
+		return err
+	}
 	return r.run.Save()
 }
 
@@ -151,7 +170,8 @@ func (r *Result) checkNamed(ctx context.Context, only [][]string) error {
 		}
 		for _, name := range names {
 			if !changed[name] {
-				return fault.New(fault.Usage, "run %s did not change %q", r.run.ID, t.record.AtHome(name)).WithHint("see what it changed with: ferry show %s", r.run.ID)
+				return fault.New(fault.Usage, "run %s did not change %q", r.run.ID, t.record.AtHome(name)).
+					WithKind(fault.NotFound).WithHint("see what it changed with: ferry show %s", r.run.ID)
 			}
 		}
 	}
@@ -328,12 +348,13 @@ func (r *Result) conflictError(t *Tree, verb string) error {
 	if len(r.Trees) > 1 {
 		held = fmt.Sprintf("the result for %s is held and nothing was written there", t.base.Root)
 	}
-	if r.run.State == runs.Landed && r.run.Branch == "" {
+	if r.run.Status().IsInCheckout() {
 		held = fmt.Sprintf("run %s has landed before, and nothing was written to %s now", r.run.ID, t.base.Root)
 	}
 	switch verb {
 	case "undo":
 		return fault.New(fault.Held, "run %s cannot be undone cleanly, and nothing was written: %s", r.run.ID, what).
+			WithKind(fault.Conflict).
 			WithHint("write the conflicts into the files with `ferry undo --markers %s`, or give up your later edits to them with --force", r.run.ID)
 	case "apply":
 		return fault.New(fault.Held, "%s: %s", held, what).

@@ -27,7 +27,8 @@ func (t *Tree) checkThere() error {
 	if state.Exists(t.base.Root) {
 		return nil
 	}
-	return fault.New(fault.Transfer, "%q, which the run came from, is not there; nothing was written to it", t.base.Root).WithHint("if it has moved, move it back")
+	return fault.New(fault.Transfer, "%q, which the run came from, is not there; nothing was written to it", t.base.Root).
+		WithKind(fault.NotFound).WithHint("if it has moved, move it back")
 }
 
 func lock(ctx context.Context, home *runs.Home, root string, notice func(string, ...any)) (*landing.Checkout, error) {

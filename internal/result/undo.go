@@ -17,8 +17,7 @@ func (r *Result) Undo(ctx context.Context, resolve landing.Resolve) error {
 	}
 	r.run.NoteLanding()
 	r.run.Applied = make([][]tree.Change, len(r.Trees))
-	r.run.WasHeld = r.run.State == runs.Held
-	if err := r.intend(runs.Undone); err != nil {
+	if err := r.saveEvent(runs.UndoBegun{Standing: r.run.CountLanded()}); err != nil {
 		return err
 	}
 	r.pin()
@@ -27,12 +26,9 @@ func (r *Result) Undo(ctx context.Context, resolve landing.Resolve) error {
 		errs = append(errs, r.undoTree(ctx, t, resolve), r.home.Checkout(t.base.Root).Spoil(ctx, r.run.Workspace))
 		t.record.Held = t.record.Held || t.hasWork() && len(r.run.LandedPaths(t.index)) == 0
 	}
-	r.run.Intent = ""
 	r.run.NoteLanding()
-	if r.run.CountLanded() == 0 {
-		r.run.State, r.run.Error, r.run.LandingDue = runs.Undone, nil, false
-	}
-	return errors.Join(append(errs, r.run.Save())...)
+	errs = append(errs, r.saveEvent(runs.UndoEnded{Standing: r.run.CountLanded()}))
+	return errors.Join(errs...)
 }
 
 func (r *Result) undoTree(ctx context.Context, t *Tree, resolve landing.Resolve) error {

@@ -52,6 +52,7 @@ func (t *Tree) restore(path string, version tree.Version) (tree.Version, error) 
 	if !ledger.Has(path) {
 		if slices.ContainsFunc(t.base.Masked, func(m runs.Withheld) bool { return m.Path == path }) {
 			err = fault.New(fault.Held, "%q was sent masked, and ferry's list of masked secrets is gone; nothing was written", path).
+				WithKind(fault.Damaged).
 				WithHint("run `ferry plan` in %s, which makes the list again from your files, and then try again", t.base.Root)
 		}
 		return version, err

@@ -45,7 +45,7 @@ func Drop(ctx context.Context, c *call.Call, ref string, force bool) (*runs.Run,
 func checkUnnamedDrop(c *call.Call, ref string, run *runs.Run) error {
 	// Dropping twice must not take an older run's only copy with it.
 	if last := c.Home.LastID(run.Dir); (ref == "" || ref == "last") && last != "" && last != run.ID {
-		return fault.New(fault.Usage, "the last run, %s, has been dropped already; nothing was changed", last).
+		return fault.New(fault.Usage, "the last run, %s, has been dropped already; nothing was changed", last).WithKind(fault.NoRun).
 			WithHint("to drop the one before it, name it: ferry drop %s", run.ID)
 	}
 	if ref != "" || run.State != runs.Held {
@@ -53,6 +53,7 @@ func checkUnnamedDrop(c *call.Call, ref string, run *runs.Run) error {
 	}
 	if other := runs.EndedAfter(c.Home.Of(run.Dir), run); other != nil {
 		return fault.New(fault.Usage, "run %s was started last and is held, but run %s ended last; nothing was dropped", run.ID, other.ID).
+			WithKind(fault.Ambiguous).
 			WithHint("name the one to drop: ferry drop RUN")
 	}
 	return nil
@@ -71,7 +72,8 @@ func checkEnded(ctx context.Context, c *call.Call, run *runs.Run, force bool) er
 		return fault.New(fault.NoNode, text, run.ID, run.Node.Name, err).
 			WithHint("if its work is not wanted: ferry drop --force %s", run.ID)
 	case !ended:
-		return fault.New(fault.Usage, "run %s is still running", run.ID).WithHint("end it first: ferry stop %s", run.ID)
+		return fault.New(fault.Usage, "run %s is still running", run.ID).
+			WithKind(fault.StillRunning).WithHint("end it first: ferry stop %s", run.ID)
 	case !kinds.Traits(run.Node).PerRun:
 		_ = follow.Fetch(ctx, c, run) // only to learn its workspace, which in a pod goes with the run
 	}

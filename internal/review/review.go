@@ -68,8 +68,7 @@ func Apply(ctx context.Context, c *call.Call, ref string, asked Landing) (*runs.
 	}
 	return withWork(ctx, c, ref, func(run *runs.Run, opened *result.Result) (err error) {
 		if asked.Branch != "" {
-			run.AppliedUnnamed = unnamed
-			return opened.Branch(ctx, asked.Branch)
+			return opened.Branch(ctx, runs.Branched{Name: asked.Branch, Unnamed: unnamed})
 		}
 		how := result.How{Resolve: asked.Resolve, Guarded: asked.Guarded, Force: asked.Force, Unnamed: unnamed}
 		if how.Only, err = pathsByTree(c, run, asked.Paths); err != nil {

@@ -43,6 +43,7 @@ func (h *Home) Covers() ([]Cover, error) {
 	covers, err := state.Load[[]Cover](h.coversFile())
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fault.New(fault.Refused, "cannot tell which private files earlier runs have uncovered: %w", err).
+			WithKind(fault.Damaged).
 			WithHint("check `git status` for files that should be ignored, then delete %s", h.coversFile())
 	}
 	return covers, nil

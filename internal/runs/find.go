@@ -17,7 +17,8 @@ func (h *Home) List() (list []*Run) {
 	for _, id := range state.Names(filepath.Join(h.Dir, "runs")) {
 		if r := h.run(id); state.IsKey(id) && state.Exists(r.Path("record")) {
 			if err := r.load(); err != nil {
-				r.State, r.Error, r.damaged = Failed, fault.From(err, fault.Transfer), true
+				r.damaged = true
+				_ = r.Apply(Unreadable{fault.From(err, fault.Transfer)}) // it is allowed in every state
 			}
 			list = append(list, r)
 		}
@@ -59,9 +60,11 @@ func (h *Home) Find(ref, root string) (*Run, error) {
 	case len(prefixed) == 1:
 		return prefixed[0], nil
 	case len(prefixed) > 1:
-		return nil, fault.New(fault.Usage, "%d runs have an id that starts with %q", len(prefixed), ref).WithHint("give more of the id")
+		return nil, fault.New(fault.Usage, "%d runs have an id that starts with %q", len(prefixed), ref).
+			WithKind(fault.Ambiguous).WithHint("give more of the id")
 	case last:
-		return nil, fault.New(fault.Usage, "there is no run of %q", root).WithHint("name a run from `ferry ls`, or start one with `ferry run -- COMMAND`")
+		return nil, fault.New(fault.Usage, "there is no run of %q", root).
+			WithKind(fault.NoRun).WithHint("name a run from `ferry ls`, or start one with `ferry run -- COMMAND`")
 	}
-	return nil, fault.New(fault.Usage, "there is no run %q", ref).WithHint("`ferry ls` lists the runs")
+	return nil, fault.New(fault.Usage, "there is no run %q", ref).WithKind(fault.NoRun).WithHint("`ferry ls` lists the runs")
 }

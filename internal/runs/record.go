@@ -13,20 +13,8 @@ import (
 	"github.com/ferry/ferry/internal/tree"
 )
 
-// State is where a run stands.
-type State string
-
-// The states of a run. Running lasts until its result is home.
-const (
-	Running   State = "running"
-	Landed    State = "landed"
-	Held      State = "held"
-	Unchanged State = "unchanged"
-	Undone    State = "undone"
-	Failed    State = "failed"
-)
-
 // Record is what home knows of a run. It never holds the command's variables.
+// The fields that Status names are written by Apply alone.
 type Record struct {
 	ID, Name string
 	Command  []string
@@ -74,9 +62,6 @@ type Record struct {
 	// AppliedUnnamed says that the last landing was that of an apply which named no run.
 	AppliedUnnamed bool
 }
-
-// IsOut reports whether the run's node may have a result that is yet to come home.
-func (r *Record) IsOut() bool { return r.State == Running || r.State == Failed && r.Missing }
 
 // Lines counts the lines of text that a result adds and removes.
 type Lines struct{ Added, Removed int }

@@ -103,33 +103,28 @@ func (r *Run) Lock(ctx context.Context) (*state.Lock, error) {
 func (r *Run) load() error {
 	record, err := state.Load[Record](r.Path("record"))
 	if errors.Is(err, os.ErrNotExist) {
-		return fault.New(fault.Usage, "run %s has been dropped", r.ID).WithHint("`ferry ls` lists the runs")
+		return fault.New(fault.Usage, "run %s has been dropped", r.ID).WithKind(fault.NoRun).WithHint("`ferry ls` lists the runs")
 	} else if _, unread := errors.AsType[*os.PathError](err); unread {
 		return err
 	} else if err != nil {
 		r.damaged = true
-		return fault.New(fault.Transfer, "%w", err).WithHint("give the run up with `ferry drop --force %s`; until then `ferry gc` keeps every snapshot", r.ID)
+		return fault.New(fault.Transfer, "%w", err).
+			WithKind(fault.Damaged).WithHint("give the run up with `ferry drop --force %s`; until then `ferry gc` keeps every snapshot", r.ID)
 	}
-	if r.Record = record; r.Timings == nil {
+	r.Record = record
+	if r.Timings == nil {
 		r.Timings = map[string]time.Duration{}
 	}
-	if r.Intent != "" && r.CountLanded() != r.LandedBefore && r.CheckLanded() == nil {
-		r.conclude()
-	}
-	return nil
+	return r.noteKilledLanding()
 }
 
-// conclude notes a landing or undo that was killed after its files were in
-// place. Commits are imported later than that, so a run that has any stays
-// held, which keeps clean-up from the only copy of them.
-func (r *Run) conclude() {
-	if r.Intent != Landed || !slices.ContainsFunc(r.Trees, func(t Tree) bool { return len(t.Commits) > 0 }) {
-		r.State, r.LandingDue = r.Intent, false
-	} else if r.State == Undone {
-		r.State = Held
+// noteKilledLanding brings the record up to date if a landing or undo was killed after its files were in place.
+func (r *Run) noteKilledLanding() error {
+	if r.Intent == noIntent || r.CountLanded() == r.LandedBefore || r.CheckLanded() != nil {
+		return nil //nolint:nilerr // the verbs that write report what CheckLanded has found
 	}
-	r.Intent, r.Error = "", nil
 	r.NoteLanding()
+	return r.Apply(Recovered{HasCommits: slices.ContainsFunc(r.Trees, func(t Tree) bool { return len(t.Commits) > 0 })})
 }
 
 // LandedPaths lists the changes to tree i that stand applied, also for a run
@@ -151,6 +146,7 @@ func (r *Run) CheckLanded() error {
 		}
 		if err != nil {
 			return fault.New(fault.Transfer, "what run %s has written here cannot be told: %w; nothing was written", r.ID, err).
+				WithKind(fault.Damaged).
 				WithHint("`ferry diff %s` prints its edits, which `git apply -R` takes back; the files that it replaced are in %s/saved-*.tar",
 					r.ID, r.LandingDir(i))
 		}
@@ -178,7 +174,7 @@ func (r *Run) Results() ([]Result, error) {
 	}
 	results, err := state.Load[[]Result](r.Path("result"))
 	if _, unread := errors.AsType[*os.PathError](err); err != nil && !unread || errors.Is(err, os.ErrNotExist) {
-		err = fault.New(fault.Transfer, "%w", err).WithHint("give the run up with `ferry drop --force %s`", r.ID)
+		err = fault.New(fault.Transfer, "%w", err).WithKind(fault.Damaged).WithHint("give the run up with `ferry drop --force %s`", r.ID)
 	}
 	return results, err
 }

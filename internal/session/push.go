@@ -136,6 +136,7 @@ func (x exchange) push(ctx context.Context, now []*source.Snapshot) ([]Pushed, e
 	if len(conflicts) > 0 {
 		const text = "nothing was pushed, and both sides are as they were: %q: %s%s"
 		return pushed, fault.New(fault.Held, text, conflicts[0].Path, conflicts[0].Reason, call.AndMore(len(conflicts)-1)).
+			WithKind(fault.Conflict).
 			WithHint("settle it here, with `ferry session pull %s` and `ferry apply --markers`, then push again", x.name())
 	}
 	if err := x.record.Expect(pushes); err != nil {

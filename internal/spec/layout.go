@@ -135,6 +135,7 @@ func (in inputs) mount(given settings.Mount, taken *claims) (protocol.Mount, err
 
 func (in inputs) files(ctx context.Context, taken *claims) (files []protocol.File, err error) {
 	tooMuch := fault.New(fault.Refused, "--file takes up to %d files of %s in all", maxFiles, source.FormatSize(maxFileBytes)).
+		WithKind(fault.TooLarge).
 		WithHint("send a folder with --source, or show it with --mount")
 	if len(in.options.Files) > maxFiles {
 		return nil, tooMuch

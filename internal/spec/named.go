@@ -44,6 +44,7 @@ func (in inputs) readNamed(ctx context.Context, flag, from, name string, limit i
 			return namedFile{}, cause
 		}
 		return namedFile{}, fault.New(fault.Transfer, "interrupted while reading %s %q; nothing was changed", flag, name).
+			WithKind(fault.Interrupted).
 			WithHint("if it is a pipe, check what writes to it")
 	}
 	if err != nil {
@@ -51,6 +52,7 @@ func (in inputs) readNamed(ctx context.Context, flag, from, name string, limit i
 	}
 	if int64(len(file.content)) > limit {
 		return namedFile{}, fault.New(fault.Usage, "%s: %q is larger than %s", flag, name, source.FormatSize(limit)).
+			WithKind(fault.TooLarge).
 			WithHint("check that it is the file you meant")
 	}
 	return file, nil

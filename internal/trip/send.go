@@ -3,6 +3,7 @@ package trip
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"path"
 	"slices"
@@ -51,11 +52,12 @@ func (t traveller) putOnRecord(taken *snapshots) error {
 	if err := taken.keep(); err != nil {
 		return err
 	}
-	t.run.State = runs.Running
+	if err := t.run.Apply(runs.Sent{}); err != nil {
+		return err
+	}
 	t.run.Trees = slices.Clone(taken.records)
 	if err := t.call.Home.Create(t.run); err != nil {
-		t.run.State = ""
-		return err
+		return errors.Join(err, t.run.Apply(runs.NotRecorded{}))
 	}
 	return nil
 }

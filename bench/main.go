@@ -1,7 +1,7 @@
 //go:build linux
 
 // Bench measures ferry beside its peers, in the same run, and prints tables.
-// Most suites need root. See docs/performance.md.
+// Most suites need root. See docs/dev/performance.md.
 package main
 
 import (
@@ -50,7 +50,7 @@ func main() {
 	flag.IntVar(&o.rounds, "rounds", 15, "timed rounds of each short measurement")
 	flag.StringVar(&o.trees, "trees", filepath.Join(cmp.Or(cache, os.TempDir()), "ferry-bench"), "the `folder` that keeps the large trees between runs")
 	flag.BoolVar(&o.prepare, "prepare", false, "build the large trees, and measure nothing")
-	flag.BoolVar(&o.write, "write", false, "put the figures in docs/performance.md and its chart")
+	flag.BoolVar(&o.write, "write", false, "put the figures in docs/dev/performance.md and its chart")
 	flag.Usage = usage
 	flag.Parse()
 	chosen, err := choose(flag.Args())

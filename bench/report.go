@@ -62,7 +62,7 @@ func grouped(n int) string {
 
 // publish puts the suite's table, and its chart if it has one, in the docs.
 func (l *lab) publish(s suite) {
-	path := filepath.Join(l.module, "docs/performance.md")
+	path := filepath.Join(l.module, "docs/dev/performance.md")
 	page, err := os.ReadFile(path)
 	must(err)
 	text, err := withSection(string(page), s.name, fmt.Sprintf("### %s\n\n%s%s", s.title, tableHead, strings.Join(l.rows, "")))
@@ -71,7 +71,7 @@ func (l *lab) publish(s suite) {
 	must(err)
 	l.write(path, text)
 	if len(l.chart) > 0 {
-		l.write(filepath.Join(l.module, "docs/performance.svg"), drawChart(l.chart))
+		l.write(filepath.Join(l.module, "docs/dev/performance.svg"), drawChart(l.chart))
 	}
 }
 

@@ -50,7 +50,7 @@ func TestReleaseCarriesBothNodesEverywhere(t *testing.T) {
 		"amd64.deb: OK\narm64.deb: OK\ndarwin_amd64.tar.gz: OK\ndarwin_arm64.tar.gz: OK\nlinux_amd64.tar.gz: OK\nlinux_arm64.tar.gz: OK\n")
 	for _, system := range []string{"linux_amd64", "linux_arm64", "darwin_amd64", "darwin_arm64"} {
 		w.sh(`tar -xzf "$SOURCE"/dist/*_` + system +
-			`.tar.gz --strip-components=1; ls man/ferry-run.1.gz completions/_ferry docs/mcp.md LICENSE`)
+			`.tar.gz --strip-components=1; ls man/ferry-run.1.gz completions/_ferry docs/reference/mcp.md LICENSE`)
 		program, err := os.ReadFile(w.dir + "/ferry")
 		w.check(err)
 		for _, arch := range []string{"amd64", "arm64"} {

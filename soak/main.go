@@ -2,7 +2,7 @@
 
 // Soak makes many mixed runs, locally, over SSH and in Docker, while it kills
 // clients, links and nodes, and checks that nothing is lost, repeated or left
-// behind. It needs root, and runs at the top of the module. See docs/soak.md.
+// behind. It needs root, and runs at the top of the module. See docs/dev/soak.md.
 package main
 
 import (

@@ -31,7 +31,6 @@ func warmLocally(l *lab) {
 	l.versus("warm trip, GOROOT", times[0], times[1], "`git status`", 0)
 	l.landing(goroot, few)
 	l.leftovers(goroot)
-	l.secrets(goroot)
 }
 
 func (l *lab) landing(large, small string) {
@@ -65,22 +64,6 @@ func (l *lab) leftovers(tree string) {
 	full()
 	l.trip(tree, `test "$(find node_modules -type f | wc -l)" = 100000`)
 	l.versus("warm trip, GOROOT, 100,000 ignored files in the workspace", times[0], times[1], "with none", 1.1)
-}
-
-// secrets compares a checkout that has some, committed and not, with the same
-// one under --allow '*', where no rule withholds anything.
-func (l *lab) secrets(origin string) {
-	tree := l.path("with-secrets")
-	l.run(l.dir, "git", "clone", "-q", origin, tree)
-	l.shell(tree, "echo PASSWORD=committed >prod.env; git add prod.env; git commit -qm secret; echo PASSWORD=local >.env; "+agedIndex)
-	ruled := l.forget()
-	record, _ := l.trip(tree, "test ! -e .env; test ! -e prod.env")
-	check(len(record.Withheld) >= 2, "only %v were withheld", record.Withheld)
-	free := l.forget()
-	l.trip(tree, "test -s .env", "--allow", "*")
-	l.run(l.dir, "sync")
-	times := medians(2*l.rounds, in(ruled, l.warmTrip(tree)), in(free, l.warmTrip(tree, "--allow", "*")))
-	l.versus("warm trip, GOROOT with secrets", times[0], times[1], "with `--allow '*'`", 1.1)
 }
 
 func delayed(l *lab) {

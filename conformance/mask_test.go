@@ -367,3 +367,12 @@ func TestPromise2NoPlaceholderLandsWithoutTheLedger(t *testing.T) {
 	w.untouched(func() { w.ferry("apply", "--theirs").exits(83).says("ferry plan") })
 	w.sh("ferry plan; ferry apply; grep -q more settings.py; grep -q " + markOf("settings") + " settings.py")
 }
+
+func TestPromise3ACommandCannotUnmaskByMakingAFileTooLarge(t *testing.T) {
+	w := locally(t)
+	w.commitPlanted(settings)
+	w.sh(push)
+	w.run("sed -i s/ghp_// settings.py; sed -i s/TOKEN/text/ settings.py; head -c 33M /dev/zero | tr '\\0' '\\n' >>settings.py").exits(0)
+	w.sh("grep -q " + markOf("settings") + " settings.py")
+	w.run("grep -c " + markOf("settings") + " settings.py || true").exits(0).prints("0\n")
+}

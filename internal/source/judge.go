@@ -48,7 +48,7 @@ func (j judge) ruleStream(path string, content io.Reader) (secret.Verdict, error
 	if j.known == nil || j.rules.Allowed(path) {
 		return j.rules.ExamineStream(path, j.standing, content)
 	}
-	watcher := j.known.Watch()
+	watcher := j.known.WithOwn(path).Watch()
 	verdict, err := j.rules.ExamineStream(path, j.standing, io.TeeReader(content, watcher))
 	if verdict.Rule == "" {
 		verdict.Rule = watcher.Rule

@@ -12,6 +12,7 @@ func TestSelect(t *testing.T) {
 	home := t.TempDir()
 	t.Setenv("HOME", home)
 	t.Setenv("XDG_CONFIG_HOME", home)
+	t.Setenv("FERRY_CONFIG", "")
 	testbed.Write(t, home, map[string]string{"ferry/config.toml": `
 		[nodes.a]
 		ssh = "a.test"

@@ -9,6 +9,7 @@ import (
 
 	"github.com/ferry/ferry"
 	"github.com/ferry/ferry/internal/config"
+	"github.com/ferry/ferry/internal/settings"
 	"github.com/ferry/ferry/internal/source"
 )
 
@@ -152,8 +153,8 @@ func (a *app) gcVerb() *cobra.Command {
 		Use: "gc", Short: "Free space, here and on nodes; held results always stay", Args: cobra.NoArgs,
 		Example: "  ferry gc\n  ferry gc --max-age 0",
 	}
-	cmd.Flags().Var(optional(&options.MaxAge, config.ParseDuration), "max-age", "remove what has not been used for `DURATION` (default 7d)")
-	cmd.Flags().Var(optional(&options.Budget, config.ParseSize), "budget", "keep at most `SIZE` in each place (default 20GiB)")
+	cmd.Flags().Var(optional(&options.MaxAge, settings.ParseDuration), "max-age", "remove what has not been used for `DURATION` (default 7d)")
+	cmd.Flags().Var(optional(&options.Budget, settings.ParseSize), "budget", "keep at most `SIZE` in each place (default 20GiB)")
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		freed, err := a.client.GC(cmd.Context(), options)

@@ -81,14 +81,16 @@ func checkGlobs(ctx context.Context, settings Settings) error {
 // checkCommand refuses an agent's flag that would have ferry send another folder.
 func (s *scope) checkCommand(command []string) error {
 	if len(command) == 0 || command[0] == "" {
-		return fault.New(fault.Usage, "there is no command to run").WithHint(`give the program and its arguments, as in ["sh", "-c", "make test"]`)
+		return fault.New(fault.Usage, "there is no command to run").
+			WithHint(`give the program and its arguments, as in ["sh", "-c", "make test"]`)
 	}
 	profile, err := s.config.Profile(s.options.Agent.Profile, command)
 	if profile == nil {
 		return err
 	}
 	if flag := profile.WorkingDir(command); flag != nil {
-		return fault.New(fault.Refused, "%s's %s would choose a checkout, and this server has only its own; nothing was run", profile.Name, flag.Flag).WithHint("leave it out")
+		return fault.New(fault.Refused, "%s's %s would choose a checkout, and this server has only its own; nothing was run", profile.Name, flag.Flag).
+			WithHint("leave it out")
 	}
 	return nil
 }
@@ -128,7 +130,8 @@ func (s *scope) owns(r *ferry.Result) bool {
 func (c *call) sessionName(ctx context.Context, name string) (string, error) {
 	const letters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."
 	if name == "" || len(name) > 64 || strings.Trim(name, letters) != "" {
-		return "", fault.New(fault.Usage, "a session cannot be named %.80q", name).WithHint("use up to 64 letters, digits, dots, dashes and underscores")
+		return "", fault.New(fault.Usage, "a session cannot be named %.80q", name).
+			WithHint("use up to 64 letters, digits, dots, dashes and underscores")
 	}
 	for _, earlier := range c.marks[1:] {
 		if s, err := c.client.Session(ctx, earlier+"-"+name); err == nil && s.Dir == c.root {
@@ -158,7 +161,7 @@ func (c *call) find(ctx context.Context, id string) (string, error) {
 			return "", err
 		}
 	}
-	return "", errNotOurs(fmt.Sprintf("run %.80q", id))
+	return "", errNotOurs(fault.NoRun, fmt.Sprintf("run %.80q", id))
 }
 
 func (c *call) session(ctx context.Context, name string) (*ferry.Session, error) {
@@ -172,10 +175,11 @@ func (c *call) session(ctx context.Context, name string) (*ferry.Session, error)
 	} else if failure := failureOf(err); failure != nil && failure.Code != ferry.CodeUsage {
 		return nil, err
 	}
-	return nil, errNotOurs(fmt.Sprintf("session %q", name))
+	return nil, errNotOurs(fault.NoSession, fmt.Sprintf("session %q", name))
 }
 
-func errNotOurs(what string) error {
-	return fault.New(fault.Usage, "this server has no %s", what).
-		WithHint("the list tool shows what it has; what was started elsewhere, or under other settings, is only for the user's ferry command")
+func errNotOurs(kind fault.Kind, what string) error {
+	return fault.New(fault.Usage, "this server has no %s", what).WithKind(kind).
+		WithHint("the list tool shows what it has; " +
+			"what was started elsewhere, or under other settings, is only for the user's ferry command")
 }

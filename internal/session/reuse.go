@@ -31,6 +31,7 @@ func checkSameSettings(run *runs.Run, s *spec.Spec, typed settings.Values) error
 	slices.Sort(subjects)
 	which := strings.Join(slices.Compact(subjects), "; ")
 	return fault.New(fault.Usage, "session %q is up with other settings (%s), and was left as it is", run.Session.Name, which).
+		WithKind(fault.NameTaken).
 		WithHint("give the same ones, choose another name, or end it first: ferry session down %s", run.Session.Name)
 }
 

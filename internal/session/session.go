@@ -26,7 +26,7 @@ import (
 var ErrNone = errors.New("there is no session")
 
 func errNone(name string) error {
-	return fault.New(fault.Usage, "%w %q", ErrNone, name).
+	return fault.New(fault.Usage, "%w %q", ErrNone, name).WithKind(fault.NoSession).
 		WithHint("start it with `ferry session up %s`; `ferry session ls` lists those that are up", name)
 }
 
@@ -157,7 +157,7 @@ func Use(c *call.Call, name, id string, work func(Live) error) error {
 	err = work(Live{c, run})
 	if errors.Is(err, link.ErrOver) {
 		const text = "%w %q any more: it was stopped, or idle for %s; its unpulled work is safe"
-		return fault.New(fault.Usage, text, ErrNone, name, run.Session.Idle).
+		return fault.New(fault.Usage, text, ErrNone, name, run.Session.Idle).WithKind(fault.NoSession).
 			WithHint("fetch that with `ferry session down %s`, or start it again", name)
 	}
 	return err

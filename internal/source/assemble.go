@@ -14,6 +14,7 @@ import (
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/runs"
 	"github.com/ferry/ferry/internal/secret"
+	"github.com/ferry/ferry/internal/settings"
 	"github.com/ferry/ferry/internal/state"
 	"github.com/ferry/ferry/internal/tree"
 )
@@ -55,7 +56,7 @@ func (t *taking) assemble(ctx context.Context) (*Snapshot, error) {
 	a := assembly{taking: t, secrets: found, substitutes: map[*file]tree.Version{}, out: &Snapshot{
 		Snapshot: runs.Snapshot{
 			Root: t.Root, Name: t.Name(), Hash: t.Hash(), Vault: t.vault.Key, Rules: t.Rules.Fingerprint(),
-			Excludes: t.excludes, NoGit: t.History == config.HistoryNone,
+			Excludes: t.excludes, NoGit: t.History == settings.HistoryNone,
 		},
 		vault: t.vault, memory: t.memory,
 	}}

@@ -9,11 +9,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ferry/ferry/internal/config"
 	"github.com/ferry/ferry/internal/git"
 	"github.com/ferry/ferry/internal/object"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/secret"
+	"github.com/ferry/ferry/internal/settings"
 	"github.com/ferry/ferry/internal/state"
 )
 
@@ -119,7 +119,7 @@ func (r *repo) tips() (own, others []object.ID) {
 	if !r.head.Commit.IsZero() {
 		own = append(own, r.head.Commit)
 	}
-	if r.t.History == config.HistoryNone {
+	if r.t.History == settings.HistoryNone {
 		return own, nil
 	}
 	operation := r.operation()
@@ -189,7 +189,7 @@ func (r *repo) chooseExtent(ctx context.Context, own, others []object.ID) (exten
 		return extent{}, err
 	}
 	depth := r.t.History
-	if _, treeless := r.partial(); treeless || depth == config.HistoryNone {
+	if _, treeless := r.partial(); treeless || depth == settings.HistoryNone {
 		return r.cut(ctx, own, nil, nil, 1)
 	}
 	annotations, err := r.onlyCommits(ctx, r.annotations())
@@ -197,7 +197,7 @@ func (r *repo) chooseExtent(ctx context.Context, own, others []object.ID) (exten
 		return extent{}, err
 	}
 	all := slices.Concat(own, others, annotations)
-	if depth == config.HistoryFull {
+	if depth == settings.HistoryFull {
 		return extent{Tips: all}, nil
 	}
 	if depth > 0 {
@@ -238,7 +238,7 @@ func (r *repo) cut(ctx context.Context, own, others, lone []object.ID, depth int
 	// A rebase names a commit for each of its steps.
 	const maxJoined = 4
 	for _, other := range slices.Concat(own[min(1, len(own)):min(1+maxJoined, len(own))], others) {
-		if err == nil && r.t.History == config.HistoryAuto && depth > 1 {
+		if err == nil && r.t.History == settings.HistoryAuto && depth > 1 {
 			err = keep(tips[0].String()+"..."+other.String()+"\n", "--boundary", fmt.Sprint("--max-count=", maxDivergence))
 		}
 	}

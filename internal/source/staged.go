@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/ferry/ferry/internal/config"
 	"github.com/ferry/ferry/internal/git"
 	"github.com/ferry/ferry/internal/object"
 	"github.com/ferry/ferry/internal/secret"
+	"github.com/ferry/ferry/internal/settings"
 	"github.com/ferry/ferry/internal/state"
 )
 
@@ -128,7 +128,7 @@ func (r *repo) searchStaged(ctx context.Context, by judges) (found []stagedSecre
 
 // incoming returns the commits that a merge, or the like, is bringing in, if they travel.
 func (r *repo) incoming() (commits []object.ID) {
-	if r.t.History == config.HistoryNone {
+	if r.t.History == settings.HistoryNone {
 		return nil
 	}
 	for _, name := range []string{"MERGE_HEAD", "CHERRY_PICK_HEAD", "REBASE_HEAD"} {

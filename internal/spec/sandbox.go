@@ -19,16 +19,10 @@ func IsImageless(kind string) bool { return kind == protocol.Namespaces || kind 
 
 func (in inputs) sandbox(network Network, layout Layout, tools Tools, agent Agent) (protocol.Sandbox, error) {
 	options := in.sandboxOptions()
-	sandbox := protocol.Sandbox{
-		Kind:       options.Kind,
-		Image:      options.Image,
-		Direct:     network.Direct,
-		Entrypoint: settings.IsOn(options.Entrypoint),
-		AllowSudo:  settings.IsOn(options.AllowSudo),
-		Memory:     options.Memory,
-		CPUs:       options.CPUs,
-		Pids:       options.Pids,
-	}
+	// Each option goes to the field of the same name, so a new one needs no line here.
+	sandbox := settings.Copy[protocol.Sandbox](options)
+	sandbox.Direct = network.Direct
+	sandbox.CapAdd = nil
 	for _, text := range options.CapAdd {
 		name, err := settings.ParseCapability(text)
 		if err != nil {

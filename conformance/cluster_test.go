@@ -149,7 +149,8 @@ func TestClusterPods(t *testing.T) {
 		"stay with work that is not in the result, until their run is dropped": func(t *testing.T) {
 			w := newTenant(t, nesting)
 			w.sh(`cp "$KUBECONFIG" ../login.json`)
-			w.with("KUBECONFIG=../login.json").run("mv $PWD ../moved").exits(0).says("stays until", "ferry drop")
+			// The sparse file is too large for the archive that would bring the moved folder home.
+			w.with("KUBECONFIG=../login.json").run("truncate -s 2G big; mv $PWD ../moved").exits(0).says("stays until", "ferry drop")
 			if w.ferry("gc").exits(0); w.livePods() == "" {
 				t.Fatal("gc has removed the only copy")
 			}

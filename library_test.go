@@ -11,6 +11,7 @@ import (
 	"log"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -96,7 +97,7 @@ func TestErrorsAreTypedAndSuccessIsNil(t *testing.T) {
 	var stdout strings.Builder
 	var phases []ferry.Phase
 	client := ferry.Client{Dir: t.TempDir(), Notify: func(event ferry.Event) {
-		if event.Phase != "" && event.Total == 0 {
+		if event.Phase != "" && !slices.Contains(phases, event.Phase) {
 			phases = append(phases, event.Phase)
 		}
 	}}

@@ -41,11 +41,14 @@ var (
 	localTraits  = []trait{lastingWorkspace, lastingRunFiles, builtInSandbox, localNode}
 )
 
+// offers reports whether the world's back end has a trait.
+func (w *world) offers(wanted trait) bool { return slices.Contains(w.backend.traits, wanted) }
+
 // needs declares what a test depends on, and ends it on a back end that differs.
 func (w *world) needs(traits ...trait) *world {
 	w.Helper()
 	for _, needed := range traits {
-		if !slices.Contains(w.backend.traits, needed) {
+		if !w.offers(needed) {
 			w.Skipf("differs: the test needs %s", needed)
 		}
 	}

@@ -3,6 +3,7 @@
 package conformance
 
 import (
+	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -54,9 +55,9 @@ func (w *world) contents() map[string]string {
 // withGit returns the world with another git at home, and inside too if it lies where a sandbox shows it.
 func (w *world) withGit(git testbed.Git) *world {
 	bin := filepath.Join(w.base, "git-bin")
-	w.sh("mkdir -p " + bin + "; printf '#!/bin/sh\\ntest -x " + git.Path + " || exec " + testbed.SystemGit(w).Path +
-		"  \"$@\"\\nexec " + git.Path + " \"$@\"\\n' >" + bin + "/git; chmod +x " + bin + "/git")
-	return w.with("PATH=" + bin + ":" + binDir + ":/usr/local/bin:/usr/bin:/bin")
+	script := fmt.Sprintf(`#!/bin/sh\ntest -x %[1]s || exec %[2]s "$@"\nexec %[1]s "$@"\n`, git.Path, testbed.SystemGit(w).Path)
+	w.sh("mkdir -p " + bin + "; cd " + bin + "; printf '" + script + "' >git; chmod +x git")
+	return w.withPath(bin)
 }
 
 func (w *world) plan(flags ...string) ferry.Plan {

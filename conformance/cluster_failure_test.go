@@ -88,7 +88,7 @@ func TestAPodThatCannotStartSaysWhy(t *testing.T) {
 }
 
 func TestAPlanLeavesOutAClusterThatWouldRefuseTheRun(t *testing.T) {
-	w := locally(t)
+	w := locally(t).needs(localNode, builtInSandbox)
 	w.commit("mkdir ../tool")
 	w.configure("[clusters.big]\nimage = 'some:1'")
 	plan := func(flags ...string) ferry.Plan {

@@ -10,7 +10,7 @@ import (
 )
 
 func TestCompletionOffersRunsSessionsAndNodes(t *testing.T) {
-	w := locally(t)
+	w := locally(t).needs(localNode)
 	fish := testbed.Program(t, "fish")
 	offers := func(line string) string {
 		var words []string

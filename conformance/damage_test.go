@@ -80,7 +80,7 @@ func TestDamagedCachesAreSentAgain(t *testing.T) {
 }
 
 func TestDamageThatLeavesNoTraceIsMendedWithinTheRunOrByDoctor(t *testing.T) {
-	w := locally(t)
+	w := locally(t).needs(localNode)
 	w.commitBulk()
 	w.run("true").exits(0)
 	const packs = "node/stores/*/*/history/*/objects/pack/*.pack"
@@ -94,7 +94,7 @@ func TestDamageThatLeavesNoTraceIsMendedWithinTheRunOrByDoctor(t *testing.T) {
 }
 
 func TestDamageThatLeavesNoTraceAtHomeIsNamedAndMended(t *testing.T) {
-	w := locally(t)
+	w := locally(t).needs(localNode)
 	w.commit("echo old >file")
 	w.sh("head -c 300000 /dev/urandom >bulk")
 	w.run("true").exits(0)
@@ -116,7 +116,7 @@ func TestDamageThatLeavesNoTraceAtHomeIsNamedAndMended(t *testing.T) {
 }
 
 func TestPromise4ADamagedResultIsCollectedAnewAndHeld(t *testing.T) {
-	w := locally(t)
+	w := locally(t).needs(localNode)
 	w.commit("echo old >file")
 	for name, script := range map[string]string{"emptied": damages["emptied"], "deleted": damages["deleted"], "rotten": rot} {
 		id := w.detach("seq 900 >" + name)
@@ -129,7 +129,7 @@ func TestPromise4ADamagedResultIsCollectedAnewAndHeld(t *testing.T) {
 }
 
 func TestPromise4ARunIsFoundWithoutItsSpec(t *testing.T) {
-	w := locally(t)
+	w := locally(t).needs(localNode)
 	w.commit("echo old >file")
 	id := w.detach("echo new >file")
 	w.awaitEnd(id)
@@ -151,7 +151,7 @@ func TestAStateFolderThatHasLostItsFormatIsStillFerrys(t *testing.T) {
 }
 
 func TestPromise4ADamagedOutcomeNeverBringsAnotherRunsEdits(t *testing.T) {
-	w := locally(t)
+	w := locally(t).needs(localNode)
 	w.commit("echo old >file")
 	lose := func(script, files string) string {
 		id := w.detach(script)
@@ -188,7 +188,7 @@ func TestANodesFolderThatIsDeletedDuringARunIsNamedAndUsedAgain(t *testing.T) {
 }
 
 func TestGCRemovesATreeDeeperThanTheLimitOnOpenFiles(t *testing.T) {
-	w := locally(t)
+	w := locally(t).needs(localNode)
 	w.commit("echo deep >.gitignore")
 	w.run("mkdir -p $(yes deep | head -300 | tr '\\n' /); chmod 0 deep/deep").exits(0)
 	w.awaitIdleNode()

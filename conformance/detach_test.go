@@ -246,7 +246,7 @@ func TestOutputIsWholeWhenTheCaptureFails(t *testing.T) {
 }
 
 func TestLogsSaysWhyThereAreNone(t *testing.T) {
-	w := locally(t)
+	w := locally(t).needs(lastingRunFiles)
 	w.commit("echo old >file")
 	w.run("echo new >file", "--hold", "--name", "held").exits(0)
 	w.awaitIdleNode()

@@ -108,7 +108,7 @@ func TestTheManualsCommandsWork(t *testing.T) {
 }
 
 func TestTheManualsConfigsAreRead(t *testing.T) {
-	w := locally(t, short)
+	w := locally(t, short).needs(localNode, builtInSandbox)
 	for _, blocks := range blocksIn(t, "toml") {
 		for _, block := range blocks {
 			// Other programs' settings start with a comment that names their file.

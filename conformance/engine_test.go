@@ -156,7 +156,7 @@ func TestAMissingImageOrEngineIsRefusedBeforeAnythingTravels(t *testing.T) {
 }
 
 func TestPromise5AProjectChoosesNoSandboxUntilTrusted(t *testing.T) {
-	w := locally(t)
+	w := locally(t).needs(localNode, builtInSandbox)
 	w.commit(`printf '[run]\nsandbox = "none"\n' >.ferry.toml`)
 	w.run("pwd").exits(0).prints("/workspace/project\n").says("run.sandbox")
 	w.ferry("trust").exits(0)

@@ -20,7 +20,7 @@ func (w *world) inRepository(path string) string {
 }
 
 func TestThePythonExampleCreatesOrReusesASession(t *testing.T) {
-	w := locally(t)
+	w := locally(t).needs(localNode)
 	if _, err := os.Stat("/usr/bin/python3"); err != nil {
 		testbed.Missing(t, "python3")
 	}
@@ -38,7 +38,7 @@ func TestThePythonExampleCreatesOrReusesASession(t *testing.T) {
 }
 
 func TestTheLibraryWorksFromAnotherModule(t *testing.T) {
-	w := locally(t)
+	w := locally(t).needs(localNode, builtInSandbox)
 	read := func(path string) string {
 		text, err := os.ReadFile(w.inRepository(path))
 		w.check(err)

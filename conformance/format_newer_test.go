@@ -16,7 +16,7 @@ func (w *world) at(dir string) *world {
 }
 
 func TestNoVerbWritesToAHomeOfANewerFormat(t *testing.T) {
-	w := locally(t)
+	w := locally(t).needs(localNode)
 	w.commit("printf '[run]\\nhold = true\\n' >.ferry.toml")
 	w.run("touch made").exits(0)
 	w.awaitQuietNode()

@@ -103,6 +103,7 @@ func TestGCKeepsToABudgetOldestFirst(t *testing.T) {
 
 func TestPromise4GCKeepsLiveHeldAndUncollectedResults(t *testing.T) {
 	everywhere(t, func(w *world) {
+		w.needs(lastingRunFiles)
 		w.commit("echo committed >file")
 		w.sh("echo uncommitted >>file")
 		w.run("echo held >>file", "--hold", "--name", "held").exits(0)
@@ -199,7 +200,7 @@ func TestSmallPacksAreMerged(t *testing.T) {
 }
 
 func TestPromise4GCKeepsWhatTheSourcesOfACutOffRunNeed(t *testing.T) {
-	w := locally(t)
+	w := locally(t).needs(lastingRunFiles)
 	w.commit("echo old >file; mkdir ../lib; echo old >../lib/file")
 	id := w.detach("echo new >file; echo new >../lib/file"+atGate, "--source", "../lib")
 	w.awaitGate()

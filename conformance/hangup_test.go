@@ -47,6 +47,7 @@ const talksUntilLetGo = "echo half >work; until test -e /workspace/gate/open; do
 
 // gate returns the flag that mounts a folder for talksUntilLetGo, and the function that lets it go.
 func (w *world) gate() (flag string, open func()) {
+	w.needs(localNode)
 	w.sh("mkdir ../gate")
 	return "--mount=" + w.home + "/gate:gate", func() { w.check(os.WriteFile(w.home+"/gate/open", nil, 0o644)) }
 }

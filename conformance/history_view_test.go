@@ -82,7 +82,7 @@ func TestPromise6OneMoreWithheldBlobSendsNoHistoryAgain(t *testing.T) {
 }
 
 func TestPromise6OneMoreMaskedObjectCostsNeitherHistoryNorCaches(t *testing.T) {
-	w := locally(t)
+	w := locally(t).needs(lastingWorkspace)
 	w.sh("echo cache >.gitignore")
 	w.commitBulk()
 	w.run("echo warm >cache").exits(0)

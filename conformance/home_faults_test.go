@@ -104,7 +104,7 @@ func TestAReusedWorkspaceIsAsSent(t *testing.T) {
 }
 
 func TestPromise4WorkMovedOutOfTheTreeStaysOnTheNode(t *testing.T) {
-	w := locally(t)
+	w := locally(t).needs(localNode)
 	w.commit("echo old >file")
 	w.untouched(func() {
 		w.run("echo new >file; cd ..; mv project old; ln -s old project").exits(0).says("on the node at")
@@ -117,13 +117,13 @@ func TestPromise4WorkMovedOutOfTheTreeStaysOnTheNode(t *testing.T) {
 func TestPromise4TheFilesOfAnAddedWorktreeAreNotDroppedUnsaid(t *testing.T) {
 	for _, folder := range []string{"../side", "ignored/side"} {
 		t.Run(folder, func(t *testing.T) {
-			w := locally(t)
+			w := locally(t).needs(localNode)
 			w.commit("echo ignored >.gitignore")
-			o := w.run("git worktree add -q " + folder + "; echo work >" + folder + "/new; git worktree add -q ../gone; rm -r ../gone").
+			o := w.run("git worktree add -qd " + folder + "; echo work >" + folder + "/new; git worktree add -qd ../gone; rm -r ../gone").
 				exits(0).says("only commits come home")
 			w.leftOut(".git/")
 			_, place, _ := strings.Cut(strings.TrimSuffix(o.stderr, ")\n"), "on the node at ")
-			w.run("git worktree add -q seen").exits(0)
+			w.run("git worktree add -qd seen").exits(0)
 			w.leftOut("seen/.git")
 			w.shows("cat "+place+"/new", "work\n")
 		})

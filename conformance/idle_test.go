@@ -69,7 +69,7 @@ func TestPromise2AnIdleWorkspaceThatCannotBeMendedIsReplaced(t *testing.T) {
 }
 
 func TestASetUpRunsAgainAfterACleanerHasBeenInTheWorkspace(t *testing.T) {
-	w := locally(t)
+	w := locally(t).needs(localNode)
 	w.commit("echo installed >.gitignore; touch file")
 	const setup = "mkdir -p installed; touch installed/a installed/b; echo ran >>~/count"
 	w.run("true", "--setup", setup).exits(0)

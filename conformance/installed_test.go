@@ -19,7 +19,7 @@ func TestALentFolderThatACommandEmptiedIsLentAnew(t *testing.T) {
 }
 
 func TestWhatWasInstalledForALockfileThatDidNotLandIsDropped(t *testing.T) {
-	w := locally(t)
+	w := locally(t).needs(localNode, builtInSandbox)
 	w.commit("echo node_modules >.gitignore; mkdir -p node_modules/a; touch package.json package-lock.json")
 	install := func(name string) string {
 		return "mkdir node_modules/" + name + "; echo " + name + " >>package-lock.json"
@@ -33,7 +33,7 @@ func TestWhatWasInstalledForALockfileThatDidNotLandIsDropped(t *testing.T) {
 func TestSetupRunsAgainWhenACommandRemovedWhatItInstalled(t *testing.T) {
 	for name, atHome := range map[string]string{"installed inside": "", "lent": "mkdir -p node_modules/old"} {
 		t.Run(name, func(t *testing.T) {
-			w := locally(t)
+			w := locally(t).needs(localNode, builtInSandbox)
 			w.commit("printf '%s\\n' node_modules log >.gitignore; " + atHome)
 			flags := []string{"--setup", "mkdir -p node_modules/x; echo ran >>log"}
 			const look = "test -d node_modules/x; wc -l <log; "

@@ -168,7 +168,7 @@ func TestPromise5HooksAreProtectedInAPartOfARepository(t *testing.T) {
 }
 
 func TestLayoutLeavesTheTreesOfAnEarlierRunTheirPlaces(t *testing.T) {
-	w := locally(t)
+	w := locally(t).needs(localNode)
 	w.sh("mkdir ../lib ../other; echo x >file")
 	w.run("true", "--source", "../lib").exits(0)
 	w.run("true", "--from", "last", "--file", "file:lib/new").exits(2).says("lies in a tree of the earlier run")

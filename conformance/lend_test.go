@@ -49,7 +49,7 @@ func TestPromise5DependencyFoldersAreLentAndNeverComeHome(t *testing.T) {
 }
 
 func TestFromAndRefAreLentWhatIsIgnored(t *testing.T) {
-	w := locally(t)
+	w := locally(t).needs(localNode, builtInSandbox)
 	w.commit(`printf '%s\n' /vendor/bundle env .pods >.gitignore; mkdir -p vendor/bundle env web/.pods; ` +
 		`touch vendor/bundle/a env/pyvenv.cfg web/.pods/a web/code`)
 	w.sh("mkdir node_modules; echo KEY=private >node_modules/.env.local")
@@ -62,7 +62,7 @@ func TestFromAndRefAreLentWhatIsIgnored(t *testing.T) {
 }
 
 func TestAPlainFoldersDependenciesAreNoNews(t *testing.T) {
-	w := locally(t)
+	w := locally(t).needs(localNode, builtInSandbox)
 	w.sh(dependencies)
 	w.untouched(func() { w.run("cat a/b/node_modules/x/file; ls .venv").exits(0).prints("home\npyvenv.cfg\n") })
 	if r := w.record("last"); len(r.Changes)+len(r.LeftOut) > 0 {
@@ -260,7 +260,7 @@ func TestOneLineOfConfigServesANode(t *testing.T) {
 }
 
 func TestASessionKeepsWhatIsLent(t *testing.T) {
-	w := locally(t)
+	w := locally(t).needs(localNode, builtInSandbox)
 	w.commit("echo node_modules >.gitignore; echo KEY=fake >fake\n" + dependencies)
 	w.sh("echo KEY=real >.env")
 	w.ferry("session", "up", "s", "--stand-in", ".env=fake").exits(0)

@@ -39,7 +39,7 @@ func TestOutputThatCannotBeWrittenIsAnError(t *testing.T) {
 }
 
 func TestAStateFolderThatHoldsOtherThingsKeepsThem(t *testing.T) {
-	w := locally(t)
+	w := locally(t).needs(localNode)
 	w.sh("mkdir -p $FERRY_HOME/bin ~/other/runs; chmod 755 $FERRY_HOME; touch -d '60 days ago' $FERRY_HOME/bin/tool")
 	w.run("true").exits(0)
 	w.ferry("gc", "--max-age", "0").exits(0)

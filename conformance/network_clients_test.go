@@ -186,7 +186,7 @@ func TestCargoIsToldOfTheUsersMirror(t *testing.T) {
 			echo '{"source": {"crates-io": {"replace-with": "m"}, "m": {"registry": "sparse+https://mirror.test/"}}}'`})
 	w.check(os.Chmod(w.home+"/bin/cargo", 0o755))
 	w.commit("echo text >file")
-	w.with("PATH="+w.home+"/bin:"+binDir+":/usr/bin:/bin").run("tail -n 1 ../.cargo/config.toml", "--net", "packages").
+	w.withPath(w.home+"/bin").run("tail -n 1 ../.cargo/config.toml", "--net", "packages").
 		exits(0).prints("registry = \"sparse+https://mirror.test/\"\n")
 	w.run("ls -A ..").exits(0).prints("project\n")
 }

@@ -195,7 +195,7 @@ func TestPortsOpenAgainOnAttach(t *testing.T) {
 }
 
 func TestWithNoSandboxAPortDoesNotLeadToItself(t *testing.T) {
-	w := locally(t)
+	w := locally(t).needs(localNode, builtInSandbox)
 	w.addWeb()
 	port := w.sparePort()
 	running := w.start("ferry", "run", "--sandbox", "none", "-p", port, "--forward", port, "--", "./web", "serve", port)

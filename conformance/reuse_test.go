@@ -69,7 +69,7 @@ func TestPromise4ACommitComesHomeWithWhatOnlyTheNodeStillHas(t *testing.T) {
 }
 
 func TestAFolderThatIgnoresItselfOutlastsACheck(t *testing.T) {
-	w := locally(t)
+	w := locally(t).needs(lastingWorkspace)
 	w.commit("echo a >file")
 	w.run("mkdir .venv; echo '*' >.venv/.gitignore; echo tool >.venv/tool", "--check", "mkdir report; touch report/file").exits(0)
 	w.run("ls; cat .venv/tool").exits(0).prints("file\ntool\n")

@@ -64,7 +64,7 @@ func TestAnUntrustedProjectCannotLoosenARun(t *testing.T) {
 
 func TestAnOptionalExcludesFileIsRead(t *testing.T) {
 	w := locally(t)
-	w = w.with("PATH=" + binDir + ":" + filepath.Dir(testbed.NewGit(t).Path) + ":/usr/bin:/bin")
+	w = w.withPath(filepath.Dir(testbed.NewGit(t).Path))
 	w.commit("touch tracked")
 	w.sh("touch one two three; mkdir -p ~/.config/git; echo one >~/.config/git/ignore; git config core.excludesFile ':(optional)~/second'")
 	for _, want := range []string{"three two", "one three"} {

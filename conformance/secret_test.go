@@ -178,7 +178,7 @@ func TestPromise3AProjectWidensNothingUntilItIsTrusted(t *testing.T) {
 }
 
 func TestPlanSaysWhatWouldTravelAndSendsNothing(t *testing.T) {
-	w := locally(t)
+	w := locally(t).needs(localNode)
 	w.commit("mkdir big; head -c 2048 /dev/zero >big/file; echo A=1 >old.env")
 	w.commit("rm old.env; echo 1 >a.sql")
 	out := w.ferry("plan", "--withhold", "*.sql").exits(0).stdout

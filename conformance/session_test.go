@@ -137,7 +137,7 @@ func TestSessionUpReusesOrRefuses(t *testing.T) {
 }
 
 func TestSessionUpReusesForSettingsThatMeanTheSame(t *testing.T) {
-	w := locally(t)
+	w := locally(t).needs(localNode, builtInSandbox)
 	w.up().exits(0)
 	for _, flags := range [][]string{{"--on", "local"}, {"--sandbox", "auto"}, {"--sandbox", "ns"}, {"--timeout", "0"}} {
 		w.session("up", flags...).exits(0).says("up already")
@@ -229,7 +229,9 @@ func TestSessionCopiesInAndOut(t *testing.T) {
 	w.ferry("session", "cp", "dev:new", "-").exits(82).says("it is a folder")
 	w.ferry("session", "cp", "dev:missing", ".").exits(2).says("does not exist")
 	w.ferry("session", "cp", "file", "other").exits(2).says("NAME:PATH")
-	w.ferry("session", "cp", "file", "dev:/usr/file").exits(82).says("read-only")
+	if refused := w.ferry("session", "cp", "file", "dev:/usr/file").exits(82); w.offers(builtInSandbox) {
+		refused.says("read-only")
+	}
 
 	w.sh("mkdir -p ../kit/dist ../kit/empty; cd ../kit; echo built >dist/a; echo 'echo ran' >tool; chmod +x tool; ln -s tool link; " +
 		"echo KEY=hush >.env")

@@ -40,7 +40,7 @@ func TestASnapshotIsTakenAgainIfTheTreeWasRewrittenMeanwhile(t *testing.T) {
 				esac
 				exec git "$@"`
 			w.with("WRAPPER=" + wrapper).sh(`echo 1 >fresh; mkdir ~/bin; echo "$WRAPPER" >~/bin/git; chmod +x ~/bin/git`)
-			w.with("PATH=" + w.home + "/bin:" + binDir + ":/usr/bin:/bin").run("cat a b c").exits(0).prints("new\nnew\nnew\n")
+			w.withPath(w.home + "/bin").run("cat a b c").exits(0).prints("new\nnew\nnew\n")
 		})
 	}
 }

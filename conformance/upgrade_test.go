@@ -144,8 +144,8 @@ func TestAnUpgradeKeepsALiveSession(t *testing.T) {
 		w.session("push").exits(0).says("pushed 1 change: M file")
 		w.exec("cat file; ls -A; echo left >unpulled").exits(0).prints("first\nsecond\nhome\n.git\nfile\n")
 
-		again := decode[ferry.Session](w.session("up", append(flags, "--json")...))
-		wantSame(w, "the session after a second up", again.ID, id)
+		w.session("up", flags...).exits(0)
+		wantSame(w, "the session after a second up", w.sessions()[0].ID, id)
 		w.session("up", "--net", "c.test").exits(2)
 
 		w.session("down").exits(0).says("holds 1 change: A unpulled")

@@ -127,6 +127,13 @@ func (w *world) with(env ...string) *world {
 	return &changed
 }
 
+// withPath returns the world with dir first on its PATH.
+func (w *world) withPath(dir string) *world {
+	changed := w.with()
+	changed.prependPath(dir)
+	return changed
+}
+
 // prependPath puts dir first on the world's PATH.
 func (w *world) prependPath(dir string) {
 	for i, variable := range w.env {

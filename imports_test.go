@@ -17,9 +17,12 @@ var layers = strings.Fields(`cmd/ferry cmd/ferry-node internal/reference interna
 	internal/kube internal/nodebin internal/registries
 	internal/node internal/node/supervisor internal/node/supervisor/job internal/node/supervisor/gateway
 	internal/node/supervisor/layout internal/node/supervisor/transfer internal/node/supervisor/agenthome
-	internal/node/supervisor/runfolder internal/node/workspace internal/node/store internal/sandbox
+	internal/node/supervisor/runfolder internal/node/workspace internal/node/store
+	internal/config internal/settings
+	internal/sandbox/backend internal/sandbox/backend/* internal/sandbox/lending internal/sandbox
+	internal/sandbox/pid1 internal/sandbox/control internal/sandbox/cgroup internal/sandbox/sys
 	internal/engine internal/toolchain internal/lent
-	internal/config internal/settings internal/agent internal/dotenv internal/secret internal/ignore internal/egress internal/archive internal/protocol internal/tree internal/git internal/state
+	internal/agent internal/dotenv internal/secret internal/ignore internal/egress internal/archive internal/protocol internal/tree internal/git internal/state
 	internal/object internal/wire internal/fault internal/paths internal/heap`)
 
 func TestImportsPointDown(t *testing.T) {

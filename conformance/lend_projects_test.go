@@ -17,6 +17,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/ferry/ferry/internal/paths"
 	"github.com/ferry/ferry/internal/testbed"
 	"github.com/ferry/ferry/internal/toolchain"
 )
@@ -44,7 +45,7 @@ func onWorkstations(t *testing.T, test func(*workstation)) {
 // install puts parts of the folder from at the place to, in the home.
 func (w *workstation) install(from, to string, parts ...string) {
 	for _, part := range parts {
-		if !toolchain.IsFolder(filepath.Join(from, part)) {
+		if !paths.IsFolder(filepath.Join(from, part)) {
 			testbed.Missing(w, filepath.Join(from, part))
 		}
 		point := filepath.Join(w.home, to, part)

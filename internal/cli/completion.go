@@ -14,6 +14,7 @@ import (
 	"github.com/ferry/ferry/internal/config"
 	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/runs"
+	"github.com/ferry/ferry/internal/sandbox/backend"
 	"github.com/ferry/ferry/internal/source"
 	"github.com/ferry/ferry/internal/state"
 )
@@ -55,7 +56,7 @@ func (c completer) forFlag(cmd *cobra.Command, _ []string, typed string) ([]cobr
 // addCompletions gives each verb and flag its completer, by the words in its usage line.
 func addCompletions(verb *cobra.Command) {
 	for name, complete := range map[string]completer{
-		"on": places, "from": runIDs, "sandbox": words("auto", "ns", "docker", "podman", "none"), "history": words("auto", "full", "none"),
+		"on": places, "from": runIDs, "sandbox": words(backend.Names()...), "history": words("auto", "full", "none"),
 		"net": words("packages", "public", "none"), "agent": words(append(agent.BuiltInNames(), agent.None)...),
 	} {
 		if verb.Flags().Lookup(name) != nil {

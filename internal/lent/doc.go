@@ -1,13 +1,15 @@
 // Package lent searches the folders that a sandbox borrows for what the secret
-// rules keep home. It changes nothing in them: package sandbox covers what it finds.
+// rules keep home. It changes nothing in them: package sandbox/lending covers what it finds.
 //
 // Most of a lent folder is what a package manager has installed. That is public,
 // and builds need it, test keys and all. So an installed file counts only if it
 // is named as a file of logins is, such as .env or .npmrc. A file that somebody
 // has added or edited since is judged as a committed file of the checkout would be.
 //
-// What has been learnt of a folder is remembered, with the status of each folder
-// in it and of the files that matter. A later search reads only what has changed.
+// What has been learnt of a folder is remembered for the whole node, so a later search reads only what has changed.
+// Adding, removing or replacing a file changes the status of its folder, and every search checks every folder.
+// Writing to a file in place does not. So every search also checks the files that are most likely to gain a secret:
+// those named as secrets or settings are, and the others as far as there is time. An hourly sweep checks them all.
 package lent
 
 // A Kind says whose files a folder holds, and so how it is searched.
@@ -39,6 +41,16 @@ type Finding struct {
 	Path, Rule string
 	// Masked is the file's content with placeholders for its secrets, or nil if it is withheld whole.
 	Masked []byte
+}
+
+// A Memory says where a search finds what earlier ones have learnt. The zero value remembers nothing.
+type Memory struct {
+	// Dir has a record for each folder that has been searched. All the runs of a node share it.
+	Dir string
+	// RecentFile lists the folders of the last search that used this file. The next one will probably lend the same.
+	RecentFile string
+	// Sweep checks the status of every file now, rather than once an hour. Files that have not changed are still not read.
+	Sweep bool
 }
 
 // A Search returns what must be kept from the command in folders, sorted by path. It is not safe for concurrent use.

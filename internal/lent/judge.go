@@ -33,7 +33,7 @@ var keyExtensions = []string{".pem", ".key", ".p12", ".pfx"}
 // A judge decides the files of one Folder.
 type judge struct {
 	Folder
-	// builtIn is for installed files. The user's --withhold '*.json' does not mean every package's manifest.
+	// builtIn is for installed files, and rules for the others. The user's --withhold '*.json' does not mean every package's manifest.
 	builtIn, rules *secret.Rules
 	// installedAt returns when a package manager last finished here, or 0.
 	installedAt func() int64
@@ -63,9 +63,14 @@ func lastReceipt(folder string) (changed int64) {
 
 func (j *judge) isSuspect(name string) bool { return j.builtIn.Suspect(j.As + "/" + name) }
 
+// isAlwaysWatched reports whether a file's name makes it a likely place for somebody to write a secret.
+func (j *judge) isAlwaysWatched(name string) bool {
+	return secret.MayHoldSettings(name) || j.isSuspect(name)
+}
+
 // isInstalled reports whether a file is as a package manager left it. oldest is the earliest time of change in its folder.
 func (j *judge) isInstalled(e entry, oldest int64) bool {
-	// A package is unpacked within this time. A file that changed later was edited, if before the last install.
+	// A package is unpacked within this time. A file that changed later than that was edited, even if another install has followed.
 	const unpacking = int64(10 * time.Minute)
 	top, _, _ := strings.Cut(e.name, "/")
 	switch folder := path.Dir(e.name); {
@@ -76,29 +81,25 @@ func (j *judge) isInstalled(e entry, oldest int64) bool {
 	case top[0] == '.' && top != ".pnpm" && top != ".store":
 		return false // tools keep what they have made of the project in such folders
 	case e.stat.Nlink > 1:
-		return e.stat.Mtim.Nano() <= j.installedAt() // each new link from pnpm's or uv's store is a change
+		return e.stat.Mtim.Nano() <= j.installedAt() // pnpm and uv link from a store, and each new link moves the time of change
 	}
 	return e.stat.Ctim.Nano() <= min(j.installedAt(), oldest+unpacking)
 }
 
-// decide returns a nil Finding for a file that the command may read.
-func (j *judge) decide(e entry, oldest int64) (interest, *Finding, error) {
-	level := edited
-	rules := j.rules
-	standing := secret.Committed
-	if j.isInstalled(e, oldest) {
-		if !j.isSuspect(e.name) || slices.Contains(keyExtensions, path.Ext(e.name)) {
-			return installed, nil, nil
-		}
-		rules = j.builtIn
-		standing = secret.Pushed
+// decide returns how closely to watch a file, and a Finding if the command must not read it as it is.
+func (j *judge) decide(e entry, oldest int64) (level interest, finding *Finding, err error) {
+	switch {
+	case !j.isInstalled(e, oldest):
+		level = edited
+		finding, err = j.examine(e, j.rules, secret.Committed)
+	case j.isSuspect(e.name) && !slices.Contains(keyExtensions, path.Ext(e.name)):
+		finding, err = j.examine(e, j.builtIn, secret.Pushed)
 	}
-	finding, err := j.examine(e, rules, standing)
 	if err != nil && !isOutOfReach(err) {
 		return level, nil, fmt.Errorf("%s: %w", j.absolute(e.name), err)
 	}
-	if finding != nil || j.isSuspect(e.name) {
-		level = suspect
+	if finding != nil || j.isAlwaysWatched(e.name) {
+		level = always
 	}
 	return level, finding, nil
 }

@@ -4,7 +4,6 @@ package lent
 
 import (
 	"fmt"
-	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -13,13 +12,12 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/ferry/ferry/internal/secret"
 	"github.com/ferry/ferry/internal/state"
 )
 
 const (
-	// mostWatched is how many ordinary files of a folder have their status checked at every search.
-	// Writing to a file in place leaves its folder's status alone, so the rest wait for a sweep.
+	// mostWatched is how many files of a folder have their status checked at every search, beside those
+	// that always do. Checking more would slow every trip, so the rest wait for a sweep.
 	mostWatched = 1000
 	// sweepPeriod is the longest time between two searches that check the status of every file.
 	sweepPeriod = time.Hour
@@ -27,93 +25,71 @@ const (
 	mostDownloaded = 64
 )
 
-// memory has what is known of each Folder, by its key.
-type memory map[string]*record
-
-// A record is what the last search has learnt of a Folder.
-type record struct {
-	Folder   Folder
-	Listings []listing
-	// Swept is when the status of every file was last checked.
-	Swept time.Time
-	// Repositories are the findings that follow from those in Listings.
-	Repositories []Finding
-}
-
-// Begin returns the Search of one run, which remembers what it learns in memoryFile unless that is "".
-// The folders of the last one are looked at again at once, while the caller finds out what it will lend.
-func Begin(memoryFile string) Search { return beginAt(time.Now(), memoryFile) }
+// Begin returns the Search of one run. It starts at once on the folders in memory's RecentFile,
+// while the caller is still finding out what it will lend.
+func Begin(memory Memory) Search { return beginAt(time.Now(), memory) }
 
 // A searcher is the state of one Search.
 type searcher struct {
-	now        time.Time
-	memoryFile string
-	known      memory
-	// begun has, by key, what waits for the search of a known folder.
+	now    time.Time
+	memory Memory
+	recent []Folder
+	// begun has, by key, a function that waits for the search of a folder.
 	begun map[string]func() (*record, error)
 }
 
-func beginAt(now time.Time, memoryFile string) Search {
-	recall := sync.OnceValue(func() *searcher {
-		s := &searcher{now: now, memoryFile: memoryFile, begun: map[string]func() (*record, error){}}
-		s.known, _ = state.Load[memory](memoryFile) // without it, all is read again
-		for key, last := range s.known {
-			if key == last.Folder.key() {
-				s.begun[key] = s.begin(last.Folder, last)
-			}
-		}
+func beginAt(now time.Time, memory Memory) Search {
+	start := sync.OnceValue(func() *searcher {
+		s := &searcher{now: now, memory: memory, begun: map[string]func() (*record, error){}}
+		s.recent, _ = state.Load[[]Folder](memory.RecentFile) // without it, the search only starts later
+		s.begin(s.recent)
 		return s
 	})
-	go recall()
-	return func(folders []Folder) ([]Finding, error) { return recall().search(folders) }
+	go start()
+	return func(folders []Folder) ([]Finding, error) { return start().search(folders) }
 }
 
-func (s *searcher) begin(folder Folder, last *record) func() (*record, error) {
-	wait := sync.OnceValues(func() (*record, error) { return folder.search(last, s.now) })
-	go wait()
-	return wait
+// begin starts on those of folders that have not been begun.
+func (s *searcher) begin(folders []Folder) {
+	for _, folder := range folders {
+		if key := folder.key(); s.begun[key] == nil {
+			wait := sync.OnceValues(func() (*record, error) { return s.update(folder) })
+			s.begun[key] = wait
+			go wait()
+		}
+	}
+}
+
+// update brings the record of a folder up to date, and returns it.
+func (s *searcher) update(folder Folder) (*record, error) {
+	last := s.memory.load(folder)
+	sweep := s.memory.Sweep || last == nil || s.now.Sub(last.Swept).Abs() > sweepPeriod
+	next, err := folder.search(last, s.now, sweep)
+	if err == nil && next != last {
+		s.memory.save(next)
+	}
+	return next, err
 }
 
 func (s *searcher) search(folders []Folder) (findings []Finding, err error) {
+	s.begin(folders)
 	for _, folder := range folders {
-		if key := folder.key(); s.begun[key] == nil {
-			s.begun[key] = s.begin(folder, nil)
-		}
-	}
-	learnt := memory{}
-	for _, folder := range folders {
-		key := folder.key()
-		if learnt[key], err = s.begun[key](); err != nil {
+		found, err := s.begun[folder.key()]()
+		if err != nil {
 			return nil, err
 		}
-		findings = append(findings, learnt[key].findings()...)
+		findings = append(findings, found.findings()...)
 	}
-	if s.memoryFile != "" && !maps.Equal(learnt, s.known) {
-		_ = state.Save(s.memoryFile, &learnt, state.Disposable) // the next search takes longer
+	if s.memory.RecentFile != "" && !slices.EqualFunc(folders, s.recent, func(a, b Folder) bool { return a.key() == b.key() }) {
+		_ = state.Save(s.memory.RecentFile, &folders, state.Disposable) // if it fails, the next search starts later
 	}
 	// One folder may lie in another.
 	slices.SortStableFunc(findings, func(a, b Finding) int { return strings.Compare(a.Path, b.Path) })
 	return slices.CompactFunc(findings, func(a, b Finding) bool { return a.Path == b.Path }), nil
 }
 
-// key differs whenever a verdict could.
-func (f Folder) key() string {
-	return state.Key(f.Path, f.As, fmt.Sprintf("%d %d %q %q %q", secret.Version, f.Kind, f.Withhold, f.Allow, f.Skip))
-}
-
-func (r *record) findings() (findings []Finding) {
-	for _, l := range r.Listings {
-		for _, f := range l.Files {
-			if f.Finding != nil {
-				findings = append(findings, *f.Finding)
-			}
-		}
-	}
-	return append(findings, r.Repositories...)
-}
-
-// search returns last itself if nothing has changed. last may be nil.
-func (f Folder) search(last *record, now time.Time) (*record, error) {
+// search returns the folder's record, which is last itself if nothing has changed. last may be nil only in a sweep.
+func (f Folder) search(last *record, now time.Time, sweep bool) (*record, error) {
 	root, err := unix.Open(f.Path, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if isOutOfReach(err) {
 		return &record{Folder: f}, nil
@@ -124,9 +100,8 @@ func (f Folder) search(last *record, now time.Time) (*record, error) {
 	if last == nil {
 		last = &record{}
 	}
-	sweep := now.Sub(last.Swept).Abs() > sweepPeriod
 	w := newWalk(f, root, now)
-	if !sweep && w.allStand(last.Listings) {
+	if !sweep && w.allUnchanged(last.Listings) {
 		return last, nil
 	}
 	next := &record{Folder: f, Swept: last.Swept}
@@ -141,12 +116,16 @@ func (f Folder) search(last *record, now time.Time) (*record, error) {
 	return next, nil
 }
 
-// limitWatched forgets the ordinary files if there are too many: first the installed ones, then the others too.
+// limitWatched stops watching ordinary files if there are too many: first the installed ones, then the edited ones too.
 func limitWatched(listings []listing) {
-	for _, least := range []interest{edited, suspect} {
+	for _, least := range []interest{edited, always} {
 		count := 0
 		for _, l := range listings {
-			count += len(l.Files)
+			for _, f := range l.Files {
+				if f.Interest != always {
+					count++
+				}
+			}
 		}
 		if count <= mostWatched {
 			return

@@ -25,57 +25,58 @@ const (
 		" KEY-----\n"
 )
 
-// A bench is a lent folder, and the clock of its searches.
-type bench struct {
+// A fixture is a lent folder, with the memory and the clock of its searches.
+type fixture struct {
 	*testing.T
 	Folder
-	memory string
+	memory Memory
 	// ahead is how far the searches' clock is ahead of the files', so that no status is too recent to be remembered.
 	ahead time.Duration
 }
 
-func newBench(t *testing.T, kind Kind) *bench {
-	return &bench{t, Folder{Path: t.TempDir(), Kind: kind, As: "node_modules"}, t.TempDir() + "/memory", 3 * time.Second}
+func newFixture(t *testing.T, kind Kind) *fixture {
+	memory := Memory{Dir: t.TempDir() + "/lent", RecentFile: t.TempDir() + "/recent"}
+	return &fixture{t, Folder{Path: t.TempDir(), Kind: kind, As: "node_modules"}, memory, 3 * time.Second}
 }
 
 // write gives the files a later time of change than all before them.
-func (b *bench) write(content files) {
-	clock := b.memory + "-clock"
+func (f *fixture) write(content files) {
+	clock := f.memory.Dir + "-clock"
 	tick := func() time.Time {
-		testbed.Write(b, filepath.Dir(clock), files{filepath.Base(clock): "x"})
+		testbed.Write(f, filepath.Dir(clock), files{filepath.Base(clock): "x"})
 		info, err := os.Stat(clock)
 		if err != nil {
-			b.Fatal(err)
+			f.Fatal(err)
 		}
 		return info.ModTime()
 	}
 	for before := tick(); !tick().After(before); {
 	}
-	testbed.Write(b, b.Path, content)
+	testbed.Write(f, f.Path, content)
 }
 
-func (b *bench) install(content files) {
-	b.write(content)
-	b.write(files{".package-lock.json": "{}"})
+func (f *fixture) install(content files) {
+	f.write(content)
+	f.write(files{".package-lock.json": "{}"})
 }
 
 // finds wants the paths of the findings, with a star after each that is masked.
-func (b *bench) finds(want string) {
-	b.Helper()
-	findings, err := beginAt(time.Now().Add(b.ahead), b.memory)([]Folder{b.Folder})
+func (f *fixture) finds(want string) {
+	f.Helper()
+	findings, err := beginAt(time.Now().Add(f.ahead), f.memory)([]Folder{f.Folder})
 	var got []string
 	for _, finding := range findings {
-		name := strings.TrimPrefix(finding.Path, b.Path+"/")
+		name := strings.TrimPrefix(finding.Path, f.Path+"/")
 		if masked := string(finding.Masked); masked != "" {
 			name += "*"
 			if original, _ := os.ReadFile(finding.Path); len(masked) != len(original) || strings.Contains(masked, token) {
-				b.Errorf("%s is masked as %q", name, masked)
+				f.Errorf("%s is masked as %q", name, masked)
 			}
 		}
 		got = append(got, name)
 	}
 	if strings.Join(got, " ") != want || err != nil {
-		b.Errorf("found %q, %v; want %q", got, err, want)
+		f.Errorf("found %q, %v; want %q", got, err, want)
 	}
 }
 
@@ -102,87 +103,159 @@ func TestWhatIsKeptOut(t *testing.T) {
 		{name: "--allow", added: files{"a/.env": variables, "b/.env": variables}, allow: []string{"/node_modules/a/.env"}, want: "b/.env"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			b := newBench(t, Own)
-			b.Withhold = c.withhold
-			b.Allow = c.allow
+			f := newFixture(t, Own)
+			f.Withhold = c.withhold
+			f.Allow = c.allow
 			if c.installed != nil {
-				b.install(c.installed)
+				f.install(c.installed)
 			}
-			b.write(c.added)
-			b.finds(c.want)
-			b.finds(c.want)
+			f.write(c.added)
+			f.finds(c.want)
+			f.finds(c.want)
 		})
 	}
 }
 
 func TestALaterSearchSeesEachChange(t *testing.T) {
-	b := newBench(t, Own)
-	b.install(files{"a/b/c/x.js": "", "a/.npmrc": "fund=false"})
-	b.finds("")
-	b.write(files{"a/b/c/.env": variables})
-	b.finds("a/b/c/.env")
-	b.write(files{"a/b/c/x.js": code, "a/.npmrc": "_authToken=" + token})
-	b.finds("a/.npmrc a/b/c/.env a/b/c/x.js*")
-	b.install(files{"other/x.js": ""})
-	b.finds("a/.npmrc a/b/c/.env a/b/c/x.js*")
-	if err := os.Rename(b.Path+"/a/b/c", b.Path+"/other/d"); err != nil {
+	f := newFixture(t, Own)
+	f.install(files{"a/b/c/x.js": "", "a/.npmrc": "fund=false"})
+	f.finds("")
+	f.write(files{"a/b/c/.env": variables})
+	f.finds("a/b/c/.env")
+	f.write(files{"a/b/c/x.js": code, "a/.npmrc": "_authToken=" + token})
+	f.finds("a/.npmrc a/b/c/.env a/b/c/x.js*")
+	f.install(files{"other/x.js": ""})
+	f.finds("a/.npmrc a/b/c/.env a/b/c/x.js*")
+	if err := os.Rename(f.Path+"/a/b/c", f.Path+"/other/d"); err != nil {
 		t.Fatal(err)
 	}
-	b.write(files{"a/.npmrc": "", "other/d/x.js": "clean"})
-	b.finds("other/d/.env")
-	b.Allow = []string{".env"}
-	b.finds("")
+	f.write(files{"a/.npmrc": "", "other/d/x.js": "clean"})
+	f.finds("other/d/.env")
+	f.Allow = []string{".env"}
+	f.finds("")
 }
 
-func TestInALargeFolderAnEditInPlaceWaitsForTheSweep(t *testing.T) {
-	b := newBench(t, Own)
-	many := files{"b/.npmrc": "", "c/x.js": ""}
-	for i := range mostWatched {
-		many[fmt.Sprint("a/", i)] = ""
+// newLargeFixture has too many installed files to watch them all, and has been searched once.
+func newLargeFixture(t *testing.T, content files) *fixture {
+	f := newFixture(t, Own)
+	for i := range mostWatched + 1 {
+		content[fmt.Sprint("many/", i)] = ""
 	}
-	b.install(many)
-	b.finds("")
-	b.write(files{"a/1": code, "b/.npmrc": "_authToken=" + token, "c/new.js": code})
-	b.finds("b/.npmrc c/new.js*")
-	b.ahead += sweepPeriod
-	b.finds("a/1* b/.npmrc c/new.js*")
+	f.install(content)
+	f.finds("")
+	return f
+}
+
+func TestInALargeFolderSecretsAndSettingsAreWatchedByName(t *testing.T) {
+	// Each has a folder to itself, since a change to one watched file has its whole folder read.
+	edits := files{
+		"a/.npmrc": "_authToken=" + token, "b/server.key": privateKey, "c/config.js": code, "d/app.yml": "token: " + token,
+		"e/package.json": `{"token": "` + token + `"}`, "f/.toolrc": "token=" + token, "g/settings.py": "TOKEN = '" + token + "'",
+	}
+	installed := files{}
+	for name := range edits {
+		installed[name] = ""
+	}
+	f := newLargeFixture(t, installed)
+	f.write(edits)
+	f.finds("a/.npmrc b/server.key c/config.js* d/app.yml* e/package.json* f/.toolrc* g/settings.py*")
+}
+
+func TestSettingsDoNotCrowdOutTheFilesThatWereEdited(t *testing.T) {
+	f := newFixture(t, Own)
+	content := files{}
+	for i := range mostWatched + 1 {
+		content[fmt.Sprint("many/", i, ".json")] = ""
+	}
+	f.install(content)
+	f.write(files{"own/x.js": ""})
+	f.finds("")
+	f.write(files{"own/x.js": code})
+	f.finds("own/x.js*")
+}
+
+func TestInALargeFolderAnyOtherEditInPlaceWaitsForASweep(t *testing.T) {
+	f := newLargeFixture(t, files{"a/x.js": "", "b/x.js": "", "c/x.js": ""})
+	f.write(files{"a/x.js": code, "c/new.js": code})
+	f.finds("c/new.js*")
+	f.ahead += sweepPeriod + time.Second
+	f.finds("a/x.js* c/new.js*")
+	f.ahead = 3 * time.Second
+	f.finds("a/x.js* c/new.js*")
+	f.write(files{"b/x.js": code})
+	f.memory.Sweep = true
+	f.finds("a/x.js* b/x.js* c/new.js*")
+}
+
+func TestAnotherWorkspaceReadsNoUnchangedFile(t *testing.T) {
+	f := newFixture(t, Own)
+	f.write(files{"a/x.js": code})
+	f.finds("a/x.js*")
+	// Only the record has this rule, so a search that returns it has not read the file.
+	remembered := f.memory.load(f.Folder)
+	remembered.Listings[1].Files[0].Finding.Rule = "remembered"
+	f.memory.save(remembered)
+	for _, sweep := range []bool{false, true} {
+		other := Memory{Dir: f.memory.Dir, RecentFile: t.TempDir() + "/recent", Sweep: sweep}
+		findings, err := beginAt(time.Now().Add(f.ahead), other)([]Folder{f.Folder})
+		if err != nil || len(findings) != 1 || findings[0].Rule != "remembered" {
+			t.Errorf("sweep %v: found %+v, %v", sweep, findings, err)
+		}
+	}
+}
+
+func TestARecordThatIsDamagedOrForgottenIsMadeAgain(t *testing.T) {
+	f := newFixture(t, Own)
+	f.write(files{"a/x.js": code})
+	f.finds("a/x.js*")
+	testbed.Write(t, f.memory.Dir, files{f.key(): "damaged"})
+	f.finds("a/x.js*")
+	for _, c := range []struct {
+		maxAge time.Duration
+		kept   bool
+	}{{time.Hour, true}, {-time.Hour, false}} {
+		if err := Forget(f.memory.Dir, c.maxAge); err != nil || (f.memory.load(f.Folder) != nil) != c.kept {
+			t.Errorf("after %v the record should be kept: %v (%v)", c.maxAge, c.kept, err)
+		}
+	}
+	f.finds("a/x.js*")
 }
 
 func TestAnUnchangedFolderIsNotSearchedAgain(t *testing.T) {
-	b := newBench(t, Own)
-	b.write(files{"a/x.js": code})
-	now := time.Now().Add(b.ahead)
-	first, _ := b.search(nil, now)
-	if second, err := b.search(first, now); second != first || err != nil {
+	f := newFixture(t, Own)
+	f.write(files{"a/x.js": code})
+	now := time.Now().Add(f.ahead)
+	first, _ := f.search(nil, now, true)
+	if second, err := f.search(first, now, false); second != first || err != nil {
 		t.Errorf("it was searched again: %v", err)
 	}
 	// Another change could get the same time as one that is this recent.
 	early := now.Add(-time.Minute)
-	first, _ = b.search(nil, early)
-	if second, _ := b.search(first, early); second == first {
+	first, _ = f.search(nil, early, true)
+	if second, _ := f.search(first, early, false); second == first {
 		t.Error("a status as recent as the search was believed")
 	}
 }
 
 func TestOnlyTheTopOfWhatIsDownloadedIsSearched(t *testing.T) {
-	b := newBench(t, Downloaded)
+	f := newFixture(t, Downloaded)
 	content := files{".netrc": "machine a login b password c", "host/.env": variables, "host/x.js": code}
 	for i := range mostDownloaded {
 		content[fmt.Sprint("host/", i, "/.env")] = variables
 	}
-	b.write(content)
-	b.finds(".netrc host/.env")
+	f.write(content)
+	f.finds(".netrc host/.env")
 }
 
 func TestARepositoryThatTracksASecretLosesItsObjects(t *testing.T) {
-	b := newBench(t, Own)
-	b.write(files{"tracks/.env": variables, "ignores/.env": variables, "ignores/.gitignore": ".env"})
+	f := newFixture(t, Own)
+	f.write(files{"tracks/.env": variables, "ignores/.env": variables, "ignores/.gitignore": ".env"})
 	git := exec.Command("sh", "-ec", `for d in *; do git init -q --template= $d; git -C $d add .; done
 		git -C ignores remote add origin https://me:`+token+`@example.com/x`)
-	git.Dir = b.Path
+	git.Dir = f.Path
 	git.Env = []string{"PATH=" + os.Getenv("PATH")}
 	if out, err := git.CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, out)
 	}
-	b.finds("ignores/.env ignores/.git/config* tracks/.env tracks/.git/objects")
+	f.finds("ignores/.env ignores/.git/config* tracks/.env tracks/.git/objects")
 }

@@ -24,7 +24,7 @@ type listing struct {
 	// Path is relative to the Folder, whose own is ".".
 	Path   string
 	Status status
-	// Judged is a time of change. Files that last changed no later have been judged.
+	// Judged is a time of change. Every file that last changed no later than that has been judged.
 	Judged int64
 	// Files are those whose status is checked at every search.
 	Files []file
@@ -44,13 +44,13 @@ type status struct {
 	Changed int64
 }
 
-// interest says how likely a file is to gain a secret.
+// interest says how likely a file is to gain a secret, and so how long it stays watched when there are too many.
 type interest uint8
 
 const (
-	installed interest = iota
-	edited
-	suspect
+	installed interest = iota // it is as a package manager left it
+	edited                    // somebody has added or changed it
+	always                    // it holds a secret, or is named as secrets or settings are
 )
 
 // A walk is one search of one Folder.
@@ -71,7 +71,8 @@ func isOutOfReach(err error) bool {
 	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP)
 }
 
-// settled returns the latest time of change that no later change can share, on the file system that stat is from.
+// settled returns the latest time of change that is safe to remember. The clock of the file system that stat is from
+// moves in ticks, so a more recent time could also be given to a change that is yet to come.
 func (w *walk) settled(stat *unix.Stat_t) int64 {
 	tick := 20 * time.Millisecond
 	if stat.Ctim.Nsec == 0 {
@@ -87,24 +88,25 @@ func (w *walk) statusOf(stat *unix.Stat_t) status {
 	return status{stat.Ino, stat.Ctim.Nano()}
 }
 
+// has reports whether name still has the status that is known.
 func (w *walk) has(name string, known status) bool {
 	var stat unix.Stat_t
 	return unix.Fstatat(w.root, name, &stat, unix.AT_SYMLINK_NOFOLLOW) == nil && known == status{stat.Ino, stat.Ctim.Nano()}
 }
 
-// stands reports whether a folder and its watched files are as they were.
-func (w *walk) stands(l listing) bool {
+// unchanged reports whether a folder and its watched files are as they were.
+func (w *walk) unchanged(l listing) bool {
 	return w.has(l.Path, l.Status) && !slices.ContainsFunc(l.Files, func(f file) bool { return !w.has(l.Path+"/"+f.Name, f.Status) })
 }
 
-// allStand is all that a warm trip pays for.
-func (w *walk) allStand(listings []listing) bool {
+// allUnchanged checks every listing, several at a time. It is all that a warm trip pays for.
+func (w *walk) allUnchanged(listings []listing) bool {
 	const share = 256
 	var changed atomic.Bool
 	var group sync.WaitGroup
 	for part := range slices.Chunk(listings, share) {
 		group.Go(func() {
-			if slices.ContainsFunc(part, func(l listing) bool { return !w.stands(l) }) {
+			if slices.ContainsFunc(part, func(l listing) bool { return !w.unchanged(l) }) {
 				changed.Store(true)
 			}
 		})
@@ -113,7 +115,8 @@ func (w *walk) allStand(listings []listing) bool {
 	return !changed.Load()
 }
 
-// listAll goes down level by level. Unless it is to sweep, it lists only the folders that have changed since last.
+// listAll lists the whole Folder, level by level. Unless it is to sweep, it reads only the folders that have changed
+// since last.
 func (w *walk) listAll(last []listing, sweep bool) (all []listing, err error) {
 	known := map[string]listing{}
 	children := map[string][]string{}
@@ -130,8 +133,8 @@ func (w *walk) listAll(last []listing, sweep bool) (all []listing, err error) {
 		group.SetLimit(runtime.GOMAXPROCS(0))
 		for i, name := range level {
 			group.Go(func() (err error) {
-				// The folders below the last level of a Downloaded one are not on record.
-				if old, ok := known[name]; ok && !sweep && w.Kind == Own && w.stands(old) {
+				// A Downloaded folder is always read, since the folders below its last level are not on record.
+				if old, ok := known[name]; ok && !sweep && w.Kind == Own && w.unchanged(old) {
 					listings[i] = old
 					below[i] = children[name]
 					return nil
@@ -185,8 +188,9 @@ func (w *walk) list(name string, last listing) (next listing, folders []string, 
 		f, isWatched := watched[path.Base(e.name)]
 		switch {
 		case isWatched && f.Status == status{e.stat.Ino, e.stat.Ctim.Nano()}:
-		case !isWatched && e.stat.Ctim.Nano() <= last.Judged && !w.judge().isSuspect(e.name):
-			continue
+		// It has not changed, so its verdict holds.
+		case !isWatched && e.stat.Ctim.Nano() <= last.Judged && !w.judge().isAlwaysWatched(e.name):
+			continue // it was found harmless, and there were too many to watch it
 		default:
 			f = file{Name: path.Base(e.name), Status: w.statusOf(&e.stat)}
 			if f.Interest, f.Finding, err = w.judge().decide(e, oldest); err != nil {

@@ -12,12 +12,13 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ferry/ferry/internal/lent"
 	"github.com/ferry/ferry/internal/node/store"
 	"github.com/ferry/ferry/internal/node/supervisor/runfolder"
 	"github.com/ferry/ferry/internal/node/workspace"
 	"github.com/ferry/ferry/internal/paths"
 	"github.com/ferry/ferry/internal/protocol"
-	"github.com/ferry/ferry/internal/sandbox"
+	"github.com/ferry/ferry/internal/sandbox/backend/container"
 	"github.com/ferry/ferry/internal/state"
 )
 
@@ -46,6 +47,7 @@ func collect(dir string, request protocol.Collect) (int64, error) {
 		c.repository(repository)
 	}
 	c.programs()
+	c.errs = append(c.errs, lent.Forget(lent.MemoryDir(dir), c.MaxAge))
 	slices.SortStableFunc(c.spare, func(a, b spare) int { return a.used.Compare(b.used) })
 	usage := c.usage()
 	for _, next := range c.spare {
@@ -110,7 +112,7 @@ func (c *collector) discard(dir string) bool {
 // containers removes those whose supervisor has gone, which holds its run's
 // folder from before there is one.
 func (c *collector) containers() {
-	c.errs = append(c.errs, sandbox.Reap(context.Background(), c.dir, func(run string) bool {
+	c.errs = append(c.errs, container.Reap(context.Background(), c.dir, func(run string) bool {
 		folder, err := runfolder.Of(c.dir, run)
 		return err == nil && !state.Busy(string(folder))
 	}))

@@ -16,6 +16,7 @@ import (
 	"github.com/ferry/ferry/internal/node/workspace"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/sandbox"
+	"github.com/ferry/ferry/internal/sandbox/pid1"
 )
 
 // Invoked reports whether this process was started as one of the node's programs.
@@ -27,7 +28,7 @@ func Invoked() bool {
 // Main runs the program that the arguments name, and exits.
 func Main() {
 	if filepath.Base(os.Args[0]) == sandbox.InitName {
-		sandbox.Init()
+		pid1.Main()
 	}
 	if err := dispatch(os.Args[1:]); err != nil {
 		fmt.Fprintf(os.Stderr, "%s: %v\n", protocol.NodeName, err)

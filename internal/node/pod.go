@@ -13,7 +13,7 @@ import (
 	"github.com/ferry/ferry/internal/node/supervisor/job"
 	"github.com/ferry/ferry/internal/node/supervisor/runfolder"
 	"github.com/ferry/ferry/internal/protocol"
-	"github.com/ferry/ferry/internal/sandbox"
+	"github.com/ferry/ferry/internal/sandbox/pid1"
 	"github.com/ferry/ferry/internal/state"
 	"github.com/ferry/ferry/internal/wire"
 )
@@ -22,7 +22,7 @@ import (
 func podVerb(verb, dir string) error {
 	switch verb {
 	case protocol.InitVerb:
-		return sandbox.PodInit(dir)
+		return pid1.MainInPod(dir)
 	case protocol.KeepVerb:
 		keepPod(filepath.Join(dir, protocol.PodState, "node"))
 		return nil

@@ -19,7 +19,8 @@ import (
 
 	"github.com/ferry/ferry/internal/node/store"
 	"github.com/ferry/ferry/internal/protocol"
-	"github.com/ferry/ferry/internal/sandbox"
+	"github.com/ferry/ferry/internal/sandbox/backend/pod"
+	"github.com/ferry/ferry/internal/sandbox/pid1"
 	"github.com/ferry/ferry/internal/state"
 	"github.com/ferry/ferry/internal/wire"
 )
@@ -48,7 +49,7 @@ func preparePod(dir string) error {
 	if err != nil {
 		return err
 	}
-	done := protocol.Furnished{Enclosed: enclosure != sandbox.Open}
+	done := protocol.Furnished{Enclosed: enclosure != pod.Open}
 	if err := prepareVolume(dir, asked, enclosure); err != nil {
 		done.Fault = err.Error()
 	}
@@ -62,30 +63,30 @@ func preparePod(dir string) error {
 }
 
 // enclose believes in a policy only if what could be reached before it cannot be after.
-func enclose(home *wire.Channel, asked protocol.Furnishing) (sandbox.Enclosure, error) {
-	if asked.Nest && sandbox.CanNest() {
-		return sandbox.Nested, nil
+func enclose(home *wire.Channel, asked protocol.Furnishing) (pod.Enclosure, error) {
+	if asked.Nest && pid1.CanNest() {
+		return pod.Nested, nil
 	}
 	if !asked.Seal {
-		return sandbox.Open, nil
+		return pod.Open, nil
 	}
 	services := reachable(clusterServices())
 	if len(services) == 0 {
-		return sandbox.Open, nil
+		return pod.Open, nil
 	}
 	if err := wire.Send(home, protocol.Furnished{WantsPolicy: true}); err != nil {
-		return sandbox.Open, err
+		return pod.Open, err
 	}
 	made, err := wire.Receive[bool](home, protocol.MaxSmall)
 	for try, cutOff := 0, false; made && (try < policyTries || cutOff); try++ {
 		// Twice in a row, since one connection can fail by chance.
 		wasCutOff := cutOff
 		if cutOff = len(reachable(services)) == 0; cutOff && wasCutOff {
-			return sandbox.Sealed, nil
+			return pod.Sealed, nil
 		}
 		time.Sleep(policyPause)
 	}
-	return sandbox.Open, err
+	return pod.Open, err
 }
 
 // clusterServices are the two that every pod is told of: the API server, and its name server.
@@ -121,7 +122,7 @@ func reachable(addresses []string) []string {
 	return slices.DeleteFunc(reached, func(address string) bool { return address == "" })
 }
 
-func prepareVolume(dir string, asked protocol.Furnishing, enclosure sandbox.Enclosure) error {
+func prepareVolume(dir string, asked protocol.Furnishing, enclosure pod.Enclosure) error {
 	program, err := os.Executable()
 	if err != nil {
 		return err
@@ -132,7 +133,7 @@ func prepareVolume(dir string, asked protocol.Furnishing, enclosure sandbox.Encl
 	}
 	stateDir := filepath.Join(dir, protocol.PodState)
 	nodeDir := filepath.Join(stateDir, "node")
-	if err := errors.Join(sandbox.FurnishPod(dir, program, enclosure), state.Open(stateDir), os.Mkdir(nodeDir, 0o700)); err != nil {
+	if err := errors.Join(pod.PrepareVolume(dir, program, enclosure), state.Open(stateDir), os.Mkdir(nodeDir, 0o700)); err != nil {
 		return err
 	}
 	if !asked.Claim {
@@ -153,7 +154,7 @@ func useClaim(stateDir, program, sum string) error {
 	lasting, nodeDir := filepath.Join(protocol.ClaimState, "node"), filepath.Join(stateDir, "node")
 	kept := filepath.Join(protocol.ClaimState, protocol.ProgramsDir, protocol.ProgramPrefix+sum)
 	if program != kept {
-		if err := sandbox.Duplicate(program, kept); err != nil {
+		if err := pod.Duplicate(program, kept); err != nil {
 			return err
 		}
 	}

@@ -23,6 +23,8 @@ import (
 	"github.com/ferry/ferry/internal/node/supervisor/runfolder"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/sandbox"
+	"github.com/ferry/ferry/internal/sandbox/backend/namespaces"
+	"github.com/ferry/ferry/internal/sandbox/lending"
 	"github.com/ferry/ferry/internal/state"
 	"github.com/ferry/ferry/internal/toolchain"
 )
@@ -34,7 +36,7 @@ func probe(dir string, request protocol.Request) (*protocol.Status, error) {
 		return nil, err
 	}
 	if asked.Thorough {
-		if err := sandbox.Check(dir); err != nil {
+		if err := namespaces.Check(dir); err != nil {
 			return nil, err
 		}
 	}
@@ -68,7 +70,7 @@ func probeTools(dir, path string, asked protocol.ToolsProbe) (found protocol.Too
 		config.Variables = supervisor.Variables(dir)
 		found.Versions = toolchain.Versions(context.Background(), asked.Tools.Languages, path, config.Variables)
 	}
-	loans, err := sandbox.Lent(config)
+	loans, err := lending.Loans(config)
 	if err != nil {
 		found.Notices = []string{err.Error()}
 		return found
@@ -78,7 +80,7 @@ func probeTools(dir, path string, asked protocol.ToolsProbe) (found protocol.Too
 			found.Lent = append(found.Lent, name)
 		}
 	}
-	found.Notices = sandbox.TryLending(dir, config)
+	found.Notices = namespaces.TryLending(dir, config)
 	return found
 }
 

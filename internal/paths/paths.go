@@ -2,13 +2,21 @@
 package paths
 
 import (
+	"os"
 	"path/filepath"
 	"strings"
 )
 
 // Holds reports whether the clean path inner is outer, or lies in it.
 func Holds(outer, inner string) bool {
-	return strings.HasPrefix(inner+"/", strings.TrimSuffix(outer, "/")+"/")
+	rest, ok := strings.CutPrefix(inner, strings.TrimSuffix(outer, "/"))
+	return ok && (rest == "" || rest[0] == '/')
+}
+
+// IsFolder reports whether path leads to a folder.
+func IsFolder(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
 }
 
 // Resolve follows the symlinks in as much of a full path as exists.

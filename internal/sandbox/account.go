@@ -7,24 +7,32 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/ferry/ferry/internal/sandbox/control"
+	"github.com/ferry/ferry/internal/sandbox/sys"
 )
 
 const (
-	hostname     = "ferry"
-	guestName    = "ferry"
-	fallbackHome = "/home/" + guestName
-	nodeProfile  = ferryDir + "/profile"
+	// GuestName and GuestHome serve where the node's user has no name or home that a sandbox can use.
+	GuestName = "ferry"
+	GuestHome = "/home/" + GuestName
+
+	// SpareShortID is a user and group id that no account has, even where only 16 bits
+	// are mapped. It lies between systemd's dynamic users and nobody.
+	SpareShortID = 65531
 )
 
-// account is the node's user.
-type account struct {
-	name, shell string
-	homes       []string // $HOME and the one in /etc/passwd, where they are set
+// Account is the node's user.
+type Account struct {
+	Name, Shell string
+	Homes       []string // $HOME and the one in /etc/passwd, where they are set
 }
 
-func currentAccount() account {
+// CurrentAccount returns the user that this process runs as. Its Name is never root or nobody.
+func CurrentAccount() Account {
 	const nameField, uidField, homeField, shellField = 0, 2, 5, 6
 	entry := make([]string, shellField+1)
 	passwd, _ := os.ReadFile("/etc/passwd")
@@ -35,50 +43,57 @@ func currentAccount() account {
 			break
 		}
 	}
-	a := account{name: cmp.Or(entry[nameField], os.Getenv("USER")), shell: cmp.Or(os.Getenv("SHELL"), entry[shellField])}
-	if a.name == "" || a.name == "root" || a.name == "nobody" || !fitsPasswd(a.name) {
-		a.name = guestName
+	a := Account{Name: cmp.Or(entry[nameField], os.Getenv("USER")), Shell: cmp.Or(os.Getenv("SHELL"), entry[shellField])}
+	if a.Name == "" || a.Name == "root" || a.Name == "nobody" || !FitsPasswd(a.Name) {
+		a.Name = GuestName
 	}
 	for _, home := range []string{os.Getenv("HOME"), entry[homeField]} {
 		if filepath.IsAbs(home) {
-			a.homes = append(a.homes, filepath.Clean(home))
+			a.Homes = append(a.Homes, filepath.Clean(home))
 		}
 	}
 	return a
 }
 
-func fitsPasswd(field string) bool { return !strings.ContainsAny(field, ":\n") }
+// FitsPasswd reports whether text can be a field of /etc/passwd.
+func FitsPasswd(text string) bool { return !strings.ContainsAny(text, ":\n") }
 
-// shellInside returns the user's shell, if it is one and is shown.
-func (a account) shellInside(v *view) string {
-	for _, shell := range []string{a.shell, "/bin/bash"} {
-		name := filepath.Base(shell)
-		if name == "nologin" || name == "false" || !fitsPasswd(shell) || !inSystemFolder(shell) {
-			continue
-		}
-		if resolved, ok := resolve(shell); ok && v.shows(resolved) {
-			return shell
-		}
-	}
-	return "/bin/sh"
+// A Login is the command's account as it appears inside.
+type Login struct {
+	Name, Home, Shell string
+	// Path is the PATH, where an image sets none.
+	Path string
 }
 
-// etcFiles returns what replaces the node's files of the same names in /etc.
-func etcFiles(name, home, shell string, user Owner) map[string]string {
-	group := fmt.Sprintf("%s:x:%d:\nnogroup:x:65534:\n", name, user.GID)
+// GuestLogin returns the account of a command in an image.
+func GuestLogin(name, home, path string) Login {
+	return Login{Name: name, Home: home, Shell: "/bin/sh", Path: path}
+}
+
+// Env returns the environment of a command. An image's variables may set PATH and SHELL,
+// but not the user's name or home. The overrides may set anything.
+func (l Login) Env(image []string, overrides ...string) []string {
+	defaults := []string{"PATH=" + l.Path, "SHELL=" + l.Shell}
+	user := []string{"HOME=" + l.Home, "USER=" + l.Name, "LOGNAME=" + l.Name}
+	return sys.LastOfEach(slices.Concat(defaults, image, user, overrides))
+}
+
+// EtcFiles returns, by name, the files that replace those in /etc for this account, whose ids are user.
+func (l Login) EtcFiles(user Owner) map[string]string {
+	group := fmt.Sprintf("%s:x:%d:\nnogroup:x:65534:\n", l.Name, user.GID)
 	if user.GID != 0 {
 		group = "root:x:0:\n" + group
 	}
 	return map[string]string{
 		"passwd": "root:x:0:0:root:/root:/bin/sh\n" +
-			fmt.Sprintf("%s:x:%d:%d::%s:%s\n", name, user.UID, user.GID, home, shell) +
+			fmt.Sprintf("%s:x:%d:%d::%s:%s\n", l.Name, user.UID, user.GID, l.Home, l.Shell) +
 			"nobody:x:65534:65534:nobody:/nonexistent:/bin/false\n",
 		"group":    group,
-		"hostname": hostname + "\n",
-		"hosts":    "127.0.0.1 localhost\n127.0.1.1 " + hostname + "\n::1 localhost ip6-localhost ip6-loopback\n",
+		"hostname": control.Hostname + "\n",
+		"hosts":    "127.0.0.1 localhost\n127.0.1.1 " + control.Hostname + "\n::1 localhost ip6-localhost ip6-loopback\n",
 		"profile": `# The system's profile may reset PATH, which would lose the lent toolchains.
 ferry_path=$PATH
-if [ -r ` + nodeProfile + ` ]; then . ` + nodeProfile + `; fi
+if [ -r ` + control.NodeProfile + ` ]; then . ` + control.NodeProfile + `; fi
 export PATH="$ferry_path"
 unset ferry_path
 `,

@@ -7,23 +7,22 @@ import (
 	"slices"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/ferry/ferry/internal/sandbox/control"
+	"github.com/ferry/ferry/internal/sandbox/sys"
 )
-
-// markerSource is the device name of the file systems that ferry mounts.
-const markerSource = "ferry-sandbox"
-
-// markerFile stands in for markerSource where others do the mounting.
-const markerFile = ferryDir + "/" + markerSource
 
 // Inside reports whether this process runs in one of ferry's sandboxes. Only
 // a read-only mount made for ferry counts. Outside, it costs one system call.
 func Inside() bool {
 	var fs unix.Statfs_t
-	if unix.Statfs(ferryDir, &fs) != nil || fs.Flags&unix.ST_RDONLY == 0 {
+	if unix.Statfs(control.FerryDir, &fs) != nil || fs.Flags&unix.ST_RDONLY == 0 {
 		return false
 	}
-	_, err := os.Lstat(markerFile)
-	return slices.ContainsFunc(readMounts(), func(m mounted) bool {
-		return m.point == ferryDir && (err == nil || m.fsType == "tmpfs" && m.source == markerSource)
+	// The built-in sandbox names its file systems after the marker. Where others do the mounting, a file has that name.
+	_, err := os.Lstat(control.FerryDir + "/" + control.Marker)
+	hasMarkerFile := err == nil
+	return slices.ContainsFunc(sys.ReadMounts(), func(m sys.MountInfo) bool {
+		return m.Point == control.FerryDir && (hasMarkerFile || m.FSType == "tmpfs" && m.Source == control.Marker)
 	})
 }

@@ -10,13 +10,16 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/ferry/ferry/internal/sandbox/control"
+	"github.com/ferry/ferry/internal/sandbox/sys"
 )
 
 // A socket stays in the network namespace that it was made in, so init only
 // has to make one, and the rest is done from outside.
 
-// dialPatience bounds the wait for a server whose backlog is full.
-const dialPatience = 10 * time.Second
+// dialTimeout bounds the wait for a server whose backlog is full.
+const dialTimeout = 10 * time.Second
 
 // Listen listens on 127.0.0.1 inside. Port 0 picks a free one.
 func (s *Sandbox) Listen(port int) (net.Listener, error) {
@@ -42,7 +45,8 @@ func (s *Sandbox) Dial(port int) (net.Conn, error) {
 	socket, err := s.socket(unix.AF_INET, connectTo(&unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}, Port: port}))
 	if errors.Is(err, unix.ECONNREFUSED) {
 		if other, otherErr := s.socket(unix.AF_INET6, connectTo(&unix.SockaddrInet6{Addr: [16]byte{15: 1}, Port: port})); otherErr == nil {
-			socket, err = other, nil
+			socket = other
+			err = nil
 		}
 	}
 	if err != nil {
@@ -54,7 +58,7 @@ func (s *Sandbox) Dial(port int) (net.Conn, error) {
 
 func connectTo(address unix.Sockaddr) func(fd int) error {
 	return func(fd int) error {
-		err := unix.SetsockoptTimeval(fd, unix.SOL_SOCKET, unix.SO_SNDTIMEO, new(unix.NsecToTimeval(dialPatience.Nanoseconds())))
+		err := unix.SetsockoptTimeval(fd, unix.SOL_SOCKET, unix.SO_SNDTIMEO, new(unix.NsecToTimeval(dialTimeout.Nanoseconds())))
 		if err != nil {
 			return err
 		}
@@ -71,9 +75,9 @@ func connectTo(address unix.Sockaddr) func(fd int) error {
 	}
 }
 
-// socket returns a TCP socket of the sandbox's, after prepare.
+// socket has init make a TCP socket in the sandbox's network, and returns it once prepare has bound or connected it.
 func (s *Sandbox) socket(family int, prepare func(fd int) error) (*os.File, error) {
-	fds, err := s.ask(request{Op: socketOp, Family: family}, nil)
+	fds, err := s.ask(control.Request{Op: control.SocketOp, Family: family}, nil)
 	if err == nil && len(fds) != 1 {
 		err = unix.EMFILE
 	}
@@ -81,7 +85,7 @@ func (s *Sandbox) socket(family int, prepare func(fd int) error) (*os.File, erro
 		err = prepare(fds[0])
 	}
 	if err != nil {
-		closeFDs(fds...)
+		sys.CloseFDs(fds...)
 		return nil, err
 	}
 	return os.NewFile(uintptr(fds[0]), "socket"), nil

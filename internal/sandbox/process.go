@@ -10,7 +10,29 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/ferry/ferry/internal/sandbox/control"
 )
+
+// Command is a program to run inside.
+type Command struct {
+	// Args[0] is looked up inside, in the PATH of Env. Env is the whole environment.
+	Args, Env []string
+
+	// Dir is a path inside. Empty means /workspace.
+	Dir string
+
+	// A nil stream is the pty, or /dev/null without one. The caller may close
+	// its files once Run returns. Prefer pipes: through /dev/fd the command can
+	// open any other file anew, with the rights that Traits.Host has to it.
+	Stdin, Stdout, Stderr *os.File
+
+	// Terminal, if set, gives the command a new controlling terminal of that size.
+	Terminal *Size
+}
+
+// A StartFolderError from Run says that the command cannot enter its Dir.
+type StartFolderError = control.StartFolderError
 
 // Process is a command that was started inside.
 type Process struct {
@@ -32,10 +54,13 @@ func (s *Sandbox) Run(cmd Command) (*Process, error) {
 	if len(cmd.Args) == 0 {
 		return nil, errors.New("no command to run")
 	}
-	s.places.adapt(&cmd)
-	req := request{Op: runOp, Args: cmd.Args, Env: cmd.Env, Dir: cmd.Dir}
+	if s.setup.Rewrite != nil {
+		cmd = s.setup.Rewrite(cmd)
+	}
+	req := control.Request{Op: control.RunOp, Args: cmd.Args, Env: cmd.Env, Dir: cmd.Dir}
 	if cmd.Terminal != nil {
-		req.Terminal, req.Size = true, *cmd.Terminal
+		req.Terminal = true
+		req.Size = *cmd.Terminal
 	}
 	var fds []int
 	for i, file := range []*os.File{cmd.Stdin, cmd.Stdout, cmd.Stderr} {
@@ -43,20 +68,19 @@ func (s *Sandbox) Run(cmd Command) (*Process, error) {
 			continue
 		}
 		fd := int(file.Fd()) // which also puts a pipe in the blocking mode that programs expect
-		if err := shareStream(fd, s.owner); err != nil {
+		if err := shareStream(fd, s.setup.Owner); err != nil {
 			return nil, fmt.Errorf("passing %s to the sandbox: %w", file.Name(), err)
 		}
-		req.Sent[i], fds = true, append(fds, fd)
+		req.Sent[i] = true
+		fds = append(fds, fd)
 	}
 
 	s.paused.RLock()
 	defer s.paused.RUnlock()
-	if s.beforeRun != nil {
-		if err := s.beforeRun(); err != nil {
-			return nil, err
-		}
+	if err := s.beforeRun(); err != nil {
+		return nil, err
 	}
-	if err := s.service.ensure(s, cmd.Env); err != nil {
+	if err := s.startService(cmd.Env); err != nil {
 		return nil, err
 	}
 	p := &Process{sandbox: s, exited: make(chan struct{}), oomKillsBefore: s.countOOMKills()}
@@ -71,7 +95,7 @@ func (s *Sandbox) Run(cmd Command) (*Process, error) {
 	return p, nil
 }
 
-// shareStream makes fd fit to be a command's standard stream.
+// shareStream checks that fd is safe as a command's standard stream, and lets owner open it again by name.
 func shareStream(fd int, owner Owner) error {
 	var stat unix.Stat_t
 	if err := unix.Fstat(fd, &stat); err != nil {
@@ -102,7 +126,7 @@ func (p *Process) Resize(size Size) error {
 		return err
 	}
 	var resizeErr error
-	if err := conn.Control(func(fd uintptr) { resizeErr = setSize(int(fd), size) }); err != nil {
+	if err := conn.Control(func(fd uintptr) { resizeErr = control.SetSize(int(fd), size) }); err != nil {
 		return err
 	}
 	return resizeErr
@@ -116,7 +140,7 @@ func (p *Process) Signal(signal syscall.Signal) error {
 		return os.ErrProcessDone
 	default:
 	}
-	if p.sandbox.control.send(request{Op: signalOp, ID: p.id, Signal: signal}) != nil {
+	if p.sandbox.init.Conn.Send(control.Request{Op: control.SignalOp, ID: p.id, Signal: signal}) != nil {
 		return os.ErrProcessDone
 	}
 	return nil
@@ -132,7 +156,7 @@ func (p *Process) Wait() (code int, err error) {
 	s := p.sandbox
 	select {
 	case <-p.exited:
-	case <-s.silent:
+	case <-s.done:
 	}
 	select {
 	case <-p.exited:
@@ -143,7 +167,7 @@ func (p *Process) Wait() (code int, err error) {
 	closed := s.closed
 	s.mu.Unlock()
 	if closed {
-		return signalBase + int(unix.SIGKILL), nil
+		return control.SignalBase + int(unix.SIGKILL), nil
 	}
-	return 0, fmt.Errorf("%w before the command did (%s)", errEnded, s.keeper.end())
+	return 0, fmt.Errorf("%w before the command did (%s)", ErrEnded, s.init.Process.End())
 }

@@ -1,116 +1,230 @@
-// Package sandbox contains commands in Linux namespaces, with nothing to
-// install. If it cannot contain them in full it refuses to start.
-//
-// [Start] runs this program again, in new namespaces, as [InitName]. That
-// process builds the file tree, gives up every privilege and stays on as
-// process 1, where it starts each command that [Sandbox.Run] asks for. The
-// sandbox ends with [Sandbox.Close], or with the process that started it.
+//go:build linux
+
 package sandbox
 
 import (
-	"os"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
 
-	"github.com/ferry/ferry/internal/lent"
 	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/sandbox/control"
+	"github.com/ferry/ferry/internal/sandbox/sys"
 )
 
-const (
-	// InitName is the argv[0] at which a program that calls Start must call
-	// Init, before it does anything else.
-	InitName = "ferry-init"
+// ErrEnded says that the sandbox is gone.
+var ErrEnded = errors.New("the sandbox has ended")
 
-	// Program is where the running binary lies inside, read-only.
-	Program = ferryDir + "/ferry-node"
+// A Setup is what a back end tells New about the sandbox that it has built. Only the first three fields are needed.
+type Setup struct {
+	// Owner is who the commands are on the node.
+	Owner Owner
+	// Home is the path of the private home inside.
+	Home string
+	// Env is the environment that commands should build on.
+	Env []string
 
-	// ShownDir is where Config.Shown lies inside.
-	ShownDir = ferryDir + "/run"
+	// Notices, Kept, DependenciesReset and Hidden answer the Sandbox's methods of those names.
+	Notices           []string
+	Kept              protocol.Kept
+	DependenciesReset bool
+	Hidden            func(output string) []protocol.Note
 
-	ferryDir     = "/.ferry"
-	workspaceDir = "/workspace"
-)
-
-// Owner is a user and a group.
-type Owner struct{ UID, GID int }
-
-// Bind shows the node's file or folder Source at Target inside.
-type Bind struct {
-	Source, Target string
-	Writable       bool
+	// RealPath is for a kind that cannot show things at their usual paths. It returns where a command finds one.
+	RealPath func(usual string) string
+	// Rewrite changes each command before it starts.
+	Rewrite func(Command) Command
+	// BeforeRun is called before a command starts or resumes.
+	BeforeRun func() error
+	// Service is an image's entrypoint, which is started before the first command and again after KillAll.
+	Service *control.Request
 }
 
-// Config says what a sandbox shows beside the system folders.
-type Config struct {
-	// Run is the id of the run that the sandbox is for.
-	Run string
+// Sandbox is a running sandbox. Its methods may be called concurrently.
+type Sandbox struct {
+	init    *Init
+	setup   Setup
+	service service
 
-	// Workspace is writable at /workspace, and Home at the user's usual $HOME.
-	// Both must belong to the host owner that Identity returns. What they hold
-	// is not trusted.
-	Workspace, Home string
+	// done is closed once init has sent its last report.
+	done chan struct{}
+	// paused is held for writing from Pause until its resume.
+	paused sync.RWMutex
 
-	// Scratch is an empty folder that backs /tmp. The caller deletes it after Close.
-	Scratch string
-
-	// ReadOnly has targets under /.ferry/. Its sources may lie in hidden
-	// folders, and must be readable by the host owner.
-	ReadOnly []Bind
-
-	// Layout is mounted in order, outer ones first. A target lies under
-	// /workspace, or starts with "~/".
-	Layout []Bind
-
-	// Shown, if set, is a folder that is read-only at ShownDir. Files may be
-	// added to it at any time. They and it must be readable by all.
-	Shown string
-
-	// GitDirs are the trees' .git folders on the node. They name paths inside,
-	// which a kind that cannot show things at those paths rewrites.
-	GitDirs []string
-
-	// Filled is closed once the trees are written. Nil means that they are.
-	Filled <-chan struct{}
-
-	// Hide lists paths that stay out of sight even under a system or lent
-	// folder. The real home and the three folders above need not be listed.
-	Hide []string
-
-	// Path is the PATH that toolchains are taken from.
-	Path string
-
-	// Tools says what else is lent.
-	Tools protocol.Tools
-
-	// Variables are the login shell's settings for toolchains.
-	Variables []string
-
-	// Layers is a folder, kept with the workspace, for what commands write to
-	// lent folders. Without it nothing is lent copy-on-write.
-	Layers string
-	// Relend drops those of the dependency folders.
-	Relend bool
-
-	// Search finds the secrets in lent folders. The default remembers nothing of earlier runs.
-	Search lent.Search
-	// AnnounceKept has the sandbox's Notices name what that search keeps from the command.
-	AnnounceKept bool
+	mu     sync.Mutex
+	closed bool
+	lastID int
+	// pending and processes are keyed by the id of a request.
+	pending   map[int]chan answer
+	processes map[int]*Process
+	oomKills  int
 }
 
-// Command is a program to run inside.
-type Command struct {
-	// Args[0] is looked up inside, in the PATH of Env. Env is the whole environment.
-	Args, Env []string
-
-	// Dir is a path inside. Empty means /workspace.
-	Dir string
-
-	// A nil stream is the pty, or /dev/null without one. The caller may close
-	// its files once Run returns. Prefer pipes: any other file can be opened
-	// anew through /dev/fd with just the rights that the host owner has to it.
-	Stdin, Stdout, Stderr *os.File
-
-	// Terminal, if set, gives the command a new controlling terminal of that size.
-	Terminal *Size
+// An answer is init's first report on a request, with the descriptors that it sent.
+type answer struct {
+	control.Report
+	fds []int
 }
 
-// Size is a terminal's size in characters.
-type Size struct{ Rows, Cols uint16 }
+// New returns the sandbox of an init that is ready. From then on the sandbox owns it.
+func New(first *Init, setup Setup) *Sandbox {
+	s := &Sandbox{
+		init: first, setup: setup, done: make(chan struct{}),
+		pending: map[int]chan answer{}, processes: map[int]*Process{},
+	}
+	go s.readReports()
+	return s
+}
+
+// Env returns the environment that commands should build on.
+func (s *Sandbox) Env() []string { return slices.Clone(s.setup.Env) }
+
+// Home returns the path of the private home inside.
+func (s *Sandbox) Home() string { return s.setup.Home }
+
+// Path returns where a command finds what is usually at a path such as protocol.Program.
+// The two differ only with --sandbox none.
+func (s *Sandbox) Path(usual string) string {
+	if s.setup.RealPath == nil {
+		return usual
+	}
+	return s.setup.RealPath(usual)
+}
+
+// Done is closed when the sandbox has ended, for whatever reason.
+func (s *Sandbox) Done() <-chan struct{} { return s.done }
+
+// DependenciesReset reports whether what earlier commands wrote to a dependency folder was dropped, though home's folder is unchanged.
+func (s *Sandbox) DependenciesReset() bool { return s.setup.DependenciesReset }
+
+// Kept names the secrets in lent folders, which the command cannot read.
+func (s *Sandbox) Kept() protocol.Kept { return s.setup.Kept }
+
+// Notices say where the sandbox shows less than it should.
+func (s *Sandbox) Notices() []string { return slices.Clone(s.setup.Notices) }
+
+// Hidden reads the end of a failed command's output. It returns the node's files that the
+// command missed because the sandbox does not show them, each with the flag that would help.
+func (s *Sandbox) Hidden(output string) []protocol.Note {
+	if s.setup.Hidden == nil {
+		return nil
+	}
+	return s.setup.Hidden(output)
+}
+
+// Close kills everything inside, and returns when no process is left.
+func (s *Sandbox) Close() error {
+	s.countOOMKills()
+	s.mu.Lock()
+	s.closed = true
+	s.mu.Unlock()
+	s.init.Process.End()
+	<-s.done
+	return nil
+}
+
+// Pause stops every process but init, and returns when none of them runs. No
+// command starts until resume is called. Shells do not notice.
+func (s *Sandbox) Pause() (resume func(), err error) {
+	s.paused.Lock()
+	resume = sync.OnceFunc(func() {
+		_ = s.beforeRun()                                        // the next Run meets the error again
+		_, _ = s.ask(control.Request{Op: control.ResumeOp}, nil) // it fails only if nothing is left to resume
+		s.paused.Unlock()
+	})
+	if _, err := s.ask(control.Request{Op: control.PauseOp}, nil); err != nil {
+		resume()
+		return nil, fmt.Errorf("pausing the sandbox: %w", err)
+	}
+	return resume, nil
+}
+
+func (s *Sandbox) beforeRun() error {
+	if s.setup.BeforeRun == nil {
+		return nil
+	}
+	return s.setup.BeforeRun()
+}
+
+// KillAll kills every process but init, and returns when they are gone.
+func (s *Sandbox) KillAll() error {
+	defer s.service.forget()
+	_, err := s.ask(control.Request{Op: control.KillAllOp}, nil)
+	return err
+}
+
+// ask sends req under a new id, and returns the descriptors of init's answer.
+// If req starts a command, its end is reported to p.
+func (s *Sandbox) ask(req control.Request, p *Process, fds ...int) ([]int, error) {
+	answered := make(chan answer, 1)
+	s.mu.Lock()
+	s.lastID++
+	req.ID = s.lastID
+	s.pending[req.ID] = answered
+	if p != nil {
+		p.id = req.ID
+		s.processes[req.ID] = p
+	}
+	s.mu.Unlock()
+
+	if err := s.init.Conn.Send(req, fds...); err != nil {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.pending, req.ID)
+		delete(s.processes, req.ID)
+		return nil, fmt.Errorf("reaching the sandbox: %w", err)
+	}
+	select {
+	case got := <-answered:
+		return got.fds, got.Err()
+	case <-s.done:
+	}
+	// The answer may have been init's last report.
+	select {
+	case got := <-answered:
+		return got.fds, got.Err()
+	default:
+		return nil, ErrEnded
+	}
+}
+
+// readReports hands each of init's reports to whoever waits for it, until init is gone.
+func (s *Sandbox) readReports() {
+	defer close(s.done)
+	defer s.release()
+	for {
+		var report control.Report
+		fds, err := s.init.Conn.Receive(&report)
+		if err != nil {
+			return
+		}
+		s.mu.Lock()
+		answered := s.pending[report.ID]
+		p := s.processes[report.ID]
+		delete(s.pending, report.ID)
+		if report.Exited || report.Err() != nil {
+			delete(s.processes, report.ID)
+		}
+		s.mu.Unlock()
+		if answered != nil {
+			answered <- answer{report, fds}
+			continue
+		}
+		sys.CloseFDs(fds...)
+		if p != nil && report.Exited {
+			p.code = report.Code
+			p.outOfMemory = s.countOOMKills() > p.oomKillsBefore
+			close(p.exited)
+		}
+	}
+}
+
+// release ends the sandbox and frees what it held. It counts the kills for memory
+// on both sides of the end, since a container's count goes away with the container.
+func (s *Sandbox) release() {
+	s.countOOMKills()
+	s.init.Process.End()
+	s.countOOMKills()
+	s.init.Close()
+}

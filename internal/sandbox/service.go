@@ -7,41 +7,32 @@ import (
 	"sync"
 )
 
-// serviceLog is where an image's entrypoint prints, inside.
-const serviceLog = "/tmp/ferry-entrypoint.log"
-
-// A service is an image's entrypoint. It starts with the first command rather
-// than with the sandbox, so that it finds the files in place and has that
-// command's variables, the proxy's among them. A nil service does nothing.
+// service is the state of Setup.Service. That starts with the first command rather than with the sandbox,
+// so that it finds the files in place and has that command's variables, the proxy's among them.
 type service struct {
-	request
-
 	mu      sync.Mutex
 	started bool
 }
 
-func (v *service) ensure(s *Sandbox, env []string) error {
-	if v == nil {
+// startService starts the service with env, if there is one and it has not been started.
+func (s *Sandbox) startService(env []string) error {
+	s.service.mu.Lock()
+	defer s.service.mu.Unlock()
+	if s.setup.Service == nil || s.service.started {
 		return nil
 	}
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if v.started {
-		return nil
-	}
-	req := v.request
+	req := *s.setup.Service
 	req.Env = env
 	if _, err := s.ask(req, nil); err != nil {
 		return fmt.Errorf("starting the image's entrypoint: %w", err)
 	}
-	v.started = true
+	s.service.started = true
 	return nil
 }
 
+// forget has the next command start the service again.
 func (v *service) forget() {
-	if v != nil {
-		v.mu.Lock()
-		defer v.mu.Unlock()
-		v.started = false
-	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.started = false
 }

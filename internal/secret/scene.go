@@ -83,6 +83,13 @@ func isTestFolder(name string) bool {
 		"test*ca", "test*pki", "spec", "e2e", "mocks", "snapshots", "fuzz", "bogo")
 }
 
+// MayHoldSettings reports whether a file's name is one that programs keep their settings under. Beside the usual
+// formats, it takes in every name that starts with a dot, ends in "rc", or speaks of configuration.
+func MayHoldSettings(path string) bool {
+	name := baseName(path)
+	return isSettings(name) || matchesAny(name, ".*", "*rc", "*config*", "*settings*")
+}
+
 func isSettings(name string) bool {
 	return matchesAny(name, "*.yml", "*.yaml", "*.json", "*.toml", "*.ini", "*.cfg", "*.conf", "*.config", "*.properties",
 		"*.tfvars", "*.xml") && !matchesAny(name, "messages*", "strings.xml")

@@ -9,6 +9,7 @@ import (
 
 	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/sandbox/backend"
 )
 
 // Sandbox holds the options that say what contains the command.
@@ -25,7 +26,7 @@ type Sandbox struct {
 
 var sandboxOptions = []Option{
 	{
-		Name: "sandbox", Usage: "use this `KIND` of sandbox: auto, ns, docker, podman or none",
+		Name: "sandbox", Usage: "use this `KIND` of sandbox: " + sandboxKinds(),
 		InPlaceValues: []string{protocol.Auto, protocol.NoSandbox},
 		field: single[string]{
 			at:    func(v *Values) *string { return &v.Sandbox.Kind },
@@ -92,10 +93,17 @@ func CheckImage(image string) error {
 
 // CheckSandboxKind passes "", which is auto.
 func CheckSandboxKind(kind string) error {
-	if !slices.Contains([]string{"", protocol.Auto, protocol.Namespaces, protocol.Docker, protocol.Podman, protocol.NoSandbox}, kind) {
-		return fault.New(fault.Usage, "%q is no kind of sandbox", kind).WithHint("give auto, ns, docker, podman or none")
+	if kind != "" && !slices.Contains(backend.Names(), kind) {
+		return fault.New(fault.Usage, "%q is no kind of sandbox", kind).WithHint("give %s", sandboxKinds())
 	}
 	return nil
+}
+
+// sandboxKinds lists the values of --sandbox in words.
+func sandboxKinds() string {
+	names := backend.Names()
+	last := len(names) - 1
+	return strings.Join(names[:last], ", ") + " or " + names[last]
 }
 
 // ParseCapability takes a name in either case, with or without CAP_, and

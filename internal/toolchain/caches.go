@@ -3,23 +3,26 @@ package toolchain
 import (
 	"slices"
 	"strings"
+
+	"github.com/ferry/ferry/internal/paths"
 )
 
 // A cache is a folder that a package manager writes to.
 type cache struct {
 	name string
-	// language is that of the projects that are lent it.
+	// language says which projects are lent it.
 	language string
 	// places are where it may be; the first that is set counts. The last is the
 	// usual one, where a program that is told nothing looks.
 	places []string
 	// readable says that it is of use even if it cannot be written.
 	readable bool
-	// fixed says that it must be at the same path inside, which others record.
+	// fixed says that it must be at the same path inside, since installed packages record that path.
 	fixed bool
 	// installs says that it is a toolchain's folder, which is made writable if it is lent anyway.
 	installs bool
-	adjust   func(s *survey, path string)
+	// adjust adds what the table cannot say.
+	adjust func(s *survey, path string)
 }
 
 var caches = []cache{
@@ -30,11 +33,14 @@ var caches = []cache{
 	{name: "cargo install", language: "rust", places: []string{"~/.cargo/bin"}, installs: true},
 	{name: "npm", language: "node", places: []string{"$npm_config_cache/_cacache", "$NPM_CONFIG_CACHE/_cacache", "~/.npm/_cacache"}},
 	{name: "nvm", language: "node", places: []string{"$NVM_DIR/versions", "~/.nvm/versions"}, installs: true},
-	{name: "Corepack", language: "node", places: []string{"$COREPACK_HOME", "$XDG_CACHE_HOME/node/corepack", "~/.cache/node/corepack"}, readable: true},
+	{
+		name: "Corepack", language: "node", places: []string{"$COREPACK_HOME", "$XDG_CACHE_HOME/node/corepack", "~/.cache/node/corepack"},
+		readable: true,
+	},
 	{name: "Playwright", language: "node", places: []string{"$XDG_CACHE_HOME/ms-playwright", "~/.cache/ms-playwright"}, readable: true},
 	{
-		name: "pnpm store", language: "pnpm", places: []string{"$PNPM_HOME/store", "$XDG_DATA_HOME/pnpm/store", "~/.local/share/pnpm/store"},
-		fixed: true, adjust: (*survey).pointAtPnpmStore,
+		name: "pnpm store", language: "pnpm", fixed: true, adjust: (*survey).pointAtPnpmStore,
+		places: []string{"$PNPM_HOME/store", "$XDG_DATA_HOME/pnpm/store", "~/.local/share/pnpm/store"},
 	},
 	{name: "pnpm metadata", language: "pnpm", places: []string{"$XDG_CACHE_HOME/pnpm", "~/.cache/pnpm"}},
 	{name: "Yarn 1", language: "yarn", places: []string{"$YARN_CACHE_FOLDER", "$XDG_CACHE_HOME/yarn", "~/.cache/yarn"}},
@@ -45,7 +51,7 @@ var caches = []cache{
 	{name: "pip --user", language: "python", places: []string{"~/.local/bin"}, installs: true},
 	{name: "pip --user", language: "python", places: []string{"~/.local/lib/python*/site-packages"}, installs: true},
 	{name: "pyenv", language: "python", places: []string{"$PYENV_ROOT/versions", "~/.pyenv/versions"}, installs: true},
-	// Its pip fails if it cannot write the shims anew.
+	// Under pyenv, pip fails if it cannot rewrite the shims.
 	{name: "pyenv", language: "python", places: []string{"$PYENV_ROOT/shims", "~/.pyenv/shims"}, installs: true},
 	{name: "Maven", language: "java", places: []string{"~/.m2/repository"}, readable: true},
 	{name: "Maven wrapper", language: "java", places: []string{"~/.m2/wrapper"}, readable: true},
@@ -69,14 +75,14 @@ func (s *survey) findCaches() {
 		}
 		usual := c.places[len(c.places)-1]
 		if c.installs && path != "" {
-			paths := []string{path}
+			matches := []string{path}
 			if strings.Contains(usual, "*") {
-				paths = glob(s.Home, usual[len("~/"):])
+				matches = glob(s.Home, usual[len("~/"):])
 			}
-			for _, path := range paths {
+			for _, path := range matches {
 				s.kit.Caches = append(s.kit.Caches, Cache{Name: c.name, Path: path, Usual: path, Readable: true, Installs: true})
 			}
-		} else if IsFolder(path) {
+		} else if paths.IsFolder(path) {
 			if c.fixed {
 				usual = path
 			}

@@ -9,18 +9,18 @@ import (
 	"strings"
 )
 
-// A cargoTable is a [source.NAME] or [registries.NAME] of Cargo's config, with what may be seen of it inside.
+// A cargoTable is a [source.NAME] or [registries.NAME] of Cargo's config, less what must not be seen inside.
 type cargoTable struct {
 	kind, name string
-	// lines are its settings but replaceWith. located says that one of them tells where it is.
+	// lines are its settings other than replace-with. located says that one of them tells where the source is.
 	lines       string
 	located     bool
 	replaceWith string
 }
 
-// copyCargoSources names the user's mirrors, by which Cargo finds its cache.
-// The rest of its config may hold tokens, and programs that are not lent.
-// Cargo fails at a source that has no location, and at a replacement by one that is missing.
+// copyCargoSources copies the user's mirrors from Cargo's config, since Cargo finds its cache by them. The rest of that
+// config may hold tokens, and name programs that are not lent. A source without a location is left out, and so is a
+// replacement by a missing source, since Cargo would fail at either.
 func (s *survey) copyCargoSources(root string) {
 	config := cmp.Or(readSettings(filepath.Join(root, "config")), readSettings(filepath.Join(root, "config.toml")))
 	tables := slices.DeleteFunc(s.readCargoTables(config), func(t cargoTable) bool { return !t.located })
@@ -51,7 +51,8 @@ func (s *survey) readCargoTables(config string) (tables []cargoTable) {
 		}
 		t := &tables[len(tables)-1]
 		key, value, _ := strings.Cut(line, "=")
-		key, value = strings.TrimSpace(key), leadingString(value)
+		key = strings.TrimSpace(key)
+		value = leadingString(value)
 		switch key {
 		case "replace-with":
 			t.replaceWith = cargoName(value)
@@ -92,8 +93,11 @@ func (s *survey) cargoLocation(location string) string {
 		return ""
 	}
 	user := address.User
-	// Over SSH the name is no secret, and lockfiles have it in the URL.
-	if address.User, address.RawQuery, address.Fragment = nil, "", ""; user != nil && address.Scheme == "ssh" {
+	address.User = nil
+	address.RawQuery = ""
+	address.Fragment = ""
+	// Over SSH the user's name is no secret, and lockfiles have it in the URL.
+	if user != nil && address.Scheme == "ssh" {
 		address.User = url.User(user.Username())
 	}
 	return address.String()

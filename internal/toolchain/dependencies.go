@@ -4,6 +4,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -11,27 +12,30 @@ import (
 	"github.com/ferry/ferry/internal/state"
 )
 
-// dependencyFolders are where package managers install. One with a file beside
-// it counts only if that file is there.
+// dependencyFolders are the names of the folders that package managers install in. Where the value names a file, the
+// folder counts only if that file lies beside it.
 var dependencyFolders = map[string]string{
 	"node_modules": "", "bower_components": "", "__pypackages__": "", "vendor": "", ".pixi": "", "deps": "mix.exs",
 }
 
-// Dependencies picks, from the ignored folders of the checkout at root, those
-// that packages are installed in. The stamp changes when any of them is installed anew.
-// also knows the user's own.
+// nestedDependencyFolders are known by the end of their path.
+var nestedDependencyFolders = []string{"/vendor/bundle/", "/.yarn/cache/", "/.yarn/unplugged/"}
+
+// Dependencies picks, from the ignored folders of the checkout at root, those that packages are installed in. also
+// picks those that the user's config adds. The stamp changes when packages are installed in any of them.
 func Dependencies(root string, ignored []string, also func(folder string) bool) (folders []string, stamp string) {
 	var eggs, stamps []string
 	linksEggs := false
 	for _, folder := range ignored {
-		name, full := path.Base(folder), filepath.Join(root, folder)
+		name := path.Base(folder)
+		full := filepath.Join(root, folder)
 		beside, known := dependencyFolders[name]
+		isNested := slices.ContainsFunc(nestedDependencyFolders, func(end string) bool { return strings.HasSuffix("/"+folder, end) })
 		switch {
 		case name == "__pycache__":
 		case strings.HasSuffix(name, ".egg-info"):
 			eggs = append(eggs, folder)
-		case also(folder), known && (beside == "" || exists(filepath.Join(full, "..", beside))),
-			strings.HasSuffix("/"+folder, "/vendor/bundle/"), strings.HasSuffix("/"+folder, "/.yarn/cache/"), strings.HasSuffix("/"+folder, "/.yarn/unplugged/"):
+		case also(folder), isNested, known && (beside == "" || exists(filepath.Join(full, "..", beside))):
 			folders = append(folders, folder)
 			stamps = append(stamps, changeTimes(full, ".package-lock.json", ".modules.yaml", ".yarn-integrity", ".yarn-state.yml")...)
 		case isEnvironment(full):
@@ -47,14 +51,14 @@ func Dependencies(root string, ignored []string, also func(folder string) bool) 
 	return folders, state.Key(stamps...)
 }
 
-// isEnvironment reports whether a folder of any name is a virtualenv or conda's.
-// It is then lent past the secret rules, so the markers are files that package
-// secret protects from landing. An empty folder would land.
+// isEnvironment reports whether a folder of any name is a virtualenv or a conda environment. Such a folder is lent, so
+// a command must not be able to make one at home. The markers are therefore files that package secret keeps from
+// landing, and never a mere folder, which would land.
 func isEnvironment(folder string) bool {
 	return isPlainFile(filepath.Join(folder, "pyvenv.cfg")) || isPlainFile(filepath.Join(folder, "conda-meta", "history"))
 }
 
-// changeTimes describes a folder, and what matches patterns in it.
+// changeTimes returns the inode and the modification time of a folder, and of what matches patterns in it.
 func changeTimes(folder string, patterns ...string) (times []string) {
 	for _, path := range append(glob(folder, patterns...), folder) {
 		if info, err := os.Stat(path); err == nil {

@@ -4,20 +4,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 )
-
-// Within reports whether path is folder or lies in it. Both are clean and absolute.
-func Within(path, folder string) bool {
-	rest, ok := strings.CutPrefix(path, folder)
-	return ok && (rest == "" || rest[0] == '/' || folder == "/")
-}
-
-// IsFolder reports whether path leads to a folder.
-func IsFolder(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.IsDir()
-}
 
 // IsProgram reports whether path leads to a file that someone may execute.
 func IsProgram(path string) bool {

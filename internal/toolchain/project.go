@@ -10,18 +10,18 @@ import (
 	"github.com/ferry/ferry/internal/tree"
 )
 
-// A sign is a file by which a project's package manager is known.
-type sign struct {
+// A manifest is a file that lists a project's dependencies, and so shows which package manager it uses.
+type manifest struct {
 	language string
-	// locks says that it fixes versions. Where none of a language's does, the others count as lockfiles.
+	// locks says that it fixes versions. In a project without such a file, the other manifests count as lockfiles.
 	locks bool
-	// install fetches what it lists, and for the usual ones installs that.
+	// install is the command that fetches what it lists and, in most languages, installs that.
 	install string
 }
 
 const pipInstall = "python3 -m venv .venv && .venv/bin/pip install "
 
-var signs = map[string]sign{
+var manifests = map[string]manifest{
 	"go.mod":  {language: "go", locks: true, install: "go mod download"},
 	"go.sum":  {language: "go", locks: true},
 	"go.work": {language: "go", locks: true}, "go.work.sum": {language: "go", locks: true},
@@ -66,7 +66,7 @@ var commands = map[string]string{
 	"pip": "python", "pip3": "python", "uv": "python", "uvx": "python", "mvn": "java", "gradle": "java",
 }
 
-// family joins the package managers that install into the same place.
+// family returns one name for the package managers that install into the same folder.
 func family(language string) string {
 	if language == "pnpm" || language == "yarn" || language == "bun" {
 		return "node"
@@ -74,20 +74,21 @@ func family(language string) string {
 	return language
 }
 
-// signOf also knows the kinds of name that lockfiles have. It runs for each
-// file of a tree, so it first turns most away by their last letter.
-func signOf(file string) (sign, bool) {
+// manifestOf reports whether a file is a manifest or, by the form of its name, any other lockfile. It is called for
+// each file of a tree, so it first rules most of them out by their last letter.
+func manifestOf(file string) (manifest, bool) {
 	if !strings.Contains("bdegklmnsty", file[len(file)-1:]) {
-		return sign{}, false
+		return manifest{}, false
 	}
 	name := file[strings.LastIndexByte(file, '/')+1:]
-	if known, ok := signs[name]; ok {
+	if known, ok := manifests[name]; ok {
 		return known, true
 	}
 	if strings.HasSuffix(name, ".txt") && strings.Contains(file, "requirements") {
-		return sign{language: "python", locks: true}, true
+		return manifest{language: "python", locks: true}, true
 	}
-	return sign{locks: true}, strings.HasSuffix(name, ".lock") || strings.HasSuffix(name, "-lock.json") || strings.HasSuffix(name, "-lock.yaml") || strings.HasSuffix(name, "-lock.yml")
+	endings := []string{".lock", "-lock.json", "-lock.yaml", "-lock.yml"}
+	return manifest{locks: true}, slices.ContainsFunc(endings, func(ending string) bool { return strings.HasSuffix(name, ending) })
 }
 
 // A Project is what the files of a run's trees say about their tools. The zero value is empty.
@@ -95,16 +96,17 @@ type Project struct {
 	Languages []string
 	// Pins names the version files at the root of the first tree.
 	Pins  []string
-	files []signFile
-	// included are the ignored folders that are sent. When one no longer is, it goes with all that was installed in it.
+	files []manifestFile
+	// included are the ignored folders that are sent. They count as lockfiles: when one
+	// is no longer sent, the node loses it with all that was installed in it.
 	included []string
 	trees    int
 }
 
-type signFile struct {
-	sign
+type manifestFile struct {
+	manifest
 	tree.Entry
-	// tree counts the trees before its own.
+	// tree is the index of the tree that it lies in.
 	tree int
 }
 
@@ -115,8 +117,8 @@ func (p *Project) Add(files tree.Manifest) {
 			if strings.HasSuffix(files[i].Path, "/") {
 				p.included = append(p.included, files[i].Path)
 			}
-		} else if found, ok := signOf(files[i].Path); ok {
-			p.files = append(p.files, signFile{found, files[i], p.trees})
+		} else if found, ok := manifestOf(files[i].Path); ok {
+			p.files = append(p.files, manifestFile{found, files[i], p.trees})
 			p.use(found.language)
 		}
 	}
@@ -128,7 +130,7 @@ func (p *Project) Add(files tree.Manifest) {
 	p.trees++
 }
 
-// AddCommands takes note of the programs that start arguments, or the commands of scripts.
+// AddCommands notes the languages whose programs the arguments start. An argument may be a shell script.
 func (p *Project) AddCommands(arguments ...string) {
 	for _, argument := range arguments {
 		for command := range strings.FieldsFuncSeq(argument, func(c rune) bool { return strings.ContainsRune(";&|(\n", c) }) {
@@ -146,7 +148,8 @@ func (p *Project) use(language string) {
 	}
 }
 
-// Locks sums up the lockfiles, the manifests that have none in their own folder or above, and the included folders.
+// Locks returns a key that changes with the project's dependencies. It covers the lockfiles, the manifests that have no
+// lockfile in their own folder or above, and the included folders.
 func (p *Project) Locks() string {
 	type scope struct {
 		tree           int
@@ -174,12 +177,12 @@ func (p *Project) Locks() string {
 
 // IsLockfile reports whether a path of a tree pins the versions of dependencies.
 func IsLockfile(path string) bool {
-	found, ok := signOf(path)
+	found, ok := manifestOf(path)
 	return ok && found.locks
 }
 
 // ListsDependencies reports whether a path of a tree is a lockfile or a package manager's manifest.
 func ListsDependencies(path string) bool {
-	_, ok := signOf(path)
+	_, ok := manifestOf(path)
 	return ok
 }

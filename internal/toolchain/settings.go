@@ -6,6 +6,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/ferry/ferry/internal/paths"
+	"github.com/ferry/ferry/internal/protocol"
 )
 
 // setting answers as `go env` does for Go's variables: the environment first,
@@ -37,9 +40,9 @@ func (s *survey) passGoRoot(root string) {
 	}
 }
 
-// followPin passes on the version that a file chooses for the checkout, if that
-// file is ignored or lies above the checkout, and so is not there inside. A
-// command may have made it, as a symlink to a secret. root is the manager's.
+// followPin passes on, as a variable, the version that a file such as .python-version chooses for the checkout. That is
+// needed if the file is ignored or lies above the checkout, and so is not there inside. An earlier command may have
+// made it a symlink to a secret, so only a plain file counts, and only versions in it. root is the manager's.
 func (s *survey) followPin(p pin, root string) {
 	if p.file == "" || s.Checkout == "" || slices.Contains(s.Pins, p.file) {
 		return
@@ -62,11 +65,11 @@ func (s *survey) followPin(p pin, root string) {
 	}
 }
 
-// isVersion reports whether the manager at root has word installed, as it may
-// under any name, or word is the start of a release's name: 3.12, pypy3.10, ruby-3.3.
+// isVersion reports whether word names a version: one that the manager at root has installed under any name, or one
+// that looks like a release, such as 3.12, pypy3.10 or ruby-3.3.
 func isVersion(word, root string) bool {
 	const letters, longest = "abcdefghijklmnopqrstuvwxyz", 24
-	if word == "system" || filepath.IsLocal(word) && IsFolder(filepath.Join(root, "versions", word)) {
+	if word == "system" || filepath.IsLocal(word) && paths.IsFolder(filepath.Join(root, "versions", word)) {
 		return true
 	}
 	number := strings.TrimSuffix(strings.TrimPrefix(strings.TrimLeft(word, letters), "-"), "t")
@@ -76,12 +79,12 @@ func isVersion(word, root string) bool {
 	})
 }
 
-// copyRustupSettings gives rustup its default toolchain. An override goes by a
-// folder's real path, which is another inside, so it becomes a variable. The
-// default must not: a variable would beat the project's rust-toolchain.toml.
+// copyRustupSettings gives rustup its default toolchain. An override names the checkout by its real path, which differs
+// inside, so the override is passed as a variable. The default is not, since a variable would win over the project's
+// rust-toolchain.toml.
 func (s *survey) copyRustupSettings(root string) {
-	if !Within(root, s.Home) {
-		// rustup wants them to exist, and can make them only in the private home.
+	if !paths.Holds(s.Home, root) {
+		// rustup needs these folders to exist, and outside the private home it cannot make them.
 		for _, folder := range glob(root, "downloads", "tmp", "update-hashes") {
 			s.kit.Tools = append(s.kit.Tools, Tool{"rustup", folder})
 		}
@@ -96,7 +99,7 @@ func (s *survey) copyRustupSettings(root string) {
 	for line := range strings.Lines(keepTables(settings, "overrides")) {
 		key, value, _ := strings.Cut(strings.TrimSpace(line), " = ")
 		folder, err := strconv.Unquote(key)
-		if err == nil && Within(s.Checkout, folder) && len(folder) > len(nearest) && s.Getenv("RUSTUP_TOOLCHAIN") == "" {
+		if err == nil && paths.Holds(folder, s.Checkout) && len(folder) > len(nearest) && s.Getenv("RUSTUP_TOOLCHAIN") == "" {
 			nearest = folder
 			s.set("RUSTUP_TOOLCHAIN", strings.Trim(value, `"'`))
 		}
@@ -116,7 +119,7 @@ func (s *survey) copyMiseTools(root string) {
 	if tools := keepTables(readSettings(filepath.Join(folder, "config.toml")), "tools"); tools != "" {
 		s.kit.Files["~/.config/mise/config.toml"] = tools
 	}
-	s.set("MISE_TRUSTED_CONFIG_PATHS", "/workspace")
+	s.set("MISE_TRUSTED_CONFIG_PATHS", protocol.WorkspaceDir)
 }
 
 // placeUvPythons tells uv of a folder that is not its usual one.
@@ -126,13 +129,14 @@ func (s *survey) placeUvPythons(root string) {
 	}
 }
 
-// useUvCache serves `uv run`, which builds an editable install again because
-// the project has moved, and would first ask a registry whether its cache is fresh.
+// useUvCache sets up `uv run`. Because the project has moved, that builds an editable install again, and it would first
+// ask a registry whether its cache is fresh.
 func (s *survey) useUvCache(cache string) {
-	if !IsFolder(cache) {
+	if !paths.IsFolder(cache) {
 		return
 	}
-	if s.set("UV_LINK_MODE", "copy"); s.Offline && len(s.Environments) > 0 {
+	s.set("UV_LINK_MODE", "copy")
+	if s.Offline && len(s.Environments) > 0 {
 		s.set("UV_OFFLINE", "1")
 	}
 }
@@ -141,7 +145,7 @@ func (s *survey) useUvCache(cache string) {
 // on another mount than the project, and from installing anew before each
 // script because the project has moved. Each major version reads one of the files.
 func (s *survey) pointAtPnpmStore(store string) {
-	if !IsFolder(store) {
+	if !paths.IsFolder(store) {
 		store = "~/.cache/pnpm-store" // which the workspace keeps
 	}
 	s.kit.Files["~/.config/pnpm/rc"] = "store-dir=" + strconv.Quote(store) + "\nverify-deps-before-run=false\n"
@@ -171,7 +175,8 @@ func keepTables(text string, names ...string) string {
 		if header, ok := strings.CutPrefix(strings.TrimSpace(line), "["); ok {
 			header, _, _ = strings.Cut(header, "#")
 			name, _, _ := strings.Cut(strings.Trim(header, "[] \t"), ".")
-			keeping, line = slices.Contains(names, name), "["+strings.TrimSpace(header)+"\n"
+			keeping = slices.Contains(names, name)
+			line = "[" + strings.TrimSpace(header) + "\n"
 		}
 		if keeping {
 			kept.WriteString(line)

@@ -1,6 +1,7 @@
 package toolchain
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,7 +13,7 @@ import (
 // deepest is how many folders down a project is looked for.
 const deepest = 2
 
-// Glance reads the top of the folder root as a project, without a snapshot.
+// Glance returns the project that the top levels of the folder root show. It needs no snapshot.
 func Glance(root string) *Project {
 	const mostFolders = 500
 	var files tree.Manifest
@@ -22,7 +23,7 @@ func Glance(root string) *Project {
 		for _, entry := range entries {
 			if name := entry.Name(); !entry.IsDir() {
 				files = append(files, tree.Entry{Path: folders[i] + name})
-			} else if strings.Count(folders[i], "/") < deepest && name[0] != '.' && !isSample(name) {
+			} else if strings.Count(folders[i], "/") < deepest && name[0] != '.' && !slices.Contains(skippedFolders, name) {
 				folders = append(folders, folders[i]+name+"/")
 			}
 		}
@@ -37,11 +38,12 @@ func Glance(root string) *Project {
 // or is "". For each language it takes the projects that lie nearest the root.
 func (p *Project) Setup() string {
 	const mostSteps = 8
-	depth := func(f signFile) int { return strings.Count(f.Path, "/") }
-	files := slices.DeleteFunc(slices.Clone(p.files), func(f signFile) bool {
+	depth := func(f manifestFile) int { return strings.Count(f.Path, "/") }
+	files := slices.DeleteFunc(slices.Clone(p.files), func(f manifestFile) bool {
 		return f.install == ""
 	})
-	rank := func(f signFile) int {
+	// In one folder, a lockfile comes before requirements.txt, and that before a manifest that locks nothing.
+	rank := func(f manifestFile) int {
 		switch {
 		case !f.locks:
 			return 2
@@ -50,11 +52,11 @@ func (p *Project) Setup() string {
 		}
 		return 0
 	}
-	slices.SortStableFunc(files, func(a, b signFile) int { return 3*(depth(a)-depth(b)) + rank(a) - rank(b) })
-	var taken []signFile
+	slices.SortStableFunc(files, func(a, b manifestFile) int { return cmp.Or(depth(a)-depth(b), rank(a)-rank(b)) })
+	var taken []manifestFile
 	var steps []string
 	for _, f := range files {
-		if len(steps) == mostSteps || slices.ContainsFunc(taken, func(outer signFile) bool {
+		if len(steps) == mostSteps || slices.ContainsFunc(taken, func(outer manifestFile) bool {
 			return family(outer.language) == family(f.language) && strings.HasPrefix(f.Path, tree.Parent(outer.Path))
 		}) {
 			continue
@@ -63,16 +65,18 @@ func (p *Project) Setup() string {
 		if folder := tree.Parent(f.Path); folder != "" {
 			step = "(cd " + Quote("./"+folder) + " && " + step + ")"
 		}
-		taken, steps = append(taken, f), append(steps, step)
+		taken = append(taken, f)
+		steps = append(steps, step)
 	}
 	return strings.Join(steps, " && ")
 }
 
-func isSample(folder string) bool {
-	return slices.Contains([]string{"testdata", "fixtures", "examples", "docs", "vendor", "node_modules", "third_party", "target", "dist", "build", "venv"}, folder)
+// skippedFolders hold samples, dependencies or build output, and no project of the user's.
+var skippedFolders = []string{
+	"testdata", "fixtures", "examples", "docs", "vendor", "node_modules", "third_party", "target", "dist", "build", "venv",
 }
 
-// Quote returns text as one word of a shell's.
+// Quote returns text as a single word for a shell.
 func Quote(text string) string {
 	if text != "" && strings.Trim(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=@%:,./") == "" {
 		return text

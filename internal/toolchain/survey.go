@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/ferry/ferry/internal/paths"
 )
 
 // Machine is where toolchains are looked for.
@@ -14,8 +16,8 @@ type Machine struct {
 	// Path is the PATH, as a list.
 	Path   []string
 	Getenv func(name string) string
-	// Shown reports whether a real path is seen inside with no help, and Barred
-	// whether it can never be.
+	// Shown reports whether a real path is seen inside without being lent, and
+	// Barred whether it can never be lent.
 	Shown, Barred func(path string) bool
 }
 
@@ -57,34 +59,41 @@ type Cache struct {
 	Usual string
 	// Readable says that it is of use even if it cannot be written.
 	Readable bool
-	// Installs says that it counts only if Tools show it anyway.
+	// Installs marks a folder that tools are installed in. It is made writable only if Tools show it anyway.
 	Installs bool
 }
 
 // OnPath is the Tool.Name of a PATH folder and of what its symlinks lead to.
 const OnPath = "PATH"
 
+// A survey is the state of one call of Survey.
 type survey struct {
 	Machine
 	Needs
+	// table is managers, which the methods that it names cannot refer to themselves.
 	table []manager
 	kit   *Kit
 	// found has each manager's name and root, once it is lent.
 	found map[Tool]bool
 	// searched has the folders that have been looked at for markers.
 	searched map[string]bool
-	// roots has the root of each of table, real, or "".
+	// roots has the root of each of managers, or a zero one if the machine lacks it.
 	roots []root
 	// parts are the real paths of what managers have lent.
-	parts   []string
+	parts []string
+	// goSaved has the settings of `go env -w`.
 	goSaved map[string]string
 }
 
+// A root is a manager's folder, as it is written and free of symlinks.
 type root struct{ written, real string }
 
 // Survey finds what the programs on a machine's PATH need in order to run.
 func Survey(machine Machine, needs Needs) *Kit {
-	s := &survey{Machine: machine, Needs: needs, table: managers, kit: &Kit{Files: map[string]string{}}, found: map[Tool]bool{}, searched: map[string]bool{}}
+	s := &survey{
+		Machine: machine, Needs: needs, table: managers,
+		kit: &Kit{Files: map[string]string{}}, found: map[Tool]bool{}, searched: map[string]bool{},
+	}
 	s.Path = slices.DeleteFunc(slices.Clone(s.Path), func(folder string) bool { return !filepath.IsAbs(folder) })
 	s.readGoSettings()
 	for i := range s.table {
@@ -191,7 +200,8 @@ func (s *survey) usePathFolder(folder string) {
 	if !managed && !s.Shown(real) && HoldsShims(real) {
 		return
 	}
-	if s.kit.Tools = append(s.kit.Tools, Tool{OnPath, folder}); managed {
+	s.kit.Tools = append(s.kit.Tools, Tool{OnPath, folder})
+	if managed {
 		return
 	}
 	entries, _ := os.ReadDir(real)
@@ -206,8 +216,8 @@ func (s *survey) usePathFolder(folder string) {
 	}
 }
 
-// HoldsShims reports whether a folder's programs only start others, by way of
-// folders or services that an unknown manager would need inside.
+// HoldsShims reports whether a folder's programs only start others. Those work inside only if their manager is lent
+// too.
 func HoldsShims(folder string) bool {
 	return filepath.Base(folder) == "shims" || folder == "/snap/bin" || folder == "/var/lib/snapd/snap/bin"
 }
@@ -231,10 +241,10 @@ func (s *survey) useProgram(link string) {
 // reports whether the folder is among its parts.
 func (s *survey) useManagerOf(folder string) bool {
 	isPart := func() bool {
-		return slices.ContainsFunc(s.parts, func(part string) bool { return Within(folder, part) })
+		return slices.ContainsFunc(s.parts, func(part string) bool { return paths.Holds(part, folder) })
 	}
 	for i, root := range s.roots {
-		if root.real != "" && Within(folder, root.real) {
+		if root.real != "" && paths.Holds(root.real, folder) {
 			s.lendManager(&s.table[i], root.written)
 		}
 	}
@@ -243,8 +253,9 @@ func (s *survey) useManagerOf(folder string) bool {
 		shown := s.Shown(parent)
 		for i := range s.table {
 			if m := &s.table[i]; m.marker != "" && len(glob(parent, m.marker)) > 0 {
-				// A folder that is seen whole, such as /usr/local, needs the masks of all that it holds.
-				if s.lendManager(m, parent); !shown {
+				s.lendManager(m, parent)
+				// A folder that is seen whole, such as /usr/local, needs the masks of every manager in it.
+				if !shown {
 					break
 				}
 			}

@@ -1,6 +1,6 @@
 // Package toolchain knows where language managers keep their programs and
 // caches, and which of them a project uses. It reads the disk and changes
-// nothing on it; package sandbox decides what may be shown, and mounts it.
+// nothing on it. Package sandbox/lending decides what may be shown.
 //
 // A manager's own folder is never lent whole, since that is where credentials
 // are kept. The table names the parts that are.
@@ -59,8 +59,9 @@ var managers = []manager{
 		rootVariable: "RBENV_ROOT", variables: []string{"RBENV_VERSION"}, pin: pin{".ruby-version", "RBENV_VERSION"},
 	},
 	{
-		name: "uv", roots: []string{"$UV_PYTHON_INSTALL_DIR", "$XDG_DATA_HOME/uv/python", "~/.local/share/uv/python"}, programs: []string{"uv"},
-		parts: []string{"*python-*", "pypy-*", "graalpy-*"}, variables: []string{"UV_PYTHON"}, adjust: (*survey).placeUvPythons,
+		name: "uv", roots: []string{"$UV_PYTHON_INSTALL_DIR", "$XDG_DATA_HOME/uv/python", "~/.local/share/uv/python"},
+		programs: []string{"uv"}, parts: []string{"*python-*", "pypy-*", "graalpy-*"}, variables: []string{"UV_PYTHON"},
+		adjust: (*survey).placeUvPythons,
 	},
 	{name: "pip --user", roots: []string{"~/.local"}, parts: []string{"lib/python*/site-packages"}},
 	{
@@ -92,7 +93,9 @@ var managers = []manager{
 	},
 	{
 		name: "conda", marker: "conda-meta",
-		parts: []string{"bin", "sbin", "condabin", "conda-meta", "etc", "go", "include", "lib", "libexec", "share", "ssl", "*-conda*-linux-gnu"},
+		parts: []string{
+			"bin", "sbin", "condabin", "conda-meta", "etc", "go", "include", "lib", "libexec", "share", "ssl", "*-conda*-linux-gnu",
+		},
 		secrets: []string{
 			".condarc", "pip.conf", "conda-meta/state", "etc/conda/activate.d/env_vars.sh", "etc/npmrc",
 			"envs/*/.condarc", "envs/*/pip.conf", "envs/*/conda-meta/state", "envs/*/etc/conda/activate.d/env_vars.sh", "envs/*/etc/npmrc",
@@ -111,8 +114,8 @@ var managers = []manager{
 	{name: "Nix", roots: []string{"/nix"}, parts: []string{"store"}, variables: []string{"LOCALE_ARCHIVE"}},
 	{
 		name: "virtualenv", marker: "pyvenv.cfg",
-		parts: []string{"bin", "include", "lib", "lib64", "pyvenv.cfg", "share"}, secrets: []string{"pip.conf"}, variables: []string{"VIRTUAL_ENV"},
-		adjust: (*survey).useBasePython,
+		parts: []string{"bin", "include", "lib", "lib64", "pyvenv.cfg", "share"}, secrets: []string{"pip.conf"},
+		variables: []string{"VIRTUAL_ENV"}, adjust: (*survey).useBasePython,
 	},
 	{name: "Python", marker: "lib/python3*/os.py", parts: []string{"bin", "include", "lib"}, secrets: []string{"pip.conf"}},
 	{name: "Node.js", marker: "include/node/node.h", parts: []string{"bin", "include", "lib"}, secrets: []string{"etc/npmrc"}},

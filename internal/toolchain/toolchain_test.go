@@ -29,21 +29,27 @@ func folderWith(t *testing.T, files map[string]string) string {
 
 func surveyHome(home, path string, needs Needs, env map[string]string) *Kit {
 	never := func(string) bool { return false }
-	return Survey(Machine{Home: home, Path: []string{filepath.Join(home, path)}, Getenv: func(name string) string { return env[name] }, Shown: never, Barred: never}, needs)
+	getenv := func(name string) string { return env[name] }
+	return Survey(Machine{Home: home, Path: []string{filepath.Join(home, path)}, Getenv: getenv, Shown: never, Barred: never}, needs)
 }
 
 func TestGoModuleCacheIsFoundAsGoFindsIt(t *testing.T) {
 	goProgram := testbed.Program(t, "go")
 	for _, c := range []struct{ cache, path, file string }{
-		{}, {path: "~/a:~/b"}, {cache: "~/c", path: "~/a"}, {file: "GOPATH=~/f\n"}, {path: "~/a", file: "GOMODCACHE=~/f\n"}, {cache: "~/c", file: "GOMODCACHE=~/f\n"},
+		{}, {path: "~/a:~/b"}, {cache: "~/c", path: "~/a"},
+		{file: "GOPATH=~/f\n"}, {path: "~/a", file: "GOMODCACHE=~/f\n"}, {cache: "~/c", file: "GOMODCACHE=~/f\n"},
 	} {
-		home := folderWith(t, map[string]string{"go/pkg/mod/x": "", "a/pkg/mod/x": "", "b/pkg/mod/x": "", "c/x": "", "f/pkg/mod/x": "", ".config/go/telemetry/mode": "off"})
+		home := folderWith(t, map[string]string{
+			"go/pkg/mod/x": "", "a/pkg/mod/x": "", "b/pkg/mod/x": "", "c/x": "", "f/pkg/mod/x": "", ".config/go/telemetry/mode": "off",
+		})
 		expand := strings.NewReplacer("~", home).Replace
 		testbed.Write(t, home, map[string]string{".config/go/env": expand(c.file)})
 		ask := exec.Command(goProgram, "env", "GOMODCACHE")
-		ask.Dir, ask.Env = "/", []string{"HOME=" + home, "GOENV=" + home + "/.config/go/env", "GOMODCACHE=" + expand(c.cache), "GOPATH=" + expand(c.path)}
+		ask.Dir = "/"
+		ask.Env = []string{"HOME=" + home, "GOENV=" + home + "/.config/go/env", "GOMODCACHE=" + expand(c.cache), "GOPATH=" + expand(c.path)}
 		want, err := ask.Output()
-		got := surveyHome(home, "bin", Needs{Languages: []string{"go"}}, map[string]string{"GOMODCACHE": expand(c.cache), "GOPATH": expand(c.path)}).Caches[0].Path
+		env := map[string]string{"GOMODCACHE": expand(c.cache), "GOPATH": expand(c.path)}
+		got := surveyHome(home, "bin", Needs{Languages: []string{"go"}}, env).Caches[0].Path
 		if err != nil || got+"\n" != string(want) {
 			t.Errorf("%+v: got %s, want %s (%v)", c, got, want, err)
 		}
@@ -54,12 +60,14 @@ func TestSettingsComeWithoutCredentials(t *testing.T) {
 	home := folderWith(t, map[string]string{
 		"bin/cargo": "", "bin/mise": "", ".local/share/mise/installs/x": "",
 		".cargo/config.toml": "[registry]\ntoken = 'private'\n[source.crates-io] # private\nreplace-with = 'm' # private\n" +
-			"[registries.m]\nindex = 'sparse+https://m.example/'\ntoken = 'private'\n[source.n]\nregistry = 'https://me:private@n.example/'\n",
+			"[registries.m]\nindex = 'sparse+https://m.example/'\ntoken = 'private'\n" +
+			"[source.n]\nregistry = 'https://me:private@n.example/'\n",
 		".config/mise/config.toml": "[env]\nKEY = 'private'\n[tools]\nnode = '22'\n[settings]\ntoken = 'private'\n",
 	})
 	files := surveyHome(home, "bin", Needs{}, nil).Files
 	for name, want := range map[string]string{
-		"~/.cargo/config.toml":       "[source.\"crates-io\"]\nreplace-with = \"m\"\n[registries.\"m\"]\nindex = \"sparse+https://m.example/\"\n[source.\"n\"]\nregistry = \"https://n.example/\"\n",
+		"~/.cargo/config.toml": "[source.\"crates-io\"]\nreplace-with = \"m\"\n" +
+			"[registries.\"m\"]\nindex = \"sparse+https://m.example/\"\n[source.\"n\"]\nregistry = \"https://n.example/\"\n",
 		"~/.config/mise/config.toml": "[tools]\nnode = '22'\n",
 	} {
 		if files[name] != want {
@@ -77,7 +85,8 @@ func TestCargoTakesItsFilteredConfig(t *testing.T) {
 		replaced + "registry = 'https://me:1#private@m.example/'":                      "",
 		replaced + `registry = "sparse+https://me:private@m.example/i/?token=private"`: `registry = "sparse+https://m.example/i/"`,
 		replaced + "registry = 'ssh://git:private@m.example/index'":                    `registry = "ssh://git@m.example/index"`,
-		"[source.\"git+https://g.example/a?rev=1\"]\ngit = 'https://g.example/a'\nrev = '1'\nreplace-with = 'v'\n[source.v]\ndirectory = 'vendor'\n" +
+		"[source.\"git+https://g.example/a?rev=1\"]\ngit = 'https://g.example/a'\nrev = '1'\nreplace-with = 'v'\n" +
+			"[source.v]\ndirectory = 'vendor'\n" +
 			"[source.'https://private@g.example/b']\ngit = 'https://private@g.example/b'": "git = \"https://g.example/a\"\nrev = \"1\"\n",
 	} {
 		home := folderWith(t, map[string]string{"bin/cargo": "", ".cargo/config.toml": config})
@@ -85,7 +94,9 @@ func TestCargoTakesItsFilteredConfig(t *testing.T) {
 		if !strings.Contains(kept, want) || want == "" && kept != "" || strings.Contains(kept, "private") {
 			t.Errorf("of %q it keeps %q, want %q", config, kept, want)
 		}
-		inside := folderWith(t, map[string]string{"home/config.toml": kept, "Cargo.toml": "[package]\nname = 'a'\nversion = '1.0.0'\n", "src/lib.rs": ""})
+		inside := folderWith(t, map[string]string{
+			"home/config.toml": kept, "Cargo.toml": "[package]\nname = 'a'\nversion = '1.0.0'\n", "src/lib.rs": "",
+		})
 		lock := exec.Command(cargo, "generate-lockfile", "--offline")
 		lock.Dir, lock.Env = inside, append(os.Environ(), "CARGO_HOME="+inside+"/home")
 		if out, err := lock.CombinedOutput(); err != nil {
@@ -96,7 +107,8 @@ func TestCargoTakesItsFilteredConfig(t *testing.T) {
 
 func TestVersionsChosenOutsideTheSnapshotCarryOver(t *testing.T) {
 	home := folderWith(t, map[string]string{".pyenv/shims/cargo": "", "work/.python-version": "# ours\n3.12\r\n3.11\n"})
-	testbed.Write(t, home, map[string]string{".rustup/settings.toml": "default_toolchain = \"stable\"\n[overrides]\n\"" + home + "/work\" = \"nightly\"\n"})
+	settings := "default_toolchain = \"stable\"\n[overrides]\n\"" + home + "/work\" = \"nightly\"\n"
+	testbed.Write(t, home, map[string]string{".rustup/settings.toml": settings})
 	for _, c := range []struct {
 		needs Needs
 		env   map[string]string
@@ -104,10 +116,14 @@ func TestVersionsChosenOutsideTheSnapshotCarryOver(t *testing.T) {
 	}{
 		{Needs{Checkout: home + "/work/app"}, nil, "RUSTUP_TOOLCHAIN=nightly PYENV_VERSION=3.12:3.11"},
 		{Needs{Checkout: home + "/work/app", Pins: []string{".python-version"}}, nil, "RUSTUP_TOOLCHAIN=nightly"},
-		{Needs{Checkout: home + "/work"}, map[string]string{"RUSTUP_TOOLCHAIN": "beta", "PYENV_VERSION": "2"}, "RUSTUP_TOOLCHAIN=beta PYENV_VERSION=2"},
+		{
+			Needs{Checkout: home + "/work"}, map[string]string{"RUSTUP_TOOLCHAIN": "beta", "PYENV_VERSION": "2"},
+			"RUSTUP_TOOLCHAIN=beta PYENV_VERSION=2",
+		},
 		{Needs{Checkout: home + "/other"}, nil, ""},
 	} {
-		env := slices.DeleteFunc(surveyHome(home, ".pyenv/shims", c.needs, c.env).Env, func(v string) bool { return strings.Contains(v, home) })
+		env := surveyHome(home, ".pyenv/shims", c.needs, c.env).Env
+		env = slices.DeleteFunc(env, func(v string) bool { return strings.Contains(v, home) })
 		if got := strings.Join(env, " "); got != c.want {
 			t.Errorf("%+v: got %q, want %q", c.needs, got, c.want)
 		}
@@ -146,18 +162,23 @@ func TestPromise3OnlyAProtectedMarkerMakesAnEnvironment(t *testing.T) {
 }
 
 func TestAnInstallationInASystemFolderIsMasked(t *testing.T) {
-	const secrets = "conda/.condarc conda/conda-meta/state conda/envs/a/conda-meta/state conda/etc/conda/activate.d/env_vars.sh conda/etc/npmrc local/etc/npmrc"
-	files := map[string]string{"conda/bin/python": "", "local/bin/node": "", "local/include/node/node.h": "", "local/lib/python3.12/os.py": ""}
+	const secrets = "conda/.condarc conda/conda-meta/state conda/envs/a/conda-meta/state " +
+		"conda/etc/conda/activate.d/env_vars.sh conda/etc/npmrc local/etc/npmrc"
+	files := map[string]string{
+		"conda/bin/python": "", "local/bin/node": "", "local/include/node/node.h": "", "local/lib/python3.12/os.py": "",
+	}
 	for name := range strings.FieldsSeq(secrets) {
 		files[name] = ""
 	}
 	system := folderWith(t, files)
 	kit := Survey(Machine{
-		Path: []string{system + "/conda/bin", system + "/local/bin"}, Shown: func(string) bool { return true }, Barred: func(string) bool { return false },
+		Path:  []string{system + "/conda/bin", system + "/local/bin"},
+		Shown: func(string) bool { return true }, Barred: func(string) bool { return false },
 		Getenv: func(name string) string { return map[string]string{"CONDA_PREFIX": system + "/conda"}[name] },
 	}, Needs{})
 	slices.Sort(kit.Secrets)
-	if got := strings.ReplaceAll(strings.Join(kit.Secrets, " "), system+"/", ""); got != secrets || !slices.Contains(kit.Env, "CONDA_PREFIX="+system+"/conda") {
+	got := strings.ReplaceAll(strings.Join(kit.Secrets, " "), system+"/", "")
+	if got != secrets || !slices.Contains(kit.Env, "CONDA_PREFIX="+system+"/conda") {
 		t.Errorf("it masks %q, and sets %q", got, kit.Env)
 	}
 }
@@ -178,7 +199,8 @@ func TestProposedSetup(t *testing.T) {
 		"package.json package-lock.json": "npm ci",
 		"package.json pnpm-lock.yaml a/package.json testdata/go.mod": "pnpm install --frozen-lockfile",
 		"pyproject.toml requirements.txt uv.lock":                    "uv sync --frozen",
-		"go.mod it's/yarn.lock":                                      `go mod download && (cd './it'\''s/' && yarn install --frozen-lockfile)`,
+
+		"go.mod it's/yarn.lock": `go mod download && (cd './it'\''s/' && yarn install --frozen-lockfile)`,
 	} {
 		names := map[string]string{}
 		for name := range strings.FieldsSeq(files) {
@@ -204,9 +226,11 @@ func TestLocksFollowTheLockfiles(t *testing.T) {
 		p.Add(manifest)
 		return p.Locks()
 	}
-	const files = "Cargo.toml a/flake.lock docs/requirements.txt go.sum main.go package.json pyproject.toml requirements/dev.txt web/a/package.json web/package.json web/pnpm-lock.yaml"
+	const files = "Cargo.toml a/flake.lock docs/requirements.txt go.sum main.go package.json pyproject.toml " +
+		"requirements/dev.txt web/a/package.json web/package.json web/pnpm-lock.yaml"
 	for name := range strings.FieldsSeq(files) {
-		if counts, want := locks(files, name) != locks(files, ""), name != "main.go" && !strings.HasSuffix(name, "/package.json"); counts != want {
+		want := name != "main.go" && !strings.HasSuffix(name, "/package.json")
+		if counts := locks(files, name) != locks(files, ""); counts != want {
 			t.Errorf("%s counts as a lockfile: %v", name, counts)
 		}
 	}

@@ -18,13 +18,14 @@ var versionCommands = map[string][]string{
 	"java": {"java -version"}, "ruby": {"ruby --version"}, "php": {"php --version"},
 }
 
-// Versions asks the programs of languages that are on path. It starts them in
-// the root folder and tells them to download nothing, so that no project has a
-// say in what runs. variables are set over this process's.
+// Versions returns, by name, the versions of the programs on path that matter to languages. It starts them in the root
+// folder and tells them to download nothing, so that no project has a say in what runs. variables are added to this
+// process's.
 func Versions(ctx context.Context, languages []string, path string, variables []string) map[string]string {
 	ctx, cancel := context.WithTimeout(ctx, 8*time.Second)
 	defer cancel()
-	env := slices.Concat(os.Environ(), variables, []string{"PATH=" + path, "GOTOOLCHAIN=local", "COREPACK_ENABLE_NETWORK=0", "RUSTUP_AUTO_INSTALL=0"})
+	noDownloads := []string{"GOTOOLCHAIN=local", "COREPACK_ENABLE_NETWORK=0", "RUSTUP_AUTO_INSTALL=0"}
+	env := slices.Concat(os.Environ(), variables, []string{"PATH=" + path}, noDownloads)
 	versions := map[string]string{}
 	var mu sync.Mutex
 	var asking sync.WaitGroup
@@ -34,7 +35,9 @@ func Versions(ctx context.Context, languages []string, path string, variables []
 			if program := Find(name, filepath.SplitList(path)); program != "" && slices.Contains(languages, language) {
 				asking.Go(func() {
 					cmd := exec.CommandContext(ctx, program, flag)
-					cmd.Dir, cmd.Env, cmd.WaitDelay = "/", env, time.Second
+					cmd.Dir = "/"
+					cmd.Env = env
+					cmd.WaitDelay = time.Second
 					if out, err := cmd.CombinedOutput(); err == nil {
 						mu.Lock()
 						defer mu.Unlock()
@@ -48,7 +51,7 @@ func Versions(ctx context.Context, languages []string, path string, variables []
 	return versions
 }
 
-// Find returns the first program of that name in the absolute ones of folders, or "".
+// Find returns the first program of that name in folders, or "". It passes over relative folders.
 func Find(name string, folders []string) string {
 	for _, folder := range folders {
 		if program := filepath.Join(folder, name); filepath.IsAbs(program) && IsProgram(program) {

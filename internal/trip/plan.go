@@ -11,6 +11,7 @@ import (
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/runs"
 	"github.com/ferry/ferry/internal/sandbox"
+	"github.com/ferry/ferry/internal/sandbox/lending"
 	"github.com/ferry/ferry/internal/settings"
 	"github.com/ferry/ferry/internal/source"
 	"github.com/ferry/ferry/internal/spec"
@@ -23,7 +24,7 @@ type Preview struct {
 	// Nodes are those of the Spec's that would not refuse the run out of hand.
 	Nodes []config.Node
 	Trees []TreePreview
-	Lent  []sandbox.Loan
+	Lent  []lending.Loan
 	// Kept lists the secrets in lent folders, which the sandbox would cover.
 	Kept protocol.Kept
 }
@@ -74,20 +75,20 @@ func Plan(ctx context.Context, c *call.Call, options settings.Values, streams ca
 		preview.Lent = namedLoans(s, preview.Nodes)
 		return preview, nil
 	}
-	lending := sandbox.Config{
+	toLend := sandbox.Config{
 		Path:  os.Getenv("PATH"),
 		Tools: toolsFor(s, preview.Nodes[local], taken.list),
 		Hide:  []string{filepath.Clean(c.Home.Dir)},
 	}
 	for i, snapshot := range taken.list {
 		if !s.Trees[i].IsSynced() {
-			lending.Hide = append(lending.Hide, snapshot.Folders...)
+			toLend.Hide = append(toLend.Hide, snapshot.Folders...)
 		}
 	}
-	if preview.Lent, err = sandbox.Lent(lending); err != nil {
+	if preview.Lent, err = lending.Loans(toLend); err != nil {
 		return nil, err
 	}
-	preview.Kept, err = sandbox.KeptFrom(lending)
+	preview.Kept, err = lending.KeptFrom(toLend)
 	return preview, err
 }
 
@@ -131,10 +132,10 @@ func previewTree(ctx context.Context, record runs.Tree, snapshot *source.Snapsho
 }
 
 // namedLoans lists what other machines would lend, as far as that is known here: what the user has asked for by name.
-func namedLoans(s *spec.Spec, nodes []config.Node) (loans []sandbox.Loan) {
+func namedLoans(s *spec.Spec, nodes []config.Node) (loans []lending.Loan) {
 	if slices.ContainsFunc(nodes, func(node config.Node) bool { return kinds.Traits(node).HasHostFolders }) {
 		for _, folder := range s.Tools.Folders {
-			loans = append(loans, sandbox.Loan{Path: folder, For: "--tool"})
+			loans = append(loans, lending.Loan{Path: folder, For: "--tool"})
 		}
 	}
 	if !s.IsBuiltIn() || !slices.ContainsFunc(nodes, func(node config.Node) bool { return kinds.Traits(node).IsOtherMachine() }) {
@@ -142,10 +143,10 @@ func namedLoans(s *spec.Spec, nodes []config.Node) (loans []sandbox.Loan) {
 	}
 	for _, chain := range spec.Toolchains(s.Config, !s.Tools.NoLend) {
 		for _, folder := range chain.Lend {
-			loans = append(loans, sandbox.Loan{Path: folder, For: chain.Name})
+			loans = append(loans, lending.Loan{Path: folder, For: chain.Name})
 		}
 		for _, folder := range chain.Caches {
-			loans = append(loans, sandbox.Loan{Path: folder, For: chain.Name, Writable: true})
+			loans = append(loans, lending.Loan{Path: folder, For: chain.Name, Writable: true})
 		}
 	}
 	return loans

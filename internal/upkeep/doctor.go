@@ -19,6 +19,7 @@ import (
 	"github.com/ferry/ferry/internal/git"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/sandbox"
+	"github.com/ferry/ferry/internal/sandbox/lending"
 	"github.com/ferry/ferry/internal/settings"
 	"github.com/ferry/ferry/internal/source"
 	"github.com/ferry/ferry/internal/spec"
@@ -161,7 +162,7 @@ func checkMachines(ctx context.Context, c *call.Call, nodes []config.Node, tools
 		}
 		free := source.FormatSize(int64(status.FreeBytes))
 		detail := fmt.Sprintf("%s, %d cores, %s free; the sandbox starts", status.System, status.CPUs, free)
-		lent := slices.DeleteFunc(status.Tools.Lent, func(name string) bool { return name == toolchain.OnPath || name == sandbox.Settings })
+		lent := slices.DeleteFunc(status.Tools.Lent, func(name string) bool { return name == toolchain.OnPath || name == lending.Settings })
 		if len(lent) > 0 {
 			detail += "; it lends " + strings.Join(lent, ", ")
 		}

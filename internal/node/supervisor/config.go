@@ -61,7 +61,7 @@ func (r *run) withLending(config sandbox.Config) sandbox.Config {
 	if !config.Tools.Local {
 		config.Variables = Variables(r.nodeDir)
 	}
-	config.Relend = r.trees.Workspace.TakeLockfileMismatch(config.Tools.Locks)
+	config.ResetDependencies = r.trees.Workspace.TakeLockfileMismatch(config.Tools.Locks)
 	return config
 }
 
@@ -72,7 +72,7 @@ func (r *run) gatewayConfig(trip *protocol.Trip) gateway.Config {
 		Shown:          r.folder.Shown(),
 		Workspace:      r.trees.Workspace.Root(),
 		TrafficLog:     r.folder.Attachment(protocol.TrafficLog),
-		SharesLoopback: r.maker.Info().Kind == protocol.NoSandbox,
+		SharesLoopback: r.backend.Traits().Info.Kind == protocol.NoSandbox,
 		Notice:         r.notices.add,
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/ferry/ferry/internal/object"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/sandbox"
+	"github.com/ferry/ferry/internal/sandbox/pid1"
 	"github.com/ferry/ferry/internal/state"
 	"github.com/ferry/ferry/internal/tree"
 	"github.com/ferry/ferry/internal/wire"
@@ -23,7 +24,7 @@ import (
 
 func TestMain(m *testing.M) {
 	if filepath.Base(os.Args[0]) == sandbox.InitName {
-		sandbox.Init()
+		pid1.Main()
 	}
 	os.Exit(m.Run())
 }

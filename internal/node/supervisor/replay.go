@@ -13,7 +13,7 @@ import (
 	"github.com/ferry/ferry/internal/node/supervisor/transfer"
 	"github.com/ferry/ferry/internal/node/workspace"
 	"github.com/ferry/ferry/internal/protocol"
-	"github.com/ferry/ferry/internal/sandbox"
+	"github.com/ferry/ferry/internal/sandbox/backend/namespaces"
 	"github.com/ferry/ferry/internal/state"
 )
 
@@ -57,7 +57,7 @@ func loadOrRecover(nodeDir string, folder runfolder.Folder, spec runfolder.Spec,
 		return outcome, nil
 	}
 	if spec.Identity == (workspace.Identity{}) {
-		spec.Identity = identityOf(sandbox.Identity())
+		spec.Identity = identityOf(namespaces.Identity())
 	}
 	return transfer.Recover(nodeDir, folder, spec, outcome.Ending)
 }

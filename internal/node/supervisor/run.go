@@ -34,6 +34,7 @@ import (
 	"github.com/ferry/ferry/internal/node/workspace"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/sandbox"
+	"github.com/ferry/ferry/internal/sandbox/backend"
 	"github.com/ferry/ferry/internal/wire"
 )
 
@@ -42,7 +43,7 @@ type run struct {
 	nodeDir string
 	folder  runfolder.Folder
 	request protocol.Request
-	maker   *sandbox.Maker
+	backend sandbox.Backend
 	trees   *transfer.Trees
 	// search finds the secrets in lent folders. It begins as soon as there is a workspace.
 	search lent.Search
@@ -85,24 +86,27 @@ func Supervise(nodeDir string, request protocol.Request, stream io.ReadWriteClos
 		return refuse(err)
 	}
 	defer listener.Close()
-	maker, err := sandbox.Choose(ctx, start.Sandbox, nodeDir)
+	chosen, err := backend.Choose(ctx, start.Sandbox, nodeDir)
 	if err != nil {
 		return refuse(err)
 	}
-	defer maker.Close()
-	needs := transfer.Needs{Identity: identityOf(maker.Identity()), Key: maker.Key(), Dir: maker.Workspace()}
+	defer chosen.Close()
+	traits := chosen.Traits()
+	needs := transfer.Needs{Identity: identityOf(traits.Host, traits.Inside), Key: traits.Key, Dir: traits.Workspace}
 	trees, err := transfer.Acquire(ctx, nodeDir, folder, start, needs)
 	if err != nil {
 		return refuse(err)
 	}
 	defer trees.Close()
 
-	r := &run{nodeDir: nodeDir, folder: folder, request: request, maker: maker, trees: trees, timings: timings{}}
+	r := &run{nodeDir: nodeDir, folder: folder, request: request, backend: chosen, trees: trees, timings: timings{}}
 	r.abort.cancel = cancel
-	r.search = lent.Begin(filepath.Join(trees.Workspace.Dir, "searched"))
+	r.search = lent.Begin(lent.Memory{
+		Dir: lent.MemoryDir(nodeDir), RecentFile: filepath.Join(trees.Workspace.Dir, "last-searched"), Sweep: start.Fresh,
+	})
 	r.openConsoles()
 	// If the reply is lost, so is the stream, and the run fails to start.
-	_ = job.Reply(stream, protocol.Reply{Offers: trees.Offer(), Sandbox: maker.Info()})
+	_ = job.Reply(stream, protocol.Reply{Offers: trees.Offer(), Sandbox: traits.Info})
 	clients := serve(listener, r.answer)
 	first := r.main.Join(wire.Server(stream, request.Compress), start.View)
 

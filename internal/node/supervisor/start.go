@@ -98,7 +98,7 @@ func (r *run) prepare(ctx context.Context, trip *protocol.Trip, bulk *wire.Chann
 func (r *run) startWhileReceiving(ctx context.Context, config sandbox.Config, bulk *wire.Channel) (*sandbox.Sandbox, error) {
 	filled := make(chan struct{})
 	config.Filled = filled
-	startBox := sync.OnceValues(func() (*sandbox.Sandbox, error) { return r.maker.Start(r.withLending(config)) })
+	startBox := sync.OnceValues(func() (*sandbox.Sandbox, error) { return r.backend.Start(r.withLending(config)) })
 	go func() {
 		if _, err := startBox(); err != nil {
 			r.abort.abort(err)

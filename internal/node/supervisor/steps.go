@@ -33,7 +33,7 @@ type steps struct {
 func (s *steps) begin() error {
 	trip := s.live.trip
 	s.console.UseKeyboard(trip.Command.Terminal[0])
-	if s.live.box.Relent() {
+	if s.live.box.DependenciesReset() {
 		s.workspace.OutdateSetup()
 	}
 	if s.workspace.SetupDue(trip.Tools, setupTree(trip)) {

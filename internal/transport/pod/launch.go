@@ -9,6 +9,7 @@ import (
 	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/kube"
 	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/sandbox/backend"
 	"github.com/ferry/ferry/internal/state"
 	"github.com/ferry/ferry/internal/transport"
 	"github.com/ferry/ferry/internal/wire"
@@ -84,7 +85,7 @@ func checkStart(node config.Node, start *protocol.Start) error {
 	box := start.Sandbox
 	timeout := time.Duration(start.Pod.Seconds) * time.Second
 	switch {
-	case box.Kind == protocol.Namespaces || box.Kind == protocol.NoSandbox:
+	case backend.RulesOutImage(box.Kind):
 		return fault.New(fault.Uncontained, "--sandbox %s cannot be had on a cluster, where the pod is the sandbox", box.Kind).
 			WithHint("leave it out")
 	case box.Image == "" && cluster.Image == "":

@@ -1,0 +1,213 @@
+//go:build linux
+
+package container
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/ferry/ferry/internal/engine"
+	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/paths"
+	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/sandbox"
+	"github.com/ferry/ferry/internal/sandbox/control"
+	"github.com/ferry/ferry/internal/sandbox/lending"
+	"github.com/ferry/ferry/internal/sandbox/sys"
+	"github.com/ferry/ferry/internal/state"
+)
+
+// serviceLog is where an image's entrypoint prints, inside.
+const serviceLog = "/tmp/ferry-entrypoint.log"
+
+// backend starts containers of one image.
+type backend struct {
+	spec     protocol.Sandbox
+	image    protocol.Image
+	stateDir string
+	// engine is nil on a node that runs in a container itself.
+	engine *engine.Engine
+	user
+}
+
+// Serves reports whether the request names an image or an engine.
+func (k Kind) Serves(r sandbox.Request) bool {
+	return r.Spec.Image != "" || slices.Contains(k.Names(), r.Spec.Kind)
+}
+
+// NewBackend finds the engine and the image, and chooses the command's user.
+func (Kind) NewBackend(ctx context.Context, r sandbox.Request) (sandbox.Backend, error) {
+	b := &backend{spec: r.Spec, stateDir: filepath.Dir(r.NodeDir)}
+	switch {
+	case b.spec.Image == "":
+		return nil, sandbox.NeedsImage("--sandbox " + b.spec.Kind)
+	case b.spec.Beside == nil:
+		if err := b.findEngine(ctx); err != nil {
+			return nil, err
+		}
+	case len(b.spec.Mounts) > 0:
+		return nil, errNoHostFolders("--mount")
+	default:
+		b.image = b.spec.Beside.Image
+	}
+	if b.spec.Entrypoint && len(b.image.Service) == 0 {
+		return nil, fault.New(fault.Uncontained, "the image %q has no entrypoint and no command", b.spec.Image).
+			WithHint("leave out --entrypoint")
+	}
+	me := sandbox.Self()
+	b.user = chooseUser(me, b.image.User, b.engine)
+	if me.UID == 0 && b.host != me {
+		if err := b.adoptMountOwner(); err != nil {
+			return nil, err
+		}
+	}
+	return b, nil
+}
+
+func (b *backend) findEngine(ctx context.Context) error {
+	e, image, err := engine.Find(ctx, b.spec, b.stateDir)
+	if err != nil {
+		return err
+	}
+	if e.Apart {
+		return fault.New(fault.Uncontained, "%s cannot see this node's folders", e.Kind).
+			WithHint("reach that engine from home: --on local --sandbox %s, with DOCKER_HOST or CONTAINER_HOST set", e.Kind)
+	}
+	b.engine = e
+	b.image = *image
+	return nil
+}
+
+func (b *backend) Traits() sandbox.Traits {
+	info := protocol.SandboxInfo{Kind: b.spec.Kind, Image: b.spec.Image, Advisory: b.spec.Direct, Loosened: b.spec.Loosened()}
+	if b.engine != nil {
+		info.Kind = b.engine.Kind
+	}
+	return sandbox.Traits{Info: info, Key: state.Key(b.image.ID, fmt.Sprint(b.inside)), Host: b.host, Inside: b.inside}
+}
+
+func (b *backend) Close() {}
+
+func (b *backend) Start(config sandbox.Config) (*sandbox.Sandbox, error) {
+	s, err := b.start(config)
+	if _, explained := errors.AsType[*fault.Error](err); err == nil || explained {
+		return s, err
+	}
+	if b.engine != nil {
+		b.engine.Doubt()
+	}
+	hint := cmp.Or(fault.From(err, fault.Uncontained).Hint, "check that the engine can run "+b.spec.Image+" for this user")
+	return nil, fault.New(fault.Uncontained, "cannot start the container: %w", err).WithHint("%s", hint)
+}
+
+func (b *backend) start(config sandbox.Config) (*sandbox.Sandbox, error) {
+	if b.engine == nil && len(config.Tools.Folders) > 0 {
+		return nil, errNoHostFolders("--tool")
+	}
+	tools, secrets, err := lending.ToolBinds(config, b.stateDir)
+	if err != nil {
+		return nil, err
+	}
+	mounts, err := b.layOut(config, tools)
+	if err != nil {
+		return nil, err
+	}
+	first, err := b.startInit(config, mounts)
+	if err != nil {
+		return nil, err
+	}
+	return sandbox.New(first, sandbox.Setup{
+		Owner: b.host, Home: sandbox.GuestHome, Env: b.environment(), Service: b.service(),
+		Kept: secrets.Kept(), Notices: secrets.Notices(config),
+	}), nil
+}
+
+// startInit has the container started, and waits until its init is ready.
+func (b *backend) startInit(config sandbox.Config, mounts []engine.Mount) (*sandbox.Init, error) {
+	listener, err := sandbox.ListenInFolder(sandbox.InitFolder(config.Scratch))
+	if err != nil {
+		return nil, err
+	}
+	request := engine.Order{
+		Mounts: mounts, Socket: listener.SocketName(),
+		UID: b.inside.UID, GID: b.inside.GID, Groups: b.groups(), Steward: b.needsRootInit(),
+	}
+	ctx, fail := context.WithCancelCause(context.Background())
+	defer fail(nil)
+	ctx, cancel := context.WithTimeoutCause(ctx, startTimeout, fmt.Errorf("it has not come up in %v", startTimeout))
+	defer cancel()
+	var launcher sandbox.Launcher
+	if b.engine == nil {
+		launcher, err = requestFromHome(b.spec.Beside.Courier, request, fail)
+	} else {
+		container := engine.Container{Order: request, Run: config.Run, Image: b.image.ID, Spec: b.spec, KeepUser: b.keepUser}
+		launcher, err = runContainer(b.engine, container, fail)
+	}
+	if err != nil {
+		listener.Close()
+		return nil, err
+	}
+	return listener.Accept(ctx, b.joinConfig(mounts), launcher)
+}
+
+// privileged reports whether a command can act as another user.
+func (b *backend) privileged() bool { return b.spec.AllowSudo || len(b.spec.CapAdd) > 0 }
+
+// needsRootInit reports whether init must start as root. It must to give commands privileges,
+// and to open root's home to them if the image keeps tools there.
+func (b *backend) needsRootInit() bool {
+	usesRootHome := slices.ContainsFunc(b.image.Env, func(variable string) bool {
+		return strings.Contains(variable, "="+control.RootHome+"/") || strings.Contains(variable, ":"+control.RootHome+"/")
+	})
+	return b.privileged() || b.inside.UID != 0 && usesRootHome
+}
+
+func (b *backend) joinConfig(mounts []engine.Mount) control.JoinConfig {
+	config := control.JoinConfig{
+		Home: sandbox.GuestHome, ImageHome: cmp.Or(sys.Getenv(b.image.Env, "HOME"), b.image.User.Home),
+		Limits:      protocol.Sandbox{Memory: b.spec.Memory, CPUs: b.spec.CPUs, Pids: b.spec.Pids},
+		WatchMemory: b.spec.Memory > 0, Filter: !b.privileged(), NoSetID: b.adopted && !b.privileged(),
+	}
+	if !b.needsRootInit() {
+		return config
+	}
+	root := &control.RootInit{
+		User: b.inside, Caps: b.spec.CapabilityNumbers(), Sudo: b.spec.AllowSudo, Name: b.userName(), Home: sandbox.GuestHome,
+	}
+	for _, gid := range b.groups() {
+		root.Groups = append(root.Groups, uint32(gid))
+	}
+	for _, m := range mounts {
+		// Init changes owners only in ferry's own folders, never in a --mount of the user's.
+		if m.Writable && b.privileged() && paths.Holds(b.stateDir, m.Source) {
+			root.Writable = append(root.Writable, m.Target)
+		}
+	}
+	config.Steward = root
+	return config
+}
+
+func (b *backend) environment() []string {
+	host := sandbox.Owner{UID: os.Getuid(), GID: os.Getgid()}
+	if beside := b.spec.Beside; beside != nil {
+		host = sandbox.Owner{UID: beside.UID, GID: beside.GID}
+	}
+	login := sandbox.GuestLogin(b.userName(), sandbox.GuestHome, engine.DefaultPath)
+	return login.Env(b.image.Env, fmt.Sprint("FERRY_HOST_UID=", host.UID), fmt.Sprint("FERRY_HOST_GID=", host.GID))
+}
+
+// service returns the request that starts the image's entrypoint, or nil without --entrypoint.
+func (b *backend) service() *control.Request {
+	if !b.spec.Entrypoint {
+		return nil
+	}
+	return &control.Request{
+		Op: control.RunOp, Args: b.image.Service, Dir: b.image.Dir, Log: serviceLog, AsRoot: b.privileged() && b.image.User.UID == 0,
+	}
+}

@@ -1,0 +1,135 @@
+//go:build linux
+
+package namespaces
+
+import (
+	"context"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/sandbox"
+	"github.com/ferry/ferry/internal/sandbox/cgroup"
+	"github.com/ferry/ferry/internal/sandbox/control"
+	"github.com/ferry/ferry/internal/sandbox/sys"
+)
+
+// Serves reports whether the request names no image, and no other kind.
+func (Kind) Serves(r sandbox.Request) bool {
+	return r.Spec.Image == "" && slices.Contains([]string{"", protocol.Auto, protocol.Namespaces}, r.Spec.Kind)
+}
+
+// NewBackend boots the first init at once, while home is still busy with its snapshot.
+func (Kind) NewBackend(_ context.Context, r sandbox.Request) (sandbox.Backend, error) {
+	if err := r.RefuseContainerFlags(); err != nil {
+		return nil, err
+	}
+	limits, err := cgroup.Find(r.Spec)
+	if err != nil {
+		return nil, err
+	}
+	b := &backend{limits: limits, early: make(chan *sandbox.Init, 1)}
+	go func() {
+		defer close(b.early)
+		if first, err := boot(limits); err == nil { // Start would meet an error again, and report it
+			b.early <- first
+		}
+	}()
+	return b, nil
+}
+
+type backend struct {
+	limits cgroup.Confiner
+	// early gives the init that NewBackend booted, and is then closed.
+	early chan *sandbox.Init
+}
+
+func (b *backend) Traits() sandbox.Traits {
+	host, inside := Identity()
+	return sandbox.Traits{Info: protocol.SandboxInfo{Kind: protocol.Namespaces}, Host: host, Inside: inside}
+}
+
+func (b *backend) Start(config sandbox.Config) (*sandbox.Sandbox, error) {
+	if first := <-b.early; first != nil {
+		return finish(first, config)
+	}
+	return bootAndFinish(b.limits, config)
+}
+
+func (b *backend) Close() {
+	if first := <-b.early; first != nil {
+		first.Close()
+	}
+}
+
+func bootAndFinish(limits cgroup.Confiner, config sandbox.Config) (*sandbox.Sandbox, error) {
+	first, err := boot(limits)
+	if err != nil {
+		return nil, err
+	}
+	return finish(first, config)
+}
+
+// boot starts an init that waits for its plan. It is confined before it has a child, so the limits hold for all that it starts.
+func boot(limits cgroup.Confiner) (*sandbox.Init, error) {
+	id := currentIdentity()
+	if id.isMachineRoot() {
+		return nil, fault.New(fault.Uncontained, "cannot start the sandbox: there is no user but root to run the command as").
+			WithHint("run ferry as an ordinary user, or in a user namespace that maps more ids than root's")
+	}
+	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, refusal(err)
+	}
+	process, err := startInit(id, ends[1])
+	sys.CloseFDs(ends[1])
+	if err != nil {
+		sys.CloseFDs(ends[0])
+		return nil, refusal(err)
+	}
+	first := &sandbox.Init{Conn: control.NewConn(ends[0]), Process: process}
+	if first.Cgroups, err = limits.Confine(process.pid); err != nil {
+		first.Close()
+		return nil, refusal(err)
+	}
+	first.OOMEvents = first.Cgroups.OpenOOMEvents()
+	return first, nil
+}
+
+// finish has a booted init build the sandbox. If that fails, it ends init.
+func finish(first *sandbox.Init, config sandbox.Config) (*sandbox.Sandbox, error) {
+	setup, err := build(first, config)
+	if err != nil {
+		first.Close()
+		return nil, refusal(err)
+	}
+	return sandbox.New(first, setup), nil
+}
+
+// build plans the mounts, sends init the plan, and waits until the sandbox is ready.
+func build(first *sandbox.Init, config sandbox.Config) (sandbox.Setup, error) {
+	plan, err := planMounts(config, currentIdentity().Identity)
+	if err != nil {
+		return sandbox.Setup{}, err
+	}
+	overlayNotices, err := plan.send(first.Conn)
+	if err != nil {
+		return sandbox.Setup{}, err
+	}
+	if err := first.AwaitReady(); err != nil {
+		return sandbox.Setup{}, err
+	}
+	if len(first.Cgroups) > 0 {
+		if err := first.Conn.Send(control.Request{Op: control.ReserveOp}); err != nil {
+			return sandbox.Setup{}, err
+		}
+	}
+	login := plan.lending.Login()
+	return sandbox.Setup{
+		Owner: plan.Identity.Host, Home: login.Home, Env: login.Env(nil, slices.Concat(plan.lending.Env(), first.Env)...),
+		Notices: slices.Concat(plan.notices, overlayNotices, plan.secrets.Notices(config)),
+		Kept:    plan.secrets.Kept(), DependenciesReset: plan.droppedLayer, Hidden: plan.lending.Hidden,
+	}, nil
+}

@@ -1,0 +1,123 @@
+//go:build linux
+
+package namespaces
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/sandbox"
+	"github.com/ferry/ferry/internal/sandbox/control"
+	"github.com/ferry/ferry/internal/sandbox/sys"
+	"github.com/ferry/ferry/internal/state"
+)
+
+// Config.Layers has a folder for each overlay, named by a key of the folder that is lent:
+//
+//	KEY/upper   what commands have changed
+//	KEY/point   for a dependency folder, a symlink whose text is its mount point inside
+
+// addLayers gives each overlay its folders, and drops those of dependency
+// folders that have changed or gone, or that a command has emptied.
+func (plan *mountPlan) addLayers(config sandbox.Config) error {
+	stale := state.Names(config.Layers)
+	nodeMounts := sync.OnceValue(sys.ReadMounts)
+	for i := range plan.Mounts {
+		m := &plan.Mounts[i]
+		if m.Kind != control.Overlay || config.Layers == "" {
+			continue
+		}
+		m.Nested = slices.ContainsFunc(nodeMounts(), func(inner sys.MountInfo) bool { return sys.Below(inner.Point, m.Source) })
+		key := state.Key(m.Source, m.Target, m.Stamp)
+		m.Upper = filepath.Join(config.Layers, key, "upper")
+		m.Work = filepath.Join(config.Scratch, "work-"+strconv.Itoa(i))
+		if err := os.Mkdir(m.Work, 0o700); err != nil {
+			return err
+		}
+		if at := slices.Index(stale, key); at >= 0 {
+			stale = slices.Delete(stale, at, at+1)
+			if !m.IsDependency() || !config.ResetDependencies && !wasEmptied(*m) {
+				continue
+			}
+			plan.droppedLayer = true
+			if err := dropLayer(config, key); err != nil {
+				return err
+			}
+		}
+		if err := plan.newLayer(m); err != nil {
+			return err
+		}
+	}
+	for _, key := range stale {
+		point, err := os.Readlink(filepath.Join(config.Layers, key, "point"))
+		if err != nil {
+			continue // it belongs to a cache, which a later run may be lent again
+		}
+		if !slices.ContainsFunc(plan.Mounts, func(m control.Mount) bool { return m.Target == point }) {
+			config.AwaitTrees()
+			removeMountPoint(config.Workspace, point)
+		}
+		if err := dropLayer(config, key); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// dropLayer moves a layer to the scratch folder, which is deleted after the run, when nobody waits.
+func dropLayer(config sandbox.Config, key string) error {
+	return os.Rename(filepath.Join(config.Layers, key), filepath.Join(config.Scratch, key))
+}
+
+// wasEmptied reports whether commands have removed all that an overlay had, and put nothing in its place. Names that
+// start with a dot do not count, since they are a tool's notes and caches.
+func wasEmptied(m control.Mount) bool {
+	changes, _ := os.ReadDir(m.Upper)
+	removed := map[string]bool{}
+	for _, change := range changes {
+		const whiteout = os.ModeCharDevice
+		if strings.HasPrefix(change.Name(), ".") {
+			continue
+		} else if change.Type()&whiteout == 0 {
+			return false
+		}
+		removed[change.Name()] = true
+	}
+	return len(removed) > 0 && !slices.ContainsFunc(state.Names(m.Source), func(name string) bool {
+		return !removed[name] && !strings.HasPrefix(name, ".")
+	})
+}
+
+func (plan *mountPlan) newLayer(m *control.Mount) error {
+	if err := os.MkdirAll(m.Upper, 0o755); err != nil {
+		return err
+	}
+	if m.IsDependency() {
+		if err := os.Symlink(m.Target, filepath.Join(filepath.Dir(m.Upper), "point")); err != nil {
+			return err
+		}
+	}
+	if !plan.Identity.Switch {
+		return nil
+	}
+	return os.Chown(m.Upper, plan.Identity.Host.UID, plan.Identity.Host.GID)
+}
+
+// removeMountPoint removes the empty folder on which a dependency folder was lent. Tools would take an empty
+// node_modules for an installed one.
+func removeMountPoint(workspace, point string) {
+	root, err := os.OpenRoot(workspace)
+	if err != nil {
+		return
+	}
+	defer root.Close()
+	name := strings.TrimPrefix(point, protocol.WorkspaceDir+"/")
+	if info, err := root.Lstat(name); err == nil && info.IsDir() {
+		_ = root.Remove(name) // if it holds anything, that is an earlier command's
+	}
+}

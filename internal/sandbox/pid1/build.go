@@ -1,0 +1,106 @@
+//go:build linux
+
+package pid1
+
+import (
+	"fmt"
+	"os"
+	"runtime"
+	"slices"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/sandbox/control"
+	"github.com/ferry/ferry/internal/sandbox/sys"
+)
+
+// buildAndServe builds the sandbox, and then executes its read-only copy of this program to serve it. That leaves no
+// privileged thread, no descriptor and no /proc/self/exe that leads to the node. It returns only on failure.
+func buildAndServe(parent *control.Conn) error {
+	runtime.LockOSThread() // privileges and filters belong to a thread, and this one goes on to exec
+	plan, sent, err := receivePlan(parent)
+	if err != nil {
+		return err
+	}
+	if err := buildFiles(parent, plan, sent); err != nil {
+		return err
+	}
+	for _, step := range []struct {
+		name string
+		do   func() error
+	}{
+		{"setting the host name", func() error { return unix.Sethostname([]byte(control.Hostname)) }},
+		{"bringing up loopback", raiseLoopback},
+		{"closing inherited files", func() error { return unix.CloseRange(control.InitFD+1, ^uint(0)>>32, unix.CLOSE_RANGE_CLOEXEC) }},
+		{"dropping privileges", func() error { return dropPrivileges(plan.Identity) }},
+		{"installing the seccomp filter", installFilter},
+		{"resetting signals", resetSignals},
+		// A change of user clears this, so it comes last. Had the parent died
+		// by now, serve would find the socket closed.
+		{"tying the sandbox to ferry", func() error { return unix.Prctl(unix.PR_SET_PDEATHSIG, uintptr(unix.SIGKILL), 0, 0, 0) }},
+	} {
+		if err := step.do(); err != nil {
+			return fmt.Errorf("%s: %w", step.name, err)
+		}
+	}
+	err = syscall.Exec(protocol.Program, []string{control.InitName, control.ServeRole, usablePath(plan.Path)}, control.InitEnv())
+	return fmt.Errorf("executing %s: %w", protocol.Program, err)
+}
+
+// receivePlan returns the plan, and a descriptor for each of its mounts that is Sent.
+func receivePlan(parent *control.Conn) (plan control.MountPlan, sent []int, err error) {
+	if _, err := parent.Receive(&plan); err != nil {
+		return plan, nil, err
+	}
+	wanted := 0
+	for _, m := range plan.Mounts {
+		if m.Sent {
+			wanted++
+		}
+	}
+	for len(sent) < wanted {
+		fds, err := parent.Receive(new(bool))
+		if err != nil {
+			return plan, nil, err
+		}
+		sent = append(sent, fds...)
+	}
+	return plan, sent, nil
+}
+
+// buildFiles builds the file tree, and tells ferry of the overlays that failed.
+func buildFiles(parent *control.Conn, plan control.MountPlan, sent []int) error {
+	umask := unix.Umask(0)
+	defer unix.Umask(umask)
+	notices, err := buildRoot(plan, sent)
+	if err != nil {
+		return err
+	}
+	if slices.ContainsFunc(plan.Mounts, func(m control.Mount) bool { return m.Sent && m.Writable }) {
+		if err := forbidSetID(); err != nil {
+			return fmt.Errorf("installing the seccomp filter: %w", err)
+		}
+	}
+	if plan.HasOverlays() {
+		return parent.Send(control.Report{Notices: notices})
+	}
+	return nil
+}
+
+func raiseLoopback() error {
+	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer sys.CloseFDs(socket)
+	loopback, err := unix.NewIfreq("lo")
+	if err != nil {
+		return err
+	}
+	// Let commands listen on low ports, as they can in a container. This fails where /proc/sys is read-only.
+	_ = os.WriteFile("/proc/sys/net/ipv4/ip_unprivileged_port_start", []byte("0"), 0)
+	loopback.SetUint16(unix.IFF_UP | unix.IFF_LOOPBACK)
+	return unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, loopback)
+}

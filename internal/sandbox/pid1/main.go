@@ -1,0 +1,57 @@
+//go:build linux
+
+package pid1
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/sandbox/control"
+)
+
+// Main plays the role that the arguments name. It never returns.
+func Main() { os.Exit(play(os.Args[1:])) }
+
+// play returns the code to exit with.
+func play(args []string) int {
+	role := ""
+	if len(args) > 1 {
+		role = args[0]
+	}
+	switch role {
+	case control.LaunchRole:
+		return launch(args[1:])
+	case control.JoinRole:
+		return exitCode(join(args[1]))
+	case control.RelayRole:
+		return exitCode(relay(args[1]))
+	}
+	if os.Getpid() != 1 {
+		fmt.Fprintln(os.Stderr, control.InitName+": only ferry starts this, as a sandbox's first process")
+		return int(fault.Usage)
+	}
+	if role == control.KeepRole {
+		keepAlive()
+		return 0
+	}
+	// The built-in sandbox has no stderr, so the error goes to ferry.
+	parent := control.NewConn(control.InitFD)
+	var err error
+	if role == control.ServeRole {
+		err = newServer(parent).serve([]string{"PATH=" + args[1]})
+	} else {
+		err = buildAndServe(parent)
+	}
+	_ = parent.Send(control.ReportOn(0, err))
+	return int(fault.Uncontained)
+}
+
+// exitCode prints err, if there is one, and returns the code to exit with.
+func exitCode(err error) int {
+	if err == nil {
+		return 0
+	}
+	fmt.Fprintf(os.Stderr, "%s: %v\n", control.InitName, err)
+	return int(fault.Uncontained)
+}

@@ -3,6 +3,7 @@ linters:
   default: standard
   enable:
     - errorlint
+    - lll
     - misspell
     - nilerr
     - unconvert
@@ -24,6 +25,9 @@ linters:
         - os.RemoveAll
     errorlint:
       comparison: false # io.EOF is compared as the io package asks
+    lll:
+      line-length: 140
+      tab-width: 4
     misspell:
       locale: ""
 formatters:

@@ -46,7 +46,7 @@ func TestAttemptsAreHeldCheckedAndLandedOneByOne(t *testing.T) {
 		w.ferry("apply", "try-2").exits(0)
 		w.has("file", "one\nb\nc\n1\n2\n")
 		w.run("ls").exits(0).prints("file\n").says("changed nothing")
-	}, raced)
+	}, raced, short)
 }
 
 func TestAttemptsOutliveTheLossOfOneNode(t *testing.T) {

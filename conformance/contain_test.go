@@ -68,7 +68,7 @@ func TestPromise5RunsSideBySideAreApart(t *testing.T) {
 		first.wait().exits(0)
 		w.has("first", "")
 		w.has("second", "")
-	}, raced, onVolume)
+	}, raced, short, onVolume)
 }
 
 func TestPromise5WithoutUserNamespacesFerryRefuses(t *testing.T) {

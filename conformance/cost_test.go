@@ -35,7 +35,7 @@ func TestPromise6AWarmTripMovesOnlyWhatChanged(t *testing.T) {
 				w.Errorf("%s moved %+v", step.name, w.record("last").BytesSent)
 			}
 		}
-	}, onVolume)
+	}, short, onVolume)
 }
 
 func TestPromise6TheCountOfProcessesIsFixed(t *testing.T) {

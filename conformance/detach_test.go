@@ -76,7 +76,7 @@ func TestADetachedRunIsFollowedAndWaitedFor(t *testing.T) {
 			w.has("file", "new\n")
 		}
 		w.ferry("logs", id).exits(0).prints("before\nafter\n")
-	})
+	}, short)
 }
 
 func TestStopEndsACommandAndKeepsItsEdits(t *testing.T) {
@@ -112,7 +112,7 @@ func TestPromise4ARunOutlivesTheFerryThatStartedIt(t *testing.T) {
 		_, _ = attached.stdin.Write([]byte("typed\n"))
 		attached.wait().exits(0).prints("started\nended\n")
 		w.has("file", "old\ntyped\n")
-	}, onVolume)
+	}, short, onVolume)
 }
 
 func TestALogKeepsOnlyItsEnd(t *testing.T) {

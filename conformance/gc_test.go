@@ -80,7 +80,7 @@ func TestGCRemovesWhatIsOld(t *testing.T) {
 		w.clearsOnNode(everyStore, func() { w.gc() })
 		w.ferry("undo", "recent").exits(0)
 		w.run("cat file").exits(0).prints("1\n")
-	})
+	}, short)
 }
 
 func TestGCKeepsToABudgetOldestFirst(t *testing.T) {

@@ -42,7 +42,7 @@ func TestPromise3ARunReadsOnlyTheHistoryThatItWasSent(t *testing.T) {
 		w.run(everyObject, "--fresh", "--ref", "HEAD~1", "--history", "1").exits(0).prints(w.reachable("-1 HEAD~1"))
 		w.sh("echo amended >text; git commit -qa --amend -m amended")
 		w.run("git fsck --no-dangling\n" + everyObject).exits(0).prints(w.reachable("HEAD"))
-	}, inDocker, onVolume, inPod)
+	}, short, inDocker, onVolume, inPod)
 }
 
 func TestPromise6AChangeOfHistorySendsOnlyWhatTheNodeLacks(t *testing.T) {

@@ -235,5 +235,5 @@ func TestPromise4FromChainsAndCarriesCommits(t *testing.T) {
 		w.shows("cat text other;"+ferryRefs+soundRepository, lines("three", "mine")+"loose\nhead two\nheads/main two\nheads/side one\n")
 		w.ferry("undo").exits(0)
 		w.shows("cat text other", lines("one", "mine")+"old\n")
-	})
+	}, short)
 }

@@ -204,7 +204,7 @@ func TestPromise4WhatCannotBeReadIsNoDeletion(t *testing.T) {
 }
 
 func TestProtectedPathsLandOnlyWhenAskedFor(t *testing.T) {
-	w := locally(t)
+	w := locally(t, short)
 	w.commit("mkdir tools .husky; echo old | tee tools/pre-push >.husky/pre-commit; git config core.hooksPath tools")
 	w.run(`mkdir .vscode .agents .codex .claude deep; rm .husky/pre-commit; ln -s ../.. up; ln -s /etc/passwd abs; ln -s fine near
 		echo new | tee fine .envrc deep/.envrc .ferry.toml .worktreeinclude .mcp.json tools/pre-push \

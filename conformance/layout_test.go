@@ -25,7 +25,7 @@ func TestLayoutShowsSourcesFilesAndSyncedFolders(t *testing.T) {
 		w.has("../lib/file", "lib\n2\n")
 		w.has("../state/count", "2\n")
 		w.run("ls -A /workspace; test ! -e ~/state/count").exits(0).prints("project\n")
-	}, inDocker, onVolume)
+	}, short, inDocker, onVolume)
 }
 
 func TestLayoutMountsAFolderWithItsMetadataProtected(t *testing.T) {

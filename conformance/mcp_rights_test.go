@@ -13,7 +13,7 @@ import (
 
 // A new argument fails this test, so that somebody asks what it could widen.
 func TestMCPHasOnlyArgumentsThatWidenNothing(t *testing.T) {
-	w := locally(t)
+	w := locally(t, short)
 	w.commit("")
 	u := w.serveMCP()
 	all := map[string]bool{}

@@ -41,7 +41,7 @@ func TestPromise3SecretsAreKnownByName(t *testing.T) {
 		"committed": files + "git init -q; git add -A; git commit -qm first",
 	} {
 		t.Run(state, func(t *testing.T) {
-			w := locally(t)
+			w := locally(t, short)
 			w.sh(script)
 			w.withholds(append([]string{".npmrc", ".pypirc"}, names...))
 			w.run("find . -name .git -prune -o -type f -print | sort").
@@ -101,7 +101,7 @@ func TestPromise3GitWorksAroundACommittedSecret(t *testing.T) {
 		if got != "A=3\n" {
 			w.Errorf("the command's commit has %q", got)
 		}
-	}, inDocker)
+	}, short, inDocker)
 }
 
 func TestPromise3ACommittedSecretStaysOutOfASparseCheckout(t *testing.T) {
@@ -178,7 +178,7 @@ func TestPromise3AProjectWidensNothingUntilItIsTrusted(t *testing.T) {
 }
 
 func TestPlanSaysWhatWouldTravelAndSendsNothing(t *testing.T) {
-	w := locally(t).needs(localNode)
+	w := locally(t, short).needs(localNode)
 	w.commit("mkdir big; head -c 2048 /dev/zero >big/file; echo A=1 >old.env")
 	w.commit("rm old.env; echo 1 >a.sql")
 	out := w.ferry("plan", "--withhold", "*.sql").exits(0).stdout

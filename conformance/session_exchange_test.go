@@ -36,7 +36,7 @@ func TestSessionMergesThreeWaysInBothDirections(t *testing.T) {
 		if state := w.record("dev").State; state != ferry.Unchanged {
 			w.Errorf("all was pulled, and the session is %s", state)
 		}
-	}, raced, inDockerAsRoot)
+	}, raced, short, inDockerAsRoot)
 }
 
 func TestPromise4AConflictInASessionWritesNothing(t *testing.T) {

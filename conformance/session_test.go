@@ -63,7 +63,7 @@ func TestSessionKeepsItsSandbox(t *testing.T) {
 		w.exec("true").exits(2).says("there is no session \"dev\"")
 		w.ferry("apply").exits(0)
 		w.has("unpulled", "left\n")
-	}, inDocker, onVolume, inRootlessPodman)
+	}, short, inDocker, onVolume, inRootlessPodman)
 }
 
 func TestSessionCommandsRunSideBySide(t *testing.T) {

@@ -51,7 +51,7 @@ func TestPromise1SendingChangesNothing(t *testing.T) {
 			w.ferry("diff").exits(0)
 			w.ferry("plan").exits(0)
 		})
-	}, inDocker)
+	}, short, inDocker)
 }
 
 func TestPromise2WhatRunsIsWhatYouHave(t *testing.T) {
@@ -178,7 +178,7 @@ func TestTheReportHasEveryField(t *testing.T) {
 }
 
 func TestRunsAreFoundByIDPrefixNameOrLast(t *testing.T) {
-	w := locally(t)
+	w := locally(t, short)
 	w.commit("")
 	w.run("true", "--name", "first").exits(0)
 	w.run("true").exits(0)

@@ -170,7 +170,7 @@ func pathsAt(t *runs.Tree, paths []string) (described []string) {
 
 func notesAt(t *runs.Tree, notes []protocol.Note) (described []Note) {
 	for _, note := range notes {
-		described = append(described, Note{t.AtHome(note.Path), note.Reason})
+		described = append(described, Note{Path: t.AtHome(note.Path), Reason: note.Reason, Kind: NoteKind(note.Kind)})
 	}
 	return described
 }
@@ -202,7 +202,7 @@ func changesAt(t *runs.Tree, changes []tree.Change) (described []Change) {
 func describeNotes(list []protocol.Note) []Note {
 	described := make([]Note, len(list))
 	for i, note := range list {
-		described[i] = Note(note)
+		described[i] = Note{Path: note.Path, Reason: note.Reason, Kind: NoteKind(note.Kind)}
 	}
 	return described
 }

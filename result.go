@@ -3,6 +3,8 @@ package ferry
 import (
 	"time"
 
+	"github.com/ferry/ferry/internal/protocol"
+
 	"github.com/ferry/ferry/internal/runs"
 )
 
@@ -158,7 +160,38 @@ type Note struct {
 	Path string `json:"path"`
 	// Reason says why it is listed.
 	Reason string `json:"reason"`
+	// Kind is for programs to go by. Reason is for people, and its wording may change.
+	Kind NoteKind `json:"kind"`
 }
+
+// NoteKind says why a path is listed, in a word that keeps its meaning.
+type NoteKind string
+
+// The kinds of Note in Skipped and LeftOut.
+const (
+	NoteNotSent     = NoteKind(protocol.NotSent)     // it stayed home, though it is no secret
+	NoteNotCaptured = NoteKind(protocol.NotCaptured) // the node could not put it in the result
+	NoteProtected   = NoteKind(protocol.Protected)   // a program at home would run or obey it, so it lands only by name
+	NoteIgnored     = NoteKind(protocol.Ignored)     // git ignores it, so it lands only by name
+	NoteForbidden   = NoteKind(protocol.Forbidden)   // it would replace a file that was not sent, or is unsafe, so it cannot land
+	NoteNotOnBranch = NoteKind(protocol.NotOnBranch) // a branch cannot hold it
+	NoteRefRefused  = NoteKind(protocol.RefRefused)  // a ref that the command made was not imported
+)
+
+// The kinds of Note in Conflicts.
+const (
+	NoteConflict          = NoteKind(protocol.Conflict)          // the two sides cannot be combined
+	NoteChangedSinceStart = NoteKind(protocol.ChangedSinceStart) // it changed at home during a strict run
+	NoteBranchSwitched    = NoteKind(protocol.BranchSwitched)    // another branch is checked out now
+	NoteStoredForm        = NoteKind(protocol.StoredForm)        // it came back as git stores it, such as an LFS pointer
+	NoteSecretMoved       = NoteKind(protocol.SecretMoved)       // it would land with a placeholder for a secret
+)
+
+// The kinds of Note in Hidden.
+const (
+	NoteToolHidden = NoteKind(protocol.ToolHidden) // the sandbox hides a program that the command looked for
+	NoteFolderLent = NoteKind(protocol.FolderLent) // the command could not remove a lent folder
+)
 
 // Change is a file, symlink or empty folder that the command changed.
 type Change struct {

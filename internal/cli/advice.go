@@ -6,14 +6,13 @@ import (
 
 	"github.com/ferry/ferry"
 	"github.com/ferry/ferry/internal/ignore"
-	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/toolchain"
 )
 
 // advise says, after a command has failed, what ferry kept from it.
 func (v *voice) advise(r *ferry.Result) {
 	for _, hidden := range r.Hidden {
-		if hidden.Reason == protocol.NoLendFlag {
+		if hidden.Kind == ferry.NoteFolderLent {
 			v.warn("the command failed; %s is lent, so it can be emptied but not removed; %s leaves it out", hidden.Path, hidden.Reason)
 		} else {
 			v.warn("the command failed, and the sandbox hides %s; %s lends it", hidden.Path, hidden.Reason)

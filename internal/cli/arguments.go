@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"errors"
 	"os"
 	"path/filepath"
@@ -14,9 +13,12 @@ import (
 	"github.com/ferry/ferry/internal/fault"
 )
 
-// settleArgs comes before every verb.
-func (a *app) settleArgs(verb *cobra.Command, args []string) error {
-	if err := cmp.Or(refuseEmpty(verb, args), refuseClash(verb)); err != nil {
+// checkArguments comes before every verb.
+func (a *app) checkArguments(verb *cobra.Command, args []string) error {
+	if err := refuseEmpty(verb, args); err != nil {
+		return err
+	}
+	if err := refuseClash(verb); err != nil {
 		return err
 	}
 	// The library lets a verb that needs no checkout go on without one. Run puts the error in its report.
@@ -54,13 +56,18 @@ func (a *app) anchorFiles(verb *cobra.Command) {
 	// Each flag may have one word that is no file.
 	for name, word := range map[string]string{"report": "", "identity": "", "har": "-", "ssh-config": "none"} {
 		flag := verb.Flags().Lookup(name)
-		if flag == nil || !flag.Changed || a.client.Dir == "" {
-			continue
-		}
-		if path := flag.Value.String(); path != word && !filepath.IsAbs(path) && !strings.HasPrefix(path, "~/") {
-			_ = flag.Value.Set(a.client.Dir + "/" + path) // a flag of text takes any
+		if flag != nil && flag.Changed && flag.Value.String() != word {
+			_ = flag.Value.Set(anchor(a.client.Dir, flag.Value.String())) // a flag of text takes any
 		}
 	}
+}
+
+// anchor starts a relative path at dir, if there is one.
+func anchor(dir, path string) string {
+	if dir == "" || filepath.IsAbs(path) || strings.HasPrefix(path, "~/") {
+		return path
+	}
+	return dir + "/" + path
 }
 
 // A flagError has ended the parsing of flags.

@@ -23,22 +23,35 @@ func (e *ending) attempts(ctx context.Context, n int, options ferry.Options) err
 		return b.output(attempt, console.Stdout, console.apart)
 	})
 	b.close()
-	if e.writeReport(encodeJSON(append([]*ferry.Result{}, results...))); err != nil {
+	e.writeReport(encodeJSON(append([]*ferry.Result{}, results...)))
+	if err != nil {
 		return err
 	}
 	e.voice.summarizeSending(results[0])
 	for _, r := range results {
-		if e.keepRenewing(r); r.Error != nil {
-			e.voice.failure(&ferry.Error{Message: fmt.Sprintf("attempt %d: %s", *r.Attempt, r.Error.Message), Hint: r.Error.Hint})
+		e.keepRenewing(r)
+		prefix := fmt.Sprintf("attempt %d: ", *r.Attempt)
+		if r.Error != nil {
+			e.voice.failure(&ferry.Error{Message: prefix + r.Error.Message, Hint: r.Error.Hint})
 		} else if options.Detach {
 			_, _ = fmt.Println(r.ID)
 		}
 		e.voice.warnOfDeadline("run "+r.ID, r.Deadline)
+		e.showFigures(prefix, r)
 	}
 	if !options.Detach {
 		e.compare(results)
 	}
-	codes := make([]int, n)
+	e.exitCode = exitCodeOfAttempts(results)
+	if slices.ContainsFunc(results, func(r *ferry.Result) bool { return r.State == ferry.Running }) {
+		e.exitCode = cmp.Or(console.signalCode(), e.exitCode)
+	}
+	return nil
+}
+
+// exitCodeOfAttempts is 0 if any attempt has succeeded, and otherwise the first one's code.
+func exitCodeOfAttempts(results []*ferry.Result) int {
+	codes := make([]int, len(results))
 	for i, r := range results {
 		if r.Error != nil {
 			codes[i] = int(r.Error.Code)
@@ -46,40 +59,48 @@ func (e *ending) attempts(ctx context.Context, n int, options ferry.Options) err
 			codes[i] = *r.ExitCode
 		}
 	}
-	if !slices.Contains(codes, 0) {
-		e.exitCode = codes[0]
+	if slices.Contains(codes, 0) {
+		return 0
 	}
-	if slices.ContainsFunc(results, func(r *ferry.Result) bool { return r.State == ferry.Running }) {
-		e.exitCode = cmp.Or(console.signalCode(), e.exitCode)
-	}
-	return nil
+	return codes[0]
 }
 
+// compare prints the table of attempts that have ended.
 func (e *ending) compare(results []*ferry.Result) {
-	out, all := new(table), new(ferry.Result)
+	out := new(table)
 	out.row("#", "RUN", "NODE", "EXIT", "CHECK", "FILES", "LINES", "TIME", "STATE")
+	all := new(ferry.Result)
 	for _, r := range results {
-		check, lines := "-", "-"
-		if code := r.CheckExitCode; code != nil && *code == 0 {
-			check = "passed"
-		} else if code != nil {
-			check = fmt.Sprintf("failed (%d)", *code)
-		}
-		if r.Lines != nil {
-			lines = fmt.Sprintf("+%d -%d", r.Lines.Added, r.Lines.Removed)
-		}
-		took := time.Duration(r.TimingsMS["total"] * float64(time.Millisecond))
-		out.row(fmt.Sprint(*r.Attempt), r.ID, cmp.Or(r.Node, "-"), exitOf(r), check, fmt.Sprint(len(r.Changes)), lines, took.Round(100*time.Millisecond).String(), string(r.State))
-		all.Blocked, all.Unblock = append(all.Blocked, r.Blocked...), append(all.Unblock, r.Unblock...)
+		out.row(comparedCells(r)...)
+		all.Blocked = append(all.Blocked, r.Blocked...)
+		all.Unblock = append(all.Unblock, r.Unblock...)
 		all.Unreached = append(all.Unreached, r.Unreached...)
 	}
-	all.Blocked, all.Unblock = slices.Compact(slices.Sorted(slices.Values(all.Blocked))), slices.Compact(slices.Sorted(slices.Values(all.Unblock)))
-	if e.voice.summarizeNetwork(all); !e.voice.quiet {
+	all.Blocked = slices.Compact(slices.Sorted(slices.Values(all.Blocked)))
+	all.Unblock = slices.Compact(slices.Sorted(slices.Values(all.Unblock)))
+	e.voice.summarizeNetwork(all)
+	if !e.voice.quiet {
 		_, _ = e.voice.out.Write(out.bytes())
 	}
 	if slices.ContainsFunc(results, func(r *ferry.Result) bool { return r.State == ferry.Held }) {
 		e.voice.say("compare them with `ferry diff RUN` and `ferry logs RUN`; land one with `ferry apply RUN`")
 	}
+}
+
+func comparedCells(r *ferry.Result) []string {
+	check := "-"
+	if code := r.CheckExitCode; code != nil && *code == 0 {
+		check = "passed"
+	} else if code != nil {
+		check = fmt.Sprintf("failed (%d)", *code)
+	}
+	lines := "-"
+	if r.Lines != nil {
+		lines = fmt.Sprintf("+%d -%d", r.Lines.Added, r.Lines.Removed)
+	}
+	took := time.Duration(r.TimingsMS["total"] * float64(time.Millisecond)).Round(100 * time.Millisecond)
+	files := fmt.Sprint(len(r.Changes))
+	return []string{fmt.Sprint(*r.Attempt), r.ID, cmp.Or(r.Node, "-"), exitOf(r), check, files, lines, took.String(), string(r.State)}
 }
 
 // A lineWriter passes on whole lines, as many as it has, and a long one in pieces.
@@ -96,7 +117,8 @@ func (w *lineWriter) Write(p []byte) (int, error) {
 		end = len(w.partial)
 	}
 	whole := w.partial[:end]
-	if w.partial = w.partial[end:]; end == 0 {
+	w.partial = w.partial[end:]
+	if end == 0 {
 		return len(p), nil
 	}
 	return len(p), w.lines(whole)

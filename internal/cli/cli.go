@@ -19,6 +19,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/ferry/ferry"
 	"github.com/ferry/ferry/internal/fault"
@@ -33,6 +34,8 @@ type app struct {
 	exitCode int
 	// asJSON is the --json of a session's verbs, and answered says that one has printed its record.
 	asJSON, answered bool
+	// reported says that the file of --report has been dealt with.
+	reported bool
 }
 
 // Main runs the command and returns its exit code. localNode is the program to
@@ -57,8 +60,14 @@ func Main(args []string, localNode string) int {
 		own := args[:slices.Index(append(slices.Clip(args), "--"), "--")]
 		a.asJSON = a.asJSON || slices.Contains(own, "--json")
 	}
+	given := parseLeniently(verb, args)
 	failure := asError(err, verb)
-	if a.voice.failure(failure); !a.answered {
+	if verbs := verb.SuggestionsFor(given.Arg(0)); verb == root && given.Arg(0) != "" && len(verbs) > 0 {
+		failure.Hint = "try " + strings.Join(verbs, " or ") + ", or " + failure.Hint
+	}
+	a.voice.failure(failure)
+	a.reportFailure(given, failure)
+	if !a.answered {
 		printAnswer(a, struct {
 			Error *ferry.Error `json:"error"`
 		}{failure})
@@ -80,7 +89,9 @@ func (a *app) root() *cobra.Command {
 		Example: `  ferry run -- go test ./...
   ferry run --hold -- ./codemod.sh && ferry diff && ferry apply`,
 		SilenceErrors: true, SilenceUsage: true, Version: version(),
-		PersistentPreRunE: a.settleArgs,
+		// Main puts the suggestions in the hint.
+		DisableSuggestions: true, SuggestionsMinimumDistance: 2,
+		PersistentPreRunE: a.checkArguments,
 	}
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return flagError{explainFlag(err)} })
 	root.PersistentFlags().StringVarP(&a.client.Dir, "dir", "C", "", "act as if started in `DIR`")
@@ -113,8 +124,11 @@ func explainArgs(verb *cobra.Command) {
 		return
 	}
 	verb.Args = func(verb *cobra.Command, args []string) error {
-		// cobra's errors of this kind have no type.
-		if err := check(verb, args); err == nil || !strings.Contains(err.Error(), " arg(s)") && !strings.HasPrefix(err.Error(), "unknown command") {
+		// An error with no type is cobra's, which checks only the count.
+		err := check(verb, args)
+		_, isOwn := errors.AsType[*fault.Error](err)
+		_, isOfFlag := errors.AsType[flagError](err)
+		if err == nil || isOwn || isOfFlag || errors.Is(err, pflag.ErrHelp) {
 			return err
 		}
 		count := "few"
@@ -134,12 +148,8 @@ func asError(err error, verb *cobra.Command) *ferry.Error {
 		return known
 	}
 	known := fault.From(err, fault.Usage)
-	message, suggestions, _ := strings.Cut(known.Message, "\n\nDid you mean this?")
 	hint := cmp.Or(known.Hint, fmt.Sprintf("see `%s --help`", verb.CommandPath()))
-	if verbs := strings.Fields(suggestions); len(verbs) > 0 {
-		hint = "try " + strings.Join(verbs, " or ") + ", or " + hint
-	}
-	return &ferry.Error{Code: ferry.Code(known.Code), Kind: ferry.ErrorKind(known.PublicKind()), Message: message, Hint: hint}
+	return &ferry.Error{Code: ferry.Code(known.Code), Kind: ferry.ErrorKind(known.PublicKind()), Message: known.Message, Hint: hint}
 }
 
 // runArg is the RUN of a verb, which may be left out.

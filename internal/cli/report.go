@@ -5,9 +5,12 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/spf13/pflag"
 	"golang.org/x/sys/unix"
 
 	"github.com/ferry/ferry"
@@ -28,6 +31,7 @@ func (e *ending) checkReport() error {
 		err = unix.EISDIR
 	}
 	if err != nil {
+		e.reported = true
 		return fault.New(fault.Usage, "cannot write the report to %q: %w", e.reportPath, err).WithHint("give --report a file in a folder that exists")
 	}
 	return nil
@@ -37,9 +41,39 @@ func (e *ending) writeReport(text []byte, trees ...ferry.Tree) {
 	if e.reportPath == "" {
 		return
 	}
+	e.reported = true
 	if err := e.writeNamed(e.reportPath, text, 0o644, trees...); err != nil {
 		e.voice.warn("the report could not be written: %v", err)
 	}
+}
+
+// reportFailure writes the report of a verb that has failed before it had a run to describe.
+// Otherwise a script would take an older file of that name for this run's.
+func (a *app) reportFailure(given *pflag.FlagSet, failure *ferry.Error) {
+	path := valueOf(given, "report")
+	if path == "" || a.reported {
+		return
+	}
+	a.client.Dir = valueOf(given, "dir")
+	e := &ending{app: a, reportPath: anchor(a.client.Dir, path)}
+	switch {
+	case e.checkReport() != nil: // no report can lie there, and the failure has been told
+	case given.Changed("attempts"):
+		e.writeReport(encodeJSON([]*ferry.Result{}))
+	default:
+		e.writeReport(encodeJSON(failedResult(failure)))
+	}
+}
+
+// failedResult describes a run that never was. As in every Result, its lists are empty, and not null.
+func failedResult(failure *ferry.Error) *ferry.Result {
+	r := &ferry.Result{State: ferry.Failed, Finished: true, Error: failure, StartedAt: time.Now(), TimingsMS: map[string]float64{}}
+	for _, field := range reflect.ValueOf(r).Elem().Fields() {
+		if field.Kind() == reflect.Slice {
+			field.Set(reflect.MakeSlice(field.Type(), 0, 0))
+		}
+	}
+	return r
 }
 
 // writeNamed writes a file that a flag names. It replaces a symlink that a command

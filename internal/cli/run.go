@@ -46,10 +46,7 @@ func (e *ending) end(r *ferry.Result, err error, console *console) error {
 	if r.ExitCode != nil && *r.ExitCode != 0 || r.CheckExitCode != nil && *r.CheckExitCode != 0 {
 		e.voice.advise(r)
 	}
-	if e.verbose {
-		e.voice.warn("%s on %s", traffic(r), cmp.Or(r.Node, "no node"))
-		e.voice.warn("%s", timings(r))
-	}
+	e.showFigures("", r)
 	e.writeReport(encodeJSON(r), r.Trees...)
 	if err == nil && r.ExitCode != nil {
 		e.exitCode = *r.ExitCode
@@ -57,6 +54,14 @@ func (e *ending) end(r *ferry.Result, err error, console *console) error {
 		e.exitCode = console.signalCode()
 	}
 	return err
+}
+
+// showFigures prints a run's traffic and timings if -v asks for them, with prefix before each line.
+func (e *ending) showFigures(prefix string, r *ferry.Result) {
+	if e.verbose {
+		e.voice.warn("%s%s on %s", prefix, traffic(r), cmp.Or(r.Node, "no node"))
+		e.voice.warn("%s%s", prefix, timings(r))
+	}
 }
 
 func (a *app) runVerb() *cobra.Command {
@@ -124,7 +129,10 @@ func (a *app) attachVerb() *cobra.Command {
 	e := a.ending(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		r, err := a.client.Show(cmd.Context(), runArg(args))
-		if err := cmp.Or(err, e.checkReport()); err != nil {
+		if err != nil {
+			return err
+		}
+		if err := e.checkReport(); err != nil {
 			return err
 		}
 		console := newConsole(a.voice, r.Terminal && isTerminal(os.Stdout), false)

@@ -114,9 +114,7 @@ func (v *voice) summarizeAs(r *ferry.Result, name string, onlyApplied bool) {
 	v.summarizeMerges(r)
 	v.summarizeCommits(r)
 	v.list("left out", r.LeftOut, r.ID)
-	if slices.ContainsFunc(r.LeftOut, func(n ferry.Note) bool {
-		return strings.HasPrefix(n.Reason, "protected") || strings.HasPrefix(n.Reason, "git ignores")
-	}) {
+	if slices.ContainsFunc(r.LeftOut, func(n ferry.Note) bool { return n.Kind == ferry.NoteProtected || n.Kind == ferry.NoteIgnored }) {
 		v.warn("read such a file with `ferry diff %[1]s`, then let it in with `ferry apply %[1]s PATH`", r.ID)
 	}
 }

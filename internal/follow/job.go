@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"io"
-	"strings"
 
 	"github.com/ferry/ferry/internal/call"
 	"github.com/ferry/ferry/internal/fault"
@@ -50,10 +49,10 @@ func Job(ctx context.Context, c *call.Call, run *runs.Run, command protocol.Comm
 	return f.exit(ctx, explainFolder(err, command.Dir, run))
 }
 
-// explainFolder words the error for a folder that a command cannot start in. The
-// sandbox's errors come as text, and a node cannot call one wrong usage.
+// explainFolder words the error for a folder that a command cannot start in. Only
+// home can say that the usage was wrong, since a node may not send that code.
 func explainFolder(err error, dir string, session *runs.Run) error {
-	if !isNotStarted(err) || !strings.Contains(err.Error(), "cannot enter ") {
+	if !isNotStarted(err) || !fault.HasKind(err, fault.NoFolder) {
 		return err
 	}
 	code := fault.Usage

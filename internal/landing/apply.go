@@ -34,6 +34,8 @@ type Request struct {
 	Run string
 	// Changes lead from what was sent to what came back. Flags are ignored.
 	Changes []tree.Change
+	// Denied has, by path, the permission bits that a new file or folder must not get, whatever the umask allows.
+	Denied  map[string]uint32
 	Blobs   Blobs
 	Resolve Resolve
 	// Again lands anew, like any other change, one that has landed but is no longer
@@ -136,7 +138,7 @@ func (c *Checkout) planAndLand(ctx context.Context, t *task) (outcome Outcome, e
 			return Outcome{}, err
 		}
 	}
-	planned := plan.Make(t.Changes, disk, t.Resolve, t.author())
+	planned := plan.Make(t.Changes, disk, t.Resolve, plan.Words{Author: t.author(), Here: "here"})
 	merges, err := c.mergeAll(ctx, t, planned.Steps)
 	if err != nil {
 		return Outcome{}, err

@@ -41,6 +41,7 @@ func (t *task) choosePermissions(s *step, host state) {
 			after.GID = host.GID
 		}
 	}
+	after.Perm &^= t.Denied[s.Path]
 }
 
 // withExecutable lets those execute who may read, or nobody.

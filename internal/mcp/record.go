@@ -9,16 +9,17 @@ import (
 
 // A record is as much of a run's as a model needs, with every list bounded.
 type record struct {
-	ID            string       `json:"id,omitempty"`
-	State         ferry.State  `json:"state" jsonschema:"running, landed, held, unchanged, undone or failed"`
-	Node          string       `json:"node,omitempty"`
-	Attempt       *int         `json:"attempt,omitempty"`
-	ExitCode      *int         `json:"exit_code,omitempty"`
-	CheckExitCode *int         `json:"check_exit_code,omitempty"`
-	TimedOut      bool         `json:"timed_out,omitempty"`
-	OutOfMemory   bool         `json:"out_of_memory,omitempty"`
-	Lines         *ferry.Lines `json:"lines,omitempty"`
-	Error         string       `json:"error,omitempty"`
+	ID            string          `json:"id,omitempty"`
+	State         ferry.State     `json:"state" jsonschema:"running, landed, held, unchanged, undone or failed"`
+	Node          string          `json:"node,omitempty"`
+	Attempt       *int            `json:"attempt,omitempty"`
+	ExitCode      *int            `json:"exit_code,omitempty"`
+	CheckExitCode *int            `json:"check_exit_code,omitempty"`
+	TimedOut      bool            `json:"timed_out,omitempty"`
+	OutOfMemory   bool            `json:"out_of_memory,omitempty"`
+	Lines         *ferry.Lines    `json:"lines,omitempty"`
+	Error         string          `json:"error,omitempty"`
+	ErrorKind     ferry.ErrorKind `json:"error_kind,omitempty"`
 
 	Changes   []string `json:"changes,omitempty"`
 	Conflicts []string `json:"conflicts,omitempty"`
@@ -48,6 +49,7 @@ func (c *call) describe(r *ferry.Result) record {
 	}
 	if r.Error != nil {
 		described.Error = c.explain(r.Error)
+		described.ErrorKind = r.Error.Kind
 	}
 	return described
 }

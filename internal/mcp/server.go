@@ -188,13 +188,19 @@ func (c *call) reportProgress(ctx context.Context, request *sdk.CallToolRequest)
 	}
 }
 
-// explain puts an error and its hint in one text.
+// explain puts an error, its hint and its kind in one text, with a line for each.
 func (c *call) explain(err error) string {
-	text := err.Error()
-	if public, ok := errors.AsType[*ferry.Error](err); ok {
-		text = fmt.Sprintf("%s\nhint: %s", text, public.Hint)
-	} else if known, ok := errors.AsType[*fault.Error](err); ok && known.Hint != "" {
-		text = fmt.Sprintf("%s\nhint: %s", text, known.Hint)
+	known := fault.From(err, fault.Transfer)
+	hint := known.Hint
+	kind := ferry.ErrorKind(known.PublicKind())
+	if public := failureOf(err); public != nil {
+		hint = public.Hint
+		kind = public.Kind
 	}
-	return clip(text, c.MaxOutput)
+	text := err.Error()
+	if hint != "" {
+		text += "\nhint: " + hint
+	}
+	lastLine := fmt.Sprint("\nkind: ", kind)
+	return clip(text, c.MaxOutput-len(lastLine)) + lastLine
 }

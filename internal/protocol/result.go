@@ -134,9 +134,6 @@ type Ref struct {
 // HeadRef is the Ref.Name of the sandbox's HEAD.
 const HeadRef = "head"
 
-// Note says why a path was passed over.
-type Note struct{ Path, Reason string }
-
 // Limits on a result.
 const (
 	MaxChanges = 1_000_000
@@ -154,6 +151,7 @@ func CheckFault(f *fault.Error) *fault.Error {
 	if f.Code < fault.NoNode || f.Code > fault.Refused || f.Code == fault.Held {
 		f.Code = fault.Transfer
 	}
+	migrateFault(f)
 	const longest = 2000
 	f.Message = f.Message[:min(len(f.Message), longest)]
 	f.Hint = f.Hint[:min(len(f.Hint), longest)]

@@ -100,7 +100,8 @@ func (r *Result) makeBranches(ctx context.Context, trees []*Tree, name string) e
 
 func (t *Tree) leaveOutOfBranch() {
 	if t.record.Held {
-		t.record.LeftOut = append(slices.Clip(t.Notes), protocol.Note{Reason: "it is no repository, so its edits are on no branch; `ferry apply` lands them when given its path"})
+		const why = "it is no repository, so its edits are on no branch; `ferry apply` lands them when given its path"
+		t.record.LeftOut = append(slices.Clip(t.Notes), protocol.Note{Reason: why, Kind: protocol.NotOnBranch})
 	}
 }
 
@@ -231,17 +232,17 @@ func (b *brancher) list(commit object.ID) (overlay, error) {
 }
 
 // apart is why a path stays as HEAD has it, or "".
-func (b *brancher) apart(c tree.Change) string {
+func (b *brancher) apart(c tree.Change) objection {
 	for _, repo := range b.base.Repos[1:] {
 		if _, tracked := b.head[c.Path]; strings.HasPrefix(c.Path, repo.Path) && !tracked {
-			return "it lies in another repository; `ferry apply` lands it"
+			return objection{protocol.NotOnBranch, "it lies in another repository; `ferry apply` lands it"}
 		}
 	}
 	if c.Old.Flags&protocol.OneWay != 0 {
-		return "it is ignored"
+		return objection{protocol.NotOnBranch, "it is ignored"}
 	}
 	if (c.Old.Flags|c.New.Flags)&protocol.Aside != 0 {
-		return "git ignores it, or did; `ferry apply` lands it by name"
+		return objection{protocol.Ignored, "git ignores it, or did; `ferry apply` lands it by name"}
 	}
 	return b.guard.never(c)
 }
@@ -250,7 +251,7 @@ func (b *brancher) apart(c tree.Change) string {
 func (b *brancher) uncommitted() (overlay, error) {
 	dirty, raw := overlay{}, overlay{}
 	for _, e := range b.base.Manifest {
-		if !e.Mode.IsBlob() || b.apart(tree.Change{Path: e.Path, Old: e.Version}) != "" {
+		if !e.Mode.IsBlob() || b.apart(tree.Change{Path: e.Path, Old: e.Version}).exists() {
 			continue
 		}
 		if staged := b.index.Find(e.Path); staged.Flags&protocol.IndexClean != 0 {
@@ -261,7 +262,7 @@ func (b *brancher) uncommitted() (overlay, error) {
 	}
 	for path := range b.head {
 		sparse := object.IndexFlags(b.index.Find(path).Flags)&object.SkipWorktree != 0
-		if !b.base.Manifest.Find(path).Exists() && !sparse && b.apart(tree.Change{Path: path}) == "" {
+		if !b.base.Manifest.Find(path).Exists() && !sparse && !b.apart(tree.Change{Path: path}).exists() {
 			dirty[path] = tree.Version{}
 		}
 	}
@@ -288,8 +289,8 @@ func (b *brancher) remainder(theirs object.ID, dirty overlay) (overlay, error) {
 		if !c.Old.Mode.IsBlob() && !c.New.Mode.IsBlob() {
 			continue
 		}
-		if reason := b.apart(c); reason != "" {
-			b.record.LeftOut = append(b.record.LeftOut, protocol.Note{Path: c.Path, Reason: reason})
+		if o := b.apart(c); o.exists() {
+			b.record.LeftOut = append(b.record.LeftOut, o.noteOn(c.Path))
 		} else {
 			raw[c.Path] = c.New
 		}

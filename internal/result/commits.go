@@ -191,7 +191,8 @@ func (t *Tree) leadsToCommit(ctx context.Context, repo *runs.Repo, id object.ID)
 }
 
 func refNote(ref protocol.Ref, reason string) protocol.Note {
-	return protocol.Note{Path: ref.Repo + ".git/", Reason: fmt.Sprintf("the ref %.100s is kept out of refs/ferry: %s", ref.Name, reason)}
+	reason = fmt.Sprintf("the ref %.100s is kept out of refs/ferry: %s", ref.Name, reason)
+	return protocol.Note{Path: ref.Repo + ".git/", Reason: reason, Kind: protocol.RefRefused}
 }
 
 // quiet is a git that runs none of the user's hooks.

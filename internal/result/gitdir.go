@@ -2,21 +2,13 @@ package result
 
 import (
 	"io"
-	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
+	"github.com/ferry/ferry/internal/landing"
 	"github.com/ferry/ferry/internal/object"
 	"github.com/ferry/ferry/internal/tree"
 )
-
-// Git takes any folder with a HEAD, objects and refs for a repository, whatever
-// its name, and a shell prompt that enters it runs what its config says. So a
-// new HEAD is protected, and so is what git would obey beside any HEAD.
-
-// ObeyedByGit lists the names in such a folder that can make git run a program.
-func ObeyedByGit() []string { return []string{"config", "config.worktree", "commondir", "hooks"} }
 
 // gitFolders remembers, by path, whether a folder has a HEAD here or in the result.
 type gitFolders map[string]bool
@@ -31,8 +23,9 @@ func (t *Tree) findGitFolders() gitFolders {
 	return folders
 }
 
+// isHead reports whether a change writes a HEAD that git would accept.
 func (t *Tree) isHead(c tree.Change) bool {
-	if !c.New.Mode.IsBlob() || !strings.EqualFold(tree.Base(c.Path), "HEAD") {
+	if !c.New.Mode.IsBlob() || !landing.IsNamedHead(c.Path) {
 		return false
 	}
 	content, err := t.content().Open(c.New.ID)
@@ -48,21 +41,12 @@ func (t *Tree) isHead(c tree.Change) bool {
 
 // steersGit reports whether a change makes a folder a repository, or alters what git obeys in one.
 func (g *guard) steersGit(c tree.Change) bool {
-	if !c.New.Exists() {
-		return false
+	return c.New.Exists() && (landing.IsObeyedBesideHead(c.Path, g.hasHead) || g.isHead(c))
+}
+
+func (g *guard) hasHead(folder string) bool {
+	if _, known := g.gitFolders[folder]; !known {
+		g.gitFolders[folder] = landing.HasHead(filepath.Join(g.base.Root, folder))
 	}
-	for path := c.Path; path != ""; path = tree.Parent(path) {
-		if !slices.Contains(ObeyedByGit(), strings.ToLower(tree.Base(path))) {
-			continue
-		}
-		folder := tree.Parent(path)
-		if _, known := g.gitFolders[folder]; !known {
-			info, err := os.Lstat(filepath.Join(g.base.Root, folder, "HEAD"))
-			g.gitFolders[folder] = err == nil && !info.IsDir()
-		}
-		if g.gitFolders[folder] {
-			return true
-		}
-	}
-	return g.isHead(c)
+	return g.gitFolders[folder]
 }

@@ -24,8 +24,9 @@ type guard struct {
 	rules *secret.Rules
 	// lets reports whether the user has asked for a path by name or by --allow.
 	lets func(path string) bool
-	// landed paths have passed before.
-	landed  map[string]bool
+	// landed has the paths that an earlier landing of this result has let in.
+	landed map[string]bool
+	// local has the files and folders at home that were withheld.
 	local   map[string]bool
 	ignored *ignorer
 	// uncovered reports whether the result's own edits to ignore files end a path's being ignored.
@@ -41,8 +42,14 @@ type guard struct {
 
 func (t *Tree) newGuard(dir *tree.Dir, rules *secret.Rules, lets func(string) bool) *guard {
 	return &guard{
-		Tree: t, rules: rules, lets: lets, local: withheldNow(t.base.Withheld), ignored: t.newIgnorer(dir),
-		standIn: t.base.Hash.Sum(object.Blob, []byte(protocol.StandIn)), links: trustedLinks(t.base.Root), gitFolders: t.findGitFolders(),
+		Tree:       t,
+		rules:      rules,
+		lets:       lets,
+		local:      withheldNow(t.base.Withheld),
+		ignored:    t.newIgnorer(dir),
+		standIn:    t.base.Hash.Sum(object.Blob, []byte(protocol.StandIn)),
+		links:      trustedLinks(t.base.Root),
+		gitFolders: t.findGitFolders(),
 	}
 }
 
@@ -106,69 +113,83 @@ func within(path string, names map[string]bool) bool {
 	return false
 }
 
-// never is why a change can never reach the user's repository, or "".
-func (g *guard) never(c tree.Change) string {
-	switch {
-	case landing.CheckPath(c.Path) != nil:
-		return "it could lead into a .git"
-	case within(c.Path, g.local):
-		return "the file here was withheld, and is never overwritten"
-	case c.New.ID == g.standIn:
-		return "it is the stand-in for a withheld secret"
-	}
-	return ""
+// An objection is why a change stays out. The zero objection is none.
+type objection struct {
+	kind   protocol.NoteKind
+	reason string
 }
 
-// unasked is why a change does not land unless the user asks for it, or "".
-func (g *guard) unasked(c tree.Change) string {
-	if g.landed[c.Path] {
-		return ""
+func (o objection) exists() bool { return o.kind != "" }
+
+func (o objection) noteOn(path string) protocol.Note {
+	return protocol.Note{Path: path, Reason: o.reason, Kind: o.kind}
+}
+
+func protected(why string) objection { return objection{protocol.Protected, "protected: " + why} }
+
+// never says why a change can never reach the user's repository, even if the user names it.
+func (g *guard) never(c tree.Change) objection {
+	switch {
+	case landing.CheckPath(c.Path) != nil:
+		return objection{protocol.Forbidden, "it could lead into a .git"}
+	case within(c.Path, g.local):
+		return objection{protocol.Forbidden, "the file here was withheld, and is never overwritten"}
+	case c.New.ID == g.standIn:
+		return objection{protocol.Forbidden, "it is the stand-in for a withheld secret"}
+	}
+	return objection{}
+}
+
+// judge says why a change does not land now.
+func (g *guard) judge(c tree.Change) objection {
+	if o := g.never(c); o.exists() || g.landed[c.Path] {
+		return o
 	}
 	if !c.Old.Exists() {
-		if reason := g.unaskedNew(c); reason != "" {
-			return reason
+		if o := g.judgeNew(c); o.exists() {
+			return o
 		}
 	}
 	if g.lets(c.Path) || c.Old.Mode == object.Folder || c.New.Mode == object.Folder {
-		return ""
+		return objection{}
 	}
-	if why, protected := g.rules.Protected(c.Path); protected {
-		return "protected: " + why
+	if why, isProtected := g.rules.Protected(c.Path); isProtected {
+		return protected(why)
 	}
 	if g.steersGit(c) {
-		return "protected: git would take its folder for a repository, and obey it"
+		return protected("git would take its folder for a repository, and obey it")
 	}
 	for _, link := range g.links {
 		if rest, ok := strings.CutPrefix(c.Path, link.target); ok && (rest == "" || rest[0] == '/') {
-			if why, protected := g.rules.Protected(link.name + rest); protected {
-				return "protected: " + why + ", as " + link.name + rest
+			if why, isProtected := g.rules.Protected(link.name + rest); isProtected {
+				return protected(why + ", as " + link.name + rest)
 			}
 		}
 	}
-	if slices.ContainsFunc(g.base.Hooks, func(hook string) bool { return covers(hook, c.Path) || covers(c.Path+"/", hook) }) ||
-		slices.ContainsFunc(g.hooksAround, func(hook string) bool { return covers(hook, g.base.Root+"/"+c.Path) }) {
-		return "protected: git or ferry runs or obeys it"
+	isAboveHook := slices.ContainsFunc(g.base.Hooks, func(hook string) bool { return covers(c.Path+"/", hook) })
+	if isAboveHook || landing.IsHook(g.base.Hooks, c.Path) || landing.IsHook(g.hooksAround, g.base.Root+"/"+c.Path) {
+		return protected("git or ferry runs or obeys it")
 	}
-	return ""
+	return objection{}
 }
 
-// unaskedNew is why ignore rules keep a new path from landing, or "".
-func (g *guard) unaskedNew(c tree.Change) string {
+// judgeNew says why ignore rules keep a new path from landing.
+func (g *guard) judgeNew(c tree.Change) objection {
 	ignored := g.ignored.ignores(c.Path) && !g.tracks(c.Path)
 	skipped := slices.ContainsFunc(g.base.Skipped, func(n protocol.Note) bool { return covers(n.Path, c.Path) })
 	switch {
 	case (ignored || skipped) && c.New.Mode != object.Folder && state.Exists(filepath.Join(g.base.Root, c.Path)):
-		return "the file here is ignored, and is never overwritten"
+		return objection{protocol.Forbidden, "the file here is ignored, and is never overwritten"}
 	case g.letsNew(c.Path):
-		return ""
+		return objection{}
 	case skipped, ignored && !g.uncovered(c.Path):
-		return "git ignores it here"
+		return objection{protocol.Ignored, "git ignores it here"}
 	case c.New.Flags&protocol.Hidden != 0:
-		return "git ignores it by a rule that the command added"
+		return objection{protocol.Ignored, "git ignores it by a rule that the command added"}
 	case c.New.Flags&protocol.Leftover != 0:
-		return "git ignores it no longer, but an earlier command left it"
+		return objection{protocol.Ignored, "git ignores it no longer, but an earlier command left it"}
 	}
-	return ""
+	return objection{}
 }
 
 // letsNew reports whether the user has asked for a new path, or for a new folder that holds it.
@@ -215,15 +236,13 @@ func covers(name, path string) bool {
 func (g *guard) split(changes []tree.Change) (kept []tree.Change, out []protocol.Note, err error) {
 	g.uncovered = g.uncoveredBy(changes)
 	g.newFolders = map[string]bool{}
-	reasons := map[string]string{}
+	objections := map[string]objection{}
 	for _, c := range changes {
 		if c.New.Mode == object.Folder && !c.Old.Exists() {
 			g.newFolders[c.Path] = true
 		}
-		if reason := g.never(c); reason != "" {
-			reasons[c.Path] = reason
-		} else if reason := g.unasked(c); reason != "" {
-			reasons[c.Path] = reason
+		if o := g.judge(c); o.exists() {
+			objections[c.Path] = o
 		} else {
 			kept = append(kept, c)
 		}
@@ -231,7 +250,7 @@ func (g *guard) split(changes []tree.Change) (kept []tree.Change, out []protocol
 	links, err := landing.EscapingLinks(g.base.Root, kept, blobs{g.content()})
 	for _, path := range links {
 		if !g.lets(path) {
-			reasons[path] = "protected: a symlink that points outside the checkout, or into a .git"
+			objections[path] = protected("a symlink that points outside the checkout, or into a .git")
 		}
 	}
 	// What stays out takes with it the new folders that were only for it, and
@@ -239,14 +258,14 @@ func (g *guard) split(changes []tree.Change) (kept []tree.Change, out []protocol
 	needed, emptied := map[string]bool{}, map[string]bool{}
 	kept = kept[:0]
 	for _, c := range slices.Backward(changes) {
-		reason := reasons[c.Path]
+		o := objections[c.Path]
 		if c.New.Mode == object.Folder && needed[c.Path] {
-			reason = "" // the user has asked for a file in it
+			o = objection{} // the user has asked for a file in it
 		}
-		if reason != "" && (c.New.Mode != object.Folder || !emptied[c.Path]) {
-			out = append(out, protocol.Note{Path: c.Path, Reason: reason})
+		if o.exists() && (c.New.Mode != object.Folder || !emptied[c.Path]) {
+			out = append(out, o.noteOn(c.Path))
 		}
-		if reason != "" || emptied[c.Path] && (!c.New.Exists() || !needed[c.Path]) {
+		if o.exists() || emptied[c.Path] && (!c.New.Exists() || !needed[c.Path]) {
 			emptied[tree.Parent(c.Path)] = true
 		} else {
 			kept = append(kept, c)

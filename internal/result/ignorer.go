@@ -64,7 +64,7 @@ func (i *ignorer) read(path string) []byte {
 func (g *guard) uncoveredBy(changes []tree.Change) func(string) bool {
 	before, after := g.newIgnorer(g.ignored.dir), g.newIgnorer(g.ignored.dir)
 	for _, c := range changes {
-		if tree.Base(c.Path) != ".gitignore" || g.never(c) != "" {
+		if tree.Base(c.Path) != ".gitignore" || g.never(c).exists() {
 			continue
 		}
 		if c.Old.Exists() || !state.Exists(filepath.Join(g.base.Root, c.Path)) {

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/ferry/ferry/internal/fault"
-	"github.com/ferry/ferry/internal/git"
 	"github.com/ferry/ferry/internal/landing"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/runs"
@@ -32,7 +31,7 @@ type How struct {
 	// another branch has been checked out. The caller then saves the run; until
 	// it has, the run's Intent says what became of it.
 	Unattended bool
-	// Veto, if set, is asked under the checkout's lock for a reason to hold.
+	// Veto, if set, is asked under the checkout's lock for what has changed since the run started. Any note holds the result.
 	Veto func(*runs.Tree) ([]protocol.Note, error)
 }
 
@@ -194,172 +193,4 @@ func (r *Result) checkMarked(how How) error {
 		}
 	}
 	return nil
-}
-
-// landTree reports whether all of the tree that can land now stands.
-func (r *Result) landTree(ctx context.Context, t *Tree, how How, only []string) (whole bool, err error) {
-	dir, err := tree.OpenDir(t.base.Root)
-	if err != nil {
-		return false, fault.New(fault.Held, "the result is held, since its checkout cannot be used: %w", err).
-			WithHint("see it with `ferry diff %[1]s`; if the checkout has moved, move it back, then: ferry apply %[1]s", r.run.ID)
-	}
-	defer dir.Close()
-	checkout, err := lock(ctx, r.home, t.base.Root, r.Notice)
-	if err != nil {
-		return false, err
-	}
-	defer checkout.Close()
-	if err := r.checkIdentity(ctx, t, how); err != nil {
-		return false, err
-	}
-	named, landed := setOf(only), setOf(r.run.LandedPaths(t.index))
-	rules := t.record.Origin.Rules(runs.Wishes{Withhold: r.run.Wishes.Withhold, Allow: slices.Concat(r.run.Wishes.Allow, how.Allow)})
-	guard := t.newGuard(dir, rules, func(path string) bool {
-		return landed[path] || named[strings.TrimSuffix(path, "/")] && !how.Guarded || rules.Allowed(path)
-	})
-	if guard.landed = landed; t.record.Origin.Plain {
-		guard.hooksAround = hooksAround(ctx, t.base.Root)
-	}
-	pending := r.pending(ctx, t)
-	all, leftOut, err := guard.split(pending)
-	if err != nil {
-		return false, err
-	}
-	if len(t.record.Earlier) > 0 {
-		t.record.Reverted = reverted(pending, t.Changes)
-	}
-	changes := selectChanges(all, named)
-	t.record.LeftOut = slices.Concat(t.Notes, leftOut)
-	if i := slices.IndexFunc(leftOut, func(n protocol.Note) bool { return named[n.Path] || len(changes) == 0 && within(n.Path, named) }); i >= 0 {
-		return false, fault.New(fault.Refused, "%q cannot land: %s; nothing was written", leftOut[i].Path, leftOut[i].Reason).
-			WithHint("see the command's version with `ferry diff %s`; a protected file lands only by its own name", r.run.ID)
-	}
-	if t.record.Conflicts, err = t.obstacles(ctx, changes, how); err != nil {
-		return false, err
-	}
-	moves, err := t.findSecretMoves(changes)
-	if err != nil {
-		return false, err
-	}
-	if how.Unattended {
-		t.record.Conflicts = append(t.record.Conflicts, moves.moved...)
-	}
-	if len(t.record.Conflicts) > 0 {
-		return false, r.conflictError(t, "")
-	}
-	restored, err := t.atHome(changes)
-	if err != nil {
-		return false, err
-	}
-	outcome, err := r.applyCovered(ctx, t, checkout, landing.Request{
-		Run: r.run.ID, Changes: restored, Blobs: blobs{t.content()}, Resolve: how.Resolve, Again: !how.Unattended, Dir: r.run.LandingDir(t.index),
-	})
-	r.note(t, outcome, changes)
-	r.run.Lapsed[t.index] = outcome.Lapsed
-	if err != nil {
-		return false, err
-	} else if len(outcome.Conflicts) > 0 && how.Resolve == landing.Theirs {
-		return false, r.conflictError(t, "") // no flag settles these
-	} else if len(outcome.Conflicts) > 0 {
-		return false, r.conflictError(t, "apply")
-	}
-	if len(r.run.Applied[t.index]) > 0 {
-		r.tellSecretMoves(t, moves)
-	}
-	if how.Force {
-		r.home.Identify(t.record)
-	}
-	landed = setOf(r.run.LandedPaths(t.index))
-	if only != nil && slices.ContainsFunc(all, func(c tree.Change) bool { return !landed[c.Path] }) {
-		return false, nil
-	}
-	imported, refused, err := r.importRefs(ctx, t, t.Refs)
-	t.record.LeftOut = append(t.record.LeftOut, refused...)
-	// A result of which all is left out is held, so that clean-up keeps it.
-	return len(all)+len(imported) > 0 || len(leftOut)+len(refused) == 0, err
-}
-
-// note records what a landing or an undo of changes has done.
-func (r *Result) note(t *Tree, outcome landing.Outcome, changes []tree.Change) {
-	t.record.Conflicts = nil
-	for _, conflict := range outcome.Conflicts {
-		t.record.Conflicts = append(t.record.Conflicts, protocol.Note{Path: conflict.Path, Reason: conflict.Reason})
-	}
-	written := setOf(slices.Concat(outcome.Written, outcome.Merged, outcome.Marked))
-	r.run.Applied[t.index] = slices.DeleteFunc(slices.Clone(changes), func(c tree.Change) bool { return !written[c.Path] })
-	if len(written) > 0 {
-		t.record.Merged = outcome.Merged
-		t.record.Marked = outcome.Marked
-	}
-}
-
-func setOf(names []string) map[string]bool {
-	set := make(map[string]bool, len(names))
-	for _, name := range names {
-		set[name] = true
-	}
-	return set
-}
-
-// obstacles are the reasons to hold a result that no file on disk shows.
-func (t *Tree) obstacles(ctx context.Context, changes []tree.Change, how How) (found []protocol.Note, err error) {
-	if how.Veto != nil {
-		if found, err = how.Veto(t.record); err != nil || len(found) > 0 {
-			return found, err
-		}
-	}
-	for i := range t.base.Repos {
-		repo := &t.base.Repos[i]
-		if how.Unattended && slices.ContainsFunc(changes, func(c tree.Change) bool { return strings.HasPrefix(c.Path, repo.Path) }) {
-			found = append(found, t.branchSwitch(ctx, repo)...)
-		}
-		for _, path := range t.storedForms(ctx, i, changes) {
-			found = append(found, protocol.Note{Path: path, Reason: "it came back as git stores it (such as an LFS pointer), not as the file's own bytes"})
-		}
-	}
-	return found, ctx.Err()
-}
-
-func (t *Tree) branchSwitch(ctx context.Context, repo *runs.Repo) []protocol.Note {
-	sent := repo.Head.Branch
-	if repo.Path == "" {
-		sent = t.base.Branch
-	}
-	if t.base.Git(repo).SurelyOn(sent) {
-		return nil
-	}
-	if now, err := t.base.Git(repo).Branch(ctx); err == nil && now != sent {
-		return []protocol.Note{{Path: repo.Path + ".", Reason: fmt.Sprintf("it was sent from %s, and %s is checked out now", git.BranchName(sent), git.BranchName(now))}}
-	}
-	return nil
-}
-
-// conflictError names the next command: verb, if its flags can settle the conflicts.
-func (r *Result) conflictError(t *Tree, verb string) error {
-	first, more := t.record.Conflicts[0], ""
-	if count := len(t.record.Conflicts); count > 1 {
-		more = fmt.Sprintf(" (and %d more)", count-1)
-	}
-	what := fmt.Sprintf("%q: %s%s", t.record.AtHome(first.Path), first.Reason, more)
-	if first.Path == "." {
-		what = first.Reason + more
-	}
-	held := "the result is held and nothing was written"
-	if len(r.Trees) > 1 {
-		held = fmt.Sprintf("the result for %s is held and nothing was written there", t.base.Root)
-	}
-	if r.run.Status().IsInCheckout() {
-		held = fmt.Sprintf("run %s has landed before, and nothing was written to %s now", r.run.ID, t.base.Root)
-	}
-	switch verb {
-	case "undo":
-		return fault.New(fault.Held, "run %s cannot be undone cleanly, and nothing was written: %s", r.run.ID, what).
-			WithKind(fault.Conflict).
-			WithHint("write the conflicts into the files with `ferry undo --markers %s`, or give up your later edits to them with --force", r.run.ID)
-	case "apply":
-		return fault.New(fault.Held, "%s: %s", held, what).
-			WithHint("see it with `ferry diff %[1]s`; land it with `ferry apply %[1]s` and --markers, --theirs or --branch NAME", r.run.ID)
-	}
-	return fault.New(fault.Held, "%s: %s", held, what).
-		WithHint("see it with `ferry diff %[1]s`; land it, or the paths that you name, with `ferry apply %[1]s`", r.run.ID)
 }

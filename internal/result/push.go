@@ -51,32 +51,31 @@ func (r *Result) PlanPush(ctx context.Context, i int, now *source.Snapshot) (pus
 			return push, err
 		}
 	}
-	made := plan.Make(changes, t.survey(changes), plan.Hold, "you")
-	for _, conflict := range made.Conflicts {
-		reason := strings.Replace(conflict.Reason, " here,", " in the session,", 1)
-		if rest, ok := strings.CutSuffix(reason, " here"); ok {
-			reason = rest + " in the session"
-		}
-		push.Conflicts = append(push.Conflicts, protocol.Note{Path: conflict.Path, Reason: reason})
-	}
+	made := plan.Make(changes, t.survey(changes), plan.Hold, plan.Words{Author: "you", Here: "in the session"})
+	push.Conflicts = conflictNotes(made.Conflicts)
 	batch := t.objects.NewBatch()
 	defer batch.Discard()
+	sides := blobs{object.Sources{t.content(), now}}
 	for _, step := range made.Steps {
 		if step.Merge {
-			text, conflict, err := landing.MergeText(ctx, r.run.Path(""), blobs{object.Sources{t.content(), now}}, step.Base, step.From, step.To)
-			if err == nil && conflict == "" {
-				step.To.ID, err = batch.AddBlob(text)
-				step.To.Size, push.Texts = int64(len(text)), append(push.Texts, step.To.ID)
-			} else if err == nil {
-				push.Conflicts = append(push.Conflicts, protocol.Note{Path: step.Path, Reason: conflict})
-			}
+			text, conflict, err := landing.MergeText(ctx, r.run.Path(""), sides, step.Base, step.From, step.To)
 			if err != nil {
 				return push, err
+			}
+			if conflict != "" {
+				push.Conflicts = append(push.Conflicts, protocol.Note{Path: step.Path, Reason: conflict, Kind: protocol.Conflict})
+			} else {
+				if step.To.ID, err = batch.AddBlob(text); err != nil {
+					return push, err
+				}
+				step.To.Size = int64(len(text))
+				push.Texts = append(push.Texts, step.To.ID)
 			}
 		} else if step.Combined && t.objects.Has(step.To.ID) {
 			push.Texts = append(push.Texts, step.To.ID) // the session's bytes with home's mode
 		}
-		if push.Writes = append(push.Writes, tree.Change{Path: step.Path, Old: step.From, New: step.To}); step.Combined {
+		push.Writes = append(push.Writes, tree.Change{Path: step.Path, Old: step.From, New: step.To})
+		if step.Combined {
 			push.Merged = append(push.Merged, step.Path)
 		}
 	}

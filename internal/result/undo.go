@@ -48,9 +48,9 @@ func (r *Result) undoTree(ctx context.Context, t *Tree, resolve landing.Resolve)
 		t.record.Merged = nil
 		t.record.Marked = nil
 	}
-	r.note(t, outcome, r.pending(ctx, t))
+	r.noteOutcome(t, outcome, r.pending(ctx, t))
 	if err == nil && len(outcome.Conflicts) > 0 {
-		return r.conflictError(t, "undo")
+		return r.undoConflict(t)
 	}
 	if err == nil {
 		_ = source.ForgetCovers(ctx, r.home, t.base.Root, r.run.ID) // if it fails, the files stay home and are named

@@ -148,7 +148,7 @@ func (t *Tree) findSecretMoves(changes []tree.Change) (moves secretMoves, err er
 			other[path] = "the command removed a secret that was masked in it; `ferry undo` brings that back"
 		}
 	}
-	return secretMoves{moved: notesOf(moved), other: notesOf(other)}, nil
+	return secretMoves{moved: protocol.WithKind(notesOf(moved), protocol.SecretMoved), other: notesOf(other)}, nil
 }
 
 func notesOf(reasons map[string]string) (notes []protocol.Note) {

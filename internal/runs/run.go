@@ -15,6 +15,7 @@ import (
 	"github.com/ferry/ferry/internal/config"
 	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/landing"
+	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/state"
 	"github.com/ferry/ferry/internal/tree"
 )
@@ -44,6 +45,7 @@ func (h *Home) Adopt(record Record) *Run {
 	r := h.NewRun()
 	record.ID, record.Timings = r.ID, r.Timings
 	r.Record = record
+	r.migrateNotes()
 	return r
 }
 
@@ -175,6 +177,9 @@ func (r *Run) Results() ([]Result, error) {
 	results, err := state.Load[[]Result](r.Path("result"))
 	if _, unread := errors.AsType[*os.PathError](err); err != nil && !unread || errors.Is(err, os.ErrNotExist) {
 		err = fault.New(fault.Transfer, "%w", err).WithKind(fault.Damaged).WithHint("give the run up with `ferry drop --force %s`", r.ID)
+	}
+	for _, result := range results {
+		protocol.MigrateNotes(result.Notes, protocol.NotCaptured)
 	}
 	return results, err
 }

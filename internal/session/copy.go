@@ -180,7 +180,7 @@ func (l Live) fetch(ctx context.Context, name string, limit int64, unpack func(i
 		bounded := &io.LimitedReader{R: reader, N: cmp.Or(limit, 1<<62)}
 		err := unpack(bounded)
 		if err != nil && bounded.N == 0 {
-			err = fault.New(fault.Refused, "%q is over the limit of %s", name, source.FormatSize(limit)).
+			err = fault.New(fault.Refused, "%q is over the limit of %s", name, source.FormatSize(limit)).WithKind(fault.TooLarge).
 				WithHint("copy it in parts, or as a stream")
 		}
 		unpacked <- err

@@ -1,7 +1,6 @@
 package session
 
 import (
-	"os"
 	"path"
 	"path/filepath"
 	"slices"
@@ -11,7 +10,6 @@ import (
 	"github.com/ferry/ferry/internal/ignore"
 	"github.com/ferry/ferry/internal/landing"
 	"github.com/ferry/ferry/internal/paths"
-	"github.com/ferry/ferry/internal/result"
 	"github.com/ferry/ferry/internal/runs"
 	"github.com/ferry/ferry/internal/secret"
 	"github.com/ferry/ferry/internal/state"
@@ -29,23 +27,21 @@ type guardedTree struct {
 	root  string
 	rules *secret.Rules
 	// withheld covers the paths for which the session has stand-ins, masked copies, or nothing.
-	withheld, hooks *ignore.Rules
+	withheld *ignore.Rules
+	hooks    []string
 }
 
 func newCopyGuard(session *runs.Run, target string) copyGuard {
 	resolved := paths.Resolve(filepath.Clean(target))
 	g := copyGuard{target: resolved, rules: secret.New(nil, session.Wishes.Allow).Under(target, resolved)}
 	for _, t := range session.Trees {
-		var withheld, hooks []string
+		var withheld []string
 		for _, file := range slices.Concat(t.Base.Withheld, t.Base.Masked, t.Pending.Withheld, t.Pending.Masked) {
 			if !file.Past {
 				withheld = append(withheld, ignore.Literal(file.Path))
 			}
 		}
-		for _, hook := range t.Base.Hooks {
-			hooks = append(hooks, ignore.Literal(strings.ToLower(strings.TrimSuffix(hook, "/"))))
-		}
-		g.trees = append(g.trees, guardedTree{t.Base.Root, t.Origin.Rules(session.Wishes), ignore.Globs(withheld), ignore.Globs(hooks)})
+		g.trees = append(g.trees, guardedTree{t.Base.Root, t.Origin.Rules(session.Wishes), ignore.Globs(withheld), t.Base.Hooks})
 	}
 	return g
 }
@@ -56,7 +52,7 @@ func (g copyGuard) judge(name string) (private, hook bool) {
 	for _, t := range g.trees {
 		if rest, inside := strings.CutPrefix(filepath.Join(g.target, name), t.root+"/"); inside {
 			private = private || t.withheld.Covers(rest) || t.rules.Suspect(rest) && !secret.IsTemplate(rest)
-			hook = hook || t.hooks.Covers(strings.ToLower(rest))
+			hook = hook || landing.IsHook(t.hooks, rest)
 		}
 	}
 	return private, hook
@@ -65,19 +61,10 @@ func (g copyGuard) judge(name string) (private, hook bool) {
 // steersGit reports whether the file at name would give a folder both a HEAD and
 // something that git obeys beside one, whichever of the two came first.
 func (g copyGuard) steersGit(name string) bool {
-	obeyed := result.ObeyedByGit()
-	isBeside := func(other string) bool { return state.Exists(filepath.Join(g.target, path.Dir(name), other)) }
-	if strings.EqualFold(path.Base(name), "HEAD") && slices.ContainsFunc(obeyed, isBeside) {
+	if landing.IsNamedHead(name) && landing.HasObeyedFile(filepath.Join(g.target, path.Dir(name))) {
 		return true
 	}
-	for ; name != "."; name = path.Dir(name) {
-		if slices.Contains(obeyed, strings.ToLower(path.Base(name))) {
-			if head, err := os.Lstat(filepath.Join(g.target, path.Dir(name), "HEAD")); err == nil && !head.IsDir() {
-				return true
-			}
-		}
-	}
-	return false
+	return landing.IsObeyedBesideHead(name, func(folder string) bool { return landing.HasHead(filepath.Join(g.target, folder)) })
 }
 
 // objection is why the entry at name stays out, or "". link is its target, if it is a symlink.

@@ -127,7 +127,7 @@ func (x exchange) push(ctx context.Context, now []*source.Snapshot) ([]Pushed, e
 		pushes = append(pushes, push)
 		next = append(next, push.Next)
 		for _, conflict := range push.Conflicts {
-			conflicts = append(conflicts, protocol.Note{Path: record.AtHome(conflict.Path), Reason: conflict.Reason})
+			conflicts = append(conflicts, protocol.Note{Path: record.AtHome(conflict.Path), Reason: conflict.Reason, Kind: conflict.Kind})
 		}
 		for _, path := range push.Hidden {
 			hidden = append(hidden, record.AtHome(path))

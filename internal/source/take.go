@@ -116,7 +116,7 @@ func (f *file) committed() bool {
 func (t *taking) skip(path, reason string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.skipped = append(t.skipped, protocol.Note{Path: path, Reason: reason})
+	t.skipped = append(t.skipped, protocol.Note{Path: path, Reason: reason, Kind: protocol.NotSent})
 }
 
 func (t *taking) noteIgnored(folder string) {

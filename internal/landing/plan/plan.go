@@ -78,10 +78,18 @@ type Plan struct {
 	Conflicts []Conflict
 }
 
-// Make plans sorted changes. Author names their maker in the reasons for conflicts.
-func Make(changes []tree.Change, disk Disk, resolve Resolve, author string) Plan {
+// Words name the two sides in the reasons for conflicts.
+type Words struct {
+	// Author is who made the changes, such as "the run".
+	Author string
+	// Here is where the disk is, such as "here" or "in the session".
+	Here string
+}
+
+// Make plans sorted changes.
+func Make(changes []tree.Change, disk Disk, resolve Resolve, words Words) Plan {
 	p := planner{
-		disk: disk, resolve: resolve, author: author,
+		disk: disk, resolve: resolve, words: words,
 		steps: map[string]Step{}, conflicts: map[string]string{}, aliases: map[string]string{},
 	}
 	// Backwards, so that a folder's content is settled before the folder.
@@ -108,7 +116,7 @@ func Make(changes []tree.Change, disk Disk, resolve Resolve, author string) Plan
 type planner struct {
 	disk      Disk
 	resolve   Resolve
-	author    string
+	words     Words
 	steps     map[string]Step
 	conflicts map[string]string
 	aliases   map[string]string // the name that claimed each Alias
@@ -136,10 +144,11 @@ func (p *planner) decide(change tree.Change) {
 	case p.resolve == Theirs:
 		p.steps[change.Path] = take
 	case p.resolve == Markers && returned.Mode.IsFile() && now.Mode.IsFile() && now.ID != returned.ID:
-		take.Merge, take.Combined = true, true
+		take.Merge = true
+		take.Combined = true
 		p.steps[change.Path] = take
 	default:
-		p.conflicts[change.Path] = fmt.Sprintf("%s here, and %s by %s", verb(sent, now), verb(sent, returned), p.author)
+		p.conflicts[change.Path] = fmt.Sprintf("%s %s, and %s by %s", verb(sent, now), p.words.Here, verb(sent, returned), p.words.Author)
 	}
 }
 
@@ -151,9 +160,11 @@ func combine(change tree.Change, now tree.Version) Step {
 	}
 	switch {
 	case change.New.ID == change.Old.ID:
-		step.To.ID, step.To.Size = now.ID, now.Size
+		step.To.ID = now.ID
+		step.To.Size = now.Size
 	case now.ID != change.Old.ID && now.ID != change.New.ID:
-		step.Merge, step.Base = true, change.Old
+		step.Merge = true
+		step.Base = change.Old
 	}
 	return step
 }
@@ -239,14 +250,14 @@ func (p *planner) makeRoom(path string, listed bool) string {
 	case !found.Exists() || p.removed(name):
 	case found.Mode == object.Folder:
 		if !p.vacate(name) {
-			return "it has to become a file, but is a folder that holds other files here"
+			return "it has to become a file, but is a folder that holds other files " + p.words.Here
 		}
 	case p.resolve == Theirs && listed:
 		p.steps[name] = Step{Path: name, From: found.Version}
 	case found.Mode == object.Symlink:
-		return fmt.Sprintf("%q has to be a folder, but is a symlink here", name)
+		return fmt.Sprintf("%q has to be a folder, but is a symlink %s", name, p.words.Here)
 	default:
-		return fmt.Sprintf("%q has to be a folder, but is a file here", name)
+		return fmt.Sprintf("%q has to be a folder, but is a file %s", name, p.words.Here)
 	}
 	return ""
 }

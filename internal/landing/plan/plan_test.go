@@ -74,7 +74,7 @@ func TestPromise4PlanOfOnePath(t *testing.T) {
 	} {
 		changes := []tree.Change{{Path: "f", Old: c.sent, New: c.returned}}
 		for resolve, want := range map[Resolve]string{Hold: c.hold, Markers: c.markers, Theirs: c.theirs} {
-			if got := describe(Make(changes, Disk{"f": {Version: c.now}}, resolve, "the run")); got != want {
+			if got := describe(Make(changes, Disk{"f": {Version: c.now}}, resolve, Words{"the run", "here"})); got != want {
 				t.Errorf("%s, resolve %d: got %q, want %q", c.name, resolve, got, want)
 			}
 		}
@@ -116,7 +116,7 @@ func TestPromise4PlanOfFolders(t *testing.T) {
 		{"a file and its child", changes{add("a", v1), add("a/x", v2)}, Disk{}, "held:a/x", "held:a/x"},
 	} {
 		for resolve, want := range map[Resolve]string{Hold: c.hold, Theirs: c.theirs} {
-			if got := describe(Make(c.changes, c.disk, resolve, "the run")); got != want {
+			if got := describe(Make(c.changes, c.disk, resolve, Words{"the run", "here"})); got != want {
 				t.Errorf("%s, resolve %d: got %q, want %q", c.name, resolve, got, want)
 			}
 		}

@@ -259,9 +259,9 @@ func (c *capture) compare(d *tree.Differ, folder *tree.Item) (belongs bool) {
 		case item.IsFolder():
 			c.compareFolder(d, item, sent, version)
 		case !sent.Exists():
-			version.Flags = c.asideFlags(item)
+			version.Flags = c.asideFlags(item) | protocol.ClosedFlags(item.Stat.Mode)
 			d.Note(item.Path, sent, version)
-			item.Taken = version.Flags == 0
+			item.Taken = version.Flags&protocol.Aside == 0
 		case item.Stat.Ctime >= c.started || item.Stat.Size > 0:
 			d.Note(item.Path, sent, version)
 		}
@@ -273,6 +273,9 @@ func (c *capture) compare(d *tree.Differ, folder *tree.Item) (belongs bool) {
 // compareFolder takes a new folder for a change only if it is empty and was never ignored, or holds a change.
 func (c *capture) compareFolder(d *tree.Differ, folder *tree.Item, sent, version tree.Version) {
 	before := len(d.Changes)
+	if !sent.Exists() {
+		version.Flags = protocol.ClosedFlags(folder.Stat.Mode)
+	}
 	d.Note(folder.Path, sent, version)
 	belongs := c.compare(d, folder)
 	if sent.Exists() || len(folder.Items) == 0 && folder.Note&(noteHidden|noteUncovered) == 0 {

@@ -10,12 +10,10 @@ import (
 	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/fleet"
 	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/sandbox/backend"
 	"github.com/ferry/ferry/internal/settings"
 	"github.com/ferry/ferry/internal/transport/kinds"
 )
-
-// IsImageless reports whether a kind of sandbox rules out an image.
-func IsImageless(kind string) bool { return kind == protocol.Namespaces || kind == protocol.NoSandbox }
 
 func (in inputs) sandbox(network Network, layout Layout, tools Tools, agent Agent) (protocol.Sandbox, error) {
 	options := in.sandboxOptions()
@@ -37,7 +35,7 @@ func (in inputs) sandbox(network Network, layout Layout, tools Tools, agent Agen
 		}
 		return sandbox, nil
 	}
-	if IsImageless(sandbox.Kind) {
+	if backend.RulesOutImage(sandbox.Kind) {
 		return sandbox, errClash("--sandbox "+sandbox.Kind, "--image")
 	}
 	sandbox.Mounts = layout.Mounts
@@ -51,12 +49,12 @@ func (in inputs) sandbox(network Network, layout Layout, tools Tools, agent Agen
 // sandboxOptions sets aside the defaults that a kind or an image in the caller's own options rules out.
 func (in inputs) sandboxOptions() settings.Sandbox {
 	given, options := in.given.Sandbox, in.options.Sandbox
-	if IsImageless(given.Kind) {
+	if backend.RulesOutImage(given.Kind) {
 		options.Image = given.Image
 		options.Entrypoint = given.Entrypoint
 		options.AllowSudo = given.AllowSudo
 		options.CapAdd = given.CapAdd
-	} else if given.Image != "" && IsImageless(options.Kind) {
+	} else if given.Image != "" && backend.RulesOutImage(options.Kind) {
 		options.Kind = ""
 	}
 	return options

@@ -19,6 +19,7 @@ import (
 	"github.com/ferry/ferry/internal/git"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/sandbox"
+	"github.com/ferry/ferry/internal/sandbox/backend"
 	"github.com/ferry/ferry/internal/sandbox/lending"
 	"github.com/ferry/ferry/internal/settings"
 	"github.com/ferry/ferry/internal/source"
@@ -59,7 +60,7 @@ func Doctor(ctx context.Context, c *call.Call, on string) []Check {
 	}
 	checks = append(checks, checkSetup(cfg, project.Setup())...)
 	tools := protocol.Tools{Folders: cfg.Run.Tools.Folders, Toolchains: spec.Toolchains(cfg, true), Languages: project.Languages}
-	if defaults := cfg.Run.Sandbox; defaults.Image != "" && !spec.IsImageless(defaults.Kind) {
+	if defaults := cfg.Run.Sandbox; defaults.Image != "" && !backend.RulesOutImage(defaults.Kind) {
 		checks = append(checks, checkEngine(ctx, c, defaults))
 		// The image has the project's tools, and its engine has the Linux.
 		tools.Languages = nil

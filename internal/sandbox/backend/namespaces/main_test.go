@@ -38,6 +38,7 @@ func startUnlimited(config sandbox.Config) (*sandbox.Sandbox, error) {
 }
 
 func TestAllAgainAsAnOrdinaryUser(t *testing.T) {
+	testbed.Long(t)
 	if os.Geteuid() != 0 {
 		t.Skip("the other tests already run as one")
 	}
@@ -84,9 +85,10 @@ func tempDir(t testing.TB) string {
 	return dir
 }
 
-// newConfig lays out a node's folders in a private state folder.
+// newConfig lays out a node's folders in a private state folder. A test that starts a sandbox is left out of -short.
 func newConfig(t testing.TB) sandbox.Config {
 	t.Helper()
+	testbed.Long(t)
 	state := tempDir(t)
 	must(t, os.Chmod(state, 0o700))
 	config := sandbox.Config{

@@ -14,9 +14,11 @@ import (
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/sandbox"
 	"github.com/ferry/ferry/internal/sandbox/control"
+	"github.com/ferry/ferry/internal/testbed"
 )
 
 func TestCheck(t *testing.T) {
+	testbed.Long(t)
 	scratch := t.TempDir()
 	must(t, Check(scratch))
 	if left, _ := os.ReadDir(scratch); len(left) > 0 {

@@ -34,8 +34,8 @@ func (m Mount) option() string {
 	return strings.Join(fields, ",")
 }
 
-// An Order is what only the node knows of a run's container.
-type Order struct {
+// A ContainerRequest is what only the node knows of a run's container.
+type ContainerRequest struct {
 	Mounts []Mount
 	// Socket is the name of the socket that init connects to, in the folder of InitPath.
 	Socket string
@@ -48,7 +48,7 @@ type Order struct {
 
 // A Container is the sandbox of one run.
 type Container struct {
-	Order
+	ContainerRequest
 	Run, Image string
 	Spec       protocol.Sandbox
 	// KeepUser has rootless Podman show its own user as the command's.

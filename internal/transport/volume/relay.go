@@ -62,7 +62,7 @@ func startRequested(ctx context.Context, v *engine.Volume, start *protocol.Start
 	// The engine is asked first, while the node is still receiving the files.
 	point, err := v.MountPoint(ctx)
 	container := engine.Container{Run: start.Run, Image: start.Sandbox.Beside.Image.ID, Spec: start.Sandbox}
-	if gob.NewDecoder(io.LimitReader(requests, protocol.MaxSmall)).Decode(&container.Order) != nil {
+	if gob.NewDecoder(io.LimitReader(requests, protocol.MaxSmall)).Decode(&container.ContainerRequest) != nil {
 		return nil //nolint:nilerr // the relay ended without a request
 	}
 	if err != nil {

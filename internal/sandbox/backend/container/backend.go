@@ -134,7 +134,7 @@ func (b *backend) startInit(config sandbox.Config, mounts []engine.Mount) (*sand
 	if err != nil {
 		return nil, err
 	}
-	request := engine.Order{
+	request := engine.ContainerRequest{
 		Mounts: mounts, Socket: listener.SocketName(),
 		UID: b.inside.UID, GID: b.inside.GID, Groups: b.groups(), Steward: b.needsRootInit(),
 	}
@@ -146,7 +146,9 @@ func (b *backend) startInit(config sandbox.Config, mounts []engine.Mount) (*sand
 	if b.engine == nil {
 		launcher, err = requestFromHome(b.spec.Beside.Courier, request, fail)
 	} else {
-		container := engine.Container{Order: request, Run: config.Run, Image: b.image.ID, Spec: b.spec, KeepUser: b.keepUser}
+		container := engine.Container{
+			ContainerRequest: request, Run: config.Run, Image: b.image.ID, Spec: b.spec, KeepUser: b.keepUser,
+		}
 		launcher, err = runContainer(b.engine, container, fail)
 	}
 	if err != nil {

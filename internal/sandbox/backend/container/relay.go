@@ -20,7 +20,7 @@ import (
 // passes the request for the command's container out to home, and brings back the engine's error if there is one.
 
 // requestFromHome sends request through the relay of that name. It calls failed if the container does not start.
-func requestFromHome(relay string, request engine.Order, failed context.CancelCauseFunc) (sandbox.Launcher, error) {
+func requestFromHome(relay string, request engine.ContainerRequest, failed context.CancelCauseFunc) (sandbox.Launcher, error) {
 	conn, err := net.Dial("unix", control.RelayAddress(relay))
 	for started := time.Now(); err != nil && time.Since(started) < control.RelayTimeout; {
 		time.Sleep(2 * time.Millisecond)

@@ -49,6 +49,7 @@ func Scan(t testing.TB, dir string) (leaks []Leak) {
 
 func installed(t testing.TB, name string) string {
 	t.Helper()
+	testbed.Long(t)
 	path := filepath.Join(testbed.Tools(), "gitleaks", name)
 	if _, err := os.Stat(path); err != nil {
 		testbed.Missing(t, "gitleaks, which scripts/test installs")

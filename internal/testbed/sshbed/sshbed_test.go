@@ -15,6 +15,7 @@ import (
 )
 
 func TestANodeServesUntilItIsClosed(t *testing.T) {
+	testbed.Long(t)
 	if err := sshbed.Check(); err != nil {
 		testbed.Missing(t, err.Error())
 	}

@@ -13,7 +13,7 @@ import (
 
 func init() { register(suite{name: "cluster", title: "Kubernetes", rank: 70, measure: onCluster}) }
 
-// peerPod is what one would make by hand, as far as the restricted level allows.
+// peerPod is the pod that a user would write by hand, within the limits of the "restricted" security level.
 const peerPod = `
 apiVersion: v1
 kind: Pod
@@ -40,7 +40,7 @@ func onCluster(l *lab) {
 	l.env = append(l.env, "PATH="+kubebed.BinDir()+":"+os.Getenv("PATH"), "KUBECONFIG="+namespace.Kubeconfig, "FERRY_ON=k8s://")
 	l.configure(fmt.Sprintf("[kubernetes]\nimage = %q\nseccomp_profile = %q\n", kubebed.Busybox, kubebed.Permissive))
 
-	// The peer is spared the tree's .git, and the start of its pod.
+	// The peer's time includes neither the tree's .git nor the start of its pod.
 	tree, plain := l.goroot(), l.path("plain")
 	l.write(l.path("peer.yaml"), peerPod)
 	_, peerUp := l.shell(l.dir, "kubectl create --validate=false -f peer.yaml; kubectl wait --for=condition=Ready pod/peer")

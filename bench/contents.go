@@ -21,7 +21,7 @@ import (
 // contents has the checksum of each tracked file of a tree, and of each symlink's target.
 type contents map[string]uint32
 
-// contentsOf also brings all of the tree, with its repository, into the page cache.
+// contentsOf returns the checksums of a tree. It also brings the tree and its repository into the page cache.
 func (l *lab) contentsOf(tree string) contents {
 	l.shell(tree, "find .git -type f -exec cat {} + | wc -c")
 	list, _ := l.run(tree, "git", "ls-files", "-z")

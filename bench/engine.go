@@ -32,7 +32,8 @@ func containers(l *lab) {
 
 	tree := l.goroot()
 	t = race(1, 1, 0, l.warmTrip(tree), l.copyInAndOut(tree)) // the first trip fills the workspace
-	l.faster("GOROOT, warm, in a new container and back", medians(l.rounds, l.warmTrip(tree))[0], t[1], "`docker create`, `cp`, `start`, `cp`", 4)
+	warm := medians(l.rounds, l.warmTrip(tree))[0]
+	l.faster("GOROOT, warm, in a new container and back", warm, t[1], "`docker create`, `cp`, `start`, `cp`", 4)
 
 	l.execInSession()
 
@@ -41,7 +42,7 @@ func containers(l *lab) {
 	l.versus("100 files, warm, by a volume", t[0], t[1], barePeer, 0)
 }
 
-// faster adds a row with how many times as fast as a peer ferry is. The goal is that at least.
+// faster adds a row that says how many times as fast as a peer ferry is. goal is the least that factor should be.
 func (l *lab) faster(measure string, ferry, other time.Duration, peer string, goal float64) {
 	r := ratio(other, ferry)
 	l.row(measure, ms(ferry), ms(other)+" "+peer, fmt.Sprintf("%.1f× as fast", r), fmt.Sprintf("at least %g×", goal), r >= goal)
@@ -75,6 +76,7 @@ func (l *lab) execInSession() {
 	l.run(tree, l.ferry, "session", "up", "bench")
 	defer l.run(tree, l.ferry, "session", "down", "bench")
 	l.run(tree, "docker", "run", "--detach", "--name", "standing", benchImage, "sleep", "1000")
-	t := medians(3*l.rounds, l.command(tree, l.ferry, "session", "exec", "bench", "--", "true"), l.command(tree, "docker", "exec", "standing", "true"))
+	t := medians(3*l.rounds, l.command(tree, l.ferry, "session", "exec", "bench", "--", "true"),
+		l.command(tree, "docker", "exec", "standing", "true"))
 	l.faster("`session exec` of `true`", t[0], t[1], "`docker exec`", 3)
 }

@@ -13,8 +13,8 @@ func init() {
 	register(suite{name: "first", title: "Other first trips, over SSH", rank: 20, measure: firstTrips})
 }
 
-// firstTrip sends a tree of which neither end remembers anything, and returns
-// its workspace. The connection is up, and the node has its program.
+// firstTrip sends a tree that neither end has seen, and returns its workspace. The timing starts with the
+// connection open and ferry's program already on the node.
 func (l *lab) firstTrip(node *sshNode, tree string) (workspace string, took time.Duration) {
 	workspaces := func() []string {
 		found, _ := filepath.Glob(filepath.Join(node.stores(), "*/*/workspaces/*/*/root", filepath.Base(tree)))
@@ -38,7 +38,11 @@ func firstTrips(l *lab) {
 	for _, t := range []struct {
 		name, dir string
 		goal      float64
-	}{{"Linux, loose objects", l.loose(l.linux()), 0.5}, {"GOROOT, loose objects", l.loose(goroot), 0.5}, {"GOROOT, 5,000 commits", l.longHistory(), 1}} {
+	}{
+		{"Linux, loose objects", l.loose(l.linux()), 0.5},
+		{"GOROOT, loose objects", l.loose(goroot), 0.5},
+		{"GOROOT, 5,000 commits", l.longHistory(), 1},
+	} {
 		files := l.contentsOf(t.dir)
 		times := race(1, min(l.rounds, 3), 8*time.Second, func() time.Duration {
 			workspace, took := l.firstTrip(node, t.dir)

@@ -24,7 +24,7 @@ import (
 // A site is what all suites share.
 type site struct {
 	options
-	// lifetime ends at an interrupt, which fails the command under way, and so its suite.
+	// lifetime ends at an interrupt. That fails the command under way, and so its suite.
 	lifetime context.Context
 	scratch  string
 	// module is the root of ferry's source, and ferry and ferryNode are built from it.
@@ -34,12 +34,13 @@ type site struct {
 }
 
 func newSite(ctx context.Context, dir string, o options) *site {
-	// Ferry's detached processes become this one's, which can then wait for
-	// them and read their peak memory.
+	// Adopt ferry's detached processes, so that this one can wait for them and read their peak memory.
 	must(unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
 	must(os.Chmod(dir, 0o755))
 	o.rounds = max(o.rounds, 1)
-	s := &site{options: o, lifetime: ctx, scratch: dir, ferry: filepath.Join(dir, "bin/ferry"), ferryNode: filepath.Join(dir, "bin/ferry-node")}
+	s := &site{options: o, lifetime: ctx, scratch: dir}
+	s.ferry = filepath.Join(dir, "bin/ferry")
+	s.ferryNode = filepath.Join(dir, "bin/ferry-node")
 	builder := &lab{site: s, dir: dir, env: append(os.Environ(), "CGO_ENABLED=0")}
 	module, _ := builder.run(".", "go", "list", "-m", "-f", "{{.Dir}}")
 	s.module = strings.TrimSpace(module)
@@ -69,23 +70,24 @@ type lab struct {
 }
 
 func (s *site) newLab(name string) *lab {
-	// A child's peak memory starts at this process's, so that is brought down.
+	// A child inherits this process's peak memory, so reset that first.
 	debug.FreeOSMemory()
 	must(os.WriteFile("/proc/self/clear_refs", []byte("5"), 0))
 	l := &lab{site: s, dir: filepath.Join(s.scratch, name)}
 	l.env = []string{
-		"PATH=" + os.Getenv("PATH"), "HOME=" + l.path("home"), "FERRY_HOME=" + l.path("state"), "FERRY_NODE=" + s.ferryNode, "GIT_CONFIG_NOSYSTEM=1",
+		"PATH=" + os.Getenv("PATH"), "HOME=" + l.path("home"), "FERRY_HOME=" + l.path("state"),
+		"FERRY_NODE=" + s.ferryNode, "GIT_CONFIG_NOSYSTEM=1",
 	}
 	l.write(l.path("home/.gitconfig"), "[user]\nname = Bench\nemail = bench@example.com\n[gc]\nauto = 0\n[maintenance]\nauto = false\n")
 	return l
 }
 
-// cleanup has undo called when the suite ends, however it ends; last first.
+// cleanup registers undo to be called when the suite ends, however it ends. The last one registered runs first.
 func (l *lab) cleanup(undo func()) { l.cleanups = append(l.cleanups, undo) }
 
 func (l *lab) close() {
 	for _, undo := range slices.Backward(l.cleanups) {
-		_ = attempt(undo) // the figures stand
+		_ = attempt(undo) // a failed clean-up does not affect the figures
 	}
 }
 
@@ -97,8 +99,8 @@ func (l *lab) newName(kind string) string {
 	return kind + "-" + strconv.Itoa(l.names)
 }
 
-// forget gives ferry a new state folder, and so nothing that a node has is its own.
-// It returns the function that goes back to that folder.
+// forget gives ferry a new state folder, so that it reuses nothing that a node already has. It returns a function
+// that switches back to this new folder later.
 func (l *lab) forget() (resume func()) {
 	setting := "FERRY_HOME=" + l.path(l.newName("state"))
 	resume = func() {
@@ -119,20 +121,23 @@ func (l *lab) configure(toml string) { l.write(l.path("home/.config/ferry/config
 // run returns a command's output and how long it took to exit. It must succeed.
 func (l *lab) run(dir string, args ...string) (string, time.Duration) {
 	cmd := exec.CommandContext(l.lifetime, args[0], args[1:]...)
-	cmd.Dir, cmd.Env = dir, l.env
-	// A file, since a pipe would be waited for while a detached process holds it.
+	cmd.Dir = dir
+	cmd.Env = l.env
+	// Output goes to a file. With a pipe, Run would wait for as long as a detached process holds it.
 	out, err := os.CreateTemp(l.dir, "output")
 	must(err)
 	defer os.Remove(out.Name())
 	defer out.Close()
-	cmd.Stdout, cmd.Stderr = out, out
-	before, began := children(), time.Now()
+	cmd.Stdout = out
+	cmd.Stderr = out
+	before := children()
+	began := time.Now()
 	err = cmd.Run()
 	took := time.Since(began)
 	text, _ := os.ReadFile(out.Name())
 	check(err == nil, "%q: %v\n%s", args, err, text)
 	l.account(cmd.ProcessState.SysUsage().(*syscall.Rusage))
-	l.settle(before)
+	l.waitForStragglers(before)
 	return string(text), took
 }
 
@@ -146,9 +151,9 @@ func (l *lab) account(usage *syscall.Rusage) {
 	l.spent += time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
-// settle waits for what a command has left running, so that it slows no other.
-// It gives up on what is meant to stay.
-func (l *lab) settle(before []string) {
+// waitForStragglers waits for the processes that a command has left running, so that they do not slow the next one. It gives
+// up after three seconds, since some are meant to stay.
+func (l *lab) waitForStragglers(before []string) {
 	for deadline := time.Now().Add(3 * time.Second); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
 		left := slices.DeleteFunc(children(), func(pid string) bool {
 			return slices.Contains(before, pid) || l.reap(pid) || programOf(pid) == "ssh"

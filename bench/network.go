@@ -23,7 +23,7 @@ const (
 	// loadProgram is the name under which this program is the client, in the sandbox and outside.
 	loadProgram = "load"
 	downloaded  = 2 << 30
-	crowd       = 500
+	tunnelCount = 500
 )
 
 func init() {
@@ -37,7 +37,7 @@ func init() {
 func proxyLoad(l *lab) {
 	self, err := os.Executable()
 	must(err)
-	// It holds ferry's own patterns of secrets, so it travels only with --allow.
+	// This program holds ferry's own patterns of secrets, so it is sent only with --allow.
 	tree := l.path("client")
 	l.run(l.dir, "install", "-D", self, filepath.Join(tree, loadProgram))
 
@@ -56,18 +56,20 @@ func proxyLoad(l *lab) {
 			return took
 		}
 	}
-	times := medians(min(l.rounds, 5), download(l.ferry, "run", "-q", "--allow", loadProgram, "--net", source, "--"), download("env", "https_proxy="))
+	throughProxy := download(l.ferry, "run", "-q", "--allow", loadProgram, "--net", source, "--")
+	times := medians(min(l.rounds, 5), throughProxy, download("env", "https_proxy="))
 	rate := func(took time.Duration) string {
 		return fmt.Sprintf("%.0f MiB/s", float64(downloaded>>20)/took.Seconds())
 	}
 	share := times[1].Seconds() / times[0].Seconds()
-	l.row("one tunnel, 2 GiB", rate(times[0]), rate(times[1])+", direct loopback", fmt.Sprintf("%.2f of it", share), "at least 0.5", share >= 0.5)
+	l.row("one tunnel, 2 GiB", rate(times[0]), rate(times[1])+", direct loopback",
+		fmt.Sprintf("%.2f of it", share), "at least 0.5", share >= 0.5)
 
 	// Nobody is answered until all have arrived, so all are open at once.
 	var arrived atomic.Int32
 	all := make(chan struct{})
 	meeting := l.serve(func(conn net.Conn) {
-		if arrived.Add(1) == crowd {
+		if arrived.Add(1) == tunnelCount {
 			close(all)
 		}
 		select {
@@ -81,7 +83,7 @@ func proxyLoad(l *lab) {
 	var took time.Duration
 	_, err = fmt.Sscan(out, &succeeded, &took)
 	must(err)
-	l.row(fmt.Sprint(crowd, " tunnels at once"), ms(took), "", fmt.Sprint(succeeded, " succeed"), "all", succeeded == crowd)
+	l.row(fmt.Sprint(tunnelCount, " tunnels at once"), ms(took), "", fmt.Sprint(succeeded, " succeed"), "all", succeeded == tunnelCount)
 }
 
 // serve returns the address on loopback at which handle answers.
@@ -106,7 +108,7 @@ func playLoad(part, target string) {
 	}
 	var succeeded atomic.Int32
 	var clients sync.WaitGroup
-	for range crowd {
+	for range tunnelCount {
 		clients.Go(func() {
 			if receive(target) > 0 {
 				succeeded.Add(1)
@@ -128,7 +130,8 @@ func receive(target string) (count int) {
 	reader := bufio.NewReader(conn)
 	if proxy != "" {
 		_, _ = fmt.Fprintf(conn, "CONNECT %s HTTP/1.1\r\n\r\n", target)
-		if reply, err := http.ReadResponse(reader, &http.Request{Method: http.MethodConnect}); err != nil || reply.StatusCode != http.StatusOK {
+		reply, err := http.ReadResponse(reader, &http.Request{Method: http.MethodConnect})
+		if err != nil || reply.StatusCode != http.StatusOK {
 			return 0
 		}
 	}

@@ -18,7 +18,7 @@ import (
 type peer struct {
 	// detail says how its first trip differs from ferry's.
 	name, detail string
-	// offline says that what the relay counts meanwhile is only the others' keep-alives.
+	// offline says that the peer does not use SSH, so any traffic meanwhile is only the others' keep-alives.
 	offline bool
 	// first copies a tree to a node that has nothing, and says where the files are.
 	first func(tree string) (copied string, took time.Duration)
@@ -28,10 +28,14 @@ type peer struct {
 }
 
 func (l *lab) ferryPeer(node *sshNode) peer {
-	return peer{name: "ferry", first: func(tree string) (string, time.Duration) { return l.firstTrip(node, tree) }, warm: func(tree string) time.Duration {
-		_, took := l.trip(tree, warmScript)
-		return took
-	}}
+	return peer{
+		name:  "ferry",
+		first: func(tree string) (string, time.Duration) { return l.firstTrip(node, tree) },
+		warm: func(tree string) time.Duration {
+			_, took := l.trip(tree, warmScript)
+			return took
+		},
+	}
 }
 
 // scripted is a peer made of shell scripts, in which $SSH reaches the node and
@@ -39,7 +43,8 @@ func (l *lab) ferryPeer(node *sshNode) peer {
 func (l *lab) scripted(node *sshNode, name, detail, first, warm string) peer {
 	var folder string
 	run := func(tree, script string) time.Duration {
-		_, took := l.shell(tree, fmt.Sprintf("SSH=%q COPY=%q SCRATCH=%q SCRIPT=%q\n%s", node.ssh, folder, l.path(folder), warmScript, script))
+		variables := fmt.Sprintf("SSH=%q COPY=%q SCRATCH=%q SCRIPT=%q\n", node.ssh, folder, l.path(folder), warmScript)
+		_, took := l.shell(tree, variables+script)
 		return took
 	}
 	p := peer{name: name, detail: detail, first: func(tree string) (string, time.Duration) {
@@ -100,8 +105,10 @@ func (l *lab) dockerCopy() peer {
 	l.cleanup(func() { must(engine.Close()) })
 	must(engine.Image(enginebed.Busybox))
 	return peer{name: "docker cp", detail: "with no SSH", offline: true, first: func(tree string) (string, time.Duration) {
-		name, docker := l.newName("copy"), slices.Concat([]string{"env"}, engine.Env(0), []string{"docker"})
-		l.run(tree, append(docker, "create", "--name", name, "--network", "none", "-v", name+":/copy", string(enginebed.Busybox), "true")...)
+		name := l.newName("copy")
+		docker := slices.Concat([]string{"env"}, engine.Env(0), []string{"docker"})
+		l.run(tree, append(docker, "create", "--name", name, "--network", "none",
+			"-v", name+":/copy", string(enginebed.Busybox), "true")...)
 		l.run(tree, "sync")
 		_, took := l.run(tree, append(docker, "cp", ".", name+":/copy")...)
 		return engine.VolumeDir(name), took

@@ -76,7 +76,8 @@ func (l *lab) against(measure string, peers []peer, times []time.Duration, moved
 		return ms(times[i]) + ", " + size(moved[i])
 	}
 	for i, p := range peers {
-		if bars = append(bars, bar{p.name, times[i]}); i == 0 {
+		bars = append(bars, bar{p.name, times[i]})
+		if i == 0 {
 			continue
 		}
 		name, goal := p.name, ""

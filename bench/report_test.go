@@ -14,10 +14,11 @@ func TestASuiteRewritesOnlyItsOwnSection(t *testing.T) {
 	page := "top\n<!-- bench: a -->\nold\n<!-- bench: b -->\nkept\n" + endOfTables + "bottom\n"
 	page, _ = withSection(page, "a", "new\n")
 	page, err := withSection(page, "c", "added\n")
-	if want := "top\n<!-- bench: a -->\n\nnew\n\n<!-- bench: b -->\nkept\n<!-- bench: c -->\n\nadded\n\n" + endOfTables + "bottom\n"; page != want || err != nil {
+	want := "top\n<!-- bench: a -->\n\nnew\n\n<!-- bench: b -->\nkept\n<!-- bench: c -->\n\nadded\n\n" + endOfTables + "bottom\n"
+	if page != want || err != nil {
 		t.Errorf("got %q, %v", page, err)
 	}
-	real, _ := os.ReadFile("../docs/performance.md")
+	real, _ := os.ReadFile("../docs/dev/performance.md")
 	if _, err := withSection(string(real), "a", ""); err != nil {
 		t.Error(err)
 	}

@@ -42,5 +42,6 @@ func (l *lab) startNode() *sshNode {
 			return program != "sshd" && program != "sh" && !strings.HasPrefix(program, "mutagen")
 		})
 	}
-	return &sshNode{Node: node, ssh: fmt.Sprintf("ssh -F %s -o ControlMaster=auto -o ControlPersist=600 -o ControlPath=%s", config, l.path("master"))}
+	ssh := fmt.Sprintf("ssh -F %s -o ControlMaster=auto -o ControlPersist=600 -o ControlPath=%s", config, l.path("master"))
+	return &sshNode{Node: node, ssh: ssh}
 }

@@ -7,9 +7,9 @@ import (
 	"time"
 )
 
-// medians runs the contestants in turn, so that a slow spell of the machine
-// falls on all of them, after one round that does not count. One that has used
-// five seconds stops early, after three rounds at least.
+// medians runs the contestants in turn, so that a slow spell of the machine affects them all, and returns their
+// median times. The first round is a warm-up. A contestant that has used five seconds stops early, after at least
+// three rounds.
 func medians(rounds int, contestants ...func() time.Duration) []time.Duration {
 	for _, contestant := range contestants {
 		contestant()
@@ -25,7 +25,8 @@ func race(least, most int, allowance time.Duration, contestants ...func() time.D
 		for i, contestant := range contestants {
 			if round < least || used[i] < allowance {
 				took := contestant()
-				times[i], used[i] = append(times[i], took), used[i]+took
+				times[i] = append(times[i], took)
+				used[i] += took
 			}
 		}
 	}

@@ -23,7 +23,8 @@ const (
 const (
 	commitLoose  = "touch " + editedAtHome + " " + editedInside + "; git init -qb main; git add -A; git commit -qm tree\n"
 	commitPacked = commitLoose + "git repack -adq\n"
-	// agedIndex leaves no entry as recent as the index, which git would read again at every status.
+	// agedIndex makes the index newer than all its entries. Otherwise git would read their files again at every
+	// status.
 	agedIndex = "sleep 1; git status; sync\n"
 )
 
@@ -100,7 +101,8 @@ func (l *lab) longHistory() string {
 		must(err)
 		defer stream.Close()
 		for commit := 1; commit < 5000; commit++ {
-			text := fmt.Sprintf("commit refs/heads/main\ncommitter Bench <bench@example.com> %d +0000\ndata 5\nedit\n", 1_700_000_000+commit*3600)
+			text := fmt.Sprintf("commit refs/heads/main\ncommitter Bench <bench@example.com> %d +0000\ndata 5\nedit\n",
+				1_700_000_000+commit*3600)
 			if commit == 1 {
 				text += "from refs/heads/main^0\n"
 			}
@@ -116,7 +118,8 @@ func (l *lab) longHistory() string {
 			_, err = stream.WriteString(text)
 			must(err)
 		}
-		return copyOf(goroot, ".") + commitLoose + fmt.Sprintf("git fast-import --quiet <%q; git reset -q --hard; git repack -adfq\n", stream.Name())
+		replay := fmt.Sprintf("git fast-import --quiet <%q; git reset -q --hard; git repack -adfq\n", stream.Name())
+		return copyOf(goroot, ".") + commitLoose + replay
 	})
 }
 

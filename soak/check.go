@@ -21,9 +21,9 @@ func (e *episode) records() (own []ferry.Result) {
 	return slices.DeleteFunc(own, func(r ferry.Result) bool { return !strings.HasPrefix(r.Name, e.name) && r.Session != e.name })
 }
 
-// settle does once what a user would do after a fault: end the session, wait for
-// what runs, and apply what is held. Of the attempts one lands, and the others are read and dropped.
-func (e *episode) settle() {
+// recoverAsUser does what a user would do after a fault, once: it ends the session, waits for running commands, and
+// applies held results. It lands one of several attempts, and reads and drops the others.
+func (e *episode) recoverAsUser() {
 	if e.kind.name == "session" {
 		e.ferry("session", "down", e.name)
 	}
@@ -59,7 +59,7 @@ func (e *episode) must(args ...string) {
 	}
 }
 
-// checkEnding wants a command that nothing has stopped to end by itself.
+// checkEnding checks that a command which no fault has stopped ended with its own exit code.
 func (e *episode) checkEnding(r ferry.Result) {
 	stopped := e.struck && e.fault.endsCommand
 	if r.Session == "" && !stopped && r.State != ferry.Failed && (r.ExitCode == nil || *r.ExitCode != e.code) {
@@ -81,10 +81,10 @@ func (e *episode) tokens() []string {
 	return []string{e.name}
 }
 
-// witnessSaw counts the times that a command got so far.
+// witnessSaw returns how many times the command with this token reached a stage, and resets the count.
 func (e *episode) witnessSaw(token, stage string) int {
 	path := e.witness + "/" + token + "." + stage
-	marks, _ := os.ReadFile(path) // no file is no time
+	marks, _ := os.ReadFile(path) // a missing file means zero times
 	_ = os.Remove(path)
 	return len(marks)
 }
@@ -123,11 +123,13 @@ func (e *episode) check() {
 }
 
 func (e *episode) checkToken(token string) {
-	started, wrote := e.witnessSaw(token, "started"), e.witnessSaw(token, "wrote") > 0
+	started := e.witnessSaw(token, "started")
+	wrote := e.witnessSaw(token, "wrote") > 0
 	wrote = wrote || slices.ContainsFunc(e.steps, func(o outcome) bool { return strings.Contains(o.stdout, "wrote "+token+".") })
 	copies := strings.Count(e.read("out/"+token), token) + strings.Count(e.patches, "+++ b/out/"+token+"\n")
 	lines := strings.Count(e.read("journal")+e.read("journal-1")+e.read("journal-2"), token+"\n")
-	switch wrote = wrote || !e.struck; {
+	wrote = wrote || !e.struck
+	switch {
 	case started > 1 || copies > 1 || lines > 1:
 		e.fail("%s was done twice: it started %d times, and is %d times in its file and %d in the journal", token, started, copies, lines)
 	case wrote && (copies == 0 || lines == 0 && !strings.Contains(e.patches, "+"+token+"\n")):

@@ -45,7 +45,7 @@ var (
 	}
 )
 
-// anyCode is for a verb whose exit code is none of the soak's business.
+// anyCode is the expected exit code of a verb whose exit code the soak does not check.
 const anyCode = -2
 
 // An episode is one run, from its first command until its result is home. The seed and its number decide all about it.
@@ -59,9 +59,10 @@ type episode struct {
 	// damage is done before the run, and ruleEdit by its commands.
 	damage   damage
 	ruleEdit ruleEdit
-	// moment is when the fault strikes, as a part of the time that such a run takes.
+	// moment is when the fault strikes, as a fraction of the time that such a run takes.
 	moment float64
-	// witnessed is false for some, since a mount takes a run off its fastest path.
+	// witnessed says that the witness folder is mounted. Some runs go without, since a mount takes a run off its
+	// fastest path.
 	witnessed bool
 	// code, size and pause are the command's exit code, the KiB that it writes, and the seconds that it lingers.
 	code, size int
@@ -69,9 +70,10 @@ type episode struct {
 
 	client atomic.Pointer[os.Process]
 	struck bool
-	// steps has all that was done, and surprises the steps that ended otherwise than they do with no fault.
+	// steps lists every call of ferry. surprises lists those that ended with another code than they would without
+	// a fault.
 	steps, surprises []outcome
-	// patches has those of the attempts that are not landed.
+	// patches holds the diffs of the attempts that were not landed.
 	patches string
 }
 
@@ -88,10 +90,10 @@ func newEpisode(l *lane, number int) *episode {
 
 func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
 
-func (e *episode) sort() string { return string(e.place) + " " + e.kind.name }
+func (e *episode) category() string { return string(e.place) + " " + e.kind.name }
 
 func (e *episode) String() string {
-	return fmt.Sprintf("%s (%s, %s, %s, %s)", e.name, e.sort(), e.fault.name, e.damage.name, e.ruleEdit.name)
+	return fmt.Sprintf("%s (%s, %s, %s, %s)", e.name, e.category(), e.fault.name, e.damage.name, e.ruleEdit.name)
 }
 
 func (e *episode) fail(format string, args ...any) {
@@ -118,16 +120,19 @@ func (e *episode) step(code int, args ...string) bool {
 }
 
 func (e *episode) flags() []string {
-	flags := map[place][]string{locally: {"--on=local"}, overSSH: {"--on=far"}, inDocker: {"--on=local", "--sandbox=docker", "--image=" + string(enginebed.Busybox)}}[e.place]
+	flags := map[place][]string{
+		locally:  {"--on=local"},
+		overSSH:  {"--on=far"},
+		inDocker: {"--on=local", "--sandbox=docker", "--image=" + string(enginebed.Busybox)},
+	}[e.place]
 	if e.witnessed {
 		flags = append(flags, "--mount="+e.witness+":witness:rw")
 	}
 	return flags
 }
 
-// script leaves a token, its first argument and the attempt's number: in out/, in the
-// journal, and then with the witness and on stdout. The rest are the episode's numbers, its
-// rule edit, and the digest that the files in src/ must have.
+// script writes a token, made of $0 and the attempt's number, to out/ and the journal, and then to the witness
+// folder and stdout. Its other arguments are those that command lists.
 const script = `t=$0${FERRY_ATTEMPT:+-$FERRY_ATTEMPT} w=/workspace/witness
 test ! -d $w || echo >>$w/$t.started
 test "$(cat src/*/* | md5sum)" = "$7" || { echo src/ is not as it was sent >&2; exit 99; }
@@ -137,7 +142,8 @@ echo $t >>out/$t; echo $t >>journal$4
 test ! -d $w || echo >>$w/$t.wrote
 echo wrote $t.; sleep $3; exit $1`
 
-// command's suffix keeps its files apart from those of the episode's other commands.
+// command returns the arguments that run script. suffix keeps its files apart from those of the episode's other
+// commands.
 func (e *episode) command(suffix string) []string {
 	return []string{
 		"--", "sh", "-ec", script, e.name + suffix, fmt.Sprint(e.code), fmt.Sprint(e.size), fmt.Sprint(e.pause), suffix,

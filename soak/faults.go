@@ -16,7 +16,8 @@ type fault struct {
 	name string
 	// strike reports whether there was anything to hit.
 	strike func(*episode) bool
-	// endsCommand says that the command may not get to its end. After any other fault it must, if it has started.
+	// endsCommand says that the fault may stop the command. After any other fault, a command that has started must
+	// finish.
 	endsCommand bool
 }
 
@@ -33,7 +34,8 @@ var (
 		{"sandbox killed", func(e *episode) bool { return e.killOnNode(sandbox.InitName, "") }, true},
 		{"whole node killed", (*episode).killNode, true},
 		{"client and node killed", func(e *episode) bool {
-			client, node := e.signalClient(syscall.SIGKILL), e.killNode()
+			client := e.signalClient(syscall.SIGKILL)
+			node := e.killNode()
 			return client || node
 		}, true},
 	}
@@ -45,7 +47,7 @@ func (e *episode) arm() (stop func()) {
 		return func() {}
 	}
 	stopped, done := make(chan struct{}), make(chan struct{})
-	pause := time.Duration(e.moment * float64(cmp.Or(e.lengths[e.sort()], 300*time.Millisecond)))
+	pause := time.Duration(e.moment * float64(cmp.Or(e.lengths[e.category()], 300*time.Millisecond)))
 	go func() {
 		defer close(done)
 		for ; !e.struck; pause = 20 * time.Millisecond {
@@ -89,7 +91,8 @@ func (e *episode) killOnNode(name, verb string) bool {
 
 func (e *episode) killNode() bool {
 	if e.place != overSSH {
-		node, engine := kill(e.processesHere(), "ferry-", ""), kill(e.processesHere(), "docker", "")
+		node := kill(e.processesHere(), "ferry-", "")
+		engine := kill(e.processesHere(), "docker", "")
 		return node || engine
 	}
 	if err := e.node.Reboot(); err != nil {

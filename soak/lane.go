@@ -15,8 +15,8 @@ import (
 	"github.com/ferry/ferry/internal/testbed/sshbed"
 )
 
-// A lane is one user, who makes one run after another, with a checkout and an
-// SSH node that no other lane touches. So a fault is always that of one run.
+// A lane is one user who makes one run after another. It has a checkout and an SSH node that no other lane
+// touches, so a fault always hits exactly one run.
 type lane struct {
 	*tally
 	uid                             int
@@ -39,7 +39,10 @@ func homeOf(dir string, uid int) string { return fmt.Sprint(dir, "/", uid) }
 
 func newLane(dir string, uid int, engine *enginebed.Engine, t *tally) (_ *lane, err error) {
 	home := homeOf(dir, uid)
-	l := &lane{tally: t, uid: uid, home: home, checkout: home + "/project", state: home + "/state", witness: home + "-witness", lengths: map[string]time.Duration{}}
+	l := &lane{
+		tally: t, uid: uid, lengths: map[string]time.Duration{},
+		home: home, checkout: home + "/project", state: home + "/state", witness: home + "-witness",
+	}
 	if l.node, err = sshbed.Start(sshbed.Options{Config: "SetEnv TMPDIR=" + l.farTemp()}); err != nil {
 		return nil, err
 	}
@@ -88,7 +91,7 @@ func (l *lane) shell(script string) error {
 }
 
 func (l *lane) read(name string) string {
-	content, _ := os.ReadFile(filepath.Join(l.checkout, name)) // what is missing is a finding of the caller's
+	content, _ := os.ReadFile(filepath.Join(l.checkout, name)) // the caller reports what is missing
 	return string(content)
 }
 
@@ -114,17 +117,19 @@ func (l *lane) play(e *episode) {
 	if !e.damageIdleState() {
 		e.damage = noDamage
 	}
-	began, stop := time.Now(), e.arm()
+	began := time.Now()
+	stop := e.arm()
 	e.kind.act(e)
 	took := time.Since(began)
 	stop()
-	if last := l.lengths[e.sort()]; !e.struck {
-		l.lengths[e.sort()] = max(took, (took+last)/2)
+	if last := l.lengths[e.category()]; !e.struck {
+		l.lengths[e.category()] = max(took, (took+last)/2)
 	}
-	e.settle()
+	e.recoverAsUser()
 	e.landLeftOut()
 	e.check()
-	if l.played++; l.played%tidyEvery == 0 {
+	l.played++
+	if l.played%tidyEvery == 0 {
 		l.tidy()
 	}
 }

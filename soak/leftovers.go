@@ -19,27 +19,31 @@ import (
 	"github.com/ferry/ferry/internal/testbed/enginebed"
 )
 
-// Each user commits and cleans up after so many runs, with that budget for each of three places: home, its node, and the SSH node.
 const (
+	// tidyEvery is the number of runs after which a user commits and cleans up.
 	tidyEvery = 25
-	budget    = 8 << 20
-	places    = 3
-	// residue is what may stay when all that can go has gone.
+	// budget is the clean-up's limit for each of three places: home, the local node and the SSH node.
+	budget = 8 << 20
+	places = 3
+	// residue is the most state that may remain after the final clean-up.
 	residue = 256 << 10
 )
 
 func (l *lane) tidy() {
 	l.peak("KiB of one user's state at most, before a clean-up", l.usage()>>10)
-	if err := l.shell(fmt.Sprint("rm -rf out/run*; git add -A -- . ':!blob*'; git commit -qm more; ferry gc --budget ", budget)); err != nil {
+	script := fmt.Sprint("rm -rf out/run*; git add -A -- . ':!blob*'; git commit -qm more; ferry gc --budget ", budget)
+	if err := l.shell(script); err != nil {
 		l.find("user %d cannot clean up: %v", l.uid, err)
 	}
 	used := l.usage()
-	if l.peak("KiB of one user's state at most, after a clean-up", used>>10); used > places*budget {
+	l.peak("KiB of one user's state at most, after a clean-up", used>>10)
+	if used > places*budget {
 		l.find("user %d has %d KiB of state after a clean-up to %d KiB in each of %d places", l.uid, used>>10, budget>>10, places)
 	}
 }
 
-// stateFiles has the size of each, at home and on the SSH node. The node's program is left out, since it does not grow.
+// stateFiles returns the size of each state file, at home and on the SSH node. The node's program is left out,
+// since it does not grow.
 func (l *lane) stateFiles() map[string]int {
 	sizes := map[string]int{}
 	for _, dir := range []string{l.state, l.farState} {
@@ -64,7 +68,8 @@ func (l *lane) usage() (bytes int) {
 func (l *lane) strayChanges() (stray []string) {
 	for line := range strings.Lines(l.call(nil, "git", "status", "--porcelain", "--ignored", "-uall").stdout) {
 		name := strings.TrimSpace(line[2:])
-		if !slices.ContainsFunc([]string{"out/run", "blob", "journal", "mine"}, func(made string) bool { return strings.HasPrefix(name, made) }) {
+		startsName := func(prefix string) bool { return strings.HasPrefix(name, prefix) }
+		if !slices.ContainsFunc([]string{"out/run", "blob", "journal", "mine"}, startsName) {
 			stray = append(stray, strings.TrimSpace(line))
 		}
 	}
@@ -75,7 +80,8 @@ func (l *lane) checkLeftovers() {
 	var left []process
 	// A supervisor takes a moment to tidy up. The shared SSH connection stays for minutes, by design.
 	for deadline := time.Now().Add(30 * time.Second); time.Now().Before(deadline); time.Sleep(100 * time.Millisecond) {
-		left = slices.DeleteFunc(append(l.processesHere(), l.processesOnNode()...), func(p process) bool { return strings.HasSuffix(p.args[0], "[mux]") })
+		left = append(l.processesHere(), l.processesOnNode()...)
+		left = slices.DeleteFunc(left, func(p process) bool { return strings.HasSuffix(p.args[0], "[mux]") })
 		if len(left) == 0 {
 			break
 		}
@@ -93,7 +99,8 @@ func (l *lane) checkLeftovers() {
 		}
 	}
 	files, used := slices.Sorted(maps.Keys(l.stateFiles())), l.usage()
-	if l.peak("KiB of one user's state at most, at the end", used>>10); used > residue {
+	l.peak("KiB of one user's state at most, at the end", used>>10)
+	if used > residue {
 		l.find("user %d has %d KiB of state left, in %d files such as %q", l.uid, used>>10, len(files), files[max(len(files)-10, 0):])
 	}
 	for _, path := range files {

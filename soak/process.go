@@ -19,8 +19,8 @@ import (
 	"github.com/ferry/ferry/internal/testbed/sshbed"
 )
 
-// patience is how long a command may take before it counts as hung.
-const patience = 2 * time.Minute
+// hangTimeout is how long a command may take before it counts as hung.
+const hangTimeout = 2 * time.Minute
 
 // An outcome is a program that has ended.
 type outcome struct {
@@ -34,14 +34,19 @@ func (o outcome) String() string {
 	return strings.TrimSpace(fmt.Sprintf("$ %.150s: exit %d\n%.200s%.1500s", strings.Join(o.args, " "), o.code, o.stdout, o.stderr))
 }
 
-// call runs a program in the checkout, as the lane's user. running, which may be nil, has its process meanwhile.
+// call runs a program in the checkout, as the lane's user. If running is not nil, it holds the process while that
+// runs.
 func (l *lane) call(running *atomic.Pointer[os.Process], args ...string) outcome {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), hangTimeout)
 	defer cancel()
 	// env finds the program by the lane's PATH, and becomes it.
 	cmd := exec.CommandContext(ctx, "/usr/bin/env", args...)
 	var stdout, stderr strings.Builder
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = l.checkout, l.env, &stdout, &stderr, 5*time.Second
+	cmd.Dir = l.checkout
+	cmd.Env = l.env
+	cmd.Stdout = &stdout
+	cmd.Stderr = &stderr
+	cmd.WaitDelay = 5 * time.Second
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Credential: &syscall.Credential{Uid: uint32(l.uid), Gid: uint32(l.uid)}}
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGQUIT) } // Go then says where it hangs
 	if err := cmd.Start(); err != nil {

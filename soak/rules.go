@@ -24,8 +24,8 @@ var (
 // pathFor is where the command with that token writes the file.
 func (r ruleEdit) pathFor(token string) string { return "out/" + token + ".d/" + r.file }
 
-// landLeftOut lets in by name what a command's own rule has kept out. Then it drops
-// those runs, which clean-up would keep for what two results of one session have in common.
+// landLeftOut applies, by name, the files that a command's own ignore rule has kept out. It then drops those runs,
+// which clean-up would otherwise keep because two results of one session have files in common.
 func (e *episode) landLeftOut() {
 	if e.ruleEdit.rule != "*" {
 		return // what a rule uncovers must land unasked

@@ -45,7 +45,10 @@ func soak(dir string) error {
 		uids[i] = firstUID + i
 		passwd += fmt.Sprintf("user%d:x:%d:%[2]d::%s:/bin/sh\n", i, uids[i], homeOf(dir, uids[i]))
 	}
-	if err := errors.Join(os.WriteFile(dir+"/passwd", []byte(passwd), 0o644), syscall.Mount(dir+"/passwd", "/etc/passwd", "", syscall.MS_BIND, "")); err != nil {
+	if err := os.WriteFile(dir+"/passwd", []byte(passwd), 0o644); err != nil {
+		return err
+	}
+	if err := syscall.Mount(dir+"/passwd", "/etc/passwd", "", syscall.MS_BIND, ""); err != nil {
 		return err
 	}
 	engine, err := enginebed.Start(enginebed.Options{Users: uids})
@@ -94,7 +97,8 @@ type tally struct {
 func (t *tally) add(what string) {
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
-	if t.counts[what]++; what == runsMade && t.counts[what]%100 == 0 {
+	t.counts[what]++
+	if what == runsMade && t.counts[what]%100 == 0 {
 		log.Printf("%d runs made", t.counts[what])
 	}
 }

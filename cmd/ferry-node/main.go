@@ -1,7 +1,7 @@
 //go:build linux
 
-// Ferry-node is the far end of ferry's stream, as a small static program that
-// ferry uploads to other machines.
+// Ferry-node is the program that runs on a node. It is small and statically linked, so that ferry can upload it to
+// other machines.
 package main
 
 import "github.com/ferry/ferry/internal/node"

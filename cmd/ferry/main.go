@@ -10,7 +10,7 @@ import (
 )
 
 func main() {
-	node := playNode()
+	node := runIfNode()
 	heap.CollectLate()
 	os.Exit(cli.Main(os.Args[1:], node))
 }

@@ -2,10 +2,10 @@ package main
 
 import "github.com/ferry/ferry/internal/node"
 
-// playNode lets this program be its own node on this machine, so that a local
-// run needs no compiler. It does not return if it was started as the node, and
-// otherwise returns the path to start it by.
-func playNode() string {
+// runIfNode lets this program serve as the node on this machine, so that a local run needs no compiler. If the
+// process was started as a node, runIfNode runs it and does not return. Otherwise it returns the path by which to
+// start one.
+func runIfNode() string {
 	if node.Invoked() {
 		node.Main()
 	}

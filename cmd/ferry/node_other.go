@@ -2,5 +2,5 @@
 
 package main
 
-// playNode returns no path: a node needs Linux.
-func playNode() string { return "" }
+// runIfNode returns no path: a node needs Linux.
+func runIfNode() string { return "" }

@@ -19,7 +19,8 @@ const script = "grep -rIl --exclude-dir=.git TODO . | sort >/tmp/report\n"
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	err := scan(ctx, os.Args[1:])
-	if stop(); err == nil {
+	stop()
+	if err == nil {
 		return
 	}
 	fmt.Fprintln(os.Stderr, err)
@@ -45,7 +46,10 @@ func scan(ctx context.Context, args []string) (err error) {
 		_, downErr := session.Down(context.WithoutCancel(ctx))
 		err = errors.Join(err, downErr)
 	}()
-	exit, err := session.Exec(ctx, ferry.ExecOptions{Command: []string{"sh", "/workspace/tools/scan.sh"}, Streams: ferry.Streams{Stderr: os.Stderr}})
+	exit, err := session.Exec(ctx, ferry.ExecOptions{
+		Command: []string{"sh", "/workspace/tools/scan.sh"},
+		Streams: ferry.Streams{Stderr: os.Stderr},
+	})
 	if err != nil {
 		return err
 	} else if *exit.Code != 0 {

@@ -8,14 +8,14 @@ import (
 
 const aiderConfig = ".aider.conf.yml"
 
-// aiderVariables has the options that aider turns into a variable.
+// aiderVariables pairs each of aider's options with the environment variable that aider sets from it.
 var aiderVariables = [][2]string{
 	{"anthropic-api-key", "ANTHROPIC_API_KEY"}, {"openai-api-key", "OPENAI_API_KEY"}, {"openai-api-base", "OPENAI_API_BASE"},
 	{"openai-api-type", "OPENAI_API_TYPE"}, {"openai-organization-id", "OPENAI_ORGANIZATION"},
 	{"model", "AIDER_MODEL"}, {"weak-model", "AIDER_WEAK_MODEL"}, {"editor-model", "AIDER_EDITOR_MODEL"},
 }
 
-// aiderDefaults has the keys by which aider picks a provider if no model is chosen, in its order.
+// aiderDefaults pairs keys with providers, in the order in which aider tries them when no model is chosen.
 var aiderDefaults = [][2]string{
 	{"OPENROUTER_API_KEY", "openrouter"}, {"ANTHROPIC_API_KEY", "anthropic"}, {"DEEPSEEK_API_KEY", "deepseek"},
 	{"OPENAI_API_KEY", "openai"}, {"GEMINI_API_KEY", "google"}, {"VERTEXAI_PROJECT", "vertex"},
@@ -39,8 +39,8 @@ func (s *setup) followAider() error {
 	// LiteLLM knows each of these by a second name.
 	for usual, other := range map[string]string{"OPENAI_API_BASE": "OPENAI_BASE_URL", "ANTHROPIC_API_BASE": "ANTHROPIC_BASE_URL"} {
 		if found := s.variable(other); found.value != "" && (s.variable(usual).value == "" || other == "OPENAI_BASE_URL") {
-			_, filed := s.home.FromFiles[other]
-			s.set(usual, found.value, layer{place: found.place, inCheckout: filed || found == s.checkout[other]})
+			_, inEnvFile := s.home.FromFiles[other]
+			s.set(usual, found.value, layer{place: found.place, inCheckout: inEnvFile || found == s.checkout[other]})
 		}
 	}
 	if s.variable("AIDER_MODEL").value == "" {
@@ -51,15 +51,15 @@ func (s *setup) followAider() error {
 	return s.refuseVariables("unset it for this run, or pass it in with -e", "OPENAI_API_TYPE")
 }
 
-// takeAiderDotenvs reads the .env files, each of which beats the environment and those before it.
+// takeAiderDotenvs reads aider's .env files. Each overrides the environment and the files before it.
 func (s *setup) takeAiderDotenvs(configs []layer) error {
 	files := append([]string{s.atHome(".aider/oauth-keys.env"), s.atHome(".env")}, s.inProject(".env")...)
-	// A checkout's config could name any file of the user's, so only the user's own word counts.
+	// A checkout's config could name any file of the user's, so only the user's own settings may name one.
 	own := slices.DeleteFunc(slices.Clone(configs), func(l layer) bool { return l.inCheckout })
-	named := cmp.Or(lastWord([]layer{s.aiderFlagLayer()}, "env-file").value, s.home.Getenv("AIDER_ENV_FILE"),
-		lastWord(own, "env-file").value)
-	if chosen := lastWord(configs, "env-file"); chosen.value != "" && chosen.value != ".env" && named == "" {
-		return s.differs("env-file is set in "+chosen.place, "if you trust that file, give it to aider with --env-file")
+	named := cmp.Or(lastSetting([]layer{s.aiderFlagLayer()}, "env-file").value, s.home.Getenv("AIDER_ENV_FILE"),
+		lastSetting(own, "env-file").value)
+	if chosen := lastSetting(configs, "env-file"); chosen.value != "" && chosen.value != ".env" && named == "" {
+		return s.cannotFollow("env-file is set in "+chosen.place, "if you trust that file, give it to aider with --env-file")
 	} else if named != "" {
 		files = append(files, s.home.fromWorkDir(named))
 	}
@@ -87,8 +87,8 @@ func (s *setup) aiderEnvLayers() (layers []layer) {
 	for _, option := range aiderOptionNames() {
 		name := "AIDER_" + strings.ToUpper(strings.ReplaceAll(option, "-", "_"))
 		if found := s.variable(name); found.value != "" {
-			_, filed := s.home.FromFiles[name]
-			inCheckout := filed || found == s.checkout[name]
+			_, inEnvFile := s.home.FromFiles[name]
+			inCheckout := inEnvFile || found == s.checkout[name]
 			layers = append(layers, layer{place: found.place, values: table{option: found.value}, inCheckout: inCheckout})
 		}
 	}
@@ -127,7 +127,8 @@ func (s *setup) takeAiderOptions(from layer) {
 	}
 }
 
-// withoutAiderKeys takes the keys out of aider's config. Even masked, they would beat the placeholders in its environment.
+// withoutAiderKeys removes the keys from aider's config. Even if they were masked, they would override the
+// placeholders in its environment.
 func (k *Kit) withoutAiderKeys(values table) table {
 	var taken []string
 	for _, option := range []string{"anthropic-api-key", "api-key", "openai-api-key"} {

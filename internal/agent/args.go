@@ -39,7 +39,8 @@ func sets(options []string, field string) bool {
 	return slices.ContainsFunc(options, regexp.MustCompile(`^(-\w=?|--[\w-]+=)?\s*`+regexp.QuoteMeta(field)+`\s*=`).MatchString)
 }
 
-// valueOf returns the value of flag if options start with it, and how many of them that takes.
+// valueOf returns the value of flag if options start with it, and the number of options that flag and value take
+// up.
 func valueOf(flag string, options []string) (value string, taken int) {
 	rest, ok := strings.CutPrefix(options[0], flag)
 	switch {
@@ -98,7 +99,7 @@ func (p *Profile) dirFlags(options []string) (found []DirFlag) {
 	return found
 }
 
-// WorkingDir returns the flag that has the last word on the agent's working directory, or nil.
+// WorkingDir returns the last flag that sets the agent's working directory, or nil.
 func (p *Profile) WorkingDir(command []string) *DirFlag {
 	if found := p.dirFlags(p.options(command)); len(found) > 0 {
 		return &found[len(found)-1]
@@ -106,7 +107,7 @@ func (p *Profile) WorkingDir(command []string) *DirFlag {
 	return nil
 }
 
-// WithDir returns command with dir in that flag, and without the flags that it beats.
+// WithDir returns command with dir as the value of that last flag, and without the earlier ones that it overrides.
 func (p *Profile) WithDir(command []string, dir string) []string {
 	options := slices.Clone(p.options(command))
 	found := p.dirFlags(options)
@@ -121,7 +122,7 @@ func (p *Profile) WithDir(command []string, dir string) []string {
 	return p.withOptions(command, options)
 }
 
-// WithoutOwnSandbox returns command as it is to run inside ferry's sandbox.
+// WithoutOwnSandbox returns command with the agent's own sandbox switched off, for a run inside ferry's.
 func (p *Profile) WithoutOwnSandbox(command []string) []string {
 	var options []string
 	for rest := p.options(command); len(rest) > 0; {
@@ -137,7 +138,7 @@ func (p *Profile) WithoutOwnSandbox(command []string) []string {
 	return p.withOptions(command, options)
 }
 
-// AsksForNoChange reports whether command has one of Contained.Hold.
+// AsksForNoChange reports whether command asks the agent to change nothing, with one of Contained.Hold.
 func (p *Profile) AsksForNoChange(command []string) bool {
 	for rest := p.options(command); len(rest) > 0; rest = rest[1:] {
 		if leading(rest, p.Contained.Hold) > 0 {
@@ -150,7 +151,7 @@ func (p *Profile) AsksForNoChange(command []string) bool {
 // unquoted spells KEY = "VALUE" as KEY=VALUE.
 var unquoted = strings.NewReplacer(" ", "", `"`, "", "'", "").Replace
 
-// leading returns how many of the first options spell one of drops.
+// leading returns how many options at the start of the list match one of drops, or 0 if none does.
 func leading(options, drops []string) int {
 	for _, drop := range drops {
 		flag, unwanted, takesValue := strings.Cut(drop, " ")
@@ -163,7 +164,7 @@ func leading(options, drops []string) int {
 	return 0
 }
 
-// Resuming returns command as it goes on with the conversation id.
+// Resuming returns command with the arguments that resume the conversation id.
 func (p *Profile) Resuming(command []string, id string) []string {
 	options := p.options(command)
 	if mentions(options, p.Resume.Unless) {

@@ -16,8 +16,8 @@ const (
 	claudeSettingsFlag  = "--settings"
 )
 
-// claudeClouds has the switches that send claude to another provider, whatever
-// its credentials, and how the variables with that provider's keys start.
+// claudeClouds lists the variables that send claude to another provider, whatever its credentials. keys are the
+// prefixes of the variables that hold that provider's keys.
 var claudeClouds = []struct {
 	variable string
 	keys     []string
@@ -39,7 +39,7 @@ func (s *setup) followClaude() error {
 	for _, l := range layers {
 		s.takeEnv(l)
 	}
-	s.access.claude = s.claudeCargo(layers)
+	s.access.claude = s.carriedClaudeSettings(layers)
 	for _, cloud := range claudeClouds {
 		switch {
 		case !s.isOn(cloud.variable):
@@ -47,7 +47,7 @@ func (s *setup) followClaude() error {
 			s.dropForCloud()
 			return nil
 		default:
-			return s.differs(cloud.variable+" is set in "+s.variable(cloud.variable).place,
+			return s.cannotFollow(cloud.variable+" is set in "+s.variable(cloud.variable).place,
 				"to use Anthropic's own API instead, add -e "+cloud.variable+"=0; if that provider takes a key in a header, add -e "+
 					cloud.variable+"=1 and --key VAR@HOST")
 		}
@@ -58,19 +58,20 @@ func (s *setup) followClaude() error {
 	return s.takeClaudeHeaders()
 }
 
-// dropForCloud is for a user who has passed in all that another provider needs.
-// A gateway in front of that provider may still take the bearer token.
+// dropForCloud drops Anthropic's credentials when the user has passed in all that another provider needs. It keeps
+// those with a base URL, since a gateway in front of that provider may still take the bearer token.
 func (s *setup) dropForCloud() {
 	s.profile.KeyOptional = true
 	s.drop(func(c *Credential) bool { return c.Variable == "" || s.usersOwn(c.BaseURL).value == "" })
 }
 
-// claudeLayers returns claude's settings, the weakest first. Like claude, it passes over a file that it cannot read.
+// claudeLayers returns claude's settings, from the lowest precedence to the highest. Like claude, it skips a file
+// that it cannot read.
 func (s *setup) claudeLayers() (layers []layer, err error) {
 	add := func(files ...string) {
 		for _, file := range files {
 			found, err := s.read(file)
-			// The kit says so of the user's own files.
+			// The Kit already reports the user's own files.
 			if err != nil && file != s.atHome(claudeSettings) && file != s.atHome(".claude.json") {
 				s.home.Notice("%q cannot be read, so its settings do not count", file)
 			}
@@ -140,22 +141,22 @@ func (s *setup) checkClaudeAccount(layers []layer) error {
 	if err != nil {
 		return err
 	}
-	if gateway := lastWord(layers, "forceLoginGatewayUrl"); gateway.value != "" {
-		return s.differs("forceLoginGatewayUrl is set in "+gateway.place,
+	if gateway := lastSetting(layers, "forceLoginGatewayUrl"); gateway.value != "" {
+		return s.cannotFollow("forceLoginGatewayUrl is set in "+gateway.place,
 			"ask whoever manages that file for a key, and use --agent none with --key VAR@HOST")
 	}
-	// The shared file travels, and its key would take the placeholder's place.
+	// The shared settings file is sent with the checkout, and a key in it would override the placeholder.
 	shared := filepath.Join(s.home.WorkDir, claudeSettings)
 	for _, c := range s.profile.Credentials {
 		if found := s.checkout[c.Variable]; found.value != "" && found.place == shared {
-			return s.differs(c.Variable+" is set in "+shared, "move it to "+claudeLocalSettings+" or to your environment")
+			return s.cannotFollow(c.Variable+" is set in "+shared, "move it to "+claudeLocalSettings+" or to your environment")
 		}
 	}
 	if s.hasKey("ANTHROPIC_AUTH_TOKEN") || s.hasKey("ANTHROPIC_API_KEY") {
 		return nil
 	}
-	if helper := lastWord(layers, "apiKeyHelper"); helper.value != "" {
-		return s.differs("apiKeyHelper is set in "+helper.place,
+	if helper := lastSetting(layers, "apiKeyHelper"); helper.value != "" {
+		return s.cannotFollow("apiKeyHelper is set in "+helper.place,
 			`if you trust that command, put it in ferry's config as key_command.ANTHROPIC_API_KEY = "COMMAND"`)
 	}
 	return s.refuseVariables("unset it for this run, or set ANTHROPIC_API_KEY to a key of that account", "ANTHROPIC_PROFILE",
@@ -186,29 +187,29 @@ func (s *setup) takeClaudeHeaders() error {
 	return nil
 }
 
-// claudeCargo picks from the layers what must hold inside, though their files may not be there.
-func (s *setup) claudeCargo(layers []layer) *claudeCargo {
-	cargo := &claudeCargo{}
+// carriedClaudeSettings picks the settings that must apply in the sandbox, even where their files are not sent.
+func (s *setup) carriedClaudeSettings(layers []layer) *carriedClaudeSettings {
+	carried := &carriedClaudeSettings{}
 	for _, l := range layers {
 		kept := claudeLayer{place: l.place, values: pick(l.values, s.profile.Keep[claudeSettings]), base: filepath.Dir(l.place)}
 		switch {
 		case l.place == claudeSettingsFlag:
-			cargo.replacesFlag = l.values != nil
+			carried.replacesFlag = l.values != nil
 			kept.values = l.values
 			kept.base = cmp.Or(s.home.WorkDir, "/")
 		case l.inCheckout:
 			kept.base = filepath.Dir(kept.base)
 		}
 		if l.values["hooks"] != nil && kept.values["hooks"] == nil {
-			cargo.hooked = append(cargo.hooked, l.place)
+			carried.hooked = append(carried.hooked, l.place)
 		}
 		kept.values = s.withoutClaudeKeys(kept.values)
-		cargo.layers = append(cargo.layers, kept)
+		carried.layers = append(carried.layers, kept)
 	}
-	return cargo
+	return carried
 }
 
-// withoutClaudeKeys leaves out what the sandbox's environment has, as a placeholder or as the user has passed it.
+// withoutClaudeKeys removes keys from the settings, and the variables that the sandbox's environment already sets.
 func (s *setup) withoutClaudeKeys(values table) table {
 	values = merged([]layer{{values: values}})
 	env, _ := values["env"].(table)

@@ -11,9 +11,9 @@ import (
 	"strings"
 )
 
-// claudeCargo is what must hold inside of claude's settings at home.
-type claudeCargo struct {
-	// layers are in order, the weakest first.
+// carriedClaudeSettings holds those of claude's settings at home that must also apply in the sandbox.
+type carriedClaudeSettings struct {
+	// layers are ordered from the lowest precedence to the highest.
 	layers []claudeLayer
 	// hooked lists the files that have hooks, which are not carried.
 	hooked []string
@@ -28,20 +28,21 @@ type claudeLayer struct {
 	base string
 }
 
-// claudeRuleLists are those of "permissions" that restrict. Each layer adds to them.
+// claudeRuleLists name the lists under "permissions" that restrict claude. Each layer adds to them.
 var claudeRuleLists = []string{"deny", "ask"}
 
 // A claudeRule is one entry of such a list.
 type claudeRule struct {
 	text, base string
-	// travels says that the rule's own file is there inside.
+	// travels says that the file with this rule is sent to the sandbox.
 	travels bool
 }
 
 // pathRule matches a rule for a file tool whose path does not start at the working directory.
 var pathRule = regexp.MustCompile(`^(Read|Edit|Write|MultiEdit|NotebookEdit|Glob|Grep)\(((?:/|~/).*)\)$`)
 
-// inside returns the rules that mean in the sandbox what r means at home, less one that its own file supplies there.
+// inside returns the rules that mean in the sandbox what r means at home. It leaves out r itself if its file is
+// sent.
 func (r claudeRule) inside(homeDir string, places []Place) (texts []string) {
 	parts := pathRule.FindStringSubmatch(r.text)
 	if parts == nil {
@@ -92,7 +93,7 @@ func withoutSymlinks(glob string) string {
 	return filepath.Join(withoutSymlinks(filepath.Dir(glob)), filepath.Base(glob))
 }
 
-// below returns what is left of a glob inside a folder. Both are given name by name.
+// below returns the globs that match, inside folder, what glob matches from the root. Both are split into names.
 func below(glob, folder []string) []string {
 	switch {
 	case len(glob) == 0:
@@ -108,13 +109,14 @@ func below(glob, folder []string) []string {
 	return nil
 }
 
-// claudeExtras returns the settings that claude needs inside beyond those of the files that are there.
+// claudeExtras returns the settings that claude needs in the sandbox beyond those in the files that are sent.
 func (k *Kit) claudeExtras(places []Place) table {
 	extras := table{}
 	lists := map[string][]any{}
 	for _, l := range k.access.claude.layers {
 		travels := l.place == k.atHome(claudeSettings) || k.travels != nil && k.travels(l.place)
-		// One that travels must still beat the weaker ones among the extras.
+		// A layer that is sent is repeated if need be, so that it still overrides the weaker layers among the
+		// extras.
 		if !travels || len(extras) > 0 {
 			overlay(extras, l.values, unchanged)
 		}
@@ -138,14 +140,15 @@ func (k *Kit) claudeExtras(places []Place) table {
 	return k.maskSettings("the settings of claude", ".json", extras)
 }
 
-// addClaudeRules puts them in the settings of the private home, where a claude that a script or a session starts finds them too.
+// addClaudeRules adds the extra settings to those of the sandbox's home folder. There a claude that a script or a
+// session starts finds them too.
 func (k *Kit) addClaudeRules(all *Settings, places []Place) {
 	extras := pick(k.claudeExtras(places), k.profile.Keep[claudeSettings])
 	for _, l := range k.access.claude.layers {
 		if l.place != k.atHome(claudeSettings) {
 			continue
 		}
-		// The user's own hold even if a project withholds their file.
+		// The user's own rules apply even if the project withholds their settings file.
 		for _, list := range claudeRuleLists {
 			own, _ := lookUp(l.values, "permissions."+list).([]any)
 			more, _ := lookUp(extras, "permissions."+list).([]any)
@@ -157,8 +160,8 @@ func (k *Kit) addClaudeRules(all *Settings, places []Place) {
 	all.Add(Settings{claudeSettings: k.maskSettings("the settings of claude", ".json", extras)})
 }
 
-// WithSettings returns command with the flag that gives claude its local and
-// managed settings. A flag holds even where the private home's settings do not count.
+// WithSettings returns command with the flag that gives claude its local and managed settings. The flag applies
+// even when claude ignores the settings in the sandbox's home folder.
 func (k *Kit) WithSettings(command []string, places []Place) []string {
 	if k.access.claude == nil {
 		return command
@@ -175,8 +178,8 @@ func (k *Kit) WithSettings(command []string, places []Place) []string {
 	return k.profile.withOptions(command, slices.Concat([]string{claudeSettingsFlag, string(text)}, options))
 }
 
-// carryClaudeInstructions takes those of the folders above the checkout, and the
-// checkout's local ones that do not travel with it. Inside they are rules of the user's.
+// carryClaudeInstructions carries the CLAUDE.md files of the folders above the checkout, and those in the checkout
+// that are not sent with it. In the sandbox they become rules in the user's home folder.
 func (k *Kit) carryClaudeInstructions() {
 	var files []string
 	for dir := k.home.Root; dir != "" && dir != "/"; {

@@ -24,13 +24,14 @@ func (s *setup) followCodex() error {
 		s.dropAll()
 		return nil
 	}
-	if moved := lastWord(layers, "chatgpt_base_url"); moved.value != "" && !strings.HasPrefix(moved.value, "https://chatgpt.com/") {
-		return s.differs("chatgpt_base_url is set in "+moved.place, "take it out, or name that server as a model_provider with an env_key")
+	if moved := lastSetting(layers, "chatgpt_base_url"); moved.value != "" && !strings.HasPrefix(moved.value, "https://chatgpt.com/") {
+		return s.cannotFollow("chatgpt_base_url is set in "+moved.place,
+			"take it out, or name that server as a model_provider with an env_key")
 	}
 	if err := s.chooseCodexAccount(values); err != nil {
 		return err
 	}
-	chosen := lastWord(layers, "model_provider")
+	chosen := lastSetting(layers, "model_provider")
 	if chosen.value == "" || chosen.value == s.profile.Provider.Usual {
 		return s.followProvider(values)
 	}
@@ -45,26 +46,28 @@ func (s *setup) followCodex() error {
 		s.dropAll()
 		return nil
 	case provider["base_url"] == nil:
-		return s.differs(what+" has no base_url",
+		return s.cannotFollow(what+" has no base_url",
 			"give it a base_url and an env_key, or use OpenAI's own API with -c model_provider=openai")
 	}
 	for _, field := range []string{"experimental_bearer_token", "auth", "aws"} {
 		if provider[field] != nil {
-			return s.differs(what+" signs in by "+field, "give it an env_key instead; key_command in ferry's config can print that key")
+			return s.cannotFollow(what+" signs in by "+field,
+				"give it an env_key instead; key_command in ferry's config can print that key")
 		}
 	}
 	query, _ := provider["query_params"].(table)
 	kept, _ := lookUp(pick(table{"model_providers": table{"p": provider}}, s.profile.Keep[codexConfig]),
 		"model_providers.p.query_params").(table)
 	if len(kept) < len(query) {
-		return s.differs(what+" has query_params, which may hold a key",
+		return s.cannotFollow(what+" has query_params, which may hold a key",
 			`if they hold none, add keep.".codex/config.toml" = ["model_providers.*.query_params"] under [agents.codex] in ferry's config`)
 	}
 	s.takeCodexHeaders(chosen.value, provider)
 	return s.followProvider(values)
 }
 
-// codexLayers returns codex's settings, the weakest first, and has those that it would not find inside carried there.
+// codexLayers returns codex's settings, from the lowest precedence to the highest. It also notes the system-wide
+// ones as defaults, since the sandbox does not have their file.
 func (s *setup) codexLayers() ([]layer, error) {
 	system, err := s.read(s.home.system("/etc/codex/config.toml", "/etc/codex/config.toml"))
 	if err != nil {
@@ -83,7 +86,7 @@ func (s *setup) codexLayers() ([]layer, error) {
 	for _, override := range valuesOf(s.options, "-c", "--config") {
 		overrides = append(overrides, layer{place: "-c", values: parseOverride(override)})
 	}
-	name := lastWord(slices.Concat(layers, overrides), "profile").value
+	name := lastSetting(slices.Concat(layers, overrides), "profile").value
 	if given := valuesOf(s.options, "-p", "--profile"); len(given) > 0 {
 		name = given[len(given)-1]
 	}
@@ -113,8 +116,8 @@ func (s *setup) codexProfile(name string, config table) (layer, error) {
 	if values, known := profiles[name].(table); known {
 		return layer{place: s.atHome(codexConfig), values: values}, nil
 	}
-	return layer{}, fault.New(fault.Credential,
-		"codex has no profile %q here, so ferry cannot tell which provider you mean; nothing was sent", name).
+	return layer{}, notSent(fault.Credential,
+		"codex has no profile %q here, so ferry cannot tell which provider you mean", name).
 		WithHint("write it in %s, or leave out --profile", file)
 }
 
@@ -132,7 +135,7 @@ func parseOverride(text string) table {
 	return nested.(table)
 }
 
-// chooseCodexAccount leaves the credentials that codex would look at.
+// chooseCodexAccount drops the credentials that codex would not look at.
 func (s *setup) chooseCodexAccount(values table) error {
 	if err := s.refuseVariables("unset it for this run, or set CODEX_API_KEY to a key of that account", "CODEX_ACCESS_TOKEN"); err != nil {
 		return err
@@ -149,7 +152,7 @@ func (s *setup) chooseCodexAccount(values table) error {
 	if inKeyring && s.home.Security == "" {
 		// Only macOS's keyring can be read. codex would not take OPENAI_API_KEY in its place.
 		s.drop(func(c *Credential) bool { return c.Keychain != "" || c.Variable == "OPENAI_API_KEY" })
-		s.access.unreachable = s.differs("cli_auth_credentials_store keeps the login in the system's keyring",
+		s.access.unreachable = s.cannotFollow("cli_auth_credentials_store keeps the login in the system's keyring",
 			`set it to "file" and sign in again, or set CODEX_API_KEY`)
 	}
 	for _, c := range s.profile.Credentials {
@@ -182,7 +185,7 @@ func (s *setup) takeCodexHeaders(name string, provider table) {
 		for _, h := range headers {
 			values[h.name] = h.value
 		}
-		// codex lays a profile's file over this one, table by table.
+		// codex merges a profile's file over this one, table by table.
 		entry := table{"name": cmp.Or(asText(provider["name"]), name), "http_headers": values}
 		a.Set.Add(Settings{codexConfig: {"model_providers": table{name: entry}}})
 	}

@@ -15,13 +15,12 @@ import (
 // A Conversation is what an agent kept of an earlier run.
 type Conversation struct {
 	Files []protocol.HomeFile
-	// ID is that of the one which was written to last.
+	// ID names the conversation that was written to last.
 	ID string
 }
 
-// ReadConversation takes the attachment of a run, and returns nil if there is
-// nothing in it to resume. A sandbox wrote it, so only the profile's own files
-// are taken, and only an id that cannot pass for a flag.
+// ReadConversation decodes the attachment of a run, and returns nil if it holds nothing to resume. A sandbox wrote
+// it, so only the files that the profile names are accepted, and only an id that cannot be mistaken for a flag.
 func (p *Profile) ReadConversation(attachment io.Reader) (*Conversation, error) {
 	var files []protocol.HomeFile
 	if err := gob.NewDecoder(io.LimitReader(attachment, 2*protocol.MaxConversation)).Decode(&files); err != nil {

@@ -11,10 +11,10 @@ import (
 	"github.com/ferry/ferry/internal/protocol"
 )
 
-// A gateway is a server that the user's settings put in the place of the maker's API.
+// A gateway is a server that the user's settings choose instead of the vendor's API.
 type gateway struct {
 	*url.URL
-	// setting is what names it, for messages.
+	// setting is the name of the setting that chose it, for messages.
 	setting string
 }
 
@@ -25,20 +25,23 @@ func parseGateway(setting, text string) (*gateway, error) {
 	}
 	to, err := url.Parse(text)
 	if err != nil || to.Hostname() == "" || to.Scheme != "http" && to.Scheme != "https" {
-		return nil, fault.New(fault.Usage, "%s is no http or https URL; nothing was sent", setting).WithHint("write it as https://HOST/PATH, or unset it")
+		return nil, notSent(fault.Usage, "%s is no http or https URL", setting).
+			WithHint("write it as https://HOST/PATH, or unset it")
 	}
 	to.User = nil
 	return &gateway{to, setting}, nil
 }
 
-// server is its HOST:PORT.
+// server returns the gateway's HOST:PORT.
 func (g *gateway) server() string {
 	return net.JoinHostPort(strings.ToLower(g.Hostname()), cmp.Or(g.Port(), map[string]string{"http": "80", "https": "443"}[g.Scheme]))
 }
 
-// take returns key as it goes to g. A server may have other customers under other paths.
-func (g *gateway) take(key protocol.Key) protocol.Key {
-	key.Hosts, key.Paths = []string{g.server()}, nil
+// restrict returns key restricted to the gateway's host and path. The path matters, because a server may have other
+// customers under other paths.
+func (g *gateway) restrict(key protocol.Key) protocol.Key {
+	key.Hosts = []string{g.server()}
+	key.Paths = nil
 	if path := strings.TrimRight(g.Path, "/"); path != "" {
 		key.Paths = []string{path + "/"}
 	}
@@ -51,7 +54,8 @@ func (a *Access) allow(g *gateway) {
 	}
 }
 
-// gatewayOf returns nil if c goes to its own hosts. It tells the sandbox the variable that names another.
+// gatewayOf returns the gateway that c goes to, or nil if it goes to its usual hosts. If a variable names the
+// gateway, that variable is also set in the sandbox.
 func (h *Home) gatewayOf(a *Access, c *Credential) (*gateway, error) {
 	g, err := parseGateway(c.BaseURL, cmp.Or(h.Passed[c.BaseURL], h.setting(c.BaseURL)))
 	if err != nil {
@@ -71,18 +75,19 @@ func (g *gateway) isOneOf(hosts []string) bool {
 	return g.Scheme == "https" && slices.ContainsFunc(hosts, func(host string) bool { return host+":443" == g.server() })
 }
 
-// checkFiledURL refuses an env file that sends the agent elsewhere than to g, which
-// is what gatewayOf returned. To pass over it would hand a gateway's key to the maker.
-func (h *Home) checkFiledURL(c *Credential, g *gateway) error {
-	filed, err := parseGateway(c.BaseURL, h.FromFiles[c.BaseURL])
-	if filed == nil || g == nil && filed.isOneOf(c.Hosts) || g != nil && filed.String() == g.String() {
+// checkEnvFileURL refuses an env file that sends the agent anywhere but to g, which gatewayOf returned. Ignoring the
+// file instead would send a gateway's key to the vendor.
+func (h *Home) checkEnvFileURL(c *Credential, g *gateway) error {
+	fromFile, err := parseGateway(c.BaseURL, h.FromFiles[c.BaseURL])
+	if fromFile == nil || g == nil && fromFile.isOneOf(c.Hosts) || g != nil && fromFile.String() == g.String() {
 		return err
 	}
-	return fault.New(fault.Refused, "an env file sets %s, which decides where a key goes, and an earlier command could have written that file; nothing was sent", c.BaseURL).
-		WithHint("if %s is the server that you mean, export %s or give it with -e", filed.server(), c.BaseURL)
+	const format = "an env file sets %s, which decides where a key goes, and an earlier command could have written that file"
+	return notSent(fault.Refused, format, c.BaseURL).
+		WithHint("if %s is the server that you mean, export %s or give it with -e", fromFile.server(), c.BaseURL)
 }
 
-// followProvider leaves the profile with the credentials that the provider in the user's settings takes.
+// followProvider narrows the profile to the credentials that the provider in the user's settings takes.
 func (s *setup) followProvider(values table) error {
 	fields := s.profile.Provider
 	name, _ := lookUp(values, fields.Chosen).(string)
@@ -113,7 +118,7 @@ func (s *setup) followProvider(values table) error {
 	}
 	s.access.allow(g)
 	if g.Scheme == "https" {
-		s.access.routes = append(s.access.routes, g.take(protocol.Key{}))
+		s.access.routes = append(s.access.routes, g.restrict(protocol.Key{}))
 	}
 	return nil
 }

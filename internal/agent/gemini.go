@@ -25,7 +25,7 @@ func (s *setup) followGemini() error {
 	if err := s.takeGeminiDotenv(); err != nil {
 		return err
 	}
-	chosen := cmp.Or(lastWord(layers, "security.auth.selectedType"), lastWord(layers, "selectedAuthType"))
+	chosen := cmp.Or(lastSetting(layers, "security.auth.selectedType"), lastSetting(layers, "selectedAuthType"))
 	switch {
 	case chosen.value == "oauth-personal", chosen.value == "" && s.isOn("GOOGLE_GENAI_USE_GCA"):
 		s.drop(func(c *Credential) bool { return !c.Login })
@@ -35,11 +35,11 @@ func (s *setup) followGemini() error {
 		s.bringsKey("GOOGLE_API_KEY", "GOOGLE_APPLICATION_"):
 		s.dropAll()
 	case chosen.value != "":
-		return s.differs("selectedType is "+chosen.value+" in "+chosen.place,
+		return s.cannotFollow("selectedType is "+chosen.value+" in "+chosen.place,
 			"choose a key or the Google login with /auth in gemini; "+
 				"for Vertex AI with a key, add -e GOOGLE_GENAI_USE_VERTEXAI=true and --key GOOGLE_API_KEY@HOST")
 	case s.isOn("GOOGLE_GENAI_USE_VERTEXAI"):
-		return s.differs("GOOGLE_GENAI_USE_VERTEXAI is set in "+s.variable("GOOGLE_GENAI_USE_VERTEXAI").place,
+		return s.cannotFollow("GOOGLE_GENAI_USE_VERTEXAI is set in "+s.variable("GOOGLE_GENAI_USE_VERTEXAI").place,
 			"to use the Gemini API instead, add -e GOOGLE_GENAI_USE_VERTEXAI=false; "+
 				"for Vertex AI with a key, pass it in with -e and add --key GOOGLE_API_KEY@HOST")
 	}
@@ -50,7 +50,8 @@ func (s *setup) followGemini() error {
 		"CODE_ASSIST_ENDPOINT", "GEMINI_CLI_CUSTOM_HEADERS", "GEMINI_CLI_USE_COMPUTE_ADC", "GOOGLE_CLOUD_ACCESS_TOKEN")
 }
 
-// carryGeminiRules keeps the tools that any layer excludes, since only the user's own file is sure to be there inside.
+// carryGeminiRules copies the tool rules of all layers into the user's settings file, the only one that the
+// sandbox is sure to have.
 func (s *setup) carryGeminiRules(layers []layer) {
 	var excluded []any
 	for _, l := range layers {

@@ -16,13 +16,14 @@ type headerSet struct {
 	// setting and remedy are for the error that says they cannot be sent.
 	setting, remedy string
 	headers         []header
-	// deliver tells the agent inside of the headers, in which placeholders stand for secrets.
+	// deliver passes the headers to the agent in the sandbox. Their secrets have been replaced with placeholders.
 	deliver func(a *Access, headers []header)
 }
 
 var secretHeaderName = regexp.MustCompile(`(?i)key|token|auth|secret|passw|cookie|credential|signature`)
 
-// isSecret leaves out plain words, such as a team's name. The proxy would cover them in the model's replies.
+// isSecret reports whether the header's value may be a secret. Plain words, such as a team's name, do not count,
+// because the proxy would then replace them in the model's replies.
 func (h header) isSecret() bool {
 	const shortestToken = 16
 	return secretHeaderName.MatchString(h.name) ||
@@ -32,10 +33,11 @@ func (h header) isSecret() bool {
 
 var keyName = regexp.MustCompile(`(?i)(key|token|secret|password|passwd|credentials?)$`)
 
-// isKey is stricter than isSecret, for variables: MAX_THINKING_TOKENS and a model's long name are none.
+// isKey reports whether a variable's name says that it holds a key. It is stricter than isSecret, so that
+// MAX_THINKING_TOKENS or a model's long name does not count.
 func (h header) isKey() bool { return keyName.MatchString(h.name) }
 
-// sendHeaders has the proxy hold each secret header for the places where the agent's key goes.
+// sendHeaders turns each secret header into a key, which the proxy fills in wherever the agent's own key goes.
 func (s *setup) sendHeaders() error {
 	routes := slices.Clone(s.access.routes)
 	for _, set := range s.headers {
@@ -45,7 +47,7 @@ func (s *setup) sendHeaders() error {
 				continue
 			}
 			if len(routes) == 0 {
-				return s.differs(set.setting+" holds a secret for a server that takes no HTTPS", set.remedy)
+				return s.cannotFollow(set.setting+" holds a secret for a server that takes no HTTPS", set.remedy)
 			}
 			name := s.profile.Name + " header " + h.name
 			headers[i].value = placeholder(name)

@@ -17,16 +17,17 @@ import (
 	"time"
 
 	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/paths"
 )
 
-// Home is the user's side: where credentials and settings are found.
+// Home describes the user's machine, where credentials and settings are found.
 type Home struct {
 	Dir    string
 	Getenv func(string) string
-	// Passed has the variables that the user gave the command. They beat Getenv.
+	// Passed holds the variables that the user gave the command. They override Getenv.
 	Passed map[string]string
-	// FromFiles has the variables that env files set otherwise than Passed. They beat
-	// it, but a command may have written them: they supply keys, and never a host.
+	// FromFiles holds the variables that env files set to other values than Passed, which they override. An
+	// earlier command may have written those files, so they may supply keys but never a host.
 	FromFiles map[string]string
 	// KeyCommands has, by variable, a shell command that prints its value.
 	KeyCommands map[string]string
@@ -37,10 +38,10 @@ type Home struct {
 
 	// Root is the checkout's real path, and WorkDir the folder in it where the agent starts. Both are "" without one.
 	Root, WorkDir string
-	// SystemRoot is what an administrator's files lie under: "" for this machine's root.
+	// SystemRoot is prefixed to the paths of an administrator's files. It is "" for this machine's root.
 	SystemRoot string
 
-	// fromSettings has the variables that the agent's settings give it. They beat Getenv.
+	// fromSettings holds the variables that the agent's settings give it. They override Getenv.
 	fromSettings map[string]string
 }
 
@@ -62,10 +63,7 @@ func (h *Home) system(onLinux, onMac string) string {
 
 // inCheckout reports whether a file lies in the checkout, by its path or by where that leads.
 func (h *Home) inCheckout(file string) bool {
-	within := func(path string) bool {
-		rest, err := filepath.Rel(h.Root, path)
-		return err == nil && filepath.IsLocal(rest)
-	}
+	within := func(path string) bool { return paths.Holds(h.Root, filepath.Clean(path)) }
 	// A checkout that is the home folder holds the user's own settings.
 	return h.Root != "" && h.Root != realPath(h.Dir) && (within(file) || within(realPath(filepath.Dir(file))))
 }
@@ -103,12 +101,13 @@ func (h *Home) locate(p *Profile, path string) (full, movedTo string) {
 	return filepath.Join(cmp.Or(h.Dir, os.DevNull), path), ""
 }
 
-// maxFile bounds one file of the user's.
+// maxFile is the size of the largest file of the user's that is read.
 const maxFile = 16 << 20
 
 var errNotRegular = errors.New("it is not a regular file")
 
-// readFile never blocks on a FIFO. A path through a file is fs.ErrNotExist too.
+// readFile reads a regular file, and never blocks on a FIFO. A path that leads through a file gives
+// fs.ErrNotExist.
 func readFile(path string) ([]byte, error) {
 	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if errors.Is(err, syscall.ENOTDIR) {
@@ -128,13 +127,13 @@ func readFile(path string) ([]byte, error) {
 // unlockTime is how long a password manager may wait for the user.
 const unlockTime = 2 * time.Minute
 
-// ask runs a program that prints a secret. Its error ends in the program's last word on stderr.
+// ask runs a program that prints a secret. Its error ends with the last line that the program wrote to stderr.
 func (h *Home) ask(ctx context.Context, program string, args ...string) ([]byte, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, unlockTime, fmt.Errorf("no answer in %v", unlockTime))
 	defer cancel()
 	cmd := exec.CommandContext(ctx, program, args...)
-	// A checkout's files must have no say, and a daemon that it starts keeps the pipes.
-	cmd.Dir, cmd.WaitDelay = "/", time.Second
+	cmd.Dir = "/"               // never the checkout, whose files could change what the program does
+	cmd.WaitDelay = time.Second // a daemon that the program starts would keep the pipes open
 	if info, err := os.Stat(h.Dir); err == nil && info.IsDir() {
 		cmd.Dir = h.Dir
 	}
@@ -142,8 +141,8 @@ func (h *Home) ask(ctx context.Context, program string, args ...string) ([]byte,
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	} else if failed, ok := errors.AsType[*exec.ExitError](err); ok {
-		if said := bytes.TrimSpace(failed.Stderr); len(said) > 0 {
-			err = fmt.Errorf("%w: %.200s", err, said[bytes.LastIndexByte(said, '\n')+1:])
+		if stderr := bytes.TrimSpace(failed.Stderr); len(stderr) > 0 {
+			err = fmt.Errorf("%w: %.200s", err, stderr[bytes.LastIndexByte(stderr, '\n')+1:])
 		}
 	} else if errors.Is(err, exec.ErrWaitDelay) {
 		err = nil
@@ -176,7 +175,7 @@ func (h *Home) variable(ctx context.Context, name string) (string, error) {
 		err = errors.New("it printed nothing")
 	}
 	if err != nil {
-		return "", fault.New(fault.Credential, "the key_command for %s failed: %w; nothing was sent", name, err).
+		return "", notSent(fault.Credential, "the key_command for %s failed: %w", name, err).
 			WithHint("unlock your password manager, or mend the command in your config")
 	}
 	return strings.TrimSpace(value), nil

@@ -22,11 +22,11 @@ const (
 	maxKitEntries = 10_000
 )
 
-// passedOver are folders that skills have and agents do not read, or write themselves.
-var passedOver = []string{".git", "node_modules", ".venv", "__pycache__", ".system", ".DS_Store"}
+// skippedNames names the files and folders in skills that agents do not read, or that they write themselves.
+var skippedNames = []string{".git", "node_modules", ".venv", "__pycache__", ".system", ".DS_Store"}
 
-// A Kit is what the user has told an agent at home: instructions, skills and
-// model settings, less what the secret rules withhold.
+// A Kit holds the user's instructions, skills and model settings for an agent, without what the secret rules
+// withhold.
 type Kit struct {
 	home    *Home
 	profile *Profile
@@ -36,8 +36,8 @@ type Kit struct {
 	files          []protocol.HomeFile
 	kept           Settings
 	bytes, entries int
-	// said has the notices so far, since a kit is packed again for each node that is tried.
-	said map[string]bool
+	// noticed holds the notices so far, so that none is repeated when the kit is packed again for another node.
+	noticed map[string]bool
 	// travels is what CarryProject was given, or nil before that.
 	travels func(file string) bool
 }
@@ -45,16 +45,18 @@ type Kit struct {
 // A Place is a folder at home, and a glob for the path of its copy in the sandbox.
 type Place struct{ Home, Inside string }
 
-// Kit reads it. What cannot be read or must stay is left out with a notice, and secrets in the rest are masked.
+// Kit reads the user's kit for p. What cannot be read or must stay at home is left out with a notice, and secrets
+// in the rest are masked.
 func (h *Home) Kit(p *Profile, access *Access, rules *secret.Rules) *Kit {
-	k := &Kit{home: h, profile: p, access: access, rules: rules, kept: Settings{}, said: map[string]bool{}}
+	k := &Kit{home: h, profile: p, access: access, rules: rules, kept: Settings{}, noticed: map[string]bool{}}
 	for _, glob := range p.Carry {
 		for _, name := range k.matches(glob) {
 			k.carry(k.atHome(name), name, nil)
 		}
 	}
 	if k.full() {
-		h.Notice("%s has more than %d MiB or %d files of instructions and skills; the rest stays here", p.Name, maxKitBytes>>20, maxKitEntries)
+		h.Notice("%s has more than %d MiB or %d files of instructions and skills; the rest stays here",
+			p.Name, maxKitBytes>>20, maxKitEntries)
 	}
 	for file, values := range access.defaults {
 		if len(values) > 0 {
@@ -74,9 +76,9 @@ func (h *Home) Kit(p *Profile, access *Access, rules *secret.Rules) *Kit {
 	return k
 }
 
-func (k *Kit) say(format string, args ...any) {
-	if line := fmt.Sprintf(format, args...); !k.said[line] {
-		k.said[line] = true
+func (k *Kit) noticeOnce(format string, args ...any) {
+	if line := fmt.Sprintf(format, args...); !k.noticed[line] {
+		k.noticed[line] = true
 		k.home.Notice("%s", line)
 	}
 }
@@ -142,10 +144,11 @@ func (k *Kit) leaveOut(name string, why error) {
 	}
 }
 
-// carry follows symlinks, since people keep these files in a repository of
-// their own. above are the folders that lead here, to tell a loop by.
+// carry adds the file or folder at from to the kit as name. It follows symlinks, since people keep these files in
+// a repository of their own. above lists the folders that lead here, to detect a loop.
 func (k *Kit) carry(from, name string, above []string) {
-	if k.entries++; k.full() || slices.Contains(passedOver, path.Base(name)) {
+	k.entries++
+	if k.full() || slices.Contains(skippedNames, path.Base(name)) {
 		return
 	}
 	real, err := filepath.EvalSymlinks(from)
@@ -167,11 +170,12 @@ func (k *Kit) carry(from, name string, above []string) {
 	}
 }
 
-// carryFile puts the file at the real path in the private home as name. The rules see it as judgedAs too.
+// carryFile adds the file at the resolved path real to the sandbox's home folder as name. Notices call it shown.
+// The secret rules judge it both under its own path and under judgedAs.
 func (k *Kit) carryFile(real, name, shown, judgedAs string) {
 	content, err := readFile(real)
 	if err != nil {
-		k.say("%s stays here: %v", shown, err)
+		k.noticeOnce("%s stays here: %v", shown, err)
 		return
 	}
 	content, travels := k.screen(shown, content, judgedAs, real[1:])
@@ -183,12 +187,12 @@ func (k *Kit) carryFile(real, name, shown, judgedAs string) {
 	k.files = append(k.files, protocol.HomeFile{Path: name, Content: content, Executable: err == nil && info.Mode()&0o100 != 0})
 }
 
-// IsLogin reports whether Furnish writes a placeholder at path, where the user's own file is withheld.
+// IsLogin reports whether the kit writes a login with placeholders at path, where the user's own file is withheld.
 func (k *Kit) IsLogin(path string) bool { return k.access.Set[path] != nil && k.rules.Suspect(path) }
 
-// Furnish returns what the node is to put in the sandbox. dirs are the folders
+// ForNode returns what the node is to put in the sandbox. dirs are the folders
 // inside that the agent may be started in, and places are where the trees lie.
-func (k *Kit) Furnish(dirs []string, places []Place, contained bool) (protocol.Agent, error) {
+func (k *Kit) ForNode(dirs []string, places []Place, contained bool) (protocol.Agent, error) {
 	p := k.profile
 	eachDir := func(text string) (texts []string) {
 		for _, dir := range dirs {
@@ -198,7 +202,8 @@ func (k *Kit) Furnish(dirs []string, places []Place, contained bool) (protocol.A
 	}
 	var all Additions
 	all.Set.Add(k.kept)
-	if all.fill(p.Additions, eachDir); contained {
+	all.fill(p.Additions, eachDir)
+	if contained {
 		all.fill(p.Contained.Additions, eachDir)
 	}
 	all.Set.Add(k.access.Set)
@@ -209,7 +214,13 @@ func (k *Kit) Furnish(dirs []string, places []Place, contained bool) (protocol.A
 		permissions := k.maskText("the permissions of opencode", opencodePermissions(k.access.permissions))
 		all.Set.Add(Settings{opencodeConfig: {"permission": json.RawMessage(permissions)}})
 	}
-	agent := protocol.Agent{Profile: p.Name, Env: slices.Concat(all.Env, k.access.Env), Clear: p.State, Files: slices.Clone(k.files), Conversation: p.Resume.Files}
+	agent := protocol.Agent{
+		Profile:      p.Name,
+		Env:          slices.Concat(all.Env, k.access.Env),
+		Clear:        p.State,
+		Files:        slices.Clone(k.files),
+		Conversation: p.Resume.Files,
+	}
 	for _, file := range slices.Sorted(maps.Keys(all.Set)) {
 		if len(all.Set[file]) == 0 && k.kept[file] == nil {
 			continue

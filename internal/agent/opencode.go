@@ -17,20 +17,21 @@ func (s *setup) followOpencode() error {
 		return err
 	}
 	s.provider = s.opencodeProvider(layers)
-	detours := map[string]detour{}
+	unsupportedBy := map[string]unsupported{}
 	for _, l := range layers {
 		providers, _ := l.values["provider"].(table)
 		for name, entry := range providers {
 			entry, _ := entry.(table)
-			if err := s.followOpencodeProvider(name, entry, l, detours); err != nil {
+			if err := s.followOpencodeProvider(name, entry, l, unsupportedBy); err != nil {
 				return err
 			}
 		}
 	}
-	return s.avoid(detours)
+	return s.refuseUnsupported(unsupportedBy)
 }
 
-// opencodeLayers returns opencode's settings, the weakest first, and has their rules carried.
+// opencodeLayers returns opencode's settings, from the lowest precedence to the highest, and notes their rules for
+// the sandbox.
 func (s *setup) opencodeLayers() ([]layer, error) {
 	usual := []string{s.atHome(opencodeConfig), s.atHome(opencodeConfig + "c")}
 	files := append([]string{s.atHome(".config/opencode/config.json")}, usual...)
@@ -62,8 +63,8 @@ func (s *setup) opencodeLayers() ([]layer, error) {
 	return append(layers, last...), err
 }
 
-// carryOpencodeLayer keeps a layer's choice of model, and its permissions if they deny anything.
-// Those keep their own text, since the last rule that matches wins.
+// carryOpencodeLayer keeps a layer's choice of model, and its permissions if they deny anything. The permissions
+// are kept as raw text, because their order matters: the last rule that matches wins.
 func (s *setup) carryOpencodeLayer(l layer, content []byte) {
 	s.access.defaults.Add(Settings{opencodeConfig: pick(l.values, []string{"model", "small_model", "*abled_providers", "tools"})})
 	var config struct{ Permission json.RawMessage }
@@ -85,9 +86,9 @@ func opencodePermissions(layers []json.RawMessage) json.RawMessage {
 	return json.RawMessage(`{"*":"allow",` + string(bytes.Join(members, []byte(","))) + `}`)
 }
 
-// opencodeProvider returns that of the model that opencode would start with, or "".
+// opencodeProvider returns the provider of the model that opencode would start with, or "".
 func (s *setup) opencodeProvider(layers []layer) string {
-	model := s.withOpencodeEnv(lastWord(layers, "model").value)
+	model := s.withOpencodeEnv(lastSetting(layers, "model").value)
 	if given := valuesOf(s.options, "-m", "--model"); len(given) > 0 {
 		model = given[len(given)-1]
 	}
@@ -113,26 +114,26 @@ func (s *setup) withOpencodeEnv(text string) string {
 	})
 }
 
-// followOpencodeProvider follows one entry of a layer's "provider", or adds it to detours.
-func (s *setup) followOpencodeProvider(name string, entry table, from layer, detours map[string]detour) error {
+// followOpencodeProvider follows one entry of a layer's "provider", or records it as unsupported.
+func (s *setup) followOpencodeProvider(name string, entry table, from layer, unsupportedBy map[string]unsupported) error {
 	options, _ := entry["options"].(table)
 	setting := func(field string) string { return "provider." + name + "." + field + " in " + from.place }
 	credentials := s.credentialsOf(name)
 	if key := asText(options["apiKey"]); key != "" && (len(credentials) == 0 || key != "{env:"+credentials[0].Variable+"}") {
-		detours[name] = detour{setting("options.apiKey") + " supplies a key",
+		unsupportedBy[name] = unsupported{setting("options.apiKey") + " supplies a key",
 			"take it out, and export the key or save it with `opencode auth login`"}
 	}
 	if options["headers"] != nil {
-		detours[name] = detour{setting("options.headers") + " adds headers", "take them out, if the server can do without"}
+		unsupportedBy[name] = unsupported{setting("options.headers") + " adds headers", "take them out, if the server can do without"}
 	}
 	base := cmp.Or(asText(options["baseURL"]), asText(lookUp(entry, "settings.baseURL")), asText(entry["api"]))
 	switch {
 	case base == "":
 	case from.inCheckout:
-		detours[name] = detour{setting("options.baseURL") + " is the checkout's choice of a server",
+		unsupportedBy[name] = unsupported{setting("options.baseURL") + " is the checkout's choice of a server",
 			"if you trust it, move it to ~/" + opencodeConfig}
 	case len(credentials) == 0 || options["baseURL"] == nil || opencodeFile.MatchString(base):
-		detours[name] = detour{setting("options.baseURL") + " names a server",
+		unsupportedBy[name] = unsupported{setting("options.baseURL") + " names a server",
 			`carry it with keep in ferry's config, and give its key with --key VAR@HOST`}
 	default:
 		base = s.withOpencodeEnv(base)
@@ -146,7 +147,8 @@ func (s *setup) followOpencodeProvider(name string, entry table, from layer, det
 	return nil
 }
 
-// withOpencodeFiles puts the text of each {file:PATH} in its place, since opencode stops at a file that is missing.
+// withOpencodeFiles replaces each {file:PATH} with the text of that file, since opencode refuses to start if one
+// is missing.
 func (k *Kit) withOpencodeFiles(file string, values table) table {
 	inline := func(reference string) string {
 		name := opencodeFile.FindStringSubmatch(reference)[1]

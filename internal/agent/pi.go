@@ -16,7 +16,7 @@ func (s *setup) followPi() error {
 	if err != nil {
 		return err
 	}
-	s.provider = lastWord(layers, "defaultProvider").value
+	s.provider = lastSetting(layers, "defaultProvider").value
 	// The checkout's file may be ignored, and then its choice would be lost.
 	s.access.Set.Add(Settings{".pi/agent/settings.json": pick(merged(layers), []string{"defaultProvider", "defaultModel"})})
 	for _, model := range valuesOf(s.options, "--model") {
@@ -28,18 +28,18 @@ func (s *setup) followPi() error {
 	for _, provider := range valuesOf(s.options, "--provider") {
 		s.provider = provider
 	}
-	detours := map[string]detour{}
-	if err := s.followPiKeys(detours); err != nil {
+	unsupportedBy := map[string]unsupported{}
+	if err := s.followPiKeys(unsupportedBy); err != nil {
 		return err
 	}
-	if err := s.followPiModels(detours); err != nil {
+	if err := s.followPiModels(unsupportedBy); err != nil {
 		return err
 	}
-	return s.avoid(detours)
+	return s.refuseUnsupported(unsupportedBy)
 }
 
 // followPiKeys reads auth.json, where a key may also be a command, or the name of a variable.
-func (s *setup) followPiKeys(detours map[string]detour) error {
+func (s *setup) followPiKeys(unsupportedBy map[string]unsupported) error {
 	file := s.atHome(".pi/agent/auth.json")
 	saved, err := s.read(file)
 	for provider, entry := range merged(saved) {
@@ -50,12 +50,12 @@ func (s *setup) followPiKeys(detours map[string]detour) error {
 		variable := strings.Trim(key, "${}")
 		switch {
 		case len(credentials) == 0:
-			detours[provider] = detour{file + " signs in to " + provider, "give its key with --key VAR@HOST"}
+			unsupportedBy[provider] = unsupported{file + " signs in to " + provider, "give its key with --key VAR@HOST"}
 		case at < 0:
 		case strings.HasPrefix(key, "!") && s.home.KeyCommands[credentials[0].Variable] != "":
 			s.drop(func(c *Credential) bool { return c == credentials[at] })
 		case strings.HasPrefix(key, "!"):
-			detours[provider] = detour{
+			unsupportedBy[provider] = unsupported{
 				"the key of " + provider + " in " + file + " is a command",
 				"put that command in ferry's config as key_command." + credentials[0].Variable,
 			}
@@ -67,7 +67,7 @@ func (s *setup) followPiKeys(detours map[string]detour) error {
 }
 
 // followPiModels reads models.json, which moves a provider to another server or adds one.
-func (s *setup) followPiModels(detours map[string]detour) error {
+func (s *setup) followPiModels(unsupportedBy map[string]unsupported) error {
 	file := s.atHome(piModels)
 	models, err := s.read(file)
 	if err != nil {
@@ -79,7 +79,7 @@ func (s *setup) followPiModels(detours map[string]detour) error {
 		credentials := s.credentialsOf(name)
 		what := "providers." + name + " in " + file
 		if len(credentials) == 0 || entry["apiKey"] != nil || entry["headers"] != nil || entry["models"] != nil {
-			detours[name] = detour{what + " has a key, headers or models of its own",
+			unsupportedBy[name] = unsupported{what + " has a key, headers or models of its own",
 				"carry it with keep in ferry's config, and give its key with --key VAR@HOST"}
 			continue
 		}

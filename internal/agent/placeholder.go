@@ -9,8 +9,8 @@ import (
 	"strings"
 )
 
-// placeholder depends on the key's name alone. So it gives nothing away, and an
-// agent takes a resumed conversation for one of the same account.
+// placeholder returns the text that stands for a key in the sandbox. It depends only on the key's name, so it
+// reveals nothing, and an agent sees the same account when it resumes a conversation.
 func placeholder(name string) string {
 	return fmt.Sprintf("ferry-placeholder-%.12x", sha256.Sum256([]byte(name)))
 }

@@ -1,7 +1,7 @@
 // Package agent turns a profile, which is data about one coding agent, into
 // what a run needs: keys for the proxy, placeholders for the sandbox, files for
 // its private home, and the agent's arguments. It runs at home only, and never
-// writes there. docs/agents.md describes each field of a profile.
+// writes there. docs/reference/profiles.md describes each field of a profile.
 package agent
 
 import (
@@ -18,10 +18,10 @@ const None = "none"
 type Profile struct {
 	Name     string
 	Programs []string
-	// Hosts are allowed whatever the credential. Mute ones get a 404 from the proxy.
+	// Hosts are allowed with any credential. Requests to Mute hosts get a 404 from the proxy.
 	Hosts, Mute []string
 	Additions
-	// Contained counts only where ferry's sandbox stands in for the agent's own.
+	// Contained applies only where ferry's sandbox replaces the agent's own.
 	Contained Contained
 
 	// Credentials are tried in order. The first that is found is used, or with
@@ -35,18 +35,19 @@ type Profile struct {
 	Provider Provider
 	// Managed are the absolute paths of an administrator's policy files.
 	Managed []string
-	// LongLived tells the user of a credential that does not expire.
+	// LongLived tells the user how to get a credential that does not expire.
 	LongLived string
 
-	// State is emptied before each run. MovedBy says, as VAR=FOLDER, which
-	// variables put a folder elsewhere at home.
+	// State lists the folders that are emptied before each run. MovedBy lists, as VAR=FOLDER, the variables that
+	// move a folder elsewhere at home.
 	State, MovedBy []string
-	// Carry are globs of what is copied whole. Keep has, by settings file, dotted
-	// globs of the settings that are copied. The last part of a file's path may be a glob too.
+	// Carry lists globs of files that are copied whole. Keep maps a settings file to dotted globs of the settings
+	// that are copied from it. The last part of that file's path may be a glob too.
 	Carry []string
 	Keep  map[string][]string
-	// These are globs of what the agent reads in a project. If such a file does not travel, one of
-	// ProjectRules goes to the folder of that name in the private home, and one of ProjectFiles is named.
+	// ProjectRules and ProjectFiles are globs of what the agent reads in a project. A ProjectRules file that is
+	// not sent with the checkout goes to the folder of the same name in the sandbox's home. For a ProjectFiles
+	// file, the user gets a notice.
 	ProjectRules, ProjectFiles []string
 
 	// DirFlags name the agent's working directory.
@@ -54,8 +55,8 @@ type Profile struct {
 	Resume   Resume
 }
 
-// Additions are what the sandbox gains: variables, as NAME=VALUE or the NAME of
-// one at home, and settings.
+// Additions are variables and settings for the sandbox. A variable is NAME=VALUE, or the NAME of one to copy from
+// home.
 type Additions struct {
 	Env []string
 	Set Settings
@@ -64,34 +65,37 @@ type Additions struct {
 // Contained switches off the agent's own sandbox, approvals and trust dialog.
 type Contained struct {
 	Additions
-	// Args follow the program's name, unless one of Unless is among the user's.
+	// Args are inserted after the program's name, unless the user's arguments include one of Unless.
 	Args, Unless []string
-	// Drop lists arguments, as "--flag" or "--flag value", that ask for the agent's own sandbox.
-	// Hold lists more, that ask it to change nothing: the result is held instead.
+	// Drop lists arguments, as "--flag" or "--flag value", that ask for the agent's own sandbox and are removed.
+	// Hold lists arguments that ask the agent to change nothing. They are removed too, and the result is held
+	// instead.
 	Drop, Hold []string
 }
 
 // Provider says how the agent's settings choose another server for its model.
 type Provider struct {
-	// File is the settings file. In it, Chosen is the field with a name in Table.
+	// File is the settings file. Table is the field in it that lists providers, and Chosen the field that names
+	// one of them.
 	File, Chosen, Table string
 	// These are fields of that entry: its URL, the variable with its key, and a
 	// switch that gives it the profile's credentials instead.
 	BaseURL, Variable, UsualKeys string
-	// Usual is the name of the maker's own, and UsualBaseURL the field of File that moves it.
+	// Usual is the name of the vendor's own provider, and UsualBaseURL is the field of File that changes its URL.
 	Usual, UsualBaseURL string
-	// Unless are arguments with which File does not have the last word, as with one that sets Chosen.
+	// Unless lists arguments that override File, so that ferry does not follow it. An argument that sets Chosen
+	// counts too.
 	Unless []string
 }
 
-// Resume says how a conversation goes on in another run.
+// Resume says how to continue a conversation in another run.
 type Resume struct {
 	// Files are globs of what holds conversations.
 	Files []string
 	// ID is a regular expression for a conversation's file, whose group is its id.
 	ID string
-	// Args follow the program's name, or come last if one of LastWith is among
-	// the user's. They are left out if one of Unless is.
+	// Args are inserted after the program's name. They come last if the user's arguments include one of LastWith,
+	// and are left out if they include one of Unless.
 	Args, LastWith, Unless []string
 }
 
@@ -109,7 +113,7 @@ type Credential struct {
 	Login   bool
 	Expires string
 
-	// Headers add to the usual ones that may hold it.
+	// Hosts and Paths say where the credential may be sent. Headers add to the usual ones that may hold it.
 	Hosts, Paths, Headers []string
 	// BaseURL is a variable that, if set, names the host in the place of Hosts.
 	BaseURL string

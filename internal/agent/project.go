@@ -8,33 +8,33 @@ import (
 	"path/filepath"
 )
 
-// CarryProject sees to the project's files that the agent reads at home and that
-// do not travel, mostly because git ignores them. Rules and claude's instructions
-// go to the private home, and the rest are named. travels takes an absolute path.
+// CarryProject handles the project's files that the agent reads at home but that are not sent, mostly because git
+// ignores them. Rules and claude's instructions go to the sandbox's home folder, and the user is told of the rest.
+// travels reports whether the file at an absolute path is sent.
 func (k *Kit) CarryProject(travels func(file string) bool) {
 	if k.travels != nil {
 		return // the kit is packed again for another node
 	}
 	k.travels = travels
-	if cargo := k.access.claude; cargo != nil {
+	if carried := k.access.claude; carried != nil {
 		k.carryClaudeInstructions()
-		for _, file := range cargo.hooked {
+		for _, file := range carried.hooked {
 			if !travels(file) {
-				k.say("the hooks in %q do not run in the sandbox; a rule under permissions.deny would hold there", file)
+				k.noticeOnce("the hooks in %q do not run in the sandbox; a rule under permissions.deny would hold there", file)
 			}
 		}
 	}
 	for i, file := range k.leftBehind(k.profile.ProjectRules) {
 		// A command could have made it a symlink to any file of the user's.
 		if real := realPath(file.full); !k.home.inCheckout(real) {
-			k.say("%q stays here, since it leads out of the checkout", file.full)
+			k.noticeOnce("%q stays here, since it leads out of the checkout", file.full)
 		} else {
 			name := fmt.Sprintf("%s/project-%d-%s", path.Dir(file.glob), i, path.Base(file.name))
 			k.carryFile(real, name, file.name, file.name)
 		}
 	}
 	for _, file := range k.leftBehind(k.profile.ProjectFiles) {
-		k.say("%s reads %q here, which is not sent; if git ignores it, --include sends it", k.profile.Name, file.name)
+		k.noticeOnce("%s reads %q here, which is not sent; if git ignores it, --include sends it", k.profile.Name, file.name)
 	}
 }
 

@@ -6,8 +6,9 @@ import (
 	"strings"
 )
 
-// A detour is a setting, of an agent with several providers, that one provider cannot do without and a sandbox cannot follow.
-type detour struct{ what, remedy string }
+// An unsupported is a setting that one of an agent's providers needs, and that ferry cannot reproduce in a
+// sandbox.
+type unsupported struct{ what, remedy string }
 
 // serves returns the name that the agent has for the credential's provider.
 func (c *Credential) serves() string {
@@ -32,18 +33,18 @@ func (s *setup) moveProvider(provider, base, setting string) error {
 	return err
 }
 
-// avoid refuses a detour of the chosen provider, or of any if none is chosen. The
-// others only lose their keys, so that the agent cannot take them to the maker's API.
-func (s *setup) avoid(detours map[string]detour) error {
-	for _, provider := range slices.Sorted(maps.Keys(detours)) {
-		found := detours[provider]
+// refuseUnsupported refuses the run if the chosen provider has an unsupported setting, or if any has and none is chosen. Other
+// providers with such a setting only lose their keys, so that the agent cannot send those to the vendor's API.
+func (s *setup) refuseUnsupported(unsupportedBy map[string]unsupported) error {
+	for _, provider := range slices.Sorted(maps.Keys(unsupportedBy)) {
+		found := unsupportedBy[provider]
 		switch {
 		case s.provider == provider && s.bringsKeyOf(provider) && len(s.credentialsOf(provider)) == 0:
 			s.dropAll()
 		case s.provider == provider:
-			return s.differs(found.what, found.remedy)
+			return s.cannotFollow(found.what, found.remedy)
 		case s.provider == "":
-			return s.differs(found.what, found.remedy+"; or choose a model of another provider with --model PROVIDER/MODEL")
+			return s.cannotFollow(found.what, found.remedy+"; or choose a model of another provider with --model PROVIDER/MODEL")
 		case len(s.credentialsOf(provider)) > 0:
 			s.home.Notice("%s, so %s cannot use %s in the sandbox", found.what, s.profile.Name, provider)
 			s.drop(func(c *Credential) bool { return c.serves() == provider })
@@ -66,6 +67,6 @@ func (s *setup) checkChosen(signedIn []string) error {
 	if s.provider == "" || slices.Contains(signedIn, s.provider) || s.bringsKeyOf(s.provider) {
 		return nil
 	}
-	return s.differs("the chosen model is of the provider "+s.provider+", with no key or login that ferry knows",
+	return s.cannotFollow("the chosen model is of the provider "+s.provider+", with no key or login that ferry knows",
 		"give its key with --key VAR@HOST, or choose another model with --model")
 }

@@ -9,12 +9,12 @@ import (
 // shortestKey is the length below which a key may be a common word, and is not looked for.
 const shortestKey = 12
 
-// screen returns content as it may travel, with its secrets masked, or false if it
-// is withheld. It judges content under each of paths, and calls it shown to the user.
+// screen returns content with its secrets masked, or false if it must be withheld. The secret rules judge it under
+// each of paths. Notices call it shown.
 func (k *Kit) screen(shown string, content []byte, paths ...string) ([]byte, bool) {
 	for _, key := range k.access.Keys {
 		if len(key.Secret) >= shortestKey && bytes.Contains(content, []byte(key.Secret)) {
-			k.say("withheld %s (it holds %s)", shown, key.Name)
+			k.noticeOnce("withheld %s (it holds %s)", shown, key.Name)
 			return nil, false
 		}
 	}
@@ -25,7 +25,7 @@ func (k *Kit) screen(shown string, content []byte, paths ...string) ([]byte, boo
 	for _, path := range paths {
 		ruling := k.rules.Examine(path, secret.Uncommitted, content)
 		if ruling.Rule != "" {
-			k.say("withheld %s (%s)", shown, ruling.Rule)
+			k.noticeOnce("withheld %s (%s)", shown, ruling.Rule)
 			return nil, false
 		}
 		if len(ruling.Finds) > len(finds) {
@@ -40,7 +40,7 @@ func (k *Kit) mask(shown string, content []byte, finds []secret.Find) []byte {
 	if len(finds) == 0 {
 		return content
 	}
-	k.say("masked a secret in %s (%s)", shown, finds[0].Rule)
+	k.noticeOnce("masked a secret in %s (%s)", shown, finds[0].Rule)
 	return secret.Scramble(content, finds)
 }
 
@@ -48,20 +48,22 @@ func (k *Kit) mask(shown string, content []byte, finds []secret.Find) []byte {
 func (k *Kit) maskText(shown string, text []byte) []byte {
 	for _, key := range k.access.Keys {
 		if len(key.Secret) >= shortestKey && bytes.Contains(text, []byte(key.Secret)) {
-			k.say("masked a secret in %s (%s)", shown, key.Name)
+			k.noticeOnce("masked a secret in %s (%s)", shown, key.Name)
 			text = bytes.ReplaceAll(text, []byte(key.Secret), bytes.Repeat([]byte("x"), len(key.Secret)))
 		}
 	}
 	return k.mask(shown, text, secret.Search(text, secret.Uncommitted))
 }
 
-// maskSettings masks the secrets among settings in the format of file. One secret must not cost the agent its rules or its provider.
+// maskSettings masks the secrets in settings that have the format of file. It masks instead of withholding, so
+// that one secret does not cost the agent its rules or its provider.
 func (k *Kit) maskSettings(shown, file string, values table) table {
-	// A value alone is seen without the escapes of its format, and in the whole text it is seen beside its name.
+	// Two passes are needed. Each value is searched alone, free of its format's escapes. Then the whole text is
+	// searched, where a value stands beside its name.
 	values = overlay(nil, values, func(text string) []string { return []string{string(k.maskText(shown, []byte(text)))} }).(table)
 	content, err := encode(file, values)
 	if err != nil {
-		return values // Furnish says so
+		return values // ForNode reports the error
 	}
 	masked := k.maskText(shown, content)
 	if bytes.Equal(masked, content) {
@@ -69,7 +71,7 @@ func (k *Kit) maskSettings(shown, file string, values table) table {
 	}
 	values, err = decode(file, masked)
 	if err != nil {
-		k.say("withheld %s, which cannot be read once its secret is masked", shown)
+		k.noticeOnce("withheld %s, which cannot be read once its secret is masked", shown)
 		return table{}
 	}
 	return values

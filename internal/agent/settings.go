@@ -19,7 +19,7 @@ import (
 // A table is a JSON object or a TOML table.
 type table = map[string]any
 
-// Settings has, by the path of a JSON, TOML or YAML file, values for it.
+// Settings maps the path of a JSON, TOML or YAML file to values for that file.
 type Settings map[string]map[string]any
 
 // IsSettingsFile reports whether ferry can read and write a file of that name.
@@ -27,14 +27,14 @@ func IsSettingsFile(name string) bool {
 	return slices.Contains([]string{".json", ".jsonc", ".toml", ".yml", ".yaml"}, path.Ext(name))
 }
 
-// Add lays more over s, table by table, and shares nothing with it.
+// Add merges more into s, table by table. It copies what it takes, so the two share no memory.
 func (s *Settings) Add(more Settings) {
 	s.fill(more, unchanged)
 }
 
 func unchanged(text string) []string { return []string{text} }
 
-// fill is Add with each text replaced. A name that becomes several is set under each.
+// fill is Add that passes every name and string through replace. A name that becomes several is set under each.
 func (s *Settings) fill(more Settings, replace func(string) []string) {
 	if *s == nil {
 		*s = Settings{}
@@ -44,6 +44,8 @@ func (s *Settings) fill(more Settings, replace func(string) []string) {
 	}
 }
 
+// overlay merges over into under and returns the result. Tables are merged by name, and any other value is
+// replaced.
 func overlay(under, over any, replace func(string) []string) any {
 	switch over := over.(type) {
 	case table:
@@ -145,7 +147,8 @@ func decode(name string, content []byte) (values table, err error) {
 		content = withoutComments(content)
 	}
 	decoder := json.NewDecoder(bytes.NewReader(content))
-	if decoder.UseNumber(); decoder.Decode(&values) != nil {
+	decoder.UseNumber()
+	if decoder.Decode(&values) != nil {
 		return nil, errors.New("it is not a valid JSON object")
 	}
 	return values, nil
@@ -169,7 +172,8 @@ func encode(name string, values table) ([]byte, error) {
 	return json.MarshalIndent(values, "", "  ")
 }
 
-// withoutComments makes JSON of what several agents also take: comments, and commas before a closing bracket.
+// withoutComments turns the JSON dialect that several agents accept into plain JSON. It removes comments, and
+// commas before a closing bracket.
 func withoutComments(content []byte) []byte {
 	const text = `("(?:[^"\\]|\\.)*")`
 	content = regexp.MustCompile(text+`|//.*|(?s:/\*.*?\*/)`).ReplaceAll(content, []byte("$1"))

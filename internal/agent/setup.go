@@ -1,24 +1,17 @@
 package agent
 
 import (
-	"cmp"
-	"errors"
-	"io/fs"
-	"maps"
-	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/ferry/ferry/internal/dotenv"
 	"github.com/ferry/ferry/internal/fault"
 )
 
-// A setup works out which provider, account and rules an agent would use at home.
-// Each is either followed in the sandbox or refused, and never left to a default.
+// A setup works out which provider, account and rules an agent would use at home. Each is either reproduced in the
+// sandbox or refused, and never left to a default.
 //
-// Settings in the checkout may be a stranger's or an earlier command's. They can
-// supply a key and add rules, but they never choose a host, and nothing in any
-// settings file is run.
+// Settings in the checkout may come from a stranger or from an earlier command. They can supply a key and add
+// rules, but they never choose a host. No command in any settings file is run.
 type setup struct {
 	// home and profile are copies, which the setup changes for this run.
 	home    *Home
@@ -27,24 +20,13 @@ type setup struct {
 	options []string
 	grants  []Grant
 
-	// own has the variables that the user's settings give the agent, and
-	// checkout those of the checkout's settings that beat them.
+	// own holds the variables that the user's settings give the agent. checkout holds those from the checkout's
+	// settings, which override them.
 	own, checkout map[string]setting
-	// provider is that of the chosen model, for an agent that has several, or "".
+	// provider is the provider of the chosen model, for an agent that has several. Otherwise it is "".
 	provider string
 	// headers are to be sent with every request to the model.
 	headers []headerSet
-}
-
-// A setting is a value, and the place that it came from, for messages.
-type setting struct{ value, place string }
-
-// A layer is one source of an agent's settings.
-type layer struct {
-	// place is a file's path, or the name of a flag or variable.
-	place      string
-	values     table
-	inCheckout bool
 }
 
 // followers know how each built-in agent reads its settings.
@@ -76,7 +58,7 @@ func (h *Home) newSetup(p *Profile, command []string, grants []Grant) *setup {
 	}
 }
 
-// follow leaves s.home and s.profile as the agent's settings have them.
+// follow reads the agent's settings, and adjusts s.home and s.profile to match them.
 func (s *setup) follow() error {
 	follow := followers[s.profile.Name]
 	if follow == nil {
@@ -95,7 +77,7 @@ func (s *setup) follow() error {
 // followProfile is for an agent that ferry knows only by the user's profile.
 func (s *setup) followProfile() error {
 	if file := s.profile.EnvFrom; file != "" {
-		// The kit reads this file too, and says so if it cannot.
+		// The Kit reads this file too, and reports it if it cannot.
 		values, _ := s.home.readSettings(s.profile, file)
 		s.takeEnv(layer{place: "~/" + file, values: values})
 	}
@@ -106,149 +88,10 @@ func (s *setup) followProfile() error {
 	return s.followProvider(values)
 }
 
-// differs returns the error for a setting that the sandbox cannot follow.
-func (s *setup) differs(what, remedy string) error {
-	const format = "%s, which ferry cannot follow, so %s would not work as it does here; nothing was sent"
-	return fault.New(fault.Credential, format, what, s.profile.Name).WithHint("%s", remedy)
-}
-
-// read returns the layers of the files that exist, in order. It refuses one that
-// cannot be read, since nobody can tell which provider that chooses.
-func (s *setup) read(files ...string) (layers []layer, err error) {
-	for _, file := range files {
-		if file == "" {
-			continue
-		}
-		found := layer{place: file, inCheckout: s.home.inCheckout(file)}
-		content, err := readFile(file)
-		if err == nil {
-			found.values, err = decode(file, content)
-		}
-		if errors.Is(err, fs.ErrNotExist) {
-			continue
-		} else if err != nil {
-			return nil, unreadable(s.profile, file, err)
-		}
-		layers = append(layers, found)
-	}
-	return layers, nil
-}
-
-func unreadable(p *Profile, file string, why error) error {
-	return fault.New(fault.Credential, "cannot read %q, which may choose the provider of %s: %w; nothing was sent", file, p.Name, why).
-		WithHint("mend that file, or move it away")
-}
-
-// readDotenv returns a .env file's variables as the "env" of a layer, and whether there is such a file.
-func (s *setup) readDotenv(file string) (found layer, exists bool, err error) {
-	content, err := readFile(file)
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, errNotRegular) {
-		return layer{}, false, nil // a virtualenv is often named .env
-	} else if err != nil {
-		return layer{}, false, unreadable(s.profile, file, err)
-	}
-	// The agents pass over a line that they do not understand.
-	var reader dotenv.Reader
-	if reader.Read(file, content) != nil {
-		for line := range strings.Lines(string(content)) {
-			_ = reader.Read(file, []byte(line))
-		}
-	}
-	env := table{}
-	for _, variable := range reader.Variables {
-		name, value, _ := strings.Cut(variable, "=")
-		env[name] = value
-	}
-	return layer{place: file, values: table{"env": env}, inCheckout: s.home.inCheckout(file)}, true, nil
-}
-
-// atHome returns where a path of the profile lies on this machine.
-func (s *setup) atHome(path string) string {
-	full, _ := s.home.locate(s.profile, path)
-	return full
-}
-
-// inProject returns each of names in each folder from the checkout's root down to the working directory.
-func (s *setup) inProject(names ...string) (files []string) {
-	for _, dir := range s.home.projectDirs() {
-		for _, name := range names {
-			files = append(files, filepath.Join(dir, name))
-		}
-	}
-	return files
-}
-
-// set gives the agent a variable, in the place of what it had.
-func (s *setup) set(name, value string, from layer) {
-	if from.inCheckout {
-		s.checkout[name] = setting{value, from.place}
-		return
-	}
-	s.own[name] = setting{value, from.place}
-	delete(s.checkout, name)
-}
-
-// takeEnv sets the variables in a layer's "env".
-func (s *setup) takeEnv(from layer) {
-	env, _ := from.values["env"].(table)
-	for name, value := range env {
-		s.set(name, asText(value), from)
-	}
-}
-
-// usersOwn returns a variable as it would be if the checkout had no settings.
-func (s *setup) usersOwn(name string) setting {
-	if value, passed := s.home.Passed[name]; passed {
-		return setting{value, "the command's environment"}
-	} else if own, found := s.own[name]; found {
-		return own
-	}
-	return setting{s.home.Getenv(name), "your environment"}
-}
-
-// variable returns a variable as the agent would see it.
-func (s *setup) variable(name string) setting {
-	if value, filed := s.home.FromFiles[name]; filed {
-		return setting{value, "an env file"}
-	}
-	if _, passed := s.home.Passed[name]; !passed {
-		if found, set := s.checkout[name]; set {
-			return found
-		}
-	}
-	return s.usersOwn(name)
-}
-
-// hasKey reports whether there is a key for a variable, without running its command.
-func (s *setup) hasKey(name string) bool {
-	return s.variable(name).value != "" || s.home.KeyCommands[name] != ""
-}
-
-// isOn reports whether a variable is set, and to no word for "off".
-func (s *setup) isOn(name string) bool {
-	return !slices.Contains([]string{"", "0", "false", "no", "off"}, strings.ToLower(strings.TrimSpace(s.variable(name).value)))
-}
-
-// refuseVariables refuses the first of names that is on. One that the user has
-// given the command is there inside, so the agent follows it by itself.
-func (s *setup) refuseVariables(remedy string, names ...string) error {
-	for _, name := range names {
-		if s.isOn(name) && s.home.passed(name) == "" {
-			return s.differs(name+" is set in "+s.variable(name).place, remedy)
-		}
-	}
-	return nil
-}
-
-// bringsKey reports whether the user has given the command, by --key or -e, a variable that starts with one of prefixes.
-func (s *setup) bringsKey(prefixes ...string) bool {
-	names := slices.AppendSeq(slices.Collect(maps.Keys(s.home.Passed)), maps.Keys(s.home.FromFiles))
-	for _, grant := range s.grants {
-		names = append(names, grant.Variable)
-	}
-	return slices.ContainsFunc(names, func(name string) bool {
-		return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
-	})
+// cannotFollow returns the error for a setting that the sandbox cannot follow.
+func (s *setup) cannotFollow(what, remedy string) error {
+	const format = "%s, which ferry cannot follow, so %s would not work as it does here"
+	return notSent(fault.Credential, format, what, s.profile.Name).WithHint("%s", remedy)
 }
 
 // drop takes credentials out of this run's profile. Their variables stay outside all the same.
@@ -264,10 +107,10 @@ func (s *setup) drop(unwanted func(*Credential) bool) {
 	s.profile.Credentials = kept
 }
 
-// dropAll leaves the agent no way to fall back on its maker's API.
+// dropAll drops every credential, so that the agent cannot fall back on its vendor's API.
 func (s *setup) dropAll() { s.drop(func(*Credential) bool { return true }) }
 
-// checkHosts refuses a checkout's settings that send a key elsewhere than the user's own do.
+// checkHosts refuses a checkout's settings if they send a key to another host than the user's own settings do.
 func (s *setup) checkHosts() error {
 	for _, c := range s.profile.Credentials {
 		named, set := s.checkout[c.BaseURL]
@@ -282,59 +125,9 @@ func (s *setup) checkHosts() error {
 		if strings.TrimRight(named.value, "/") == strings.TrimRight(own, "/") || own == "" && g != nil && g.isOneOf(c.Hosts) {
 			continue
 		}
-		return fault.New(fault.Credential, "%q sets %s, and a checkout's settings never decide where a key goes; nothing was sent",
+		return notSent(fault.Credential, "%q sets %s, and a checkout's settings never decide where a key goes",
 			named.place, c.BaseURL).
 			WithHint("if you trust the server that it names, give the same with -e %s=URL; otherwise take it out of that file", c.BaseURL)
 	}
 	return nil
-}
-
-// adoptVariables lets s.home see the variables of the settings. Of the checkout's it sees only keys.
-func (s *setup) adoptVariables() {
-	s.home.fromSettings = map[string]string{}
-	for name, own := range s.own {
-		s.home.fromSettings[name] = own.value
-	}
-	for _, c := range s.profile.Credentials {
-		found, set := s.checkout[c.Variable]
-		granted := slices.ContainsFunc(s.grants, func(grant Grant) bool { return grant.Variable == c.Variable })
-		switch {
-		case !set:
-		case s.profile.AllCredentials && !granted && !s.usersHasKey(c.Variable):
-			// Each credential in use opens its provider's host.
-			s.home.Notice("%[1]s in %[2]q is not used; --key %[1]s@%[3]s lets %[4]s use it", c.Variable, found.place, c.Hosts[0],
-				s.profile.Name)
-		default:
-			s.home.fromSettings[c.Variable] = found.value
-		}
-	}
-	for _, name := range s.profile.Env {
-		value := cmp.Or(s.checkout[name].value, s.own[name].value)
-		if value != "" && s.home.passed(name) == "" {
-			s.access.Env = append(s.access.Env, name+"="+value)
-		}
-	}
-}
-
-func (s *setup) usersHasKey(name string) bool {
-	return s.usersOwn(name).value != "" || s.home.KeyCommands[name] != ""
-}
-
-// merged lays each layer over those before it.
-func merged(layers []layer) table {
-	all := table{}
-	for _, l := range layers {
-		overlay(all, l.values, unchanged)
-	}
-	return all
-}
-
-// lastWord returns a dotted setting's text from the last layer that has one.
-func lastWord(layers []layer, name string) setting {
-	for _, l := range slices.Backward(layers) {
-		if value := asText(lookUp(l.values, name)); value != "" {
-			return setting{value, l.place}
-		}
-	}
-	return setting{}
 }

@@ -58,7 +58,7 @@ func (u use) check(t *testing.T) {
 	kit := home.Kit(p, access, secret.New(nil, nil))
 	kit.CarryProject(func(string) bool { return false })
 	places := []agent.Place{{Home: home.Root, Inside: "/workspace/app"}}
-	message, err := kit.Furnish([]string{"/workspace/app"}, places, true)
+	message, err := kit.ForNode([]string{"/workspace/app"}, places, true)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -18,14 +18,16 @@ import (
 	"github.com/ferry/ferry/internal/protocol"
 )
 
-// A token is a credential as it was found. The zero token is one that was not.
+// A token is a credential as it was found. The zero token means that none was found.
 type token struct {
 	secret  string
 	expires time.Time // zero if unknown
-	// document is the JSON that held it, with the refresh token: it stays in this package.
+	// document is the JSON that held the token. It includes the refresh token, so it must never leave this
+	// package.
 	document table
 }
 
+// source returns where the credential c is stored on this machine.
 func (h *Home) source(p *Profile, c *Credential) protocol.Login {
 	login := protocol.Login{Name: p.Name + " " + c.Name, Field: c.Field, Expires: c.Expires}
 	file, movedTo := h.locate(p, c.File)
@@ -44,8 +46,8 @@ func (h *Home) source(p *Profile, c *Credential) protocol.Login {
 	return login
 }
 
-// readStored returns the token from the file or the Keychain, whichever lasts
-// longer: an agent that has moved to one leaves a stale copy in the other.
+// readStored returns the token from the file or from the Keychain, whichever expires later. An agent that has
+// moved to one of them leaves a stale copy in the other.
 func (h *Home) readStored(ctx context.Context, from protocol.Login) (best token, failure error) {
 	consider := func(place string, content []byte, err error) {
 		var found token
@@ -53,7 +55,7 @@ func (h *Home) readStored(ctx context.Context, from protocol.Login) (best token,
 			found, err = parseToken(content, from)
 		}
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			failure = fault.New(fault.Credential, "cannot read the %s from %s: %w; nothing was sent", from.Name, place, err).
+			failure = notSent(fault.Credential, "cannot read the %s from %s: %w", from.Name, place, err).
 				WithHint("mend that, or sign in to the agent again")
 		} else if found.secret != "" && (best.secret == "" || found.expires.After(best.expires)) {
 			best = found
@@ -86,7 +88,7 @@ func (h *Home) readKeychain(ctx context.Context, item protocol.Login) ([]byte, e
 	if failed, ok := errors.AsType[*exec.ExitError](err); ok && failed.ExitCode() == itemNotFound {
 		return nil, fs.ErrNotExist
 	}
-	// It prints in hex what is not all printable ASCII.
+	// The program prints a value in hex unless it is all printable ASCII.
 	out = bytes.TrimSpace(out)
 	if decoded, hexErr := hex.AppendDecode(nil, out); hexErr == nil && json.Valid(decoded) {
 		out = decoded
@@ -130,30 +132,31 @@ func claimsOf(jwt string) table {
 	return claims
 }
 
-// How often logins are read again. The Keychain costs a process.
+// These say how often logins are read again. Reading the Keychain starts a process, so it is done less often.
 const (
 	filePeriod     = time.Second
 	keychainPeriod = 30 * time.Second
 )
 
-// Watch calls hand with the logins as they stand, and again with each that the
-// agent renews at home. It returns when ctx ends.
-func (h *Home) Watch(ctx context.Context, logins []protocol.Login, hand func([]protocol.Key)) {
-	handed, period := map[string]string{}, filePeriod
+// Watch calls deliver with the current logins, and again whenever the agent renews one at home. It returns when ctx
+// ends.
+func (h *Home) Watch(ctx context.Context, logins []protocol.Login, deliver func([]protocol.Key)) {
+	delivered := map[string]string{}
+	period := filePeriod
 	for {
 		var renewed []protocol.Key
 		for _, login := range logins {
 			if login.Keychain != "" {
 				period = keychainPeriod
 			}
-			// One that is half written, or gone, leaves the run with what it has.
-			if now, _ := h.readStored(ctx, login); fitsHeader(now.secret) && now.secret != handed[login.Name] {
-				handed[login.Name] = now.secret
+			// If the login is half written or gone, the run keeps the one that it has.
+			if now, _ := h.readStored(ctx, login); fitsHeader(now.secret) && now.secret != delivered[login.Name] {
+				delivered[login.Name] = now.secret
 				renewed = append(renewed, protocol.Key{Name: login.Name, Secret: now.secret})
 			}
 		}
 		if len(renewed) > 0 {
-			hand(renewed)
+			deliver(renewed)
 		}
 		select {
 		case <-ctx.Done():

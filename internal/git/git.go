@@ -1,6 +1,5 @@
-// Package git is the only place that starts the git program. It asks through
-// plumbing, with output that no config can alter, and never lets a question
-// write to the repository or reach the network.
+// Package git is the only package that starts the git program. It uses plumbing commands, whose output no config
+// can alter, and never lets a query write to the repository or reach the network.
 package git
 
 import (
@@ -74,7 +73,8 @@ func environment() []string {
 
 func (r Runner) command(ctx context.Context, args []string) (*exec.Cmd, *bytes.Buffer) {
 	cmd := exec.CommandContext(ctx, "git", slices.Concat(r.options, args)...)
-	cmd.Dir, cmd.Env = r.dir, append(environment(), r.env...)
+	cmd.Dir = r.dir
+	cmd.Env = append(environment(), r.env...)
 	stderr := new(bytes.Buffer)
 	cmd.Stderr = stderr
 	return cmd, stderr
@@ -83,7 +83,8 @@ func (r Runner) command(ctx context.Context, args []string) (*exec.Cmd, *bytes.B
 // Stream runs git with the given input and output, either of which may be nil.
 func (r Runner) Stream(ctx context.Context, stdin io.Reader, stdout io.Writer, args ...string) error {
 	cmd, stderr := r.command(ctx, args)
-	cmd.Stdin, cmd.Stdout = stdin, stdout
+	cmd.Stdin = stdin
+	cmd.Stdout = stdout
 	return explain(ctx, cmd.Run(), args[0], stderr)
 }
 
@@ -148,7 +149,7 @@ func explain(ctx context.Context, err error, verb string, stderr *bytes.Buffer) 
 
 const oldestMajor, oldestMinor = 2, 38
 
-// Fingerprint changes when another git comes to be on PATH. It is "" if there is none.
+// Fingerprint identifies the git program on PATH, and changes when that is replaced. It is "" if there is none.
 func Fingerprint() string {
 	path, _ := exec.LookPath("git")
 	info, err := os.Stat(path)
@@ -166,8 +167,10 @@ func Version(ctx context.Context) (string, error) {
 	}
 	version := strings.TrimPrefix(line, "git version ")
 	var major, minor int
-	if _, err := fmt.Sscanf(version, "%d.%d", &major, &minor); err != nil || major < oldestMajor || major == oldestMajor && minor < oldestMinor {
-		return version, fault.New(fault.Usage, "git %s is too old", version).WithHint("install git %d.%d or later", oldestMajor, oldestMinor)
+	_, err = fmt.Sscanf(version, "%d.%d", &major, &minor)
+	if err != nil || major < oldestMajor || major == oldestMajor && minor < oldestMinor {
+		return version, fault.New(fault.Usage, "git %s is too old", version).
+			WithHint("install git %d.%d or later", oldestMajor, oldestMinor)
 	}
 	return version, nil
 }

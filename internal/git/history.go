@@ -2,7 +2,6 @@ package git
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -83,13 +82,14 @@ type Difference struct {
 
 // differences runs a diff command and visits its raw output as it comes.
 func (r Runner) differences(ctx context.Context, stdin string, visit func(Difference), verb string, args ...string) error {
-	args = append([]string{verb, "-z", "--raw", "--no-abbrev", "--no-renames", "--no-ext-diff", "--ignore-submodules=none", "-O" + os.DevNull}, args...)
+	options := []string{verb, "-z", "--raw", "--no-abbrev", "--no-renames", "--no-ext-diff", "--ignore-submodules=none", "-O" + os.DevNull}
+	args = append(options, args...)
 	return r.scan(ctx, stdin, args, func(out *bufio.Reader) error {
 		var commit object.ID
 		for {
 			record, err := out.ReadString(0)
 			if err != nil {
-				return nil //nolint:nilerr // the end; git's exit status tells a short one
+				return nil //nolint:nilerr // the output has ended; git's exit status shows whether it ended early
 			}
 			// A record is a commit's id, or ":MODE MODE ID ID STATUS" with a path to follow.
 			// Each further parent of a merge adds a mode and an id before the new ones.
@@ -120,7 +120,7 @@ func parseDifference(commit object.ID, path string, fields []string) Difference 
 	return d
 }
 
-// scan runs git and has read consume its output meanwhile.
+// scan runs git, and calls read to consume its output while it runs. An error of read takes precedence over git's.
 func (r Runner) scan(ctx context.Context, stdin string, args []string, read func(*bufio.Reader) error) error {
 	pipeOut, pipeIn := io.Pipe()
 	var group errgroup.Group
@@ -129,13 +129,16 @@ func (r Runner) scan(ctx context.Context, stdin string, args []string, read func
 		_ = pipeOut.CloseWithError(err)
 		return err
 	})
-	err := r.frugal().Stream(ctx, strings.NewReader(stdin), pipeIn, args...)
+	err := r.withLessMemory().Stream(ctx, strings.NewReader(stdin), pipeIn, args...)
 	_ = pipeIn.Close()
-	return cmp.Or(group.Wait(), err)
+	if readErr := group.Wait(); readErr != nil {
+		return readErr
+	}
+	return err
 }
 
-// Introduced visits what each commit has that its first parent has not. Over
-// a set of commits that is closed under parents, that is every blob under every name.
+// Introduced visits what each commit changes against its first parent. If commits includes all their ancestors,
+// that covers every blob under every name that it ever had.
 func (r Runner) Introduced(ctx context.Context, commits []object.ID, visit func(Difference)) error {
 	if len(commits) == 0 {
 		return nil
@@ -166,7 +169,8 @@ func (r *Repo) Staged(ctx context.Context, commit object.ID, visit func(Differen
 	return reader.differences(ctx, "", visit, "diff-index", "--cached", commit.String())
 }
 
-// Reachable lists the objects that revisions lead to, less those that are missing or that skip names.
+// Reachable lists the objects that can be reached from revisions. It leaves out missing objects and those that
+// skip accepts.
 func (r Runner) Reachable(ctx context.Context, revisions string, skip func(object.ID) bool) (list []object.ID, err error) {
 	args := []string{"rev-list", "--objects", "--no-object-names", "--missing=allow-any", "--ignore-missing", "--stdin"}
 	err = r.scan(ctx, revisions, args, func(ids *bufio.Reader) error {
@@ -185,14 +189,16 @@ func (r Runner) Reachable(ctx context.Context, revisions string, skip func(objec
 	return list, err
 }
 
-// Pack writes a pack of list. It stands alone, so no other object is in it as the base of a delta.
+// Pack writes a pack of exactly the objects in list. The pack is self-contained, and holds no extra objects as
+// bases of deltas.
 func (r Runner) Pack(ctx context.Context, hash object.Hash, list []object.ID, out io.Writer) error {
 	byGit := func(ids []object.ID, out io.Writer) error {
-		// No search for new deltas, and no compression of loose objects: the stream's is faster.
-		return r.frugal().Stream(ctx, strings.NewReader(Lines("", ids)), out,
+		// Git neither searches for new deltas nor compresses loose objects, since the connection compresses
+		// faster.
+		return r.withLessMemory().Stream(ctx, strings.NewReader(Lines("", ids)), out,
 			"pack-objects", "--stdout", "-q", "--window=0", "--compression=0", "--delta-base-offset")
 	}
-	// Any other layout is left to git.
+	// Entries are copied directly only from the usual layout. Git packs any other.
 	root, err := os.OpenRoot(filepath.Join(r.dir, ".git/objects"))
 	if err != nil {
 		return byGit(list, out)

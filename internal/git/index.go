@@ -19,14 +19,14 @@ import (
 // Index is git's index at one moment.
 type Index struct {
 	Entries []object.IndexEntry
-	// Written is when: an entry as recent as that may hide a change.
+	// Written is when git wrote the index. An entry that is as recent as that may hide a change to its file.
 	Written time.Time
-	// Version differs between any two contents.
+	// Version changes whenever the content of the index does.
 	Version string
 }
 
-// ReadIndex reads the index directly where the file says it all, which is ten
-// times as fast, and otherwise asks git.
+// ReadIndex parses the index file itself, which is ten times as fast as asking git. It asks git only about an
+// index that it cannot understand alone.
 func (r *Repo) ReadIndex(ctx context.Context) (Index, error) {
 	file, err := os.Open(filepath.Join(r.GitDir, "index"))
 	if errors.Is(err, fs.ErrNotExist) {
@@ -64,11 +64,13 @@ func fileVersion(info fs.FileInfo) string {
 	return fmt.Sprint(info.Sys().(*syscall.Stat_t).Ino, info.Size(), info.ModTime().UnixNano())
 }
 
-// indexReader returns a Runner for commands that read the index. Git stores
-// trees as it expands a sparse one, and these go to a folder that release removes.
+// indexReader returns a Runner for commands that read the index. Git stores tree objects when it expands a sparse
+// index. They go to a temporary folder, which release removes.
 func (r *Repo) indexReader() (_ Runner, release func(), err error) {
 	scratch, err := os.MkdirTemp(r.TempDir, "tmp_")
-	reader := r.WithConfig("core.fsmonitor=false").WithEnv("GIT_OBJECT_DIRECTORY=" + scratch).WithObjects(filepath.Join(r.CommonDir, "objects"))
+	reader := r.WithConfig("core.fsmonitor=false").
+		WithEnv("GIT_OBJECT_DIRECTORY=" + scratch).
+		WithObjects(filepath.Join(r.CommonDir, "objects"))
 	return reader, func() { _ = os.RemoveAll(scratch) }, err
 }
 
@@ -89,15 +91,18 @@ func (r *Repo) listIndex(ctx context.Context) (entries []object.IndexEntry, err 
 			return nil, errors.New("git ls-files gave an answer that ferry cannot read")
 		}
 		rest = lines[5]
-		e, s := object.IndexEntry{Path: path}, new(object.IndexStat)
+		e := object.IndexEntry{Path: path}
+		s := new(object.IndexStat)
 		var hex string
 		var stage, flags uint32
-		_, err = fmt.Sscanf(info+strings.Join(lines[:5], ""), "%o %s %d ctime: %d:%d mtime: %d:%d dev: %d ino: %d uid: %d gid: %d size: %d flags: %x",
+		const format = "%o %s %d ctime: %d:%d mtime: %d:%d dev: %d ino: %d uid: %d gid: %d size: %d flags: %x"
+		_, err = fmt.Sscanf(info+strings.Join(lines[:5], ""), format,
 			&e.Mode, &hex, &stage, &s.CtimeSec, &s.CtimeNsec, &s.MtimeSec, &s.MtimeNsec, &s.Dev, &s.Ino, &s.UID, &s.GID, &s.Size, &flags)
 		if err == nil {
 			e.ID, err = object.ParseID(hex)
 		}
-		e.Stat, e.Flags = *s, object.IndexFlagsOf(uint16(flags), uint16(flags>>16))
+		e.Stat = *s
+		e.Flags = object.IndexFlagsOf(uint16(flags), uint16(flags>>16))
 		entries = append(entries, e)
 	}
 	return entries, err

@@ -14,7 +14,8 @@ import (
 func TestEveryKindOfIndexReadsAsGitListsIt(t *testing.T) {
 	testbed.EachGit(t, func(t *testing.T, g testbed.Git) {
 		t.Setenv("PATH", filepath.Dir(g.Path))
-		for _, convert := range []string{"update-index --index-version 4", "update-index --split-index", "sparse-checkout set --sparse-index a"} {
+		for _, convert := range []string{"update-index --index-version 4", "update-index --split-index",
+			"sparse-checkout set --sparse-index a"} {
 			dir := t.TempDir()
 			g.Run(t, dir, "init", "-q")
 			testbed.Write(t, dir, map[string]string{"a/new\nline": "1", "a/one": "2", "b/c/two": "3"})

@@ -9,10 +9,9 @@ import (
 // A MergeSide is one input of a merge: a file, and its name in conflict markers.
 type MergeSide struct{ Path, Label string }
 
-// MergeFile writes to out what `git merge-file` makes of three text files, and
-// reports whether that is free of conflict markers. It changes none of them.
-// No config has a say, not even that of a repository around the Runner's
-// folder. Binary input is an error.
+// MergeFile writes to out what `git merge-file` makes of three text files, and reports whether that is free of
+// conflict markers. It changes none of them. It ignores all git config, even that of a repository around the
+// Runner's folder. Binary input is an error.
 func (r Runner) MergeFile(ctx context.Context, out io.Writer, ours, base, theirs MergeSide) (clean bool, err error) {
 	text := &mergeOutput{out: out}
 	err = r.WithEnv("GIT_DIR="+os.DevNull, "GIT_CONFIG_GLOBAL="+os.DevNull, "GIT_CONFIG_NOSYSTEM=1",
@@ -29,8 +28,8 @@ func (r Runner) MergeFile(ctx context.Context, out io.Writer, ours, base, theirs
 	return err == nil, err
 }
 
-// mergeOutput remembers a failed write. An exit code that counts conflicts
-// would hide it, and half a text would pass for a whole one.
+// mergeOutput remembers a failed write. An exit code that counts conflicts would hide the failure, and half a text
+// would be taken for the whole.
 type mergeOutput struct {
 	out io.Writer
 	err error

@@ -14,9 +14,10 @@ import (
 	"github.com/ferry/ferry/internal/object"
 )
 
-// frugal keeps git from mapping whole packs, which cuts its memory to a third.
-func (r Runner) frugal() Runner {
-	return r.WithConfig("core.packedGitLimit=64m", "core.packedGitWindowSize=16m", "core.deltaBaseCacheLimit=32m", "core.bigFileThreshold=16m")
+// withLessMemory keeps git from mapping whole packs, which cuts its memory use to a third.
+func (r Runner) withLessMemory() Runner {
+	return r.WithConfig("core.packedGitLimit=64m", "core.packedGitWindowSize=16m",
+		"core.deltaBaseCacheLimit=32m", "core.bigFileThreshold=16m")
 }
 
 // Description is an object without its content. The ID of a missing one is zero.
@@ -32,7 +33,7 @@ func (r Runner) Describe(ctx context.Context, names []string) ([]Description, er
 	if len(names) == 0 {
 		return found, nil
 	}
-	out, err := r.frugal().Output(ctx, strings.Join(names, "\n")+"\n", "cat-file", "--batch-check", "--buffer")
+	out, err := r.withLessMemory().Output(ctx, strings.Join(names, "\n")+"\n", "cat-file", "--batch-check", "--buffer")
 	for line := range strings.Lines(out) {
 		found = append(found, parseDescription(line))
 	}
@@ -69,7 +70,7 @@ type Objects struct {
 }
 
 // Objects returns a reader of objects, which the caller must close.
-func (r Runner) Objects() *Objects { return &Objects{runner: r.frugal()} }
+func (r Runner) Objects() *Objects { return &Objects{runner: r.withLessMemory()} }
 
 func (o *Objects) start() (err error) {
 	cmd, _ := o.runner.command(context.Background(), []string{"cat-file", "--batch"})
@@ -81,7 +82,8 @@ func (o *Objects) start() (err error) {
 		err = cmd.Start()
 	}
 	if err == nil {
-		o.cmd, o.out = cmd, bufio.NewReaderSize(out, 64<<10)
+		o.cmd = cmd
+		o.out = bufio.NewReaderSize(out, 64<<10)
 	}
 	return err
 }
@@ -107,7 +109,9 @@ func (o *Objects) Open(id object.ID) (*object.Reader, error) {
 	content := &io.LimitedReader{R: o.out, N: found.Size + 1} // a newline follows
 	return object.NewReader(id, found.Kind, found.Size, content, func() {
 		defer o.mu.Unlock()
-		if _, _ = io.CopyN(io.Discard, content, 1<<20); content.N > 0 {
+		// A short rest is skipped. For a long one, it is faster to start git anew.
+		_, _ = io.CopyN(io.Discard, content, 1<<20)
+		if content.N > 0 {
 			o.stop()
 		}
 	}), nil

@@ -8,13 +8,12 @@ import (
 	"unsafe"
 )
 
-// floor is never touched, so it takes no memory. The collector still counts it.
+// floor keeps the collector from running often on a small heap. It is never touched, so it takes no real memory.
 var floor []byte //nolint:unused // only the collector reads it
 
-// CollectLate is for ferry's own programs. It puts off the first collection
-// until 128 MiB are allocated: a trip allocates little beyond its lists of files
-// and then exits, so most need none. Unlike a memory limit, this costs a huge
-// tree nothing.
+// CollectLate puts off the first garbage collection until 128 MiB are allocated. A trip allocates little beyond
+// its lists of files and then exits, so most trips need no collection. Unlike a memory limit, this does not slow
+// down a huge tree. It affects the whole process, so only ferry's own programs call it.
 func CollectLate() {
 	// The runtime starts at 4 MiB times this percentage.
 	usual := debug.SetGCPercent(3200)

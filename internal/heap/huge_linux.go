@@ -2,7 +2,7 @@ package heap
 
 import "golang.org/x/sys/unix"
 
-// adviseHuge covers each huge page that the range touches. The advice changes no content.
+// adviseHuge asks for huge pages wherever the range touches one. The advice changes no content.
 func adviseHuge(start, size uintptr) {
 	const page = 2 << 20
 	first, end := start&^(page-1), (start+size+page-1)&^(page-1)

@@ -23,10 +23,9 @@ const (
 	unicodeHeader = "# ferry: ignore rules match in any Unicode form\n"
 )
 
-// Header returns comment lines for the top of a tree's first ignore file, which
-// holds its excludes. Rules that start with that file fold as f says, in that
-// file and all later ones. So the folding goes wherever the excludes go: to the
-// node, and into the record of a run.
+// Header returns comment lines to put at the top of a tree's first ignore file, which holds its excludes. Rules
+// that start with that file fold names as f says, in that file and in all later ones. This way the folding travels
+// with the excludes, to the node and into the record of a run.
 func (f Folding) Header() []byte {
 	var header []byte
 	if f.Case {
@@ -53,8 +52,8 @@ func (f Folding) Key(path string) string {
 	return path
 }
 
-// beyondASCII is the part of Key that can be applied to a pattern's text. The
-// case of ASCII letters is left to the parser, which knows brackets and escapes.
+// beyondASCII applies the part of Key that is safe on a pattern's text. The case of ASCII letters is left to the
+// parser, which understands brackets and escapes.
 func (f Folding) beyondASCII(text string) string {
 	if !f.Unicode || isASCII(text) {
 		return text
@@ -74,10 +73,9 @@ func isASCII(text string) bool {
 	return true
 }
 
-// Withholding is Globs for patterns that keep files home, where matching too
-// little is the worse mistake. A pattern also matches in any letter case and
-// Unicode form, and with its brackets as plain text, as in "app/[id]/key".
-// One that starts with "!" lets files out, so it matches only as it is written.
+// Withholding is Globs for patterns that keep files at home, where matching too little is the worse mistake. Each
+// pattern also matches in any letter case and Unicode form, and with its brackets read as plain text, as in
+// "app/[id]/key". A pattern that starts with "!" lets files out, so it matches only as it is written.
 func Withholding(patterns []string) *Rules {
 	var rules *Rules
 	for len(patterns) > 0 {
@@ -89,13 +87,15 @@ func Withholding(patterns []string) *Rules {
 		if !negated {
 			rules = rules.withWide(patterns[:count])
 		}
-		// Folding makes "[!a]" match less, so the exact reading counts too.
+		// Folding makes "[!a]" match less, so each pattern is also added exactly as it is written.
 		rules = rules.WithGlobs(patterns[:count])
 		patterns = patterns[count:]
 	}
 	return rules
 }
 
+// withWide adds patterns in their widest reading: in any case and Unicode form, and with brackets also as plain
+// text.
 func (r *Rules) withWide(patterns []string) *Rules {
 	wide := newFile(r, "", Folding{Case: true, Unicode: true, allLetters: true})
 	for _, pattern := range patterns {

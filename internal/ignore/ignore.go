@@ -22,17 +22,16 @@ type Rules struct {
 	folding  Folding
 	patterns []pattern
 
-	// Each pattern's position is in one of these, in rising order, so that a
-	// path is tried only against the few patterns that could match it.
+	// These maps index the patterns by their positions, in rising order, so that a path is tried only against the
+	// few patterns that could match it. Each position is in exactly one of them.
 	byName      map[string][]int
 	byExtension map[string][]int
 	byFirstByte map[byte][]int
 	others      []int
 }
 
-// With adds the ignore file that lies in dir ("" or "a/b/"). Later files take
-// precedence. It folds as the file before it does, or if it is the first, as its
-// Header says.
+// With adds the ignore file that lies in dir ("" or "a/b/"). Later files take precedence. The first file's Header
+// sets the folding, and later files inherit it.
 func (r *Rules) With(dir string, content []byte) *Rules {
 	text := string(content)
 	folding := readHeader(text)
@@ -42,7 +41,8 @@ func (r *Rules) With(dir string, content []byte) *Rules {
 	return r.with(dir, patternLines(text), folding)
 }
 
-// patternLines returns the lines of an ignore file, less its comments.
+// patternLines returns the lines of an ignore file, without its comments. Like git, it skips a UTF-8 byte-order
+// mark and decodes nothing, because patterns match raw bytes.
 func patternLines(text string) (lines []string) {
 	for line := range strings.SplitSeq(strings.TrimPrefix(text, "\ufeff"), "\n") {
 		if !strings.HasPrefix(line, "#") {
@@ -100,7 +100,7 @@ func newFile(earlier *Rules, dir string, folding Folding) *Rules {
 	}
 }
 
-// add compiles line into a file that is being built. Pattern reports it as shown.
+// add compiles line into a file that is being built. shown is the text that Pattern reports for it.
 func (r *Rules) add(line, shown string) {
 	p, ok := parsePattern(r.folding.beyondASCII(line), r.folding.Case)
 	if !ok {
@@ -122,7 +122,7 @@ func (r *Rules) add(line, shown string) {
 	}
 }
 
-// Ignores judges path itself. The caller has already judged its parents.
+// Ignores reports whether path itself is ignored. The caller has already checked its parents.
 func (r *Rules) Ignores(path string) bool {
 	p := r.lastMatch(path)
 	return p != nil && !p.negated
@@ -135,7 +135,7 @@ func (r *Rules) Covers(path string) bool {
 	return ok
 }
 
-// Pattern returns the pattern by which Covers holds.
+// Pattern returns the pattern that makes Covers true for path.
 func (r *Rules) Pattern(path string) (text string, ok bool) {
 	if r == nil {
 		return "", false
@@ -153,8 +153,8 @@ func (r *Rules) Pattern(path string) (text string, ok bool) {
 	return "", false
 }
 
-// MayMatchBelow reports whether a positive pattern could cover something inside
-// folder, by matching it, the folder or a parent. False is certain; true is not.
+// MayMatchBelow reports whether a positive pattern could cover something inside folder, by matching that thing,
+// the folder or a parent. A result of false is certain, but true only means "perhaps".
 func (r *Rules) MayMatchBelow(folder string) bool {
 	for file := r; file != nil; file = file.earlier {
 		below, ok := file.relative(folder)

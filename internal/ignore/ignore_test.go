@@ -73,7 +73,8 @@ func TestGlobs(t *testing.T) {
 		t.Error("no patterns must give nil rules that match nothing")
 	}
 	rules := ignore.Globs(paths{"#draft#", "./db/*", "!./db/schema", "x**/y"})
-	for path, want := range map[string]bool{"a/#draft#": true, "db/dump": true, "a/db/dump": false, "db/schema": false, "xa/y": true, "x/a/y": false} {
+	for path, want := range map[string]bool{"a/#draft#": true, "db/dump": true, "a/db/dump": false, "db/schema": false, "xa/y": true,
+		"x/a/y": false} {
 		if got := rules.Covers(path); got != want {
 			t.Errorf("Covers(%q) = %v", path, got)
 		}

@@ -72,33 +72,37 @@ func matchBytes(elements []element, text string) bool {
 		if text == "" || !elements[len(elements)-1].accepts(text[len(text)-1]) {
 			return false
 		}
-		elements, text = elements[:len(elements)-1], text[:len(text)-1]
+		elements = elements[:len(elements)-1]
+		text = text[:len(text)-1]
 	}
 	return MatchStars(len(elements), text,
 		func(i int) bool { return elements[i].star }, func(i int, b byte) bool { return elements[i].accepts(b) })
 }
 
-// MatchStars matches text against a pattern of count elements, each a star,
-// which takes any bytes, or one that accepts a single byte. No two stars adjoin.
+// MatchStars matches text against a pattern of count elements. Each element is either a star, which takes any
+// bytes, or accepts a single byte. Two stars must not be adjacent.
 //
-// It retries only the latest star after a mismatch. Whatever an earlier star
-// could take in addition, the latest can take too, so no match is lost and no
-// case is exponential.
+// After a mismatch it retries only the latest star. Whatever more an earlier star could take, the latest can take
+// too, so no match is lost and no case takes exponential time.
 func MatchStars(count int, text string, isStar func(int) bool, accepts func(int, byte) bool) bool {
-	next, retryNext, retryAt := 0, -1, 0
+	next := 0
+	retryNext, retryAt := -1, 0
 	for at := 0; at < len(text); {
 		switch {
 		case next < count && isStar(next):
-			if next++; next == count {
+			next++
+			if next == count {
 				return true
 			}
-			retryNext, retryAt = next, at
+			retryNext = next
+			retryAt = at
 		case next < count && accepts(next, text[at]):
 			next++
 			at++
 		case retryNext >= 0:
 			retryAt++
-			next, at = retryNext, retryAt
+			next = retryNext
+			at = retryAt
 		default:
 			return false
 		}
@@ -106,22 +110,25 @@ func MatchStars(count int, text string, isStar func(int) bool, accepts func(int,
 	return next == count || next == count-1 && isStar(next)
 }
 
-// matchNames is matchBytes one level up: names for bytes, "**" for the star.
-// The last segment is never "**".
+// matchNames works like MatchStars, with names in place of bytes and "**" in place of the star. The last segment
+// is never "**".
 func matchNames(segments []segment, path string) bool {
-	next, retryNext, retryPath := 0, -1, ""
+	next := 0
+	retryNext, retryPath := -1, ""
 	for path != "" {
 		name, rest, _ := strings.Cut(path, "/")
 		switch {
 		case next < len(segments) && segments[next].anyDepth:
 			next++
-			retryNext, retryPath = next, path
+			retryNext = next
+			retryPath = path
 		case next < len(segments) && segments[next].matches(name):
 			next++
 			path = rest
 		case retryNext >= 0:
 			_, retryPath, _ = strings.Cut(retryPath, "/")
-			next, path = retryNext, retryPath
+			next = retryNext
+			path = retryPath
 		default:
 			return false
 		}

@@ -2,8 +2,8 @@ package ignore
 
 import "strings"
 
-// parsePattern compiles one line. It fails for a line that can match nothing:
-// git is silent about an open bracket or a dangling backslash too.
+// parsePattern compiles one line. It reports false for a line that can match nothing, such as one with an unclosed
+// bracket or a trailing backslash. Git skips such lines silently too.
 func parsePattern(line string, foldCase bool) (p pattern, ok bool) {
 	rest := trimTrailingSpaces(line)
 	rest, p.negated = strings.CutPrefix(rest, "!")
@@ -59,7 +59,8 @@ func parseName(text string, foldCase bool) (elements []element, length int, ok b
 		rest = rest[1:]
 		switch c {
 		case '*':
-			e.star, rest = true, strings.TrimLeft(rest, "*")
+			e.star = true
+			rest = strings.TrimLeft(rest, "*")
 		case '?':
 			e.set = &everyByte
 		case '[':
@@ -71,9 +72,11 @@ func parseName(text string, foldCase bool) (elements []element, length int, ok b
 				return nil, 0, false
 			}
 			// Git does not fold an escaped letter.
-			e.char, rest = rest[0], rest[1:]
+			e.char = rest[0]
+			rest = rest[1:]
 		default:
-			if e.char = c; foldCase {
+			e.char = c
+			if foldCase {
 				e.char = lower(c)
 			}
 		}
@@ -82,7 +85,7 @@ func parseName(text string, foldCase bool) (elements []element, length int, ok b
 	return elements, len(text) - len(rest), true
 }
 
-// newSegment lifts the literal bytes off both ends, where they reject most names at once.
+// newSegment turns the literal bytes at both ends into a prefix and a suffix, which reject most names quickly.
 func newSegment(elements []element) segment {
 	start, end := 0, len(elements)
 	for start < end && elements[start].isLiteral() {

@@ -66,7 +66,8 @@ func parseSet(text string, foldCase bool) (set *byteSet, rest string, ok bool) {
 				for ; ranges != ""; ranges = ranges[2:] {
 					set.addRange(ranges[0], ranges[1], foldCase)
 				}
-				rangeStart, at = 0, closer
+				rangeStart = 0
+				at = closer
 				continue
 			}
 		}
@@ -75,7 +76,8 @@ func parseSet(text string, foldCase bool) (set *byteSet, rest string, ok bool) {
 			at++
 		}
 		if text[at] == '\\' {
-			if at++; at == len(text) {
+			at++
+			if at == len(text) {
 				break
 			}
 		}

@@ -9,10 +9,10 @@ import (
 	"golang.org/x/text/unicode/norm"
 )
 
-// The functions in this file serve a git that does not fold, such as the one in
-// a sandbox, and make it match what a git that folds would match. Their output
-// belongs in git's weakest file of rules. It covers only the other spellings of
-// each pattern, so the real files still decide the rest, also once they are edited.
+// The functions in this file write rules for a git that does not fold names, such as the one in a sandbox, so that
+// it matches what a folding git would. Their output belongs in git's file of rules with the lowest precedence. It
+// covers only the other spellings of each pattern, so the real files still decide the rest, even after they are
+// edited.
 
 // OtherIgnores returns ignore rules, counted from the top of the repository, for
 // the spellings that f adds to the ignore file in dir.

@@ -12,10 +12,15 @@ import (
 	"github.com/ferry/ferry/internal/state"
 )
 
-// maxWithheld bounds the values of withheld files that a ledger keeps, and maxPerFile those of one file.
-const maxWithheld, maxPerFile = 10_000, 500
+const (
+	// maxWithheld limits how many values of withheld files a ledger keeps.
+	maxWithheld = 10_000
+	// maxPerFile limits how many of them come from one file.
+	maxPerFile = 500
+)
 
-// Learn remembers the secret values of a file that stays home whole, so that they are masked in its near copies.
+// Learn remembers the secret values of a withheld file, so that they are also masked in other files that repeat
+// them.
 func (l *Ledger) Learn(path string, values [][]byte) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -27,7 +32,7 @@ func (l *Ledger) Learn(path string, values [][]byte) {
 	}
 }
 
-// Known finds secrets by their values, wherever they stand. A rule may know a
+// Known finds secrets by their values, wherever they appear. That is needed because a rule may recognise a
 // password only by the text around it, and a command can change that text.
 type Known struct {
 	// Digest changes with the values that are sought in every file.
@@ -38,9 +43,9 @@ type Known struct {
 	files      map[string][]entry
 }
 
-// Known returns the values that the ledger has now, as they count for bytes of
-// that standing. Each file is searched for its own secrets and for those of
-// withheld files, and uncommitted files for all that no remote has.
+// Known returns the values to look for in content of the given standing. Every file is searched for its own
+// secrets and for those of withheld files. Uncommitted content is also searched for every distinctive secret that
+// no remote has.
 func (l *Ledger) Known(standing secret.Standing) *Known {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -96,9 +101,9 @@ func (k *Known) Add(path string, content []byte, finds []secret.Find) []secret.F
 // A Watcher looks for the known values in what is written to it.
 type Watcher struct {
 	known *Known
-	// tail is the end of what came before, in which a value may have begun.
+	// tail is the end of the earlier writes, where a value may have begun.
 	tail []byte
-	// Rule names the first value that was found, or is "".
+	// Rule is the rule of the first value that was found, or "".
 	Rule string
 }
 
@@ -116,8 +121,8 @@ func (w *Watcher) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// Merge returns finds that are sorted and disjoint, and cover all that a and b do.
-// Of two that are the same bytes, a's stays.
+// Merge returns finds that are sorted and disjoint, and cover every byte that a and b cover. Where both have a
+// find for the same bytes, the one from a is kept.
 func Merge(a, b []secret.Find) (merged []secret.Find) {
 	all := slices.Concat(a, b)
 	slices.SortStableFunc(all, func(x, y secret.Find) int { return cmp.Or(cmp.Compare(x.Start, y.Start), cmp.Compare(y.End, x.End)) })

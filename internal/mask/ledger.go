@@ -27,19 +27,19 @@ import (
 // and is safe for concurrent use.
 type Ledger struct {
 	dir string
-	// key makes the placeholders differ from one home to the next, so that nobody can test a guess against one.
+	// key makes placeholders differ between installations, so that nobody can test a guessed secret against one.
 	key []byte
 
 	mu      sync.Mutex
 	content content
 	changed bool
-	// values has the value of each placeholder.
+	// values maps each placeholder to the secret that it stands for.
 	values map[string]string
 	// restorers are made on first use, by path.
 	restorers map[string]*strings.Replacer
 }
 
-// content is the ledger as it is saved.
+// content is the part of the ledger that is saved.
 type content struct {
 	// Root is a checkout of the repository. The ledger is kept while that exists.
 	Root string
@@ -65,7 +65,8 @@ type version struct {
 
 const fileName = "ledger"
 
-// Open reads the ledger in dir, which need not exist yet. seed is a secret that stays the same for this home.
+// Open reads the ledger in dir, which need not exist yet. seed is a secret that stays the same for this
+// installation.
 func Open(dir, seed string) (*Ledger, error) {
 	key := sha256.Sum256([]byte("placeholders\x00" + seed + "\x00" + filepath.Base(dir)))
 	l := &Ledger{
@@ -75,15 +76,15 @@ func Open(dir, seed string) (*Ledger, error) {
 		values:    map[string]string{},
 		restorers: map[string]*strings.Replacer{},
 	}
-	if err := l.takeInSaved(); err != nil {
+	if err := l.mergeSaved(); err != nil {
 		return nil, err
 	}
 	l.changed = false
 	return l, nil
 }
 
-// takeInSaved adds what is on disk, which another process may have added to.
-func (l *Ledger) takeInSaved() error {
+// mergeSaved merges in the ledger on disk, to which another process may have added.
+func (l *Ledger) mergeSaved() error {
 	path := filepath.Join(l.dir, fileName)
 	saved, err := state.Load[content](path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -91,6 +92,7 @@ func (l *Ledger) takeInSaved() error {
 	}
 	if err != nil {
 		return fault.New(fault.Transfer, "ferry's list of masked secrets cannot be read (%w); your files are untouched", err).
+			WithKind(fault.Damaged).
 			WithHint("delete %s; the next run makes it again from your files", path)
 	}
 	for path, entries := range saved.Files {
@@ -125,7 +127,7 @@ func (l *Ledger) Save(ctx context.Context, root string) error {
 		return err
 	}
 	defer lock.Release()
-	if err := l.takeInSaved(); err != nil {
+	if err := l.mergeSaved(); err != nil {
 		return err
 	}
 	l.content.Root = root

@@ -33,14 +33,14 @@ func (l *Ledger) Mask(path string, standing secret.Standing, content []byte, fin
 			Private:     standing != secret.Pushed,
 		})
 	}
-	// The file may hold a placeholder's text by itself, which Restore would take for a secret.
+	// The file may already hold the text of a placeholder, which Restore would wrongly replace.
 	if !bytes.Equal(l.restore(path, masked), content) {
 		return nil, ErrAmbiguous
 	}
 	return masked, nil
 }
 
-// placeholder returns one that stands for no other value. Short ones may need a few tries.
+// placeholder returns a placeholder for value that stands for no other value. Short ones may need a few tries.
 func (l *Ledger) placeholder(find secret.Find, value []byte) (string, bool) {
 	const tries = 16
 	for try := range byte(tries) {

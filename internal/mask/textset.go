@@ -5,7 +5,7 @@ import "encoding/binary"
 // A textSet finds any of many texts in one pass. It looks texts up by their
 // first four bytes, so its speed does not depend on how many there are.
 type textSet struct {
-	// mayStart is false for nearly every slot that no text has.
+	// mayStart is a quick filter: it is true for the slot of each text's first four bytes.
 	mayStart *[1 << 16]bool
 	byStart  map[uint32][]string
 	longest  int

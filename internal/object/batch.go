@@ -25,12 +25,12 @@ type Batch struct {
 	file    *os.File
 	out     *bufio.Writer
 	size    int64
-	rows    []located
+	rows    []indexRow
 	added   map[ID]bool
 	entries entryWriter
 }
 
-// NewBatch returns an empty Batch, which costs nothing until it is added to.
+// NewBatch returns an empty Batch. It creates no file until the first object is added.
 func (s *Store) NewBatch() *Batch { return &Batch{store: s, added: map[ID]bool{}} }
 
 // ErrChanged is the error for content that did not match the id given for it.
@@ -92,7 +92,7 @@ func (b *Batch) add(id ID, kind Kind, size int64, content io.Reader) error {
 		return err
 	}
 	b.added[id] = true
-	b.rows = append(b.rows, located{id: id, offset: offset})
+	b.rows = append(b.rows, indexRow{id: id, offset: offset})
 	return nil
 }
 
@@ -151,7 +151,9 @@ func (b *Batch) Discard() {
 	if b.file != nil {
 		discardTemp(b.file)
 	}
-	b.file, b.rows, b.size = nil, nil, 0
+	b.file = nil
+	b.rows = nil
+	b.size = 0
 	clear(b.added)
 }
 
@@ -162,7 +164,7 @@ func discardTemp(file *os.File) {
 
 // checksumPack returns the trailer for the first size bytes of a pack, and
 // fills in the CRC of each row. The rows must be in the pack's order.
-func checksumPack(file *os.File, size int64, rows []located, hash Hash) ([]byte, error) {
+func checksumPack(file *os.File, size int64, rows []indexRow, hash Hash) ([]byte, error) {
 	digest, crc := hash.digest(), crc32.NewIEEE()
 	in := bufio.NewReaderSize(io.TeeReader(io.NewSectionReader(file, 0, size), digest), int(min(size, 256<<10)))
 	if _, err := in.Discard(packHeaderSize); err != nil {
@@ -182,9 +184,9 @@ func checksumPack(file *os.File, size int64, rows []located, hash Hash) ([]byte,
 	return digest.Sum(nil), nil
 }
 
-// install gives a finished pack its name and its index. The index comes last
-// and only after the pack is on disk, since it is what makes the pack count.
-func (s *Store) install(file *os.File, rows []located, sum []byte) error {
+// install gives a finished pack its name and its index. Readers find a pack by its index, so the index is renamed
+// last, once the pack is on disk.
+func (s *Store) install(file *os.File, rows []indexRow, sum []byte) error {
 	index, err := os.CreateTemp(s.dir, tempPrefix)
 	if err != nil {
 		return err
@@ -195,11 +197,11 @@ func (s *Store) install(file *os.File, rows []located, sum []byte) error {
 	}
 	name := packName(sum)
 	path := filepath.Join(s.dir, "pack", name)
-	// Read for all: a sandbox that borrows the folder may run as another user.
+	// Everyone may read the files, because a sandbox that mounts the folder may run as another user.
 	if err := errors.Join(file.Chmod(0o444), index.Chmod(0o444)); err != nil {
 		return err
 	}
-	_ = Seal(file.Name(), index.Name()) // without it, the pack is read once more
+	_ = Seal(file.Name(), index.Name()) // an unsealed pack is only checked once more
 	var syncing errgroup.Group
 	syncing.Go(index.Sync)
 	if err := errors.Join(file.Sync(), syncing.Wait()); err != nil {

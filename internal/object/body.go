@@ -10,42 +10,44 @@ import (
 )
 
 const (
-	// inMemory is the size up to which an object is always held whole in memory.
+	// inMemory is the size up to which a body is always held in memory.
 	inMemory = 4 << 20
-	// Larger ones, up to roomFor, are held there while they add up to at most largeBodies.
-	roomFor, largeBodies = 32 << 20, 96 << 20
+	// A larger body, of up to maxLargeBody, is held in memory while all such bodies fit in largeBodyBudget.
+	maxLargeBody    = 32 << 20
+	largeBodyBudget = 96 << 20
 )
 
-// A room is where a store's bodies lie: in memory, or in temporary files.
-type room struct {
+// A bodyPool allocates bodies, in memory or in temporary files in dir.
+type bodyPool struct {
 	dir string
-	// large adds up the bodies in memory that are larger than inMemory.
+	// large is the total size of the bodies in memory that are larger than inMemory.
 	large atomic.Int64
-	// spare has bodies to use again, by the bit length of their size.
+	// spare holds small bodies for reuse, indexed by the bit length of their size.
 	spare [24]sync.Pool
 }
 
-// A body is an object's whole content with random access, as a delta needs of
-// its base. One that does not fit in memory lies in a file with no name.
+// A body is an object's whole content. It allows random access, which a delta needs of its base. A body that does
+// not fit in memory is kept in an unlinked temporary file.
 type body struct {
 	size   int64
 	memory []byte
 	file   *os.File
-	// counted is the room in whose sum it counts, if any.
-	counted *room
+	// counted is the pool whose large total includes this body, if any.
+	counted *bodyPool
 }
 
-func (r *room) newBody(size int64) (*body, error) {
+func (r *bodyPool) newBody(size int64) (*body, error) {
 	if size <= inMemory {
 		class := bits.Len64(uint64(size))
 		if spare, ok := r.spare[class].Get().(*body); ok {
-			spare.size, spare.memory = size, spare.memory[:0]
+			spare.size = size
+			spare.memory = spare.memory[:0]
 			return spare, nil
 		}
 		return &body{size: size, memory: make([]byte, 0, 1<<class)}, nil
 	}
-	if size <= roomFor {
-		if r.large.Add(size) <= largeBodies {
+	if size <= maxLargeBody {
+		if r.large.Add(size) <= largeBodyBudget {
 			return &body{size: size, memory: make([]byte, 0, size), counted: r}, nil
 		}
 		r.large.Add(-size)
@@ -57,9 +59,10 @@ func (r *room) newBody(size int64) (*body, error) {
 	return &body{size: size, file: file}, os.Remove(file.Name())
 }
 
-// recycle is release for a body that nothing refers to any more.
-func (r *room) recycle(b *body) {
-	if b.release(); b.size <= inMemory {
+// recycle releases a body that nothing refers to any more, and keeps a small one for reuse.
+func (r *bodyPool) recycle(b *body) {
+	b.release()
+	if b.size <= inMemory {
 		r.spare[bits.Len64(uint64(b.size))].Put(b)
 	}
 }
@@ -92,6 +95,7 @@ func (b *body) release() {
 		_ = b.file.Close()
 	} else if b.counted != nil {
 		b.counted.large.Add(-b.size)
-		b.counted, b.memory = nil, nil
+		b.counted = nil
+		b.memory = nil
 	}
 }

@@ -11,7 +11,7 @@ import (
 	"time"
 )
 
-// manyPacks is the count of packs past which opening a store starts to cost.
+// manyPacks is the number of packs above which opening a store becomes noticeably slow.
 const manyPacks = 16
 
 // Compact merges small packs once the store has opened many. Readers in other
@@ -38,7 +38,8 @@ func (s *Store) Compact() error {
 			return err
 		}
 	}
-	// If the largest had it all, the merged pack would be that one, under the same name.
+	// If the largest pack already holds every object, merging would produce that same pack under the same name.
+	// Keep it, and delete only the others.
 	if len(batch.rows) == packs[end-1].index.count {
 		batch.Discard()
 		end--
@@ -77,12 +78,12 @@ func (b *Batch) concatenate(p *pack) error {
 	if err := b.begin(); err != nil {
 		return err
 	}
-	rows := make([]located, p.index.count)
+	rows := make([]indexRow, p.index.count)
 	for row := range rows {
-		rows[row] = located{id: NewID(p.index.rawID(row)), offset: p.index.offset(row) - packHeaderSize + b.size}
+		rows[row] = indexRow{id: NewID(p.index.rawID(row)), offset: p.index.offset(row) - packHeaderSize + b.size}
 		b.added[rows[row].id] = true
 	}
-	slices.SortFunc(rows, func(a, b located) int { return cmp.Compare(a.offset, b.offset) })
+	slices.SortFunc(rows, func(a, b indexRow) int { return cmp.Compare(a.offset, b.offset) })
 	b.rows = append(b.rows, rows...)
 	size := p.size - packHeaderSize - int64(p.hash.Size())
 	return copyExactly((*batchOutput)(b), io.NewSectionReader(p.file, packHeaderSize, size), size)
@@ -117,8 +118,8 @@ func (s *Store) Prune(keep func(ID) bool) error {
 	return s.replace(rewritten, batch)
 }
 
-// replace commits batch, then deletes the packs that it stands for, and the
-// temporary files of processes long dead.
+// replace commits batch and deletes the old packs that it replaces. It also deletes temporary files more than a
+// day old, which killed processes have left.
 func (s *Store) replace(old []*pack, batch *Batch) error {
 	if err := errors.Join(batch.Commit(), s.Sync()); err != nil {
 		return err
@@ -138,7 +139,7 @@ func (s *Store) replace(old []*pack, batch *Batch) error {
 	return nil
 }
 
-// retire stops offering packs, and keeps them open for readers under way.
+// retire hides packs from new look-ups, but keeps their files open for readers that are still using them.
 func (s *Store) retire(old []*pack) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -146,7 +147,7 @@ func (s *Store) retire(old []*pack) {
 	s.retired = append(s.retired, old...)
 }
 
-// Sync makes the names of the store's packs as durable as their content is.
+// Sync flushes the pack folder, so that the packs' names survive a crash as their content does.
 func (s *Store) Sync() error {
 	folder, err := s.root.Open("pack")
 	if err != nil {

@@ -2,7 +2,6 @@ package object
 
 import (
 	"bufio"
-	"cmp"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -16,27 +15,34 @@ const maxDeltaResult = 4 << 30
 const maxDeltaDepth = 4095
 
 // applyDelta builds the object that instructions describe in terms of base.
-func applyDelta(base *body, instructions io.Reader, room *room) (*body, error) {
+func applyDelta(base *body, instructions io.Reader, pool *bodyPool) (*body, error) {
 	delta := bufio.NewReaderSize(instructions, 512)
 	baseSize, err := binary.ReadUvarint(delta)
 	size, sizeErr := binary.ReadUvarint(delta)
 	if errors.Join(err, sizeErr) != nil || baseSize != uint64(base.size) || size > maxDeltaResult {
 		return nil, corrupt("a delta does not fit its base")
 	}
-	out, err := room.newBody(int64(size))
+	out, err := pool.newBody(int64(size))
 	if err != nil {
 		return nil, err
 	}
-	// Most instructions copy a few bytes.
-	to, flush := io.Writer(out), func() error { return nil }
+	var to io.Writer = out
+	flush := func() error { return nil }
 	if out.file != nil {
+		// Most instructions copy only a few bytes, so writes to a file are buffered.
 		buffered := bufio.NewWriterSize(out.file, 256<<10)
-		to, flush = buffered, buffered.Flush
+		to = buffered
+		flush = buffered.Flush
 	}
-	for left, n := out.size, int64(0); left > 0 && err == nil; left -= n {
-		n, err = deltaStep(to, base, delta, left)
+	for left := out.size; left > 0 && err == nil; {
+		var written int64
+		written, err = deltaStep(to, base, delta, left)
+		left -= written
 	}
-	if err = cmp.Or(err, flush()); err != nil {
+	if err == nil {
+		err = flush()
+	}
+	if err != nil {
 		out.release()
 		return nil, noEOF(err)
 	}

@@ -94,7 +94,8 @@ func FuzzPack(f *testing.F) {
 
 func FuzzPackIndex(f *testing.F) {
 	f.Add(encodePackIndex(nil, make([]byte, SHA1), SHA1))
-	f.Add(encodePackIndex([]located{{id: SHA1.Sum(Blob, nil), offset: 12}, {id: SHA1.Sum(Tree, nil), offset: 1 << 33}}, make([]byte, SHA1), SHA1))
+	f.Add(encodePackIndex([]indexRow{{id: SHA1.Sum(Blob, nil), offset: 12}, {id: SHA1.Sum(Tree, nil), offset: 1 << 33}},
+		make([]byte, SHA1), SHA1))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		for _, hash := range []Hash{SHA1, SHA256} {
 			index, err := parsePackIndex(data, hash)
@@ -118,7 +119,7 @@ func FuzzDelta(f *testing.F) {
 		if size > fuzzLimit && size <= maxDeltaResult {
 			return
 		}
-		out, err := applyDelta(&body{size: int64(len(base)), memory: base}, bytes.NewReader(delta), new(room))
+		out, err := applyDelta(&body{size: int64(len(base)), memory: base}, bytes.NewReader(delta), new(bodyPool))
 		if err == nil && uint64(len(out.memory)) != size {
 			t.Fatalf("made %d bytes, where the delta says %d", len(out.memory), size)
 		}
@@ -156,7 +157,8 @@ func FuzzLinks(f *testing.F) {
 		for _, hash := range []Hash{SHA1, SHA256} {
 			for kind := Commit; kind <= Tag; kind++ {
 				links, err := Links(kind, data, hash)
-				if slices.ContainsFunc(links, func(id ID) bool { return id.Hash() != hash }) || err == nil && kind == Commit && len(links) == 0 {
+				foreign := slices.ContainsFunc(links, func(id ID) bool { return id.Hash() != hash })
+				if foreign || err == nil && kind == Commit && len(links) == 0 {
 					t.Fatalf("a %s has the links %v", kind, links)
 				}
 			}

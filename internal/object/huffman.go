@@ -13,9 +13,9 @@ const (
 	maxLiteralCodes, maxDistanceCodes = 288, 32
 )
 
-// A meaning is what a code stands for. From the top: 16 bits of value, four of
-// kind, four that count the extra bits to add to the value, and eight for the
-// length of the code. Zero is no code.
+// A meaning is what a code word stands for, packed into 32 bits. From the top they are: 16 bits of value, 4 of
+// kind, 4 that count the extra bits to add to the value, and 8 for the length of the code word. Zero marks an
+// unused code word.
 type meaning uint32
 
 const (
@@ -36,7 +36,8 @@ type code struct {
 	sorted [maxLiteralCodes]meaning
 }
 
-// build makes the code that gives each of meanings its length. It reports false if there is none.
+// build makes the code in which each of meanings has a code word of the given length. It reports false if no such
+// code exists.
 func (c *code) build(lengths []uint8, meanings []meaning) bool {
 	clear(c.count[:])
 	for _, length := range lengths {
@@ -45,9 +46,11 @@ func (c *code) build(lengths []uint8, meanings []meaning) bool {
 	var next [maxCodeLength + 1]int
 	used, unused := 0, 1
 	for length := 1; length <= maxCodeLength; length++ {
-		next[length], used, unused = used, used+c.count[length], unused*2-c.count[length]
+		next[length] = used
+		used += c.count[length]
+		unused = unused*2 - c.count[length]
 	}
-	// As for zlib, only a code of one bit or none may leave any unused.
+	// As in zlib, only an empty code or a single one-bit code word may leave code words unused.
 	if unused < 0 || unused > 0 && used != c.count[1] {
 		return false
 	}
@@ -66,7 +69,8 @@ func (c *code) build(lengths []uint8, meanings []meaning) bool {
 			c.table[bits.Reverse16(word)>>(16-length)] = m
 			word++
 		}
-		word, rest = word<<1, rest[c.count[length]:]
+		word = word << 1
+		rest = rest[c.count[length]:]
 	}
 	return true
 }
@@ -80,12 +84,14 @@ func (c *code) find(input uint64) meaning {
 }
 
 func (c *code) findLong(input uint64) meaning {
-	first, index, reversed := 0, 0, int(bits.Reverse16(uint16(input)))
+	first, index := 0, 0
+	reversed := int(bits.Reverse16(uint16(input)))
 	for length := 1; length <= maxCodeLength; length++ {
 		if rank := reversed>>(16-length) - first; rank < c.count[length] {
 			return c.sorted[index+rank]
 		}
-		first, index = (first+c.count[length])<<1, index+c.count[length]
+		first = (first + c.count[length]) << 1
+		index = index + c.count[length]
 	}
 	return 0
 }
@@ -106,10 +112,12 @@ var alphabet = sync.OnceValue(func() *alphabets {
 	numbers := func(into []meaning, value, group int) {
 		for i := range into {
 			extra := max(i/group-1, 0)
-			into[i], value = meaning(value<<16|extra<<8)|isNumber, value+1<<extra
+			into[i] = meaning(value<<16|extra<<8) | isNumber
+			value += 1 << extra
 		}
 	}
-	a.literals[256], a.literals[285] = isEnd, 258<<16|isNumber
+	a.literals[256] = isEnd
+	a.literals[285] = 258<<16 | isNumber
 	numbers(a.literals[257:285], 3, 4)
 	numbers(a.distances[:30], 1, 2)
 	var lengths []uint8

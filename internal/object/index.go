@@ -73,7 +73,9 @@ func ParseIndex(data string, hash Hash) ([]IndexEntry, error) {
 	if len(data) < 12+hash.Size() || data[:4] != "DIRC" {
 		return nil, corrupt("not a git index")
 	}
-	version, count, rest := be32(data[4:]), int(be32(data[8:])), data[12:len(data)-hash.Size()]
+	version := be32(data[4:])
+	count := int(be32(data[8:]))
+	rest := data[12 : len(data)-hash.Size()]
 	if version < 2 || version > 4 {
 		return nil, ErrIndexNeedsGit
 	}
@@ -86,7 +88,8 @@ func ParseIndex(data string, hash Hash) ([]IndexEntry, error) {
 		if size < 0 {
 			return nil, corrupt("the index has a malformed entry")
 		}
-		rest, previous = rest[size:], entries[i].Path
+		rest = rest[size:]
+		previous = entries[i].Path
 	}
 	for len(rest) >= 8 {
 		// An extension whose name is not in capitals changes what the entries mean.
@@ -108,10 +111,12 @@ func (e *IndexEntry) parse(data string, hash Hash, version uint32, previous stri
 		be32(data), be32(data[4:]), be32(data[8:]), be32(data[12:]), be32(data[16:]), be32(data[20:]),
 		be32(data[28:]), be32(data[32:]), be32(data[36:]),
 	}
-	e.Mode, e.ID = Mode(be32(data[24:])), NewID(data[indexStatSize:at-2])
+	e.Mode = Mode(be32(data[24:]))
+	e.ID = NewID(data[indexStatSize : at-2])
 	basic, extended := be16(data[at-2:]), uint16(0)
 	if basic&extendedBit != 0 {
-		extended, at = be16(data[at:]), at+2
+		extended = be16(data[at:])
+		at += 2
 	}
 	e.Flags = IndexFlagsOf(basic, extended)
 	prefix := ""
@@ -121,7 +126,8 @@ func (e *IndexEntry) parse(data string, hash Hash, version uint32, previous stri
 		if err != nil || strip > int64(len(previous)) {
 			return -1
 		}
-		prefix, at = previous[:len(previous)-int(strip)], len(data)-rest.Len()
+		prefix = previous[:len(previous)-int(strip)]
+		at = len(data) - rest.Len()
 	}
 	length := strings.IndexByte(data[at:], 0)
 	if length < 0 {
@@ -137,8 +143,8 @@ func (e *IndexEntry) parse(data string, hash Hash, version uint32, previous stri
 	return -1
 }
 
-// WriteIndex writes an index, all but its checksum, of count entries that come
-// in order. flags are those of all its entries together.
+// WriteIndex writes an index without its trailing checksum. entries must yield count entries in path order, and
+// flags must be the union of their flags.
 func WriteIndex(w io.Writer, count int, flags IndexFlags, entries iter.Seq[*IndexEntry]) error {
 	const chunk = 64 << 10
 	version := uint32(2)
@@ -148,7 +154,8 @@ func WriteIndex(w io.Writer, count int, flags IndexFlags, entries iter.Seq[*Inde
 	out := append(make([]byte, 0, min(chunk, count*128)+1024), "DIRC"...)
 	out = binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32(out, version), uint32(count))
 	for e := range entries {
-		if out = e.append(out); len(out) >= chunk {
+		out = e.append(out)
+		if len(out) >= chunk {
 			if _, err := w.Write(out); err != nil {
 				return err
 			}
@@ -161,10 +168,12 @@ func WriteIndex(w io.Writer, count int, flags IndexFlags, entries iter.Seq[*Inde
 
 func (e *IndexEntry) append(out []byte) []byte {
 	start, s := len(out), &e.Stat
-	for _, field := range [...]uint32{s.CtimeSec, s.CtimeNsec, s.MtimeSec, s.MtimeNsec, s.Dev, s.Ino, uint32(e.Mode), s.UID, s.GID, s.Size} {
+	fields := [...]uint32{s.CtimeSec, s.CtimeNsec, s.MtimeSec, s.MtimeNsec, s.Dev, s.Ino, uint32(e.Mode), s.UID, s.GID, s.Size}
+	for _, field := range fields {
 		out = binary.BigEndian.AppendUint32(out, field)
 	}
-	basic, extended := uint16(e.Flags&StageMask)<<12|uint16(min(len(e.Path), nameLengthMask)), uint16(0)
+	basic := uint16(e.Flags&StageMask)<<12 | uint16(min(len(e.Path), nameLengthMask))
+	extended := uint16(0)
 	if e.Flags&AssumeUnchanged != 0 {
 		basic |= assumeValidBit
 	}
@@ -174,7 +183,8 @@ func (e *IndexEntry) append(out []byte) []byte {
 	if e.Flags&IntentToAdd != 0 {
 		extended |= intentToAddBit
 	}
-	if out = e.ID.Append(out); extended == 0 {
+	out = e.ID.Append(out)
+	if extended == 0 {
 		out = binary.BigEndian.AppendUint16(out, basic)
 	} else {
 		out = binary.BigEndian.AppendUint32(out, uint32(basic|extendedBit)<<16|uint32(extended))

@@ -23,7 +23,8 @@ func TestIndexesAreReadAndWrittenAsByGit(t *testing.T) {
 		r.run("commit", "-qm", "first")
 		id := r.hash.Sum(Blob, nil)
 		long := strings.Repeat("long/", nameLengthMask/5+1) + "name"
-		r.git.Feed(r, r.dir, fmt.Sprintf("100644 %[1]s 1\tboth\n100755 %[1]s 3\tboth\n120000 %[1]s 0\t%s\n", id, long), "update-index", "--index-info")
+		r.git.Feed(r, r.dir, fmt.Sprintf("100644 %[1]s 1\tboth\n100755 %[1]s 3\tboth\n120000 %[1]s 0\t%s\n", id, long), "update-index",
+			"--index-info")
 		r.run("update-index", "--assume-unchanged", "a")
 		for _, version := range []string{"2", "3", "4"} {
 			if version == "3" {

@@ -22,7 +22,7 @@ func corrupt(format string, args ...any) error {
 // a better one.
 type inflater struct {
 	source *bufio.Reader
-	// flate streams, and starts on a stream's first Read.
+	// flate is reset for a new stream on that stream's first Read, which sets streaming.
 	flate     io.ReadCloser
 	streaming bool
 	unpacker  unpacker
@@ -57,8 +57,8 @@ func (z *inflater) start() error {
 }
 
 // all reads the whole of a pack's entry, which must have the given size, and steps over its trailer.
-func (z *inflater) all(size int64, room *room) (*body, error) {
-	b, err := room.newBody(size)
+func (z *inflater) all(size int64, pool *bodyPool) (*body, error) {
+	b, err := pool.newBody(size)
 	if err != nil {
 		return nil, err
 	}

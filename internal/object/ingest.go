@@ -2,7 +2,6 @@ package object
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -42,7 +41,7 @@ type ingestion struct {
 }
 
 type ingested struct {
-	located
+	indexRow
 	kind Kind // zero for a delta
 }
 
@@ -71,32 +70,39 @@ func (s *Store) IngestPack(r io.Reader, options IngestOptions) (name string, err
 	}
 	defer discardTemp(file)
 	in := &ingestion{
-		IngestOptions: options, pack: &pack{file: file, hash: s.hash, room: &s.room},
+		IngestOptions: options, pack: &pack{file: file, hash: s.hash, pool: &s.pool},
 		byOffset: map[int64][]*ingested{}, byID: map[ID][]*ingested{},
 	}
 	size, trailer, err := in.receive(io.MultiReader(bytes.NewReader(header[:]), r), count)
 	if err != nil {
 		return "", err
 	}
-	rows := make([]located, len(in.entries))
+	rows := make([]indexRow, len(in.entries))
 	for i, entry := range in.entries {
 		rows[i].offset = entry.offset
 	}
 	var group errgroup.Group
 	group.Go(in.resolveDeltas)
 	sum, err := checksumPack(file, size, rows, s.hash)
-	if err := cmp.Or(group.Wait(), err, s.checkTrailer(bytes.NewReader(trailer), sum)); err != nil {
+	if deltaErr := group.Wait(); deltaErr != nil {
+		return "", deltaErr
+	}
+	if err != nil {
+		return "", err
+	}
+	if err := s.checkTrailer(bytes.NewReader(trailer), sum); err != nil {
 		return "", err
 	}
 	for i, entry := range in.entries {
-		if rows[i].id = entry.id; entry.id.IsZero() {
+		rows[i].id = entry.id
+		if entry.id.IsZero() {
 			return "", corrupt("a delta has no base")
 		}
 	}
 	return packName(sum), s.install(file, rows, sum)
 }
 
-// checkTrailer sees that sum is all that is left of a pack.
+// checkTrailer checks that the rest of a pack is exactly sum.
 func (s *Store) checkTrailer(rest io.Reader, sum []byte) error {
 	trailer, err := io.ReadAll(io.LimitReader(rest, int64(s.hash.Size())+1))
 	if err == nil && !bytes.Equal(sum, trailer) {
@@ -116,10 +122,12 @@ type spool struct {
 func (s *spool) Read(p []byte) (int, error) {
 	n, err := s.from.Read(p)
 	if _, writeErr := s.to.Write(p[:n]); writeErr != nil {
-		n, err = 0, writeErr
+		n = 0
+		err = writeErr
 	}
-	// The pack is synced in the end, and the disk may as well start now.
-	if s.size += int64(n); s.size-s.flushing >= 8<<20 {
+	// The pack is synced at the end. Starting the writes now shortens that wait.
+	s.size += int64(n)
+	if s.size-s.flushing >= 8<<20 {
 		startFlush(s.to, s.flushing, s.size-s.flushing)
 		s.flushing = s.size
 	}
@@ -129,8 +137,8 @@ func (s *spool) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// receive spools the pack and inflates it. Only inflating finds where an entry
-// ends, so that is sequential, and workers do all the rest.
+// receive copies the pack to its file and inflates each entry. The end of an entry is only known once it is
+// inflated, so inflating is sequential. Workers do the hashing.
 func (in *ingestion) receive(r io.Reader, count int64) (size int64, trailer []byte, err error) {
 	input := &spool{from: r, to: in.pack.file}
 	z := newInflater(input, 256<<10)
@@ -156,7 +164,8 @@ func (in *ingestion) receiveEntry(z *inflater, offset int64, workers *ingestWork
 	if err != nil {
 		return err
 	}
-	if in.bytes += header.size; in.MaxBytes > 0 && in.bytes > in.MaxBytes {
+	in.bytes += header.size
+	if in.MaxBytes > 0 && in.bytes > in.MaxBytes {
 		return fmt.Errorf("%w: over the limit of %d bytes", ErrTooLarge, in.MaxBytes)
 	}
 	if header.isDelta() && (in.MaxBytes > 0 || in.MaxObjects > 0) {
@@ -165,7 +174,7 @@ func (in *ingestion) receiveEntry(z *inflater, offset int64, workers *ingestWork
 	if err := z.start(); err != nil {
 		return err
 	}
-	entry := &ingested{located: located{offset: offset}}
+	entry := &ingested{indexRow: indexRow{offset: offset}}
 	in.entries = append(in.entries, entry)
 	switch {
 	case header.kind == offsetDelta:
@@ -177,10 +186,11 @@ func (in *ingestion) receiveEntry(z *inflater, offset int64, workers *ingestWork
 	case header.size > inMemory && in.OnBlob == nil:
 		hasher := in.pack.hash.New(header.kind, header.size)
 		err = copyExactly(hasher, z, header.size)
-		entry.kind, entry.id = header.kind, hasher.ID()
+		entry.kind = header.kind
+		entry.id = hasher.ID()
 	default:
 		entry.kind = header.kind
-		return workers.submit(entry, z, header.size, in.pack.room)
+		return workers.submit(entry, z, header.size, in.pack.pool)
 	}
 	if err != nil {
 		return err
@@ -209,7 +219,8 @@ func (in *ingestion) startWorkers() *ingestWorkers {
 			for job := range w.jobs {
 				err := in.identify(job.entry, job.entry.kind, job.content)
 				w.memory.Release(min(job.content.size, inMemory))
-				if in.pack.room.recycle(job.content); err != nil {
+				in.pack.pool.recycle(job.content)
+				if err != nil {
 					return err
 				}
 			}
@@ -219,11 +230,11 @@ func (in *ingestion) startWorkers() *ingestWorkers {
 	return w
 }
 
-func (w *ingestWorkers) submit(entry *ingested, z *inflater, size int64, room *room) error {
+func (w *ingestWorkers) submit(entry *ingested, z *inflater, size int64, pool *bodyPool) error {
 	if err := w.memory.Acquire(w.ctx, min(size, inMemory)); err != nil {
 		return err
 	}
-	content, err := z.all(size, room)
+	content, err := z.all(size, pool)
 	if err != nil {
 		return err
 	}
@@ -255,61 +266,4 @@ func (in *ingestion) identify(entry *ingested, kind Kind, content *body) error {
 		return nil
 	}
 	return in.OnBlob(entry.id, func(w io.Writer) error { return content.copyTo(w, 0, content.size) })
-}
-
-// resolveDeltas walks from each whole object down through the deltas that
-// build on it, so that every entry is expanded once.
-func (in *ingestion) resolveDeltas() error {
-	var group errgroup.Group
-	group.SetLimit(runtime.GOMAXPROCS(0))
-	for _, entry := range in.entries {
-		if entry.kind == 0 {
-			continue
-		}
-		if deltas := in.takeDeltas(entry); len(deltas) > 0 {
-			group.Go(func() error {
-				base, err := in.pack.expand(entry.offset, nil)
-				if err != nil {
-					return err
-				}
-				return in.resolve(deltas, entry.kind, base, 1)
-			})
-		}
-	}
-	return group.Wait()
-}
-
-func (in *ingestion) takeDeltas(base *ingested) []*ingested {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	deltas := append(in.byOffset[base.offset], in.byID[base.id]...)
-	delete(in.byID, base.id)
-	return deltas
-}
-
-// resolve takes over base, and lets go of it before it descends for the last
-// time: a straight chain then holds two objects at once, however long it is.
-func (in *ingestion) resolve(deltas []*ingested, kind Kind, base *body, depth int) error {
-	defer func() { base.release() }()
-	for len(deltas) > 0 {
-		if depth > maxDeltaDepth {
-			return corrupt("a chain of deltas is too long")
-		}
-		delta := deltas[0]
-		content, err := in.pack.expand(delta.offset, base)
-		if err != nil {
-			return err
-		}
-		if err := in.identify(delta, kind, content); err != nil {
-			content.release()
-			return err
-		}
-		if deltas = deltas[1:]; len(deltas) == 0 {
-			base.release()
-			base, deltas, depth = content, in.takeDeltas(delta), depth+1
-		} else if err := in.resolve(in.takeDeltas(delta), kind, content, depth+1); err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -63,7 +63,8 @@ func headerLinks(content []byte, hash Hash, first, more string) ([]ID, error) {
 		if err != nil || id.hash != hash {
 			return nil, corrupt("a malformed %sline", prefix)
 		}
-		links, prefix = append(links, id), more
+		links = append(links, id)
+		prefix = more
 	}
 	if links == nil {
 		return nil, corrupt("no %sline", first)

@@ -29,7 +29,7 @@ func WriteLoose(w io.Writer, kind Kind, size int64, content io.Reader) error {
 	return z.Close()
 }
 
-// openLoose takes over file.
+// openLoose reads a loose object from file. The Reader closes the file, and so does a failure.
 func openLoose(file *os.File) (*Reader, error) {
 	z := borrowInflater(file)
 	release := func() {

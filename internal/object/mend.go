@@ -12,9 +12,9 @@ import (
 	"time"
 )
 
-// A pack that is known to be sound is sealed: both its files have the same time
-// of modification, a whole second in the past. Any write breaks the seal, and so
-// does a read that meets damage. Only packs with no seal need to be read to be trusted.
+// A pack that is known to be sound is "sealed": both of its files get the same modification time, a whole second
+// in the past. Any write changes that time and so breaks the seal, and a read that meets damage breaks it on
+// purpose. Only unsealed packs have to be read in full before they are trusted.
 
 var packSuffixes = []string{".pack", ".idx"}
 
@@ -58,7 +58,7 @@ func (s *Store) unseal(name string) {
 	}
 }
 
-// noteDamage returns err, and breaks the pack's seal if err may be its fault.
+// noteDamage returns err, and breaks the pack's seal if err suggests that the pack is damaged.
 func (s *Store) noteDamage(p *pack, err error) error {
 	if errors.Is(err, io.ErrUnexpectedEOF) {
 		err = fmt.Errorf("%w: %w", ErrCorrupt, err)
@@ -98,8 +98,8 @@ func (s *Store) hasChecksum(path string) bool {
 	return err == nil && bytes.Equal(trailer, digest.Sum(nil))
 }
 
-// Damaged names the packs that are not as they were written. It reads those
-// with no seal, or with thorough all, and seals the ones that prove sound.
+// Damaged returns the names of the packs that fail their checksums. It reads only unsealed packs unless thorough
+// is set, and seals those that prove sound.
 func (s *Store) Damaged(thorough bool) (names []string) {
 	entries, _ := os.ReadDir(filepath.Join(s.dir, "pack"))
 	for _, entry := range entries {
@@ -123,8 +123,8 @@ func (s *Store) Damaged(thorough bool) (names []string) {
 	return names
 }
 
-// Mend replaces each Damaged pack with one of the objects that can still be read
-// from it, so that the store lists only what it has. It returns how many there were.
+// Mend replaces each damaged pack with a pack of the objects that can still be read from it, so that the store
+// lists only what it really has. It returns the number of damaged packs.
 func (s *Store) Mend(thorough bool) (damaged int, err error) {
 	names := s.Damaged(thorough)
 	for _, name := range names {
@@ -190,7 +190,7 @@ func (s *Store) Remove(name string) error {
 	return s.remove(name)
 }
 
-// remove deletes the index first, since that is what makes a pack count.
+// remove deletes a pack's files. The index goes first, because readers find a pack by its index.
 func (s *Store) remove(name string) error {
 	files := s.filesOf(name)
 	for _, path := range []string{files[1], files[0]} {

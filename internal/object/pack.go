@@ -16,7 +16,7 @@ type pack struct {
 	hash   Hash
 	index  packIndex
 	mapped []byte
-	room   *room
+	pool   *bodyPool
 	bases  *baseCache
 }
 
@@ -43,13 +43,13 @@ func (p *pack) expand(offset int64, base *body) (*body, error) {
 	}
 	defer z.release()
 	if header.isDelta() {
-		return applyDelta(base, io.LimitReader(z, header.size), p.room)
+		return applyDelta(base, io.LimitReader(z, header.size), p.pool)
 	}
-	return z.all(header.size, p.room)
+	return z.all(header.size, p.pool)
 }
 
-// open streams a whole entry, and resolves a delta first. A small one is
-// inflated at once, which is faster.
+// open returns a reader of the object at offset. A large object is streamed. A delta is resolved first, and a
+// small object is inflated at once, which is faster.
 func (p *pack) open(offset int64) (*Reader, error) {
 	header, z, err := p.openEntry(offset)
 	if err != nil {
@@ -58,11 +58,12 @@ func (p *pack) open(offset int64) (*Reader, error) {
 	if !header.isDelta() && header.size > inMemory/4 {
 		return &Reader{Kind: header.kind, Size: header.size, source: z, release: z.release}, nil
 	}
-	kind, content := header.kind, (*body)(nil)
+	kind := header.kind
+	var content *body
 	if header.isDelta() {
 		kind, content, err = p.resolve(offset)
 	} else {
-		content, err = z.all(header.size, p.room)
+		content, err = z.all(header.size, p.pool)
 	}
 	z.release()
 	if err != nil {
@@ -103,7 +104,8 @@ func (p *pack) resolve(offset int64) (kind Kind, content *body, err error) {
 			break
 		}
 		found := true
-		if offset = header.baseOffset; header.kind == idDelta {
+		offset = header.baseOffset
+		if header.kind == idDelta {
 			offset, found = p.index.find(header.baseID)
 		}
 		if !found || len(chain) > maxDeltaDepth {
@@ -157,7 +159,8 @@ func (c *baseCache) put(p *pack, offset int64, kind Kind, content *body) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.objects == nil || c.bytes > baseCacheLimit {
-		c.objects, c.bytes = map[baseKey]cachedBase{}, 0
+		c.objects = map[baseKey]cachedBase{}
+		c.bytes = 0
 	}
 	c.objects[baseKey{p, offset}] = cachedBase{kind, content}
 	c.bytes += content.size + 128

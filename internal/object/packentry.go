@@ -86,7 +86,8 @@ func readOffset(r io.ByteReader) (int64, error) {
 		if err != nil {
 			return 0, noEOF(err)
 		}
-		if n |= int64(b & 0x7f); b&0x80 == 0 {
+		n |= int64(b & 0x7f)
+		if b&0x80 == 0 {
 			return n, nil
 		}
 		n = (n + 1) << 7
@@ -105,15 +106,17 @@ func appendEntryHeader(b []byte, kind Kind, size int64) []byte {
 // appendOffset reverses readOffset.
 func appendOffset(b []byte, n int64) []byte {
 	start := len(b)
-	for b = append(b, byte(n&0x7f)); n > 0x7f; b = append(b, byte(n)|0x80) {
+	b = append(b, byte(n&0x7f))
+	for n > 0x7f {
 		n = n>>7 - 1
+		b = append(b, byte(n)|0x80)
 	}
 	slices.Reverse(b[start:])
 	return b
 }
 
-// An entryWriter writes whole objects as pack entries. It does not compress:
-// the stream does that better, and on disk speed is worth more.
+// An entryWriter writes whole objects as pack entries, without compression. The connection compresses better, and
+// on disk speed matters more than size.
 type entryWriter struct{ zlib *zlib.Writer }
 
 func (e *entryWriter) write(w io.Writer, kind Kind, size int64, content io.Reader) error {
@@ -150,7 +153,7 @@ func WritePack(w io.Writer, hash Hash, from Source, ids []ID) error {
 	})
 }
 
-// Summed follows what write writes with its checksum, as git ends its files.
+// Summed calls write, and then appends the checksum of what it wrote, as git does at the end of its files.
 func (h Hash) Summed(w io.Writer, write func(io.Writer) error) error {
 	digest := h.digest()
 	if err := write(io.MultiWriter(w, digest)); err != nil {

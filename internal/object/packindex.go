@@ -13,8 +13,8 @@ const (
 	largeOffset    = 1 << 31
 )
 
-// located is one row of a pack's index.
-type located struct {
+// indexRow is one row of a pack's index.
+type indexRow struct {
 	id     ID
 	offset int64
 	crc    uint32
@@ -42,8 +42,11 @@ func parsePackIndex(data []byte, hash Hash) (packIndex, error) {
 	if len(rows)/(hash.Size()+8) < x.count {
 		return x, corrupt("a pack index is cut short")
 	}
-	x.ids, x.crcs, rows = rows[:x.count*hash.Size()], rows[x.count*hash.Size():], rows[x.count*(hash.Size()+4):]
-	x.offsets, x.big = rows[:x.count*4], rows[x.count*4:]
+	x.ids = rows[:x.count*hash.Size()]
+	x.crcs = rows[x.count*hash.Size():]
+	rows = rows[x.count*(hash.Size()+4):]
+	x.offsets = rows[:x.count*4]
+	x.big = rows[x.count*4:]
 	return x, nil
 }
 
@@ -83,8 +86,8 @@ func (x packIndex) find(id ID) (offset int64, ok bool) {
 }
 
 // encodePackIndex sorts rows by id and returns the index of their pack.
-func encodePackIndex(rows []located, packSum []byte, hash Hash) []byte {
-	slices.SortFunc(rows, func(a, b located) int { return a.id.Compare(b.id) })
+func encodePackIndex(rows []indexRow, packSum []byte, hash Hash) []byte {
+	slices.SortFunc(rows, func(a, b indexRow) int { return a.id.Compare(b.id) })
 	out := append(make([]byte, 0, fanoutEnd+len(rows)*(hash.Size()+8)+2*hash.Size()), packIndexMagic...)
 	for first, seen := 0, 0; first < 256; first++ {
 		for seen < len(rows) && int(rows[seen].id.sum[0]) == first {
@@ -102,7 +105,8 @@ func encodePackIndex(rows []located, packSum []byte, hash Hash) []byte {
 	for _, row := range rows {
 		offset := row.offset
 		if offset >= largeOffset {
-			offset, big = largeOffset+int64(len(big)/8), binary.BigEndian.AppendUint64(big, uint64(offset))
+			offset = largeOffset + int64(len(big)/8)
+			big = binary.BigEndian.AppendUint64(big, uint64(row.offset))
 		}
 		out = binary.BigEndian.AppendUint32(out, uint32(offset))
 	}

@@ -10,10 +10,10 @@ import (
 	"slices"
 )
 
-// Repack streams a pack of ids, which must all differ. Entries of the store's
-// packs are copied as they lie, at a fraction of what git takes for that. packRest
-// must write a pack that stands alone of the others: loose ones, those in a pack
-// of which little is wanted, and deltas on what has not been copied.
+// Repack streams a pack of ids, which must be distinct. It copies entries unchanged from the store's packs, which
+// is much faster than asking git. The objects that it does not copy are passed to packRest, which must write a
+// self-contained pack of them. Those are loose objects, objects in a pack of which little is wanted, and deltas
+// whose base was not copied.
 func (s *Store) Repack(w io.Writer, ids []ID, packRest func([]ID, io.Writer) error) error {
 	byPack := map[*pack]map[int64]ID{}
 	for _, id := range ids {
@@ -28,7 +28,8 @@ func (s *Store) Repack(w io.Writer, ids []ID, packRest func([]ID, io.Writer) err
 		r := repacker{out: bufio.NewWriterSize(w, 256<<10), size: packHeaderSize, copied: make(map[ID]int64, len(ids))}
 		_, _ = r.out.Write(packHeader(len(ids)))
 		for _, p := range s.open() {
-			// Finding where entries end takes sorting all of a pack's.
+			// To find where entries end, all of a pack's offsets must be sorted. That only pays if much of it is
+			// wanted.
 			if wanted := byPack[p]; len(wanted) > p.index.count/4 {
 				if err := r.copyFrom(p, wanted); err != nil {
 					return err
@@ -54,11 +55,11 @@ type repacker struct {
 
 // copyFrom copies the entries at wanted's offsets, where it can.
 func (r *repacker) copyFrom(p *pack, wanted map[int64]ID) error {
-	rows := append(make([]located, 0, p.index.count+1), located{offset: p.size - int64(p.hash.Size())})
+	rows := append(make([]indexRow, 0, p.index.count+1), indexRow{offset: p.size - int64(p.hash.Size())})
 	for row := range p.index.count {
-		rows = append(rows, located{offset: p.index.offset(row), crc: p.index.crc(row)})
+		rows = append(rows, indexRow{offset: p.index.offset(row), crc: p.index.crc(row)})
 	}
-	slices.SortFunc(rows, func(a, b located) int { return cmp.Compare(a.offset, b.offset) })
+	slices.SortFunc(rows, func(a, b indexRow) int { return cmp.Compare(a.offset, b.offset) })
 	file := io.NewSectionReader(p.file, 0, p.size)
 	in := bufio.NewReaderSize(file, 256<<10)
 	position := func() int64 {
@@ -99,12 +100,13 @@ func (r *repacker) copyFrom(p *pack, wanted map[int64]ID) error {
 		} else if crc.Sum32() != row.crc {
 			return corrupt("object %s is damaged in %s.pack; `git fsck` says more", id, p.name)
 		}
-		r.copied[id], r.size = r.size, r.size+int64(len(encoded))+size
+		r.copied[id] = r.size
+		r.size += int64(len(encoded)) + size
 	}
 	return nil
 }
 
-// bareEntries passes on a pack less its header, which it checks, and its trailer.
+// bareEntries passes on only the entries of a pack. It checks and drops the header, and drops the trailer.
 type bareEntries struct {
 	out          io.Writer
 	header, held []byte
@@ -116,7 +118,8 @@ func (b *bareEntries) Write(p []byte) (int, error) {
 	if !bytes.Equal(p[:n], b.header[:n]) {
 		return 0, errors.New("git packed other objects than it was asked to")
 	}
-	b.header, b.held = b.header[n:], append(b.held, p[n:]...)
+	b.header = b.header[n:]
+	b.held = append(b.held, p[n:]...)
 	ready := max(len(b.held)-b.trailer, 0)
 	_, err := b.out.Write(b.held[:ready])
 	b.held = b.held[:copy(b.held, b.held[ready:])]

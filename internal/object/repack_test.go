@@ -30,7 +30,8 @@ func TestRepackSendsJustWhatIsNamed(t *testing.T) {
 						fmt.Fprintln(&list, id)
 					}
 					byGit = len(ids)
-					_, err := io.CopyBuffer(w, struct{ io.Reader }{strings.NewReader(r.git.Feed(r, r.dir, list.String(), "pack-objects", "--stdout", "-q"))}, make([]byte, 7))
+					pack := r.git.Feed(r, r.dir, list.String(), "pack-objects", "--stdout", "-q")
+					_, err := io.CopyBuffer(w, struct{ io.Reader }{strings.NewReader(pack)}, make([]byte, 7))
 					return err
 				}))
 				to := newStore(r, r.hash)

@@ -3,7 +3,6 @@ package object
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -23,10 +22,10 @@ type Store struct {
 	hash    Hash
 	root    *os.Root
 	foreign bool
-	room    room
+	pool    bodyPool
 	bases   baseCache
 
-	// listing opens the packs when the first is needed: many a store is opened in vain.
+	// listing opens the packs on first use, because many stores are opened and never read.
 	listing        sync.Once
 	mu             sync.RWMutex
 	packs, retired []*pack
@@ -42,14 +41,14 @@ func OpenStore(dir string, hash Hash) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Store{dir: dir, hash: hash, root: root, room: room{dir: dir}}, nil
+	return &Store{dir: dir, hash: hash, root: root, pool: bodyPool{dir: dir}}, nil
 }
 
 // OpenForeign takes over root, an object folder that anyone may have written,
 // for reading. Nothing outside it is read, whatever symlinks or alternates it
 // holds. Large deltas are expanded in spillDir.
 func OpenForeign(root *os.Root, hash Hash, spillDir string) *Store {
-	return &Store{hash: hash, root: root, foreign: true, room: room{dir: spillDir}}
+	return &Store{hash: hash, root: root, foreign: true, pool: bodyPool{dir: spillDir}}
 }
 
 // Dir is the store's folder, as git takes it for an alternate.
@@ -60,7 +59,8 @@ func (s *Store) Hash() Hash { return s.hash }
 
 // Close releases the store. No Reader of it may be in use.
 func (s *Store) Close() {
-	s.packs, s.retired = nil, append(s.retired, s.packs...)
+	s.retired = append(s.retired, s.packs...)
+	s.packs = nil
 	s.CloseRetired()
 	_ = s.root.Close()
 }
@@ -134,7 +134,7 @@ func (s *Store) loadPack(name string) error {
 	if err != nil {
 		return err
 	}
-	p := &pack{name: name, hash: s.hash, room: &s.room, bases: &s.bases}
+	p := &pack{name: name, hash: s.hash, pool: &s.pool, bases: &s.bases}
 	p.mapped, err = syscall.Mmap(int(indexFile.Fd()), 0, int(size), syscall.PROT_READ, syscall.MAP_SHARED)
 	_ = indexFile.Close()
 	if err != nil {
@@ -200,100 +200,4 @@ func (s *Store) Open(id ID) (r *Reader, err error) {
 	r = NewReader(id, r.Kind, r.Size, r.source, r.release)
 	r.note = note
 	return r, nil
-}
-
-// A Reader streams one object. The read that would complete it fails instead
-// if the content does not match the id.
-type Reader struct {
-	Kind Kind
-	Size int64
-
-	id      ID
-	source  io.Reader
-	hasher  Hasher
-	left    int64
-	release func()
-	// note, if set, is passed each error of a read.
-	note func(error) error
-}
-
-// NewReader checks source against id. Closing the Reader calls release once.
-func NewReader(id ID, kind Kind, size int64, source io.Reader, release func()) *Reader {
-	return &Reader{Kind: kind, Size: size, id: id, source: source, hasher: id.hash.New(kind, size), left: size, release: release}
-}
-
-func (r *Reader) Read(p []byte) (int, error) {
-	n, err := r.read(p)
-	if err != nil && r.note != nil {
-		err = r.note(err)
-	}
-	return n, err
-}
-
-func (r *Reader) read(p []byte) (n int, err error) {
-	if r.left > 0 {
-		n, err = r.source.Read(p[:min(int64(len(p)), r.left)])
-		_, _ = r.hasher.Write(p[:n])
-		if r.left -= int64(n); r.left > 0 {
-			return n, noEOF(err)
-		}
-	}
-	if r.hasher.ID() != r.id {
-		return 0, corrupt("object %s has other content than its id says", r.id)
-	}
-	return n, io.EOF
-}
-
-// CopyTo writes all of the object to w.
-func (r *Reader) CopyTo(w io.Writer) error {
-	if err := copyExactly(w, r, r.left); err != nil {
-		return err
-	}
-	_, err := r.Read(nil) // checks an empty object too
-	if err == io.EOF {
-		return nil
-	}
-	return err
-}
-
-// Close never fails.
-func (r *Reader) Close() error {
-	if r.release != nil {
-		r.release()
-		r.release = nil
-	}
-	return nil
-}
-
-// A Source is anywhere that objects can be read from.
-type Source interface {
-	Open(ID) (*Reader, error)
-}
-
-// Sources tries one Source after another.
-type Sources []Source
-
-// Open returns the object from the first Source that has it.
-func (sources Sources) Open(id ID) (*Reader, error) {
-	for _, source := range sources {
-		if r, err := source.Open(id); !errors.Is(err, ErrMissing) {
-			return r, err
-		}
-	}
-	return nil, fmt.Errorf("object %s: %w", id, ErrMissing)
-}
-
-// ReadAll returns an object of at most limit bytes, whole.
-func ReadAll(source Source, id ID, limit int64) (Kind, []byte, error) {
-	r, err := source.Open(id)
-	if err != nil {
-		return 0, nil, err
-	}
-	defer r.Close()
-	if r.Size > limit {
-		return 0, nil, fmt.Errorf("%s %s has %d bytes, over the limit of %d", r.Kind, id, r.Size, limit)
-	}
-	content := body{memory: make([]byte, 0, r.Size)}
-	err = r.CopyTo(&content)
-	return r.Kind, content.memory, err
 }

@@ -103,10 +103,10 @@ func TestIngestReadsGitsPacks(t *testing.T) {
 				r.history(c.size, c.versions)
 				for i, flags := range [][]string{{"--delta-base-offset"}, nil} {
 					// The second time there is no room in memory.
-					s, taken := newStore(r, r.hash), int64(i*largeBodies)
-					s.room.large.Store(taken)
+					s, taken := newStore(r, r.hash), int64(i*largeBodyBudget)
+					s.pool.large.Store(taken)
 					must(r, s.Ingest(strings.NewReader(r.pack(flags...)), IngestOptions{}))
-					if left := s.room.large.Load() - taken; left != 0 {
+					if left := s.pool.large.Load() - taken; left != 0 {
 						r.Errorf("%d bytes of room were not given back", left)
 					}
 					if r.holdsAll(s); !strings.Contains(r.verify(s), "chain length") {
@@ -227,7 +227,8 @@ func TestIngestRefusesDamagedAndOversizedPacks(t *testing.T) {
 		flipped := slices.Clone(sound)
 		flipped[i] ^= 0x55
 		for _, pack := range [][]byte{sound[:i], flipped} {
-			if err := s.Ingest(bytes.NewReader(pack), IngestOptions{}); !errors.Is(err, ErrCorrupt) && !errors.Is(err, io.ErrUnexpectedEOF) {
+			err := s.Ingest(bytes.NewReader(pack), IngestOptions{})
+			if !errors.Is(err, ErrCorrupt) && !errors.Is(err, io.ErrUnexpectedEOF) {
 				t.Errorf("damage at byte %d: %v", i, err)
 			}
 		}
@@ -265,7 +266,8 @@ func TestAnObjectMustMatchItsID(t *testing.T) {
 }
 
 func TestAPackIndexHoldsLargeOffsets(t *testing.T) {
-	rows := []located{{id: SHA1.Sum(Blob, nil), offset: largeOffset}, {id: SHA1.Sum(Tree, nil), offset: 1 << 40}, {id: SHA1.Sum(Tag, nil), offset: largeOffset - 1}}
+	rows := []indexRow{{id: SHA1.Sum(Blob, nil), offset: largeOffset}, {id: SHA1.Sum(Tree, nil), offset: 1 << 40},
+		{id: SHA1.Sum(Tag, nil), offset: largeOffset - 1}}
 	data := encodePackIndex(rows, make([]byte, SHA1), SHA1)
 	index, err := parsePackIndex(data, SHA1)
 	must(t, err)

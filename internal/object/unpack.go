@@ -6,14 +6,14 @@ import (
 	"io"
 )
 
-// An unpacker inflates a pack's entry into memory. Since it has all the output
-// at hand, it needs no window of its own and is twice as fast as a streaming
-// reader; inflating is the one step of a first trip that takes turns with nothing.
+// An unpacker inflates a pack's entry into memory. It has all the output at hand, so it needs no window of its own
+// and is twice as fast as a streaming reader. That matters because inflating is the one step of a first trip that
+// cannot run in parallel.
 //
-// It looks up to lookahead bytes past the data. In a pack, checksums fill those.
+// It reads up to lookahead bytes past the data. In a pack, checksums always fill those bytes.
 type unpacker struct {
 	source *bufio.Reader
-	// in is what source has buffered. The bytes before next are used, or in bits.
+	// in is what source has buffered. The bytes before next have been consumed or loaded into bits.
 	in   []byte
 	next int
 	// bits has count bits of input, and above them zeros or the bits that follow.
@@ -26,9 +26,13 @@ const lookahead = 16
 
 var errDeflate = corrupt("an object is not deflated data of the size that its header says")
 
-// unpack fills out from the deflated data that comes next in source, which must be as long.
+// unpack inflates the next deflate stream in source into out. The stream must fill out exactly.
 func (u *unpacker) unpack(out []byte, source *bufio.Reader) error {
-	u.source, u.in, u.next, u.bits, u.count = source, nil, 0, 0, 0
+	u.source = source
+	u.in = nil
+	u.next = 0
+	u.bits = 0
+	u.count = 0
 	filled := 0
 	for last := false; !last; {
 		err := u.refill()
@@ -52,16 +56,19 @@ func (u *unpacker) unpack(out []byte, source *bufio.Reader) error {
 			return err
 		}
 	}
-	if u.giveBack(); filled != len(out) {
+	u.giveBack()
+	if filled != len(out) {
 		return errDeflate
 	}
 	return nil
 }
 
-// giveBack moves source to the first byte of which no bit is used.
+// giveBack advances source past the bytes that were consumed, and leaves it the whole bytes that were only loaded.
 func (u *unpacker) giveBack() {
 	_, _ = u.source.Discard(u.next - int(u.count/8))
-	u.in, u.next, u.count = nil, 0, u.count%8
+	u.in = nil
+	u.next = 0
+	u.count = u.count % 8
 	u.bits &= 1<<u.count - 1
 }
 
@@ -75,13 +82,15 @@ func (u *unpacker) refill() error {
 		u.in, _ = u.source.Peek(u.source.Buffered())
 	}
 	u.bits |= binary.LittleEndian.Uint64(u.in[u.next:]) << u.count
-	u.next, u.count = u.next+int((63-u.count)/8), u.count|56
+	u.next += int((63 - u.count) / 8)
+	u.count |= 56
 	return nil
 }
 
 func (u *unpacker) take(count uint) int {
 	value := int(u.bits & (1<<count - 1))
-	u.bits, u.count = u.bits>>count, u.count-count
+	u.bits >>= count
+	u.count -= count
 	return value
 }
 
@@ -96,9 +105,11 @@ func (u *unpacker) stored(out []byte, filled int) (int, error) {
 	return filled + size, noEOF(err)
 }
 
-// readCodes reads the two codes of a block, whose lengths are in a third.
+// readCodes reads a block's literal and distance codes, whose lengths are themselves encoded with a third code.
 func (u *unpacker) readCodes() error {
-	literals, distances, given := u.take(5)+257, u.take(5)+1, u.take(4)+4
+	literals := u.take(5) + 257
+	distances := u.take(5) + 1
+	given := u.take(4) + 4
 	var lengths [maxLiteralCodes + maxDistanceCodes]uint8
 	order := [...]uint8{16, 17, 18, 0, 8, 7, 9, 6, 10, 5, 11, 4, 12, 3, 13, 2, 14, 1, 15}
 	for _, symbol := range order[:given] {
@@ -122,7 +133,8 @@ func (u *unpacker) readCodes() error {
 		case m == 0 || symbol == 16 && i == 0:
 			return errDeflate
 		case symbol == 16:
-			length, repeat = lengths[i-1], 3+u.take(2)
+			length = lengths[i-1]
+			repeat = 3 + u.take(2)
 		case symbol == 17:
 			repeat = 3 + u.take(3)
 		case symbol == 18:
@@ -134,19 +146,21 @@ func (u *unpacker) readCodes() error {
 			return errDeflate
 		}
 		for range repeat {
-			lengths[i], i = length, i+1
+			lengths[i] = length
+			i++
 		}
 	}
-	if !u.literals.build(lengths[:literals], meanings.literals[:]) || !u.distances.build(lengths[literals:][:distances], meanings.distances[:]) {
+	if !u.literals.build(lengths[:literals], meanings.literals[:]) ||
+		!u.distances.build(lengths[literals:][:distances], meanings.distances[:]) {
 		return errDeflate
 	}
 	return nil
 }
 
-// block inflates to the end of a block. It takes one symbol with care wherever sprint stops.
+// block inflates to the end of a block. Wherever fastLoop stops, it decodes one symbol with every check.
 func (u *unpacker) block(out []byte, filled int, literals, distances *code) (int, error) {
 	for {
-		filled = u.sprint(out, filled, literals, distances)
+		filled = u.fastLoop(out, filled, literals, distances)
 		// A length and a distance take 48 bits at most.
 		if err := u.refill(); err != nil {
 			return 0, err
@@ -177,25 +191,33 @@ func (u *unpacker) symbol(of *code) (m meaning, value int) {
 	return m, m.value() + u.take(m.extra())
 }
 
-// sprint inflates for as long as nothing is unusual: a long code, bad data, or the
-// end of the block, of the buffered input or of out. It calls nothing, and works on
-// copies of the fields, so that all it needs stays in registers.
-func (u *unpacker) sprint(out []byte, filled int, literals, distances *code) int {
+// fastLoop inflates until it meets something unusual: a long code word, bad data, or the end of the block, of the
+// buffered input or of out. It calls nothing and works on copies of the fields, so that all it needs stays in
+// registers.
+func (u *unpacker) fastLoop(out []byte, filled int, literals, distances *code) int {
 	const mask, run, longest = 1<<tableBits - 1, 16, 258
 	const matchBits = tableBits + 5 + tableBits + 13
-	in, next, bits, count := u.in, u.next, u.bits, u.count
+	in := u.in
+	next := u.next
+	bits := u.bits
+	count := u.count
 	for next+8 <= len(in) && filled+longest+run <= len(out) {
 		bits |= binary.LittleEndian.Uint64(in[next:next+8:next+8]) << (count & 63)
-		next, count = next+int((63-count)/8), count|56
+		next += int((63 - count) / 8)
+		count |= 56
 		m := literals.table[bits&mask]
 		for m&isLiteral != 0 && count >= tableBits+matchBits {
 			out[filled] = byte(m.value())
-			filled, bits, count = filled+1, bits>>m.length(), count-m.length()
+			filled++
+			bits >>= m.length()
+			count -= m.length()
 			m = literals.table[bits&mask]
 		}
 		if m&isLiteral != 0 {
 			out[filled] = byte(m.value())
-			filled, bits, count = filled+1, bits>>m.length(), count-m.length()
+			filled++
+			bits >>= m.length()
+			count -= m.length()
 			continue
 		}
 		rest := bits >> m.length()
@@ -207,7 +229,8 @@ func (u *unpacker) sprint(out []byte, filled int, literals, distances *code) int
 		if m&d&isNumber == 0 || from < 0 || end+run > len(out) {
 			break
 		}
-		bits, count = rest>>d.extra(), count-m.length()-m.extra()-d.length()-d.extra()
+		bits = rest >> d.extra()
+		count = count - m.length() - m.extra() - d.length() - d.extra()
 		if filled-from < run {
 			for ; filled < end; from, filled = from+1, filled+1 {
 				out[filled] = out[from]
@@ -220,6 +243,8 @@ func (u *unpacker) sprint(out []byte, filled int, literals, distances *code) int
 		}
 		filled = end
 	}
-	u.next, u.bits, u.count = next, bits, count
+	u.next = next
+	u.bits = bits
+	u.count = count
 	return filled
 }

@@ -45,7 +45,8 @@ func samples(t testing.TB) [][]byte {
 	for i := range skewed {
 		skewed[i] = byte(random.ExpFloat64() * 1.5)
 	}
-	return [][]byte{nil, []byte("a"), []byte(strings.Repeat("abc", 1000)), text, noise, skewed, slices.Concat(noise[:32_000], noise[:32_000], text)}
+	return [][]byte{nil, []byte("a"), []byte(strings.Repeat("abc", 1000)), text, noise, skewed,
+		slices.Concat(noise[:32_000], noise[:32_000], text)}
 }
 
 func TestUnpackingReversesDeflateAndReadsNoFurther(t *testing.T) {
@@ -76,7 +77,8 @@ func FuzzUnpackAgreesWithTheLibrary(f *testing.F) {
 		in := bytes.NewReader(data)
 		want, wantErr := io.ReadAll(flate.NewReader(in))
 		got, rest, err := unpacked(bytes.NewReader(data), len(want))
-		if err == nil && (wantErr != nil || !bytes.Equal(got, want) || len(rest) != in.Len()) || err != nil && wantErr == nil && in.Len() >= lookahead {
+		if err == nil && (wantErr != nil || !bytes.Equal(got, want) || len(rest) != in.Len()) ||
+			err != nil && wantErr == nil && in.Len() >= lookahead {
 			t.Fatalf("got %q (%v), want %q (%v)", got, err, want, wantErr)
 		}
 	})

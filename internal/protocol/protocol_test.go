@@ -127,7 +127,7 @@ func TestADeltaIsKeptOnlyIfItLeadsToItsKey(t *testing.T) {
 	}
 	add := func(path string) []byte { return tree.Patch{file(path)}.Append(nil) }
 	one, two := tree.Manifest{file("a")}.Key(), tree.Manifest{file("a"), file("b")}.Key()
-	manifests, err := tree.OpenShelf(t.TempDir())
+	manifests, err := tree.OpenManifestStore(t.TempDir())
 	if err != nil {
 		t.Fatal(err)
 	}

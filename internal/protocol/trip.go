@@ -133,8 +133,8 @@ type Delta struct {
 }
 
 // Resolve returns the manifest, which is not checked until Keep.
-func (d Delta) Resolve(shelf *tree.Shelf) (tree.Manifest, error) {
-	base, err := shelf.Get(d.Base)
+func (d Delta) Resolve(store *tree.ManifestStore) (tree.Manifest, error) {
+	base, err := store.Get(d.Base)
 	if err != nil || d.Base == d.Key {
 		return base, err
 	}
@@ -142,19 +142,19 @@ func (d Delta) Resolve(shelf *tree.Shelf) (tree.Manifest, error) {
 	return base.Apply(patch), err
 }
 
-// Keep checks what Resolve returned, and puts it on shelf.
-func (d Delta) Keep(shelf *tree.Shelf, m tree.Manifest) error {
+// Keep checks what Resolve returned, and puts it in store.
+func (d Delta) Keep(store *tree.ManifestStore, m tree.Manifest) error {
 	if d.Base != d.Key && m.Key() != d.Key {
 		return fmt.Errorf("the list of files %.12s arrived damaged", d.Key)
 	}
-	if shelf.Has(d.Key) {
+	if store.Has(d.Key) {
 		return nil
 	}
 	patch, err := tree.ParsePatch(string(d.Patch), math.MaxInt)
 	if err != nil {
 		return err
 	}
-	return shelf.PutPatched(d.Key, m, d.Base, patch)
+	return store.PutPatched(d.Key, m, d.Base, patch)
 }
 
 // StandIn is what git inside finds under the id of a withheld blob.

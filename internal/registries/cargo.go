@@ -17,7 +17,8 @@ import (
 	"github.com/ferry/ferry/internal/protocol"
 )
 
-// cargoConfig is the part of cargo's that says where crates come from. Its tokens have no field.
+// cargoConfig is the part of cargo's config that says where crates come from. It has no field for tokens, on
+// purpose.
 type cargoConfig struct {
 	Source map[string]struct {
 		ReplaceWith string `json:"replace-with"`
@@ -55,7 +56,8 @@ func askCargo(a asker) (s Settings, files []string, err error) {
 			s.Cargo += fmt.Sprintf("[registries.%q]\nindex = %q\n", name, index)
 		}
 	}
-	// A replacement by a folder of this machine would lead nowhere inside.
+	// Follow the chain of source replacements. One that ends in a local folder is ignored, since the sandbox has
+	// no such folder.
 	name := cratesIO
 	for range len(config.Source) {
 		name = cmp.Or(config.Source[name].ReplaceWith, name)
@@ -77,7 +79,7 @@ func askCargo(a asker) (s Settings, files []string, err error) {
 	return s, []string{filepath.Join(home, "config.toml"), filepath.Join(home, "config")}, nil
 }
 
-// cargoIndex takes a sparse index or one in git.
+// cargoIndex adds a sparse index or a git index, and returns its address without credentials.
 func (s *Settings) cargoIndex(index string) string {
 	if address, sparse := strings.CutPrefix(index, "sparse+"); !sparse {
 		return s.add(index, protocol.PlainRegistry)
@@ -117,6 +119,9 @@ func builtInIndex(a asker) (string, error) {
 	case host := <-asked:
 		return host, nil
 	default:
-		return "", cmp.Or(err, errors.New("it asked for no index"))
+		if err != nil {
+			return "", err
+		}
+		return "", errors.New("it asked for no index")
 	}
 }

@@ -33,13 +33,15 @@ func askGo(a asker) (s Settings, files []string, err error) {
 	return s, []string{env["GOENV"]}, nil
 }
 
-// goProxies keeps the list's separators, which say on which errors to go on.
+// goProxies adds the proxies in a GOPROXY list, and returns the list without credentials. It keeps the separators,
+// which tell go on which errors to try the next proxy.
 func (s *Settings) goProxies(list string) string {
 	var kept strings.Builder
 	for list != "" {
 		entry, separator := list, ""
 		if at := strings.IndexAny(list, ",|"); at >= 0 {
-			entry, separator = list[:at], list[at:at+1]
+			entry = list[:at]
+			separator = list[at : at+1]
 		}
 		list = list[len(entry)+len(separator):]
 		if entry = strings.TrimSpace(entry); entry != "direct" && entry != "off" {

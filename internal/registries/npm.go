@@ -10,8 +10,8 @@ import (
 	"github.com/ferry/ferry/internal/protocol"
 )
 
-// askNpm writes its answer as a config file of the lowest rank, so that a
-// project's own .npmrc has the last word inside as it has at home.
+// askNpm returns its answer as a config file of the lowest precedence, so that a project's own .npmrc overrides it
+// in the sandbox as it does at home.
 func askNpm(a asker) (s Settings, files []string, err error) {
 	out, err := a.run([]string{"npm_config_update_notifier=false", "npm_config_logs_max=0"}, "config", "list", "--json")
 	var config map[string]any
@@ -50,7 +50,8 @@ func isRegistryKey(key string) bool {
 	return key == "registry" || strings.HasPrefix(key, "@") && strings.HasSuffix(key, ":registry")
 }
 
-// npmRegistries reads the files, and then the variables, each over the one before.
+// npmRegistries reads the registries in the files and then in the environment. Later settings override earlier
+// ones.
 func npmRegistries(files []string) map[string]string {
 	registries := map[string]string{}
 	take := func(line string) {

@@ -31,8 +31,11 @@ func askPip(a asker) (s Settings, files []string, err error) {
 		// Only its help shows pip's built-in index.
 		out, err = a.run(env, "download", "--help")
 		match := regexp.MustCompile(`--index-url <url>[^(]*\(default:?\s+(\S+?)\)`).FindSubmatch(out)
+		if match == nil && err != nil {
+			return s, nil, err
+		}
 		if match == nil {
-			return s, nil, cmp.Or(err, errors.New("its help names no index"))
+			return s, nil, errors.New("its help names no index")
 		}
 		s.add(string(match[1]), protocol.PythonIndex)
 	}

@@ -1,8 +1,8 @@
 // Package registries finds out where the user's own tools get packages, by
 // asking go, npm, pip and cargo. What it returns holds no credential.
 //
-// The tools are asked outside the checkout, so that a project cannot add a host,
-// and their answers are remembered while their settings stand.
+// The tools are asked outside the checkout, so that a project cannot add a host.
+// Their answers are cached until their settings change.
 package registries
 
 import (
@@ -24,26 +24,26 @@ import (
 )
 
 const (
-	// patience is how long a tool has to answer.
-	patience = 30 * time.Second
-	// memory bounds how long an answer is believed, for a setting in a place that no tool's files list.
-	memory = 7 * 24 * time.Hour
+	// answerTimeout is how long a tool has to answer.
+	answerTimeout = 30 * time.Second
+	// cacheLifetime limits how long an answer is reused, in case a setting changes in a file that ferry does not watch.
+	cacheLifetime = 7 * 24 * time.Hour
 )
 
-// Settings is what one tool says, or all of them.
+// Settings holds the registry settings of one tool, or of all tools together.
 type Settings struct {
 	protocol.Packages
 	// AuthorityFiles hold the CAs that the tools are set to trust.
 	AuthorityFiles []string
 }
 
-// A tool is one that has registries.
+// A tool is a package manager that can be asked for its registries.
 type tool struct {
-	// programs are the names that it may have, best first.
+	// programs are the names that its program may have, in order of preference.
 	programs []string
-	// variables are the prefixes, in upper case, of those that bear on its answer.
+	// variables are the prefixes, in upper case, of the environment variables that affect its answer.
 	variables []string
-	// ask also returns the files that bear on the answer, whether they exist or not.
+	// ask queries the tool. It also returns the files that affect the answer, whether they exist or not.
 	ask func(asker) (Settings, []string, error)
 }
 
@@ -68,15 +68,21 @@ func Find(ctx context.Context, stateDir string, notice func(format string, args 
 	}
 	asking.Wait()
 	for _, one := range answers {
-		all.Registries, all.Env = append(all.Registries, one.Registries...), append(all.Env, one.Env...)
-		all.Npm, all.Cargo, all.AuthorityFiles = all.Npm+one.Npm, all.Cargo+one.Cargo, append(all.AuthorityFiles, one.AuthorityFiles...)
+		all.Registries = append(all.Registries, one.Registries...)
+		all.Env = append(all.Env, one.Env...)
+		all.Npm += one.Npm
+		all.Cargo += one.Cargo
+		all.AuthorityFiles = append(all.AuthorityFiles, one.AuthorityFiles...)
 	}
 	return all
 }
 
 // AuthorityFiles lists the files that the usual variables tell this user's programs to trust.
 func AuthorityFiles() (files []string) {
-	for _, name := range []string{"SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CODEX_CA_CERTIFICATE"} {
+	variables := []string{
+		"SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CODEX_CA_CERTIFICATE",
+	}
+	for _, name := range variables {
 		if file := os.Getenv(name); file != "" {
 			files = append(files, file)
 		}
@@ -84,7 +90,7 @@ func AuthorityFiles() (files []string) {
 	return files
 }
 
-// An answer is a tool's Settings as they are remembered.
+// An answer is a tool's Settings as they are cached on disk.
 type answer struct {
 	Settings Settings
 	Files    []string
@@ -104,22 +110,23 @@ func (t tool) find(ctx context.Context, dir string) (Settings, error) {
 	}
 	file := filepath.Join(dir, t.programs[0])
 	known, err := state.Load[answer](file)
-	if err == nil && known.Stamp == t.stamp(program, known.Files) && time.Since(known.Asked).Abs() < memory {
+	if err == nil && known.Stamp == t.stamp(program, known.Files) && time.Since(known.Asked).Abs() < cacheLifetime {
 		return known.Settings, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
 	known = answer{Asked: time.Now()}
 	if known.Settings, known.Files, err = t.ask(asker{ctx, program}); err != nil {
 		return Settings{}, err
 	}
-	if known.Stamp = t.stamp(program, known.Files); os.MkdirAll(dir, 0o700) == nil {
+	known.Stamp = t.stamp(program, known.Files)
+	if os.MkdirAll(dir, 0o700) == nil {
 		_ = state.Save(file, &known, state.Disposable) // only speed depends on it
 	}
 	return known.Settings, nil
 }
 
-// stamp changes when the answer might. It is a hash, since variables may hold tokens.
+// stamp changes whenever the tool's answer might have. It is a hash, because the variables may hold tokens.
 func (t tool) stamp(program string, files []string) string {
 	parts := slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		return !slices.ContainsFunc(append([]string{"HOME=", "XDG_CONFIG_"}, t.variables...), func(prefix string) bool {
@@ -141,10 +148,12 @@ type asker struct {
 	program string
 }
 
-// run returns what the tool prints. Its error holds nothing of that, which may quote a token.
+// run returns what the tool prints. Its error never includes that output, which may quote a token.
 func (a asker) run(env []string, args ...string) ([]byte, error) {
 	cmd := exec.CommandContext(a.ctx, a.program, args...)
-	cmd.Dir, cmd.Env, cmd.WaitDelay = "/", append(os.Environ(), env...), time.Second
+	cmd.Dir = "/"
+	cmd.Env = append(os.Environ(), env...)
+	cmd.WaitDelay = time.Second
 	out, err := cmd.Output()
 	if failed, ok := errors.AsType[*fs.PathError](err); ok {
 		err = failed.Err
@@ -159,11 +168,13 @@ func (s *Settings) add(address string, kind protocol.RegistryKind) string {
 	if err != nil || parsed.Host == "" || parsed.Scheme != "http" && parsed.Scheme != "https" {
 		return ""
 	}
-	// An "@" beyond the host is a password with a "/" in it, which has been misread.
+	// An "@" just after the host means that a password with a "/" in it was parsed as host and path.
 	if first, _, _ := strings.Cut(strings.TrimPrefix(parsed.Path, "/"), "/"); strings.Index(first, "@") > 0 {
 		return ""
 	}
-	parsed.User, parsed.RawQuery, parsed.Fragment = nil, "", ""
+	parsed.User = nil
+	parsed.RawQuery = ""
+	parsed.Fragment = ""
 	registry := protocol.Registry{URL: parsed.String(), Kind: kind}
 	if !slices.Contains(s.Registries, registry) {
 		s.Registries = append(s.Registries, registry)

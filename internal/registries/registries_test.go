@@ -18,7 +18,8 @@ func freshHome(t *testing.T, files map[string]string) {
 	home := t.TempDir()
 	for _, variable := range os.Environ() {
 		name, _, _ := strings.Cut(variable, "=")
-		if slices.ContainsFunc([]string{"GO", "NPM_", "PIP_", "UV_", "CARGO_", "XDG_"}, func(prefix string) bool { return strings.HasPrefix(strings.ToUpper(name), prefix) }) {
+		matches := func(prefix string) bool { return strings.HasPrefix(strings.ToUpper(name), prefix) }
+		if slices.ContainsFunc([]string{"GO", "NPM_", "PIP_", "UV_", "CARGO_", "XDG_"}, matches) {
 			t.Setenv(name, "")
 			_ = os.Unsetenv(name)
 		}
@@ -43,22 +44,32 @@ func TestEachToolsSettingsComeWithoutCredentials(t *testing.T) {
 		files map[string]string
 		want  protocol.Packages
 	}{
-		{"go", map[string]string{".config/go/env": "GOPROXY=https://me:token@a.test/go|b.test,file:///here,direct\nGOSUMDB=sums.test+0+key\nGOPRIVATE=corp.test\n"}, protocol.Packages{
+		{"go", map[string]string{".config/go/env": "GOPROXY=https://me:token@a.test/go|b.test,file:///here,direct\n" +
+			"GOSUMDB=sums.test+0+key\nGOPRIVATE=corp.test\n"}, protocol.Packages{
 			Registries: []protocol.Registry{{URL: "https://a.test/go"}, {URL: "https://b.test"}, {URL: "https://sums.test"}},
-			Env:        []string{"GOPROXY=https://a.test/go|https://b.test,direct", "GOSUMDB=sums.test+0+key", "GOPRIVATE=corp.test", "GONOPROXY=corp.test", "GONOSUMDB=corp.test"},
+			Env: []string{"GOPROXY=https://a.test/go|https://b.test,direct", "GOSUMDB=sums.test+0+key", "GOPRIVATE=corp.test",
+				"GONOPROXY=corp.test", "GONOSUMDB=corp.test"},
 		}},
-		{"npm", map[string]string{".npmrc": "registry=https://a.test/\r\n@acme:registry = \"https://me:token@b.test/npm/\"\r\n//a.test/:_authToken=token\r\n"}, protocol.Packages{
+		{"npm", map[string]string{".npmrc": "registry=https://a.test/\r\n@acme:registry = \"https://me:token@b.test/npm/\"\r\n" +
+			"//a.test/:_authToken=token\r\n"}, protocol.Packages{
 			Registries: []protocol.Registry{{URL: "https://b.test/npm/"}, {URL: "https://a.test/"}},
-			Env:        []string{"COREPACK_NPM_REGISTRY=https://a.test"}, Npm: "@acme:registry=https://b.test/npm/\nregistry=https://a.test/\n",
+			Env:        []string{"COREPACK_NPM_REGISTRY=https://a.test"},
+			Npm:        "@acme:registry=https://b.test/npm/\nregistry=https://a.test/\n",
 		}},
-		{"pip3", map[string]string{".config/pip/pip.conf": "[global]\nindex-url = https://token@a.test/simple?key=token\nextra-index-url =\n  http://b.test/simple\n  https://me:1/token@c.test/\ntrusted-host = b.test\n"}, protocol.Packages{
-			Registries: []protocol.Registry{{URL: "https://a.test/simple", Kind: protocol.PythonIndex}, {URL: "http://b.test/simple", Kind: protocol.PythonIndex}},
-			Env:        []string{"PIP_INDEX_URL=https://a.test/simple", "PIP_EXTRA_INDEX_URL=http://b.test/simple", "PIP_TRUSTED_HOST=b.test"},
+		{"pip3", map[string]string{".config/pip/pip.conf": "[global]\nindex-url = https://token@a.test/simple?key=token\n" +
+			"extra-index-url =\n  http://b.test/simple\n  https://me:1/token@c.test/\ntrusted-host = b.test\n"}, protocol.Packages{
+			Registries: []protocol.Registry{{URL: "https://a.test/simple", Kind: protocol.PythonIndex},
+				{URL: "http://b.test/simple", Kind: protocol.PythonIndex}},
+			Env: []string{"PIP_INDEX_URL=https://a.test/simple", "PIP_EXTRA_INDEX_URL=http://b.test/simple",
+				"PIP_TRUSTED_HOST=b.test"},
 		}},
-		{"cargo", map[string]string{".cargo/config.toml": "[source.crates-io]\nreplace-with = 'mirror'\n[source.mirror]\nregistry = 'sparse+https://me:token@a.test/'\n[registries.own]\nindex = 'https://b.test/index.git'\ntoken = 'token'\n"}, protocol.Packages{
-			Registries: []protocol.Registry{{URL: "https://b.test/index.git"}, {URL: "https://a.test/", Kind: protocol.CargoIndex}},
-			Cargo:      "[registries.\"own\"]\nindex = \"https://b.test/index.git\"\n[source.crates-io]\nreplace-with = \"mirror\"\n[source.\"mirror\"]\nregistry = \"sparse+https://a.test/\"\n",
-		}},
+		{"cargo", map[string]string{".cargo/config.toml": "[source.crates-io]\nreplace-with = 'mirror'\n[source.mirror]\n" +
+			"registry = 'sparse+https://me:token@a.test/'\n[registries.own]\nindex = 'https://b.test/index.git'\ntoken = 'token'\n"},
+			protocol.Packages{
+				Registries: []protocol.Registry{{URL: "https://b.test/index.git"}, {URL: "https://a.test/", Kind: protocol.CargoIndex}},
+				Cargo: "[registries.\"own\"]\nindex = \"https://b.test/index.git\"\n[source.crates-io]\nreplace-with = \"mirror\"\n" +
+					"[source.\"mirror\"]\nregistry = \"sparse+https://a.test/\"\n",
+			}},
 	} {
 		t.Run(c.tool, func(t *testing.T) {
 			asked := toolNamed(t, c.tool)
@@ -121,7 +132,8 @@ func TestAToolThatFailsIsNamedAndNotQuoted(t *testing.T) {
 	t.Setenv("PATH", dir)
 	var said string
 	found := Find(t.Context(), dir, func(format string, args ...any) { said += fmt.Sprintf(format, args...) })
-	if len(found.Registries) > 0 || !strings.HasPrefix(said, "npm did not say which registries it uses (exit status 3)") || strings.Contains(said, "token") {
+	if len(found.Registries) > 0 || !strings.HasPrefix(said, "npm did not say which registries it uses (exit status 3)") ||
+		strings.Contains(said, "token") {
 		t.Errorf("found %v, and said %q", found, said)
 	}
 }

@@ -74,7 +74,7 @@ func (t *Tree) drift(sent tree.Manifest) ([]tree.Change, error) {
 	if t.record.Base.Files == t.record.Sent.Files {
 		return nil, nil
 	}
-	base, err := t.vault.Shelf.Get(t.record.Base.Files)
+	base, err := t.vault.Manifests.Get(t.record.Base.Files)
 	return tree.Diff(base, sent), err
 }
 

@@ -220,7 +220,7 @@ func (h *Home) collectVault(key string) error {
 		return err
 	}
 	defer vault.Blobs.Close()
-	if err := vault.Shelf.Prune(manifests, func(e tree.Entry) { used[e.ID] = true }); err != nil {
+	if err := vault.Manifests.Prune(manifests, func(e tree.Entry) { used[e.ID] = true }); err != nil {
 		return err
 	}
 	return vault.Blobs.Prune(func(id object.ID) bool { return used[id] })

@@ -62,11 +62,11 @@ func Open(ctx context.Context, dir string) (*Home, error) {
 // A Vault holds the snapshots of one repository and its worktrees. Committed
 // files are in it by id only.
 type Vault struct {
-	Key   string
-	Dir   string
-	Shelf *tree.Shelf
-	Blobs *object.Store
-	lock  *state.Lock
+	Key       string
+	Dir       string
+	Manifests *tree.ManifestStore
+	Blobs     *object.Store
+	lock      *state.Lock
 }
 
 // VaultKey names the vault of the repository, or plain folder, at path.
@@ -87,7 +87,7 @@ func (h *Home) vaultDir(key string) string { return filepath.Join(h.Dir, "reposi
 
 func (h *Home) openVault(key string, hash object.Hash, lock *state.Lock) (v *Vault, err error) {
 	v = &Vault{Key: key, Dir: h.vaultDir(key), lock: lock}
-	if v.Shelf, err = tree.OpenShelf(filepath.Join(v.Dir, "manifests")); err == nil {
+	if v.Manifests, err = tree.OpenManifestStore(filepath.Join(v.Dir, "manifests")); err == nil {
 		v.Blobs, err = object.OpenStore(filepath.Join(v.Dir, "blobs"), hash)
 	}
 	if err != nil {

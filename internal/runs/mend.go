@@ -25,7 +25,7 @@ func (h *Home) Mend(ctx context.Context) (damaged int, err error) {
 			return damaged, openErr
 		}
 		packs, mendErr := vault.Blobs.Mend(true)
-		damaged += packs + vault.Shelf.Mend()
+		damaged += packs + vault.Manifests.Mend()
 		err = errors.Join(err, mendErr)
 		vault.Close()
 	}

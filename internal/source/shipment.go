@@ -32,7 +32,7 @@ type Shipment struct {
 // Ship works out what a node lacks, given its offer.
 func (s *Snapshot) Ship(offer protocol.Offer) *Shipment {
 	var known protocol.Keys
-	if i := slices.IndexFunc(offer.Known, func(keys protocol.Keys) bool { return s.vault.Shelf.Has(keys.Files) }); i >= 0 {
+	if i := slices.IndexFunc(offer.Known, func(keys protocol.Keys) bool { return s.vault.Manifests.Has(keys.Files) }); i >= 0 {
 		known = offer.Known[i]
 	}
 	ship := &Shipment{snapshot: s, offer: offer, Tree: protocol.Tree{Name: s.Name, Excludes: s.Excludes}}
@@ -81,7 +81,7 @@ func (s *Snapshot) delta(base, key tree.Key, m tree.Manifest) (protocol.Delta, t
 	if base == key {
 		return protocol.Delta{Base: key, Key: key}, nil
 	}
-	patch, err := s.vault.Shelf.Diff(base, key, m)
+	patch, err := s.vault.Manifests.Diff(base, key, m)
 	if err != nil {
 		base, patch = tree.Key{}, slices.Clip(tree.Patch(m))
 	}

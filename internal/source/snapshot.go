@@ -53,11 +53,11 @@ func (s *Snapshot) Load() (err error) {
 	}
 	s.Indexes = make([]tree.Manifest, len(s.Repos))
 	for i, repo := range s.Repos {
-		if s.Indexes[i], err = s.vault.Shelf.Get(repo.Index); err != nil {
+		if s.Indexes[i], err = s.vault.Manifests.Get(repo.Index); err != nil {
 			return err
 		}
 	}
-	s.Manifest, err = s.vault.Shelf.Get(s.Files)
+	s.Manifest, err = s.vault.Manifests.Get(s.Files)
 	return err
 }
 
@@ -89,10 +89,10 @@ func (s *Snapshot) Keep() error {
 			if before := last.Repo(repo.Path); before != nil {
 				near = before.Index
 			}
-			return s.vault.Shelf.Put(repo.Index, s.Indexes[i], near)
+			return s.vault.Manifests.Put(repo.Index, s.Indexes[i], near)
 		})
 	}
-	group.Go(func() error { return s.vault.Shelf.Put(s.Files, s.Manifest, last.Files) })
+	group.Go(func() error { return s.vault.Manifests.Put(s.Files, s.Manifest, last.Files) })
 	if err := group.Wait(); err != nil {
 		return err
 	}
@@ -114,7 +114,7 @@ func (s *Snapshot) ChangedSince(earlier runs.Snapshot) (changed []protocol.Note,
 	if s.Files == earlier.Files {
 		return changed, nil
 	}
-	before, err := s.vault.Shelf.Get(earlier.Files)
+	before, err := s.vault.Manifests.Get(earlier.Files)
 	for _, c := range tree.Diff(before, s.Manifest) {
 		if !c.Old.Same(c.New) && (c.Old.Flags|c.New.Flags)&protocol.OneWay == 0 {
 			changed = append(changed, protocol.Note{Path: c.Path, Reason: "changed here since the run started, and --strict was given"})

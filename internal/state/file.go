@@ -41,7 +41,7 @@ func Write(path string, data []byte, durability Durability) error {
 	return replace(path, durability, summed(data)...)
 }
 
-// WriteOnce is a Durable Write that leaves a file which is at path already.
+// WriteOnce is a Durable Write that does nothing if a file is already at path.
 func WriteOnce(path string, data []byte) error {
 	return put(path, Durable, summed(data), func(temp string) error {
 		if err := os.Link(temp, path); err == nil || errors.Is(err, fs.ErrExist) {
@@ -65,7 +65,7 @@ func replace(path string, durability Durability, parts ...[]byte) error {
 	})
 }
 
-// put writes a temporary file beside path, which install gives its name.
+// put writes parts to a temporary file beside path, and calls install to move it into place.
 func put(path string, durability Durability, parts [][]byte, install func(temp string) error) error {
 	temp, err := os.CreateTemp(filepath.Dir(path), "tmp_")
 	if err != nil {

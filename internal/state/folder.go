@@ -35,16 +35,19 @@ func Open(dir string) error {
 	}
 	if format, _ := strconv.Atoi(strings.TrimSpace(string(data))); format != Format {
 		return fault.New(fault.Refused, "%s has state of format %.20q and this ferry reads format %d; nothing was changed",
-			dir, strings.TrimSpace(string(data)), Format).WithHint("upgrade ferry, or use another folder: FERRY_HOME here, `dir` in the config for a node")
+			dir, strings.TrimSpace(string(data)), Format).
+			WithHint("upgrade ferry, or use another folder: FERRY_HOME here, `dir` in the config for a node")
 	}
 	return nil
 }
 
 // ownNames are what ferry keeps, and cleans up, at the top of a state folder.
-var ownNames = []string{"runs", "repositories", "checkouts", "node", "lines", "ssh", "trust", "id", "collected", "sessions", "pods", "covers"}
+var ownNames = []string{
+	"runs", "repositories", "checkouts", "node", "lines", "ssh", "trust", "id", "collected", "sessions", "pods", "covers",
+}
 
-// isOurs reports whether a folder with no format holds what only ferry writes.
-// That is so when a cleaner took the old files, or deleted all during a run that then wrote to it again.
+// isOurs reports whether a folder without a format file holds files that only ferry writes. That happens when a
+// cleaner has removed the older files, or has emptied the folder during a run that then wrote to it again.
 func isOurs(dir string) bool {
 	if _, err := Read(filepath.Join(dir, "id")); err == nil {
 		return true
@@ -72,13 +75,16 @@ func isOurs(dir string) bool {
 	return false
 }
 
-// create leaves alone whatever else the folder holds, and its mode if it holds anything.
+// create makes dir a state folder. It leaves alone whatever the folder already holds, and changes the folder's
+// mode only if it is empty.
 func create(dir string) error {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
-	// Another ferry may be doing this too. It writes the format before all else.
-	names, path := Names(dir), filepath.Join(dir, "format")
+	// Another ferry may be creating the folder too. It writes the format file first, so list before looking for
+	// that.
+	names := Names(dir)
+	path := filepath.Join(dir, "format")
 	if info, err := os.Stat(path); err == nil && info.Size() > 0 {
 		return nil
 	}
@@ -94,9 +100,11 @@ func create(dir string) error {
 	if err := replace(path, Durable, format); err != nil && !Exists(path) {
 		return err
 	}
-	// One that was killed at this point has left its try, and one that is at it needs its own no more.
+	// Remove temporary format files. One was either left by a ferry that was killed here, or belongs to a running
+	// one that no longer needs it.
 	for _, name := range names {
-		if info, err := os.Lstat(filepath.Join(dir, name)); err == nil && strings.HasPrefix(name, "tmp_") && info.Mode() == 0o600 && info.Size() <= int64(len(format)) {
+		info, err := os.Lstat(filepath.Join(dir, name))
+		if err == nil && strings.HasPrefix(name, "tmp_") && info.Mode() == 0o600 && info.Size() <= int64(len(format)) {
 			_ = os.Remove(filepath.Join(dir, name))
 		}
 	}
@@ -119,8 +127,8 @@ func IsKey(name string) bool {
 
 const stampText = "\n"
 
-// Due reports whether period has passed since it last said so for this stamp
-// file. The first call only starts the clock.
+// Due reports whether period has passed since it last returned true for this stamp file. The first call only
+// starts the clock.
 func Due(stamp string, period time.Duration) bool {
 	info, err := os.Stat(stamp)
 	if err == nil && time.Since(info.ModTime()) < period {

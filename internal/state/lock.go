@@ -25,8 +25,8 @@ const (
 // ErrBusy is the error for a lock that someone else holds.
 var ErrBusy = errors.New("in use by another process")
 
-// TryLock locks an existing folder without waiting. Whoever deletes a folder
-// holds its lock, so one that is locked is still at its path.
+// TryLock locks an existing folder without waiting. A process deletes a folder only while it holds the lock, so a
+// folder that TryLock has locked is still at its path.
 func TryLock(dir string, sharing Sharing) (*Lock, error) {
 	file, err := os.Open(dir)
 	if err != nil {
@@ -85,8 +85,8 @@ func (l *Lock) Release() {
 	}
 }
 
-// Discard deletes a folder that the caller has locked. It first moves it out
-// of the way, so that a kill leaves no half of it under its name.
+// Discard deletes a folder that the caller has locked. It renames the folder first, so that a kill never leaves a
+// half-deleted folder under the original name.
 func Discard(dir string) error {
 	trash := dir + TrashSuffix
 	if err := RemoveAll(trash); err != nil {

@@ -13,17 +13,16 @@ import (
 	"github.com/ferry/ferry/internal/state"
 )
 
-// A stat cache is two files, so that a trip which changes little writes little.
-// The base has a record for each folder that holds anything, in path order: its
-// path, and the items in it. The overlay has the base's checksum, the count of
-// items, the root's own item, and the records that are not as in the base.
-// Neither file counts without the other.
+// A stat cache is stored as two files, so that a trip that changes little also writes little. The base has one
+// record for each non-empty folder, in path order: the folder's path and its items. The overlay has the base's
+// checksum, the number of items, the root's own item, and the records that differ from the base. Neither file is
+// valid without the other.
 
 const (
 	cachedTaken = 1 << iota
 	cachedListed
 	cachedLinked
-	cachedHolds // it has a record
+	cachedHolds // the folder is not empty, so it has a record
 	cachedUnsure
 )
 
@@ -56,11 +55,12 @@ type cacheEncoder struct {
 	started   time.Time
 	out, body []byte
 	items     int
-	// base, if set, has records that are left out of out.
+	// base, if set, holds records that need not be written again.
 	base *recordReader
 }
 
-// against encodes what differs from the base at path, and reports whether that is little.
+// against encodes the records that differ from the base at path, and reports whether they are few enough for an
+// overlay.
 func (e *cacheEncoder) against(path string, root *Item) (sum uint32, fits bool) {
 	file, err := os.Open(path)
 	if err != nil {
@@ -93,6 +93,8 @@ func (e *cacheEncoder) folder(folder *Item) {
 	}
 }
 
+// racy reports whether the file changed so shortly before the scan that it could change again with the same
+// timestamp.
 func (e *cacheEncoder) racy(stat *Stat) bool {
 	if e.started.IsZero() {
 		return false
@@ -168,7 +170,8 @@ func LoadCache(path string) *Item {
 		return new(Item)
 	}
 	in, root := decoder{data: overlay}, new(Item)
-	named, count := in.number(), in.number()
+	named := in.number()
+	count := in.number()
 	holds := in.item(root)
 	if in.failed || named != uint64(sum) || count > uint64(len(base)+len(overlay)) {
 		return new(Item)
@@ -195,7 +198,9 @@ func (d *cacheDecoder) record(path string) string {
 		return body
 	}
 	for !d.base.failed {
-		if folder, body := d.base.text(d.base.number()), d.base.text(d.base.number()); folder == path {
+		folder := d.base.text(d.base.number())
+		body := d.base.text(d.base.number())
+		if folder == path {
 			return body
 		}
 	}
@@ -218,7 +223,7 @@ func (d *cacheDecoder) folder(folder *Item) (ok bool) {
 	return !in.failed
 }
 
-// item reports whether it has a record.
+// item decodes one item, and reports whether it is a folder that has a record of its own.
 func (d *decoder) item(it *Item) (holds bool) {
 	it.Path = d.text(d.number())
 	flags := d.byte()

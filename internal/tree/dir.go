@@ -13,7 +13,7 @@ import (
 	"github.com/ferry/ferry/internal/object"
 )
 
-// Stat is as much of a file's status as tells that it has not changed.
+// Stat is the part of a file's status that shows whether the file has changed.
 type Stat struct {
 	Mode         uint32 // type and permissions, as st_mode
 	Linked       bool   // a file with more than one name

@@ -69,7 +69,8 @@ func ParsePatch(data string, limit int) (Patch, error) {
 	patch := Patch(heap.Make[Entry](int(count), int(count)))
 	for i := range patch {
 		e := &patch[i]
-		if in.entry(e); in.failed || i > 0 && patch[i-1].Path >= e.Path {
+		in.entry(e)
+		if in.failed || i > 0 && patch[i-1].Path >= e.Path {
 			return nil, errMalformed
 		}
 	}
@@ -131,7 +132,7 @@ func (d *decoder) id(into *object.ID) {
 	d.failed = d.failed || into.IsZero() && raw != ""
 }
 
-// fixed reads eight bytes. Times are too large for a number to be any shorter.
+// fixed reads a number of eight bytes. Timestamps are so large that a varint would be no shorter.
 func (d *decoder) fixed() uint64 {
 	if text := d.text(8); text != "" {
 		return binary.LittleEndian.Uint64([]byte(text))

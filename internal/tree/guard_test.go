@@ -44,7 +44,8 @@ func TestAGuardedDirFollowsNoSymlink(t *testing.T) {
 	_, subErr := d.Sub("a/b/")
 	_, stepErr := openStepwise(d.fd, "a/b/file", 0)
 	for name, err := range map[string]error{
-		"Open": fileErr, "Open of a link": linkErr, "Sub": subErr, "the fallback": stepErr, "Chmod": d.Chmod("a/b/", 0o777), "Chmod of the link": d.Chmod("a", 0o777),
+		"Open": fileErr, "Open of a link": linkErr, "Sub": subErr, "the fallback": stepErr, "Chmod": d.Chmod("a/b/", 0o777),
+		"Chmod of the link": d.Chmod("a", 0o777),
 	} {
 		if err == nil {
 			t.Errorf("%s went through the symlink", name)

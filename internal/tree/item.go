@@ -13,15 +13,15 @@ import (
 // below it, is a tree's stat cache.
 type Item struct {
 	Path string // as in a Manifest; "" for the root
-	// Stat is whole for an item that is taken, and otherwise gives only its type.
+	// Stat is complete for an item that is taken. For other items it gives only the type.
 	Stat Stat
 	// ID and Mark are what the caller has learnt of the content. A scan clears
 	// both when the content may have changed.
 	ID   object.ID
 	Mark uint8
-	// Unsure says that the file's bytes can change, or have changed, while Stat
-	// stays as it is. No other record of that status, such as git's index, vouches
-	// for them, and the next scan reads the file.
+	// Unsure says that the file's bytes may change, or have changed, without a change of Stat. Other records of
+	// the same status, such as git's index, then prove nothing about the content, and the next scan reads the
+	// file.
 	Unsure bool
 	// Taken says that the item belongs to the tree.
 	Taken bool
@@ -79,8 +79,8 @@ func (it *Item) walk(yield func(*Item) bool) bool {
 	return true
 }
 
-// Doubt makes the next scan look again at the item and all in it. Only their
-// names, and which of them were taken, stay known.
+// Doubt makes the next scan look again at the item and everything below it. Only their names and types, and which
+// of them were taken, are kept.
 func (it *Item) Doubt() {
 	it.Stat = Stat{Mode: it.Stat.Mode & syscall.S_IFMT}
 	it.ID = object.ID{}
@@ -97,35 +97,4 @@ func (it *Item) Count() (count int) {
 		count++
 	}
 	return count
-}
-
-// A Cursor answers lookups in a manifest that come in path order, at a cost
-// that does not grow with its size.
-type Cursor struct{ rest Manifest }
-
-// Cursor starts before the first path that is not less than from.
-func (m Manifest) Cursor(from string) Cursor { return Cursor{m[m.search(from):]} }
-
-// Seek returns the entries from path on. Paths must not decrease between calls.
-func (c *Cursor) Seek(path string) Manifest {
-	for step := 0; len(c.rest) > 0 && c.rest[0].Path < path; step++ {
-		if step == 2 {
-			c.rest = c.rest[c.rest.search(path):]
-			break
-		}
-		c.rest = c.rest[1:]
-	}
-	return c.rest
-}
-
-// Find returns what stands at path.
-func (c *Cursor) Find(path string) Version {
-	if len(c.rest) > 1 && c.rest[1].Path == path {
-		c.rest = c.rest[1:]
-		return c.rest[0].Version
-	}
-	if rest := c.Seek(path); len(rest) > 0 && rest[0].Path == path {
-		return rest[0].Version
-	}
-	return Version{}
 }

@@ -95,8 +95,7 @@ type Differ struct {
 // Differ starts before m's first path.
 func (m Manifest) Differ() *Differ { return &Differ{rest: m} }
 
-// Visit returns what the manifest has at path. All that it has before, and
-// that was not visited, is deleted.
+// Visit returns what the manifest has at path. Earlier entries that were never visited are recorded as deleted.
 func (d *Differ) Visit(path string) Version {
 	for len(d.rest) > 0 {
 		e := &d.rest[0]
@@ -112,17 +111,17 @@ func (d *Differ) Visit(path string) Version {
 	return Version{}
 }
 
-// Note adds a change, if it is one.
+// Note records a change at path, unless before and after are equal.
 func (d *Differ) Note(path string, before, after Version) {
 	if before != after {
 		d.Changes = append(d.Changes, Change{path, before, after})
 	}
 }
 
-// Keep counts all in the folder that was just visited as unchanged.
+// Keep treats everything in the folder that was just visited as unchanged.
 func (d *Differ) Keep(folder string) { d.rest = d.rest[len(d.rest.Under(folder)):] }
 
-// End returns the changes, with all that is left deleted.
+// End records the entries that were never visited as deleted, and returns all changes.
 func (d *Differ) End() []Change {
 	for _, e := range d.rest {
 		d.Note(e.Path, e.Version, Version{})
@@ -151,7 +150,7 @@ func (m Manifest) Apply(patch Patch) Manifest {
 	return m.merge(patch, false)
 }
 
-// then returns the patch that does what p and after it next do.
+// then returns one patch that has the effect of p followed by next.
 func (p Patch) then(next Patch) Patch { return Patch(Manifest(p).merge(next, true)) }
 
 func (m Manifest) merge(patch Patch, keepRemovals bool) Manifest {
@@ -173,7 +172,7 @@ func (m Manifest) merge(patch Patch, keepRemovals bool) Manifest {
 // MaxPath is the longest path that a manifest may hold, in bytes.
 const MaxPath = 4000
 
-// CheckPath refuses a path that is not a clean way down from a tree's root.
+// CheckPath refuses a path that is not clean and relative, or that could leave the tree.
 func CheckPath(path string) error {
 	if len(path) > MaxPath {
 		return errors.New("the path is too long")

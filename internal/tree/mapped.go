@@ -7,16 +7,15 @@ import (
 	"github.com/ferry/ferry/internal/object"
 )
 
-// A write through a shared mapping moves a file's times only when it makes a
-// page fault. Further writes to that page leave the status as it is, so a scan
-// must know of which files the status proves nothing.
+// A write through a shared memory mapping updates a file's times only when it causes a page fault. Further writes
+// to that page leave the status unchanged. So a scan must know for which files an unchanged status proves nothing.
 
 // A fileSystem says how mapped writes show on one kind of file system.
 type fileSystem uint8
 
 const (
-	// unknownKind is taken to move the times at the first write to a clean page,
-	// and to clean each page within writebackTime.
+	// unknownKind is assumed to update the times at the first write to a clean page, and to write each dirty page
+	// back within writebackTime.
 	unknownKind fileSystem = iota
 	// localDisk moves the times at each mapping's first write, and can tell
 	// whether a process has a file open for writing.
@@ -34,7 +33,7 @@ type fileSystems struct {
 	kinds map[uint64]fileSystem
 }
 
-// of returns the kind of device, on which the open folder lies.
+// of returns the kind of file system on device. folder is an open folder on that device.
 func (f *fileSystems) of(device uint64, folder int) fileSystem {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -46,14 +45,14 @@ func (f *fileSystems) of(device uint64, folder int) fileSystem {
 	return kind
 }
 
-// vet sets Unsure on a regular file whose status has just been taken, and reads
-// the file again if an unchanged status does not prove that its ID is right.
-func (s *scanner) vet(folder *folderHandle, item *Item, changed bool) {
+// checkMapped sets Unsure on a regular file whose status has just been read. If an unchanged status does not prove that
+// the file's ID is still right, it hashes the file again.
+func (s *scanner) checkMapped(folder *folderHandle, item *Item, changed bool) {
 	doubted := item.Unsure || folder.kind == inMemory
 	if !doubted && !changed {
 		return
 	}
-	// This comes before the read: a mapping that is made after it moves the times.
+	// Unsure is decided before the file is read, because a mapping that is made after the read updates the times.
 	switch {
 	case folder.kind == inMemory:
 		item.Unsure = true

@@ -20,9 +20,9 @@ func fileSystemOf(folder int) fileSystem {
 	return unknownKind
 }
 
-// openForWriting asks by way of a read lease, which Linux refuses while any
-// process has the file open for writing, if only through a mapping. Unlike a
-// flush, that writes nothing to the disk. Only a file's owner may ask.
+// openForWriting reports whether any process has the file open for writing, even if only through a mapping. It
+// asks for a read lease, which Linux refuses in that case. Unlike a flush, this writes nothing to the disk. Only a
+// file's owner may ask, so known is false for other users' files.
 func openForWriting(folder int, name string) (open, known bool) {
 	fd, err := openAt(folder, name, unix.O_NONBLOCK)
 	if err != nil {

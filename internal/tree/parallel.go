@@ -1,15 +1,14 @@
 package tree
 
 import (
-	"cmp"
 	"context"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 )
 
-// InParallel calls work(0) to work(count-1) from at most so many workers, and
-// stops at the first error.
+// InParallel calls work(0) to work(count-1) on at most the given number of goroutines, and stops at the first
+// error.
 func InParallel(ctx context.Context, workers, count int, work func(int) error) error {
 	group, ctx := errgroup.WithContext(ctx)
 	var next atomic.Int64
@@ -26,7 +25,9 @@ func InParallel(ctx context.Context, workers, count int, work func(int) error) e
 	}
 	workers = min(workers, count)
 	if workers <= 1 {
-		return cmp.Or(loop(), group.Wait())
+		err := loop()
+		_ = group.Wait() // no goroutine was started; this only releases ctx
+		return err
 	}
 	for range workers {
 		group.Go(loop)

@@ -25,12 +25,11 @@ type Selector interface {
 
 // ScanOptions adapt a scan to a tree that only ferry and its sandbox write.
 type ScanOptions struct {
-	// Unchanged vouches that whatever the cache knows still holds. Only what it
-	// does not know is looked up.
+	// Unchanged promises that whatever the cache knows still holds, so that only the rest is looked up.
 	Unchanged bool
 	// Unlock gives the owner access to a folder that denies it.
 	Unlock bool
-	// NoWriters vouches that no process has a file of the tree open for writing.
+	// NoWriters promises that no process has a file of the tree open for writing.
 	NoWriters bool
 	// Relisted, if set, is told of each folder that is new or whose status has
 	// changed, and of who owns it. Several calls may run at once.
@@ -60,7 +59,7 @@ func (d *Dir) Scan(ctx context.Context, root *Item, selector Selector, options S
 	return nil
 }
 
-// maxScanners is where more threads only contend in the kernel.
+// maxScanners limits the scanning threads. More of them would only contend for locks in the kernel.
 const maxScanners = 16
 
 // folder scans one folder, and appends those in it to next.
@@ -107,7 +106,7 @@ func (it *Item) forget() {
 
 func (it *Item) fail(err error) {
 	it.forget()
-	// What vanished between the listing and the look was deleted, and is no error.
+	// An item that vanished after its folder was listed has been deleted, which is not an error.
 	it.Taken = !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.ENOTDIR)
 	if !errors.As(err, &it.Err) {
 		it.Err = unix.EIO
@@ -172,7 +171,7 @@ func (s *scanner) refresh(h *folderHandle, folder *Item) error {
 	return nil
 }
 
-// list reads the folder, and keeps what known has for the names that remain.
+// list reads the folder. For each name that is still there with the same type, it keeps the item from known.
 func (h *folderHandle) list(known []Item) ([]Item, error) {
 	fd, err := openAt(h.fd, ".", unix.O_DIRECTORY)
 	if err != nil {
@@ -194,7 +193,7 @@ func (h *folderHandle) list(known []Item) ([]Item, error) {
 			item.Stat.Mode = unix.S_IFLNK
 		case fs.ModeDir:
 			item.Stat.Mode = unix.S_IFDIR
-			item.Path = item.Path + "/"
+			item.Path += "/"
 		}
 		items[i] = item
 	}
@@ -231,6 +230,6 @@ func (s *scanner) stat(h *folderHandle, item *Item) {
 		item.Mark = 0
 	}
 	if stat.GitMode().IsFile() {
-		s.vet(h, item, changed)
+		s.checkMapped(h, item, changed)
 	}
 }

@@ -67,7 +67,8 @@ func TestScanListsInOrderAndFollowsNoLink(t *testing.T) {
 		t.Errorf("listed %s", paths)
 	}
 	link := file("link", "a").Version
-	if link.Mode = object.Symlink; root.Find("link").Version() != link || root.Find("a0").Version().Mode != object.Executable || root.Find("pipe").Version().Exists() {
+	link.Mode = object.Symlink
+	if root.Find("link").Version() != link || root.Find("a0").Version().Mode != object.Executable || root.Find("pipe").Version().Exists() {
 		t.Errorf("scanned %+v", root)
 	}
 	if _, err := d.Open("pipe"); err == nil {
@@ -91,7 +92,8 @@ func TestACachedScanHashesOnlyWhatChanged(t *testing.T) {
 	root = reload(t, root, time.Now().Add(time.Hour))
 	must(t, errors.Join(os.Remove(d.Join("gone")), os.Remove(d.Join("type"))))
 	testbed.Write(t, d.Path, map[string]string{"dir/edited": "22", "dir/new": "", "type/in": ""})
-	if paths, hashed := scan(t, d, root); paths != "dir/ dir/edited dir/new same type/ type/in " || hashed != "dir/edited dir/new type/in " {
+	paths, hashed := scan(t, d, root)
+	if paths != "dir/ dir/edited dir/new same type/ type/in " || hashed != "dir/edited dir/new type/in " {
 		t.Errorf("listed %s; hashed %s", paths, hashed)
 	}
 }
@@ -145,7 +147,8 @@ func TestAPatchTurnsOneManifestIntoAnother(t *testing.T) {
 		to, before := edit(random, from, random.IntN(30)), slices.Clone(from)
 		patch, err := ParsePatch(string(PatchOf(Diff(from, to)).Append(nil)), 30)
 		must(t, err)
-		if got := from.Apply(patch); !slices.Equal(got, to) || !slices.Equal(from, before) || (from.Key() == to.Key()) != (len(patch) == 0) {
+		got := from.Apply(patch)
+		if !slices.Equal(got, to) || !slices.Equal(from, before) || (from.Key() == to.Key()) != (len(patch) == 0) {
 			t.Fatalf("%v with %v gives %v, want %v", from, patch, got, to)
 		}
 		cursor := to.Cursor("")
@@ -158,43 +161,44 @@ func TestAPatchTurnsOneManifestIntoAnother(t *testing.T) {
 	}
 }
 
-func TestAShelfKeepsPatchesAndTheirAnchors(t *testing.T) {
+func TestAManifestStoreKeepsPatchesAndTheirAnchors(t *testing.T) {
 	random, dir := rand.New(rand.NewPCG(3, 4)), t.TempDir()
-	shelf, err := OpenShelf(dir)
+	store, err := OpenManifestStore(dir)
 	must(t, err)
 	m := edit(random, nil, 400)
 	first := m.Key()
-	must(t, shelf.Put(first, m, Key{}))
+	must(t, store.Put(first, m, Key{}))
 	for range 3 {
 		near := m.Key()
 		m = edit(random, m, 3)
-		must(t, shelf.Put(m.Key(), m, near))
+		must(t, store.Put(m.Key(), m, near))
 	}
-	if whole, patch := state.Usage(shelf.path(first)), state.Usage(shelf.path(m.Key())); patch >= whole {
+	if whole, patch := state.Usage(store.path(first)), state.Usage(store.path(m.Key())); patch >= whole {
 		t.Errorf("a small change takes %d bytes, and the whole %d", patch, whole)
 	}
 	visited := map[Entry]bool{}
-	must(t, shelf.Prune([]Key{m.Key()}, func(e Entry) { visited[e] = true }))
-	shelf, _ = OpenShelf(dir)
-	got, err := shelf.Get(m.Key())
-	if err != nil || !slices.Equal(got, m) || len(state.Names(dir)) != 2 || slices.ContainsFunc(m, func(e Entry) bool { return !visited[e] }) {
-		t.Errorf("after pruning, the shelf holds %v (%v)", state.Names(dir), err)
+	must(t, store.Prune([]Key{m.Key()}, func(e Entry) { visited[e] = true }))
+	store, _ = OpenManifestStore(dir)
+	got, err := store.Get(m.Key())
+	if err != nil || !slices.Equal(got, m) || len(state.Names(dir)) != 2 ||
+		slices.ContainsFunc(m, func(e Entry) bool { return !visited[e] }) {
+		t.Errorf("after pruning, the store holds %v (%v)", state.Names(dir), err)
 	}
 }
 
-func TestPatchesOnAShelfAddUp(t *testing.T) {
+func TestPatchesOnAManifestStoreAddUp(t *testing.T) {
 	random, dir := rand.New(rand.NewPCG(5, 6)), t.TempDir()
-	shelf, err := OpenShelf(dir)
+	store, err := OpenManifestStore(dir)
 	must(t, err)
 	kept := []Manifest{nil, edit(random, nil, 400)}
 	for range 80 {
 		near, m := kept[len(kept)-2+random.IntN(2)], edit(random, kept[len(kept)-1-random.IntN(min(3, len(kept)-1))], 2)
-		must(t, shelf.Put(m.Key(), m, near.Key()))
+		must(t, store.Put(m.Key(), m, near.Key()))
 		kept = append(kept, m)
 	}
-	shelf, _ = OpenShelf(dir)
+	store, _ = OpenManifestStore(dir)
 	for i, want := range kept[2:] {
-		if got, err := shelf.Get(want.Key()); err != nil || !slices.Equal(got, want) {
+		if got, err := store.Get(want.Key()); err != nil || !slices.Equal(got, want) {
 			t.Errorf("manifest %d came back as another (%v)", i, err)
 		}
 	}
@@ -205,18 +209,18 @@ func TestAnAnchorStaysWholeWhenASlowerWriterHasItAsAPatch(t *testing.T) {
 	first := edit(random, nil, 400)
 	second := edit(random, first, 2)
 	third := edit(random, second, 2)
-	quick, slow := &Shelf{dir: dir}, &Shelf{dir: dir}
+	quick, slow := &ManifestStore{dir: dir}, &ManifestStore{dir: dir}
 	must(t, quick.Put(first.Key(), first, Key{}))
 	patch, err := quick.Diff(first.Key(), second.Key(), second)
 	must(t, err)
 	// The quick writer acts while the slow one reads its base.
-	slow.files.values = map[Key]func() (shelved, error){first.Key(): func() (shelved, error) {
+	slow.files.values = map[Key]func() (manifestFile, error){first.Key(): func() (manifestFile, error) {
 		must(t, quick.Put(second.Key(), second, Key{}))
 		must(t, quick.Put(third.Key(), third, second.Key()))
 		return quick.read(first.Key())
 	}}
 	must(t, slow.PutPatched(second.Key(), second, first.Key(), patch))
-	if got, err := (&Shelf{dir: dir}).Get(third.Key()); err != nil || !slices.Equal(got, third) {
+	if got, err := (&ManifestStore{dir: dir}).Get(third.Key()); err != nil || !slices.Equal(got, third) {
 		t.Errorf("%d of %d entries came back (%v)", len(got), len(third), err)
 	}
 }

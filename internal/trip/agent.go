@@ -22,7 +22,7 @@ func withAgent(message protocol.Trip, s *spec.Spec, list []*source.Snapshot) (_ 
 	}
 	places := agentPlaces(s)
 	kit.CarryProject(func(file string) bool { return travels(file, list) })
-	if message.Agent, err = kit.Furnish(trustedFolders(message), places, s.IsContained()); err != nil {
+	if message.Agent, err = kit.ForNode(trustedFolders(message), places, s.IsContained()); err != nil {
 		return message, err
 	}
 	message.Agent.Env = spec.Environment(message.Agent.Env)

@@ -60,7 +60,7 @@ func MendAll(ctx context.Context, nodeDir string) (damaged int, err error) {
 			}
 			packs, mendErr := s.Blobs.Mend(true)
 			_, histories := s.checkHistories(true)
-			damaged += packs + histories + s.Shelf.Mend()
+			damaged += packs + histories + s.Manifests.Mend()
 			err = errors.Join(err, mendErr)
 			s.Close()
 		}

@@ -27,10 +27,10 @@ import (
 
 // Store is an open store.
 type Store struct {
-	Dir   string
-	Hash  object.Hash
-	Shelf *tree.Shelf
-	Blobs *object.Store
+	Dir       string
+	Hash      object.Hash
+	Manifests *tree.ManifestStore
+	Blobs     *object.Store
 
 	lock      *state.Lock
 	histories map[string]*History
@@ -64,7 +64,7 @@ func Open(ctx context.Context, nodeDir string, ref protocol.StoreRef) (*Store, e
 
 func open(dir string, hash object.Hash, lock *state.Lock) (s *Store, err error) {
 	s = &Store{Dir: dir, Hash: hash, lock: lock, histories: map[string]*History{}, offered: map[string]string{}}
-	if s.Shelf, err = tree.OpenShelf(filepath.Join(dir, "manifests")); err == nil {
+	if s.Manifests, err = tree.OpenManifestStore(filepath.Join(dir, "manifests")); err == nil {
 		s.Blobs, err = object.OpenStore(filepath.Join(dir, "blobs"), hash)
 	}
 	if err != nil {
@@ -97,9 +97,9 @@ func (s *Store) Offer(preferred protocol.Keys) protocol.Offer {
 	_, _ = s.Blobs.Mend(false) // whoever reads a damaged object meets the error
 	last, _ := state.Load[latest](filepath.Join(s.Dir, "latest"))
 	for _, keys := range []protocol.Keys{preferred, last.Keys} {
-		usable := keys.Files != tree.Key{} && s.Shelf.Has(keys.Files)
+		usable := keys.Files != tree.Key{} && s.Manifests.Has(keys.Files)
 		for _, key := range keys.Indexes {
-			usable = usable && s.Shelf.Has(key)
+			usable = usable && s.Manifests.Has(key)
 		}
 		if usable {
 			offer.Known = append(offer.Known, keys)
@@ -181,7 +181,7 @@ func Prune(dir string, keep []protocol.Keys) error {
 			used[id] = true
 		}
 	}
-	if err := s.Shelf.Prune(manifests, func(e tree.Entry) { used[e.ID] = true }); err != nil {
+	if err := s.Manifests.Prune(manifests, func(e tree.Entry) { used[e.ID] = true }); err != nil {
 		return err
 	}
 	for _, key := range state.Names(filepath.Join(dir, "history")) {

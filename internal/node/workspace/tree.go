@@ -122,9 +122,9 @@ func (t *Tree) load(spec protocol.Tree) error {
 
 // resolve lets the tree be filled while the manifest is checked and stored.
 func (t *Tree) resolve(delta protocol.Delta) (tree.Manifest, error) {
-	m, err := delta.Resolve(t.store.Shelf)
+	m, err := delta.Resolve(t.store.Manifests)
 	if err == nil {
-		t.storing.Go(func() error { return delta.Keep(t.store.Shelf, m) })
+		t.storing.Go(func() error { return delta.Keep(t.store.Manifests, m) })
 	}
 	return m, err
 }
@@ -133,16 +133,16 @@ func (t *Tree) resolve(delta protocol.Delta) (tree.Manifest, error) {
 // while home is still taking its snapshot. stores has one for each tree.
 func (w *Workspace) Preload(stores []*store.Store) {
 	w.startChecks()
-	manifests := map[tree.Key]*tree.Shelf{}
+	manifests := map[tree.Key]*tree.ManifestStore{}
 	for i, from := range stores {
-		manifests[w.LastKeys(i).Files] = from.Shelf
+		manifests[w.LastKeys(i).Files] = from.Manifests
 		for _, key := range w.LastKeys(i).Indexes {
-			manifests[key] = from.Shelf
+			manifests[key] = from.Manifests
 		}
 	}
 	go func() {
-		for key, shelf := range manifests {
-			_, _ = shelf.Get(key) // whoever needs it meets the error again
+		for key, stored := range manifests {
+			_, _ = stored.Get(key) // whoever needs it meets the error again
 		}
 	}()
 }

@@ -11,7 +11,7 @@ import (
 
 // Has reports whether a manifest can be read. If its file is damaged, or needs
 // one that is damaged or gone, it removes the file, so that Put stores it anew.
-func (s *Shelf) Has(key Key) bool {
+func (s *ManifestStore) Has(key Key) bool {
 	if key == (Key{}) {
 		return true
 	}
@@ -21,8 +21,8 @@ func (s *Shelf) Has(key Key) bool {
 	file, err := s.read(key)
 	usable := err == nil
 	if usable && file.anchor != (Key{}) {
-		// An anchor that was lost may since have come back as a patch.
-		var anchor shelved
+		// An anchor that was lost may since have been stored again as a patch, and then cannot serve as an anchor.
+		var anchor manifestFile
 		anchor, err = s.read(file.anchor)
 		usable = err == nil && anchor.anchor == Key{} && state.Exists(s.path(file.anchor))
 		if errors.Is(err, state.ErrDamaged) {
@@ -35,7 +35,7 @@ func (s *Shelf) Has(key Key) bool {
 	return usable
 }
 
-func (s *Shelf) discard(key Key) {
+func (s *ManifestStore) discard(key Key) {
 	_ = os.Remove(s.path(key)) // if it stays, it is found again
 	s.files.mu.Lock()
 	defer s.files.mu.Unlock()
@@ -43,7 +43,7 @@ func (s *Shelf) discard(key Key) {
 }
 
 // Mend removes every manifest that cannot be read, and returns how many those were.
-func (s *Shelf) Mend() (removed int) {
+func (s *ManifestStore) Mend() (removed int) {
 	for _, name := range state.Names(s.dir) {
 		if key, ok := parseKey(name); ok && !s.Has(key) {
 			removed++

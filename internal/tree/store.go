@@ -12,24 +12,23 @@ import (
 	"github.com/ferry/ferry/internal/state"
 )
 
-// A Shelf keeps manifests by Key in a folder. Most are kept as a patch to an
-// earlier, whole one, their anchor, so a trip that changes little adds little.
-// A file is its anchor's Key, zero for none, and an encoded Patch. A Shelf is
-// safe for concurrent use.
-type Shelf struct {
+// A ManifestStore keeps manifests in a folder, each in a file named by its Key. Most are stored as a patch to an earlier
+// manifest that is stored whole, called their anchor, so a trip that changes little adds little. A file holds its
+// anchor's Key, or zeros if it has none, followed by an encoded Patch. It is safe for concurrent use.
+type ManifestStore struct {
 	dir       string
-	files     memo[Key, shelved]
+	files     memo[Key, manifestFile]
 	manifests memo[Key, Manifest]
 	patches   memo[[2]Key, Patch]
 }
 
-type shelved struct {
+type manifestFile struct {
 	anchor  Key
 	encoded string
 }
 
-// A memo computes the value for each key once, unless that fails. It starts
-// anew when it is full, since a session's shelf stays open for days.
+// A memo computes the value for each key once, unless that fails. It is emptied when it is full, because a session
+// keeps its store open for days.
 type memo[K comparable, T any] struct {
 	mu     sync.Mutex
 	values map[K]func() (T, error)
@@ -57,25 +56,27 @@ func (m *memo[K, T]) get(key K, compute func() (T, error)) (T, error) {
 	return value, err
 }
 
-// OpenShelf creates dir if need be.
-func OpenShelf(dir string) (*Shelf, error) { return &Shelf{dir: dir}, os.MkdirAll(dir, 0o700) }
+// OpenManifestStore opens the store in dir, and creates the folder if need be.
+func OpenManifestStore(dir string) (*ManifestStore, error) {
+	return &ManifestStore{dir: dir}, os.MkdirAll(dir, 0o700)
+}
 
-func (s *Shelf) path(key Key) string { return filepath.Join(s.dir, key.String()) }
+func (s *ManifestStore) path(key Key) string { return filepath.Join(s.dir, key.String()) }
 
-func (s *Shelf) read(key Key) (shelved, error) {
+func (s *ManifestStore) read(key Key) (manifestFile, error) {
 	if key == (Key{}) {
-		return shelved{encoded: string(Patch(nil).Append(nil))}, nil
+		return manifestFile{encoded: string(Patch(nil).Append(nil))}, nil
 	}
-	return s.files.get(key, func() (file shelved, err error) {
+	return s.files.get(key, func() (file manifestFile, err error) {
 		data, err := state.Read(s.path(key))
 		file.encoded = data[copy(file.anchor[:], data):]
 		return file, err
 	})
 }
 
-// entries yields a manifest straight from its files, each entry good until the
-// next, and says how many there are at most.
-func (s *Shelf) entries(key Key) (all iter.Seq[*Entry], most int, err error) {
+// entries yields a manifest's entries straight from its files. Each entry is valid only until the next is yielded.
+// most is an upper bound of their number.
+func (s *ManifestStore) entries(key Key) (all iter.Seq[*Entry], most int, err error) {
 	whole, err := s.read(key)
 	var patch Patch
 	if err == nil && whole.anchor != (Key{}) {
@@ -106,7 +107,7 @@ func (s *Shelf) entries(key Key) (all iter.Seq[*Entry], most int, err error) {
 }
 
 // Get returns a manifest, which the caller must not change.
-func (s *Shelf) Get(key Key) (Manifest, error) {
+func (s *ManifestStore) Get(key Key) (Manifest, error) {
 	return s.manifests.get(key, func() (Manifest, error) {
 		all, most, err := s.entries(key)
 		if err != nil || most == 0 {
@@ -122,14 +123,14 @@ func (s *Shelf) Get(key Key) (Manifest, error) {
 
 // Diff returns the patch that turns the manifest named base into m, whose Key
 // is key. The caller must not change it.
-func (s *Shelf) Diff(base, key Key, m Manifest) (Patch, error) {
+func (s *ManifestStore) Diff(base, key Key, m Manifest) (Patch, error) {
 	if base == (Key{}) {
 		return slices.Clip(Patch(m)), nil
 	}
 	return s.patches.get([2]Key{base, key}, func() (Patch, error) { return s.diff(base, m) })
 }
 
-func (s *Shelf) diff(base Key, m Manifest) (patch Patch, err error) {
+func (s *ManifestStore) diff(base Key, m Manifest) (patch Patch, err error) {
 	all, _, err := s.entries(base)
 	if err != nil {
 		return nil, err
@@ -151,9 +152,8 @@ func (s *Shelf) diff(base Key, m Manifest) (patch Patch, err error) {
 	return append(patch, m...), nil
 }
 
-// Put durably stores m, whose Key is key. near names a manifest on the shelf
-// that is probably much like it.
-func (s *Shelf) Put(key Key, m Manifest, near Key) error {
+// Put durably stores m, whose Key is key. near names a stored manifest that is probably much like it.
+func (s *ManifestStore) Put(key Key, m Manifest, near Key) error {
 	if s.Has(key) {
 		return nil
 	}
@@ -164,8 +164,8 @@ func (s *Shelf) Put(key Key, m Manifest, near Key) error {
 	return s.PutPatched(key, m, near, patch)
 }
 
-// PutPatched is Put for a manifest that patch makes of the one named base.
-func (s *Shelf) PutPatched(key Key, m Manifest, base Key, patch Patch) error {
+// PutPatched is Put for a caller that already has the patch from the manifest named base to m.
+func (s *ManifestStore) PutPatched(key Key, m Manifest, base Key, patch Patch) error {
 	if s.Has(key) {
 		return nil
 	}
@@ -187,7 +187,7 @@ func (s *Shelf) PutPatched(key Key, m Manifest, base Key, patch Patch) error {
 // Prune removes all manifests but those in keep and their anchors, and calls
 // visit with entries that together cover the ones that stay. The caller must be
 // the only user of the folder.
-func (s *Shelf) Prune(keep []Key, visit func(Entry)) error {
+func (s *ManifestStore) Prune(keep []Key, visit func(Entry)) error {
 	kept := map[string]bool{}
 	for len(keep) > 0 {
 		key := keep[0]
@@ -195,8 +195,8 @@ func (s *Shelf) Prune(keep []Key, visit func(Entry)) error {
 		if key == (Key{}) || kept[key.String()] {
 			continue
 		}
-		// A shelf of its own, so that the files are not all in memory at once.
-		file, err := (&Shelf{dir: s.dir}).read(key)
+		// Each file is read through a store of its own, so that they are not all cached in memory at once.
+		file, err := (&ManifestStore{dir: s.dir}).read(key)
 		if errors.Is(err, os.ErrNotExist) || errors.Is(err, state.ErrDamaged) {
 			continue
 		} else if err != nil {

@@ -27,9 +27,9 @@ func TestAttemptsAreHeldCheckedAndLandedOneByOne(t *testing.T) {
 		var o outcome
 		w.untouched(func() {
 			o = w.run("printf 'attempt %s' $FERRY_ATTEMPT; seq $FERRY_ATTEMPT >>file; sed -i 1s/1/one/ file; test $FERRY_ATTEMPT != 1",
-				"-n", "3", "--name", "try", "--report", w.base+"/report.json",
+				"-n", "3", "-v", "--name", "try", "--report", w.base+"/report.json",
 				"--check", "echo junk >by-the-check; test $(wc -l <file) = 5").
-				exits(0).says("CHECK", "passed", "failed (1)", "+4 -1")
+				exits(0).says("CHECK", "passed", "failed (1)", "+4 -1", "attempt 1: snapshot", "attempt 3: ", " received on ")
 		})
 		if lines := slices.Sorted(strings.Lines(o.stdout)); strings.Join(lines, "") != "[1] attempt 1\n[2] attempt 2\n[3] attempt 3\n" {
 			w.Errorf("stdout:\n%s", o.stdout)

@@ -32,6 +32,6 @@ func (a *app) keepRenewing(r *ferry.Result) {
 		err = renew.Start()
 	}
 	if err != nil {
-		a.voice.warn("a renewed login will reach the run only while you are attached: %v", err)
+		a.printer.warn("a renewed login will reach the run only while you are attached: %v", err)
 	}
 }

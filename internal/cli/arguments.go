@@ -23,7 +23,8 @@ func (a *app) checkArguments(verb *cobra.Command, args []string) error {
 	}
 	// The library lets a verb that needs no checkout go on without one. Run puts the error in its report.
 	if _, err := os.Stat(a.client.Dir + "/"); err != nil && verb.Name() != "run" {
-		return fault.New(fault.Usage, "cannot use the folder %q: %w", a.client.Dir, errors.Unwrap(err)).WithHint("give -C a folder that exists")
+		return fault.New(fault.Usage, "cannot use the folder %q: %w", a.client.Dir, errors.Unwrap(err)).
+			WithHint("give -C a folder that exists")
 	}
 	a.anchorFiles(verb)
 	return nil
@@ -35,7 +36,8 @@ func refuseEmpty(verb *cobra.Command, args []string) error {
 	var name string
 	verb.Flags().Visit(func(flag *pflag.Flag) {
 		list, isList := flag.Value.(cobra.SliceValue)
-		if isList && slices.Contains(list.GetSlice(), "") || flag.Value.Type() == "string" && flag.Value.String() == "" && flag.Name != "grep" {
+		if isList && slices.Contains(list.GetSlice(), "") ||
+			flag.Value.Type() == "string" && flag.Value.String() == "" && flag.Name != "grep" {
 			name = "--" + flag.Name
 		}
 	})

@@ -15,9 +15,9 @@ import (
 
 // attempts is `run -n`.
 func (e *ending) attempts(ctx context.Context, n int, options ferry.Options) error {
-	console := newConsole(e.voice, false, false)
+	console := newConsole(e.printer, false, false)
 	options.Streams = ferry.Streams{Signals: console.Signals, Leave: console.Leave}
-	b := newBoard(e.voice, e.voice.terminal && isTerminal(os.Stdout) && !e.voice.quiet && !options.Detach)
+	b := newAttemptTable(e.printer, e.printer.terminal && isTerminal(os.Stdout) && !e.printer.quiet && !options.Detach)
 	e.client.Notify = b.event
 	results, err := e.client.Attempts(ctx, n, options, func(attempt int) (stdout, stderr io.Writer) {
 		return b.output(attempt, console.Stdout, console.apart)
@@ -27,16 +27,16 @@ func (e *ending) attempts(ctx context.Context, n int, options ferry.Options) err
 	if err != nil {
 		return err
 	}
-	e.voice.summarizeSending(results[0])
+	e.printer.summarizeSending(results[0])
 	for _, r := range results {
 		e.keepRenewing(r)
 		prefix := fmt.Sprintf("attempt %d: ", *r.Attempt)
 		if r.Error != nil {
-			e.voice.failure(&ferry.Error{Message: prefix + r.Error.Message, Hint: r.Error.Hint})
+			e.printer.failure(&ferry.Error{Message: prefix + r.Error.Message, Hint: r.Error.Hint})
 		} else if options.Detach {
 			_, _ = fmt.Println(r.ID)
 		}
-		e.voice.warnOfDeadline("run "+r.ID, r.Deadline)
+		e.printer.warnOfDeadline("run "+r.ID, r.Deadline)
 		e.showFigures(prefix, r)
 	}
 	if !options.Detach {
@@ -78,12 +78,12 @@ func (e *ending) compare(results []*ferry.Result) {
 	}
 	all.Blocked = slices.Compact(slices.Sorted(slices.Values(all.Blocked)))
 	all.Unblock = slices.Compact(slices.Sorted(slices.Values(all.Unblock)))
-	e.voice.summarizeNetwork(all)
-	if !e.voice.quiet {
-		_, _ = e.voice.out.Write(out.bytes())
+	e.printer.summarizeNetwork(all)
+	if !e.printer.quiet {
+		_, _ = e.printer.out.Write(out.bytes())
 	}
 	if slices.ContainsFunc(results, func(r *ferry.Result) bool { return r.State == ferry.Held }) {
-		e.voice.say("compare them with `ferry diff RUN` and `ferry logs RUN`; land one with `ferry apply RUN`")
+		e.printer.say("compare them with `ferry diff RUN` and `ferry logs RUN`; land one with `ferry apply RUN`")
 	}
 }
 
@@ -133,7 +133,7 @@ func (w *lineWriter) flush() {
 
 // output returns the writers for one attempt: to its row of the table, or to
 // ferry's own stdout and stderr with its number before each line.
-func (b *board) output(attempt int, own ...io.Writer) (stdout, stderr io.Writer) {
+func (b *attemptTable) output(attempt int, own ...io.Writer) (stdout, stderr io.Writer) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	r := b.row(attempt)

@@ -28,8 +28,8 @@ import (
 
 // app is one invocation.
 type app struct {
-	client ferry.Client
-	voice  *voice
+	client  ferry.Client
+	printer *printer
 	// exitCode is what a verb that returns no error ends with.
 	exitCode int
 	// asJSON is the --json of a session's verbs, and answered says that one has printed its record.
@@ -41,8 +41,8 @@ type app struct {
 // Main runs the command and returns its exit code. localNode is the program to
 // start as the node on this machine, or "".
 func Main(args []string, localNode string) int {
-	a := &app{voice: newVoice(os.Stderr)}
-	a.client = ferry.Client{LocalNode: localNode, Notify: a.voice.event}
+	a := &app{printer: newPrinter(os.Stderr)}
+	a.client = ferry.Client{LocalNode: localNode, Notify: a.printer.event}
 	root := a.root()
 	if len(args) > 0 && strings.HasPrefix(args[0], cobra.ShellCompRequestCmd) {
 		addCompletions(root)
@@ -65,7 +65,7 @@ func Main(args []string, localNode string) int {
 	if verbs := verb.SuggestionsFor(given.Arg(0)); verb == root && given.Arg(0) != "" && len(verbs) > 0 {
 		failure.Hint = "try " + strings.Join(verbs, " or ") + ", or " + failure.Hint
 	}
-	a.voice.failure(failure)
+	a.printer.failure(failure)
 	a.reportFailure(given, failure)
 	if !a.answered {
 		printAnswer(a, struct {
@@ -79,7 +79,7 @@ func Main(args []string, localNode string) int {
 }
 
 // Verbs returns the tree of verbs and flags, for the man pages.
-func Verbs() *cobra.Command { return (&app{voice: newVoice(os.Stderr)}).root() }
+func Verbs() *cobra.Command { return (&app{printer: newPrinter(os.Stderr)}).root() }
 
 func (a *app) root() *cobra.Command {
 	cobra.EnableCommandSorting = false
@@ -104,10 +104,12 @@ func (a *app) root() *cobra.Command {
 	explainArgs(root)
 	for _, verb := range root.Commands() {
 		if strings.Contains(verb.Use, "RUN") {
-			verb.Long = verb.Short + ".\n\nRUN is an id, a unique prefix of one, or a name. Left out, or as \"last\", it is\nthis checkout's last run."
+			verb.Long = verb.Short +
+				".\n\nRUN is an id, a unique prefix of one, or a name. Left out, or as \"last\", it is\nthis checkout's last run."
 		}
 		if meant, ok := map[string]string{"apply": "newest held result", "undo": "last landing"}[verb.Name()]; ok {
-			verb.Long = verb.Short + ".\n\nRUN is an id, a unique prefix of one, a name, or \"last\". Left out, it is\nthis checkout's " + meant + "."
+			verb.Long = verb.Short + ".\n\nRUN is an id, a unique prefix of one, a name, or \"last\". Left out, it is\nthis checkout's " +
+				meant + "."
 		}
 	}
 	return root

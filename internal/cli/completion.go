@@ -22,7 +22,8 @@ import (
 func completionVerb() *cobra.Command {
 	return &cobra.Command{
 		Use: "completion SHELL", Short: "Print the script that completes verbs, flags, runs, sessions and nodes",
-		Long: "Print the script that completes verbs, flags, runs, sessions and nodes.\n\nSHELL is bash, zsh or fish. Bash needs the package bash-completion.",
+		Long: "Print the script that completes verbs, flags, runs, sessions and nodes.\n" +
+			"\nSHELL is bash, zsh or fish. Bash needs the package bash-completion.",
 		Example: `  source <(ferry completion bash)      # in ~/.bashrc
   source <(ferry completion zsh)       # in ~/.zshrc, after compinit
   ferry completion fish > ~/.config/fish/completions/ferry.fish`,
@@ -123,8 +124,10 @@ func runIDs(cmd *cobra.Command, typed string) (offers []cobra.Completion) {
 	named := map[string]bool{"": true}
 	for _, run := range list {
 		about := printable(fmt.Sprintf("%s, %s: %.40s", run.State, ago(run.Started), strings.Join(run.Command, " ")))
-		if offers = append(offers, cobra.CompletionWithDesc(run.ID, about)); !named[run.Name] && isPlain(run.Name) {
-			named[run.Name], offers = true, append(offers, cobra.CompletionWithDesc(run.Name, about))
+		offers = append(offers, cobra.CompletionWithDesc(run.ID, about))
+		if !named[run.Name] && isPlain(run.Name) {
+			named[run.Name] = true
+			offers = append(offers, cobra.CompletionWithDesc(run.Name, about))
 		}
 	}
 	return append(offers, cobra.CompletionWithDesc("last", "this checkout's last run"))

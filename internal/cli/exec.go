@@ -25,7 +25,8 @@ type recording struct {
 
 func (r *recording) Write(p []byte) (int, error) {
 	room := maxRecorded - len(r.kept)
-	r.kept, r.cut = append(r.kept, p[:min(len(p), room)]...), r.cut || len(p) > room
+	r.kept = append(r.kept, p[:min(len(p), room)]...)
+	r.cut = r.cut || len(p) > room
 	return len(p), nil
 }
 
@@ -51,7 +52,8 @@ type recorded struct {
 func (a *app) record(streams *ferry.Streams, run func() (*ferry.Exit, error)) (*ferry.Exit, error) {
 	var stdout, stderr recording
 	if a.asJSON {
-		streams.Stdout, streams.Stderr = &stdout, &stderr
+		streams.Stdout = &stdout
+		streams.Stderr = &stderr
 	}
 	exit, err := run()
 	if exit != nil && err == nil {
@@ -91,7 +93,7 @@ func (a *app) execVerb() *cobra.Command {
 		return nil
 	}
 	return a.onSession(cmd, func(s *ferry.Session, _ []string) error {
-		console := newConsole(a.voice, *forcePty || isTerminal(os.Stdout) && !options.Detach && !a.asJSON, *forcePty)
+		console := newConsole(a.printer, *forcePty || isTerminal(os.Stdout) && !options.Detach && !a.asJSON, *forcePty)
 		if options.Detach {
 			console.standBack()
 		}
@@ -104,7 +106,7 @@ func (a *app) execVerb() *cobra.Command {
 		case !options.Detach:
 			console.leaveScreen()
 			a.exitCode = console.signalCode()
-			a.voice.say("the command goes on; see its output with `ferry session logs %s %s`", s.Name, exit.ID)
+			a.printer.say("the command goes on; see its output with `ferry session logs %s %s`", s.Name, exit.ID)
 		case !a.asJSON:
 			_, _ = fmt.Println(exit.ID)
 		}
@@ -114,7 +116,7 @@ func (a *app) execVerb() *cobra.Command {
 
 func (a *app) conclude(exit *ferry.Exit) {
 	a.exitCode = *exit.Code
-	a.voice.summarize(&ferry.Result{TimedOut: exit.TimedOut, OutOfMemory: exit.OutOfMemory})
+	a.printer.summarize(&ferry.Result{TimedOut: exit.TimedOut, OutOfMemory: exit.OutOfMemory})
 }
 
 func (a *app) sessionLogsVerb() *cobra.Command {
@@ -170,9 +172,11 @@ func (a *app) copy(cmd *cobra.Command, source, dest string) error {
 	name, inside, out := inSession(source)
 	destName, destPath, in := inSession(dest)
 	if in == out || source == "" || dest == "" {
-		return fault.New(fault.Usage, "just one of the two paths must be in a session").WithHint("write it as NAME:PATH; a path here that has a colon starts with ./")
+		return fault.New(fault.Usage, "just one of the two paths must be in a session").
+			WithHint("write it as NAME:PATH; a path here that has a colon starts with ./")
 	} else if in {
-		name, inside = destName, destPath
+		name = destName
+		inside = destPath
 	}
 	ctx := cmd.Context()
 	switch s, err := a.client.Session(ctx, name); {

@@ -21,7 +21,7 @@ func into[T any](target *T, parse func(string) (T, error)) parsed {
 }
 
 func (a *app) quietFlag(cmd *cobra.Command) {
-	cmd.Flags().BoolVarP(&a.voice.quiet, "quiet", "q", false, "print only warnings and errors")
+	cmd.Flags().BoolVarP(&a.printer.quiet, "quiet", "q", false, "print only warnings and errors")
 }
 
 // optional is a flag whose target stays nil unless it is given.

@@ -91,11 +91,15 @@ func archiveOf(list []ferry.Exchange) harFile {
 }
 
 func harEntryOf(x ferry.Exchange) harEntry {
-	request, reply, duration := *cmp.Or(x.Request, new(ferry.Message)), *cmp.Or(x.Reply, new(ferry.Message)), *cmp.Or(x.DurationMS, new(float64))
+	request := *cmp.Or(x.Request, new(ferry.Message))
+	reply := *cmp.Or(x.Reply, new(ferry.Message))
+	duration := *cmp.Or(x.DurationMS, new(float64))
 	entry := harEntry{
-		Started: x.StartedAt.UTC().Format("2006-01-02T15:04:05.000Z"), Time: duration, Timings: harTimings{Wait: duration}, Comment: x.Error,
+		Started: x.StartedAt.UTC().Format("2006-01-02T15:04:05.000Z"), Time: duration, Timings: harTimings{Wait: duration},
+		Comment: x.Error,
 		Request: harRequest{
-			Method: x.Method, URL: cmp.Or(x.URL, "tcp://"+destinationOf(x)), Query: harQuery(x.URL), harMessage: harMessageOf(request, x.BytesSent),
+			Method: x.Method, URL: cmp.Or(x.URL, "tcp://"+destinationOf(x)), Query: harQuery(x.URL),
+			harMessage: harMessageOf(request, x.BytesSent),
 		},
 		Response: harResponse{
 			Status: x.Status, StatusText: http.StatusText(x.Status), harMessage: harMessageOf(reply, x.BytesReceived),
@@ -118,7 +122,9 @@ func harEntryOf(x ferry.Exchange) harEntry {
 }
 
 func harMessageOf(m ferry.Message, size int64) harMessage {
-	message := harMessage{Protocol: cmp.Or(m.Protocol, "HTTP/1.1"), Cookies: []harPair{}, Headers: []harPair{}, HeadersSize: -1, BodySize: size}
+	message := harMessage{
+		Protocol: cmp.Or(m.Protocol, "HTTP/1.1"), Cookies: []harPair{}, Headers: []harPair{}, HeadersSize: -1, BodySize: size,
+	}
 	for _, line := range headerLines(m) {
 		name, value, _ := strings.Cut(line, ": ")
 		message.Headers = append(message.Headers, harPair{name, value})

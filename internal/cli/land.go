@@ -43,18 +43,19 @@ func (a *app) applyVerb() *cobra.Command {
 	cmd.Flags().StringArrayVar(&options.Allow, "allow", nil, "let in protected paths that match `GLOB`")
 	cmd.Flags().BoolVar(&options.Force, "force", false, "land even if another repository or folder has taken the checkout's place")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		options.Resolve, options.Paths = resolve(), args[min(1, len(args)):]
+		options.Resolve = resolve()
+		options.Paths = args[min(1, len(args)):]
 		r, err := a.client.Apply(cmd.Context(), runArg(args), options)
 		switch {
 		case err == nil && r.State == ferry.Held && len(options.Paths) > 0:
-			a.voice.say("%s %s, and holds the rest", called(r), describeLanding(r.Applied))
-			a.voice.summarizeMerges(r)
+			a.printer.say("%s %s, and holds the rest", called(r), describeLanding(r.Applied))
+			a.printer.summarizeMerges(r)
 		case err == nil:
 			r.Branch = options.Branch // an earlier apply may have made another
-			a.voice.summarizeApply(r)
+			a.printer.summarizeApply(r)
 		case r != nil && r.Error.Code == ferry.CodeHeld:
-			a.voice.say("%s has %s", called(r), describeChanges(r.Changes))
-			a.voice.summarizeMerges(r)
+			a.printer.say("%s has %s", called(r), describeChanges(r.Changes))
+			a.printer.summarizeMerges(r)
 		}
 		return err
 	}
@@ -62,27 +63,29 @@ func (a *app) applyVerb() *cobra.Command {
 }
 
 func (a *app) undoVerb() *cobra.Command {
-	cmd := &cobra.Command{Use: "undo [RUN]", Short: "Take a landing back, keeping later edits", Example: "  ferry undo", Args: cobra.MaximumNArgs(1)}
+	cmd := &cobra.Command{
+		Use: "undo [RUN]", Short: "Take a landing back, keeping later edits", Example: "  ferry undo", Args: cobra.MaximumNArgs(1),
+	}
 	resolve := resolveFlags(cmd, "force", "put back the old version even where you have edited the same lines since")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		r, err := a.client.Undo(cmd.Context(), runArg(args), resolve())
 		switch {
 		case r == nil:
 		case err != nil:
-			a.voice.summarizeMerges(r)
+			a.printer.summarizeMerges(r)
 		case r.State == ferry.Undone && r.Applied == nil:
-			a.voice.say("%s is undone already, so nothing was written; `ferry apply %s` lands it again", called(r), r.ID)
+			a.printer.say("%s is undone already, so nothing was written; `ferry apply %s` lands it again", called(r), r.ID)
 		case r.State == ferry.Undone && len(r.Applied) == 0:
-			a.voice.say("%s is undone, with no file to write; `ferry apply %s` lands it again", called(r), r.ID)
+			a.printer.say("%s is undone, with no file to write; `ferry apply %s` lands it again", called(r), r.ID)
 		case r.State == ferry.Undone:
-			a.voice.say("%s is undone; took back %s; `ferry apply %s` lands it again", called(r), describeChanges(r.Applied), r.ID)
-			a.voice.summarizeMerges(r)
+			a.printer.say("%s is undone; took back %s; `ferry apply %s` lands it again", called(r), describeChanges(r.Applied), r.ID)
+			a.printer.summarizeMerges(r)
 		case r.Branch != "":
-			a.voice.say("%s changed no file here; it is on branch %s, which `git branch -D` deletes", called(r), r.Branch)
+			a.printer.say("%s changed no file here; it is on branch %s, which `git branch -D` deletes", called(r), r.Branch)
 		case r.State == ferry.Held:
-			a.voice.say("%s is held and has not landed, so there is nothing to undo; `ferry drop %s` discards it", called(r), r.ID)
+			a.printer.say("%s is held and has not landed, so there is nothing to undo; `ferry drop %s` discards it", called(r), r.ID)
 		default:
-			a.voice.say("%s changed no file here, so there is nothing to undo", called(r))
+			a.printer.say("%s changed no file here, so there is nothing to undo", called(r))
 		}
 		return err
 	}
@@ -91,12 +94,15 @@ func (a *app) undoVerb() *cobra.Command {
 
 func (a *app) dropVerb() *cobra.Command {
 	var options ferry.DropOptions
-	cmd := &cobra.Command{Use: "drop [RUN]", Short: "Discard a run and its result; no file here changes", Example: "  ferry drop 3fa9", Args: cobra.MaximumNArgs(1)}
+	cmd := &cobra.Command{
+		Use: "drop [RUN]", Short: "Discard a run and its result; no file here changes", Example: "  ferry drop 3fa9",
+		Args: cobra.MaximumNArgs(1),
+	}
 	cmd.Flags().BoolVar(&options.Force, "force", false, "also drop a run that is damaged, or out on a node which cannot be reached")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		r, err := a.client.Drop(cmd.Context(), runArg(args), options)
 		if err == nil {
-			a.voice.say("dropped %s", called(r))
+			a.printer.say("dropped %s", called(r))
 		}
 		return err
 	}
@@ -118,7 +124,8 @@ func (a *app) diffVerb() *cobra.Command {
 		}
 		options.Width = int(windowSize().Cols)
 		out := newPager()
-		return out.close(a.client.Diff(cmd.Context(), runArg(args), &tame{to: out, color: wantsColor(os.Stdout), stat: options.Stat}, options))
+		return out.close(a.client.Diff(cmd.Context(), runArg(args),
+			&diffSanitizer{to: out, color: wantsColor(os.Stdout), stat: options.Stat}, options))
 	}
 	return cmd
 }
@@ -139,13 +146,16 @@ func newPager() *pager {
 			return os.Stdout
 		}
 		cmd := exec.Command("sh", "-c", cmp.Or(command, "less"))
-		cmd.Env, cmd.Stdout, cmd.Stderr = append([]string{"LESS=FRX"}, os.Environ()...), os.Stdout, os.Stderr
+		cmd.Env = append([]string{"LESS=FRX"}, os.Environ()...)
+		cmd.Stdout = os.Stdout
+		cmd.Stderr = os.Stderr
 		in, err := cmd.StdinPipe()
 		if err != nil || cmd.Start() != nil {
 			return os.Stdout
 		}
 		signal.Notify(make(chan os.Signal, 1), os.Interrupt) // Ctrl-C is the pager's
-		p.cmd, p.in = cmd, in
+		p.cmd = cmd
+		p.in = in
 		return in
 	})
 	return p
@@ -163,7 +173,8 @@ func (p *pager) close(err error) error {
 		_ = p.in.Close()
 		_ = p.cmd.Wait()
 		if code := p.cmd.ProcessState.ExitCode(); code == 126 || code == 127 {
-			return fault.New(fault.Usage, "the pager %q did not start, so nothing was shown", p.cmd.Args[2]).WithHint("set FERRY_PAGER to another, or to cat")
+			return fault.New(fault.Usage, "the pager %q did not start, so nothing was shown", p.cmd.Args[2]).
+				WithHint("set FERRY_PAGER to another, or to cat")
 		}
 	}
 	if p.quit {

@@ -22,7 +22,8 @@ session, and no tool's argument widens them.`,
 	}
 	cmd.Flags().BoolVar(&server.NoApply, "no-apply", false, "hold every result, and offer no tool that lands one")
 	maxOutput := int64(mcp.DefaultMaxOutput)
-	cmd.Flags().Var(into(&maxOutput, settings.ParseSize), "max-output", "put at most `SIZE` of output or patch in one answer (default 32KiB)")
+	cmd.Flags().Var(into(&maxOutput, settings.ParseSize), "max-output",
+		"put at most `SIZE` of output or patch in one answer (default 32KiB)")
 	given := optionFlags(cmd, settings.MCP)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		for _, option := range settings.Options() {
@@ -31,10 +32,11 @@ session, and no tool's argument widens them.`,
 			}
 		}
 		if maxOutput < 1<<10 || maxOutput > 1<<20 {
-			return fault.New(fault.Usage, "--max-output must be from 1KiB to 1MiB").WithHint("logs and patches can be read a page at a time")
+			return fault.New(fault.Usage, "--max-output must be from 1KiB to 1MiB").
+				WithHint("logs and patches can be read a page at a time")
 		}
 		if isTerminal(os.Stdin) {
-			a.voice.warn("waiting for an MCP client on stdin; `ferry mcp --help` shows how to add one, and Ctrl-D ends this")
+			a.printer.warn("waiting for an MCP client on stdin; `ferry mcp --help` shows how to add one, and Ctrl-D ends this")
 		}
 		server.Client = a.client
 		server.Options = given()

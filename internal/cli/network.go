@@ -16,18 +16,18 @@ import (
 func (a *app) networkVerbs() []*cobra.Command { return []*cobra.Command{a.trafficVerb()} }
 
 // summarizeNetwork says what gave no answer, and what was blocked.
-func (v *voice) summarizeNetwork(r *ferry.Result) {
+func (p *printer) summarizeNetwork(r *ferry.Result) {
 	const mostMisses = 3
 	told := map[string]bool{}
 	for _, miss := range r.Unreached {
 		if told[miss.Host] {
 			continue // in another attempt
 		} else if len(told) == mostMisses {
-			v.say("could not reach more hosts, which `ferry traffic` lists")
+			p.say("could not reach more hosts, which `ferry traffic` lists")
 			break
 		}
 		told[miss.Host] = true
-		v.say("could not reach %s: %s", miss.Host, miss.Reason)
+		p.say("could not reach %s: %s", miss.Host, miss.Reason)
 	}
 	if len(r.Blocked) == 0 {
 		return
@@ -36,12 +36,13 @@ func (v *voice) summarizeNetwork(r *ferry.Result) {
 	if len(r.Unblock) > 0 {
 		remedy = "allow with --net " + strings.Join(r.Unblock[:min(len(r.Unblock), 5)], " --net ")
 	}
-	v.say("blocked %s; %s", some(r.Blocked, 5, itself), remedy)
+	p.say("blocked %s; %s", some(r.Blocked, 5, itself), remedy)
 }
 
 func (a *app) sessionPortVerb() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "port NAME [[LOCAL:]PORT]", Short: "Put a port of the session on this machine's loopback, until Ctrl-C", Args: cobra.RangeArgs(1, 2),
+		Use: "port NAME [[LOCAL:]PORT]", Short: "Put a port of the session on this machine's loopback, until Ctrl-C",
+		Args: cobra.RangeArgs(1, 2),
 		Long: `Put a port of the session on this machine's loopback, until Ctrl-C. A LOCAL of 0
 picks a free one. The session's own -p and --forward are open meanwhile too.`,
 		Example: "  ferry session port dev 3000\n  ferry session port dev 0:3000 --json",
@@ -55,7 +56,7 @@ picks a free one. The session's own -p and --forward are open meanwhile too.`,
 			} else if address != "" {
 				fmt.Println(address)
 			}
-			a.voice.say("the ports of session %s are open; Ctrl-C closes them", s.Name)
+			a.printer.say("the ports of session %s are open; Ctrl-C closes them", s.Name)
 		})
 	})
 }

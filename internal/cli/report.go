@@ -32,7 +32,8 @@ func (e *ending) checkReport() error {
 	}
 	if err != nil {
 		e.reported = true
-		return fault.New(fault.Usage, "cannot write the report to %q: %w", e.reportPath, err).WithHint("give --report a file in a folder that exists")
+		return fault.New(fault.Usage, "cannot write the report to %q: %w", e.reportPath, err).
+			WithHint("give --report a file in a folder that exists")
 	}
 	return nil
 }
@@ -43,7 +44,7 @@ func (e *ending) writeReport(text []byte, trees ...ferry.Tree) {
 	}
 	e.reported = true
 	if err := e.writeNamed(e.reportPath, text, 0o644, trees...); err != nil {
-		e.voice.warn("the report could not be written: %v", err)
+		e.printer.warn("the report could not be written: %v", err)
 	}
 }
 

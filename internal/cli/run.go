@@ -38,13 +38,13 @@ func (e *ending) end(r *ferry.Result, err error, console *console) error {
 		console.leaveScreen()
 	}
 	if r.ExitCode != nil {
-		e.voice.summarizeSending(r)
+		e.printer.summarizeSending(r)
 	}
 	e.keepRenewing(r)
-	e.voice.summarizeNetwork(r)
-	e.voice.summarize(r)
+	e.printer.summarizeNetwork(r)
+	e.printer.summarize(r)
 	if r.ExitCode != nil && *r.ExitCode != 0 || r.CheckExitCode != nil && *r.CheckExitCode != 0 {
-		e.voice.advise(r)
+		e.printer.advise(r)
 	}
 	e.showFigures("", r)
 	e.writeReport(encodeJSON(r), r.Trees...)
@@ -59,8 +59,8 @@ func (e *ending) end(r *ferry.Result, err error, console *console) error {
 // showFigures prints a run's traffic and timings if -v asks for them, with prefix before each line.
 func (e *ending) showFigures(prefix string, r *ferry.Result) {
 	if e.verbose {
-		e.voice.warn("%s%s on %s", prefix, traffic(r), cmp.Or(r.Node, "no node"))
-		e.voice.warn("%s%s", prefix, timings(r))
+		e.printer.warn("%s%s on %s", prefix, traffic(r), cmp.Or(r.Node, "no node"))
+		e.printer.warn("%s%s", prefix, timings(r))
 	}
 }
 
@@ -91,7 +91,7 @@ On a terminal, Ctrl-] then d detaches.`,
 		if cmd.Flags().Changed("attempts") {
 			return e.attempts(cmd.Context(), *attempts, options)
 		}
-		console := newConsole(a.voice, *forcePty || isTerminal(os.Stdout) && !options.Detach, *forcePty)
+		console := newConsole(a.printer, *forcePty || isTerminal(os.Stdout) && !options.Detach, *forcePty)
 		if options.Detach {
 			console.standBack()
 		}
@@ -135,7 +135,7 @@ func (a *app) attachVerb() *cobra.Command {
 		if err := e.checkReport(); err != nil {
 			return err
 		}
-		console := newConsole(a.voice, r.Terminal && isTerminal(os.Stdout), false)
+		console := newConsole(a.printer, r.Terminal && isTerminal(os.Stdout), false)
 		if !console.keyboard && r.Terminal {
 			// The end of a script's input must not log the command out.
 			console.Stdin = nil
@@ -157,9 +157,9 @@ func (a *app) stopVerb() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			r, err := a.client.Stop(cmd.Context(), runArg(args))
 			if err == nil {
-				a.voice.summarize(r)
+				a.printer.summarize(r)
 			} else if r != nil {
-				a.voice.warnOfDeadline("run "+r.ID, r.Deadline)
+				a.printer.warnOfDeadline("run "+r.ID, r.Deadline)
 			}
 			return err
 		},

@@ -58,14 +58,15 @@ type progressLine struct {
 
 func (a *app) upVerb() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "up NAME [flags]", Short: "Start a session, or reuse the one of that name if its settings are the same", Args: cobra.ExactArgs(1),
+		Use: "up NAME [flags]", Short: "Start a session, or reuse the one of that name if its settings are the same",
+		Args:    cobra.ExactArgs(1),
 		Example: "  ferry session up dev --on big --net packages --setup 'npm ci'\n  ferry session up scan --image python:3.13 --json",
 	}
 	given := optionFlags(cmd, settings.SessionUp)
 	cmd.Flags().SetInterspersed(true)
 	a.quietFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		console := newConsole(a.voice, false, false)
+		console := newConsole(a.printer, false, false)
 		options := given()
 		options.Streams = ferry.Streams{Stdout: console.apart, Stderr: console.apart, Signals: console.Signals, Leave: console.Leave}
 		if a.asJSON {
@@ -81,20 +82,20 @@ func (a *app) upVerb() *cobra.Command {
 		}
 		if isClosed(console.Leave) {
 			a.exitCode = console.signalCode()
-			a.voice.say("session %[1]s goes on starting; `ferry session up %[1]s` waits for it", s.Name)
+			a.printer.say("session %[1]s goes on starting; `ferry session up %[1]s` waits for it", s.Name)
 			return nil
 		}
 		printAnswer(a, progressLine{Phase: ferry.Ready, Session: s})
 		if s.Reused {
-			a.voice.say("session %s is up already (%s)", s.Name, s.Node)
+			a.printer.say("session %s is up already (%s)", s.Name, s.Node)
 			return nil
 		}
 		if r, err := a.client.Show(cmd.Context(), s.ID); err == nil {
 			a.keepRenewing(r)
-			a.voice.summarizeSending(r)
+			a.printer.summarizeSending(r)
 		}
-		a.voice.say("session %[1]s is up (%[2]s); run commands with `ferry session exec %[1]s -- COMMAND`", s.Name, s.Node)
-		a.voice.warnOfDeadline("session "+s.Name, s.Deadline)
+		a.printer.say("session %[1]s is up (%[2]s); run commands with `ferry session exec %[1]s -- COMMAND`", s.Name, s.Node)
+		a.printer.warnOfDeadline("session "+s.Name, s.Deadline)
 		return nil
 	}
 	return cmd
@@ -126,21 +127,24 @@ func (a *app) pullVerb() *cobra.Command {
 			return err
 		}
 		printAnswer(a, r)
-		switch a.voice.summarizeNetwork(r); {
+		switch a.printer.summarizeNetwork(r); {
 		case r.ID != "":
-			a.voice.summarize(r)
+			a.printer.summarize(r)
 		case len(r.LeftOut) > 0:
-			a.voice.say("nothing came home from session %s", s.Name)
-			a.voice.warn("left out: %s", some(r.LeftOut, 10, noted))
+			a.printer.say("nothing came home from session %s", s.Name)
+			a.printer.warn("left out: %s", some(r.LeftOut, 10, noted))
 		default:
-			a.voice.say("session %s has nothing new", s.Name)
+			a.printer.say("session %s has nothing new", s.Name)
 		}
 		return err
 	})
 }
 
 func (a *app) pushVerb() *cobra.Command {
-	cmd := &cobra.Command{Use: "push NAME", Short: "Take your edits into the session, merged with its own", Example: "  ferry session push dev", Args: cobra.ExactArgs(1)}
+	cmd := &cobra.Command{
+		Use: "push NAME", Short: "Take your edits into the session, merged with its own", Example: "  ferry session push dev",
+		Args: cobra.ExactArgs(1),
+	}
 	a.quietFlag(cmd)
 	return a.onSession(cmd, func(s *ferry.Session, _ []string) error {
 		pushed, err := s.Push(cmd.Context())
@@ -155,20 +159,20 @@ func (a *app) pushVerb() *cobra.Command {
 		switch {
 		case err != nil:
 			for _, conflict := range pushed.Conflicts[min(1, len(pushed.Conflicts)):min(11, len(pushed.Conflicts))] {
-				a.voice.warn("conflict: %s", noted(conflict))
+				a.printer.warn("conflict: %s", noted(conflict))
 			}
 			return err
 		case len(pushed.Changes) == 0 && len(pushed.Skipped) > 0:
-			a.voice.say("session %s has all your edits that can be sent", s.Name)
+			a.printer.say("session %s has all your edits that can be sent", s.Name)
 		case len(pushed.Changes) == 0:
-			a.voice.say("session %s has all your edits already", s.Name)
+			a.printer.say("session %s has all your edits already", s.Name)
 		default:
-			a.voice.say("pushed %s", describeChanges(pushed.Changes))
+			a.printer.say("pushed %s", describeChanges(pushed.Changes))
 		}
 		if len(pushed.Merged) > 0 {
-			a.voice.say("merged with the session's edits: %s", some(pushed.Merged, 5, itself))
+			a.printer.say("merged with the session's edits: %s", some(pushed.Merged, 5, itself))
 		}
-		a.voice.summarizeSending(&ferry.Result{Skipped: pushed.Skipped, Withheld: pushed.Withheld})
+		a.printer.summarizeSending(&ferry.Result{Skipped: pushed.Skipped, Withheld: pushed.Withheld})
 		return nil
 	})
 }
@@ -205,7 +209,7 @@ func (a *app) downVerb() *cobra.Command {
 		for i, name := range names {
 			list[i] = a.down(cmd, name)
 			if failure := list[i].Error; failure != nil {
-				a.voice.failure(failure)
+				a.printer.failure(failure)
 				a.exitCode = cmp.Or(a.exitCode, int(failure.Code))
 			}
 		}
@@ -223,7 +227,7 @@ func (a *app) down(cmd *cobra.Command, name string) (d downed) {
 	d.Name = name
 	s, err := a.client.Session(cmd.Context(), name)
 	if errors.Is(err, ferry.ErrNoSession) {
-		a.voice.say("session %s is not up", name)
+		a.printer.say("session %s is not up", name)
 		return d
 	} else if err == nil {
 		d.Run, err = s.Down(cmd.Context())
@@ -232,12 +236,13 @@ func (a *app) down(cmd *cobra.Command, name string) (d downed) {
 		d.Error = asError(err, cmd)
 	}
 	if d.Run != nil && slices.Contains([]ferry.State{ferry.Held, ferry.Unchanged}, d.Run.State) {
-		a.voice.summarizeNetwork(d.Run)
-		if a.voice.say("session %s is down", name); d.Run.State == ferry.Held || len(d.Run.LeftOut) > 0 {
-			a.voice.summarize(d.Run)
+		a.printer.summarizeNetwork(d.Run)
+		a.printer.say("session %s is down", name)
+		if d.Run.State == ferry.Held || len(d.Run.LeftOut) > 0 {
+			a.printer.summarize(d.Run)
 		}
 	} else if d.Run != nil {
-		a.voice.warnOfDeadline("session "+name, d.Run.Deadline)
+		a.printer.warnOfDeadline("session "+name, d.Run.Deadline)
 	}
 	return d
 }

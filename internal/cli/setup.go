@@ -26,7 +26,7 @@ func (a *app) nodesVerb() *cobra.Command {
 			return err
 		}
 		if len(nodes) == 0 && !*asJSON {
-			a.voice.say("there are no nodes, so runs are local; add one with `ferry nodes add NAME USER@HOST`")
+			a.printer.say("there are no nodes, so runs are local; add one with `ferry nodes add NAME USER@HOST`")
 			return nil
 		}
 		return emit(*asJSON, nodes, func(out *table) { showNodes(out, nodes) })
@@ -36,7 +36,7 @@ func (a *app) nodesVerb() *cobra.Command {
 		RunE: func(_ *cobra.Command, args []string) error {
 			err := config.RemoveNode(args[0])
 			if err == nil {
-				a.voice.say("removed %s from the config; ferry's files on it stay", args[0])
+				a.printer.say("removed %s from the config; ferry's files on it stay", args[0])
 			}
 			return err
 		},
@@ -52,7 +52,8 @@ func showNodes(out *table, nodes []ferry.Node) {
 			runs += fmt.Sprint("/", n.MaxRuns)
 		}
 		if n.Reachable {
-			out.row(n.Name, n.SSH, roles, fmt.Sprintf("%.2f", n.Load), fmt.Sprint(n.CPUs), runs, source.FormatSize(int64(n.FreeBytes)), "reachable")
+			out.row(n.Name, n.SSH, roles, fmt.Sprintf("%.2f", n.Load), fmt.Sprint(n.CPUs), runs, source.FormatSize(int64(n.FreeBytes)),
+				"reachable")
 		} else {
 			out.row(n.Name, n.SSH, roles, "-", "-", "-", "-", n.Error.Message)
 		}
@@ -73,7 +74,8 @@ func (a *app) nodesAddVerb() *cobra.Command {
 	flags.StringArrayVar(&node.Roles, "role", nil, "give the node a `ROLE`, for --on role:ROLE")
 	flags.IntVar(&node.MaxRuns, "max-runs", 0, "run at most `N` commands there at once")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		node.Name, node.SSH = args[0], args[1]
+		node.Name = args[0]
+		node.SSH = args[1]
 		if err := config.AddNode(node); err != nil {
 			return err
 		}
@@ -81,14 +83,14 @@ func (a *app) nodesAddVerb() *cobra.Command {
 		checks, err := a.client.Doctor(cmd.Context(), node.Name)
 		for _, check := range checks {
 			if check.Name == node.Name && check.Error == nil {
-				a.voice.say("added %s: %s", node.Name, check.Detail)
+				a.printer.say("added %s: %s", node.Name, check.Detail)
 			} else if check.Name == node.Name+" tools" {
 				for _, note := range check.Notes {
-					a.voice.say("%s", note)
+					a.printer.say("%s", note)
 				}
 			} else if check.Error != nil {
-				a.voice.warn("added %s, but it cannot take a run yet", node.Name)
-				a.voice.failure(check.Error)
+				a.printer.warn("added %s, but it cannot take a run yet", node.Name)
+				a.printer.failure(check.Error)
 			}
 		}
 		return err
@@ -132,15 +134,16 @@ func (a *app) doctorVerb() *cobra.Command {
 
 func (a *app) trustVerb() *cobra.Command {
 	return &cobra.Command{
-		Use: "trust", Short: "Accept this checkout's " + config.ProjectFile + ", until it changes", Example: "  cat .ferry.toml && ferry trust", Args: cobra.NoArgs,
+		Use: "trust", Short: "Accept this checkout's " + config.ProjectFile + ", until it changes",
+		Example: "  cat .ferry.toml && ferry trust", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			granted, err := a.client.Trust(cmd.Context())
 			if err != nil {
 				return err
 			}
-			a.voice.say("%s is trusted until it changes", config.ProjectFile)
+			a.printer.say("%s is trusted until it changes", config.ProjectFile)
 			for _, setting := range granted {
-				a.voice.say("now in force: %s", setting)
+				a.printer.say("now in force: %s", setting)
 			}
 			return nil
 		},
@@ -153,7 +156,8 @@ func (a *app) gcVerb() *cobra.Command {
 		Use: "gc", Short: "Free space, here and on nodes; held results always stay", Args: cobra.NoArgs,
 		Example: "  ferry gc\n  ferry gc --max-age 0",
 	}
-	cmd.Flags().Var(optional(&options.MaxAge, settings.ParseDuration), "max-age", "remove what has not been used for `DURATION` (default 7d)")
+	cmd.Flags().Var(optional(&options.MaxAge, settings.ParseDuration), "max-age",
+		"remove what has not been used for `DURATION` (default 7d)")
 	cmd.Flags().Var(optional(&options.Budget, settings.ParseSize), "budget", "keep at most `SIZE` in each place (default 20GiB)")
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {

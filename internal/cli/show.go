@@ -29,7 +29,8 @@ func (a *app) lsVerb() *cobra.Command {
 				if len(command) > 40 {
 					command = append(command[:39], '…')
 				}
-				out.row(r.ID, cmp.Or(r.Name, "-"), stateOf(r), exitOf(r), fmt.Sprint(len(r.Changes)), r.Node, ago(r.StartedAt), filepath.Base(r.Dir), string(command))
+				out.row(r.ID, cmp.Or(r.Name, "-"), stateOf(r), exitOf(r), fmt.Sprint(len(r.Changes)), r.Node, ago(r.StartedAt),
+					filepath.Base(r.Dir), string(command))
 			}
 		})
 	}
@@ -91,7 +92,8 @@ func (a *app) showVerb() *cobra.Command {
 func showRun(out *table, r *ferry.Result) {
 	for _, field := range [][2]string{
 		{"run", r.ID}, {"name", r.Name}, {"command", commandOf(r)}, {"checkout", r.Dir}, {"from", r.From},
-		{"node", r.Node + ", sandbox " + strings.TrimSpace(r.Sandbox+" "+r.Image)}, {"network", r.Network}, {"loosened", strings.Join(r.Loosened, " ")}, {"agent", r.Agent}, {"started", r.StartedAt.Format(time.DateTime)}, {"state", stateOf(r)},
+		{"node", r.Node + ", sandbox " + strings.TrimSpace(r.Sandbox+" "+r.Image)}, {"network", r.Network},
+		{"loosened", strings.Join(r.Loosened, " ")}, {"agent", r.Agent}, {"started", r.StartedAt.Format(time.DateTime)}, {"state", stateOf(r)},
 		{"branch", r.Branch}, {"exit code", exitOf(r)}, {"stream", traffic(r)}, {"timings", timings(r)},
 	} {
 		if field[1] != "" {

@@ -23,15 +23,15 @@ func worthNaming(list []ferry.Withheld) []ferry.Withheld {
 }
 
 // summarizeSending says what the command did not get.
-func (v *voice) summarizeSending(r *ferry.Result) {
+func (p *printer) summarizeSending(r *ferry.Result) {
 	if withheld := worthNaming(r.Withheld); len(withheld) > 0 {
-		v.say("withheld %s; --allow GLOB sends one", some(withheld, 3, withRule))
+		p.say("withheld %s; --allow GLOB sends one", some(withheld, 3, withRule))
 	}
 	if masked := worthNaming(r.Masked); len(masked) > 0 {
-		v.say("masked %s: the command sees a placeholder, and your value stays; --allow GLOB sends the real one", some(masked, 3, withRule))
+		p.say("masked %s: the command sees a placeholder, and your value stays; --allow GLOB sends the real one", some(masked, 3, withRule))
 	}
 	if len(r.Skipped) > 0 {
-		v.say("not sent: %s", some(r.Skipped, 3, noted))
+		p.say("not sent: %s", some(r.Skipped, 3, noted))
 	}
 }
 
@@ -52,21 +52,21 @@ func describeLanding(written []ferry.Change) string {
 }
 
 // summarize says what has become of a run's result.
-func (v *voice) summarize(r *ferry.Result) {
+func (p *printer) summarize(r *ferry.Result) {
 	// The changes of a run that went on from another include that one's, which it does not write again.
-	v.summarizeAs(r, "run "+r.ID, r.From != "" && r.Applied != nil)
+	p.summarizeAs(r, "run "+r.ID, r.From != "" && r.Applied != nil)
 }
 
 // summarizeApply says what an apply has landed, which may be less than the run has changed.
-func (v *voice) summarizeApply(r *ferry.Result) { v.summarizeAs(r, called(r), true) }
+func (p *printer) summarizeApply(r *ferry.Result) { p.summarizeAs(r, called(r), true) }
 
 // summarizeAs calls the run by name. With onlyApplied, it lists as landed only what this call has landed.
-func (v *voice) summarizeAs(r *ferry.Result, name string, onlyApplied bool) {
+func (p *printer) summarizeAs(r *ferry.Result, name string, onlyApplied bool) {
 	if r.TimedOut {
-		v.warn("the command was stopped at its timeout")
+		p.warn("the command was stopped at its timeout")
 	}
 	if r.OutOfMemory {
-		v.warn("a process was killed for using more memory than the sandbox may have; --memory sets that")
+		p.warn("a process was killed for using more memory than the sandbox may have; --memory sets that")
 	}
 	out := map[string]bool{}
 	for _, note := range r.LeftOut {
@@ -78,51 +78,51 @@ func (v *voice) summarizeAs(r *ferry.Result, name string, onlyApplied bool) {
 		what = count(len(r.Commits), "commit") + " and no change to a file"
 	}
 	if code := r.CheckExitCode; code != nil && *code == 0 {
-		v.say("the check passed")
+		p.say("the check passed")
 	} else if code != nil {
-		v.warn("the check failed, with exit code %d", *code)
+		p.warn("the check failed, with exit code %d", *code)
 	}
 	for _, t := range r.Trees {
 		if r.State == ferry.Held && t.State == ferry.Landed {
-			v.say("run %s landed its changes in %s", r.ID, t.Dir)
+			p.say("run %s landed its changes in %s", r.ID, t.Dir)
 		}
 	}
 	switch {
 	case r.State == ferry.Landed && r.Branch != "":
-		v.say("%s is on branch %s, with %s", name, r.Branch, what)
+		p.say("%s is on branch %s, with %s", name, r.Branch, what)
 	case r.State == ferry.Landed && onlyApplied && len(changes) > 0:
-		v.say("%s %s", name, describeLanding(r.Applied))
+		p.say("%s %s", name, describeLanding(r.Applied))
 	case r.State == ferry.Landed && r.Applied == nil:
-		v.say("%s had already landed %s", name, what)
+		p.say("%s had already landed %s", name, what)
 	case r.State == ferry.Landed:
-		v.say("%s landed %s", name, what)
+		p.say("%s landed %s", name, what)
 	case r.State == ferry.Undone:
-		v.say("%s is undone; `ferry apply %s` lands it again", name, r.ID)
+		p.say("%s is undone; `ferry apply %s` lands it again", name, r.ID)
 	case r.State == ferry.Held && r.Error == nil && len(changes)+len(r.Commits) > 0:
-		v.say("%s holds %s", name, what)
-		v.say("see it with `ferry diff %[1]s`, land it with `ferry apply %[1]s`", r.ID)
+		p.say("%s holds %s", name, what)
+		p.say("see it with `ferry diff %[1]s`, land it with `ferry apply %[1]s`", r.ID)
 	case r.State == ferry.Held && r.Error == nil:
-		v.say("%s landed nothing, and holds what is left out", name)
+		p.say("%s landed nothing, and holds what is left out", name)
 	case r.State == ferry.Unchanged && len(r.LeftOut) > 0:
-		v.say("%s brought nothing home", name)
+		p.say("%s brought nothing home", name)
 	case r.State == ferry.Unchanged && r.ID != "":
-		v.say("%s changed nothing", name)
+		p.say("%s changed nothing", name)
 	case r.State == ferry.Running && r.Error == nil:
-		v.say("run %[1]s is running (%[2]s); come back with `ferry attach %[1]s` or `ferry wait %[1]s`", r.ID, r.Node)
+		p.say("run %[1]s is running (%[2]s); come back with `ferry attach %[1]s` or `ferry wait %[1]s`", r.ID, r.Node)
 	}
-	v.warnOfDeadline("run "+r.ID, r.Deadline)
-	v.summarizeMerges(r)
-	v.summarizeCommits(r)
-	v.list("left out", r.LeftOut, r.ID)
+	p.warnOfDeadline("run "+r.ID, r.Deadline)
+	p.summarizeMerges(r)
+	p.summarizeCommits(r)
+	p.list("left out", r.LeftOut, r.ID)
 	if slices.ContainsFunc(r.LeftOut, func(n ferry.Note) bool { return n.Kind == ferry.NoteProtected || n.Kind == ferry.NoteIgnored }) {
-		v.warn("read such a file with `ferry diff %[1]s`, then let it in with `ferry apply %[1]s PATH`", r.ID)
+		p.warn("read such a file with `ferry diff %[1]s`, then let it in with `ferry apply %[1]s PATH`", r.ID)
 	}
 }
 
 // warnOfDeadline takes the deadline of a run or session, which has one only while it is out.
-func (v *voice) warnOfDeadline(what string, deadline *time.Time) {
+func (p *printer) warnOfDeadline(what string, deadline *time.Time) {
 	if deadline != nil {
-		v.warn("%s: its pod ends at %s, and work that is not home by then is lost", what, deadline.Local().Format("15:04 on Jan 2"))
+		p.warn("%s: its pod ends at %s, and work that is not home by then is lost", what, deadline.Local().Format("15:04 on Jan 2"))
 	}
 }
 
@@ -131,42 +131,42 @@ func describeChanges(changes []ferry.Change) string {
 	return strings.TrimSuffix(count(len(changes), "change")+": "+listed, ": ")
 }
 
-func (v *voice) summarizeMerges(r *ferry.Result) {
+func (p *printer) summarizeMerges(r *ferry.Result) {
 	// Merged and Marked are of the last landing that wrote something.
 	wrote := r.Applied == nil || len(r.Applied) > 0
 	if wrote && len(r.Merged) > 0 {
-		v.say("merged with your edits: %s", some(r.Merged, 5, itself))
+		p.say("merged with your edits: %s", some(r.Merged, 5, itself))
 	}
 	if wrote && len(r.Marked) > 0 {
-		v.warn("conflict markers are in: %s", some(r.Marked, 20, itself))
+		p.warn("conflict markers are in: %s", some(r.Marked, 20, itself))
 	}
 	// The error names the first.
 	if len(r.Conflicts) > 1 {
-		v.list("conflict", r.Conflicts, r.ID)
+		p.list("conflict", r.Conflicts, r.ID)
 	}
 }
 
-func (v *voice) summarizeCommits(r *ferry.Result) {
+func (p *printer) summarizeCommits(r *ferry.Result) {
 	const most = 10
 	for _, c := range r.Commits[:min(len(r.Commits), most)] {
 		where := c.Ref
 		if r.State != ferry.Landed {
 			where = "once landed, " + where
 		}
-		v.say("commit %.10s %s (%s%s)", c.ID, c.Subject, where, strings.TrimSuffix(" in "+c.Repo, " in "))
+		p.say("commit %.10s %s (%s%s)", c.ID, c.Subject, where, strings.TrimSuffix(" in "+c.Repo, " in "))
 	}
 	if len(r.Commits) > most {
-		v.say("and %s: ferry show %s", count(len(r.Commits)-most, "more commit"), r.ID)
+		p.say("and %s: ferry show %s", count(len(r.Commits)-most, "more commit"), r.ID)
 	}
 }
 
-func (v *voice) list(label string, notes []ferry.Note, run string) {
+func (p *printer) list(label string, notes []ferry.Note, run string) {
 	const most = 10
 	for _, note := range notes[:min(len(notes), most)] {
-		v.warn("%s: %s", label, noted(note))
+		p.warn("%s: %s", label, noted(note))
 	}
 	if len(notes) > most {
-		v.warn("and %d more: ferry show %s", len(notes)-most, run)
+		p.warn("and %d more: ferry show %s", len(notes)-most, run)
 	}
 }
 

@@ -20,7 +20,7 @@ import (
 // A console connects the user's terminal, pipes and signals to a command.
 type console struct {
 	ferry.Streams
-	voice *voice
+	printer *printer
 	// keyboard says that stdin is a terminal which the command's pty stands for.
 	keyboard bool
 	saved    *term.State
@@ -33,8 +33,8 @@ type console struct {
 // newConsole gives the command a pty if pty says so and there is a keyboard:
 // without one, a pager would wait for keys for ever. force puts all three
 // streams on a pty, whatever they are here.
-func newConsole(v *voice, pty, force bool) *console {
-	c := &console{voice: v, Streams: ferry.Streams{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}}
+func newConsole(v *printer, pty, force bool) *console {
+	c := &console{printer: v, Streams: ferry.Streams{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}}
 	left := make(chan struct{})
 	leave := sync.OnceFunc(func() { close(left) })
 	if !sandbox.Inside() {
@@ -42,7 +42,9 @@ func newConsole(v *voice, pty, force bool) *console {
 			c.caught.Store(int32(syscall.SIGHUP))
 			leave()
 		})
-		c.Streams = ferry.Streams{Stdin: hangUp.guard(os.Stdin), Stdout: hangUp.guard(os.Stdout), Stderr: hangUp.guard(os.Stderr), Leave: left}
+		c.Streams = ferry.Streams{
+			Stdin: hangUp.guard(os.Stdin), Stdout: hangUp.guard(os.Stdout), Stderr: hangUp.guard(os.Stderr), Leave: left,
+		}
 	}
 	c.apart = c.Stderr
 	if sameFile(os.Stdout, os.Stderr) {
@@ -115,7 +117,7 @@ func (c *console) catchSignals() {
 func (c *console) phase(phase ferry.Phase) {
 	if phase == ferry.Started && c.keyboard && c.saved == nil {
 		c.saved, _ = term.MakeRaw(int(os.Stdin.Fd()))
-		c.voice.raw = c.saved != nil
+		c.printer.raw = c.saved != nil
 	} else if phase == ferry.Ended {
 		c.restore()
 	}
@@ -124,7 +126,8 @@ func (c *console) phase(phase ferry.Phase) {
 func (c *console) restore() {
 	if c.saved != nil {
 		_ = term.Restore(int(os.Stdin.Fd()), c.saved)
-		c.saved, c.voice.raw = nil, false
+		c.saved = nil
+		c.printer.raw = false
 	}
 }
 
@@ -132,7 +135,8 @@ func (c *console) restore() {
 // other screen, a hidden cursor, mouse reports, bracketed paste, colours.
 func (c *console) leaveScreen() {
 	if c.keyboard && isTerminal(os.Stdout) {
-		_, _ = os.Stdout.WriteString("\x1b7\x1b[?1047l\x1b8\x1b[?25h\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1004l\x1b[?1006l\x1b[?2004l\x1b[?1l\x1b>\x1b[0m\n")
+		_, _ = os.Stdout.WriteString("\x1b7\x1b[?1047l\x1b8\x1b[?25h" +
+			"\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1004l\x1b[?1006l\x1b[?2004l\x1b[?1l\x1b>\x1b[0m\n")
 	}
 }
 

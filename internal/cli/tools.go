@@ -11,8 +11,10 @@ import (
 func showLent(out *table, lent []ferry.Lent) {
 	for len(lent) > 0 {
 		first, names := lent[0], []string{}
-		for len(lent) > 0 && filepath.Dir(lent[0].Path) == filepath.Dir(first.Path) && lent[0].For == first.For && lent[0].CopyOnWrite == first.CopyOnWrite {
-			names, lent = append(names, filepath.Base(lent[0].Path)), lent[1:]
+		for len(lent) > 0 && filepath.Dir(lent[0].Path) == filepath.Dir(first.Path) && lent[0].For == first.For &&
+			lent[0].CopyOnWrite == first.CopyOnWrite {
+			names = append(names, filepath.Base(lent[0].Path))
+			lent = lent[1:]
 		}
 		if len(names) > 1 {
 			first.Path = filepath.Join(filepath.Dir(first.Path), "{"+strings.Join(names, ",")+"}")

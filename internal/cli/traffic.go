@@ -37,7 +37,7 @@ func (a *app) trafficVerb() *cobra.Command {
 			return err
 		}
 		if (*full || *har != "") && len(list) > 0 && !slices.ContainsFunc(list, func(x ferry.Exchange) bool { return x.Request != nil }) {
-			a.voice.warn("no headers or bodies were recorded; `ferry run --capture` does that")
+			a.printer.warn("no headers or bodies were recorded; `ferry run --capture` does that")
 		}
 		wanted := regexp.MustCompile("(?im)" + *pattern)
 		list = slices.DeleteFunc(list, func(x ferry.Exchange) bool { return !matches(x, wanted) })
@@ -52,7 +52,8 @@ func (a *app) trafficVerb() *cobra.Command {
 				if x.Opened {
 					continue // its requests have lines of their own
 				}
-				out.row(fmt.Sprint(x.ID), x.StartedAt.Local().Format(time.TimeOnly), statusOf(x), source.FormatSize(x.BytesSent), source.FormatSize(x.BytesReceived), requestOf(x))
+				out.row(fmt.Sprint(x.ID), x.StartedAt.Local().Format(time.TimeOnly), statusOf(x), source.FormatSize(x.BytesSent),
+					source.FormatSize(x.BytesReceived), requestOf(x))
 				if *full {
 					showContent(out, x)
 				}
@@ -119,9 +120,10 @@ func bodyOf(m ferry.Message) []byte {
 }
 
 func matches(x ferry.Exchange, wanted *regexp.Regexp) bool {
-	return wanted.MatchString(statusOf(x)+" "+requestOf(x)) || wanted.MatchString(requestOf(x)) || slices.ContainsFunc(messagesOf(x), func(m ferry.Message) bool {
-		return slices.ContainsFunc(headerLines(m), wanted.MatchString) || wanted.Match(bodyOf(m))
-	})
+	return wanted.MatchString(statusOf(x)+" "+requestOf(x)) || wanted.MatchString(requestOf(x)) ||
+		slices.ContainsFunc(messagesOf(x), func(m ferry.Message) bool {
+			return slices.ContainsFunc(headerLines(m), wanted.MatchString) || wanted.Match(bodyOf(m))
+		})
 }
 
 // showContent marks what the command sent with ">" and what it got with "<", as curl does.

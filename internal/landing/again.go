@@ -50,7 +50,9 @@ func showsEdit(before, after, text []byte) bool {
 	edited := false
 	for _, version := range counts[:2] {
 		for line := range version {
-			was, became, is := counts[0][line], counts[1][line], counts[2][line]
+			was := counts[0][line]
+			became := counts[1][line]
+			is := counts[2][line]
 			if became > was && is < became || became < was && is > became {
 				return false
 			}
@@ -63,7 +65,7 @@ func showsEdit(before, after, text []byte) bool {
 // IsAt reports whether the checkout at root is known to have version at path. The zero Version is no file at all.
 func IsAt(ctx context.Context, root, path string, version tree.Version) bool {
 	p := anywhere(filepath.Join(root, path))
-	now, err := glance(p)
+	now, err := lstat(p)
 	if err == nil && version.Mode.IsBlob() && now.Size == version.Size {
 		now, err = look(ctx, p, version.ID.Hash())
 	}

@@ -143,7 +143,7 @@ func (c *Checkout) planAndLand(ctx context.Context, t *task) (outcome Outcome, e
 	if err != nil {
 		return Outcome{}, err
 	}
-	steps, outcome, err := t.settle(ctx, survey, planned.Steps, merges)
+	steps, outcome, err := t.joinMerges(ctx, survey, planned.Steps, merges)
 	if err != nil {
 		return Outcome{}, err
 	}
@@ -191,8 +191,8 @@ func (t *task) altersRecord() bool {
 	return slices.ContainsFunc(t.Changes, func(change tree.Change) bool { return !t.record.Paths[change.Path].Listed })
 }
 
-// settle joins the plan with its merges into the steps to take.
-func (t *task) settle(ctx context.Context, survey *survey, planned []plan.Step, merges []merge) ([]step, Outcome, error) {
+// joinMerges joins the plan with its merges into the steps to take.
+func (t *task) joinMerges(ctx context.Context, survey *survey, planned []plan.Step, merges []merge) ([]step, Outcome, error) {
 	var outcome Outcome
 	steps := make([]step, 0, len(planned))
 	for i, p := range planned {
@@ -207,20 +207,24 @@ func (t *task) settle(ctx context.Context, survey *survey, planned []plan.Step, 
 			outcome.Conflicts = append(outcome.Conflicts, Conflict{Path: p.Path, Reason: m.conflict})
 			continue
 		case m.conflict != "":
-			s.mergedFile, list = m.file, &outcome.Marked
+			s.mergedFile = m.file
+			list = &outcome.Marked
 		case p.Combined:
-			s.mergedFile, list = m.file, &outcome.Merged
+			s.mergedFile = m.file
+			list = &outcome.Merged
 		}
 		if s.mergedFile != "" {
 			text, err := look(ctx, anywhere(s.mergedFile), p.To.ID.Hash())
 			if err != nil {
 				return nil, Outcome{}, err
 			}
-			s.After.ID, s.After.Size = text.ID, text.Size
+			s.After.ID = text.ID
+			s.After.Size = text.Size
 		}
 		if !s.After.Same(s.Before.Version) {
 			t.choosePermissions(&s, survey.host(s.Path).state)
-			steps, *list = append(steps, s), append(*list, s.Path)
+			steps = append(steps, s)
+			*list = append(*list, s.Path)
 		}
 	}
 	return steps, outcome, nil

@@ -43,8 +43,12 @@ func TestPromise4ComingHome(t *testing.T) {
 		{"the user deletes it", Hold, layout{"f": first}, layout{"f": gone}, held},
 		{"mode there and text here", Hold, layout{"f": "+x " + sent["f"]}, layout{"f": last}, layout{"f": "+x " + last}},
 		{"binary on both sides", Markers, layout{"bin": "\x00" + lines("1 2 C")}, layout{"bin": "\x00" + lines("A 2 3")}, held},
-		{"markers", Markers, layout{"f": first}, layout{"f": rival}, layout{"f": "<<<<<<< yours\nB\n=======\nA\n>>>>>>> run r1\n" + lines("2 3 4 5")}},
-		{"markers in two additions", Markers, layout{"n": "a\n"}, layout{"n": "b\n"}, layout{"n": "<<<<<<< yours\nb\n=======\na\n>>>>>>> run r1\n"}},
+		{"markers", Markers, layout{
+			"f": first,
+		}, layout{"f": rival}, layout{"f": "<<<<<<< yours\nB\n=======\nA\n>>>>>>> run r1\n" + lines("2 3 4 5")}},
+		{"markers in two additions", Markers, layout{
+			"n": "a\n",
+		}, layout{"n": "b\n"}, layout{"n": "<<<<<<< yours\nb\n=======\na\n>>>>>>> run r1\n"}},
 		{"theirs", Theirs, layout{"f": first, "g": gone}, layout{"f": rival, "g": "mine"}, layout{"f": first, "g": gone}},
 		{"theirs keeps a clean merge", Theirs, layout{"f": first}, layout{"f": last}, layout{"f": both}},
 		{"a file becomes a folder", Hold, layout{"g": gone, "g/y": "y"}, nil, layout{"g": gone, "g/y": "y"}},
@@ -102,7 +106,8 @@ func TestPromise4OutcomeNamesEachPathOnce(t *testing.T) {
 	sent := layout{"merged": lines("1 2 3"), "marked": "1\n"}
 	s := newScene(t, t.TempDir(), sent, layout{"merged": lines("A 2 3"), "marked": "2\n", "d/new": ""},
 		layout{"merged": lines("1 2 C"), "marked": "3\n"})
-	if diff := cmp.Diff([]Conflict{{Path: "marked", Reason: "changed here and by the run, in the same lines"}}, s.isHeld(apply)); diff != "" {
+	if diff := cmp.Diff([]Conflict{{Path: "marked", Reason: "changed here and by the run, in the same lines"}},
+		s.isHeld(apply)); diff != "" {
 		t.Error(diff)
 	}
 	s.Resolve = Markers
@@ -139,7 +144,8 @@ func TestPromise4LandsAgainAfterARevertByHand(t *testing.T) {
 }
 
 func TestPromise4UndoKeepsLaterEdits(t *testing.T) {
-	s := newScene(t, t.TempDir(), layout{"f": lines("1 2 3 4 5")}, layout{"f": lines("A 2 3 4 5"), "d/new": "n"}, layout{"f": lines("1 2 C 4 5")})
+	s := newScene(t, t.TempDir(), layout{"f": lines("1 2 3 4 5")}, layout{"f": lines("A 2 3 4 5"), "d/new": "n"},
+		layout{"f": lines("1 2 C 4 5")})
 	s.lands(apply)
 	s.write(layout{"f": lines("A 2 C 4 E"), "d/new": "edited since", "d/mine": "m"})
 	s.isHeld(undo)

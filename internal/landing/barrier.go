@@ -70,7 +70,8 @@ func (f files) barrier(set ...dirty) error {
 		mutex.Lock()
 		defer mutex.Unlock()
 		if _, seen := devices[deviceOf(&st)]; seen {
-			return cmp.Or(err, unix.Close(fd))
+			closeErr := unix.Close(fd)
+			return cmp.Or(err, closeErr)
 		}
 		devices[deviceOf(&st)] = fd
 		return err

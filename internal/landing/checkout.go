@@ -48,7 +48,8 @@ func lockWith(ctx context.Context, root, stateDir string, f files) (*Checkout, e
 	}
 	c.clearScratch()
 	if c.recovered, err = c.recoverJournal(); err != nil {
-		return nil, cmp.Or(err, c.Close())
+		closeErr := c.Close()
+		return nil, cmp.Or(err, closeErr)
 	}
 	return c, nil
 }
@@ -120,6 +121,7 @@ func (c *Checkout) Close() error {
 	}
 	lock := c.lock
 	c.root.close()
-	c.lock, c.root = nil, noFolder
+	c.lock = nil
+	c.root = noFolder
 	return lock.Close()
 }

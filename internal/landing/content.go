@@ -48,9 +48,11 @@ func stateOf(st *unix.Stat_t) state {
 	case unix.S_IFDIR:
 		s.Mode = object.Folder
 	case unix.S_IFLNK:
-		s.Mode, s.Size = object.Symlink, st.Size
+		s.Mode = object.Symlink
+		s.Size = st.Size
 	case unix.S_IFREG:
-		s.Mode, s.Size = object.File, st.Size
+		s.Mode = object.File
+		s.Size = st.Size
 		if s.Perm&0o100 != 0 {
 			s.Mode = object.Executable
 		}
@@ -60,8 +62,8 @@ func stateOf(st *unix.Stat_t) state {
 	return s
 }
 
-// glance is look without reading any bytes, so the state has no id.
-func glance(p place) (state, error) {
+// lstat is look without reading any bytes, so the state has no id.
+func lstat(p place) (state, error) {
 	st, err := p.stat()
 	if isGone(err) {
 		return state{}, nil
@@ -73,7 +75,7 @@ func glance(p place) (state, error) {
 
 // look returns what stands at p. It fails with errChanged if that is being written.
 func look(ctx context.Context, p place, hash object.Hash) (state, error) {
-	s, err := glance(p)
+	s, err := lstat(p)
 	if err != nil || !s.Mode.IsBlob() {
 		return s, err
 	}
@@ -92,7 +94,7 @@ func look(ctx context.Context, p place, hash object.Hash) (state, error) {
 // holds reports whether p holds exactly want, where a folder must be empty.
 // What cannot be read is not known to.
 func holds(p place, want state) (bool, error) {
-	now, err := glance(p)
+	now, err := lstat(p)
 	switch {
 	case err != nil:
 	case now.special || now.Mode != want.Mode || now.Size != want.Size || want.Mode.IsFile() && now.Perm != want.Perm:
@@ -166,7 +168,8 @@ func copyChecked(ctx context.Context, out io.Writer, in io.ReadCloser, want tree
 	if err == nil && id != want.ID {
 		err = errWrongBytes
 	}
-	return cmp.Or(err, in.Close())
+	closeErr := in.Close()
+	return cmp.Or(err, closeErr)
 }
 
 func copyBlob(ctx context.Context, out io.Writer, blobs Blobs, want tree.Version) error {

@@ -141,10 +141,10 @@ func (tr trial) dieAt(s *scene, act action, op, name string) {
 	}
 }
 
-func cleanBenches(s *scene) {
-	benches, _ := filepath.Glob(s.path(".ferry-landing-*"))
-	for _, bench := range benches {
-		s.check(os.RemoveAll(bench))
+func cleanStagingDirs(s *scene) {
+	stagingDirs, _ := filepath.Glob(s.path(".ferry-landing-*"))
+	for _, stagingDir := range stagingDirs {
+		s.check(os.RemoveAll(stagingDir))
 	}
 }
 
@@ -157,12 +157,12 @@ func TestPromise4DieAtEveryOperationOfRecovery(t *testing.T) {
 		}{
 			{op: "phase", name: string(committed)},
 			{op: "phase", name: string(committed), cleaned: true},
-			{op: "unlink", name: benchMark, commits: true},
+			{op: "unlink", name: stagingMark, commits: true},
 		} {
 			for n := 1; ; n++ {
 				s, act, from, to := tr.setUp(t, dir)
 				if tr.dieAt(s, act, c.op, c.name); c.cleaned {
-					cleanBenches(s)
+					cleanStagingDirs(s)
 				}
 				enemy, when := &saboteur{trial: tr, at: n, deadly: true}, fmt.Sprintf("%+v, operation %d", c, n)
 				_, _ = s.try(func(*scene, *Checkout) (Outcome, error) { return Outcome{}, nil }, enemy.intercept)
@@ -309,7 +309,8 @@ func TestPromise4WritesAreDurableInOrder(t *testing.T) {
 	rest := strings.Join(trace, ", ")
 	for _, want := range []string{
 		"create landing.journal, sync landing.journal, sync state, mkdir .ferry-landing-",
-		"create saved-, create 0, create landed., sync ., sync .ferry-landing-, sync 0, sync saved-, sync landed., sync r1, sync landing.journal",
+		"create saved-, create 0, create landed., " +
+			"sync ., sync .ferry-landing-, sync 0, sync saved-, sync landed., sync r1, sync landing.journal",
 		"phase w, sync landing.journal, exchange f",
 		"sync .ferry-landing-, sync d, phase c, sync landing.journal, rename landed",
 		"rmdir .ferry-landing-, sync r1, sync ., unlink landing.journal",
@@ -349,7 +350,7 @@ func TestPromise4AKilledProcessIsRecovered(t *testing.T) {
 		})
 		t.Fatalf("still alive: %v", err)
 	}
-	for last, commits := range map[string]bool{"phase w": false, "exchange merge": false, "phase c": false, "unlink " + benchMark: true} {
+	for last, commits := range map[string]bool{"phase w": false, "exchange merge": false, "phase c": false, "unlink " + stagingMark: true} {
 		dir := t.TempDir()
 		s, _, from, to := trial{}.setUp(t, dir)
 		victim := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$")

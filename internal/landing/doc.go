@@ -9,9 +9,9 @@
 // # Invariants
 //
 //   - No file in the checkout is written in place or deleted. It is swapped
-//     with a slot in a bench: a temporary folder, .ferry-landing-TOKEN, at the top
+//     with a slot in a staging folder, .ferry-landing-TOKEN, at the top
 //     of the checkout and of each other volume that is written to.
-//   - While the journal's phase is swapping, nothing in a bench is deleted. So a
+//   - While the journal's phase is swapping, nothing in a staging folder is deleted. So a
 //     slot tells whether its step was taken, and a rollback is only renames: it
 //     needs no Blobs, and brings back the very same files.
 //   - A path is swapped back only if it holds exactly what the landing put there.
@@ -28,7 +28,7 @@
 //     hashed again. Any difference rolls the landing back, and so does a
 //     replaced file that a program has open for writing.
 //  5. Phase committed.
-//  6. The record gets its name, and the benches are removed.
+//  6. The record gets its name, and the staging folders are removed.
 //
 // Then the journal is deleted. Recovery from phase committed repeats line 6.
 // From swapping it swaps back, goes to staging (or to abandoned, which keeps

@@ -101,7 +101,8 @@ func (t *task) explainDamage(err error) error {
 	const what = "cannot %s run %s: what ferry keeps of it is damaged or incomplete: %w; your checkout is as it was"
 	if t.undo {
 		return fault.New(fault.Held, what, "undo", t.Run, err).WithKind(fault.Damaged).
-			WithHint("`ferry diff %s` prints its edits, which `git apply -R` takes back; what is left of the files that it replaced is in %s",
+			WithHint("`ferry diff %s` prints its edits, which `git apply -R` takes back; "+
+				"what is left of the files that it replaced is in %s",
 				t.Run, t.Dir)
 	}
 	return fault.New(fault.Held, what, "apply", t.Run, err).

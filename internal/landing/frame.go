@@ -30,7 +30,9 @@ func readFrame(data []byte, value any) (rest []byte, err error) {
 	if len(data) < frameHeader {
 		return nil, errTorn
 	}
-	size, sum, rest := binary.BigEndian.Uint32(data), binary.BigEndian.Uint32(data[4:]), data[frameHeader:]
+	size := binary.BigEndian.Uint32(data)
+	sum := binary.BigEndian.Uint32(data[4:])
+	rest = data[frameHeader:]
 	if size == 0 || uint64(size) > uint64(len(rest)) || crc32.ChecksumIEEE(rest[:size]) != sum {
 		return nil, errTorn
 	}

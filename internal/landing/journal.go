@@ -16,10 +16,10 @@ const journalName = "landing.journal"
 type phase byte
 
 const (
-	staging   phase = 's' // the checkout is old, and the benches are waste
-	swapping  phase = 'w' // steps may have been taken, and the benches hold originals
+	staging   phase = 's' // the checkout is old, and the staging folders can go
+	swapping  phase = 'w' // steps may have been taken, and the staging folders hold originals
 	abandoned phase = 'a' // as staging, but edited paths were kept, so the archive stays
-	committed phase = 'c' // the checkout is new, and the benches are waste
+	committed phase = 'c' // the checkout is new, and the staging folders can go
 )
 
 // An intent is all that must be known to clean up after a landing.
@@ -28,7 +28,7 @@ type intent struct {
 	Undo  bool
 	Dir   string
 	Token string
-	// Tops are the folders that get a bench: one for each volume.
+	// Tops are the folders that get a staging folder: one for each volume.
 	Tops []string
 }
 
@@ -36,7 +36,7 @@ type intent struct {
 type step struct {
 	Path          string
 	Before, After state
-	// Bench indexes the intent's Tops.
+	// Bench is the step's staging folder, as an index into the intent's Tops. Journals store it under this name.
 	Bench int
 	// Saved locates the bytes of Before.
 	Saved savedBlob
@@ -55,7 +55,7 @@ type journal struct {
 	files files
 }
 
-func (j *journal) benchPath(i int) string { return j.Tops[i] + ".ferry-landing-" + j.Token + "/" }
+func (j *journal) stagingPath(i int) string { return j.Tops[i] + ".ferry-landing-" + j.Token + "/" }
 
 func (j *journal) archivePath() string { return filepath.Join(j.Dir, "saved-"+j.Token+".tar") }
 
@@ -86,7 +86,8 @@ func (j *journal) appendSteps() error {
 		return err
 	}
 	_, err = newFile{file, j.files}.Write(data)
-	return cmp.Or(err, file.Close())
+	closeErr := file.Close()
+	return cmp.Or(err, closeErr)
 }
 
 // enter makes a new phase durable. After an error, either phase may be on disk.

@@ -108,7 +108,8 @@ func (v linkView) escapes(link string, twins map[string]string) (bool, error) {
 			if target == "" {
 				at += name + "/"
 			} else {
-				ahead, hops = append(strings.Split(target, "/"), ahead...), hops+1
+				ahead = append(strings.Split(target, "/"), ahead...)
+				hops = hops + 1
 			}
 		}
 	}

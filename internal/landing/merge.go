@@ -61,7 +61,9 @@ func (c *Checkout) mergeStep(ctx context.Context, t *task, s plan.Step, file str
 
 // MergeText merges two versions of a file by a landing's rules, in a temporary
 // folder under scratchDir. base may be nothing. With a conflict, which says why, there is no text.
-func MergeText(ctx context.Context, scratchDir string, blobs Blobs, base, ours, theirs tree.Version) (merged []byte, conflict string, err error) {
+func MergeText(
+	ctx context.Context, scratchDir string, blobs Blobs, base, ours, theirs tree.Version,
+) (merged []byte, conflict string, err error) {
 	dir, err := os.MkdirTemp(scratchDir, "tmp_")
 	if err != nil {
 		return nil, "", err
@@ -143,7 +145,8 @@ type textOnly struct {
 
 func (t *textOnly) Write(data []byte) (int, error) {
 	head := data[:min(len(data), binarySniff-t.seen)]
-	if t.seen += len(head); bytes.IndexByte(head, 0) >= 0 {
+	t.seen += len(head)
+	if bytes.IndexByte(head, 0) >= 0 {
 		return 0, errBinary
 	}
 	return t.out.Write(data)

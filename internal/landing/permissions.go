@@ -18,16 +18,22 @@ func (t *task) choosePermissions(s *step, host state) {
 	case !after.Exists():
 	case t.undo && landed.Before.Exists() && (!now.Mode.IsFile() || !after.Mode.IsFile() ||
 		now.Perm == landed.After.Perm && after.Mode == landed.Before.Mode):
-		after.Perm, after.UID, after.GID = landed.Before.Perm, landed.Before.UID, landed.Before.GID
+		after.Perm = landed.Before.Perm
+		after.UID = landed.Before.UID
+		after.GID = landed.Before.GID
 	case now.Mode.IsFile() && after.Mode.IsFile():
 		// As when a file is written in place, setuid and setgid do not pass to new bytes.
-		after.Perm, after.UID, after.GID = now.Perm&0o777, now.UID, now.GID
+		after.Perm = now.Perm & 0o777
+		after.UID = now.UID
+		after.GID = now.GID
 		if now.Mode != after.Mode {
 			after.Perm = withExecutable(after.Perm, after.Mode == object.Executable)
 		}
 	default:
 		s.obeysUmask = true
-		after.Perm, after.UID, after.GID = 0o777, uint32(os.Geteuid()), uint32(os.Getegid())
+		after.Perm = 0o777
+		after.UID = uint32(os.Geteuid())
+		after.GID = uint32(os.Getegid())
 		switch after.Mode {
 		case object.File:
 			after.Perm = 0o666
@@ -36,7 +42,8 @@ func (t *task) choosePermissions(s *step, host state) {
 		}
 		// Root lands on behalf of whoever owns the folder.
 		if after.UID == 0 {
-			after.UID, after.GID = host.UID, host.GID
+			after.UID = host.UID
+			after.GID = host.GID
 		} else if alwaysInheritsGroup || host.Perm&unix.S_ISGID != 0 {
 			after.GID = host.GID
 		}
@@ -52,10 +59,10 @@ func withExecutable(perm uint32, executable bool) uint32 {
 	return perm &^ 0o111
 }
 
-// dress gives a staged file, symlink or folder the owner and permissions of
+// setOwnerAndMode gives a staged file, symlink or folder the owner and permissions of
 // want, as far as this user and this filesystem can, and returns what it got.
-func (f files) dress(slot place, want state, obeysUmask bool) (state, error) {
-	got, err := glance(slot)
+func (f files) setOwnerAndMode(slot place, want state, obeysUmask bool) (state, error) {
+	got, err := lstat(slot)
 	if err != nil {
 		return got, err
 	}
@@ -83,7 +90,7 @@ func (f files) dress(slot place, want state, obeysUmask bool) (state, error) {
 			return got, err
 		}
 	}
-	got, err = glance(slot)
+	got, err = lstat(slot)
 	got.ID = want.ID
 	return got, err
 }

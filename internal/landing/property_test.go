@@ -31,7 +31,8 @@ func (e *editor) edit(before layout, most int) layout {
 	l := before.with(nil)
 	for range rapid.IntRange(1, most).Draw(e.t, "edits") {
 		name := rapid.SampledFrom([]string{"a", "b", "c", "a/a", "a/b", "b/a", "a/a/a"}).Draw(e.t, "name")
-		kind := rapid.SampledFrom([]string{"line", "line", "line", "line", "mode", "text", "binary", "link", "folder", "delete"}).Draw(e.t, "kind")
+		kind := rapid.SampledFrom([]string{"line", "line", "line", "line", "mode", "text", "binary", "link", "folder", "delete"}).
+			Draw(e.t, "kind")
 		content, exists := l[name]
 		mode, data := parseContent(name, content)
 		switch isFile := exists && mode.IsFile(); {

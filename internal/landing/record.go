@@ -93,12 +93,14 @@ func LandedAt(dir string) time.Time {
 func (r *record) add(changes []tree.Change, steps []step) {
 	for _, change := range changes {
 		landed := r.Paths[change.Path]
-		landed.Listed, landed.Returned = true, change.New
+		landed.Listed = true
+		landed.Returned = change.New
 		r.Paths[change.Path] = landed
 	}
 	for i := range steps {
 		landed := r.Paths[steps[i].Path]
-		landed.Before, landed.After = steps[i].Before, steps[i].After
+		landed.Before = steps[i].Before
+		landed.After = steps[i].After
 		r.Paths[steps[i].Path] = landed
 	}
 }

@@ -37,7 +37,8 @@ func (c *Checkout) recoverJournal() (*Recovery, error) {
 	}
 	if err != nil {
 		return nil, fault.New(fault.Held, "a landing was interrupted, and its journal cannot be read: %w", err).WithKind(fault.Damaged).
-			WithHint("look over the checkout, where a .ferry-landing-* folder holds the replaced files; then delete that folder and %s", j.path)
+			WithHint("look over the checkout, where a .ferry-landing-* folder holds the replaced files; then delete that folder and %s",
+				j.path)
 	}
 	if j.Token == "" {
 		return nil, c.unlink(anywhere(j.path))
@@ -50,7 +51,8 @@ func (c *Checkout) recoverJournal() (*Recovery, error) {
 		recovery.Kept, err = c.rollBack(j)
 	}
 	if err != nil {
-		return nil, fault.New(fault.Held, "%s was interrupted, and recovering from that failed: %w; the checkout may hold part of it", j.subject(), err).
+		return nil, fault.New(fault.Held, "%s was interrupted, and recovering from that failed: %w; the checkout may hold part of it",
+			j.subject(), err).
 			WithHint("%s; the next ferry command in this checkout tries again", remedy(err))
 	}
 	return recovery, nil
@@ -64,12 +66,12 @@ func (c *Checkout) finish(j *journal) error {
 	return c.clearUp(j)
 }
 
-// clearUp ends a journal whose benches are waste. Its own removal need not be
+// clearUp ends a journal whose staging folders can go. Its own removal need not be
 // durable: should it come back, all this is done again to no effect.
 func (c *Checkout) clearUp(j *journal) error {
 	set := []dirty{outside(j.Dir)}
 	for i, top := range j.Tops {
-		if err := c.removeBench(j, i); err != nil {
+		if err := c.removeStagingDir(j, i); err != nil {
 			return err
 		}
 		set = append(set, c.inside(top))
@@ -110,14 +112,14 @@ func (c *Checkout) rollBack(j *journal) (kept []string, err error) {
 }
 
 func (c *Checkout) swapBack(j *journal) ([]string, error) {
-	var b benches
+	var b stagingDirs
 	defer func() { b.close() }()
 	for i := range j.Tops {
-		bench, err := c.reopenBench(j, i)
+		stagingDir, err := c.reopenStagingDir(j, i)
 		if err != nil {
 			return nil, err
 		}
-		b = append(b, bench)
+		b = append(b, stagingDir)
 	}
 	kept := make([][]string, len(j.steps))
 	for _, wave := range slices.Backward(waves(j.steps)) {
@@ -140,7 +142,7 @@ func (c *Checkout) swapBack(j *journal) ([]string, error) {
 // takeBack reverses one step, and returns the paths at which it left the
 // user's edits instead.
 func (c *Checkout) takeBack(j *journal, s *step, slot place) (kept []string, err error) {
-	if err := c.settleExchange(s, slot); err != nil {
+	if err := c.finishExchange(s, slot); err != nil {
 		return nil, err
 	}
 	if restored, err := c.restore(s, slot); err != nil {
@@ -174,8 +176,8 @@ func (c *Checkout) takeBack(j *journal, s *step, slot place) (kept []string, err
 	return kept, nil
 }
 
-// settleExchange completes or reverses an exchange in three moves that was cut short.
-func (c *Checkout) settleExchange(s *step, slot place) error {
+// finishExchange completes or reverses an exchange in three moves that was cut short.
+func (c *Checkout) finishExchange(s *step, slot place) error {
 	if waiting, err := aside(slot).exists(); err != nil || !waiting {
 		return err
 	}
@@ -215,7 +217,7 @@ func (c *Checkout) restore(s *step, slot place) (restored bool, err error) {
 			restored = err == nil
 		case s.removesFolder():
 			var now state
-			now, err = glance(p)
+			now, err = lstat(p)
 			restored = now.Mode == object.Folder
 		default:
 			restored, err = holds(p, s.Before)
@@ -228,43 +230,44 @@ func (c *Checkout) restore(s *step, slot place) (restored bool, err error) {
 	return restored, err
 }
 
-// reopenBench opens bench i, or returns noFolder if the folder that held it is
-// gone. A bench that was deleted, as `git clean -x` does, is made again from the
+// reopenStagingDir opens staging folder i, or returns noFolder if the folder that held it is
+// gone. A staging folder that was deleted, as `git clean -x` does, is made again from the
 // archive; its mark comes last, to say that it is whole.
-func (c *Checkout) reopenBench(j *journal, i int) (folder, error) {
-	bench, err := c.root.descend(j.benchPath(i))
+func (c *Checkout) reopenStagingDir(j *journal, i int) (folder, error) {
+	stagingDir, err := c.root.descend(j.stagingPath(i))
 	if err == nil {
-		marked, err := place{bench, benchMark}.exists()
+		marked, err := place{stagingDir, stagingMark}.exists()
 		if marked {
-			return bench, nil
+			return stagingDir, nil
 		}
-		if bench.close(); err != nil {
+		stagingDir.close()
+		if err != nil {
 			return noFolder, err
 		}
 	} else if !isGone(err) {
 		return noFolder, err
 	}
-	if err := c.removeBench(j, i); err != nil {
+	if err := c.removeStagingDir(j, i); err != nil {
 		return noFolder, err
 	}
-	if bench, err = c.makeBench(j.benchPath(i)); isGone(err) {
+	if stagingDir, err = c.makeStagingDir(j.stagingPath(i)); isGone(err) {
 		return noFolder, nil
 	} else if err != nil {
 		return noFolder, err
 	}
-	if err := c.refillBench(j, i, bench); err != nil {
-		bench.close()
+	if err := c.refillStagingDir(j, i, stagingDir); err != nil {
+		stagingDir.close()
 		return noFolder, err
 	}
-	return bench, nil
+	return stagingDir, nil
 }
 
-// refillBench puts every original in its slot, as if all steps had been taken.
+// refillStagingDir puts every original in its slot, as if all steps had been taken.
 // Only those whose paths hold After are then swapped back.
-func (c *Checkout) refillBench(j *journal, i int, bench folder) error {
-	set := []dirty{c.inside(j.benchPath(i))}
+func (c *Checkout) refillStagingDir(j *journal, i int, stagingDir folder) error {
+	set := []dirty{c.inside(j.stagingPath(i))}
 	for n := range j.steps {
-		s, slot := &j.steps[n], place{bench, strconv.Itoa(n)}
+		s, slot := &j.steps[n], place{stagingDir, strconv.Itoa(n)}
 		if s.Bench != i || !s.Before.Exists() {
 			continue
 		}
@@ -276,10 +279,10 @@ func (c *Checkout) refillBench(j *journal, i int, bench folder) error {
 		if err != nil {
 			return atPath(s.Path, err)
 		}
-		set = append(set, c.inside(j.benchPath(i)+slot.name))
+		set = append(set, c.inside(j.stagingPath(i)+slot.name))
 	}
 	if err := c.barrier(set...); err != nil {
 		return err
 	}
-	return c.markBench(bench)
+	return c.markStagingDir(stagingDir)
 }

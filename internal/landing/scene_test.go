@@ -178,7 +178,7 @@ func (s *scene) expect(when string, want layout) {
 
 func (s *scene) stat(name string) state {
 	s.t.Helper()
-	found, err := glance(anywhere(s.path(name)))
+	found, err := lstat(anywhere(s.path(name)))
 	s.check(err)
 	return found
 }

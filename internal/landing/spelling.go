@@ -64,9 +64,11 @@ func (s *speller) spelling(name string) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		s.exact, s.folded = map[string]bool{}, map[string]string{}
+		s.exact = map[string]bool{}
+		s.folded = map[string]string{}
 		for _, entry := range names {
-			s.exact[entry], s.folded[foldName(entry)] = true, entry
+			s.exact[entry] = true
+			s.folded[foldName(entry)] = entry
 		}
 	}
 	if twin := s.folded[foldName(name)]; twin != "" && !s.exact[name] {

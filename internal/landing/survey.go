@@ -79,7 +79,8 @@ func (s *survey) add(name string) *site {
 	if depth == len(s.levels) {
 		s.levels = append(s.levels, nil)
 	}
-	s.sites[name], s.levels[depth] = at, append(s.levels[depth], at)
+	s.sites[name] = at
+	s.levels[depth] = append(s.levels[depth], at)
 	return at
 }
 
@@ -142,7 +143,8 @@ func (s *survey) identify(at *site, p place, st *unix.Stat_t, spell *speller) er
 		at.found.Twin = twin
 		return nil
 	}
-	if at.state = stateOf(st); at.special {
+	at.state = stateOf(st)
+	if at.special {
 		at.found.Obstacle = fmt.Sprintf("%q is a FIFO, a socket or a device here", at.name)
 	} else if at.Mode == object.Folder {
 		at.volume = volume{deviceOf(st), mountOf(p)}

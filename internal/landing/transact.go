@@ -48,15 +48,15 @@ func (c *Checkout) advance(ctx context.Context, t *task, j *journal) error {
 	if err := j.begin(); err != nil {
 		return err
 	}
-	var b benches
+	var b stagingDirs
 	defer func() { b.close() }()
 	for i := range j.Tops {
-		bench, err := c.makeBench(j.benchPath(i))
+		stagingDir, err := c.makeStagingDir(j.stagingPath(i))
 		if err != nil {
 			return err
 		}
-		b = append(b, bench)
-		if err := c.markBench(bench); err != nil {
+		b = append(b, stagingDir)
+		if err := c.markStagingDir(stagingDir); err != nil {
 			return err
 		}
 	}
@@ -87,7 +87,7 @@ func (c *Checkout) advance(ctx context.Context, t *task, j *journal) error {
 }
 
 // prepare does all that needs space or time, and makes it durable.
-func (c *Checkout) prepare(ctx context.Context, t *task, j *journal, b benches) error {
+func (c *Checkout) prepare(ctx context.Context, t *task, j *journal, b stagingDirs) error {
 	if slices.ContainsFunc(j.steps, func(s step) bool { return s.Before.Mode.IsBlob() }) {
 		if err := c.archive(ctx, j, t.record.Saved); err != nil {
 			return err
@@ -111,7 +111,7 @@ func (c *Checkout) prepare(ctx context.Context, t *task, j *journal, b benches) 
 	if err := j.appendSteps(); err != nil {
 		return err
 	}
-	return c.barrier(append(c.benchFiles(j),
+	return c.barrier(append(c.stagedFiles(j),
 		outside(j.archivePath()), outside(j.nextRecordPath()), outside(j.Dir), outside(j.path))...)
 }
 
@@ -151,7 +151,7 @@ func (c *Checkout) take(s *step, slot place) error {
 		if s.removesFolder() {
 			return c.rmdir(p)
 		}
-		if now, err := glance(p); err != nil {
+		if now, err := lstat(p); err != nil {
 			return err
 		} else if now.stamp != s.Before.stamp {
 			return errChanged
@@ -180,7 +180,7 @@ func (c *Checkout) swap(slot place, slotFull bool, path place, pathFull bool) er
 func (c *Checkout) flushSwaps(j *journal) error {
 	var folders []string
 	for i, top := range j.Tops {
-		folders = append(folders, top, j.benchPath(i))
+		folders = append(folders, top, j.stagingPath(i))
 	}
 	for i := range j.steps {
 		folders = append(folders, tree.Parent(j.steps[i].Path))
@@ -196,7 +196,7 @@ func (c *Checkout) flushSwaps(j *journal) error {
 // checkDisplaced reads each original once more, now that no path leads to it.
 // That catches an edit which came between check and swap, which kept size and
 // time, or which came through a file that was already open.
-func (c *Checkout) checkDisplaced(ctx context.Context, j *journal, b benches) error {
+func (c *Checkout) checkDisplaced(ctx context.Context, j *journal, b stagingDirs) error {
 	return tree.InParallel(ctx, c.workers, len(j.steps), func(i int) error {
 		s := &j.steps[i]
 		if !s.Before.Mode.IsBlob() {
@@ -223,10 +223,12 @@ func (c *Checkout) retreat(j *journal, cause error) error {
 	}
 	switch {
 	case err != nil:
-		return &aftermath{fault.New(fault.Held, "%s failed (%w), and so did rolling it back (%w); the checkout may hold part of it", j.subject(), cause, err).
+		return &aftermath{fault.New(fault.Held, "%s failed (%w), and so did rolling it back (%w); the checkout may hold part of it",
+			j.subject(), cause, err).
 			WithHint("%s; the next ferry command in this checkout sets it right", remedy(errors.Join(cause, err)))}
 	case len(kept) > 0:
-		return &aftermath{fault.New(fault.Held, "%s failed (%w) and was rolled back, except for what was edited meanwhile: %q", j.subject(), cause, kept).
+		return &aftermath{fault.New(fault.Held, "%s failed (%w) and was rolled back, except for what was edited meanwhile: %q", j.subject(),
+			cause, kept).
 			WithHint("look over those paths; what they held before is in %s", j.archivePath())}
 	}
 	return cause

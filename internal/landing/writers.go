@@ -16,7 +16,7 @@ const writerPatience = 2 * time.Second
 // checkWriters fails if a program can still write to a file that has been replaced, through
 // a descriptor or a mapping. No path leads to the file now, so none can open it after the check.
 // A file that is only deleted passes, as it would with rm.
-func (c *Checkout) checkWriters(ctx context.Context, j *journal, b benches) error {
+func (c *Checkout) checkWriters(ctx context.Context, j *journal, b stagingDirs) error {
 	deadline := time.Now().Add(writerPatience)
 	return tree.InParallel(ctx, c.workers, len(j.steps), func(i int) error {
 		s := &j.steps[i]

@@ -24,7 +24,8 @@ func (e *excerpt) Write(data []byte) (int, error) {
 	defer e.mutex.Unlock()
 	e.total += int64(len(data))
 	room := min(e.limit/4-len(e.head), len(data))
-	e.head, e.tail = append(e.head, data[:room]...), append(e.tail, data[room:]...)
+	e.head = append(e.head, data[:room]...)
+	e.tail = append(e.tail, data[room:]...)
 	if len(e.tail) > 2*e.limit {
 		e.tail = e.tail[:copy(e.tail, e.tail[len(e.tail)-e.limit:])]
 	}

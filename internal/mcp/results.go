@@ -11,7 +11,8 @@ func (s *server) addResultTools() {
 	addTool(s, "diff", reads, "Read what a run changed, as a patch, a page at a time.", (*call).diff)
 	addTool(s, "drop", mayLose, "Discard a run's result for good. It touches no file of the checkout.", (*call).drop)
 	if !s.NoApply {
-		addTool(s, "apply", mayLose, "Land a held result in the checkout, merged with the edits made there, whole or not at all.", (*call).apply)
+		addTool(s, "apply", mayLose, "Land a held result in the checkout, merged with the edits made there, whole or not at all.",
+			(*call).apply)
 		addTool(s, "undo", mayLose, "Take back what a run landed, and keep edits made since.", (*call).undo)
 	}
 }

@@ -22,8 +22,9 @@ const defaultWait = 50 * time.Second
 const maxAttempts = 16
 
 func (s *server) addRunTools() {
-	addTool(s, "run", mayLose, "Run a command in a fresh sandbox, on a copy of the checkout. Its edits land in the checkout, merged with the user's, "+
-		"unless they are held or conflict. If the answer's state is running, go on with wait.", (*call).run)
+	addTool(s, "run", mayLose,
+		"Run a command in a fresh sandbox, on a copy of the checkout. Its edits land in the checkout, merged with the user's, "+
+			"unless they are held or conflict. If the answer's state is running, go on with wait.", (*call).run)
 	addTool(s, "attempts", changes, "Run a command several times side by side from one snapshot, each with FERRY_ATTEMPT set from 1. "+
 		"Every result is held: compare them with diff, land one, and drop the others.", (*call).attempts)
 	addTool(s, "wait", mayLose, "Wait for a run that is still running, get its new output, and end as run would have.", (*call).wait)
@@ -33,7 +34,7 @@ func (s *server) addRunTools() {
 }
 
 type commandArgs struct {
-	Command        []string `json:"command" jsonschema:"the program and its arguments; for pipes, variables or another folder use [\"sh\", \"-c\", \"cd web && CI=1 npm test\"]"`
+	Command        []string `json:"command" jsonschema:"the program and its arguments; for pipes, variables or another folder use [\"sh\", \"-c\", \"cd web && CI=1 npm test\"]"` //nolint:lll // a tag cannot be wrapped
 	TimeoutSeconds int      `json:"timeout_seconds,omitempty" jsonschema:"stop the command after so long; the user's limit still holds"`
 }
 
@@ -50,7 +51,7 @@ func (a stdinArg) streams(printed io.Writer) ferry.Streams {
 }
 
 type waitArg struct {
-	WaitSeconds int `json:"wait_seconds,omitempty" jsonschema:"answer after so long even if the command has not ended, and let it go on; default 50"`
+	WaitSeconds int `json:"wait_seconds,omitempty" jsonschema:"answer after so long even if the command has not ended, and let it go on; default 50"` //nolint:lll // a tag cannot be wrapped
 }
 
 func (a waitArg) deadline() (time.Time, error) {
@@ -71,10 +72,13 @@ type runArg struct {
 
 func (c *call) tripOptions(ctx context.Context, args tripArgs) (options ferry.Options, err error) {
 	options = c.options
-	options.Name, options.Command, options.Check = c.mark, args.Command, args.Check
+	options.Name = c.mark
+	options.Command = args.Command
+	options.Check = args.Check
 	if options.Timeout, err = c.timeout(args.TimeoutSeconds); err == nil && args.From != "" {
 		// The earlier run had the server's commit and stand-ins, and its result keeps them.
-		options.Ref, options.Tools.StandIns = "", nil
+		options.Ref = ""
+		options.Tools.StandIns = nil
 		options.From, err = c.find(ctx, args.From)
 	}
 	return options, cmp.Or(c.checkCommand(args.Command), err)
@@ -113,7 +117,8 @@ func (c *call) run(ctx context.Context, args runArgs) (record, error) {
 		return record{}, err
 	}
 	printed := &excerpt{limit: c.MaxOutput}
-	options.Hold, options.Streams = c.hold(args.Hold), args.streams(printed)
+	options.Hold = c.hold(args.Hold)
+	options.Streams = args.streams(printed)
 	c.note(ferry.Event{Phase: ferry.Preparing})
 	leave, stop := c.leaveAt(deadline)
 	defer stop()
@@ -152,14 +157,16 @@ func (c *call) attempts(ctx context.Context, args attemptsArgs) (answer attempts
 	var following sync.WaitGroup
 	// One that has started needs its tunnels while others still wait for a place.
 	c.client.Notify = func(event ferry.Event) {
-		if c.note(event); event.Phase == ferry.Done {
+		c.note(event)
+		if event.Phase == ferry.Done {
 			i := event.Attempt - 1
 			following.Go(func() {
 				answer.Attempts[i] = newCall(&share, c.scope).followAttempt(ctx, event.Result, deadline, &printed[i])
 			})
 		}
 	}
-	_, err = c.client.Attempts(fleet.WaitUntil(ctx, deadline), args.Count, options, func(n int) (io.Writer, io.Writer) { return &printed[n-1], &printed[n-1] })
+	_, err = c.client.Attempts(fleet.WaitUntil(ctx, deadline), args.Count, options,
+		func(n int) (io.Writer, io.Writer) { return &printed[n-1], &printed[n-1] })
 	following.Wait()
 	answer.Notices = c.takeNotices()
 	return answer, err
@@ -168,7 +175,8 @@ func (c *call) attempts(ctx context.Context, args attemptsArgs) (answer attempts
 func (c *call) followAttempt(ctx context.Context, r *ferry.Result, deadline time.Time, printed *excerpt) record {
 	if r.State == ferry.Running {
 		followed, err := c.follow(ctx, r.ID, deadline, printed)
-		if r = cmp.Or(followed, r); err != nil {
+		r = cmp.Or(followed, r)
+		if err != nil {
 			r.Error = failureOf(err)
 		}
 	}

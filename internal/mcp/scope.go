@@ -89,7 +89,8 @@ func (s *scope) checkCommand(command []string) error {
 		return err
 	}
 	if flag := profile.WorkingDir(command); flag != nil {
-		return fault.New(fault.Refused, "%s's %s would choose a checkout, and this server has only its own; nothing was run", profile.Name, flag.Flag).
+		return fault.New(fault.Refused, "%s's %s would choose a checkout, and this server has only its own; nothing was run", profile.Name,
+			flag.Flag).
 			WithHint("leave it out")
 	}
 	return nil

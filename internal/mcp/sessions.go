@@ -16,9 +16,11 @@ func (s *server) addSessionTools() {
 		"Edits move only by session_push and session_pull.", (*call).up)
 	addTool(s, "session_exec", mayLose, "Run a command in a session, and wait for it. "+
 		"For a server, or a command that may take over a minute, set background and use session_logs.", (*call).exec)
-	addTool(s, "session_logs", reads, "Read the output of a session's background command, a page at a time, and its exit code once it has one.", (*call).sessionLogs)
+	addTool(s, "session_logs", reads,
+		"Read the output of a session's background command, a page at a time, and its exit code once it has one.", (*call).sessionLogs)
 	addTool(s, "session_push", changes, "Take the checkout's new edits into a session, merged with its own.", (*call).push)
-	addTool(s, "session_pull", mayLose, "Land a session's edits in the checkout, unless they are held or conflict. The answer is a run like any other.", (*call).pull)
+	addTool(s, "session_pull", mayLose,
+		"Land a session's edits in the checkout, unless they are held or conflict. The answer is a run like any other.", (*call).pull)
 	addTool(s, "session_down", changes, "End a session. Edits that were not pulled are held as a run.", (*call).down)
 }
 
@@ -41,7 +43,8 @@ func (c *call) up(ctx context.Context, args sessionArg) (upAnswer, error) {
 		return upAnswer{}, err
 	}
 	options, printed := c.options, &excerpt{limit: c.MaxOutput / 2}
-	options.Stdout, options.Stderr = printed, printed
+	options.Stdout = printed
+	options.Stderr = printed
 	s, err := c.client.Open(fleet.WaitUntil(ctx, time.Now().Add(defaultWait)), name, options)
 	if text := printed.output().Output; err != nil && text != "" {
 		return upAnswer{}, fmt.Errorf("%s\n%w", text, err)
@@ -83,10 +86,12 @@ func (c *call) exec(ctx context.Context, args execArgs) (execAnswer, error) {
 	if err := cmp.Or(err, timeoutErr, c.checkCommand(args.Command)); err != nil {
 		return execAnswer{}, err
 	} else if args.Background && args.Stdin != "" {
-		return execAnswer{}, fault.New(fault.Usage, "a background command gets no input").WithHint("write stdin to a file with one command, and read that in the next")
+		return execAnswer{}, fault.New(fault.Usage, "a background command gets no input").
+			WithHint("write stdin to a file with one command, and read that in the next")
 	}
 	printed := &excerpt{limit: c.MaxOutput}
-	ended, err := s.Exec(ctx, ferry.ExecOptions{Command: args.Command, Timeout: timeout, Detach: args.Background, Streams: args.streams(printed)})
+	ended, err := s.Exec(ctx,
+		ferry.ExecOptions{Command: args.Command, Timeout: timeout, Detach: args.Background, Streams: args.streams(printed)})
 	if err != nil {
 		return execAnswer{}, err
 	}
@@ -147,7 +152,9 @@ func (c *call) push(ctx context.Context, args sessionArg) (pushAnswer, error) {
 	} else if err != nil {
 		return pushAnswer{}, err
 	}
-	return pushAnswer{listOf(c, pushed.Changes, changeLine), c.list(pushed.Merged), listOf(c, pushed.Withheld, withheldLine), c.takeNotices()}, nil
+	return pushAnswer{
+		listOf(c, pushed.Changes, changeLine), c.list(pushed.Merged), listOf(c, pushed.Withheld, withheldLine), c.takeNotices(),
+	}, nil
 }
 
 type pullArgs struct {

@@ -25,7 +25,9 @@ func (r *Result) receiveAttachments(bulk *wire.Channel, names []string) error {
 		if size > protocol.MaxAttachmentSize {
 			err = refuse(errors.New("an attachment is over the limit"))
 		}
-		if err := cmp.Or(err, file.Sync(), file.Close()); err != nil {
+		syncErr := file.Sync()
+		closeErr := file.Close()
+		if err := cmp.Or(err, syncErr, closeErr); err != nil {
 			return refuseMalformed(err)
 		}
 	}

@@ -28,7 +28,9 @@ func CheckBranch(ctx context.Context, root string, isRepo bool, name string) err
 	}
 	head, refs, err := git.At(root).Refs(ctx, "refs/heads")
 	for _, ref := range append(refs, git.Ref{Name: head.Branch}) {
-		if have, want := ref.Name+"/", "refs/heads/"+name+"/"; ref.Name != "" && (strings.HasPrefix(have, want) || strings.HasPrefix(want, have)) {
+		have := ref.Name + "/"
+		want := "refs/heads/" + name + "/"
+		if ref.Name != "" && (strings.HasPrefix(have, want) || strings.HasPrefix(want, have)) {
 			return fault.New(fault.Usage, "the name %q is taken by %s", name, git.BranchName(ref.Name)).
 				WithKind(fault.NameTaken).WithHint("ferry only makes new branches: choose another name")
 		}
@@ -135,12 +137,15 @@ func (r *Result) makeBranch(ctx context.Context, t *Tree, name string) error {
 	indexFile := r.run.Path("index")
 	_ = os.Remove(indexFile + ".lock") // left by a process that was killed
 	defer os.Remove(indexFile)
-	b := &brancher{Tree: t, ctx: ctx, run: r.run, guard: t.newGuard(dir, nil, nil), repo: &t.base.Repos[0], index: t.base.Indexes[0], head: overlay{}}
+	b := &brancher{
+		Tree: t, ctx: ctx, run: r.run, guard: t.newGuard(dir, nil, nil), repo: &t.base.Repos[0], index: t.base.Indexes[0], head: overlay{},
+	}
 	b.git = withOwnIndex(t.base.Git(b.repo), indexFile)
 	b.made = map[object.ID]bool{}
 	b.copies = b.repo.Copies()
 	imported, refused, err := r.importRefs(ctx, t, t.allRefs())
-	if t.record.LeftOut = slices.Concat(t.Notes, refused); err != nil {
+	t.record.LeftOut = slices.Concat(t.Notes, refused)
+	if err != nil {
 		return err
 	}
 	theirs := b.repo.Head.Commit

@@ -29,7 +29,8 @@ func (b *brancher) store(files overlay) error {
 	var plain []object.ID
 	for i, path := range paths {
 		version := files[path]
-		if known := b.head[path]; config.Get("core.filemode") != "" && !config.Bool("core.filemode") && version.Mode.IsFile() && known.Mode.IsFile() {
+		known := b.head[path]
+		if config.Get("core.filemode") != "" && !config.Bool("core.filemode") && version.Mode.IsFile() && known.Mode.IsFile() {
 			version.Mode = known.Mode
 		}
 		filtered := strings.Join(attributes[i][:3], "") != ""

@@ -71,10 +71,12 @@ func (t *Tree) walk(refs []protocol.Ref, seen map[object.ID]bool, trees bool) (f
 			found.outside = append(found.outside, id)
 			continue
 		}
-		seen[id], found.objects = true, append(found.objects, id)
+		seen[id] = true
+		found.objects = append(found.objects, id)
 		kind, links, err := t.links(id)
 		if found.err = errors.Join(found.err, err); kind == object.Commit && err == nil {
-			if found.commits = append(found.commits, id); !trees {
+			found.commits = append(found.commits, id)
+			if !trees {
 				links = links[1:]
 			}
 		}
@@ -89,7 +91,8 @@ func (t *Tree) links(id object.ID) (object.Kind, []object.ID, error) {
 	if err != nil {
 		return 0, nil, err
 	}
-	if _ = r.Close(); r.Kind == object.Blob {
+	_ = r.Close()
+	if r.Kind == object.Blob {
 		return r.Kind, nil, nil
 	}
 	kind, content, err := object.ReadAll(t.objects, id, maxParsed)
@@ -116,7 +119,8 @@ func (t *Tree) listCommits(run string, refs []protocol.Ref) (list []runs.Commit)
 			author, _, _ = strings.Cut(author, " <")
 			subject, _, _ := strings.Cut(message, "\n")
 			list = append(list, runs.Commit{
-				ID: id, Repo: ref.Repo, Ref: refPrefix(run) + ref.Name, Author: fmt.Sprintf("%.200s", author), Subject: fmt.Sprintf("%.200s", subject),
+				ID: id, Repo: ref.Repo, Ref: refPrefix(run) + ref.Name, Author: fmt.Sprintf("%.200s", author),
+				Subject: fmt.Sprintf("%.200s", subject),
 			})
 		}
 	}
@@ -126,11 +130,14 @@ func (t *Tree) listCommits(run string, refs []protocol.Ref) (list []runs.Commit)
 // safeRefs returns those of refs in repo that may come home, and a note for each
 // that may not. At home a withheld id means the real bytes, so a commit that
 // gives one a new path would reveal them there.
-func (t *Tree) safeRefs(ctx context.Context, repo *runs.Repo, refs []protocol.Ref) (safe []protocol.Ref, refused []protocol.Note, err error) {
+func (t *Tree) safeRefs(
+	ctx context.Context, repo *runs.Repo, refs []protocol.Ref,
+) (safe []protocol.Ref, refused []protocol.Note, err error) {
 	refs = slices.DeleteFunc(slices.Clone(refs), func(ref protocol.Ref) bool { return ref.Repo != repo.Path })
 	withheld, known := map[object.ID]bool{}, map[runs.Secret]bool{}
 	for _, found := range repo.Secrets {
-		withheld[found.ID], known[runs.Secret{Path: found.Path, ID: found.ID}] = true, true
+		withheld[found.ID] = true
+		known[runs.Secret{Path: found.Path, ID: found.ID}] = true
 	}
 	for _, id := range t.base.Private {
 		withheld[id] = true
@@ -202,13 +209,16 @@ func quiet(runner git.Runner) git.Runner {
 
 // importRefs puts the command's commits under refs/ferry, and returns the refs
 // that arrived and a note for each that did not.
-func (r *Result) importRefs(ctx context.Context, t *Tree, refs []protocol.Ref) (imported []protocol.Ref, refused []protocol.Note, err error) {
+func (r *Result) importRefs(
+	ctx context.Context, t *Tree, refs []protocol.Ref,
+) (imported []protocol.Ref, refused []protocol.Note, err error) {
 	run := r.run.ID
 	rewritten := map[object.ID]object.ID{}
 	for i := range t.base.Repos {
 		repo := &t.base.Repos[i]
 		safe, unsafe, err := t.safeRefs(ctx, repo, refs)
-		if refused = append(refused, unsafe...); err != nil {
+		refused = append(refused, unsafe...)
+		if err != nil {
 			return nil, nil, err
 		}
 		if len(safe) == 0 {

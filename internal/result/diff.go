@@ -94,7 +94,8 @@ func (t *Tree) inexact(changes []tree.Change) error {
 func (r *Result) asNew(t *Tree, changes []tree.Change) (added []tree.Change) {
 	for _, c := range changes {
 		if t.lost(c.New) {
-			r.Notice("%q is not in the patch: neither the result nor the repository has its bytes, blob %s", t.record.AtHome(c.Path), c.New.ID)
+			r.Notice("%q is not in the patch: neither the result nor the repository has its bytes, blob %s",
+				t.record.AtHome(c.Path), c.New.ID)
 		} else if c.New.Mode.IsBlob() {
 			added = append(added, tree.Change{Path: c.Path, New: c.New})
 		}
@@ -110,7 +111,8 @@ func (r *Result) CountLines(ctx context.Context) (*runs.Lines, error) {
 	for line := range strings.Lines(counts.String()) {
 		var added, removed int
 		_, _ = fmt.Sscan(line, &added, &removed) // a binary file has dashes
-		lines.Added, lines.Removed = lines.Added+added, lines.Removed+removed
+		lines.Added += added
+		lines.Removed += removed
 	}
 	return lines, err
 }
@@ -122,8 +124,9 @@ func (t *Tree) diff(ctx context.Context, changes []tree.Change, prefix string, o
 		return err
 	}
 	defer os.RemoveAll(scratch)
-	runner := git.At(scratch).WithEnv("GIT_CONFIG_GLOBAL="+os.DevNull, "GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_COUNT=0", "GIT_CONFIG_PARAMETERS=",
-		"GIT_ATTR_NOSYSTEM=1", "GIT_DIR="+scratch).WithConfig("core.attributesFile="+os.DevNull, "core.bigFileThreshold=64m")
+	runner := git.At(scratch).
+		WithEnv("GIT_CONFIG_GLOBAL="+os.DevNull, "GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_COUNT=0", "GIT_CONFIG_PARAMETERS=",
+			"GIT_ATTR_NOSYSTEM=1", "GIT_DIR="+scratch).WithConfig("core.attributesFile="+os.DevNull, "core.bigFileThreshold=64m")
 	if _, err := runner.Output(ctx, "", "init", "-q", "--bare", "--template=", "--object-format="+t.base.Hash.String()); err != nil {
 		return err
 	}
@@ -179,7 +182,8 @@ func (o overlay) writeTree(ctx context.Context, runner git.Runner, hash object.H
 	if _, err := runner.Output(ctx, "", "read-tree", from); err != nil {
 		return object.ID{}, err
 	}
-	if _, err := runner.Output(ctx, removals.String()+additions.String(), "update-index", "-z", "--add", "--replace", "--index-info"); err != nil {
+	if _, err := runner.Output(ctx, removals.String()+additions.String(), "update-index",
+		"-z", "--add", "--replace", "--index-info"); err != nil {
 		return object.ID{}, err
 	}
 	return runner.ID(ctx, "", "write-tree", "--missing-ok")

@@ -216,7 +216,8 @@ func (t *Tree) tracks(path string) bool {
 			continue
 		}
 		index := t.base.Indexes[i]
-		if expected(tree.Entry{Version: index.Find(rest)}) || strings.HasSuffix(rest, "/") && slices.ContainsFunc(index.Under(rest), expected) {
+		if expected(tree.Entry{Version: index.Find(rest)}) ||
+			strings.HasSuffix(rest, "/") && slices.ContainsFunc(index.Under(rest), expected) {
 			return true
 		}
 	}

@@ -56,7 +56,8 @@ func (r *Result) checkIdentity(ctx context.Context, t *Tree, how How) error {
 	}
 	return fault.New(fault.Held, "the result is held and nothing was written: %q is %s than the one that run %s came from",
 		t.base.Root, stranger, r.run.ID).
-		WithHint("see it with `ferry diff %[1]s`; put the checkout back and `ferry apply %[1]s`, or land it in this one with --force", r.run.ID)
+		WithHint("see it with `ferry diff %[1]s`; put the checkout back and `ferry apply %[1]s`, or land it in this one with --force",
+			r.run.ID)
 }
 
 // checkSame refuses to write to a tree whose folder has gone or been replaced.

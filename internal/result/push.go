@@ -111,7 +111,9 @@ func (t *Tree) ignoredAtHome(now *source.Snapshot) (paths []string, err error) {
 // changed here: paths that are ignored, withheld or unreadable at home, or only
 // ever were in the session.
 func (t *Tree) unsent(now *source.Snapshot) (kept []tree.Change) {
-	folders, withheld, home := map[string]bool{"": true}, withheldNow(now.Withheld), listings{}
+	folders := map[string]bool{"": true}
+	withheld := withheldNow(now.Withheld)
+	home := listings{}
 	for _, change := range tree.Diff(now.Manifest, t.base.Manifest) {
 		parent, isFolder := tree.Parent(change.Path), change.New.Mode == object.Folder
 		switch {
@@ -124,7 +126,8 @@ func (t *Tree) unsent(now *source.Snapshot) (kept []tree.Change) {
 		default:
 			found, err := home.find(filepath.Join(now.Root, parent), tree.Base(change.Path))
 			if err != nil || found != nil && found.IsDir() == isFolder || found == nil && change.New.Flags&protocol.OneWay != 0 {
-				kept, folders[change.Path] = append(kept, change), isFolder
+				kept = append(kept, change)
+				folders[change.Path] = isFolder
 			}
 		}
 	}
@@ -145,7 +148,8 @@ func (l listings) find(folder, name string) (os.DirEntry, error) {
 		}
 		l[folder] = entries
 	}
-	if i, ok := slices.BinarySearchFunc(entries, name, func(e os.DirEntry, name string) int { return strings.Compare(e.Name(), name) }); ok {
+	i, ok := slices.BinarySearchFunc(entries, name, func(e os.DirEntry, name string) int { return strings.Compare(e.Name(), name) })
+	if ok {
 		return entries[i], nil
 	}
 	return nil, nil
@@ -158,7 +162,8 @@ func (t *Tree) survey(changes []tree.Change) plan.Disk {
 		for path := change.Path; path != ""; path = tree.Parent(path) {
 			name := plan.Name(path)
 			found := disk[name]
-			if found.Version = files.Find(name); !found.Exists() {
+			found.Version = files.Find(name)
+			if !found.Exists() {
 				found.Version = files.Find(name + "/")
 			}
 			disk[name] = found
@@ -177,7 +182,8 @@ func (t *Tree) survey(changes []tree.Change) plan.Disk {
 	// What the capture passed over is not as files has it.
 	for _, note := range t.Notes {
 		for name, found := range disk {
-			if (name == plan.Name(note.Path) || strings.HasPrefix(name, plan.Name(note.Path)+"/") || note.Path == ".") && found.Flags&protocol.OneWay == 0 {
+			isNoted := name == plan.Name(note.Path) || strings.HasPrefix(name, plan.Name(note.Path)+"/") || note.Path == "."
+			if isNoted && found.Flags&protocol.OneWay == 0 {
 				found.Obstacle = "in the session it is " + note.Reason
 				disk[name] = found
 			}
@@ -212,7 +218,8 @@ func apartFrom(steps []runs.Step, pushed []tree.Change) (rest []runs.Step) {
 		}
 	}
 	for _, step := range steps {
-		step.Changes = slices.DeleteFunc(slices.Clone(step.Changes), func(c tree.Change) bool { return within(c.Path, moved) || above[plan.Name(c.Path)] })
+		step.Changes = slices.DeleteFunc(slices.Clone(step.Changes),
+			func(c tree.Change) bool { return within(c.Path, moved) || above[plan.Name(c.Path)] })
 		rest = append(rest, step)
 	}
 	return rest

@@ -78,7 +78,9 @@ type answer struct {
 }
 
 func entry(path, content string) tree.Entry {
-	return tree.Entry{Path: path, Version: tree.Version{Mode: object.File, ID: object.SHA1.Sum(object.Blob, []byte(content)), Size: int64(len(content))}}
+	return tree.Entry{
+		Path: path, Version: tree.Version{Mode: object.File, ID: object.SHA1.Sum(object.Blob, []byte(content)), Size: int64(len(content))},
+	}
 }
 
 type loose struct {
@@ -178,7 +180,8 @@ func TestPromise4ALyingNodeIsRefused(t *testing.T) {
 	} {
 		a := honest()
 		lie(a)
-		if err := s.receive(a); err == nil || fault.From(err, 0).Code != fault.Refused || s.run.Collected || state.Exists(s.run.Path("result")) {
+		err := s.receive(a)
+		if err == nil || fault.From(err, 0).Code != fault.Refused || s.run.Collected || state.Exists(s.run.Path("result")) {
 			t.Fatalf("%s: %v; collected: %v", name, err, s.run.Collected)
 		}
 	}
@@ -196,7 +199,9 @@ func TestWhatALyingNodeAddsToASoundResultStaysOut(t *testing.T) {
 	objects := []loose{{object.Blob, "new"}}
 	commit := func(name string, blob object.ID, parent string) object.ID {
 		root := loose{object.Tree, string(blob.Append([]byte("100644 " + name + "\x00")))}
-		made := loose{object.Commit, fmt.Sprintf("tree %s\n%sauthor A <a@b> 0 +0000\ncommitter A <a@b> 0 +0000\n\nsubject\n", root.id(), parent)}
+		made := loose{
+			object.Commit, fmt.Sprintf("tree %s\n%sauthor A <a@b> 0 +0000\ncommitter A <a@b> 0 +0000\n\nsubject\n", root.id(), parent),
+		}
 		objects = append(objects, root, made)
 		return made.id()
 	}

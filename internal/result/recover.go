@@ -36,9 +36,12 @@ func lock(ctx context.Context, home *runs.Home, root string, notice func(string,
 	if err != nil || checkout.Recovered() == nil {
 		return checkout, err
 	}
-	recovery, what, verb := checkout.Recovered(), "landing", "apply"
+	recovery := checkout.Recovered()
+	what := "landing"
+	verb := "apply"
 	if recovery.Undo {
-		what, verb = "undo", "undo"
+		what = "undo"
+		verb = "undo"
 	}
 	if recovery.Finished {
 		notice("finished the interrupted %s of run %s", what, recovery.Run)

@@ -12,7 +12,8 @@ import (
 // the commit that they stand on, which is zero beneath a root.
 func (b *brancher) firstParents(tip object.ID) (line []object.ID, foot object.ID) {
 	for tip != b.repo.Head.Commit && b.objects.Has(tip) {
-		line, tip = append(line, tip), b.firstParent(tip)
+		line = append(line, tip)
+		tip = b.firstParent(tip)
 	}
 	slices.Reverse(line)
 	return line, tip

@@ -7,7 +7,6 @@
 package result
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -141,7 +140,10 @@ func (t *Tree) pin() (missing error) {
 			}
 		}
 	}
-	return cmp.Or(batch.Commit(), missing)
+	if err := batch.Commit(); err != nil {
+		return err
+	}
+	return missing
 }
 
 // Continue returns a snapshot of tree i as the command left it, and the
@@ -149,14 +151,17 @@ func (t *Tree) pin() (missing error) {
 // before the Result.
 func (r *Result) Continue(ctx context.Context, i int) (*source.Snapshot, runs.Tree, error) {
 	t := r.Trees[i]
-	work := source.Work{Changes: soundChanges(t.Changes), Objects: t.objects, Refs: map[string][]protocol.Ref{}, Extra: map[string][]object.ID{}}
+	work := source.Work{
+		Changes: soundChanges(t.Changes), Objects: t.objects, Refs: map[string][]protocol.Ref{}, Extra: map[string][]object.ID{},
+	}
 	for i := range t.base.Repos {
 		repo := &t.base.Repos[i]
 		refs, _, err := t.safeRefs(ctx, repo, t.allRefs())
 		if err != nil {
 			return nil, runs.Tree{}, err
 		}
-		work.Refs[repo.Path], work.Extra[repo.Path] = refs, t.reachable(refs).objects
+		work.Refs[repo.Path] = refs
+		work.Extra[repo.Path] = t.reachable(refs).objects
 	}
 	next, err := t.base.Continue(ctx, work)
 	if err != nil {

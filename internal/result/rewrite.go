@@ -31,7 +31,9 @@ type rewriter struct {
 }
 
 // rewrite returns what stands for each new commit and tag that tips lead to. It is empty if nothing was masked.
-func (t *Tree) rewrite(ctx context.Context, repo *runs.Repo, tips []object.ID, isNew func(object.ID) bool) (map[object.ID]object.ID, error) {
+func (t *Tree) rewrite(
+	ctx context.Context, repo *runs.Repo, tips []object.ID, isNew func(object.ID) bool,
+) (map[object.ID]object.ID, error) {
 	if len(t.base.Masked) == 0 {
 		return nil, nil
 	}
@@ -193,5 +195,6 @@ func recommit(ctx context.Context, runner git.Runner, content string, root objec
 // withOwnIndex is a git that builds trees in indexFile, whatever the user's settings for the real index.
 func withOwnIndex(runner git.Runner, indexFile string) git.Runner {
 	return quiet(runner).WithEnv("GIT_INDEX_FILE="+indexFile).
-		WithConfig("core.sparseCheckout=false", "index.sparse=false", "core.splitIndex=false", "core.safecrlf=false", "core.ignorecase=false")
+		WithConfig("core.sparseCheckout=false", "index.sparse=false", "core.splitIndex=false", "core.safecrlf=false",
+			"core.ignorecase=false")
 }

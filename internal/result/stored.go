@@ -23,7 +23,8 @@ func (t *Tree) storedForms(ctx context.Context, i int, changes []tree.Change) (p
 			continue
 		}
 		if c.Old.Flags&protocol.Filtered != 0 || looksStored(t.objects, c.New) && !looksStored(t.content(), c.Old) {
-			suspects, names = append(suspects, c), append(names, c.New.ID.String())
+			suspects = append(suspects, c)
+			names = append(names, c.New.ID.String())
 		}
 	}
 	known, _ := t.base.Git(repo).Describe(ctx, names)

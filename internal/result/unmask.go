@@ -114,7 +114,9 @@ func (t *Tree) findSecretMoves(changes []tree.Change) (moves secretMoves, err er
 		return all.In(content)
 	}
 	// These have, by placeholder, a file that has lost it and the foreign files that have gained it.
-	lost, gained, origin := map[string]string{}, map[string][]string{}, map[string]string{}
+	lost := map[string]string{}
+	gained := map[string][]string{}
+	origin := map[string]string{}
 	for _, c := range changes {
 		after := placeholdersIn(c.New)
 		if len(after) == 0 && !ledger.Has(c.Path) {
@@ -139,7 +141,8 @@ func (t *Tree) findSecretMoves(changes []tree.Change) (moves secretMoves, err er
 			if from, ok := lost[placeholder]; ok {
 				moved[path] = fmt.Sprintf("the command moved a secret here from %q, and it would land as its placeholder", from)
 			} else {
-				other[path] = fmt.Sprintf("it has the placeholder for a secret of %q, since a secret is put back only in its own file", origin[placeholder])
+				other[path] = fmt.Sprintf("it has the placeholder for a secret of %q, since a secret is put back only in its own file",
+					origin[placeholder])
 			}
 		}
 	}

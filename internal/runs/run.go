@@ -43,7 +43,8 @@ func (h *Home) NewRun() *Run {
 // Adopt is NewRun with all but the id and the timings taken from record.
 func (h *Home) Adopt(record Record) *Run {
 	r := h.NewRun()
-	record.ID, record.Timings = r.ID, r.Timings
+	record.ID = r.ID
+	record.Timings = r.Timings
 	r.Record = record
 	r.migrateNotes()
 	return r
@@ -74,16 +75,27 @@ func (h *Home) Create(r *Run) error {
 		return err
 	}
 	h.identifyAll(r)
-	return cmp.Or(r.Save(), h.Enlist(r))
+	if err := r.Save(); err != nil {
+		return err
+	}
+	return h.Enlist(r)
 }
 
 // Enlist completes the first Save of a run.
-func (h *Home) Enlist(r *Run) error { return cmp.Or(state.SyncDir(filepath.Dir(r.dir)), h.MakeLast(r)) }
+func (h *Home) Enlist(r *Run) error {
+	if err := state.SyncDir(filepath.Dir(r.dir)); err != nil {
+		return err
+	}
+	return h.MakeLast(r)
+}
 
 // MakeLast makes a run the one that verbs act on in its checkout when none is named.
 func (h *Home) MakeLast(r *Run) error {
 	checkout := h.Checkout(r.Dir)
-	return cmp.Or(checkout.Create(), state.Write(checkout.Path("last"), []byte(r.ID), state.Disposable))
+	if err := checkout.Create(); err != nil {
+		return err
+	}
+	return state.Write(checkout.Path("last"), []byte(r.ID), state.Disposable)
 }
 
 // Save stores the record. After Create, the caller must hold the run's lock.
@@ -111,7 +123,8 @@ func (r *Run) load() error {
 	} else if err != nil {
 		r.damaged = true
 		return fault.New(fault.Transfer, "%w", err).
-			WithKind(fault.Damaged).WithHint("give the run up with `ferry drop --force %s`; until then `ferry gc` keeps every snapshot", r.ID)
+			WithKind(fault.Damaged).
+			WithHint("give the run up with `ferry drop --force %s`; until then `ferry gc` keeps every snapshot", r.ID)
 	}
 	r.Record = record
 	if r.Timings == nil {
@@ -149,7 +162,8 @@ func (r *Run) CheckLanded() error {
 		if err != nil {
 			return fault.New(fault.Transfer, "what run %s has written here cannot be told: %w; nothing was written", r.ID, err).
 				WithKind(fault.Damaged).
-				WithHint("`ferry diff %s` prints its edits, which `git apply -R` takes back; the files that it replaced are in %s/saved-*.tar",
+				WithHint("`ferry diff %s` prints its edits, which `git apply -R` takes back; "+
+					"the files that it replaced are in %s/saved-*.tar",
 					r.ID, r.LandingDir(i))
 		}
 	}
@@ -215,7 +229,10 @@ func (r *Run) Drop() error {
 	for i := 0; i < len(r.Trees) || state.Exists(r.ObjectsDir(i)); i++ {
 		dropped.Landed = append(dropped.Landed, r.LandedPaths(i))
 	}
-	err := cmp.Or(state.Save(r.Path("dropped"), &dropped, state.Durable), os.Remove(r.Path("record")))
+	// The record goes even if the tombstone cannot be written, since a drop is how a full disk is freed.
+	saveErr := state.Save(r.Path("dropped"), &dropped, state.Durable)
+	removeErr := os.Remove(r.Path("record"))
+	err := cmp.Or(saveErr, removeErr)
 	for _, name := range state.Names(r.dir) {
 		if err == nil && name != "dropped" {
 			err = os.RemoveAll(r.Path(name))

@@ -14,7 +14,9 @@ func TestFindPrefersTheNewestRunOfThisCheckout(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for i, record := range []Record{{ID: "aa0000000001", Dir: "/here"}, {ID: "aa0000000002", Dir: "/here"}, {ID: "bb0000000003", Dir: "/there"}} {
+	for i, record := range []Record{
+		{ID: "aa0000000001", Dir: "/here"}, {ID: "aa0000000002", Dir: "/here"}, {ID: "bb0000000003", Dir: "/there"},
+	} {
 		r := home.run(record.ID)
 		r.Dir, r.Name, r.Started = record.Dir, "fix", time.Unix(int64(i), 0)
 		if err := home.Create(r); err != nil {
@@ -22,7 +24,8 @@ func TestFindPrefersTheNewestRunOfThisCheckout(t *testing.T) {
 		}
 	}
 	for _, c := range []struct{ ref, root, want string }{
-		{"", "/here", "aa0000000002"}, {"fix", "/here", "aa0000000002"}, {"fix", "/elsewhere", "bb0000000003"}, {"b", "/here", "bb0000000003"},
+		{"", "/here", "aa0000000002"}, {"fix", "/here", "aa0000000002"},
+		{"fix", "/elsewhere", "bb0000000003"}, {"b", "/here", "bb0000000003"},
 		{"aa", "/here", ""}, {"last", "/elsewhere", ""}, {"../runs/aa0000000001", "/here", ""},
 	} {
 		if r, err := home.Find(c.ref, c.root); (err != nil) != (c.want == "") || err == nil && r.ID != c.want {

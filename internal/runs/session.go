@@ -73,10 +73,15 @@ func (h *Home) sessionIn(dir string) (*Run, error) {
 // only once it is saved; until then, Abandon deletes it.
 func (h *Home) NewPull(ctx context.Context, session *Run) (*Run, *state.Lock, error) {
 	pull := h.NewRun()
-	pull.Dir, pull.Node, pull.Wishes, pull.Sandbox, pull.Started = session.Dir, session.Node, session.Wishes, session.Sandbox, time.Now()
+	pull.Dir = session.Dir
+	pull.Node = session.Node
+	pull.Wishes = session.Wishes
+	pull.Sandbox = session.Sandbox
+	pull.Started = time.Now()
 	pull.Session = Session{Name: session.Session.Name, Pull: true}
 	for _, t := range session.Trees {
-		pull.Trees = append(pull.Trees, Tree{Origin: t.Origin, Identity: t.Identity, Base: t.Base, Sent: t.Sent, Baseline: t.Base, Pulled: t.Pulled})
+		pull.Trees = append(pull.Trees,
+			Tree{Origin: t.Origin, Identity: t.Identity, Base: t.Base, Sent: t.Sent, Baseline: t.Base, Pulled: t.Pulled})
 	}
 	lock, err := state.Acquire(ctx, pull.dir, state.Exclusive)
 	return pull, lock, err

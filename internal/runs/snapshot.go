@@ -101,7 +101,8 @@ func (s *Snapshot) Repo(path string) *Repo {
 func (s *Snapshot) needs() (manifests []tree.Key, blobs []object.ID) {
 	manifests = []tree.Key{s.Files}
 	for _, repo := range s.Repos {
-		manifests, blobs = append(manifests, repo.Index), append(append(blobs, repo.Receipt), repo.Extra...)
+		manifests = append(manifests, repo.Index)
+		blobs = append(append(blobs, repo.Receipt), repo.Extra...)
 		for _, file := range repo.MetaFiles() {
 			blobs = append(blobs, file.ID)
 		}

@@ -124,7 +124,9 @@ type planner struct {
 
 // decide settles one path by its three versions alone.
 func (p *planner) decide(change tree.Change) {
-	sent, returned, now := change.Old, change.New, p.disk.At(change.Path)
+	sent := change.Old
+	returned := change.New
+	now := p.disk.At(change.Path)
 	take := Step{Path: change.Path, From: now, To: returned}
 	switch obstacle := p.disk[Name(change.Path)].Obstacle; {
 	case sent.Same(returned):

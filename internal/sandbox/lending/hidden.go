@@ -31,7 +31,7 @@ func (p *Plan) Hidden(output string) (hidden []protocol.Note) {
 		flag := "--tool " + toolchain.Quote(folder)
 		isNew := !slices.ContainsFunc(hidden, func(n protocol.Note) bool { return n.Reason == flag })
 		if folder != "" && isNew && len(hidden) < mostNotes {
-			hidden = append(hidden, protocol.Note{Path: file, Reason: flag})
+			hidden = append(hidden, protocol.Note{Path: file, Reason: flag, Kind: protocol.ToolHidden})
 		}
 	}
 	return append(hidden, p.busyFolders(output)...)
@@ -57,7 +57,7 @@ func (p *Plan) busyFolders(output string) []protocol.Note {
 		}
 		for _, m := range p.extra {
 			if m.IsDependency() && strings.Contains(line, filepath.Base(m.Target)) {
-				return []protocol.Note{{Path: m.Source, Reason: protocol.NoLendFlag}}
+				return []protocol.Note{{Path: m.Source, Reason: protocol.NoLendFlag, Kind: protocol.FolderLent}}
 			}
 		}
 	}

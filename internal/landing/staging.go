@@ -12,34 +12,36 @@ import (
 	"github.com/ferry/ferry/internal/tree"
 )
 
-// benchMark keeps a bench out of `git add`, `git stash -u` and `git clean`,
+// stagingMark keeps a staging folder out of `git add`, `git stash -u` and `git clean`,
 // should the user get to the checkout before recovery does.
-const benchMark = ".gitignore"
+const stagingMark = ".gitignore"
 
-// benches are the open temporary folders of a landing. Step i has slot i.
-type benches []folder
+// stagingDirs are the open temporary folders of a landing. Step i has slot i.
+type stagingDirs []folder
 
-func (b benches) close() {
-	for _, bench := range b {
-		bench.close()
+func (b stagingDirs) close() {
+	for _, stagingDir := range b {
+		stagingDir.close()
 	}
 }
 
-func (b benches) slot(j *journal, i int) place { return place{b[j.steps[i].Bench], strconv.Itoa(i)} }
+func (b stagingDirs) slot(j *journal, i int) place {
+	return place{b[j.steps[i].Bench], strconv.Itoa(i)}
+}
 
-func (c *Checkout) makeBench(path string) (folder, error) {
+func (c *Checkout) makeStagingDir(path string) (folder, error) {
 	if err := c.root.at(path, func(p place) error { return c.mkdir(p, 0o700) }); err != nil {
 		return noFolder, err
 	}
 	return c.root.descend(path)
 }
 
-func (c *Checkout) markBench(bench folder) error {
-	return c.writeFile(place{bench, benchMark}, []byte("*\n"))
+func (c *Checkout) markStagingDir(stagingDir folder) error {
+	return c.writeFile(place{stagingDir, stagingMark}, []byte("*\n"))
 }
 
 // stageAll fills the slots, and corrects each After to what the filesystem made of it.
-func (c *Checkout) stageAll(ctx context.Context, j *journal, b benches, blobs Blobs) error {
+func (c *Checkout) stageAll(ctx context.Context, j *journal, b stagingDirs, blobs Blobs) error {
 	return tree.InParallel(ctx, c.workers, len(j.steps), func(i int) (err error) {
 		switch s := &j.steps[i]; {
 		case s.After.Exists():
@@ -70,7 +72,7 @@ func (c *Checkout) stage(ctx context.Context, slot place, s *step, want state, b
 	if err != nil {
 		return state{}, err
 	}
-	return c.dress(slot, want, s.obeysUmask)
+	return c.setOwnerAndMode(slot, want, s.obeysUmask)
 }
 
 func (c *Checkout) stageFile(ctx context.Context, slot place, s *step, want state, blobs Blobs) error {
@@ -84,39 +86,40 @@ func (c *Checkout) stageFile(ctx context.Context, slot place, s *step, want stat
 			return nil
 		})
 	}
-	return cmp.Or(err, out.file.Close())
+	closeErr := out.file.Close()
+	return cmp.Or(err, closeErr)
 }
 
-// benchFiles lists what must be flushed for the filled benches to be durable.
-func (c *Checkout) benchFiles(j *journal) []dirty {
+// stagedFiles lists what must be flushed for the filled staging folders to be durable.
+func (c *Checkout) stagedFiles(j *journal) []dirty {
 	var set []dirty
 	for i, top := range j.Tops {
-		set = append(set, c.inside(top), c.inside(j.benchPath(i)))
+		set = append(set, c.inside(top), c.inside(j.stagingPath(i)))
 	}
 	for i := range j.steps {
 		if s := &j.steps[i]; s.After.Mode.IsFile() {
-			set = append(set, c.inside(j.benchPath(s.Bench)+strconv.Itoa(i)))
+			set = append(set, c.inside(j.stagingPath(s.Bench)+strconv.Itoa(i)))
 		}
 	}
 	return set
 }
 
-// removeBench deletes bench i with all in it.
-func (c *Checkout) removeBench(j *journal, i int) error {
-	bench, err := c.root.descend(j.benchPath(i))
+// removeStagingDir deletes staging folder i with all in it.
+func (c *Checkout) removeStagingDir(j *journal, i int) error {
+	stagingDir, err := c.root.descend(j.stagingPath(i))
 	if isGone(err) {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	defer bench.close()
-	names, err := bench.list()
+	defer stagingDir.close()
+	names, err := stagingDir.list()
 	if err != nil {
 		return err
 	}
 	err = tree.InParallel(context.Background(), c.workers, len(names), func(n int) error {
-		slot := place{bench, names[n]}
-		if now, err := glance(slot); err != nil {
+		slot := place{stagingDir, names[n]}
+		if now, err := lstat(slot); err != nil {
 			return err
 		} else if now.Mode != object.Folder {
 			return c.unlink(slot)
@@ -130,10 +133,10 @@ func (c *Checkout) removeBench(j *journal, i int) error {
 	if err != nil {
 		return err
 	}
-	return c.root.at(j.benchPath(i), c.rmdir)
+	return c.root.at(j.stagingPath(i), c.rmdir)
 }
 
-// rescue moves what is the user's and has no place to go back to out of bench
+// rescue moves what is the user's and has no place to go back to out of staging folder
 // i, to a new name beside it, which it returns.
 func (c *Checkout) rescue(j *journal, i int, slot place, was string) (string, error) {
 	path := fmt.Sprintf("%sferry-kept-%s-%s-%.40s", j.Tops[i], j.Token, slot.name, tree.Base(was))

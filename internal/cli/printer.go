@@ -16,9 +16,9 @@ import (
 	"github.com/ferry/ferry/internal/source"
 )
 
-// A voice is ferry's own words, which go to stderr. Every line passes through
+// A printer writes ferry's own messages to stderr. Every line passes through
 // printable, so no file name or node can send escapes to the terminal.
-type voice struct {
+type printer struct {
 	out             *os.File
 	terminal, color bool
 	quiet           bool
@@ -35,8 +35,8 @@ func wantsColor(file *os.File) bool {
 	return isTerminal(file) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
 }
 
-func newVoice(out *os.File) *voice {
-	return &voice{out: out, terminal: isTerminal(out) && os.Getenv("TERM") != "dumb", color: wantsColor(out)}
+func newPrinter(out *os.File) *printer {
+	return &printer{out: out, terminal: isTerminal(out) && os.Getenv("TERM") != "dumb", color: wantsColor(out)}
 }
 
 // printable escapes all that a terminal would not simply show.
@@ -56,61 +56,65 @@ func printable(text string) string {
 
 const dim, red = "2", "31"
 
-func (v *voice) line(label, color, text string) {
-	if v.color {
+func (p *printer) line(label, color, text string) {
+	if p.color {
 		label = colored(color, label)
 	}
 	end := "\n"
-	if v.raw {
+	if p.raw {
 		end = "\r\n"
 	}
-	v.clearProgress()
-	_, _ = v.out.WriteString(label + " " + printable(text) + end)
+	p.clearProgress()
+	_, _ = p.out.WriteString(label + " " + printable(text) + end)
 }
 
 // say is for what the user can do without.
-func (v *voice) say(format string, args ...any) {
-	if !v.quiet {
-		v.warn(format, args...)
+func (p *printer) say(format string, args ...any) {
+	if !p.quiet {
+		p.warn(format, args...)
 	}
 }
 
 // warn is for what even -q must not hide.
-func (v *voice) warn(format string, args ...any) { v.line("ferry:", dim, fmt.Sprintf(format, args...)) }
-
-func (v *voice) failure(err *ferry.Error) {
-	v.line("ferry:", red, err.Message)
-	v.line(" hint:", dim, err.Hint)
+func (p *printer) warn(format string, args ...any) {
+	p.line("ferry:", dim, fmt.Sprintf(format, args...))
 }
 
-func (v *voice) event(event ferry.Event) {
+func (p *printer) failure(err *ferry.Error) {
+	p.line("ferry:", red, err.Message)
+	p.line(" hint:", dim, err.Hint)
+}
+
+func (p *printer) event(event ferry.Event) {
 	switch {
 	case event.Notice != "":
-		v.warn("%s", event.Notice)
+		p.warn("%s", event.Notice)
 	case event.Total > 0:
-		v.progress(event)
+		p.progress(event)
 	default:
-		if v.clearProgress(); v.onPhase != nil {
-			v.onPhase(event.Phase)
+		p.clearProgress()
+		if p.onPhase != nil {
+			p.onPhase(event.Phase)
 		}
 	}
 }
 
-func (v *voice) progress(event ferry.Event) {
-	if !v.terminal || v.quiet {
+func (p *printer) progress(event ferry.Event) {
+	if !p.terminal || p.quiet {
 		return
 	}
 	const width = 24
 	filled := int(min(max(float64(event.Done)/float64(event.Total), 0), 1) * width)
-	_, _ = fmt.Fprintf(v.out, "\rferry: %s [%s%s] %s of %s\x1b[K", event.Phase, strings.Repeat("=", filled), strings.Repeat(" ", width-filled),
+	_, _ = fmt.Fprintf(p.out, "\rferry: %s [%s%s] %s of %s\x1b[K", event.Phase, strings.Repeat("=", filled),
+		strings.Repeat(" ", width-filled),
 		source.FormatSize(event.Done), source.FormatSize(event.Total))
-	v.showing = true
+	p.showing = true
 }
 
-func (v *voice) clearProgress() {
-	if v.showing {
-		_, _ = v.out.WriteString("\r\x1b[K")
-		v.showing = false
+func (p *printer) clearProgress() {
+	if p.showing {
+		_, _ = p.out.WriteString("\r\x1b[K")
+		p.showing = false
 	}
 }
 

@@ -11,35 +11,35 @@ import (
 	"github.com/ferry/ferry"
 )
 
-// A board shows how attempts are getting on: if live, as a table that is drawn
+// An attemptTable shows how attempts are getting on: if live, as a table that is drawn
 // again and again in one place.
-type board struct {
-	voice *voice
-	live  bool
+type attemptTable struct {
+	printer *printer
+	live    bool
 
 	mu   sync.Mutex
-	rows []*boardRow
+	rows []*attemptRow
 	// drawn counts the lines of the table that are on the screen.
 	drawn  int
 	told   map[string]bool
 	closed bool
 }
 
-type boardRow struct {
+type attemptRow struct {
 	node, state, said string
 	began, ended      time.Time
 	outputs           [2]*lineWriter
 }
 
-func newBoard(v *voice, live bool) *board {
-	b := &board{voice: v, live: live, told: map[string]bool{}}
+func newAttemptTable(v *printer, live bool) *attemptTable {
+	b := &attemptTable{printer: v, live: live, told: map[string]bool{}}
 	if live {
 		b.tick()
 	}
 	return b
 }
 
-func (b *board) tick() {
+func (b *attemptTable) tick() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if !b.closed {
@@ -48,29 +48,32 @@ func (b *board) tick() {
 	}
 }
 
-func (b *board) row(attempt int) *boardRow {
+func (b *attemptTable) row(attempt int) *attemptRow {
 	for len(b.rows) < attempt {
-		b.rows = append(b.rows, &boardRow{state: "waiting", began: time.Now()})
+		b.rows = append(b.rows, &attemptRow{state: "waiting", began: time.Now()})
 	}
 	return b.rows[attempt-1]
 }
 
-func (b *board) event(event ferry.Event) {
+func (b *attemptTable) event(event ferry.Event) {
 	b.mu.Lock()
 	if event.Notice != "" && !b.told[event.Notice] {
 		// Attempts tend to have the same things to say.
 		b.told[event.Notice] = true
 		b.erase()
-		b.voice.warn("%s", event.Notice)
+		b.printer.warn("%s", event.Notice)
 	}
 	var over [2]*lineWriter
 	if event.Attempt > 0 && event.Phase != "" {
 		r := b.row(event.Attempt)
-		r.node, r.state = cmp.Or(event.Node, r.node), string(event.Phase)
+		r.node = cmp.Or(event.Node, r.node)
+		r.state = string(event.Phase)
 		if event.Phase == ferry.Started {
 			r.state = "running"
 		} else if event.Result != nil {
-			r.state, r.ended, over = "exit "+exitOf(event.Result), time.Now(), r.outputs
+			r.state = "exit " + exitOf(event.Result)
+			r.ended = time.Now()
+			over = r.outputs
 			if event.Result.Error != nil {
 				r.state = "failed"
 			}
@@ -84,16 +87,16 @@ func (b *board) event(event ferry.Event) {
 	}
 }
 
-func (b *board) erase() {
+func (b *attemptTable) erase() {
 	if b.drawn > 0 {
-		_, _ = fmt.Fprintf(b.voice.out, "\r\x1b[%dA\x1b[J", b.drawn)
+		_, _ = fmt.Fprintf(b.printer.out, "\r\x1b[%dA\x1b[J", b.drawn)
 		b.drawn = 0
 	}
 }
 
 var colours = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\x1b\[[0-9;?]*[A-Za-z]`) })
 
-func (b *board) draw() {
+func (b *attemptTable) draw() {
 	if len(b.rows) == 0 {
 		return
 	}
@@ -118,10 +121,10 @@ func (b *board) draw() {
 		frame = append(append(frame, "\x1b[K"...), line...)
 	}
 	b.drawn = bytes.Count(text, []byte("\n"))
-	_, _ = b.voice.out.Write(append(frame, "\x1b[J\x1b[?7h"...))
+	_, _ = b.printer.out.Write(append(frame, "\x1b[J\x1b[?7h"...))
 }
 
-func (b *board) close() {
+func (b *attemptTable) close() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.erase()

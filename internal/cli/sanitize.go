@@ -6,10 +6,10 @@ import (
 	"strings"
 )
 
-// tame passes a diff to a terminal and shows every control character in it, so
+// diffSanitizer passes a diff to a terminal and shows every control character in it, so
 // that a file's content cannot move the cursor or hide a line from the person who
 // reviews it. It adds the colours itself, since a file may hold the same ones as git's.
-type tame struct {
+type diffSanitizer struct {
 	to          io.Writer
 	color, stat bool
 
@@ -20,7 +20,7 @@ type tame struct {
 const bold, green, cyan = "1", "32", "36"
 
 // Write holds back an unfinished line. Git ends every one.
-func (t *tame) Write(data []byte) (int, error) {
+func (t *diffSanitizer) Write(data []byte) (int, error) {
 	t.partial = append(t.partial, data...)
 	end := bytes.LastIndexByte(data, '\n')
 	if end < 0 {
@@ -40,7 +40,7 @@ func (t *tame) Write(data []byte) (int, error) {
 	return len(data), err
 }
 
-func (t *tame) paint(line string) string {
+func (t *diffSanitizer) paint(line string) string {
 	switch {
 	case !t.color:
 	case t.stat && strings.Contains(line, " | "):

@@ -51,8 +51,10 @@ func Open(
 	options.Name = name
 	streams.Stdin = nil
 	streams.Terminal = nil
+	request := spec.Request{Options: options, IsSession: true}
+	request.Options.From = fromAsAtStart(ctx, c, name, options.From)
 	fresh := trip.NewRun(c, options, streams)
-	s, err := trip.Resolve(ctx, c, spec.Request{Options: options, IsSession: true}, streams)
+	s, err := trip.Resolve(ctx, c, request, streams)
 	if err != nil {
 		return nil, false, err
 	}
@@ -74,6 +76,22 @@ func Open(
 	}
 	c.Notify(call.Event{Phase: call.Ready})
 	return run, run != fresh, nil
+}
+
+// fromAsAtStart is for the same command given twice. Once a session is up, the
+// last run is that session itself, so `--from last` means what it meant the first time.
+func fromAsAtStart(ctx context.Context, c *call.Call, name, from string) string {
+	if from != "last" {
+		return from
+	}
+	up, _ := c.Home.Session(name) // an error comes again later
+	if up == nil || up.From == "" || c.Home.LastID(up.Dir) != up.ID {
+		return from
+	}
+	if ended, _ := follow.HasEnded(ctx, c, up); ended {
+		return from
+	}
+	return up.From
 }
 
 // findUp returns the session that has the Spec's name, once it takes commands, or nil if none is up.

@@ -8,7 +8,7 @@ import (
 	"testing"
 )
 
-// layers is the table in docs/design.md: a package imports only later ones.
+// layers is the table in docs/dev/design.md: a package imports only later ones.
 var layers = strings.Fields(`cmd/ferry cmd/ferry-node internal/reference internal/cli internal/mcp .
 	internal/session internal/review internal/upkeep internal/inplace internal/trip internal/follow
 	internal/format1 internal/spec internal/call

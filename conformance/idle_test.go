@@ -43,6 +43,8 @@ func TestPromise4DamageToAnIdleWorkspaceIsMendedAndNeverLands(t *testing.T) {
 			"cd ..; rm -r project",
 			"cd ..; rm -r project; ln -s ~/outside project",
 			"cd ../..; rm -r root home",
+			"cd ../..; rm -rf lent history; echo x | tee lent >history",
+			"cd ../..; rm -rf lent/project run layers; ln -s ~/outside lent/project; mkdir -p run/x; echo x >layers",
 			"cd ../..; echo x >stat-project; rm root/project/n; echo x >root/project/added",
 			"cd ../..; rm stat-project root/project/n; echo x >root/project/added",
 		} {

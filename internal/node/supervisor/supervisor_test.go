@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/node/supervisor/job"
 	"github.com/ferry/ferry/internal/object"
 	"github.com/ferry/ferry/internal/protocol"
@@ -73,6 +74,20 @@ func TestAJobGetsATerminalAndIsStoppedAlone(t *testing.T) {
 		j.ask(protocol.Control{Stop: true})
 		j.wantEnding(protocol.Ending{Code: 128 + int(syscall.SIGTERM)})
 		h.startJob("next", shell("true")).wantEnding(protocol.Ending{})
+		end()
+		h.main.wantEnding(protocol.Ending{})
+	})
+}
+
+func TestAJobThatCannotEnterItsFolderFailsAlone(t *testing.T) {
+	forRunAndSession(t, func(h *home, end func()) {
+		j := h.attach(newJob("job"))
+		j.check(wire.Send(j.Bulk, protocol.Command{Args: []string{"true"}, Dir: "absent"}))
+		j.ask(protocol.Control{Proceed: true})
+		event := j.await(func(event protocol.Event) bool { return event.Started })
+		if event.Fault == nil || event.Fault.Kind != fault.NoFolder {
+			h.Errorf("got %+v", event)
+		}
 		end()
 		h.main.wantEnding(protocol.Ending{})
 	})

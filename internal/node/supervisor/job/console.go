@@ -10,6 +10,7 @@ import (
 
 	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/sandbox"
 	"github.com/ferry/ferry/internal/wire"
 )
 
@@ -126,6 +127,9 @@ func (c *Console) StartAside(box Sandbox, spec protocol.Command) (*Job, error) {
 
 func (c *Console) start(box Sandbox, spec protocol.Command, logs [2]*log) (*Job, error) {
 	j, err := start(box, spec, logs)
+	if _, noFolder := errors.AsType[*sandbox.StartFolderError](err); noFolder {
+		return nil, fault.From(err, fault.Transfer).WithKind(fault.NoFolder)
+	}
 	if err != nil {
 		return nil, err
 	}

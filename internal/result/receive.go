@@ -50,7 +50,8 @@ func (r *Result) Read(bulk *wire.Channel, ending protocol.Ending, sent []tree.Ma
 		return refuse(errors.New("it does not match the run"))
 	}
 	if run.IsSession() {
-		if sent, err = nil, r.settle(header.Trees); err != nil {
+		sent = nil // the base may have moved since
+		if err := r.takeLastBase(header.Trees); err != nil {
 			return err
 		}
 	}
@@ -65,7 +66,9 @@ func (r *Result) Read(bulk *wire.Channel, ending protocol.Ending, sent []tree.Ma
 		if err := t.receive(bulk, header.Trees[i], manifest, Limit(run.Wishes.MaxSize), progress); err != nil {
 			return refuseMalformed(err)
 		}
-		t.record.Commits, t.record.LeftOut, t.record.Held = t.listCommits(run.ID, t.Refs), notes(t.Notes), t.hasWork()
+		t.record.Commits = t.listCommits(run.ID, t.Refs)
+		t.record.LeftOut = notes(t.Notes)
+		t.record.Held = t.hasWork()
 	}
 	if err := r.receiveAttachments(bulk, header.Attachments); err != nil {
 		return err
@@ -75,11 +78,11 @@ func (r *Result) Read(bulk *wire.Channel, ending protocol.Ending, sent []tree.Ma
 			run.Timings[phase] = took
 		}
 	}
-	run.Collected, run.Ending, run.Workspace, run.Ended, run.Error, run.Reports = true, ending, header.Workspace, time.Now(), nil, header.Reports
-	if run.State, run.LandingDue = runs.Unchanged, false; slices.ContainsFunc(r.Trees, (*Tree).hasWork) {
-		run.State, run.LandingDue, run.Intent = runs.Held, true, runs.Landed
-	}
-	return nil
+	run.Ending = ending
+	run.Workspace = header.Workspace
+	run.Reports = header.Reports
+	protocol.MigrateNotes(run.Reports.Tools.Hidden, protocol.ToolHidden)
+	return run.Apply(runs.Received{HasWork: slices.ContainsFunc(r.Trees, (*Tree).hasWork), At: time.Now()})
 }
 
 // Store is the second half of Receive.
@@ -96,8 +99,8 @@ func (r *Result) Store() error {
 	return r.run.Save()
 }
 
-// settle gives a session that has ended its last base.
-func (r *Result) settle(trees []protocol.TreeResult) error {
+// takeLastBase gives a session that has ended its last base.
+func (r *Result) takeLastBase(trees []protocol.TreeResult) error {
 	against := make([]tree.Key, len(trees))
 	for i, t := range trees {
 		against[i] = t.Against
@@ -112,7 +115,8 @@ func (r *Result) settle(trees []protocol.TreeResult) error {
 // hasWork is true also where the command took back all that an earlier run did:
 // that run may stand landed.
 func (t *Tree) hasWork() bool {
-	return len(t.Changes)+len(t.Refs) > 0 || slices.ContainsFunc(t.record.Earlier, func(step runs.Step) bool { return len(step.Changes) > 0 })
+	return len(t.Changes)+len(t.Refs) > 0 ||
+		slices.ContainsFunc(t.record.Earlier, func(step runs.Step) bool { return len(step.Changes) > 0 })
 }
 
 func refuse(cause error) error {
@@ -128,16 +132,22 @@ func refuseMalformed(err error) error {
 	return err
 }
 
-// notes bounds what a node may have printed.
+// notes bounds what a node says that it has passed over.
 func notes(given []protocol.Note) []protocol.Note {
 	bounded := slices.Clone(given[:min(len(given), protocol.MaxNotes)])
 	for i, note := range bounded {
-		bounded[i] = protocol.Note{Path: note.Path[:min(len(note.Path), tree.MaxPath)], Reason: note.Reason[:min(len(note.Reason), tree.MaxPath)]}
+		bounded[i] = protocol.Note{
+			Path:   note.Path[:min(len(note.Path), tree.MaxPath)],
+			Reason: note.Reason[:min(len(note.Reason), tree.MaxPath)],
+			Kind:   protocol.NotCaptured,
+		}
 	}
 	return bounded
 }
 
-func (t *Tree) receive(bulk *wire.Channel, header protocol.TreeResult, sent tree.Manifest, limit int64, progress func(protocol.Progress)) error {
+func (t *Tree) receive(
+	bulk *wire.Channel, header protocol.TreeResult, sent tree.Manifest, limit int64, progress func(protocol.Progress),
+) error {
 	encoded, err := bulk.ReceiveBytes(protocol.MaxList)
 	if err != nil {
 		return err
@@ -195,7 +205,7 @@ func changesOf(patch tree.Patch, sent tree.Manifest, hash object.Hash, limit int
 		if !e.Exists() {
 			change.New = tree.Version{}
 		} else if !change.Old.Exists() {
-			change.New.Flags = e.Flags & protocol.Aside
+			change.New.Flags = e.Flags & (protocol.Aside | protocol.Closed)
 		}
 		if err := tree.CheckPath(e.Path); err != nil {
 			return nil, fmt.Errorf("%.200q: %w", e.Path, err)
@@ -236,7 +246,8 @@ func (t *Tree) checkContent(changes []tree.Change) error {
 			if err != nil {
 				return fmt.Errorf("the content of %q is not in it", change.Path)
 			}
-			size, known = blob.Size, blob.Kind == object.Blob
+			size = blob.Size
+			known = blob.Kind == object.Blob
 			_ = blob.Close()
 		}
 		if !known || size != change.New.Size {

@@ -29,7 +29,8 @@ func (r *Result) CatchUp(ctx context.Context, against []tree.Key) error {
 			record.Sent = pending
 			r.rebase(t, source.Reopen(pending, r.home, t.vault))
 		}
-		if record.Pending = (runs.Snapshot{}); against[i] != record.Sent.Files {
+		record.Pending = runs.Snapshot{}
+		if against[i] != record.Sent.Files {
 			return refuse(errors.New("it is based on files that home never sent"))
 		}
 		if err := r.fold(ctx, t); err != nil {
@@ -41,7 +42,8 @@ func (r *Result) CatchUp(ctx context.Context, against []tree.Key) error {
 
 func (r *Result) rebase(t *Tree, base *source.Snapshot) {
 	t.base.Close()
-	t.base, t.record.Base = base, base.Snapshot
+	t.base = base
+	t.record.Base = base.Snapshot
 }
 
 // fold moves the base to the versions that stand landed. Doing it twice changes nothing.
@@ -85,7 +87,8 @@ func (r *Result) Note(pull *Result) error {
 		if err := t.keepContent(changes, pull.Trees[i]); err != nil {
 			return err
 		}
-		if t.record.Earlier = nil; len(changes) > 0 {
+		t.record.Earlier = nil
+		if len(changes) > 0 {
 			t.record.Earlier = []runs.Step{{Run: pull.run.ID, Changes: changes}}
 		}
 	}
@@ -112,7 +115,8 @@ func (r *Result) Follow(ctx context.Context, pull *Result) (next []*source.Snaps
 		if err := t.base.Load(); err != nil {
 			return nil, err
 		}
-		t.record.Pending, next = t.record.Base, append(next, t.base)
+		t.record.Pending = t.record.Base
+		next = append(next, t.base)
 	}
 	return next, nil
 }

@@ -77,7 +77,8 @@ func (h *Home) Collect(limits config.GC, spare time.Duration) (err error) {
 		}
 		size := state.Usage(r.dir)
 		dropped, dropErr := h.dropIfFinished(r)
-		if err = errors.Join(err, dropErr); dropped {
+		err = errors.Join(err, dropErr)
+		if dropped {
 			over -= size
 		}
 	}
@@ -123,7 +124,8 @@ func (h *Home) dropIfFinished(r *Run) (bool, error) {
 		return false, nil //nolint:nilerr // it is in use, or gone
 	}
 	defer lock.Release()
-	if r.IsOut() || r.State == Held || r.State == Undone && r.WasHeld || r.LandingDue || r.keepsLeftOut() || landing.Interrupted(h.Checkout(r.Dir).LandingDir()) {
+	waits := r.State == Held || r.State == Undone && r.WasHeld || r.LandingDue
+	if r.IsOut() || waits || r.keepsLeftOut() || landing.Interrupted(h.Checkout(r.Dir).LandingDir()) {
 		return false, nil
 	}
 	return true, r.Drop()
@@ -160,7 +162,8 @@ func (h *Home) collectTombstones() {
 			continue
 		}
 		// With no tombstone, it is what a process left that was killed before the run got on record.
-		if age := time.Since(info.ModTime()); age > tombstoneAge || age > time.Hour && !state.Exists(r.Path("dropped")) && !state.Busy(r.dir) {
+		age := time.Since(info.ModTime())
+		if age > tombstoneAge || age > time.Hour && !state.Exists(r.Path("dropped")) && !state.Busy(r.dir) {
 			_ = os.RemoveAll(r.dir)
 		}
 	}

@@ -53,7 +53,7 @@ func Open(ctx context.Context, dir string) (*Home, error) {
 		}
 	}
 	if errors.Is(err, state.ErrDamaged) {
-		return nil, fault.New(fault.Transfer, "%w; nothing was changed", err).
+		return nil, fault.New(fault.Transfer, "%w; nothing was changed", err).WithKind(fault.Damaged).
 			WithHint("delete that file; your runs stay, and nodes are sent each repository anew")
 	}
 	return &Home{dir, id}, err

@@ -13,7 +13,7 @@ func init() {
 	register(suite{name: "delay", title: "A distant node", rank: 25, measure: delayed})
 }
 
-// playOwnNode has ferry start itself as the node, as it does for a user on `local`.
+// playOwnNode makes ferry start itself as the node, as it does for a user on `local`.
 func (l *lab) playOwnNode() { l.env = append(l.env, "FERRY_NODE=") }
 
 func warmLocally(l *lab) {
@@ -44,7 +44,7 @@ func (l *lab) landing(large, small string) {
 	l.versus("`ferry apply` of one file, GOROOT", times[0], times[1], "with 100 files", 0)
 }
 
-// in returns trip as it goes with the state folder that resume goes back to.
+// in returns a contestant that calls resume, which picks a state folder, and then trip.
 func in(resume func(), trip func() time.Duration) func() time.Duration {
 	return func() time.Duration {
 		resume()
@@ -75,5 +75,6 @@ func delayed(l *lab) {
 	l.trip(tree, "true")
 	times := medians(l.rounds, with(delay), with(0))
 	trips := ratio(times[0]-times[1], delay)
-	l.row("warm trip over SSH with 50 ms of delay, 100 files", ms(times[0]), ms(times[1])+" with none", fmt.Sprintf("%.1f round trips more", trips), "at most 4", trips <= 4)
+	l.row("warm trip over SSH with 50 ms of delay, 100 files", ms(times[0]), ms(times[1])+" with none",
+		fmt.Sprintf("%.1f round trips more", trips), "at most 4", trips <= 4)
 }

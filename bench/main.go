@@ -48,7 +48,8 @@ func main() {
 	var o options
 	cache, _ := os.UserCacheDir()
 	flag.IntVar(&o.rounds, "rounds", 15, "timed rounds of each short measurement")
-	flag.StringVar(&o.trees, "trees", filepath.Join(cmp.Or(cache, os.TempDir()), "ferry-bench"), "the `folder` that keeps the large trees between runs")
+	flag.StringVar(&o.trees, "trees", filepath.Join(cmp.Or(cache, os.TempDir()), "ferry-bench"),
+		"the `folder` that keeps the large trees between runs")
 	flag.BoolVar(&o.prepare, "prepare", false, "build the large trees, and measure nothing")
 	flag.BoolVar(&o.write, "write", false, "put the figures in docs/dev/performance.md and its chart")
 	flag.Usage = usage
@@ -117,7 +118,8 @@ func run(chosen []suite, o options) error {
 		err := attempt(func() {
 			l := site.newLab(s.name)
 			defer l.close()
-			if s.measure(l); o.write {
+			s.measure(l)
+			if o.write {
 				l.publish(s)
 			}
 		})
@@ -131,7 +133,7 @@ func run(chosen []suite, o options) error {
 	return errors.Join(failures...)
 }
 
-// A failure ends a suite: no figure stands on a step that went wrong.
+// A failure is a panic that ends a suite, so that no figure is reported after a step that went wrong.
 type failure struct{ error }
 
 func must(err error) {
@@ -159,6 +161,7 @@ func need(err error) {
 	}
 }
 
+// attempt calls do, and returns the failure that ended it, if any.
 func attempt(do func()) (err error) {
 	defer func() {
 		switch stop := recover().(type) {

@@ -77,7 +77,9 @@ func (l *lab) publish(s suite) {
 
 // machine says what the figures were taken on.
 func (l *lab) machine() string {
-	facts, _ := l.shell(l.dir, `sed -n 's/^model name[^:]*: //p;T;q' /proc/cpuinfo; df --output=fstype . | tail -n 1; git version | cut -d ' ' -f 3`)
+	facts, _ := l.shell(l.dir, `sed -n 's/^model name[^:]*: //p;T;q' /proc/cpuinfo
+		df --output=fstype . | tail -n 1
+		git version | cut -d ' ' -f 3`)
 	lines := strings.Split(strings.TrimSpace(facts), "\n")
 	lines = append([]string{runtime.GOARCH}, lines...)[len(lines)-2:] // not every processor has a name there
 	return fmt.Sprintf("On %d cores (%s) and %s, with git %s and Go %s. Home, the node and every peer share those cores.\n",

@@ -75,8 +75,13 @@ func enclose() error {
 	// The shell is process 1, and reaps the supervisors that outlive their parents.
 	const boot = `mount --make-rprivate /; mount -t proc proc /proc; ip link set lo up; "$@"; exit`
 	inner := exec.Command("sh", slices.Concat([]string{"-ec", boot, "sh", self, fmt.Sprint("-seed=", *seed)}, os.Args[1:])...)
-	inner.Env, inner.Stdout, inner.Stderr = append(os.Environ(), workVariable+"="+dir, "TMPDIR="+dir), os.Stdout, os.Stderr
-	inner.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWPID | syscall.CLONE_NEWNS | syscall.CLONE_NEWNET, Pdeathsig: syscall.SIGKILL}
+	inner.Env = append(os.Environ(), workVariable+"="+dir, "TMPDIR="+dir)
+	inner.Stdout = os.Stdout
+	inner.Stderr = os.Stderr
+	inner.SysProcAttr = &syscall.SysProcAttr{
+		Cloneflags: syscall.CLONE_NEWPID | syscall.CLONE_NEWNS | syscall.CLONE_NEWNET,
+		Pdeathsig:  syscall.SIGKILL,
+	}
 	return runUntilInterrupt(inner)
 }
 

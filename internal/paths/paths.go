@@ -13,6 +13,16 @@ func Holds(outer, inner string) bool {
 	return ok && (rest == "" || rest[0] == '/')
 }
 
+// Below returns path relative to the folder root, if it lies in that folder. A trailing slash is kept,
+// so root itself counts only if it is given with one.
+func Below(root, path string) (string, bool) {
+	rest, ok := strings.CutPrefix(path, strings.TrimSuffix(root, "/")+"/")
+	if !ok {
+		return "", false
+	}
+	return rest, true
+}
+
 // IsFolder reports whether path leads to a folder.
 func IsFolder(path string) bool {
 	info, err := os.Stat(path)

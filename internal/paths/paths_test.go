@@ -16,6 +16,19 @@ func TestHolds(t *testing.T) {
 	}
 }
 
+func TestBelow(t *testing.T) {
+	for _, c := range []struct {
+		root, path, want string
+		inside           bool
+	}{
+		{"/a", "/a/b/", "b/", true}, {"/", "/a", "a", true}, {"/a", "/a/", "", true}, {"/a", "/a", "", false}, {"/a", "/ab", "", false},
+	} {
+		if got, inside := Below(c.root, c.path); got != c.want || inside != c.inside {
+			t.Errorf("Below(%q, %q) is %q, %v", c.root, c.path, got, inside)
+		}
+	}
+}
+
 func TestOnlyALinkInsideTheRootCounts(t *testing.T) {
 	base := Resolve(t.TempDir())
 	root := base + "/root"

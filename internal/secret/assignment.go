@@ -2,15 +2,16 @@ package secret
 
 import "bytes"
 
-// An assignment gives a value to a name, in any language or format: name = "value", name: value,
-// <name>value, define('name', 'value'), --name value, or a list's name: name with value: value below it.
+// An assignment gives a value to a name, in any language or format. Examples are name = "value", name: value,
+// <name>value, define('name', 'value'), --name value, and a list item with "name: x" on one line and "value: y" on
+// the next.
 type assignment struct {
 	nameEnd    int
 	start, end int // of the value, without its quotes
 	quoted     bool
-	// spaced has no operator: only blanks or a line break stand between name and value.
+	// spaced says that there is no operator: only blanks or a line break separate the name from the value.
 	spaced bool
-	// loose is as notes and tables have it. See looseAssignmentAfter.
+	// loose says that it was read by looseAssignmentAfter.
 	loose bool
 }
 
@@ -19,32 +20,32 @@ const (
 	longestValue = 2 << 10
 )
 
-// assignmentAfter reads on from an offset within a name.
+// assignmentAfter reads the assignment whose name includes the offset at.
 func (s *search) assignmentAfter(at int) (a assignment, ok bool) {
-	a.nameEnd = s.pass(at, nameBytes, longestName)
+	a.nameEnd = s.skipClass(at, nameBytes, longestName)
 	at = a.nameEnd
-	// The value may stand behind up to two words that only lead to it.
+	// Up to two words, such as "Bearer" or a type, may come before the value.
 	a.spaced = true
 	for range 3 {
 		var spaced bool
-		at, spaced, ok = s.passOperator(at)
+		at, spaced, ok = s.skipOperator(at)
 		if !ok {
 			return a, false
 		}
 		a.spaced = a.spaced && spaced
 		a.start, a.end, a.quoted = s.valueAt(at, a.nameEnd)
-		if at, ok = s.passLeadingWord(a); !ok {
+		if at, ok = s.skipLeadingWord(a); !ok {
 			return a, a.end > a.start
 		}
 	}
 	return a, false
 }
 
-// looseAssignmentAfter reads what is no assignment in any language, but is to a reader: a name may hold blanks,
-// as in "API key for the shop: value", and any mix of operators and quotes may follow it, a bare comma too.
+// looseAssignmentAfter reads an assignment as people write it in notes and tables. The name may hold blanks, as in
+// "API key for the shop: value", and any mix of operators, quotes and commas may follow it.
 func (s *search) looseAssignmentAfter(at int) (a assignment, ok bool) {
 	const longestTail, widestOperator = 32, 32
-	a = assignment{nameEnd: s.pass(at, nameBytes|blank, longestTail), loose: true}
+	a = assignment{nameEnd: s.skipClass(at, nameBytes|blank, longestTail), loose: true}
 	for a.start = a.nameEnd; a.start < a.nameEnd+widestOperator; a.start++ {
 		if c := s.at(a.start); c == '=' || c == ':' || c == '>' || c == ',' || c == '|' || c == '?' {
 			ok = true
@@ -61,14 +62,14 @@ func (s *search) looseAssignmentAfter(at int) (a assignment, ok bool) {
 	return a, a.end > a.start && ((blank | lineBreak | quote).has(next) || next == ';' || next == '\\' || next == ',')
 }
 
-// passOperator returns where the value starts, given where the name ends.
-func (s *search) passOperator(nameEnd int) (at int, spaced, ok bool) {
+// skipOperator returns where the value starts, given where the name ends.
+func (s *search) skipOperator(nameEnd int) (at int, spaced, ok bool) {
 	at = nameEnd
 	for at < nameEnd+4 && (quote.has(s.at(at)) || s.at(at) == ']' || s.at(at) == '\\' && quote.has(s.at(at+1))) {
 		at++
 	}
 	closed := at
-	at = s.pass(at, blank, 64)
+	at = s.skipClass(at, blank, 64)
 	switch c := s.at(at); {
 	case c == ':' && s.at(at+1) == '-', c == '?' && s.at(at+1) == '=', (c == '|' || c == '?') && s.at(at+1) == c:
 		at += 2
@@ -80,19 +81,20 @@ func (s *search) passOperator(nameEnd int) (at int, spaced, ok bool) {
 	case c == '>' && at == closed, c == ',' && closed > nameEnd && s.isArgument(nameEnd):
 		at++
 	case lineBreak.has(c):
-		at = s.pass(at, blank|lineBreak, 64)
+		at = s.skipClass(at, blank|lineBreak, 64)
 		return at, true, isOneOf(s.after(at, 6), "value:", "value=")
 	default:
 		return at, true, at > closed || closed > nameEnd && isOneOf(s.after(at, 6), "value=")
 	}
-	at = s.pass(at, blank, 64)
+	at = s.skipClass(at, blank, 64)
 	if below, ok := s.valueBelow(at); ok {
 		return below, false, true
 	}
 	return at, false, true
 }
 
-// isArgument reports whether the quoted name that ends at an offset opens a call, and is not just one string of a list.
+// isArgument reports whether the quoted name that ends at nameEnd is the first argument of a call, rather than one
+// string in a list.
 func (s *search) isArgument(nameEnd int) bool {
 	before := s.before(nameEnd, 2*longestName)
 	before = before[:len(before)-spanBack(before, nameBytes)]
@@ -102,14 +104,14 @@ func (s *search) isArgument(nameEnd int) bool {
 // valueBelow finds a value that stands alone on the next line, indented.
 func (s *search) valueBelow(at int) (int, bool) {
 	if c := s.at(at); c == '|' || c == '>' || c == '(' || c == '\\' {
-		at = s.pass(at+1, dash, 1)
+		at = s.skipClass(at+1, dash, 1)
 	}
-	next := s.pass(at, lineBreak, 2)
-	start := s.pass(next, blank, 64)
+	next := s.skipClass(at, lineBreak, 2)
+	start := s.skipClass(next, blank, 64)
 	if next == at || start == next {
 		return 0, false
 	}
-	end := s.pass(start, visible|quote, longestValue)
+	end := s.skipClass(start, visible|quote, longestValue)
 	isValue := quote.has(s.at(start)) && s.at(end-1) != ':' || s.endsLine(end) && !bytes.ContainsAny(s.text[start:end], ":<(")
 	return start, isValue
 }
@@ -138,9 +140,10 @@ func (s *search) valueAt(at, nameEnd int) (start, end int, quoted bool) {
 	return start, s.bareEnd(start, nameEnd), false
 }
 
-// bareEnd returns where a value without quotes ends. One that has its line to itself may hold any punctuation.
+// bareEnd returns where an unquoted value ends. If the assignment has its line to itself, the value may hold any
+// punctuation.
 func (s *search) bareEnd(start, nameEnd int) int {
-	end := s.pass(start, tokenBytes, longestValue)
+	end := s.skipClass(start, tokenBytes, longestValue)
 	if !(symbol | foreign).has(s.at(end)) {
 		return end
 	}
@@ -159,9 +162,10 @@ func (s *search) bareEnd(start, nameEnd int) int {
 	return start + len(word)
 }
 
-// passLeadingWord reports whether what was read as a's value only leads to it, and returns where that word ends.
-func (s *search) passLeadingWord(a assignment) (int, bool) {
-	wordEnd := s.pass(a.start, letter, 16)
+// skipLeadingWord reports whether the text that was read as a's value is only a word before the real value, such
+// as "Bearer". It also returns where that word ends.
+func (s *search) skipLeadingWord(a assignment) (int, bool) {
+	wordEnd := s.skipClass(a.start, letter, 16)
 	word := s.text[min(a.start, wordEnd, len(s.text)):min(wordEnd, len(s.text))]
 	switch next := s.at(wordEnd); {
 	case isOneOf(word, "value", "default"):
@@ -172,7 +176,7 @@ func (s *search) passLeadingWord(a assignment) (int, bool) {
 		return 0, false
 	}
 	// A type: password: str = "value".
-	next := s.pass(a.end, blank, 2)
+	next := s.skipClass(a.end, blank, 2)
 	return a.end, s.code && next > a.end && s.at(next) == '=' && s.at(next+1) == ' '
 }
 
@@ -203,8 +207,8 @@ func lastWord(name []byte) []byte {
 	return name[len(name)-n:]
 }
 
-// namesNoSecret reports whether the end of a name says that its value is about a secret, as in token_url.
-// Some services count an id as half of a login, which idCounts is for.
+// namesNoSecret reports whether the end of a name shows that its value only describes a secret, as in token_url.
+// With idCounts an id counts as a secret, since some services use it as half of a login.
 func namesNoSecret(ending []byte, idCounts bool) bool {
 	for word, rest := firstWord(ending); len(word) > 0; word, rest = firstWord(rest) {
 		if !idCounts && isOneOf(word, "id", "ids") || isOneOf(word,

@@ -36,7 +36,7 @@ const (
 	base64URL      = alphanumeric | dash | underscore
 	nameBytes      = base64URL | dot
 	tokenBytes     = base64Standard | nameBytes
-	visible        = tokenBytes | symbol | foreign // but for quotes
+	visible        = tokenBytes | symbol | foreign // everything printable but blanks and quotes
 )
 
 var classes = func() (table [256]class) {

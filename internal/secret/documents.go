@@ -20,18 +20,18 @@ func documentRules() []contentRule {
 
 // matchKubernetesSecret finds the values under data and stringData in the YAML document around its mark.
 func matchKubernetesSecret(s *search, start, end int) {
-	if alphanumeric.has(s.at(end)) || s.isCommittedTest() || s.binary || start < s.settled {
+	if alphanumeric.has(s.at(end)) || s.isCommittedTest() || s.binary || start < s.parsedTo {
 		return
 	}
-	from := max(s.settled, start-lookAhead)
+	from := max(s.parsedTo, start-lookAhead)
 	if border := bytes.LastIndex(s.text[from:start], []byte("\n---")); border >= 0 {
 		from += border
 	}
 	document, _, _ := bytes.Cut(s.text[end:min(end+lookAhead, len(s.text))], []byte("\n---"))
-	s.settled = end + len(document)
+	s.parsedTo = end + len(document)
 	depth := spanBack(s.before(start, 64), blank|dash)
 	inData, isEncoded := false, false
-	for line := range bytes.Lines(s.text[from:s.settled]) {
+	for line := range bytes.Lines(s.text[from:s.parsedTo]) {
 		indent := span(line, blank)
 		name, _, isEntry := bytes.Cut(line[indent:], []byte(":"))
 		switch {
@@ -59,11 +59,11 @@ func (s *search) matchKubernetesValue(name int, isEncoded bool) {
 		return
 	}
 	// A value may be longer than an assignment's, and its padding is no part of the secret.
-	value = s.text[a.start:s.pass(a.start, alphanumeric|plusSlash, lookAhead)]
+	value = s.text[a.start:s.skipClass(a.start, alphanumeric|plusSlash, lookAhead)]
 	if len(value) < 8 || isPlaceholder(value) || !(padding | quote | blank | lineBreak).has(s.at(a.start+len(value))) {
 		return
 	}
-	decoded, _ := base64.RawStdEncoding.AppendDecode(nil, value) // what precedes a fault is enough
+	decoded, _ := base64.RawStdEncoding.AppendDecode(nil, value) // the part before any error is enough
 	if !isStock(decoded) && !startsWith(decoded, "-----BEGIN CERTIFICATE") {
 		s.add("Kubernetes Secret", a.start, a.start+len(value))
 	}
@@ -71,11 +71,11 @@ func (s *search) matchKubernetesValue(name int, isEncoded bool) {
 
 // matchKubernetesJSON finds the values under the data that stands nearest before or after its mark. Kubectl puts it before.
 func matchKubernetesJSON(s *search, start, end int) {
-	if s.isCommittedTest() || s.binary || start < s.settled {
+	if s.isCommittedTest() || s.binary || start < s.parsedTo {
 		return
 	}
-	from := max(s.settled, start-lookAhead)
-	s.settled = end
+	from := max(s.parsedTo, start-lookAhead)
+	s.parsedTo = end
 	for _, field := range []string{`"data"`, `"stringData"`} {
 		if at := bytes.LastIndex(s.text[from:start], []byte(field)); at >= 0 {
 			s.matchKubernetesObject(from+at+len(field), field == `"data"`)
@@ -101,19 +101,20 @@ func (s *search) matchKubernetesObject(at int, isEncoded bool) {
 // matchWebKey finds the private members of the JSON web key around its mark.
 func matchWebKey(s *search, start, end int) {
 	const longestKey, shortestMember = 4 << 10, 22
-	if s.sharesKeys() || start < s.settled {
+	if s.sharesKeys() || start < s.parsedTo {
 		return
 	}
 	before := s.before(start, longestKey)
 	from := start - len(before) + bytes.LastIndexByte(before, '{') + 1
 	rest, _, _ := bytes.Cut(s.after(end, longestKey), []byte("}"))
-	s.settled = end + len(rest)
+	s.parsedTo = end + len(rest)
 	for _, member := range []string{`"d"`, `"p"`, `"q"`, `"dp"`, `"dq"`, `"qi"`, `"k"`} {
-		at := bytes.Index(s.text[from:s.settled], []byte(member))
+		at := bytes.Index(s.text[from:s.parsedTo], []byte(member))
 		if at < 0 {
 			continue
 		}
-		if a, ok := s.assignmentAfter(from + at + 1); ok && a.quoted && a.end-a.start >= shortestMember && looksRandom(s.text[a.start:a.end]) {
+		a, ok := s.assignmentAfter(from + at + 1)
+		if ok && a.quoted && a.end-a.start >= shortestMember && looksRandom(s.text[a.start:a.end]) {
 			s.add("JSON web key", a.start, a.end)
 		}
 	}
@@ -121,7 +122,7 @@ func matchWebKey(s *search, start, end int) {
 
 // matchTerraformDefault finds the default of a variable that is named as a password or a token.
 func matchTerraformDefault(s *search, _, end int) {
-	name := s.text[end:s.pass(end, nameBytes, longestName)]
+	name := s.text[end:s.skipClass(end, nameBytes, longestName)]
 	if !s.logins || !isOneOf(lastWord(name), "password", "pass", "secret", "token") {
 		return
 	}

@@ -8,7 +8,8 @@ func encodedRules() (rules []contentRule) {
 		"-----BEGIN", "ghp_", "gho_", "ghs_", "github_pat_", "glpat-", "AKIA",
 		"sk-ant-", "sk-proj-", "xoxb-", "xoxp-", "sk_live_", "npm_", "AIza",
 	} {
-		// Base64 spells a text in three ways, by how many bytes precede it. The mark is what those bytes have no part in.
+		// Base64 encodes a text in one of three ways, depending on how many bytes precede it. The mark is the part
+		// of the encoding that the bytes around the text do not affect.
 		for shift := range 3 {
 			encoded := base64.RawStdEncoding.EncodeToString([]byte("  "[:shift] + prefix))
 			mark := encoded[(8*shift+5)/6 : 8*(shift+len(prefix))/6]
@@ -28,7 +29,7 @@ func matchEncoded(s *search, start, _ int) {
 	var lines []Find
 	var encoded []byte
 	for at := start; len(encoded) < 2*lookAhead; {
-		end := s.pass(at, alphanumeric|plusSlash, 2*lookAhead)
+		end := s.skipClass(at, alphanumeric|plusSlash, 2*lookAhead)
 		if len(lines) > 0 && !(lineBreak | padding | quote).has(s.at(end)) {
 			break
 		}
@@ -38,10 +39,10 @@ func matchEncoded(s *search, start, _ int) {
 		if end-at < shortestWrapped || !lineBreak.has(s.at(end)) {
 			break
 		}
-		at = s.pass(s.pass(end, lineBreak, 2), blank, 64)
+		at = s.skipClass(s.skipClass(end, lineBreak, 2), blank, 64)
 	}
-	decoded, _ := base64.RawStdEncoding.AppendDecode(nil, encoded) // what precedes a cut end is enough
-	inner := s.scene
+	decoded, _ := base64.RawStdEncoding.AppendDecode(nil, encoded) // the part before a truncated end is enough
+	inner := s.fileContext
 	inner.decoding = true
 	inner.binary = isBinary(decoded)
 	finds := s.sieve.find(inner, decoded, 0, len(decoded))

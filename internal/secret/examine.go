@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// Standing says how far a file's bytes have already gone from their author.
+// Standing says how widely a file's bytes have already been shared.
 type Standing uint8
 
 const (
@@ -20,14 +20,14 @@ const (
 // MaxMasked is the size of the largest file that is masked. A larger one goes to ExamineStream.
 const MaxMasked = 32 << 20
 
-// A Verdict says why a file is withheld. With the zero Verdict, it travels.
+// A Verdict says why a file is withheld. The zero Verdict means that the file may be sent.
 type Verdict struct {
 	// Rule is short text for people. It never holds the file's bytes.
 	Rule string
 	// Line counts from 1, and is set for a find in the content.
 	Line int
-	// Named says that the file is a secret as a whole, by its name, its content
-	// or the user's glob, so that its blob is to be withheld under every name.
+	// Named says that the whole file is a secret, because of its name, its content or the user's glob. Its blob is
+	// then withheld under every name that it has.
 	Named bool
 }
 
@@ -46,26 +46,27 @@ type Ruling struct {
 	Finds []Find
 }
 
-// Examine decides one version of a regular file. What travels at one standing also travels at the later ones.
+// Examine decides what happens to one version of a regular file. Content that may be sent at one standing may also
+// be sent at the later ones.
 func (r *Rules) Examine(path string, standing Standing, content []byte) Ruling {
 	if r.Allowed(path) {
 		return Ruling{}
 	}
-	sc := sceneOf(path, standing)
-	if verdict := r.judgeName(path, sc, content); verdict.Rule != "" {
+	fc := contextOf(path, standing)
+	if verdict := r.judgeName(path, fc, content); verdict.Rule != "" {
 		return Ruling{Verdict: verdict}
 	}
-	if rule := binaryKeyRule(content); rule != "" && !sc.sharesKeys() {
+	if rule := binaryKeyRule(content); rule != "" && !fc.sharesKeys() {
 		return Ruling{Verdict: Verdict{Rule: rule, Named: true}}
 	}
-	if sc.isLoneSecret(path, content) {
+	if fc.isLoneSecret(path, content) {
 		return Ruling{Verdict: Verdict{Rule: rulePassword, Line: 1, Named: true}}
 	}
-	finds := sc.find(content)
+	finds := fc.find(content)
 	if len(finds) > 0 && standing == Pushed && isDoctest(path, content) {
-		sc.test = true
-		sc.sample = true
-		finds = sc.find(content)
+		fc.test = true
+		fc.sample = true
+		finds = fc.find(content)
 	}
 	if key := slices.IndexFunc(finds, func(f Find) bool { return f.Rule == rulePrivateKey }); key >= 0 {
 		if text, _ := narrow(content); isKeyFile(text) {
@@ -75,28 +76,30 @@ func (r *Rules) Examine(path string, standing Standing, content []byte) Ruling {
 	return Ruling{Finds: finds}
 }
 
-// judgeName withholds a file for the user's glob, or for a name that head, the start of its content, does not clear.
-func (r *Rules) judgeName(path string, sc scene, head []byte) Verdict {
+// judgeName withholds a file that matches the user's glob, or that has a suspect name which its content does not
+// clear. head is the start of that content.
+func (r *Rules) judgeName(path string, fc fileContext, head []byte) Verdict {
 	if glob, ok := r.withhold.Pattern(path); ok {
 		return Verdict{Rule: "--withhold " + glob, Named: true}
 	}
 	rule := r.nameRule(path)
-	if rule == nil || rule.lapses && sc.standing == Pushed || rule.clears(path, sc.standing, head) || rule.isFixture(path, sc, head) {
+	if rule == nil || rule.onlyUntilPushed && fc.standing == Pushed || rule.clears(path, fc.standing, head) ||
+		rule.isFixture(path, fc, head) {
 		return Verdict{}
 	}
 	return rule.verdict()
 }
 
 // isFixture reports whether a file with a secret's name is there for tests.
-func (rule *nameRule) isFixture(path string, sc scene, content []byte) bool {
+func (rule *nameRule) isFixture(path string, fc fileContext, content []byte) bool {
 	switch {
-	case rule.sealed || sc.standing == Uncommitted:
+	case rule.neverTemplate || fc.standing == Uncommitted:
 		return false
 	case rule.fixtures == keyFixtures:
-		return sc.sharesKeys()
-	case sc.isPublishedTest(), rule.fixtures == dataFixtures && inFolder(path, isDataFolder):
+		return fc.sharesKeys()
+	case fc.isPublishedTest(), rule.fixtures == dataFixtures && inFolder(path, isDataFolder):
 		// Such a file may also hold the real login of an integration test, so it is searched as if it lay elsewhere.
-		return len(scene{standing: sc.standing, sample: true}.find(content)) == 0
+		return len(fileContext{standing: fc.standing, sample: true}.find(content)) == 0
 	}
 	return false
 }
@@ -110,7 +113,7 @@ func (r *Rules) ClearsAsTemplate(path string, content []byte) bool {
 	return r.Examine(path, Committed, content).Rule == "" && len(Search(content, Committed)) == 0
 }
 
-// textOf returns content without a byte order mark, and narrowed if it is UTF-16.
+// textOf returns content without a byte-order mark. UTF-16 is reduced to one byte for each unit.
 func textOf(content []byte) []byte {
 	text, _ := narrow(content)
 	return bytes.TrimPrefix(text, []byte("\ufeff"))

@@ -8,13 +8,13 @@ import (
 	"strings"
 )
 
-// isPublicKey knows certificates and public keys, in text and in binary form.
+// isPublicKey recognises certificates and public keys, in text and in binary form.
 func isPublicKey(content []byte) bool {
 	return isPublicText(string(content)) || isPublicDER(content) || isPublicPGP(content)
 }
 
-// isPublicText wants one public block or SSH line, and no sign of anything private.
-// Other lines may stand beside a block, as they do in bundles of certificates.
+// isPublicText requires a public PEM block or SSH key line, and no sign of anything private. Other lines may
+// appear beside a block, as they do in bundles of certificates.
 func isPublicText(text string) bool {
 	var hasBlock, hasSSHLine, hasOther bool
 	for line := range strings.Lines(text) {
@@ -37,8 +37,8 @@ func isPublicText(text string) bool {
 	return hasBlock || hasSSHLine && !hasOther
 }
 
-// isPublicDER knows the shape that certificates and public keys share, and no
-// private key has: a sequence that opens with a sequence and ends in a bit string.
+// isPublicDER recognises the shape that certificates and public keys share and that no private key has: a sequence
+// that opens with a sequence and ends in a bit string.
 func isPublicDER(content []byte) bool {
 	var fields []asn1.RawValue
 	rest, err := asn1.Unmarshal(content, &fields)
@@ -46,13 +46,14 @@ func isPublicDER(content []byte) bool {
 		fields[0].Tag == asn1.TagSequence && fields[len(fields)-1].Tag == asn1.TagBitString
 }
 
-// isPublicPGP knows a binary keyring, such as apt's, by walking its packets.
-// It reads the old packet format, which is what GnuPG exports.
+// isPublicPGP recognises a binary keyring, such as apt's, by walking its packets. It reads the old packet format,
+// which is what GnuPG exports.
 func isPublicPGP(content []byte) bool {
 	const signature, publicKey, trust, userID, publicSubkey = 2, 6, 12, 13, 14
 	packets := 0
 	for ; len(content) > 0; packets++ {
-		tag, header := content[0]>>2&0xf, 1+1<<(content[0]&3)
+		tag := content[0] >> 2 & 0xf
+		header := 1 + 1<<(content[0]&3)
 		isPublic := tag == publicKey || packets > 0 && slices.Contains([]byte{signature, trust, userID, publicSubkey}, tag)
 		if content[0]>>6 != 0b10 || !isPublic || header > min(3, len(content)) {
 			return false
@@ -69,18 +70,19 @@ func isPublicPGP(content []byte) bool {
 	return packets > 1
 }
 
-// isKeynote knows a presentation: a zip file that starts with one of Keynote's members.
+// isKeynote recognises a Keynote presentation: a zip file that starts with one of Keynote's members.
 func isKeynote(head []byte) bool {
 	const nameOffset = 30
 	if !bytes.HasPrefix(head, []byte("PK\x03\x04")) || len(head) < nameOffset {
 		return false
 	}
 	member := string(head[nameOffset:min(len(head), nameOffset+32)])
-	return hasAnyPrefix(member, "Data/", "Index/", "Index.zip", "Metadata/", "preview", "QuickLook/", "index.apxl", "thumbs/", "buildVersion")
+	return hasAnyPrefix(member, "Data/", "Index/", "Index.zip", "Metadata/", "preview", "QuickLook/",
+		"index.apxl", "thumbs/", "buildVersion")
 }
 
-// isManifest knows JSON that describes an account without being its key:
-// a Kubernetes ServiceAccount, or a schema.
+// isManifest recognises JSON that describes an account without being its key: a Kubernetes ServiceAccount, or a
+// schema.
 func isManifest(content []byte) bool {
 	var fields map[string]json.RawMessage
 	if json.Unmarshal(content, &fields) != nil || fields["private_key"] != nil {
@@ -89,7 +91,7 @@ func isManifest(content []byte) bool {
 	return string(fields["kind"]) == `"ServiceAccount"` || fields["$schema"] != nil || fields["properties"] != nil
 }
 
-// isGoSettings knows the toolchain's go.env, without which the go command has no proxy.
+// isGoSettings recognises the Go toolchain's go.env, without which the go command has no module proxy.
 func isGoSettings(content []byte) bool {
 	for line := range strings.Lines(string(content)) {
 		name, _, _ := strings.Cut(strings.TrimSpace(line), "=")

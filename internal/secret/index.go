@@ -7,8 +7,8 @@ import (
 	"github.com/ferry/ferry/internal/ignore"
 )
 
-// A nameIndex finds a path's rule while trying almost none: each rule is filed
-// under a hash of its first three bytes or, if those hold a star, its last three.
+// A nameIndex finds the rule for a path while trying very few. Each rule is indexed by a hash of the first three
+// bytes of its glob or, if those hold a star, of the last three.
 type nameIndex struct {
 	rules                    []nameRule
 	byFolder, byStart, byEnd [1 << bucketBits][]uint8 // positions in rules, rising
@@ -35,7 +35,8 @@ func bucketOf(s string) uint32 {
 	return (uint32(s[0]) | uint32(s[1])<<8 | uint32(s[2])<<16 | 0x202020) * 0x9e3779b1 >> (32 - bucketBits)
 }
 
-// find returns the rule for path, or nil. A backup of a secret is a secret.
+// find returns the rule for path, or nil. It also tries the name without endings such as ".bak", because a backup
+// of a secret is a secret.
 func (x *nameIndex) find(path string) *nameRule {
 	nameStart := strings.LastIndexByte(path, '/') + 1
 	for {
@@ -46,7 +47,8 @@ func (x *nameIndex) find(path string) *nameRule {
 		if end == len(path) {
 			return nil
 		}
-		if path = path[:end]; path[nameStart] == '#' && nameStart+1 < end {
+		path = path[:end]
+		if path[nameStart] == '#' && nameStart+1 < end {
 			nameStart++
 		}
 	}
@@ -59,7 +61,8 @@ func (x *nameIndex) findExactly(path string, nameStart int) *nameRule {
 		if dot < 0 {
 			break
 		}
-		if at += dot; (at == 0 || path[at-1] == '/') && len(path)-at >= 3 {
+		at += dot
+		if (at == 0 || path[at-1] == '/') && len(path)-at >= 3 {
 			best = x.earliest(x.byFolder[bucketOf(path[at:])], path[at:], best)
 		}
 	}
@@ -104,7 +107,8 @@ var backupSuffixes = []string{".bak", ".backup", ".old", ".orig", ".save", ".swp
 
 // matchFold matches text, in any ASCII case, against a lower-case glob whose "*" takes any bytes.
 func matchFold(glob, text string) bool {
-	return ignore.MatchStars(len(glob), text, func(i int) bool { return glob[i] == '*' }, func(i int, b byte) bool { return glob[i] == lower(b) })
+	return ignore.MatchStars(len(glob), text,
+		func(i int) bool { return glob[i] == '*' }, func(i int, b byte) bool { return glob[i] == lower(b) })
 }
 
 func hasSuffixFold(text, suffix string) bool {

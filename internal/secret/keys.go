@@ -9,7 +9,8 @@ import (
 
 const (
 	rulePrivateKey = "private key"
-	// shortestKeyLine is the least that a placeholder needs. A shorter last line holds padding or the end of a number, and stays.
+	// shortestKeyLine is the least room that a placeholder needs. A shorter last line of a key holds only padding
+	// or the end of a number, and is not masked.
 	shortestKeyLine = 8
 )
 
@@ -28,18 +29,19 @@ func keyRules() []contentRule {
 	}
 }
 
-// matchPEM knows the armour of OpenSSL, OpenSSH and PGP. A header alone, as code that handles keys has it, is no key.
+// matchPEM finds a private key in the text armour of OpenSSL, OpenSSH or PGP. A header alone, as in code that
+// handles keys, is not a key.
 func matchPEM(s *search, start, end int) {
 	if startsWithFold(s.after(end, 6), " BLOCK") {
 		end += len(" BLOCK")
 	}
-	end = s.pass(end, blank, 1)
+	end = s.skipClass(end, blank, 1)
 	before := s.before(start, 64)
 	label := before[len(before)-spanBack(before, alphanumeric|blank|underscore):]
-	if !startsWith(s.after(end, 4), "----") || !holdsFold(label, "BEGIN") || start < s.settled {
+	if !startsWith(s.after(end, 4), "----") || !holdsFold(label, "BEGIN") || start < s.parsedTo {
 		return
 	}
-	s.addKey(s.keyLines(s.pass(end, dash, 8)))
+	s.addKey(s.keyLines(s.skipClass(end, dash, 8)))
 }
 
 // keyLines returns the lines of base64 that follow a header, through whatever quotes, escapes and comment signs stand between them.
@@ -55,7 +57,7 @@ func (s *search) keyLines(at int) (lines []Find) {
 		end := s.keyLineEnd(at)
 		if line := s.text[at:end]; s.isKeyLine(line, end, len(lines) == 0) {
 			if startsWith(s.text[end:], "...") && len(lines) == 0 {
-				return nil // cut short for a manual
+				return nil // a key that a manual has abbreviated
 			}
 			lines = append(lines, Find{Rule: rulePrivateKey, Start: at, End: end})
 			gapEnd = end + widestGap
@@ -68,7 +70,7 @@ func (s *search) keyLines(at int) (lines []Find) {
 // keyLineEnd passes base64 in which JSON may have escaped the slashes.
 func (s *search) keyLineEnd(at int) int {
 	for start := at; at < start+lookAhead; at++ {
-		at = s.pass(at, alphanumeric|plusSlash, lookAhead)
+		at = s.skipClass(at, alphanumeric|plusSlash, lookAhead)
 		if s.at(at) != '\\' || s.at(at+1) != '/' {
 			break
 		}
@@ -76,18 +78,19 @@ func (s *search) keyLineEnd(at int) int {
 	return min(at, len(s.text))
 }
 
-// isKeyLine tells a line of a key, which ends at end, from a word of a header or of the code around it.
+// isKeyLine reports whether line, which ends at end, is part of a key rather than a word of a header or of the
+// code around it.
 func (s *search) isKeyLine(line []byte, end int, isFirst bool) bool {
 	switch {
 	case len(line) < shortestKeyLine:
 		return false
 	case isFirst:
-		isVector := s.at(end-len(line)-1) == ',' // of DEK-Info
+		isVector := s.at(end-len(line)-1) == ',' // the initialisation vector in a DEK-Info header
 		return len(line) >= 16 && !isVector && (startsWith(line, "MI") && len(line) >= 32 || holds(line, "AAAA") || !looksWritten(line))
 	case len(line) >= 32:
 		return true
 	}
-	next := s.pass(end, padding|blank|lineBreak|quote|symbol|plusSlash, 80)
+	next := s.skipClass(end, padding|blank|lineBreak|quote|symbol|plusSlash, 80)
 	return s.at(end) == '=' || holds(s.after(next, 4), "---") || !looksWritten(line)
 }
 
@@ -97,18 +100,18 @@ var publishedKeys = []string{
 	"d63cfe7d0783ea1dde58d51f2c76880a8125a1e0340895df7e678b4e3563689b", // crypto/tls/testdata/example-key.pem
 }
 
-// addKey adds the lines of a private key, unless it is a placeholder or there to be shared.
+// addKey adds the lines of a private key, unless it is a placeholder, a test key or a published key.
 func (s *search) addKey(lines []Find) {
 	const shortestKey = 32
 	var body []byte
 	for _, line := range lines {
 		body = append(body, s.text[line.Start:line.End]...)
-		s.settled = line.End
+		s.parsedTo = line.End
 	}
 	if len(body) < shortestKey || isPlaceholder(s.text[lines[0].Start:lines[0].End]) {
 		return
 	}
-	body = append(body, s.text[s.settled:s.pass(s.settled, padding, 2)]...)
+	body = append(body, s.text[s.parsedTo:s.skipClass(s.parsedTo, padding, 2)]...)
 	sum := sha256.Sum256(body)
 	if s.sharesKeys() || slices.Contains(publishedKeys, hex.EncodeToString(sum[:])) {
 		return
@@ -157,11 +160,14 @@ func binaryKeyRule(content []byte) string {
 		return ""
 	}
 	// In DER, a private key is one sequence that opens with a small version number.
-	header, length := 2, int(content[1])
+	header := 2
+	length := int(content[1])
 	if content[1] == 0x81 {
-		header, length = 3, int(content[2])
+		header = 3
+		length = int(content[2])
 	} else if content[1] == 0x82 {
-		header, length = 4, int(content[2])<<8|int(content[3])
+		header = 4
+		length = int(content[2])<<8 | int(content[3])
 	}
 	if header+length != len(content) {
 		return ""

@@ -67,7 +67,7 @@ func matchMySQLAddress(s *search, start, _ int) {
 
 // matchBasicLogin finds user:password in base64, as HTTP's Authorization header has it.
 func matchBasicLogin(s *search, _, end int) {
-	value := s.text[end:s.pass(end, alphanumeric|plusSlash, lookBehind)]
+	value := s.text[end:s.skipClass(end, alphanumeric|plusSlash, lookBehind)]
 	if len(value) < 12 || !holdsFold(s.before(end, 32), "authorization") || isPlaceholder(value) {
 		return
 	}
@@ -76,9 +76,9 @@ func matchBasicLogin(s *search, _, end int) {
 	}
 }
 
-// basicPassword returns the password in a login that is in base64, or nil if value is none.
+// basicPassword returns the password in a base64 "user:password", or nil if value is not one.
 func basicPassword(value []byte) []byte {
-	login, _ := base64.RawStdEncoding.AppendDecode(nil, bytes.TrimRight(value, "=")) // what precedes a fault is enough
+	login, _ := base64.RawStdEncoding.AppendDecode(nil, bytes.TrimRight(value, "=")) // the part before any error is enough
 	_, password, _ := bytes.Cut(login, []byte(":"))
 	if len(password) == 0 || hasAny(login, control|foreign) {
 		return nil
@@ -86,7 +86,7 @@ func basicPassword(value []byte) []byte {
 	return password
 }
 
-// A command takes a password by an option that does not say so.
+// A command is a program that takes a password through an option whose name does not say so, such as -p.
 type command struct {
 	options []string
 	// withUser says that the option's value is user:password.
@@ -106,7 +106,7 @@ func (c command) match(s *search, start, end int) {
 		}
 		for _, option := range c.options {
 			if startsWith(s.text[at+1:], option) && (len(option) == 2 || (blank | padding).has(s.at(at+1+len(option)))) {
-				c.matchValue(s, s.pass(at+1+len(option), blank|padding, 4))
+				c.matchValue(s, s.skipClass(at+1+len(option), blank|padding, 4))
 			}
 		}
 	}
@@ -136,7 +136,8 @@ func matchSQLLogin(s *search, _, end int) {
 	}
 }
 
-// matchPasswordHash finds user:hash as password files have it, from which a password can be guessed at leisure.
+// matchPasswordHash finds user:hash as it appears in password files. A hash is a secret, since the password can be
+// guessed from it offline.
 func matchPasswordHash(s *search, _, end int) {
 	hash := token{alphabet: base64Standard | dot, also: "$"}.body(s.after(end, 256))
 	if len(hash) >= 27 && s.wantsPlainPasswords() && !s.binary && !isPlaceholder(hash) {

@@ -14,24 +14,26 @@ type nameRule struct {
 	kind
 }
 
-// A kind says what can clear a name, beyond being empty or a template.
+// A kind says what evidence can clear a file with a suspect name, besides its being empty or a template.
 type kind struct {
 	// harmless, if set, sees the whole content and finds evidence that it is no secret.
 	harmless func(content []byte) bool
 	// harmlessStart is the same for formats that are known by their first bytes.
 	harmlessStart func(head []byte) bool
-	// harmlessOncePushed is harmless for evidence that is too weak while no remote has the file.
+	// harmlessOncePushed is like harmless, for evidence that counts only once a remote has the file.
 	harmlessOncePushed func(content []byte) bool
 	fixtures           fixtureScope
-	// sparesSource is for globs that end in "*", which catch code about secrets.
+	// sparesSource exempts source files. It is for globs that end in "*", which would also match code about
+	// secrets.
 	sparesSource bool
 	// opaque files can hold what the content scan cannot see, so that
 	// "example.p12" is no template.
 	opaque bool
-	// sealed files are secrets even under a template's name.
-	sealed bool
-	// lapses is for names that projects also publish on purpose. Once pushed, such a file is searched as any other.
-	lapses bool
+	// neverTemplate says that the file is a secret even under a template's name.
+	neverTemplate bool
+	// onlyUntilPushed is for names that projects also publish on purpose. Once it is pushed, such a file is only searched,
+	// like any other.
+	onlyUntilPushed bool
 }
 
 // nameTable lists the rules. The first that matches decides.
@@ -41,7 +43,7 @@ func nameTable() (rules []nameRule) {
 			rules = append(rules, nameRule{glob, k})
 		}
 	}
-	add(kind{sealed: true}, ".secrets/*")
+	add(kind{neverTemplate: true}, ".secrets/*")
 	add(kind{harmless: lacksLogin, fixtures: dataFixtures}, ".docker/config.json", ".m2/settings.xml", ".gradle/gradle.properties")
 	add(kind{fixtures: dataFixtures}, ".config/gh/hosts.yml", ".composer/auth.json",
 		".aws/credentials", ".aws/config", ".aws/sso/cache/*", ".aws/cli/cache/*",
@@ -76,7 +78,8 @@ func nameTable() (rules []nameRule) {
 		"fish_history", "bash_history*", "zsh_history*", "consolehost_history.txt", ".python_history", ".node_repl_history", ".irb_history",
 		".psql_history", ".mysql_history", ".sqlite_history", ".rediscli_history", ".dbshell", "*.kdbx", ".mylogin.cnf", "pgpass.conf",
 		"sitemanager.xml", "recentservers.xml")
-	add(kind{fixtures: dataFixtures, lapses: true}, "*.htpasswd", "htpasswd", ".htdigest", ".vault_pass*", ".vault-pass*", "vault_pass*.txt",
+	add(kind{fixtures: dataFixtures, onlyUntilPushed: true}, "*.htpasswd", "htpasswd", ".htdigest", ".vault_pass*", ".vault-pass*",
+		"vault_pass*.txt",
 		"vault-pass*.txt", ".smbcredentials", ".passwd-s3fs", ".authinfo", ".password", "*.password")
 	holders := []string{"env.local", "env.production", "env.prod", "env.staging", "env.development", "env.dev"}
 	for _, stem := range []string{"secret", "secrets", "credentials", "creds", "password", "passwords"} {
@@ -87,7 +90,7 @@ func nameTable() (rules []nameRule) {
 	}
 	holders = append(holders, "*secrets.yml", "*secrets.yaml", "*secrets.json", "*secrets.toml",
 		"*credentials.json", "*credentials.csv", "*accesskeys.csv")
-	add(kind{harmless: lacksSecrets, fixtures: dataFixtures, lapses: true}, holders...)
+	add(kind{harmless: lacksSecrets, fixtures: dataFixtures, onlyUntilPushed: true}, holders...)
 	return rules
 }
 
@@ -103,7 +106,7 @@ func (rule *nameRule) verdict() Verdict {
 // root certificate is a tenth of it.
 const maxCleared = 4 << 20
 
-// clears reports whether the alarm is a false one, the content scan permitting.
+// clears reports whether a file with a suspect name proves harmless. Its content is still searched afterwards.
 // head is the whole file, or at least its first maxCleared bytes.
 func (rule *nameRule) clears(path string, standing Standing, head []byte) bool {
 	if rule.harmlessStart != nil && rule.harmlessStart(head) {
@@ -114,7 +117,7 @@ func (rule *nameRule) clears(path string, standing Standing, head []byte) bool {
 	}
 	text := textOf(head)
 	return len(bytes.TrimSpace(text)) == 0 || rule.fixtures == keyFixtures && isPublishedKey(text) ||
-		!rule.sealed && (endsAsTemplate(path) || !rule.opaque && IsTemplate(path)) ||
+		!rule.neverTemplate && (endsAsTemplate(path) || !rule.opaque && IsTemplate(path)) ||
 		rule.harmless != nil && rule.harmless(text) ||
 		rule.harmlessOncePushed != nil && standing == Pushed && rule.harmlessOncePushed(text)
 }
@@ -163,8 +166,8 @@ func isSource(name string) bool {
 	return false
 }
 
-// A fixtureScope says where a file is taken for test data as soon as it is committed.
-// Once it is pushed, any folder of tests will do.
+// A fixtureScope says in which folders a committed file counts as test data. Once the file is pushed, any folder
+// of tests counts.
 type fixtureScope int
 
 const (

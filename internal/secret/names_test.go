@@ -33,7 +33,8 @@ func TestOrdinaryNamesAreNotSuspect(t *testing.T) {
 	rules := New(nil, nil)
 	for path := range strings.FieldsSeq(`
 		a ~ ## a/ main.go env env.go environment.yml .environment .env.d.ts .env/bin/python .env/ id_rsa_parser.go kubeconfig.go
-		keys.json monkey a.keymap package.json config aws/config x.aws/config secrets.go secretary.yaml .secrets.baseline known_hosts a.bak`) {
+		keys.json monkey a.keymap package.json config aws/config x.aws/config secrets.go secretary.yaml .secrets.baseline
+		known_hosts a.bak`) {
 		if rules.Suspect(path) {
 			t.Errorf("%s is suspect", path)
 		}
@@ -61,7 +62,8 @@ func TestContentClearsFalseAlarms(t *testing.T) {
 		{"a.key", armoured("PGP PUBLIC KEY BLOCK", "", 1, 4), random(1, "0123456789abcdef", 32)},
 		{"a.key", publicDER, privateDER},
 		{"apt.key", "\x99\x00\x02ab\xb4\x01c", "\x95\x00\x02ab\xb4\x01c"},
-		{"talk.key", "PK\x03\x04" + strings.Repeat("\x00", 26) + "Data/a.png" + strings.Repeat("a", maxCleared), "PK\x03\x04" + strings.Repeat("\x00", 26) + "server.key"},
+		{"talk.key", "PK\x03\x04" + strings.Repeat("\x00", 26) + "Data/a.png" + strings.Repeat("a", maxCleared),
+			"PK\x03\x04" + strings.Repeat("\x00", 26) + "server.key"},
 		{"id_rsa.pub", sshPublicKey, sshPublicKey + "marked"},
 		{".ssh/work.pub", sshPublicKey, privateKey(1)},
 		{".ssh/known_hosts", "example.com " + sshPublicKey, privateKey(1)},
@@ -169,12 +171,14 @@ func TestClearsAsTemplate(t *testing.T) {
 func TestProtected(t *testing.T) {
 	for want, paths := range map[bool]string{
 		true: `.envrc .ferry.toml .worktreeinclude .husky/ .husky/_/h .githooks/pre-push .pre-commit-config.yaml lefthook.yml
-			.vscode/tasks.json .vscode/settings.json .vscode .claude a.code-workspace .devcontainer/devcontainer.json .config/mise/config.toml
+			.vscode/tasks.json .vscode/settings.json .vscode .claude a.code-workspace .devcontainer/devcontainer.json
+			.config/mise/config.toml
 			.mcp.json .agents/a .codex/config.toml .claude/settings.local.json .claude/hooks/a.sh .claude/hooks
 			pyvenv.cfg conda-meta conda-meta/history
 			.vſcode/tasKs.json ` + ".env\u200crc .pre-commit-con\ufb01g.yaml",
 		false: `main.go Makefile package.json AGENTS.md CLAUDE.md .claude/CLAUDE.md .github/workflows/ci.yml .gitignore .gitmodules .config
-			.vscode/ .vscode/extensions.json settings.json src/hooks/useA.ts .envrc.example x.envrc .envrc/ agents/a .devcontainer/Dockerfile`,
+			.vscode/ .vscode/extensions.json settings.json src/hooks/useA.ts .envrc.example x.envrc .envrc/ agents/a
+			.devcontainer/Dockerfile`,
 	} {
 		for name := range strings.FieldsSeq(paths) {
 			for _, path := range []string{name, "a/b/" + name, strings.ToUpper(name)} {

@@ -2,7 +2,7 @@ package secret
 
 import "bytes"
 
-// The rules of finds that only their context gives away.
+// These rules name the finds that are recognised only by the text around them.
 const (
 	rulePassword    = "password"
 	ruleSecretValue = "secret value"
@@ -10,18 +10,18 @@ const (
 
 func isByContext(rule string) bool { return rule == rulePassword || rule == ruleSecretValue }
 
-// A weight says how strongly a word in a name speaks of a secret.
+// A weight says how strongly a word in a name suggests a secret.
 type weight int
 
 const (
-	// faint words only start as the others do: keyring, author.
-	faint weight = iota
-	// vague words name much else: key, auth.
-	vague
-	// telling words name secrets that a machine made up: token, api_key.
-	telling
-	// plain words name what a person may have made up: password.
-	plain
+	// partialWord is a word that only starts like a credential word: keyring, author.
+	partialWord weight = iota
+	// vagueWord also names many things that are not secrets: key, auth.
+	vagueWord
+	// tokenWord names a secret that a machine generated: token, api_key.
+	tokenWord
+	// passwordWord names a secret that a person may have chosen: password.
+	passwordWord
 )
 
 // A credentialWord is a word that makes the value of a name suspect.
@@ -36,26 +36,26 @@ func passwordRules() (rules []contentRule) {
 	add := func(mark string, weight weight, endings ...string) {
 		rules = append(rules, contentRule{mark: mark, anyCase: true, match: credentialWord{weight, endings}.match})
 	}
-	add("pass", plain, "word", "wd", "phrase", "code")
-	add("pwd", plain)
-	add("_pw", plain)
-	add("psk", plain)
-	add("secret", telling)
-	add("token", telling)
-	add("bearer", telling)
-	add("cred", telling, "s", "ential", "entials")
-	add("auth", vague, "orization")
-	add("key", vague)
-	add("api", vague)
-	add("access", vague)
+	add("pass", passwordWord, "word", "wd", "phrase", "code")
+	add("pwd", passwordWord)
+	add("_pw", passwordWord)
+	add("psk", passwordWord)
+	add("secret", tokenWord)
+	add("token", tokenWord)
+	add("bearer", tokenWord)
+	add("cred", tokenWord, "s", "ential", "entials")
+	add("auth", vagueWord, "orization")
+	add("key", vagueWord)
+	add("api", vagueWord)
+	add("access", vagueWord)
 	return rules
 }
 
 func (w credentialWord) match(s *search, start, end int) {
-	wordEnd := s.pass(end, lowercase, 12)
+	wordEnd := s.skipClass(end, lowercase, 12)
 	if uppercase.has(s.text[end-1]) {
-		wordEnd = s.pass(end, uppercase, 12)
-	} else if uppercase.has(s.at(end)) && w.weight == plain && startsWithFold(s.after(end, 4), "word") {
+		wordEnd = s.skipClass(end, uppercase, 12)
+	} else if uppercase.has(s.at(end)) && w.weight == passwordWord && startsWithFold(s.after(end, 4), "word") {
 		wordEnd = end + len("word")
 	}
 	if s.binary || s.lockfile {
@@ -66,10 +66,13 @@ func (w credentialWord) match(s *search, start, end int) {
 			return
 		}
 		if !startsWithFold(s.after(end, 4), "word") {
-			w.weight = faint
+			w.weight = partialWord
 		}
 	}
-	if a, ok := s.assignmentAfter(wordEnd); ok && w.addValue(s, start, wordEnd, a) || s.code && w.weight <= vague {
+	if a, ok := s.assignmentAfter(wordEnd); ok && w.addValue(s, start, wordEnd, a) {
+		return
+	}
+	if s.code && w.weight <= vagueWord {
 		return
 	}
 	if a, ok := s.looseAssignmentAfter(wordEnd); ok && (a.quoted || !s.code) {
@@ -91,12 +94,12 @@ func (w credentialWord) addValue(s *search, start, end int, a assignment) bool {
 	}
 	value := s.text[a.start:a.end]
 	switch weight, ok := name.weigh(w.weight); {
-	case !ok, weight <= vague && a.spaced && !name.isOption(): // "key" and a fingerprint
+	case !ok, weight <= vagueWord && a.spaced && !name.isOption(): // "key" and a fingerprint
 		return false
-	case weight == plain && s.isPassword(value, name.endsInWord() || s.logins && a.quoted),
+	case weight == passwordWord && s.isPassword(value, name.endsInWord() || s.logins && a.quoted),
 		s.isPlainWord(a, name), s.isTerraformPassword(a, name):
 		s.add(rulePassword, a.start, a.end)
-	case weight != plain && s.isSecretValue(value, weight, name):
+	case weight != passwordWord && s.isSecretValue(value, weight, name):
 		s.add(ruleSecretValue, a.start, a.end)
 	default:
 		return false
@@ -118,8 +121,9 @@ func (s *search) isValue(a assignment, name secretName) bool {
 	case a.quoted:
 		return s.at(a.end+1) != ':' || !a.spaced
 	case s.code:
-		// This is within a comment or a longer string, or else it is a name. To mask a name would break the build.
-		return hasOnly(value, base64Standard|dash) && !startsWith(value, "0x") && count(value, digit) >= 2 && order(value) < 35 &&
+		// An unquoted value in code is a name, unless it is inside a comment or a longer string. Masking a name
+		// would break the build, so only a very random value counts.
+		return hasOnly(value, base64Standard|dash) && !startsWith(value, "0x") && count(value, digit) >= 2 && orderliness(value) < 35 &&
 			s.at(a.end) != '('
 	case a.spaced:
 		return name.isOption() || isOneOf(name.word, "bearer") ||
@@ -128,19 +132,20 @@ func (s *search) isValue(a assignment, name secretName) bool {
 	return !bytes.ContainsAny(value, "([") || looksRandom(value)
 }
 
-// isPassword judges a value that stands in the place of a password. Unless that is sure, only a random one counts.
-func (sc scene) isPassword(value []byte, sure bool) bool {
-	if sc.isPublishedTest() {
+// isPassword judges a value in the position of a password. Unless sure says that the position leaves no doubt,
+// only a random value counts.
+func (fc fileContext) isPassword(value []byte, sure bool) bool {
+	if fc.isPublishedTest() {
 		return false
 	}
-	if sure && sc.wantsPlainPasswords() && (!sc.code || len(value) >= 8 && hasAny(value, digit) || sc.logins) {
+	if sure && fc.wantsPlainPasswords() && (!fc.code || len(value) >= 8 && hasAny(value, digit) || fc.logins) {
 		return looksLikePassword(value)
 	}
-	return len(value) >= 10 && looksRandom(value) && looksLikePassword(value) && !(sc.test && hasOnly(value, hexadecimal))
+	return len(value) >= 10 && looksRandom(value) && looksLikePassword(value) && !(fc.test && hasOnly(value, hexadecimal))
 }
 
-// isPlainWord reports whether a settings file gives a password that is only a word. A default repeats the name of
-// the user or the database, so the word must stand nowhere else nearby.
+// isPlainWord reports whether a settings file gives a password that is only a word. A default password repeats the
+// name of the user or the database, so the word must not appear anywhere else nearby.
 func (s *search) isPlainWord(a assignment, name secretName) bool {
 	const shortestWord = 7
 	value := s.text[a.start:a.end]
@@ -164,25 +169,26 @@ func (s *search) isTerraformPassword(a assignment, name secretName) bool {
 		len(value) >= 8 && hasOnly(value, base64URL|padding) && !isPlaceholder(value)
 }
 
-// isSecretValue judges a value whose name speaks of a key or a token.
+// isSecretValue judges a value whose name suggests a key or a token.
 func (s *search) isSecretValue(value []byte, weight weight, name secretName) bool {
 	value = bytes.TrimPrefix(value, []byte("base64:"))
 	isHex := hasOnly(bytes.TrimPrefix(value, []byte("0x")), hexadecimal|dash)
 	switch {
-	case weight == faint && (isHex || len(value) < 16 || len(value) > 150 || order(value) >= 45):
+	case weight == partialWord && (isHex || len(value) < 16 || len(value) > 150 || orderliness(value) >= 45):
 		return false
-	case s.isPublishedTest(), s.test && (weight <= vague || isHex || s.code && s.standing == Committed):
+	case s.isPublishedTest(), s.test && (weight <= vagueWord || isHex || s.code && s.standing == Committed):
 		return false
-	case weight == vague && (len(value) < 16 || isHex && len(value) < 32):
+	case weight == vagueWord && (len(value) < 16 || isHex && len(value) < 32):
 		return false
-	case weight == vague && !name.endsInWord() && (s.code || isHex || order(value) >= 45): // key_of_the_shop
+	case weight == vagueWord && !name.endsInWord() && (s.code || isHex || orderliness(value) >= 45): // key_of_the_shop
 		return false
 	case len(value) < 10 || isReference(value):
 		return false
 	case hasOnly(value, tokenBytes):
 		return looksRandom(value)
 	}
-	// Frameworks make their secrets of any punctuation. So are patterns and formats, but of much more of it.
+	// Frameworks generate secrets with any punctuation in them. Patterns and formats hold punctuation too, but
+	// much more of it.
 	return name.saysSecret() && len(value) >= 12 && count(value, alphanumeric) >= len(value)*3/5 && looksRandom(value)
 }
 
@@ -202,11 +208,11 @@ func (n secretName) weigh(w weight) (weight, bool) {
 		return w, false
 	case isOneOf(n.word, "key") && isOneOf(previous, "api", "secret", "access", "private", "priv", "auth", "app", "client", "master",
 		"encryption", "license", "service", "account", "admin", "shared", "preshared", "session", "consumer", "subscription"):
-		return telling, true
+		return tokenWord, true
 	case isOneOf(n.word, "_pw") && len(n.after) > 0:
 		return w, false
 	case isOneOf(n.word, "authorization"):
-		return telling, true
+		return tokenWord, true
 	case len(n.word) <= 4 && lowercase.has(n.word[0]) && len(previous) == 1 && spanBack(n.before, lowercase) == 1: // skey, lpass
 		return w, false
 	case isOneOf(n.word, "pass", "pwd") && (isOneOf(previous, "proxy", "fastcgi", "uwsgi", "grpc", "render", "old", "first", "second",

@@ -6,8 +6,8 @@ import (
 	"crypto/sha256"
 )
 
-// Every placeholder starts with one of these words, by which people and scanners know it.
-// gitleaks, too, passes over a value with "false" in it.
+// Every placeholder starts with one of these words, by which people and scanners recognise it. Gitleaks also skips
+// a value with "false" in it.
 const (
 	placeholderWord      = "false"
 	longPlaceholderWord  = placeholderWord + "key"
@@ -15,13 +15,16 @@ const (
 	hexPlaceholderWord   = "fa15e000"
 )
 
-// Placeholder returns what stands in for value, which is the bytes of find: a word, up to eight characters of an HMAC
-// of value under key, and filling. It is the same for the same key, rule and value, and is itself no find.
+// Placeholder returns the text that replaces value, the bytes of find. It consists of a word, up to eight
+// characters of an HMAC of value under key, and filler. It is the same for the same key, rule and value, and no
+// rule finds it.
 //
-// It has value's length and encoding. A token keeps its letter case, and the dots and dashes that its format puts there.
-// Its issuer's prefix is kept too, since that is no part of the find. Of a password nothing is kept but that it was hexadecimal.
+// It has value's length and encoding. A token keeps its letter case, and the dots and dashes of its format. Its
+// issuer's prefix also stays, since that is not part of the find. For a password, it shows only whether that was
+// hexadecimal.
 func Placeholder(key []byte, find Find, value []byte) []byte {
-	text, low, width := value, 0, 1
+	text := value
+	low, width := 0, 1
 	if len(value)%2 == 0 && bytes.IndexByte(value, 0) >= 0 {
 		width = 2
 		if bytes.IndexByte(value, 0)%2 == 0 {
@@ -32,15 +35,17 @@ func Placeholder(key []byte, find Find, value []byte) []byte {
 	mac := hmac.New(sha256.New, key)
 	mac.Write(value)
 	masked := make([]byte, len(value))
-	for i, c := range disguise(text, isByContext(find.Rule), mac.Sum(nil)) {
+	for i, c := range placeholderText(text, isByContext(find.Rule), mac.Sum(nil)) {
 		masked[i*width+low] = c
 	}
 	return masked
 }
 
-func disguise(value []byte, byContext bool, sum []byte) []byte {
+func placeholderText(value []byte, byContext bool, sum []byte) []byte {
 	const tagLength = 8
-	word, alphabet, filling := longPlaceholderWord, "abcdefghijklmnopqrstuvwxyz234567", byte('x')
+	word := longPlaceholderWord
+	alphabet := "abcdefghijklmnopqrstuvwxyz234567"
+	filling := byte('x')
 	isHex := len(value) >= 24 && hasOnly(value, hexadecimal|dash)
 	switch {
 	case len(value) < 8:
@@ -48,8 +53,11 @@ func disguise(value []byte, byContext bool, sum []byte) []byte {
 	case len(value) < 16:
 		word = placeholderWord
 	case isHex && byContext:
-		// Programs decode such a key. A service's token gets the usual word, or scanners would still know it by its shape.
-		word, alphabet, filling = hexPlaceholderWord, "0123456789abcdef", '0'
+		// Programs decode such a key, so it stays hexadecimal. A service's token gets the usual word instead,
+		// or scanners would still recognise its shape.
+		word = hexPlaceholderWord
+		alphabet = "0123456789abcdef"
+		filling = '0'
 	}
 	masked := append(make([]byte, 0, len(value)), word...)
 	tag := sum[:tagLength]
@@ -72,7 +80,7 @@ func disguise(value []byte, byContext bool, sum []byte) []byte {
 	return masked
 }
 
-// isSeparator tells what a token's format puts at value[i] from what chance does.
+// isSeparator reports whether value[i] belongs to the token's format rather than to its random part.
 func isSeparator(value []byte, i int, isHex bool) bool {
 	switch value[i] {
 	case '.', ':', '@', '|', '$':

@@ -1,6 +1,7 @@
 package secret
 
 import (
+	"slices"
 	"strings"
 	"unicode"
 )
@@ -44,9 +45,9 @@ var protectedPaths = []protectedGroup{
 	}},
 }
 
-// Protected reports whether something at home runs or trusts path unasked, and
-// says what. That includes a file in the place of a folder that holds such
-// paths: as a symlink, ".vscode" would supply its own settings.json.
+// Protected reports whether some program at home runs or trusts path without asking, and says which. A file in the
+// place of a folder that holds such paths counts too: if ".vscode" were a symlink, it would supply its own
+// settings.json.
 func Protected(path string) (why string, ok bool) { return findProtected(protectedPaths, path) }
 
 func findProtected(groups []protectedGroup, path string) (why string, ok bool) {
@@ -88,3 +89,37 @@ func foldAsFileSystems(r rune) rune {
 
 // ligatures are the characters that full case folding turns into several ASCII letters.
 var ligatures = strings.NewReplacer("ß", "ss", "ﬀ", "ff", "ﬁ", "fi", "ﬂ", "fl", "ﬃ", "ffi", "ﬄ", "ffl", "ﬅ", "st", "ﬆ", "st")
+
+// protectedAtHome adds to protectedPaths what counts only outside a project.
+var protectedAtHome = []protectedGroup{
+	{"ferry reads it", []string{".config/ferry/*"}},
+	{"git trusts it", []string{".config/git/*"}},
+	{"ssh trusts it", []string{".ssh/*"}},
+	{"your shell runs it", []string{".config/fish/*", ".local/bin/*"}},
+	{"an editor runs or trusts it", []string{".config/nvim/*", ".vim/*", ".emacs.d/*"}},
+	{"a coding agent runs or trusts it", []string{
+		".claude/claude.md", ".claude/rules/*", ".claude/output-styles/*", ".claude/shell-snapshots/*", ".claude/session-env/*",
+		".claude/local/*", ".claude/*.sh", ".gemini/gemini.md", ".gemini/skills/*", ".gemini/policies/*", ".gemini/trustedfolders.json",
+		".config/opencode/*", ".pi/agent/*",
+	}},
+}
+
+// agentLogs are logs and histories, which agents write and display but never run. They lie in folders that are
+// otherwise protected as a whole.
+var agentLogs = []string{
+	"*/.codex/sessions/*", "*/.codex/archived_sessions/*", "*/.codex/log/*", "*/.codex/history.jsonl", "*/.codex/session_index.jsonl",
+	"*/.pi/agent/sessions/*",
+}
+
+// Protected is the function Protected, for a path of the tree that r judges.
+func (r *Rules) Protected(path string) (why string, ok bool) {
+	for _, place := range r.places {
+		if slices.ContainsFunc(agentLogs, func(glob string) bool { return matchFold(glob, "/"+place+path) }) {
+			continue
+		}
+		if why, ok = findProtected(slices.Concat(protectedPaths, protectedAtHome), place+path); ok {
+			return why, true
+		}
+	}
+	return Protected(path)
+}

@@ -16,31 +16,31 @@ const (
 
 // A search is one pass of the content rules over one text.
 type search struct {
-	scene
+	fileContext
 	sieve *sieve
 	text  []byte
 	finds []Find
-	// settled is where the last private key or document that was read ends. No other starts before it.
-	settled int
+	// parsedTo is where the last private key or document that was parsed ends, so that none is parsed twice.
+	parsedTo int
 	// decodedTo is where the base64 that was last decoded ends.
 	decodedTo int
-	// soughtFacebook keeps that rule, which reads the whole text, from doing so twice.
+	// soughtFacebook keeps the Facebook rule, which reads the whole text, from running twice.
 	soughtFacebook bool
 }
 
-// searches spares a clean file the one allocation that it would cost.
+// searches reuses search values, so that searching a file with no secret allocates nothing.
 var searches = sync.Pool{New: func() any { return new(search) }}
 
 // Search finds the secrets in text that has no name, such as a commit message. They are sorted and disjoint.
 func Search(content []byte, standing Standing) []Find {
-	return scene{standing: standing}.find(content)
+	return fileContext{standing: standing}.find(content)
 }
 
 // find returns the secrets in raw content, sorted and disjoint.
-func (sc scene) find(content []byte) []Find {
+func (fc fileContext) find(content []byte) []Find {
 	text, width := narrow(content)
-	sc.binary = isBinary(text)
-	finds := builtInSieve().find(sc, text, 0, len(text))
+	fc.binary = isBinary(text)
+	finds := builtInSieve().find(fc, text, 0, len(text))
 	if len(finds) == 0 {
 		return nil
 	}
@@ -57,10 +57,10 @@ func (sc scene) find(content []byte) []Find {
 	return finds
 }
 
-// find returns, in no order and without lines, the secrets whose marks start in text[from:to].
-func (v *sieve) find(sc scene, text []byte, from, to int) []Find {
+// find returns the secrets whose marks start in text[from:to]. They are unsorted, and have no line numbers yet.
+func (v *sieve) find(fc fileContext, text []byte, from, to int) []Find {
 	s := searches.Get().(*search)
-	*s = search{scene: sc, sieve: v, text: text}
+	*s = search{fileContext: fc, sieve: v, text: text}
 	v.run(s, from, to)
 	finds := s.finds
 	*s = search{}
@@ -88,12 +88,12 @@ func (s *search) at(offset int) byte {
 	return s.text[offset]
 }
 
-// pass returns the offset behind the bytes of class c at an offset, of which it passes up to most.
-func (s *search) pass(at int, c class, most int) int { return at + span(s.after(at, most), c) }
+// skipClass skips at most the given number of bytes of class c from an offset, and returns the offset after them.
+func (s *search) skipClass(at int, c class, most int) int { return at + span(s.after(at, most), c) }
 
 // endsLine reports whether only blanks or a comment follow an offset on its line.
 func (s *search) endsLine(at int) bool {
-	next := s.pass(at, blank, 80)
+	next := s.skipClass(at, blank, 80)
 	return lineBreak.has(s.at(next)) || next > at && s.at(next) == '#'
 }
 
@@ -126,7 +126,8 @@ func disjoint(finds []Find) []Find {
 	return kept
 }
 
-// withRepeats adds the other places where a found value stands, since a password is known only where it is named.
+// withRepeats adds the other places where a found value appears. The rules find a password only where a name goes
+// with it.
 func withRepeats(text []byte, finds []Find) []Find {
 	const mostSought = 64 // each costs a pass over the text
 	seen := map[string]bool{}
@@ -151,52 +152,5 @@ func withRepeats(text []byte, finds []Find) []Find {
 	return finds
 }
 
-// isBinary is git's test.
+// isBinary applies git's test: a NUL byte among the first 8000.
 func isBinary(text []byte) bool { return bytes.IndexByte(text[:min(len(text), 8000)], 0) >= 0 }
-
-// lowByteOfUTF16 reports whether content starts as UTF-16, which Windows tools write, and which byte of each unit is the low one.
-func lowByteOfUTF16(content []byte) (low int, ok bool) {
-	const sample = 32 // without a byte order mark, this many bytes must be ASCII
-	if startsWith(content, "\xff\xfe") {
-		return 0, true
-	}
-	if startsWith(content, "\xfe\xff") {
-		return 1, true
-	}
-	if len(content) < sample {
-		return 0, false
-	}
-	if content[0] == 0 {
-		low = 1
-	}
-	for i := 0; i < sample; i += 2 {
-		if content[i+1-low] != 0 || (control | foreign).has(content[i+low]) {
-			return 0, false
-		}
-	}
-	return low, true
-}
-
-// narrow returns content with one byte for each unit, and how many bytes a unit had. Only UTF-16 is copied.
-func narrow(content []byte) (text []byte, width int) {
-	low, isUTF16 := lowByteOfUTF16(content)
-	if !isUTF16 {
-		return content, 1
-	}
-	return appendNarrowed(make([]byte, 0, len(content)/2), content, low), 2
-}
-
-// appendNarrowed keeps the ASCII of UTF-16, which is all that rules tell apart. A byte order mark becomes a blank.
-func appendNarrowed(text, wide []byte, low int) []byte {
-	for ; len(wide) >= 2; wide = wide[2:] {
-		switch unit := uint16(wide[1-low])<<8 | uint16(wide[low]); {
-		case unit < 0x80:
-			text = append(text, byte(unit))
-		case unit == 0xfeff:
-			text = append(text, ' ')
-		default:
-			text = append(text, 0x80)
-		}
-	}
-	return text
-}

@@ -1,9 +1,9 @@
-// Package secret decides which files stay home, and which may not come home
-// unasked. It holds rules and pure functions, and reads only what it is handed.
+// Package secret decides which files must stay at home, and which may not be changed there without the user's
+// consent. It holds rules and pure functions, and reads only the content that it is given.
 //
-// A name raises suspicion, and only positive evidence in the content clears it.
-// All content is also searched for keys, tokens and passwords, which are masked
-// where the rest of the file is no secret. docs/secret-rules.md lists the rules.
+// A file's name can make it suspect, and only positive evidence in its content clears it. All content is also
+// searched for keys, tokens and passwords, which are masked if the rest of the file may be sent.
+// docs/reference/secret-rules.md lists the rules.
 package secret
 
 import (
@@ -15,26 +15,25 @@ import (
 	"github.com/ferry/ferry/internal/ignore"
 )
 
-// Version changes whenever the built-in rules do, so that remembered verdicts lapse.
+// Version changes whenever the built-in rules do, so that cached verdicts are discarded.
 const Version = 3
 
 // Rules is the built-in rules plus the user's globs. It is safe for concurrent use.
 type Rules struct {
 	names           *nameIndex
 	withhold, allow *ignore.Rules
-	// exceptions are the paths that allow spells out and withhold does not.
+	// exceptions are the paths that an allow glob spells out in full and no withhold glob does.
 	exceptions map[string]bool
 	// places are the full paths of the tree's folder, each ending in a slash.
 	places      []string
 	fingerprint string
 }
 
-// New takes the user's globs, in gitignore syntax. allow beats the built-in rules.
+// New takes the user's globs, in gitignore syntax. allow overrides the built-in rules.
 //
-// Between the user's own two, withhold wins: a file withheld by mistake is
-// named and can be sent next time, but one sent by mistake cannot be called
-// back. The exception leaves no room for a mistake: an allow that spells out a
-// file's whole path beats a withhold that does not.
+// Where both of the user's lists match, withhold wins: a file that is withheld by mistake is reported and can be
+// sent next time, but one that is sent by mistake cannot be called back. There is one exception, which leaves no
+// room for a mistake: an allow glob that spells out a file's whole path overrides a withhold glob that does not.
 func New(withhold, allow []string) *Rules {
 	exceptions := map[string]bool{}
 	for _, glob := range allow {

@@ -5,8 +5,9 @@ import (
 	"strings"
 )
 
-// serviceRules lists the tokens that have no prefix of their own, and are known by their shape and the name that they are given:
-// DATADOG_API_KEY = 40 letters and digits. They hold under any name and at any standing. See tokenRules for their source.
+// serviceRules lists the tokens that have no prefix of their own. They are recognised by their shape and by the
+// name that they are assigned to: DATADOG_API_KEY = 40 letters and digits. The rules apply in every file and at
+// any standing. See tokenRules for their source.
 func serviceRules() (rules []contentRule) {
 	add := func(name string, marks []string, shapes ...shape) {
 		v := service{name: name + " token", shapes: shapes}
@@ -16,7 +17,10 @@ func serviceRules() (rules []contentRule) {
 	}
 	named := func(name string, shapes ...shape) { add(name, []string{name}, shapes...) }
 	exactly := func(alphabet class) func(int) shape { return func(n int) shape { return shape{alphabet, n, n} } }
-	plain, hex, number, wide := exactly(alphanumeric), exactly(hexadecimal), exactly(digit), exactly(base64URL|padding)
+	plain := exactly(alphanumeric)
+	hex := exactly(hexadecimal)
+	number := exactly(digit)
+	wide := exactly(base64URL | padding)
 	uuid := shape{hexadecimal | dash, 36, 36}
 	named("Adafruit", wide(32))
 	named("Adobe", hex(32))
@@ -125,7 +129,7 @@ func (v service) isAssigned(s *search, markEnd int, a assignment) bool {
 	switch {
 	case a.spaced && !a.quoted, !slices.ContainsFunc(v.shapes, fits), count(value, symbol) > len(value)/8:
 		return false
-	case s.code && !a.quoted && order(value) >= 45: // a bare word in source code is a name
+	case s.code && !a.quoted && orderliness(value) >= 45: // a bare word in source code is a name
 		return false
 	}
 	// A commit or a checksum is no token.

@@ -45,7 +45,7 @@ func continuesBelow(text string) bool {
 		!strings.Contains(next, ":") && isWrittenOut(next)
 }
 
-// isWrittenOut tells a value from nothing, a switch, or a reference to a variable.
+// isWrittenOut reports whether value is a literal, rather than empty, a boolean or a reference to a variable.
 func isWrittenOut(value string) bool {
 	value = strings.TrimLeft(value, "\"' \t")
 	if end := strings.IndexAny(value, "\"'\r\n<"); end >= 0 {

@@ -10,7 +10,8 @@ import (
 	"sync"
 )
 
-// A contentRule knows one kind of secret by a mark and what stands around it.
+// A contentRule recognises one kind of secret. The sieve looks for its mark, a short fixed text, and match then
+// examines the text around it.
 type contentRule struct {
 	mark    string
 	anyCase bool
@@ -20,12 +21,13 @@ type contentRule struct {
 
 // A sieve finds hundreds of marks in one pass, by reading text as pairs of bytes.
 //
-// The rules are dealt into 32 groups. A mark starts either with a pair or in the middle of one, so each group has two bits.
-// For every pair there are three sets of bits: the groups whose marks can have it as their first, second and third pair.
-// A mark may start only where three pairs in a row agree on a bit, and in most text that is rare.
+// The rules are divided into 32 groups. A mark starts either at the start of a pair or in its middle, so each
+// group has two bits. For every pair there are three sets of bits: the groups whose marks can have it as their
+// first, second and third pair. A mark can start only where three pairs in a row agree on a bit, and in most text
+// that is rare.
 type sieve struct {
 	pairs [1 << 12]pairBits
-	// byStart files the rules under the first pair of their marks.
+	// byStart indexes the rules by the first pair of their marks.
 	byStart [1 << 12][]*contentRule
 }
 
@@ -42,11 +44,11 @@ var builtInSieve = sync.OnceValue(func() *sieve {
 func newSieve(rules []contentRule) *sieve {
 	// A short mark lets much text through for its whole group, so marks of one length stay together.
 	slices.SortStableFunc(rules, func(a, b contentRule) int {
-		return cmp.Or(min(len(a.mark), 6)-min(len(b.mark), 6), a.room()-b.room(), strings.Compare(a.mark, b.mark))
+		return cmp.Or(min(len(a.mark), 6)-min(len(b.mark), 6), a.share()-b.share(), strings.Compare(a.mark, b.mark))
 	})
 	total := 0
 	for _, rule := range rules {
-		total += rule.room()
+		total += rule.share()
 	}
 	s := new(sieve)
 	var anyPair [3]uint64
@@ -54,7 +56,7 @@ func newSieve(rules []contentRule) *sieve {
 	for i := range rules {
 		rule := &rules[i]
 		group := used * sieveGroups / total
-		used += rule.room()
+		used += rule.share()
 		for pair := range rule.pairsAt(0) {
 			s.byStart[pair] = append(s.byStart[pair], rule)
 		}
@@ -79,13 +81,14 @@ func newSieve(rules []contentRule) *sieve {
 	return s
 }
 
-// room is a rule's share of the groups. Short marks need more, and so do words, whose pairs are common in text.
-func (rule contentRule) room() int {
-	room := [...]int{2: 28, 3: 7, 4: 2, 5: 1, 6: 1}[min(len(rule.mark), 6)]
+// share returns how large a share of the groups a rule needs. Short marks need more, and so do words, whose pairs
+// are common in text.
+func (rule contentRule) share() int {
+	share := [...]int{2: 28, 3: 7, 4: 2, 5: 1, 6: 1}[min(len(rule.mark), 6)]
 	if rule.anyCase {
-		return room + 3
+		return share + 3
 	}
-	return room
+	return share
 }
 
 // codesAt returns the set of codes that the mark allows at an offset. A byte's code is its low six bits.
@@ -118,7 +121,7 @@ func pairCodes(word uint64) uint64 { return word&0x003f003f003f003f | word>>2&0x
 
 // run calls the match of every rule whose mark starts in text[from:to].
 func (v *sieve) run(s *search, from, to int) {
-	// Marks are seen at their third pair, so the last blocks are read from a copy that has room behind them.
+	// A mark is noticed only at its third pair, so the last blocks are read from a copy with padding after it.
 	var tail [2 * block]byte
 	whole := from + (to-from)/block*block
 	copy(tail[:], s.text[whole:])
@@ -133,7 +136,7 @@ const block = 8
 // openMarks holds the groups whose marks may have started one pair and two pairs ago.
 type openMarks struct{ one, two uint64 }
 
-// sift reads whole blocks, which stand at offset in the text.
+// sift tries the marks in blocks, a whole number of blocks that starts at offset in the text.
 func (v *sieve) sift(s *search, blocks []byte, offset, to int, open *openMarks) {
 	for at := v.skip(blocks, 0, open); at < len(blocks); at = v.skip(blocks, at+block, open) {
 		codes := pairCodes(binary.LittleEndian.Uint64(blocks[at:]))
@@ -159,7 +162,10 @@ func (v *sieve) skip(blocks []byte, at int, open *openMarks) int {
 	one, two := open.one, open.two
 	for ; at+block <= len(blocks); at += block {
 		codes := pairCodes(binary.LittleEndian.Uint64(blocks[at : at+block]))
-		a, b, c, d := &v.pairs[codes&0xfff], &v.pairs[codes>>16&0xfff], &v.pairs[codes>>32&0xfff], &v.pairs[codes>>48&0xfff]
+		a := &v.pairs[codes&0xfff]
+		b := &v.pairs[codes>>16&0xfff]
+		c := &v.pairs[codes>>32&0xfff]
+		d := &v.pairs[codes>>48&0xfff]
 		if two&a[2]|one&a[1]&b[2]|a[0]&b[1]&c[2]|b[0]&c[1]&d[2] != 0 {
 			break
 		}
@@ -170,7 +176,7 @@ func (v *sieve) skip(blocks []byte, at int, open *openMarks) int {
 	return at
 }
 
-// try compares the marks that start as the text does at an offset.
+// try compares the text at an offset with each mark that has the same first pair, and runs the rules that match.
 func (v *sieve) try(s *search, at int) {
 	rest := s.text[at:]
 	if len(rest) < 2 {

@@ -26,7 +26,7 @@ func TestTheSieveFindsWhatAPlainSearchDoes(t *testing.T) {
 				}
 			}
 		}
-		got := newSieve(rules).find(scene{}, text, from, to)
+		got := newSieve(rules).find(fileContext{}, text, from, to)
 		slices.SortFunc(got, compareFinds)
 		slices.SortFunc(want, compareFinds)
 		if !slices.Equal(got, want) {

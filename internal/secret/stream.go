@@ -28,15 +28,15 @@ func (r *Rules) ExamineStream(path string, standing Standing, content io.Reader)
 		}
 		return ruling.Verdict, nil
 	}
-	sc := sceneOf(path, standing)
-	if verdict := r.judgeName(path, sc, head); verdict.Rule != "" {
+	fc := contextOf(path, standing)
+	if verdict := r.judgeName(path, fc, head); verdict.Rule != "" {
 		return verdict, nil
 	}
-	return sc.findFirst(head, content)
+	return fc.findFirst(head, content)
 }
 
 // findFirst searches a stream whose first piece has been read.
-func (sc scene) findFirst(head []byte, rest io.Reader) (Verdict, error) {
+func (fc fileContext) findFirst(head []byte, rest io.Reader) (Verdict, error) {
 	low, isUTF16 := lowByteOfUTF16(head)
 	piece := bytes.NewBuffer(head)
 	window := make([]byte, 0, pieceSize+2*overlap)
@@ -47,14 +47,14 @@ func (sc scene) findFirst(head []byte, rest io.Reader) (Verdict, error) {
 			window = append(window, piece.Bytes()...)
 		}
 		if from == 0 {
-			sc.binary = isBinary(window)
+			fc.binary = isBinary(window)
 		}
 		to := len(window)
 		isLast := piece.Len() < pieceSize
 		if !isLast {
 			to -= overlap
 		}
-		if finds := builtInSieve().find(sc, window, from, to); len(finds) > 0 {
+		if finds := builtInSieve().find(fc, window, from, to); len(finds) > 0 {
 			first := disjoint(finds)[0]
 			return Verdict{Rule: first.Rule, Line: line + bytes.Count(window[:first.Start], []byte{'\n'})}, nil
 		}

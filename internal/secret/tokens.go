@@ -6,10 +6,12 @@ import (
 	"strings"
 )
 
-// tokenRules lists the formats that their issuers made recognisable. They hold under any name and at any standing.
+// tokenRules lists the tokens that their issuers made recognisable by a prefix. The rules apply in every file and
+// at any standing.
 //
-// Most were learnt from the rules of gitleaks (github.com/gitleaks/gitleaks, MIT licence), and a test holds this list to them.
-// The shapes here are looser where the prefix leaves no doubt, since issuers lengthen their tokens.
+// Most were learnt from the rules of gitleaks (github.com/gitleaks/gitleaks, MIT licence), and a test checks this
+// list against them. The shapes here are looser where the prefix leaves no doubt, since issuers lengthen their
+// tokens.
 func tokenRules() (rules []contentRule) {
 	add := func(name string, t token, marks ...string) {
 		t.name = name
@@ -131,9 +133,10 @@ type token struct {
 	also        string // more bytes of the alphabet
 	least, most int    // no upper bound where most is zero
 	anyCase     bool   // of the mark
-	// unmistakable marks count in the middle of a word too, as marks of six bytes and more do.
+	// unmistakable says that the mark counts even in the middle of a word, as marks of six bytes or more always
+	// do.
 	unmistakable bool
-	// notHex tokens have a mark that one hash in 65,536 starts with.
+	// notHex rejects a hexadecimal token. It is for a mark that one hash in 65,536 starts with.
 	notHex bool
 	// numbered tokens start with a digit.
 	numbered bool
@@ -161,7 +164,7 @@ func (t token) match(s *search, start, end int) {
 	s.add(t.name, end, end+len(body))
 }
 
-// run returns the start of text that is of t's alphabet.
+// run returns the longest prefix of text that consists of t's alphabet.
 func (t token) run(text []byte) []byte {
 	n := span(text, t.alphabet)
 	for n < len(text) && strings.IndexByte(t.also, text[n]) >= 0 {
@@ -170,7 +173,7 @@ func (t token) run(text []byte) []byte {
 	return text[:n]
 }
 
-// body is run without the full stop of a sentence.
+// body is run without a final full stop, which may only end a sentence.
 func (t token) body(text []byte) []byte {
 	run := t.run(text)
 	if len(run) > t.least {
@@ -183,11 +186,12 @@ func (t token) body(text []byte) []byte {
 func (s *search) amidBase64(start, markEnd, end int) bool {
 	const shortestLine = 56
 	lead := spanBack(s.before(start, 128), alphanumeric|plusSlash)
-	run := s.text[start-lead : s.pass(end, alphanumeric|plusSlash, 128)]
+	run := s.text[start-lead : s.skipClass(end, alphanumeric|plusSlash, 128)]
 	switch {
 	case holds(s.before(start, lead), "AAAA"), holds(s.text[markEnd:start-lead+len(run)], "AAAAA"): // zeros, which no token has
 		return true
-	case lead >= shortestLine && order(run[:lead]) < 70, plusSlash.has(s.at(end)) && len(run) >= shortestLine && order(run) < 55:
+	case lead >= shortestLine && orderliness(run[:lead]) < 70, plusSlash.has(s.at(end)) && len(run) >= shortestLine &&
+		orderliness(run) < 55:
 		return true
 	}
 	// A line of a block has another above it, with nothing between them but what continues a string.
@@ -210,7 +214,7 @@ func matchJWT(s *search, start, _ int) {
 	if claimsEnd-start < 20 || s.at(claimsEnd) != '.' {
 		return
 	}
-	end := s.pass(claimsEnd+1, base64URL|plusSlash, longestToken)
+	end := s.skipClass(claimsEnd+1, base64URL|plusSlash, longestToken)
 	if value := s.text[start+1 : end]; !isPlaceholder(value) && !looksWritten(value) {
 		s.add("JWT", start+len(".ey"), end)
 	}
@@ -248,7 +252,7 @@ func matchMaxMindKey(s *search, start, _ int) {
 	}
 }
 
-// matchOldVaultToken is strict, since its mark also starts every call of a method on s.
+// matchOldVaultToken is strict, since its mark "s." also starts every method call on a variable named s.
 func matchOldVaultToken(s *search, start, end int) {
 	const length = 24
 	if next := s.at(end + length); !(quote | blank | lineBreak).has(next) && next != ';' && next != '\\' {
@@ -263,10 +267,10 @@ func matchOldVaultToken(s *search, start, end int) {
 func matchAirtableToken(s *search, _, end int) {
 	const idLength, secretLength = 14, 64
 	start := end + idLength + 1
-	if s.at(start-1) != '.' || s.pass(end, alphanumeric, idLength) != start-1 {
+	if s.at(start-1) != '.' || s.skipClass(end, alphanumeric, idLength) != start-1 {
 		return
 	}
-	if s.pass(start, hexadecimal, secretLength+1) == start+secretLength && !isPlaceholder(s.after(start, secretLength)) {
+	if s.skipClass(start, hexadecimal, secretLength+1) == start+secretLength && !isPlaceholder(s.after(start, secretLength)) {
 		s.add("Airtable token", start, start+secretLength)
 	}
 }

@@ -7,16 +7,16 @@ import (
 	"strings"
 )
 
-// Values returns the secret values of a file that is withheld whole: its tokens, its passwords and the lines of its keys.
-// It leaves out what other files may hold by right, such as "localhost", "postgres" or the name of a bucket.
-// The values are distinct, at least eight bytes long, and narrowed if the file is UTF-16.
+// Values returns the secret values of a file that is withheld whole: its tokens, its passwords and the lines of
+// its keys. It leaves out values that other files may properly hold, such as "localhost", "postgres" or the name
+// of a bucket. The values are distinct and at least eight bytes long. Those of a UTF-16 file are narrowed.
 func Values(path string, content []byte) [][]byte {
 	text, _ := narrow(content)
 	if isBinary(text) {
 		return nil
 	}
 	var values [][]byte
-	finds := scene{logins: true}.find(text)
+	finds := fileContext{logins: true}.find(text)
 	for i, find := range finds {
 		// The first lines of a key spell out its type, as every key of that type does.
 		opensKey := find.Rule == rulePrivateKey && i+1 < len(finds) && startsWith(text[find.Start:], "b3BlbnNzaC1rZXktdjE")
@@ -24,7 +24,8 @@ func Values(path string, content []byte) [][]byte {
 			values = append(values, value)
 		}
 	}
-	// A history is full of commits and ids, and armour of certificates, which are nobody's secret.
+	// A shell history is full of commits and ids, and PEM text is full of certificates. Those look random but are
+	// not secrets.
 	if !matchesAny(baseName(path), "*history*") && !holds(text, "-----BEGIN ") {
 		for line := range entries(text) {
 			value, named := lastValue(line)
@@ -90,16 +91,17 @@ func lacksSecrets(content []byte) bool {
 			return false
 		}
 	}
-	return len(scene{logins: true}.find(content)) == 0
+	return len(fileContext{logins: true}.find(content)) == 0
 }
 
-// isLoneSecret reports whether a file holds one word, which its name or its folder calls a secret, as Docker's secrets are kept.
-func (sc scene) isLoneSecret(path string, content []byte) bool {
-	if len(content) > longestValue || sc.code || sc.test {
+// isLoneSecret reports whether a file holds a single word, and its name or folder says that this is a secret.
+// Docker's secrets are kept that way.
+func (fc fileContext) isLoneSecret(path string, content []byte) bool {
+	if len(content) > longestValue || fc.code || fc.test {
 		return false
 	}
 	word := bytes.TrimSpace(textOf(content))
-	if !hasOnly(word, visible) || !sc.isPassword(word, true) {
+	if !hasOnly(word, visible) || !fc.isPassword(word, true) {
 		return false
 	}
 	name := strings.TrimSuffix(strings.ToLower(baseName(path)), ".txt")

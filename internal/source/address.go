@@ -10,7 +10,7 @@ import (
 	"github.com/ferry/ferry/internal/secret"
 )
 
-// withheldPart stands where a part of an address was taken out.
+// withheldPart replaces a part of an address that was removed.
 const withheldPart = "withheld"
 
 // withoutSecrets drops each setting that has a key or token in its name or value.
@@ -23,9 +23,8 @@ func withoutSecrets(settings git.Config) git.Config {
 
 func holdsSecret(text string) bool { return len(secret.Search([]byte(text), secret.Uncommitted)) > 0 }
 
-// withoutCredentials removes from a remote's address all that could be a
-// password or a token. Nothing inside can fetch with it anyway, so it errs on
-// the side of removing more.
+// withoutCredentials removes from a remote's address everything that could be a password or a token. Nothing in
+// the sandbox can fetch with it anyway, so it errs on the side of removing too much.
 func withoutCredentials(address string) string {
 	if strings.HasPrefix(address, "ext::") {
 		return "ext::" + withheldPart // a command line
@@ -45,7 +44,7 @@ func withoutCredentials(address string) string {
 		if isURL && strings.ContainsAny(user, "?#") {
 			return scheme + withheldPart // either side of the "@" could be the secret
 		}
-		// Over HTTP a token often stands as the user's name; over SSH that is nearly always a name.
+		// Over HTTP the user's name is often a token. Over SSH it is nearly always a real name.
 		overSSH := !isURL || strings.Contains(scheme, "ssh")
 		if !overSSH || strings.Contains(user, ":") || mayBeToken(user) {
 			rest = rest[at+1:]
@@ -67,7 +66,7 @@ func withoutParts(address string, isSecret func(string) bool) string {
 	return address
 }
 
-// shortestToken spares the names in most addresses a search.
+// shortestToken is the length below which a part is not searched. That skips the names in most addresses.
 const shortestToken = 16
 
 func isKnownToken(part string) bool {
@@ -77,8 +76,8 @@ func isKnownToken(part string) bool {
 	return len(part) >= shortestToken && holdsSecret(part)
 }
 
-// mayBeToken also holds for text in no known format that looks made at random:
-// a long word that often changes between letters and digits, or a UUID.
+// mayBeToken also accepts text that has no known format but looks random: a long word that often changes between
+// letters and digits, or a UUID.
 func mayBeToken(part string) bool {
 	const leastChanges = 4
 	if strings.Trim(strings.ToLower(part), "0123456789abcdef-") == "" && len(part) >= 2*shortestToken {

@@ -1,6 +1,10 @@
-// Package source turns a checkout, or a plain folder, into a snapshot: the raw
-// bytes of its files, and for each repository its index, metadata and history,
-// less what is withheld. It never writes to the checkout or its repository.
+// Package source turns a checkout, or a plain folder, into a snapshot. That holds the raw bytes of its files and,
+// for each repository, its index, metadata and history, without what is withheld. The package never writes to the
+// checkout or its repository.
+//
+// Take is the entry point. It scans the tree (select.go), hashes the files (identify.go), chooses the commits to
+// send (history.go), looks for secrets in them (search.go) and in uncommitted files (examine.go), and builds the
+// result (assemble.go). Snapshot.Ship then works out what a node lacks.
 package source
 
 import (
@@ -16,6 +20,7 @@ import (
 	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/git"
 	"github.com/ferry/ferry/internal/object"
+	"github.com/ferry/ferry/internal/paths"
 )
 
 // Checkout is the tree that holds some folder.
@@ -42,13 +47,16 @@ func Find(ctx context.Context, dir string) (*Checkout, error) {
 	real = Respell(real)
 	repo, err := git.Discover(ctx, real)
 	if err != nil {
-		_, versionErr := git.Version(ctx)
-		return nil, cmp.Or(versionErr, err)
+		// A git that is missing or too old explains the failure better.
+		if _, versionErr := git.Version(ctx); versionErr != nil {
+			return nil, versionErr
+		}
+		return nil, err
 	}
 	if repo == nil {
 		return &Checkout{Root: real}, nil
 	}
-	subfolder, inside := below(repo.Root, real+"/")
+	subfolder, inside := paths.Below(repo.Root, real+"/")
 	if !inside {
 		// Git knows the folder by another path, as it does behind a firmlink of macOS.
 		subfolder, err = git.At(real).Prefix(ctx)
@@ -57,15 +65,6 @@ func Find(ctx context.Context, dir string) (*Checkout, error) {
 		}
 	}
 	return &Checkout{Root: repo.Root, Subfolder: subfolder, Repo: repo}, nil
-}
-
-// below returns path relative to root, if it lies in root.
-func below(root, path string) (string, bool) {
-	rest, ok := strings.CutPrefix(path, strings.TrimSuffix(root, "/")+"/")
-	if !ok {
-		return "", false
-	}
-	return rest, true
 }
 
 // Hash is the hash function of the checkout's snapshots.
@@ -92,9 +91,10 @@ func (c *Checkout) Name() string {
 // Check refuses a plain folder that holds a whole home or system.
 func (c *Checkout) Check() error {
 	home, _ := filepath.EvalSymlinks(os.Getenv("HOME"))
-	_, holdsHome := below(c.Root, Respell(home)+"/")
+	_, holdsHome := paths.Below(c.Root, Respell(home)+"/")
 	if c.Repo == nil && (holdsHome || slices.Contains([]string{"/home", "/Users"}, c.Root)) {
-		return fault.New(fault.Refused, "%q is no checkout, and sending it would copy a whole home or system, with its keys and logins", c.Root).
+		return fault.New(fault.Refused,
+			"%q is no checkout, and sending it would copy a whole home or system, with its keys and logins", c.Root).
 			WithHint("go to the project's folder, name it with -C, or pass --no-workspace")
 	}
 	return nil

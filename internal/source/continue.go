@@ -23,13 +23,15 @@ type Work struct {
 	Extra map[string][]object.ID
 }
 
-// Continue returns the snapshot as work left it, for another command to go on from.
+// Continue returns the snapshot with work applied to it, for another command to start from.
 func (s *Snapshot) Continue(ctx context.Context, work Work) (*Snapshot, error) {
 	if err := s.Load(); err != nil {
 		return nil, err
 	}
-	next := &Snapshot{Snapshot: s.Snapshot, vault: s.vault, memory: s.memory, Manifest: s.Manifest.Apply(tree.PatchOf(work.Changes))}
-	next.Files, next.Repos = next.Manifest.Key(), slices.Clone(s.Repos)
+	next := &Snapshot{Snapshot: s.Snapshot, vault: s.vault, checkoutState: s.checkoutState,
+		Manifest: s.Manifest.Apply(tree.PatchOf(work.Changes))}
+	next.Files = next.Manifest.Key()
+	next.Repos = slices.Clone(s.Repos)
 	batch := s.vault.Blobs.NewBatch()
 	defer batch.Discard()
 	var ids []object.ID
@@ -39,7 +41,8 @@ func (s *Snapshot) Continue(ctx context.Context, work Work) (*Snapshot, error) {
 	for i := range next.Repos {
 		repo, index := &next.Repos[i], s.Indexes[i]
 		if refs := work.Refs[repo.Path]; len(refs) > 0 {
-			repo.Extra, ids = work.Extra[repo.Path], append(ids, work.Extra[repo.Path]...)
+			repo.Extra = work.Extra[repo.Path]
+			ids = append(ids, work.Extra[repo.Path]...)
 			moved, err := s.moveRefs(repo, refs, batch)
 			if err == nil && moved {
 				index, err = indexAt(ctx, s.Git(repo).WithObjects(work.Objects.Dir(), s.vault.Blobs.Dir()), repo, index)
@@ -51,10 +54,12 @@ func (s *Snapshot) Continue(ctx context.Context, work Work) (*Snapshot, error) {
 		index = slices.Clone(index)
 		for j := range index {
 			if e := &index[j]; !next.Manifest.Find(repo.Path + e.Path).Same(s.Manifest.Find(repo.Path + e.Path)) {
-				e.Flags, e.Size = e.Flags&^(protocol.IndexClean|protocol.IndexFiltered), 0
+				e.Flags &^= protocol.IndexClean | protocol.IndexFiltered
+				e.Size = 0
 			}
 		}
-		repo.Index, next.Indexes = index.Key(), append(next.Indexes, index)
+		repo.Index = index.Key()
+		next.Indexes = append(next.Indexes, index)
 	}
 	for _, id := range ids {
 		if work.Objects.Has(id) {
@@ -73,7 +78,8 @@ func (s *Snapshot) moveRefs(repo *runs.Repo, refs []protocol.Ref, batch *object.
 	files := map[string][]byte{}
 	for _, ref := range refs {
 		if ref.Name == protocol.HeadRef {
-			moved, repo.Head.Commit = true, ref.ID
+			moved = true
+			repo.Head.Commit = ref.ID
 		}
 	}
 	branch := ""
@@ -86,7 +92,9 @@ func (s *Snapshot) moveRefs(repo *runs.Repo, refs []protocol.Ref, batch *object.
 		}
 	}
 	if moved {
-		if repo.Head.Branch, files["HEAD"] = branch, []byte("ref: "+branch+"\n"); branch == "" {
+		repo.Head.Branch = branch
+		files["HEAD"] = []byte("ref: " + branch + "\n")
+		if branch == "" {
 			files["HEAD"] = []byte(repo.Head.Commit.String() + "\n")
 		}
 	}
@@ -94,7 +102,10 @@ func (s *Snapshot) moveRefs(repo *runs.Repo, refs []protocol.Ref, batch *object.
 	meta := repo.MetaFiles()
 	if moved {
 		// A commit has concluded whatever merge or rebase was under way.
-		meta = slices.DeleteFunc(meta, func(e tree.Entry) bool { _, ok := operationFiles[e.Path]; return ok })
+		meta = slices.DeleteFunc(meta, func(e tree.Entry) bool {
+			_, ok := operationFiles[e.Path]
+			return ok
+		})
 	}
 	repo.Meta = tree.Patch(meta.Apply(tree.Patch(written))).Append(nil)
 	return moved, err

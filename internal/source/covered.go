@@ -7,13 +7,14 @@ import (
 	"strings"
 
 	"github.com/ferry/ferry/internal/git"
+	"github.com/ferry/ferry/internal/paths"
 	"github.com/ferry/ferry/internal/runs"
 	"github.com/ferry/ferry/internal/tree"
 )
 
-// lostCovers are the covers that landings have taken away from one tree, by paths in it.
+// lostCovers are the covers that landings have removed from one tree, by paths in it. See coverkeep.go.
 type lostCovers struct {
-	// ignored has the run that did it.
+	// ignored maps each path that used to be ignored to the run that changed the rules.
 	ignored   map[string]string
 	encrypted []string
 	links     []symlink
@@ -23,25 +24,25 @@ type lostCovers struct {
 type symlink struct{ path, target string }
 
 // loadCovers reads what KeepCovered has put on record for the tree.
-func (t *taking) loadCovers(ctx context.Context) error {
+func (t *builder) loadCovers(ctx context.Context) error {
 	covers, err := t.home.Covers()
 	covers = slices.DeleteFunc(covers, func(c runs.Cover) bool { return !strings.HasPrefix(c.Path, t.Root+"/") })
 	if len(covers) == 0 {
 		return err
 	}
 	if t.Repo == nil {
-		covers = lessTracked(ctx, covers, t.Root)
+		covers = withoutTracked(ctx, covers, t.Root)
 	}
 	t.lost.ignored = map[string]string{}
 	for _, cover := range covers {
-		path, _ := below(t.Root, cover.Path)
+		path, _ := paths.Below(t.Root, cover.Path)
 		switch cover.Kind {
 		case runs.Ignored:
 			t.lost.ignored[path] = cover.Run
 		case runs.Encrypted:
 			t.lost.encrypted = append(t.lost.encrypted, path)
 		case runs.Linked:
-			if link, inTree := below(t.Root, cover.Link); inTree {
+			if link, inTree := paths.Below(t.Root, cover.Link); inTree {
 				t.lost.links = append(t.lost.links, symlink{link, path})
 			}
 		}
@@ -49,8 +50,8 @@ func (t *taking) loadCovers(ctx context.Context) error {
 	return nil
 }
 
-// lessTracked takes out of the ignored files those that a repository around a plain folder tracks.
-func lessTracked(ctx context.Context, covers []runs.Cover, root string) []runs.Cover {
+// withoutTracked removes the covers of ignored files that a repository around a plain folder tracks.
+func withoutTracked(ctx context.Context, covers []runs.Cover, root string) []runs.Cover {
 	listed, _ := git.At(root).Output(ctx, "", "ls-files", "-z") // with no repository, none is tracked
 	var tracked []string
 	for path := range strings.SplitSeq(listed, "\x00") {
@@ -59,13 +60,14 @@ func lessTracked(ctx context.Context, covers []runs.Cover, root string) []runs.C
 		}
 	}
 	slices.Sort(tracked)
-	return slices.DeleteFunc(around(covers, tracked), func(c runs.Cover) bool {
+	return slices.DeleteFunc(splitAround(covers, tracked), func(c runs.Cover) bool {
 		_, isTracked := slices.BinarySearch(tracked, c.Path)
 		return c.Kind == runs.Ignored && isTracked
 	})
 }
 
-// staysIgnored reports whether an untracked path was ignored until a landing, and if so names it.
+// staysIgnored reports whether an untracked path was ignored until a landing changed the rules. If so, it tells
+// the user.
 func (s *scope) staysIgnored(path string) bool {
 	t := s.t
 	if len(t.lost.ignored) == 0 {
@@ -95,8 +97,9 @@ func (s *scope) staysIgnored(path string) bool {
 	return false
 }
 
-// markDecrypted gives files the marks that their git-crypt attribute did, until a landing took it away.
-func (t *taking) markDecrypted(context.Context) error {
+// markDecrypted marks the files that had a git-crypt attribute until a landing removed it, as if they still had
+// it.
+func (t *builder) markDecrypted(context.Context) error {
 	for _, path := range t.lost.encrypted {
 		if f := t.findFile(path); f != nil {
 			f.Mark = f.Mark&^markCleared | markConverted | markFiltered | markEncrypted

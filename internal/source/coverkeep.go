@@ -9,16 +9,16 @@ import (
 	"strings"
 
 	"github.com/ferry/ferry/internal/runs"
+	"github.com/ferry/ferry/internal/state"
 	"github.com/ferry/ferry/internal/tree"
 )
 
-// A command can edit the very files that keep others home: .gitignore,
-// .gitattributes, or a symlink with a secret's name. Such an edit lands, but it
-// must not send those others to the next command. So a landing puts on record
-// each cover that it takes away, and snapshots obey the record.
+// A cover is something in the tree that keeps a file at home: an ignore rule, a git-crypt attribute, or a symlink
+// with a secret's name. A command can edit these. Such an edit lands, but it must not cause the covered files to
+// be sent to the next command. So a landing records each cover that it removes, and snapshots obey that record.
 
-// KeepCovered calls land, which is to write changes of a run to the tree of base.
-// What is covered before stays covered afterwards, also if land is cut short.
+// KeepCovered calls land, which writes a run's changes to the tree of base. Files that were covered before stay
+// covered afterwards, even if land is interrupted.
 func KeepCovered(ctx context.Context, home *runs.Home, base *runs.Snapshot, run string, changes []tree.Change, land func() error) error {
 	if len(changes) == 0 {
 		return land()
@@ -41,13 +41,14 @@ func KeepCovered(ctx context.Context, home *runs.Home, base *runs.Snapshot, run 
 	for _, c := range changes {
 		written = append(written, base.Root+"/"+c.Path)
 	}
-	// added are on record only until it is known which of them the landing takes away.
+	// All covers are recorded before the landing. Those in added are dropped again if it turns out not to remove
+	// them.
 	added := map[runs.Cover]bool{}
 	err = home.ChangeCovers(ctx, func(covers []runs.Cover) []runs.Cover {
 		// A file that the user has deleted leaves its name free for a command's own.
-		covers = slices.DeleteFunc(around(covers, written), func(c runs.Cover) bool { return inTree(c) && !exists(c.Path) })
+		covers = slices.DeleteFunc(splitAround(covers, written), func(c runs.Cover) bool { return inTree(c) && !state.Exists(c.Path) })
 		known := setOfCovers(covers)
-		for _, cover := range around(before.all(), written) {
+		for _, cover := range splitAround(before.all(), written) {
 			if !known[cover] {
 				known[cover] = true
 				cover.Run = run
@@ -66,11 +67,11 @@ func KeepCovered(ctx context.Context, home *runs.Home, base *runs.Snapshot, run 
 	}
 	return errors.Join(failure, dropCovers(context.WithoutCancel(ctx), home, base.Root, func(c runs.Cover, after coverViews) bool {
 		lost := before.alone.holds(c) && !after.alone.holds(c) || before.within.holds(c) && !after.within.holds(c)
-		return added[c] && (!lost || !exists(c.Path))
+		return added[c] && (!lost || !state.Exists(c.Path))
 	}))
 }
 
-// ForgetCovers takes off the record what a run had uncovered under root, as far as its undo has covered it again.
+// ForgetCovers drops from the record the covers under root that a run had removed and that its undo has restored.
 func ForgetCovers(ctx context.Context, home *runs.Home, root, run string) error {
 	covers, err := home.Covers()
 	if !slices.ContainsFunc(covers, func(c runs.Cover) bool { return c.Run == run }) {
@@ -81,7 +82,7 @@ func ForgetCovers(ctx context.Context, home *runs.Home, root, run string) error 
 	})
 }
 
-// dropCovers surveys root, and takes off the record the covers for which needless holds.
+// dropCovers surveys root, and drops from the record the covers that needless accepts.
 func dropCovers(ctx context.Context, home *runs.Home, root string, needless func(runs.Cover, coverViews) bool) error {
 	now, err := surveyCovers(ctx, root)
 	if err != nil {
@@ -105,9 +106,9 @@ func setOfCovers(covers []runs.Cover) coverSet {
 	return set
 }
 
-// around replaces each ignored folder that holds one of paths by what is in it now,
-// so that a file which is about to land there is not covered with its neighbours.
-func around(covers []runs.Cover, paths []string) (split []runs.Cover) {
+// splitAround replaces each ignored folder that holds one of paths with its present contents. That way a file which is
+// about to land there is not covered along with its neighbours.
+func splitAround(covers []runs.Cover, paths []string) (split []runs.Cover) {
 	above := map[string]bool{}
 	for _, path := range paths {
 		for folder := tree.Parent(path); folder != "" && !above[folder]; folder = tree.Parent(folder) {
@@ -122,7 +123,7 @@ func around(covers []runs.Cover, paths []string) (split []runs.Cover) {
 		}
 		entries, err := os.ReadDir(cover.Path)
 		// A repository stays covered whole, since its history would travel with any file of it.
-		if err != nil || exists(cover.Path+".git") {
+		if err != nil || state.Exists(cover.Path+".git") {
 			split = append(split, cover)
 			continue
 		}

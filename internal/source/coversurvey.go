@@ -11,6 +11,7 @@ import (
 	"github.com/ferry/ferry/internal/git"
 	"github.com/ferry/ferry/internal/ignore"
 	"github.com/ferry/ferry/internal/object"
+	"github.com/ferry/ferry/internal/paths"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/runs"
 	"github.com/ferry/ferry/internal/tree"
@@ -19,7 +20,7 @@ import (
 // A coverSet is what keeps files home at one moment, under one set of rules. No Cover in it has a Run.
 type coverSet map[runs.Cover]bool
 
-// holds reports whether the set keeps home what cover does.
+// holds reports whether the set keeps at home everything that cover does.
 func (s coverSet) holds(cover runs.Cover) bool {
 	cover.Run = ""
 	for cover.Kind == runs.Ignored && cover.Path != "" && !s[cover] {
@@ -62,7 +63,7 @@ func walkCovers(ctx context.Context, top, root string) (coverSet, error) {
 	}
 	defer dir.Close()
 	w := coverWalk{dir: dir, found: coverSet{}}
-	w.only, _ = below(top, root+"/")
+	w.only, _ = paths.Below(top, root+"/")
 	excludes := plainFolding(top).Header()
 	if len(dir.ReadRules(".gitignore")) == 0 {
 		excludes = append(excludes, protocol.GuessedExcludes...)
@@ -124,10 +125,10 @@ func (w *coverWalk) enterRepo(ctx context.Context, found *git.Repo, folder strin
 	return ignore.Globs(nil).With(folder, r.readExcludes(ctx)), nil
 }
 
-// noteLink takes any symlink for a cover, since a later run's rules decide whether its name is a secret's.
+// noteLink counts every symlink as a cover, since only a later run's rules decide whether its name is a secret's.
 func (w *coverWalk) noteLink(path string) {
 	target, err := filepath.EvalSymlinks(w.dir.Join(path))
-	if _, inTree := below(w.dir.Path, target); err == nil && inTree {
+	if _, inTree := paths.Below(w.dir.Path, target); err == nil && inTree {
 		w.found[runs.Cover{Path: target, Kind: runs.Linked, Link: w.full(path)}] = true
 	}
 }

@@ -20,9 +20,9 @@ const (
 	gitCryptMagic = "\x00GITCRYPT\x00"
 )
 
-// findSecrets decides what is withheld and what is masked: first in history,
-// since that says which values are already public, and then in the index and on disk.
-func (t *taking) findSecrets(ctx context.Context) error {
+// findSecrets decides what is withheld and what is masked. It starts with the history, which shows the values that
+// are already public, and goes on to the index and the working tree.
+func (t *builder) findSecrets(ctx context.Context) error {
 	for _, r := range t.repos {
 		if err := r.background.Wait(); err != nil {
 			return err
@@ -30,7 +30,7 @@ func (t *taking) findSecrets(ctx context.Context) error {
 	}
 	t.followLinks()
 	if t.dir != nil {
-		t.harvest()
+		t.learnWithheldValues()
 	}
 	for _, r := range t.repos {
 		if err := r.searchHistory(ctx); err != nil {
@@ -44,7 +44,7 @@ func (t *taking) findSecrets(ctx context.Context) error {
 	if t.dir == nil {
 		return nil
 	}
-	// A secret that is found in one file is then sought in all the others.
+	// A secret that is found in one file is then looked for in all the others, until no new one turns up.
 	for {
 		by := t.newJudges()
 		t.markKnown(by[secret.Uncommitted].known.Digest)
@@ -63,7 +63,7 @@ func (t *taking) findSecrets(ctx context.Context) error {
 }
 
 // examine judges the files whose bytes are in no commit, and stores what travels of them.
-func (t *taking) examine(ctx context.Context, by judges) error {
+func (t *builder) examine(ctx context.Context, by judges) error {
 	var files []*file
 	for i := range t.files {
 		switch f := &t.files[i]; {
@@ -115,8 +115,9 @@ func (f *file) flaggedAndChanged() bool {
 	return f.entry.Flags&(object.SkipWorktree|object.AssumeUnchanged) != 0 && !f.clean && f.ID != f.entry.ID
 }
 
-// needsReading is false if the last snapshot says what becomes of the file, and the vault has what travels of it.
-func (t *taking) needsReading(f *file) bool {
+// needsReading reports whether a file must be read. It need not be if the last snapshot has a decision for it, and
+// the vault has the bytes to send.
+func (t *builder) needsReading(f *file) bool {
 	if f.ID.IsZero() {
 		return true
 	}
@@ -134,7 +135,7 @@ func (t *taking) needsReading(f *file) bool {
 }
 
 // isCleared reports whether a file is known to hold no secret.
-func (t *taking) isCleared(f *file) bool {
+func (t *builder) isCleared(f *file) bool {
 	switch {
 	case f.flaggedAndChanged():
 		return false
@@ -159,9 +160,9 @@ func (f *file) take(found outcome) {
 
 func (f *file) travelsAsItIs() bool { return !f.withheld() && f.masked == nil && f.Note != noteSuspect }
 
-// outcomeKey sums up what decides a file in which the rules find something.
-// Some of that can change while the file stays as it is, so no mark can hold it.
-func (t *taking) outcomeKey(f *file) string {
+// outcomeKey is a digest of everything that the decision on a file with a secret depends on. Some of that can
+// change while the file does not, so a mark in the stat cache cannot hold the decision.
+func (t *builder) outcomeKey(f *file) string {
 	history := ""
 	if f.repo != nil {
 		history = f.repo.memo.FindingsKey
@@ -170,7 +171,7 @@ func (t *taking) outcomeKey(f *file) string {
 		fmt.Sprint(f.committed(), f.flaggedAndChanged(), f.Note == noteSuspect))
 }
 
-func (t *taking) examineFile(ctx context.Context, by judges, f *file) error {
+func (t *builder) examineFile(ctx context.Context, by judges, f *file) error {
 	f.masked = nil
 	if !f.ID.IsZero() && !f.inGit() {
 		f.verdict = t.byGlob(f.Path)
@@ -200,7 +201,8 @@ func (t *taking) examineFile(ctx context.Context, by judges, f *file) error {
 	})
 }
 
-// standing is Uncommitted for all but a file whose content Git LFS keeps. Other bytes get their standing from history.
+// standing returns Uncommitted, unless Git LFS keeps the file's committed content. Other committed bytes get their
+// standing from the search of history.
 func (f *file) standing() secret.Standing {
 	switch {
 	case f.Mark&markLFS == 0 || !f.committed():
@@ -212,7 +214,7 @@ func (f *file) standing() secret.Standing {
 }
 
 // judgeFile gives a file its verdict or its masked copy, and remembers that.
-func (t *taking) judgeFile(ctx context.Context, by judge, f *file, content []byte) (err error) {
+func (t *builder) judgeFile(ctx context.Context, by judge, f *file, content []byte) (err error) {
 	name := t.nameOf(f)
 	var ruling secret.Ruling
 	if f.Stat.GitMode().IsFile() {
@@ -255,8 +257,9 @@ func (f *file) markCleared(standing secret.Standing) {
 	}
 }
 
-// byKind is the verdict on a file that git treats as private, whatever it holds. head is the start of its content.
-func (t *taking) byKind(f *file, head []byte) secret.Verdict {
+// byKind withholds a file that git's own settings mark as private, whatever it holds. head is the start of its
+// content.
+func (t *builder) byKind(f *file, head []byte) secret.Verdict {
 	switch {
 	case t.Rules.Allowed(f.Path):
 	case isDecrypted(f, head):
@@ -272,7 +275,7 @@ func isDecrypted(f *file, head []byte) bool {
 }
 
 // examineLarge is examineFile for a file that is too large to mask. Any secret in it withholds it whole.
-func (t *taking) examineLarge(by judges, f *file, content *tree.Content) error {
+func (t *builder) examineLarge(by judges, f *file, content *tree.Content) error {
 	// An ignored file stays home anyway, so its id is not worth the time.
 	if f.Note != noteSuspect && (f.ID.IsZero() || content.Stat != f.Stat) {
 		id, err := content.Sum(t.Hash())
@@ -303,7 +306,7 @@ func (t *taking) examineLarge(by judges, f *file, content *tree.Content) error {
 }
 
 // store puts a file's bytes in the vault, if they are what travels.
-func (t *taking) store(f *file, content io.Reader) error {
+func (t *builder) store(f *file, content io.Reader) error {
 	if !f.travelsAsItIs() {
 		return nil
 	}

@@ -14,11 +14,12 @@ import (
 	"github.com/ferry/ferry/internal/git"
 	"github.com/ferry/ferry/internal/ignore"
 	"github.com/ferry/ferry/internal/object"
+	"github.com/ferry/ferry/internal/state"
 	"github.com/ferry/ferry/internal/tree"
 )
 
-// Home's file system may take several spellings for one name, and may lack
-// links or executable bits. A sandbox's does neither. This file bridges the two.
+// The file system at home may treat several spellings as one name, and may lack symlinks or executable bits. A
+// sandbox's file system does neither. The code in this file makes git behave the same on both.
 
 // otherIgnores is where the other spellings of the ignore rules lie in .git inside.
 const otherIgnores = "info/other-spellings"
@@ -52,12 +53,7 @@ func Respell(path string) string {
 func hasOtherSpellings(path string) bool {
 	parent, name := filepath.Split(path)
 	others := []string{strings.ToUpper(name), strings.ToLower(name), norm.NFC.String(name), norm.NFD.String(name)}
-	return slices.ContainsFunc(others, func(other string) bool { return other != name && exists(parent+other) })
-}
-
-func exists(path string) bool {
-	_, err := os.Lstat(path)
-	return err == nil
+	return slices.ContainsFunc(others, func(other string) bool { return other != name && state.Exists(parent+other) })
 }
 
 // folding says how git at home compares names in the repository.
@@ -67,15 +63,14 @@ func (r *repo) folding() ignore.Folding {
 
 // plainFolding says how git would compare names in a plain folder, if `git init` were run there.
 func plainFolding(root string) ignore.Folding {
-	return ignore.Folding{Case: exists(root + "/.GITIGNORE"), Unicode: runtime.GOOS == "darwin"}
+	return ignore.Folding{Case: state.Exists(root + "/.GITIGNORE"), Unicode: runtime.GOOS == "darwin"}
 }
 
-// fileSystemInside returns the settings that describe the sandbox's file system.
-// top is where the repository lies there.
+// fileSystemInside returns the git settings that describe the sandbox's file system. top is the repository's path
+// there.
 //
-// Where home does without executable bits or links, its files may differ in those
-// from the index, and they travel as they are. Only then does git inside do
-// without them too, so that its status is the same as at home.
+// If home has no executable bits or symlinks, its files may differ from the index in those, and they are sent as
+// they are. Only in that case does git in the sandbox ignore them too, so that its status is the same as at home.
 func (r *repo) fileSystemInside(top string) git.Config {
 	modes := r.isOn("core.filemode") || !r.differsFromIndex(func(index, disk object.Mode) bool { return index.IsFile() && disk.IsFile() })
 	linkAsFile := func(index, disk object.Mode) bool { return index == object.Symlink && disk.IsFile() }

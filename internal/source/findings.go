@@ -70,7 +70,8 @@ func (s *search) findings(ctx context.Context) (found findings, err error) {
 	found.Recent = s.recent
 	hits := slices.Clone(s.Hits)
 	for _, unread := range s.Unread {
-		// It may be fetched at any moment, and would then travel unseen.
+		// A partial clone may fetch this blob at any moment, and it would then be sent without having been
+		// searched.
 		if unread.Path != "" && s.t.Rules.Suspect(s.path+unread.Path) {
 			ruling := secret.Ruling{Verdict: secret.Verdict{Rule: unreadable(object.ErrMissing), Named: true}}
 			hits = append(hits, hit{Path: unread.Path, ID: unread.ID, Commits: unread.Commits, Local: ruling, Pushed: ruling})

@@ -16,7 +16,7 @@ const userAttributes = "info/user-attributes"
 // userIdentity is where the config for other repositories lies in .git inside.
 const userIdentity = "info/user-config"
 
-// identityInside says who the user is, for the repositories that a command makes.
+// identityInside returns a git config with the user's identity, for the repositories that a command creates.
 func (r *repo) identityInside() []byte {
 	identity := slices.DeleteFunc(slices.Clone(r.config), func(s git.Setting) bool {
 		return s.Key != "user.name" && s.Key != "user.email" && s.Key != "init.defaultbranch"
@@ -33,10 +33,10 @@ func (s *Snapshot) GitEnv() []string {
 	return []string{"GIT_CONFIG_SYSTEM=" + protocol.WorkspaceDir + "/" + s.Name + "/.git/" + userIdentity}
 }
 
-// travels lists by section the settings that go inside: who the user is, how
-// files are converted, and how status, diff and log read. None names a program
-// or is meant for a credential; addresses are cleaned. "*" stands for a subsection.
-var travels = map[string][]string{
+// sentSettings lists, by section, the git settings that the sandbox gets: who the user is, how files are
+// converted, and how status, diff and log look. None of them names a program or is meant to hold a credential, and
+// addresses are cleaned. "*" stands for a subsection.
+var sentSettings = map[string][]string{
 	"user": {"name", "email"}, "author": {"name", "email"}, "committer": {"name", "email"},
 	"core": {
 		"autocrlf", "eol", "safecrlf", "quotepath", "whitespace", "abbrev", "commentchar",
@@ -87,7 +87,7 @@ func (r *repo) configInside(hidesPaths bool) []byte {
 			filters = append(filters, subsection)
 		}
 		// format.pretty may name any of the user's own formats.
-		if slices.Contains(travels[section], name) || section == "pretty" {
+		if slices.Contains(sentSettings[section], name) || section == "pretty" {
 			if name == "url" || name == "remote" || name == "partialclone" {
 				s.Value = withoutCredentials(s.Value)
 			}
@@ -116,7 +116,8 @@ func (r *repo) configInside(hidesPaths bool) []byte {
 func splitKey(key string) (section, subsection, name string) {
 	section, name, _ = strings.Cut(key, ".")
 	if dot := strings.LastIndexByte(name, '.'); dot >= 0 {
-		subsection, name = name[:dot], name[dot+1:]
+		subsection = name[:dot]
+		name = name[dot+1:]
 	}
 	return section, subsection, name
 }
@@ -130,7 +131,8 @@ func encodeConfig(settings git.Config) (file []byte) {
 			section += ` "` + escape(subsection) + `"`
 		}
 		if section != header {
-			header, file = section, fmt.Appendf(file, "[%s]\n", section)
+			header = section
+			file = fmt.Appendf(file, "[%s]\n", section)
 		}
 		file = fmt.Appendf(file, "\t%s = \"%s\"\n", name, escape(s.Value))
 	}

@@ -1,7 +1,6 @@
 package source
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -33,14 +32,15 @@ type history struct {
 	Refs   []git.Ref
 }
 
-// An extent is all that Tips lead to, with the commits in Boundary taken to have no parents.
+// An extent is a set of commits: all that can be reached from Tips, with those in Boundary treated as having no
+// parents.
 type extent struct {
 	Tips, Boundary []object.ID
 	// Packs are those of a partial clone, which gains objects while its commits stay the same.
 	Packs []string
 }
 
-// receipt is the extent as a blob, by whose id a node says that it has it.
+// receipt encodes the extent as a blob. A node says that it has the extent by naming that blob's id.
 func (e extent) receipt() []byte {
 	return []byte(git.Lines("", e.Tips) + "\n" + git.Lines("", e.Boundary) + strings.Join(e.Packs, "\n"))
 }
@@ -93,7 +93,8 @@ func (r *repo) learnHistory(ctx context.Context) error {
 		slices.Sort(packs)
 		inputs.WriteString(strings.Join(packs, " "))
 	}
-	key := state.Key(inputs.String(), git.Lines("", own), git.Lines("", others), string(shallow), fmt.Sprint(r.t.History), r.t.Rules.Fingerprint())
+	key := state.Key(inputs.String(), git.Lines("", own), git.Lines("", others), string(shallow),
+		fmt.Sprint(r.t.History), r.t.Rules.Fingerprint())
 	if key == r.memo.HistoryKey {
 		return nil
 	}
@@ -101,7 +102,8 @@ func (r *repo) learnHistory(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	chosen.Boundary, chosen.Packs = append(chosen.Boundary, parseIDs(string(shallow))...), packs
+	chosen.Boundary = append(chosen.Boundary, parseIDs(string(shallow))...)
+	chosen.Packs = packs
 	err = chosen.within(ctx, r.Runner, r.t.vault.Dir, func(runner git.Runner, commits []git.Commit) (err error) {
 		if r.memo.History, err = r.nameHistory(ctx, chosen, commits); err != nil {
 			return err
@@ -109,7 +111,8 @@ func (r *repo) learnHistory(ctx context.Context) error {
 		r.search, err = r.planSearch(ctx, runner, commits, r.t.ledger.Known(secret.Committed).Digest)
 		return err
 	})
-	r.memo.HistoryKey, r.memoChanged[memoHistory] = key, true
+	r.memo.HistoryKey = key
+	r.memoChanged[memoHistory] = true
 	return err
 }
 
@@ -172,7 +175,8 @@ func (r *repo) ref(name string) git.Ref {
 // partial reports whether the repository is a partial clone, and whether it lacks even trees.
 func (r *repo) partial() (partial, treeless bool) {
 	for _, setting := range r.config {
-		if setting.Key == "extensions.partialclone" || strings.HasPrefix(setting.Key, "remote.") && strings.HasSuffix(setting.Key, ".promisor") {
+		isPromisor := strings.HasPrefix(setting.Key, "remote.") && strings.HasSuffix(setting.Key, ".promisor")
+		if setting.Key == "extensions.partialclone" || isPromisor {
 			partial = true
 		}
 		treeless = treeless || strings.HasSuffix(setting.Key, ".partialclonefilter") && strings.Contains(setting.Value, "tree:")
@@ -190,7 +194,7 @@ func (r *repo) chooseExtent(ctx context.Context, own, others []object.ID) (exten
 	}
 	depth := r.t.History
 	if _, treeless := r.partial(); treeless || depth == settings.HistoryNone {
-		return r.cut(ctx, own, nil, nil, 1)
+		return r.shallowExtent(ctx, own, nil, nil, 1)
 	}
 	annotations, err := r.onlyCommits(ctx, r.annotations())
 	if err != nil {
@@ -201,7 +205,7 @@ func (r *repo) chooseExtent(ctx context.Context, own, others []object.ID) (exten
 		return extent{Tips: all}, nil
 	}
 	if depth > 0 {
-		return r.cut(ctx, own, nil, annotations, depth)
+		return r.shallowExtent(ctx, own, nil, annotations, depth)
 	}
 	some, err := r.Commits(ctx, git.Lines("", all), fmt.Sprint("--max-count=", smallHistoryCommits+1))
 	if err != nil || len(some) <= autoDepth {
@@ -210,7 +214,7 @@ func (r *repo) chooseExtent(ctx context.Context, own, others []object.ID) (exten
 	if size, err := r.StoreSize(ctx); err != nil || len(some) <= smallHistoryCommits && size <= smallHistoryBytes {
 		return extent{Tips: all}, err
 	}
-	return r.cut(ctx, own, others, annotations, autoDepth)
+	return r.shallowExtent(ctx, own, others, annotations, autoDepth)
 }
 
 func (r *repo) onlyCommits(ctx context.Context, ids []object.ID) (commits []object.ID, err error) {
@@ -223,10 +227,11 @@ func (r *repo) onlyCommits(ctx context.Context, ids []object.ID) (commits []obje
 	return commits, err
 }
 
-// cut returns the last depth commits of own, what joins each of others to HEAD,
-// and the commits in lone without their past.
-func (r *repo) cut(ctx context.Context, own, others, lone []object.ID, depth int) (extent, error) {
-	tips, kept := slices.Concat(own, others, lone), map[object.ID][]object.ID{}
+// shallowExtent returns a shallow extent: the last depth commits of HEAD, the commits that connect each other tip to HEAD,
+// and the commits in lone without their ancestors.
+func (r *repo) shallowExtent(ctx context.Context, own, others, lone []object.ID, depth int) (extent, error) {
+	tips := slices.Concat(own, others, lone)
+	kept := map[object.ID][]object.ID{}
 	keep := func(revisions string, options ...string) error {
 		commits, err := r.Commits(ctx, revisions, options...)
 		for _, commit := range commits {
@@ -234,31 +239,45 @@ func (r *repo) cut(ctx context.Context, own, others, lone []object.ID, depth int
 		}
 		return err
 	}
-	err := cmp.Or(keep(git.Lines("", own[:min(1, len(own))]), fmt.Sprint("--max-count=", depth)), keep(git.Lines("", tips), "--no-walk"))
+	if err := keep(git.Lines("", own[:min(1, len(own))]), fmt.Sprint("--max-count=", depth)); err != nil {
+		return extent{}, err
+	}
+	if err := keep(git.Lines("", tips), "--no-walk"); err != nil {
+		return extent{}, err
+	}
 	// A rebase names a commit for each of its steps.
 	const maxJoined = 4
 	for _, other := range slices.Concat(own[min(1, len(own)):min(1+maxJoined, len(own))], others) {
-		if err == nil && r.t.History == settings.HistoryAuto && depth > 1 {
-			err = keep(tips[0].String()+"..."+other.String()+"\n", "--boundary", fmt.Sprint("--max-count=", maxDivergence))
+		if r.t.History != settings.HistoryAuto || depth <= 1 {
+			break
+		}
+		if err := keep(tips[0].String()+"..."+other.String()+"\n", "--boundary", fmt.Sprint("--max-count=", maxDivergence)); err != nil {
+			return extent{}, err
 		}
 	}
 	// A commit on the boundary loses all its parents, so a merge that has one
 	// parent inside gets the other too.
-	outside := func(id object.ID) bool { _, ok := kept[id]; return !ok }
+	outside := func(id object.ID) bool {
+		_, ok := kept[id]
+		return !ok
+	}
 	var more []object.ID
 	for _, parents := range kept {
-		if missing := slices.DeleteFunc(slices.Clone(parents), func(id object.ID) bool { return !outside(id) }); len(missing) < len(parents) {
+		missing := slices.DeleteFunc(slices.Clone(parents), func(id object.ID) bool { return !outside(id) })
+		if len(missing) < len(parents) {
 			more = append(more, missing...)
 		}
 	}
-	err = cmp.Or(err, keep(git.Lines("", more), "--no-walk"))
+	if err := keep(git.Lines("", more), "--no-walk"); err != nil {
+		return extent{}, err
+	}
 	chosen := extent{Tips: tips}
 	for id, parents := range kept {
 		if slices.ContainsFunc(parents, outside) {
 			chosen.Boundary = append(chosen.Boundary, id)
 		}
 	}
-	return chosen, err
+	return chosen, nil
 }
 
 // nameHistory adds every ref that leads into commits.
@@ -276,7 +295,8 @@ func (r *repo) nameHistory(ctx context.Context, chosen extent, commits []git.Com
 		if travels[ref.ID] {
 			h.Refs = append(h.Refs, ref)
 		} else if strings.HasPrefix(ref.Name, "refs/tags/") {
-			tags, names = append(tags, ref), append(names, ref.ID.String()+"^{}")
+			tags = append(tags, ref)
+			names = append(names, ref.ID.String()+"^{}")
 		}
 	}
 	peeled, err := r.Describe(ctx, names)
@@ -285,7 +305,8 @@ func (r *repo) nameHistory(ctx context.Context, chosen extent, commits []git.Com
 	}
 	for i, tag := range tags {
 		if travels[peeled[i].ID] {
-			h.Refs, h.Extent.Tips = append(h.Refs, tag), append(h.Extent.Tips, tag.ID)
+			h.Refs = append(h.Refs, tag)
+			h.Extent.Tips = append(h.Extent.Tips, tag.ID)
 		}
 	}
 	return h, nil

@@ -1,7 +1,6 @@
 package source
 
 import (
-	"bytes"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -9,20 +8,18 @@ import (
 	"maps"
 	"runtime"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/ferry/ferry/internal/git"
 	"github.com/ferry/ferry/internal/object"
-	"github.com/ferry/ferry/internal/secret"
 	"github.com/ferry/ferry/internal/state"
 	"github.com/ferry/ferry/internal/tree"
 )
 
-// Marks in the stat cache. They hold while the root's ID, which sums up the
-// secret rules, the known values and the attributes, stays the same.
+// These are the marks that the stat cache keeps for a file. They stay valid while the ID of the cache's root does,
+// which is a digest of the secret rules, the known values and the attributes.
 const (
-	// markAsked says that the next four are known.
+	// markAsked says that git was asked for the file's attributes, so that the next four marks are known.
 	markAsked = 1 << iota
 	// markConverted is on a file that git may store as other bytes of the same size.
 	markConverted
@@ -33,19 +30,19 @@ const (
 	markCleared
 	// markClearedIfCommitted says that it has passed those for committed files.
 	markClearedIfCommitted
-	// markHarvested says that the ledger has the file's values, if it is a secret.
-	markHarvested
+	// markLearned says that the ledger has the file's values, if it is a secret.
+	markLearned
 
-	contentMarks = markCleared | markClearedIfCommitted | markHarvested
+	contentMarks = markCleared | markClearedIfCommitted | markLearned
 )
 
 // cacheID is the root's ID for the marks that hold under these known values.
-func (t *taking) cacheID(digest string) object.ID {
+func (t *builder) cacheID(digest string) object.ID {
 	return object.SHA256.Sum(object.Blob, []byte(t.attributesKey+digest))
 }
 
-// markKnown has the files that were cleared looked at again, if there are new values to look for.
-func (t *taking) markKnown(digest string) {
+// markKnown makes the files that were cleared be examined again, if there are new values to look for.
+func (t *builder) markKnown(digest string) {
 	if id := t.cacheID(digest); id != t.cache.ID {
 		t.cache.ID = id
 		for i := range t.files {
@@ -54,97 +51,23 @@ func (t *taking) markKnown(digest string) {
 	}
 }
 
-// learnAttributes marks the files that git converts. It asks git only where an
-// attributes file mentions a conversion, and only about files that are new to it.
-func (t *taking) learnAttributes(ctx context.Context) error {
-	texts := map[*repo][]byte{}
-	for i := range t.files {
-		if f := &t.files[i]; f.repo != nil && strings.HasSuffix(f.Path, ".gitattributes") {
-			texts[f.repo] = append(append(texts[f.repo], f.Path...), t.dir.ReadRules(f.Path)...)
-		}
-	}
-	inputs := strconv.AppendBool([]byte(t.Rules.Fingerprint()), t.NoProjectConfig)
-	for _, r := range t.repos {
-		text := bytes.Join([][]byte{
-			texts[r], readSmall(r.CommonDir, "info/attributes"), r.userFile(ctx, "core.attributesfile", "attributes"), readSmall("/etc/gitattributes"),
-		}, nil)
-		// Git also obeys attributes files that are ignored, or only in the index.
-		if unlocked(r.config) {
-			text = append(text, "filter"...)
-		}
-		texts[r], inputs = text, append(append(inputs, r.path+"\x00"...), text...)
-		r.converts = len(text) > 0 || r.config.Bool("core.autocrlf")
-	}
-	t.attributesKey = state.Key(string(inputs))
-	if id := t.cacheID(t.ledger.Known(secret.Uncommitted).Digest); id != t.cache.ID {
-		t.cache.ID = id
-		for i := range t.files {
-			t.files[i].Mark = 0
-		}
-	}
-	for _, r := range t.repos {
-		if text := string(texts[r]); strings.Contains(text, "filter") || strings.Contains(text, "ident") || strings.Contains(text, "encoding") {
-			if err := r.askAttributes(ctx); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// own returns the regular files of the repository for which want holds, and their paths in it.
-func (r *repo) own(want func(*file) bool) (files []*file, paths []string) {
+// filesWhere returns the repository's files and symlinks that want accepts, and their paths in the repository.
+func (r *repo) filesWhere(want func(*file) bool) (files []*file, paths []string) {
 	under := r.t.filesUnder(r.path)
 	for i := range under {
 		if f := &under[i]; f.repo == r && !f.withheld() && f.Stat.GitMode().IsBlob() && want(f) {
-			files, paths = append(files, f), append(paths, f.Path[len(r.path):])
+			files = append(files, f)
+			paths = append(paths, f.Path[len(r.path):])
 		}
 	}
 	return files, paths
 }
 
-func (r *repo) askAttributes(ctx context.Context) error {
-	files, paths := r.own(func(f *file) bool { return f.Mark&markAsked == 0 && f.Stat.GitMode().IsFile() })
-	if len(files) == 0 {
-		return nil
-	}
-	values, err := r.Attributes(ctx, paths, "filter", "ident", "working-tree-encoding")
-	if err != nil {
-		return err
-	}
-	for i, f := range files {
-		filter := values[i][0]
-		if f.Mark |= markAsked; strings.Join(values[i], "") != "" {
-			f.Mark |= markConverted
-		}
-		if filter != "" {
-			f.Mark |= markFiltered
-		}
-		if encrypts(filter) && (!r.t.NoProjectConfig || unlocked(r.config)) {
-			f.Mark |= markEncrypted
-		}
-		if filter == "lfs" {
-			f.Mark |= markLFS
-		}
-	}
-	return nil
-}
-
-func encrypts(filter string) bool { return strings.HasPrefix(filter, "git-crypt") || filter == "crypt" }
-
-// unlocked reports whether a repository's config has a filter that decrypts files.
-func unlocked(config git.Config) bool {
-	return slices.ContainsFunc(config, func(s git.Setting) bool {
-		section, filter, _ := splitKey(s.Key)
-		return section == "filter" && encrypts(filter)
-	})
-}
-
 // identify gives each tracked file an id, and learns whether git takes it for modified.
-func (t *taking) identify(ctx context.Context) error {
+func (t *builder) identify(ctx context.Context) error {
 	for _, r := range t.repos {
 		r.takeIDsFromIndex(ctx)
-		files, _ := r.own(func(f *file) bool { return f.ID.IsZero() && f.entry != nil })
+		files, _ := r.filesWhere(func(f *file) bool { return f.ID.IsZero() && f.entry != nil })
 		err := each(ctx, files, func(f *file) error {
 			if content, err := t.dir.Open(f.Path); err == nil { // examine reports what cannot be read
 				defer content.Close()
@@ -176,18 +99,19 @@ func (f *file) setContent(stat tree.Stat, id object.ID) {
 	if f.Unsure && f.entry != nil && id != f.entry.ID {
 		f.clean = false // the index was misled by the file's status
 	}
-	f.Stat, f.ID = stat, id
+	f.Stat = stat
+	f.ID = id
 }
 
-// takeIDsFromIndex spares hashing the files that the index vouches for. Line
-// endings change a file's size, so a blob of the same size, with no other
-// conversion, has the same bytes.
+// takeIDsFromIndex avoids hashing the files that the index shows to be unmodified. Converting line endings changes
+// a file's size, so a blob of the same size, with no other conversion, has the same bytes.
 func (r *repo) takeIDsFromIndex(ctx context.Context) {
-	files, _ := r.own(func(f *file) bool { return f.ID.IsZero() && f.clean && !f.Unsure && f.Mark&markConverted == 0 })
+	files, _ := r.filesWhere(func(f *file) bool { return f.ID.IsZero() && f.clean && !f.Unsure && f.Mark&markConverted == 0 })
 	var bytes int64
 	names := make([]string, len(files))
 	for i, f := range files {
-		names[i], bytes = f.entry.ID.String(), bytes+f.Stat.Size+4<<10
+		names[i] = f.entry.ID.String()
+		bytes += f.Stat.Size + 4<<10
 	}
 	// Hashing a little is faster than starting git.
 	if bytes < 1<<20 {
@@ -203,7 +127,7 @@ func (r *repo) takeIDsFromIndex(ctx context.Context) {
 
 // lfsPointer returns the id of the pointer that Git LFS makes of a file, or zero.
 // Its own filter cannot be asked: that copies the file into the repository.
-func (t *taking) lfsPointer(f *file) object.ID {
+func (t *builder) lfsPointer(f *file) object.ID {
 	content, err := t.dir.Open(f.Path)
 	if err != nil {
 		return object.ID{}
@@ -214,11 +138,12 @@ func (t *taking) lfsPointer(f *file) object.ID {
 	if err != nil || content.Stat != f.Stat {
 		return object.ID{}
 	}
-	return t.Hash().Sum(object.Blob, fmt.Appendf(nil, "version https://git-lfs.github.com/spec/v1\noid sha256:%x\nsize %d\n", digest.Sum(nil), size))
+	const pointer = "version https://git-lfs.github.com/spec/v1\noid sha256:%x\nsize %d\n"
+	return t.Hash().Sum(object.Blob, fmt.Appendf(nil, pointer, digest.Sum(nil), size))
 }
 
-// askStoredForms settles the files that differ from their blobs and that git
-// would convert to compare: those that were touched and kept their size.
+// askStoredForms decides whether git takes a file for unmodified although its bytes differ from its blob's. That
+// concerns files that were touched but kept their size, which git would convert before it compares them.
 func (r *repo) askStoredForms(ctx context.Context) {
 	if !r.converts || r.foreign {
 		return
@@ -228,7 +153,7 @@ func (r *repo) askStoredForms(ctx context.Context) {
 	}))
 	key := func(f *file) string { return state.Key(f.Path, f.ID.String(), r.t.attributesKey, settings) }
 	stored := map[string]object.ID{}
-	files, paths := r.own(func(f *file) bool {
+	files, paths := r.filesWhere(func(f *file) bool {
 		e := f.entry
 		if e == nil || f.clean || f.ID == e.ID || f.ID.IsZero() || !e.Mode.IsFile() || !f.Stat.GitMode().IsFile() ||
 			e.Flags&(object.StageMask|object.IntentToAdd) != 0 || e.Stat.Size != 0 && e.Stat.Size != uint32(f.Stat.Size) {
@@ -236,10 +161,12 @@ func (r *repo) askStoredForms(ctx context.Context) {
 		}
 		id, known := r.memo.Stored[key(f)]
 		if !known && f.Mark&markLFS != 0 {
-			id, known = r.t.lfsPointer(f), true
+			id = r.t.lfsPointer(f)
+			known = true
 		}
 		if known {
-			stored[key(f)], f.clean = id, id == e.ID
+			stored[key(f)] = id
+			f.clean = id == e.ID
 		}
 		return !known
 	})
@@ -247,11 +174,13 @@ func (r *repo) askStoredForms(ctx context.Context) {
 		// If a filter fails, its files count as modified, as they do for git.
 		if ids, _ := r.StoredIDs(ctx, paths); len(ids) == len(files) {
 			for i, f := range files {
-				stored[key(f)], f.clean = ids[i], ids[i] == f.entry.ID
+				stored[key(f)] = ids[i]
+				f.clean = ids[i] == f.entry.ID
 			}
 		}
 	}
 	if !maps.Equal(stored, r.memo.Stored) {
-		r.memo.Stored, r.memoChanged[memoOther] = stored, true
+		r.memo.Stored = stored
+		r.memoChanged[memoOther] = true
 	}
 }

@@ -8,7 +8,7 @@ import "github.com/ferry/ferry/internal/ignore"
 // all its files are tracked, and what is ignored there is the user's own. In a
 // plain folder, such as an unpacked archive, any file may be the project's, so
 // neither its .gitignore nor a folder's name keeps one home.
-func (t *taking) includeRules() *ignore.Rules {
+func (t *builder) includeRules() *ignore.Rules {
 	var rules *ignore.Rules
 	if !t.NoProjectConfig {
 		rules = rules.With("", t.dir.ReadRules(".worktreeinclude"))

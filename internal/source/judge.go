@@ -23,7 +23,7 @@ type judge struct {
 	known *mask.Known
 }
 
-func (t *taking) newJudge(standing secret.Standing) judge {
+func (t *builder) newJudge(standing secret.Standing) judge {
 	j := judge{rules: t.Rules, standing: standing}
 	if standing != secret.Pushed {
 		j.known = t.ledger.Known(standing)
@@ -70,16 +70,16 @@ func (j judge) ruleMessage(content []byte) secret.Ruling {
 	return secret.Ruling{Finds: finds}
 }
 
-// excuse takes out of a ruling what is no news. before is the file's previous
-// version as it travels. A value that the command can read there is no secret,
-// and to mask it would break what needs it, and show as an edit.
+// excuse removes from a ruling the values that the command can read anyway in before, the file's previous version
+// as it is sent. Masking such a value would hide nothing, break whatever needs it, and show up as an edit.
 func (j judge) excuse(path string, ruling secret.Ruling, content, before []byte) secret.Ruling {
 	if len(before) == 0 {
 		return ruling
 	}
 	shown := func(value []byte) bool { return bytes.Contains(before, value) }
 	if ruling.Rule != "" {
-		// An edited fixture stays one while it holds no new secret. In a binary file that cannot be told.
+		// An edited fixture remains a fixture while it holds no new secret. For a binary file that cannot be
+		// checked.
 		fixture := j.rules.Examine(path, secret.Pushed, content)
 		isNew := func(value []byte) bool { return !shown(value) }
 		if !secret.IsSample(path) || fixture.Rule != "" || bytes.IndexByte(content, 0) >= 0 ||
@@ -95,7 +95,7 @@ func (j judge) excuse(path string, ruling secret.Ruling, content, before []byte)
 	return secret.Ruling{Finds: finds}
 }
 
-// stricter returns a ruling that keeps home all that a or b does.
+// stricter returns a ruling that keeps at home everything that a or b does.
 func stricter(a, b secret.Ruling) secret.Ruling {
 	switch {
 	case a.Rule != "":
@@ -122,7 +122,7 @@ func (r *repo) asItTravels(id object.ID, ruling secret.Ruling) []byte {
 	return content
 }
 
-// smallFile is the size up to which buffers are used again.
+// smallFile is the size up to which buffers are reused.
 const smallFile = 1 << 20
 
 var (
@@ -131,7 +131,8 @@ var (
 	largeBuffers = semaphore.NewWeighted(2 * secret.MaxMasked)
 )
 
-// inMemory reads size bytes and lends them to use. If there are fewer, the error is object.ErrChanged.
+// inMemory reads size bytes and passes them to use, which must not keep them. If there are fewer, the error is
+// object.ErrChanged.
 func inMemory(ctx context.Context, from io.Reader, size int64, use func(content []byte) error) error {
 	buffer := new(bytes.Buffer)
 	if size <= smallFile {

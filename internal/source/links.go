@@ -8,17 +8,18 @@ import (
 	"strings"
 
 	"github.com/ferry/ferry/internal/object"
+	"github.com/ferry/ferry/internal/paths"
 	"github.com/ferry/ferry/internal/secret"
 	"github.com/ferry/ferry/internal/tree"
 )
 
-// mayLinkToSecret reports whether a symlink's name could make a secret of what it
-// leads to. A folder's name does so only for some files in it, as .aws does.
-func (t *taking) mayLinkToSecret(link string) bool {
+// mayLinkToSecret reports whether a symlink's name could make its target a secret. A folder's name, such as .aws,
+// does that only for some of the files in it.
+func (t *builder) mayLinkToSecret(link string) bool {
 	return strings.HasPrefix(tree.Base(link), ".") || t.Rules.Suspect(link) || t.Rules.Suspect(link+"/file")
 }
 
-func (t *taking) noteIgnoredLink(link string) {
+func (t *builder) noteIgnoredLink(link string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.ignoredLinks = append(t.ignoredLinks, link)
@@ -26,7 +27,7 @@ func (t *taking) noteIgnoredLink(link string) {
 
 // followLinks finds the files that a symlink gives a secret's name. With
 // .env -> settings/dev, that file is judged as .env would be.
-func (t *taking) followLinks() {
+func (t *builder) followLinks() {
 	t.aliases = map[string]string{}
 	links := slices.Sorted(slices.Values(t.ignoredLinks))
 	for i := range t.files {
@@ -46,7 +47,7 @@ func (t *taking) followLinks() {
 	}
 }
 
-func (t *taking) noteAliases(link symlink) {
+func (t *builder) noteAliases(link symlink) {
 	if f := t.findFile(link.target); f != nil {
 		t.noteAlias(f, link.path)
 	}
@@ -56,7 +57,7 @@ func (t *taking) noteAliases(link symlink) {
 	}
 }
 
-func (t *taking) noteAlias(f *file, name string) {
+func (t *builder) noteAlias(f *file, name string) {
 	if !f.Stat.GitMode().IsFile() || !t.Rules.Suspect(name) || t.Rules.Allowed(f.Path) || secret.IsTemplate(f.Path) {
 		return
 	}
@@ -65,7 +66,7 @@ func (t *taking) noteAlias(f *file, name string) {
 }
 
 // nameOf returns the name under which a file is judged.
-func (t *taking) nameOf(f *file) string {
+func (t *builder) nameOf(f *file) string {
 	if alias, ok := t.aliases[f.Path]; ok {
 		return alias
 	}
@@ -81,13 +82,13 @@ func throughLink(verdict secret.Verdict, link string) secret.Verdict {
 }
 
 // resolve returns the path in the tree that a symlink leads to.
-func (t *taking) resolve(link string) (target string, inTree bool) {
+func (t *builder) resolve(link string) (target string, inTree bool) {
 	if t.dir != nil {
 		full, err := filepath.EvalSymlinks(t.dir.Join(link))
 		if err != nil {
 			return "", false
 		}
-		return below(t.Root, full)
+		return paths.Below(t.Root, full)
 	}
 	const mostHops = 8
 	for range mostHops {
@@ -106,7 +107,7 @@ func (t *taking) resolve(link string) (target string, inTree bool) {
 
 // judgeCommittedAliases gives a verdict to each committed file that is a secret under a link's name.
 // The search of history knows only the file's own name.
-func (t *taking) judgeCommittedAliases() {
+func (t *builder) judgeCommittedAliases() {
 	for target, alias := range t.aliases {
 		f := t.findFile(target)
 		if f.withheld() || !f.inGit() || f.repo.rulingOn(f.ID).Rule != "" {

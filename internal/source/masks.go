@@ -17,7 +17,8 @@ import (
 	"github.com/ferry/ferry/internal/state"
 )
 
-// An outcome is what became of bytes in which the rules found something. With the zero outcome, all of it was excused.
+// An outcome is the decision on bytes in which the rules found something. The zero outcome means that every find
+// was excused.
 type outcome struct {
 	// Verdict is set if they stay home whole.
 	Verdict secret.Verdict
@@ -28,8 +29,8 @@ type outcome struct {
 	Masked string
 }
 
-// outcomes are those of a checkout's last snapshot, by a key of all that each
-// depends on, so that a warm trip reads no secret again. It is safe for concurrent use.
+// outcomes caches the decisions of a checkout's last snapshot, so that a warm trip need not read a secret again.
+// Each is stored under a key of everything that it depends on. It is safe for concurrent use.
 type outcomes struct {
 	path string
 	last func() map[string]outcome
@@ -58,8 +59,9 @@ func (o *outcomes) save() error {
 	return state.Save(o.path, &o.next, state.Disposable)
 }
 
-// recall returns the outcome for a version of path, if the vault and the ledger still have what it rests on.
-func (t *taking) recall(key, path string) (outcome, bool) {
+// recall returns the cached outcome for a version of path, provided that the vault and the ledger still have its
+// masked copy.
+func (t *builder) recall(key, path string) (outcome, bool) {
 	found, ok := t.outcomes.last()[key]
 	if !ok || !found.As.IsZero() && (!t.vault.Blobs.Has(found.As) || !t.ledger.Noted(path, found.As)) {
 		return outcome{}, false
@@ -69,7 +71,7 @@ func (t *taking) recall(key, path string) (outcome, bool) {
 }
 
 // maskContent stores a masked copy of a version of the file at path. If there can be none, the outcome withholds it.
-func (t *taking) maskContent(path string, standing secret.Standing, content []byte, finds []secret.Find) (outcome, error) {
+func (t *builder) maskContent(path string, standing secret.Standing, content []byte, finds []secret.Find) (outcome, error) {
 	what := describeFinds(finds)
 	masked, err := t.ledger.Mask(path, standing, content, finds)
 	if errors.Is(err, mask.ErrAmbiguous) {
@@ -118,8 +120,8 @@ func (r *repo) maskObject(path string, id object.ID, standing secret.Standing, f
 	return found, err
 }
 
-// A maskedObject is a committed object that travels as a masked copy. Git knows
-// a blob by its id alone, so one copy hides what any of its names gives away.
+// A maskedObject is a committed object that is sent as a masked copy. Git identifies a blob by its id alone, so
+// one copy must mask what was found under any of its names.
 type maskedObject struct {
 	outcome
 	paths    []string // as in a suspect
@@ -158,7 +160,10 @@ func (r *repo) maskHistory(ctx context.Context) error {
 		}
 	}
 	for _, id := range slices.SortedFunc(maps.Keys(r.masks), object.ID.Compare) {
-		if err := errors.Join(ctx.Err(), r.maskCommitted(id)); err != nil {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if err := r.maskCommitted(id); err != nil {
 			return err
 		}
 	}

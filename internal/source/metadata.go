@@ -1,12 +1,8 @@
 package source
 
 import (
-	"bytes"
-	"cmp"
 	"context"
-	"io/fs"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -19,9 +15,9 @@ import (
 	"github.com/ferry/ferry/internal/tree"
 )
 
-// operationFiles are the files in .git that say a merge, rebase or the like is
-// under way, and for each whether it names commits that must travel. Those that
-// hold patches are not here: a patch can quote a secret.
+// operationFiles are the files in .git that show a merge, rebase or the like to be under way. The value says
+// whether the file names commits that must be sent. Files that hold patches are left out, because a patch can
+// quote a secret.
 var operationFiles = map[string]bool{
 	"MERGE_HEAD": true, "CHERRY_PICK_HEAD": true, "REVERT_HEAD": true, "REBASE_HEAD": true, "MERGE_MODE": false, "MERGE_MSG": false,
 	"rebase-merge/onto": true, "rebase-merge/orig-head": true, "rebase-merge/git-rebase-todo": true, "rebase-merge/done": true,
@@ -88,22 +84,6 @@ func (a *assembly) metadata(ctx context.Context, r *repo, absent []string, moreR
 	return tree.Patch(meta).Append(nil), err
 }
 
-// secretInHook says why a hook stays home, or returns "". It is not masked: with a placeholder it would fail, and stop every commit.
-func (a *assembly) secretInHook(by judge, r *repo, name string, content []byte) string {
-	ruling := by.rule(r.path+".git/"+name, content)
-	if ruling.Rule == "" && len(ruling.Finds) > 0 {
-		return describeFinds(ruling.Finds)
-	}
-	// A hook can be a link to a file that is withheld.
-	id := r.Hash.Sum(object.Blob, content)
-	return cmp.Or(describe(ruling.Verdict), a.private[id], a.committed[id])
-}
-
-func isExecutable(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.Mode()&0o111 != 0
-}
-
 func storeFiles(batch *object.Batch, files map[string][]byte) (meta tree.Manifest, err error) {
 	for name, content := range files {
 		id, err := batch.AddBlob(content)
@@ -127,7 +107,8 @@ func addRefs(files map[string][]byte, head git.Head, refs []git.Ref) {
 			packed.WriteString(ref.ID.String() + " " + ref.Name + "\n")
 		}
 	}
-	files["packed-refs"], files["HEAD"] = []byte(packed.String()), []byte(head.Commit.String()+"\n")
+	files["packed-refs"] = []byte(packed.String())
+	files["HEAD"] = []byte(head.Commit.String() + "\n")
 	if head.Branch != "" {
 		if !head.Commit.IsZero() {
 			files[head.Branch] = files["HEAD"]
@@ -136,8 +117,8 @@ func addRefs(files map[string][]byte, head git.Head, refs []git.Ref) {
 	}
 }
 
-// sparsePatterns returns the user's, and after them one for each absent path:
-// otherwise a checkout of another commit would write its stand-in.
+// sparsePatterns returns the user's sparse-checkout patterns, followed by one that excludes each absent path.
+// Without those, checking out another commit would write the stand-in of a withheld file.
 func (r *repo) sparsePatterns(absent []string) []byte {
 	var patterns []byte
 	if r.isSparse() {
@@ -152,63 +133,3 @@ func (r *repo) sparsePatterns(absent []string) []byte {
 }
 
 func (r *repo) isSparse() bool { return r.t.Ref == "" && r.config.Bool("core.sparsecheckout") }
-
-const maxHookFiles, maxHookBytes = 200, 16 << 20
-
-// hooks returns the files of a hooks folder that does not travel with the tree.
-func (a *assembly) hooks(r *repo) map[string][]byte {
-	files, room := map[string][]byte{}, maxHookBytes
-	if _, inTree := r.hooksPath(); inTree || r.hooksDir == r.Root+"/" {
-		return files
-	}
-	_ = filepath.WalkDir(r.hooksDir, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.Name() == ".git" && entry.IsDir() {
-			return fs.SkipDir
-		}
-		if err != nil || entry.IsDir() || strings.HasSuffix(path, ".sample") {
-			return nil //nolint:nilerr // git cannot run what cannot be read either
-		}
-		content := readSmall(path)
-		if room -= len(content); room < 0 || len(files) == maxHookFiles {
-			a.skip(r.path+".git/hooks/", "more than 200 files or 16 MiB of hooks; the rest stay home")
-			return fs.SkipAll
-		}
-		// Git LFS's own hooks fail where it is not installed, and have nothing to do inside.
-		isLFS := len(content) < 1024 && bytes.Contains(content, []byte("\ngit lfs "+entry.Name()+` "$@"`))
-		if content != nil && !isLFS {
-			files["hooks/"+path[len(r.hooksDir):]] = content
-		}
-		return nil
-	})
-	return files
-}
-
-// trustedPaths lists the paths in the tree that git at home runs or obeys
-// unasked: a hooks folder, the targets of linked hooks, and included config.
-func (r *repo) trustedPaths() (paths []string) {
-	if hooks, inTree := r.hooksPath(); inTree {
-		paths = append(paths, hooks)
-	}
-	candidates := []string{r.hooksDir}
-	for _, name := range state.Names(r.hooksDir) {
-		if !strings.HasSuffix(name, ".sample") {
-			candidates = append(candidates, r.hooksDir+name)
-		}
-	}
-	for _, setting := range r.config {
-		if strings.HasPrefix(setting.Key, "include") && strings.HasSuffix(setting.Key, ".path") {
-			candidates = append(candidates, setting.Value, filepath.Join(r.CommonDir, setting.Value))
-		}
-	}
-	for _, candidate := range candidates {
-		if target, err := filepath.EvalSymlinks(candidate); err == nil {
-			if strings.HasSuffix(candidate, "/") {
-				target += "/"
-			}
-			if path, inTree := below(r.t.Root, target); inTree && path != r.path && !strings.Contains("/"+path, "/.git/") {
-				paths = append(paths, path)
-			}
-		}
-	}
-	return paths
-}

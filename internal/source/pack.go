@@ -35,9 +35,10 @@ func hiddenIDs(repo *runs.Repo) []object.ID {
 func (s *Snapshot) packHistory(ctx context.Context, repo *runs.Repo, receipts []object.ID, out io.Writer) error {
 	has, revisions := map[object.ID]bool{}, ""
 	skip := setOf(hiddenIDs(repo))
+	// Each receipt costs a walk of its history, so only the first few are consulted.
 	consulted := 3
 	if repo.Partial {
-		consulted = 1 // each vouches only for the packs that it names
+		consulted = 1 // a partial clone's receipt covers only the packs that it names
 	}
 	var sent *extent
 	for _, receipt := range receipts[:min(len(receipts), consulted)] {
@@ -53,7 +54,8 @@ func (s *Snapshot) packHistory(ctx context.Context, repo *runs.Repo, receipts []
 			return nil
 		})
 		maps.Copy(skip, setOf(e.Tips))
-		revisions, sent = revisions+"^"+e.Tips[0].String()+"^{tree}\n", &e
+		revisions += "^" + e.Tips[0].String() + "^{tree}\n"
+		sent = &e
 	}
 	wanted, err := s.extent(repo.Receipt)
 	if err != nil {
@@ -69,8 +71,10 @@ func (s *Snapshot) packHistory(ctx context.Context, repo *runs.Repo, receipts []
 			}
 		}
 		edge := slices.DeleteFunc(slices.Collect(maps.Keys(whole)), func(id object.ID) bool { return inner[id] })
-		ids, err := runner.Reachable(ctx, git.Lines("", wanted.Tips)+git.Lines("^", edge)+revisions, func(id object.ID) bool { return skip[id] })
-		if err == nil && sent != nil && slices.ContainsFunc(wanted.Packs, func(name string) bool { return !slices.Contains(sent.Packs, name) }) {
+		wantedRevisions := git.Lines("", wanted.Tips) + git.Lines("^", edge) + revisions
+		ids, err := runner.Reachable(ctx, wantedRevisions, func(id object.ID) bool { return skip[id] })
+		isNew := func(pack string) bool { return !slices.Contains(sent.Packs, pack) }
+		if err == nil && sent != nil && slices.ContainsFunc(wanted.Packs, isNew) {
 			maps.Copy(skip, setOf(ids))
 			var fetched []object.ID
 			fetched, err = s.fetchedSince(ctx, repo, runner, wanted.Tips, sent.Packs, skip)
@@ -100,8 +104,10 @@ func (s *Snapshot) inHistory(ctx context.Context, repo *runs.Repo, ids []object.
 	return found, err
 }
 
-// fetchedSince lists what tips lead to in a partial clone's packs, less those in before.
-func (s *Snapshot) fetchedSince(ctx context.Context, repo *runs.Repo, runner git.Runner, tips []object.ID, before []string, skip map[object.ID]bool) ([]object.ID, error) {
+// fetchedSince lists the objects that tips lead to and that lie in a partial clone's packs, other than the packs in before.
+func (s *Snapshot) fetchedSince(
+	ctx context.Context, repo *runs.Repo, runner git.Runner, tips []object.ID, before []string, skip map[object.ID]bool,
+) ([]object.ID, error) {
 	dir, err := s.Git(repo).Line(ctx, "", "rev-parse", "--path-format=absolute", "--git-path", "objects")
 	if err != nil {
 		return nil, err

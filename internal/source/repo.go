@@ -1,6 +1,7 @@
 package source
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"os"
@@ -14,6 +15,7 @@ import (
 	"github.com/ferry/ferry/internal/git"
 	"github.com/ferry/ferry/internal/heap"
 	"github.com/ferry/ferry/internal/object"
+	"github.com/ferry/ferry/internal/paths"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/runs"
 	"github.com/ferry/ferry/internal/state"
@@ -23,7 +25,7 @@ import (
 // A repo is one repository of the tree being taken.
 type repo struct {
 	*git.Repo
-	t    *taking
+	t    *builder
 	path string
 	// foreign says that its hash function is not the tree's, so only its files travel.
 	foreign bool
@@ -58,8 +60,8 @@ type repo struct {
 	stagedOutcomes map[version]outcome
 }
 
-// memo holds git's answers, each with a key made of all that it depends on.
-// Only exported fields are saved, at any depth.
+// A memo caches git's answers between snapshots, each with a key made of everything that it depends on. Only
+// exported fields are saved, at any depth.
 type memo struct {
 	HistoryKey string
 	History    history
@@ -90,26 +92,28 @@ const (
 	memoOther
 )
 
-func (t *taking) newRepo(found *git.Repo, path string) *repo {
+func (t *builder) newRepo(found *git.Repo, path string) *repo {
 	own := *found
-	own.TempDir = string(t.memory) // which clean-up sweeps
+	own.TempDir = string(t.checkoutState) // which clean-up sweeps
 	r := &repo{Repo: &own, t: t, path: path, foreign: found.Hash != t.Hash(), objects: found.Objects(), cancel: func() {}}
-	r.storePath, _ = below(t.Root, found.CommonDir+"/")
+	r.storePath, _ = paths.Below(t.Root, found.CommonDir+"/")
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.repos = append(t.repos, r)
 	return r
 }
 
-func (t *taking) openRepo(ctx context.Context, found *git.Repo, path string) (*repo, error) {
+func (t *builder) openRepo(ctx context.Context, found *git.Repo, path string) (*repo, error) {
 	r := t.newRepo(found, path)
 	return r, r.load(ctx, nil)
 }
 
-func (r *repo) memoPath() string { return r.t.memory.Path("git-" + state.Key(r.path, r.CommonDir)) }
+func (r *repo) memoPath() string {
+	return r.t.checkoutState.Path("git-" + state.Key(r.path, r.CommonDir))
+}
 
-// load asks git for what a scan needs, and starts on the rest. With at, that
-// commit stands for HEAD and the caller has filled the index.
+// load asks git for what a scan needs, and starts the rest in the background. If at is set, that commit is used as
+// HEAD, and the caller has filled the index.
 func (r *repo) load(ctx context.Context, at *git.Head) error {
 	var group errgroup.Group
 	group.Go(func() (err error) {
@@ -121,7 +125,8 @@ func (r *repo) load(ctx context.Context, at *git.Head) error {
 		return err
 	})
 	group.Go(func() (err error) {
-		if r.memo, _ = state.Load[memo](r.memoPath()); at == nil {
+		r.memo, _ = state.Load[memo](r.memoPath())
+		if at == nil {
 			r.index, err = r.ReadIndex(ctx)
 		}
 		return err
@@ -131,13 +136,14 @@ func (r *repo) load(ctx context.Context, at *git.Head) error {
 	}
 	r.excludes = r.readExcludes(ctx)
 	r.hooksDir = filepath.Clean(cmp.Or(r.Path(ctx, r.config, "core.hookspath"), filepath.Join(r.CommonDir, "hooks"))) + "/"
-	if r.checkedOut = r.head.Branch; at != nil {
+	r.checkedOut = r.head.Branch
+	if at != nil {
 		r.head = *at
 	}
 	if r.foreign {
 		return nil
 	}
-	// The work outlives the scan's context, if that is what ctx is.
+	// ctx may be the scan's context, which ends before the background work does.
 	ctx, r.cancel = context.WithCancel(r.t.lifetime)
 	r.background.Go(func() error { return r.learnHistory(ctx) })
 	if at == nil {
@@ -152,7 +158,8 @@ func (r *repo) readExcludes(ctx context.Context) []byte {
 	return slices.Concat(r.folding().Header(), userRules, []byte("\n"), trimBOM(readSmall(r.CommonDir, "info/exclude")))
 }
 
-func trimBOM(text []byte) []byte { return []byte(strings.TrimPrefix(string(text), "\xef\xbb\xbf")) }
+// trimBOM skips a UTF-8 byte-order mark, as git does. It decodes nothing, because ignore rules match raw bytes.
+func trimBOM(text []byte) []byte { return bytes.TrimPrefix(text, []byte("\ufeff")) }
 
 // userFile reads the file that a setting names, or git's default for it.
 func (r *repo) userFile(ctx context.Context, key, name string) []byte {
@@ -190,8 +197,8 @@ func entriesFrom(entries []object.IndexEntry, path string) []object.IndexEntry {
 	return entries[sort.Search(len(entries), func(i int) bool { return entries[i].Path >= path }):]
 }
 
-// join pairs the index with files, which are those under the repository.
-func (r *repo) join(files []file) {
+// joinIndex links each entry of the index to its file. files are those under the repository.
+func (r *repo) joinIndex(files []file) {
 	entries := r.index.Entries
 	r.files = heap.Make[*file](len(entries), len(entries))
 	next, written := 0, r.index.Written.UnixNano()
@@ -210,13 +217,15 @@ func (r *repo) join(files []file) {
 			}
 			continue
 		}
-		f.repo, f.entry, r.files[next] = r, &entries[next], f
+		f.repo = r
+		f.entry = &entries[next]
+		r.files[next] = f
 		f.clean = !r.foreign && statMatches(f.entry, f.Stat, written)
 		next++
 	}
 }
 
-// statMatches reports whether the index vouches for a file's content.
+// statMatches reports whether the index proves that a file with this status is unmodified.
 func statMatches(e *object.IndexEntry, stat tree.Stat, written int64) bool {
 	same := func(sec, nsec uint32, t int64) bool { return sec == uint32(t/1e9) && nsec == uint32(t%1e9) }
 	// An entry as recent as the index may hide a change made within that instant.

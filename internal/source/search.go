@@ -13,8 +13,8 @@ import (
 	"github.com/ferry/ferry/internal/state"
 )
 
-// searched is what all of a repository's worktrees remember of the search of its
-// history under one set of rules. With it, a snapshot reads only what new commits bring in.
+// searched is the saved progress of the search of a repository's history under one set of rules. All its worktrees
+// share it. With it, a snapshot reads only what new commits add.
 type searched struct {
 	// Covered are the commits whose whole trees have been searched, as pushed bytes at least.
 	Covered []object.ID
@@ -44,7 +44,7 @@ type version struct {
 	id   object.ID
 }
 
-// A search brings a repository's searched up to date with the history that is to travel.
+// A search extends a repository's saved search to the history that is to be sent.
 type search struct {
 	*repo
 	searched
@@ -109,8 +109,8 @@ func (r *repo) planSearch(ctx context.Context, runner git.Runner, commits []git.
 	return s, nil
 }
 
-// unpushedCommits lists, parents first, the commits that no remote is known to have, and returns a git
-// that shows what each of them changed. With no remote, that is all of the extent.
+// unpushedCommits lists, parents first, the commits that no remote is known to have. If there is no remote, those
+// are all of the extent. It also returns a Runner that shows what each of them changed.
 func (r *repo) unpushedCommits(ctx context.Context, inExtent git.Runner, extent []git.Commit) ([]object.ID, git.Runner, error) {
 	published := r.publishedTips()
 	if len(published) == 0 || len(extent) == 0 {
@@ -150,7 +150,7 @@ func (s *search) addCommits(ctx context.Context, runner git.Runner, commits []ob
 	for _, commit := range commits {
 		s.add(&suspect{ID: commit, Commits: []object.ID{commit}, Standing: standing})
 	}
-	// Other files have the id of an empty one, so it cannot be withheld.
+	// Every empty file has the same id, so that blob cannot be withheld.
 	empty := s.Hash.Sum(object.Blob, nil)
 	type removal struct{ commit, blob object.ID }
 	removed := map[removal]bool{}
@@ -162,7 +162,8 @@ func (s *search) addCommits(ctx context.Context, runner git.Runner, commits []ob
 			removed[removal{d.Commit, d.Old}] = true
 		}
 		if d.NewMode.IsFile() && d.New != empty && !s.t.Rules.Allowed(s.path+d.Path) {
-			s.add(&suspect{Path: d.Path, ID: d.New, Commits: []object.ID{d.Commit}, Standing: standing, Before: append(before, d.Merged...)})
+			s.add(&suspect{Path: d.Path, ID: d.New, Commits: []object.ID{d.Commit}, Standing: standing,
+				Before: append(before, d.Merged...)})
 		}
 	})
 	for _, added := range s.suspects[first:] {

@@ -15,12 +15,12 @@ import (
 	"github.com/ferry/ferry/internal/state"
 )
 
-// secrets is every blob that stays home under every name, with the reason.
+// secrets holds the id of every blob that is withheld under all its names, with the reason.
 type secrets struct {
-	// committed ones get a stand-in under their id. Of private ones not even the id travels.
+	// A committed blob is replaced by a stand-in under its own id. For a private one, not even the id is sent.
 	committed, private map[object.ID]string
 	byRepo             map[*repo][]runs.Secret
-	// sieve has the first byte of each id, and spares nearly every file the maps.
+	// sieve marks the first byte of each id, so that nearly every file can skip the look-up in the maps.
 	sieve *[256]bool
 }
 
@@ -36,8 +36,13 @@ func firstByte(id object.ID) byte {
 func sameAs(path string) string { return fmt.Sprintf("the same bytes as %q", path) }
 
 // gatherSecrets extends the verdicts on names to all blobs with the same ids.
-func (t *taking) gatherSecrets(ctx context.Context) (secrets, error) {
-	s := secrets{committed: map[object.ID]string{}, private: map[object.ID]string{}, byRepo: map[*repo][]runs.Secret{}, sieve: new([256]bool)}
+func (t *builder) gatherSecrets(ctx context.Context) (secrets, error) {
+	s := secrets{
+		committed: map[object.ID]string{},
+		private:   map[object.ID]string{},
+		byRepo:    map[*repo][]runs.Secret{},
+		sieve:     new([256]bool),
+	}
 	for _, r := range t.repos {
 		for _, found := range r.secrets {
 			s.committed[found.ID] = sameAs(r.path + found.Path)
@@ -83,7 +88,7 @@ func (t *taking) gatherSecrets(ctx context.Context) (secrets, error) {
 	return s, nil
 }
 
-func (t *taking) addWithheldFiles(s secrets) {
+func (t *builder) addWithheldFiles(s secrets) {
 	for i := range t.files {
 		if f := &t.files[i]; f.verdict.Named && f.Stat.Size > 0 && f.Stat.GitMode().IsFile() && !f.ID.IsZero() {
 			s.private[f.ID] = sameAs(f.Path)
@@ -108,8 +113,8 @@ func (r *repo) linkedSecrets() map[string]string {
 	return rules
 }
 
-// findCopies returns where the history that travels holds a secret under another name
-// than the secret's own: its very bytes, or any version of a file that it links to.
+// findCopies returns the places where the history that is sent holds a secret under another name. Those are blobs
+// with the secret's exact bytes, and any version of a file that a secret's name links to.
 func (r *repo) findCopies(ctx context.Context, all map[object.ID]string) ([]runs.Secret, error) {
 	sought := maps.Clone(all)
 	for _, found := range r.secrets {
@@ -147,16 +152,19 @@ func (r *repo) findCopies(ctx context.Context, all map[object.ID]string) ([]runs
 	return copies, err
 }
 
-// spareTemplates lets go of a blob that HEAD also holds under a template's
-// name and that passes the content scan, or under a name that the user allows.
-func (t *taking) spareTemplates(s secrets) {
+// spareTemplates stops withholding a blob that HEAD also holds under a name that the user allows, or under a
+// template's name if its content passes the scan.
+func (t *builder) spareTemplates(s secrets) {
 	for _, r := range t.repos {
 		for i := range r.index.Entries {
 			e := &r.index.Entries[i]
 			if !s.mayHold(e.ID) || s.committed[e.ID] == "" && s.private[e.ID] == "" {
 				continue
 			}
-			if staged, ok := r.staged[e.Path]; ok && staged.Head.ID != e.ID || !t.Rules.Allowed(r.path+e.Path) && !r.isTemplate(e.Path, e.ID) {
+			if staged, ok := r.staged[e.Path]; ok && staged.Head.ID != e.ID {
+				continue
+			}
+			if !t.Rules.Allowed(r.path+e.Path) && !r.isTemplate(e.Path, e.ID) {
 				continue
 			}
 			delete(s.committed, e.ID)
@@ -182,7 +190,7 @@ func (r *repo) isTemplate(path string, id object.ID) bool {
 }
 
 // withholdCopies gives a verdict to each file that has a secret's bytes.
-func (t *taking) withholdCopies(s secrets) {
+func (t *builder) withholdCopies(s secrets) {
 	for i := range t.files {
 		f := &t.files[i]
 		if !s.mayHold(f.ID) && (!f.clean || !s.mayHold(f.entry.ID)) || f.withheld() || f.IsFolder() || f.Note == noteSuspect {

@@ -10,13 +10,14 @@ import (
 	"github.com/ferry/ferry/internal/git"
 	"github.com/ferry/ferry/internal/ignore"
 	"github.com/ferry/ferry/internal/object"
+	"github.com/ferry/ferry/internal/paths"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/tree"
 )
 
-// Notes on taken items that do not simply travel.
+// These are the values of Item.Note, for taken items that need special treatment.
 const (
-	// noteOneWay is on what is ignored and included all the same.
+	// noteOneWay marks an item that is ignored but included. It is sent, and its changes do not come home.
 	noteOneWay = 1 + iota
 	// notePassage is on a folder that travels only if something in it does.
 	notePassage
@@ -30,10 +31,10 @@ const (
 // something is untracked.
 type scope struct {
 	ctx   context.Context
-	t     *taking
+	t     *builder
 	repos []*repo // that lie above, outer ones first
 	rules func() *ignore.Rules
-	// ignored says that the folder itself is.
+	// ignored reports whether the folder itself is ignored.
 	ignored func() bool
 	// passing says that the folder is entered only in search of what is included.
 	passing bool
@@ -41,13 +42,14 @@ type scope struct {
 
 func never() bool { return false }
 
-func (t *taking) rootScope(ctx context.Context) *scope {
+func (t *builder) rootScope(ctx context.Context) *scope {
 	s := &scope{ctx: ctx, t: t, ignored: never}
 	if t.Repo != nil {
 		s.enterRepo(t.repos[0])
 		return s
 	}
-	if t.guessed = len(t.dir.ReadRules(".gitignore")) == 0; t.guessed {
+	t.guessed = len(t.dir.ReadRules(".gitignore")) == 0
+	if t.guessed {
 		t.excludes = []byte(protocol.GuessedExcludes)
 	}
 	t.excludes = slices.Concat(plainFolding(t.Root).Header(), t.excludes, t.Excludes)
@@ -56,7 +58,8 @@ func (t *taking) rootScope(ctx context.Context) *scope {
 }
 
 func (s *scope) enterRepo(r *repo) {
-	s.repos, s.ignored = append(s.repos[:len(s.repos):len(s.repos)], r), never
+	s.repos = append(s.repos[:len(s.repos):len(s.repos)], r)
+	s.ignored = never
 	s.rules = sync.OnceValue(func() *ignore.Rules { return ignore.Globs(nil).With(r.path, r.excludes) })
 }
 
@@ -73,7 +76,8 @@ func (s *scope) Select(folder *tree.Item) (tree.Selector, error) {
 	s.t.listed.Add(int64(len(folder.Items)))
 	for i := range folder.Items {
 		item := &folder.Items[i]
-		item.Taken, item.Note = false, 0
+		item.Taken = false
+		item.Note = 0
 		if name := item.Path[len(folder.Path):]; here.t == nil || name == ".git" || name == ".git/" {
 			continue
 		}
@@ -81,7 +85,8 @@ func (s *scope) Select(folder *tree.Item) (tree.Selector, error) {
 			item.Taken = r.tracks(&tracked[j], item) || item.Taken
 		}
 		if !item.Taken {
-			if here.selectUntracked(item); item.IsFolder() && (!item.Taken || item.Note == notePassage) {
+			here.selectUntracked(item)
+			if item.IsFolder() && (!item.Taken || item.Note == notePassage) {
 				s.t.noteIgnored(item.Path)
 			}
 		}
@@ -89,14 +94,15 @@ func (s *scope) Select(folder *tree.Item) (tree.Selector, error) {
 	}
 	// A folder that ignores all it holds, its own .gitignore too, is a tool's cache.
 	if !takesAny && (here.t == nil || folder.Child(".gitignore") != nil) {
-		if folder.Note = notePassage; here.t != nil && folder.Path != "" {
+		folder.Note = notePassage
+		if here.t != nil && folder.Path != "" {
 			s.t.noteIgnored(folder.Path)
 		}
 	}
 	return here, nil
 }
 
-// enter returns the scope inside folder: one with no taking if all of it stays home.
+// enter returns the scope inside folder. If all of the folder stays at home, the scope's t is nil.
 func (s *scope) enter(folder *tree.Item) (*scope, error) {
 	t, path := s.t, folder.Path
 	here := &scope{ctx: s.ctx, t: t, repos: s.repos, rules: s.rules, passing: folder.Note == notePassage}
@@ -125,7 +131,8 @@ func (s *scope) enter(folder *tree.Item) (*scope, error) {
 			if err != nil {
 				return nil, fmt.Errorf("the repository in %q: %w", path, err)
 			}
-			if here.enterRepo(r); r.foreign {
+			here.enterRepo(r)
+			if r.foreign {
 				t.skip(path+".git", "its hash function is not the tree's, so the files beside it travel without it")
 			}
 		}
@@ -166,8 +173,9 @@ func (s *scope) selectUntracked(item *tree.Item) {
 	case item.IsFolder() && (t.include.MayMatchBelow(item.Path) || s.aboveHooks(item.Path)):
 		item.Note = notePassage
 	case !s.passing && item.Stat.GitMode().IsFile() && t.Rules.Listed(item.Path):
-		// What is named as withheld must travel once it is allowed.
-		if item.Note = noteSuspect; t.Rules.Allowed(item.Path) {
+		// A file that is reported as withheld must be sent once the user allows it.
+		item.Note = noteSuspect
+		if t.Rules.Allowed(item.Path) {
 			item.Note = noteOneWay
 		}
 	default:
@@ -183,11 +191,12 @@ func (s *scope) selectUntracked(item *tree.Item) {
 
 // hooksPath is the folder of the repository's hooks, if that lies in its working tree.
 func (r *repo) hooksPath() (path string, ok bool) {
-	path, ok = below(r.Root, r.hooksDir)
+	path, ok = paths.Below(r.Root, r.hooksDir)
 	return r.path + path, ok && path != "" && (r.storePath == "" || !strings.HasPrefix(r.path+path, r.storePath))
 }
 
-// Hook managers keep their scripts in an ignored folder, and hooks must travel.
+// inHooks reports whether path lies in a repository's hooks folder. Hook managers keep their scripts in an ignored
+// folder, and hooks must be sent.
 func (s *scope) inHooks(path string) bool {
 	return slices.ContainsFunc(s.repos, func(r *repo) bool {
 		hooks, ok := r.hooksPath()

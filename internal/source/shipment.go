@@ -70,7 +70,9 @@ func (s *Snapshot) Ship(offer protocol.Offer) *Shipment {
 	room, pushed := int64(pushLimit), setOf(ship.pushed)
 	for _, e := range changed {
 		if e.Mode.IsBlob() && e.Size <= room/4 && !pushed[e.ID] && s.vault.Blobs.Has(e.ID) {
-			room, pushed[e.ID], ship.pushed = room-e.Size-64, true, append(ship.pushed, e.ID)
+			room -= e.Size + 64
+			pushed[e.ID] = true
+			ship.pushed = append(ship.pushed, e.ID)
 		}
 	}
 	return ship
@@ -83,7 +85,8 @@ func (s *Snapshot) delta(base, key tree.Key, m tree.Manifest) (protocol.Delta, t
 	}
 	patch, err := s.vault.Manifests.Diff(base, key, m)
 	if err != nil {
-		base, patch = tree.Key{}, slices.Clip(tree.Patch(m))
+		base = tree.Key{}
+		patch = slices.Clip(tree.Patch(m))
 	}
 	return protocol.Delta{Base: base, Key: key, Patch: patch.Append(nil)}, patch
 }
@@ -149,8 +152,8 @@ func (ship *Shipment) SendNeeded(ctx context.Context, bulk *wire.Channel, ids, w
 	return ship.sendObjects(bulk, ids)
 }
 
-// ErrCacheDamaged is the error for content that a node needs and that home's own
-// cache has spoiled. No command can have started without it.
+// ErrCacheDamaged is the error for content that a node needs and whose cached copy at home is damaged. No command
+// can have started without it.
 var ErrCacheDamaged = errors.New("ferry's cached copy of an uncommitted file was damaged")
 
 func (ship *Shipment) sendObjects(bulk *wire.Channel, ids []object.ID) error {
@@ -162,7 +165,9 @@ func (ship *Shipment) sendObjects(bulk *wire.Channel, ids []object.ID) error {
 	if damaged, _ := s.vault.Blobs.Mend(false); damaged == 0 {
 		return err // it is git's own object that is at fault
 	}
-	spoiled := fault.New(fault.Transfer, "%w, and has been thrown away; nothing was started, and your files are untouched", ErrCacheDamaged).
+	const format = "%w, and has been thrown away; nothing was started, and your files are untouched"
+	spoiled := fault.New(fault.Transfer, format, ErrCacheDamaged).
+		WithKind(fault.Damaged).
 		WithHint("run it again; if this goes on, check the disk that holds %s", s.vault.Dir)
 	spoiled.Passing = true
 	return spoiled

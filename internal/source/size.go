@@ -14,7 +14,7 @@ import (
 )
 
 // checkSize refuses a tree that is too large before any of it is hashed.
-func (t *taking) checkSize(context.Context) error {
+func (t *builder) checkSize(context.Context) error {
 	counts := func(f *file) bool { return !f.IsFolder() && f.Note != noteSuspect && !f.withheld() }
 	var total int64
 	for i := range t.files {
@@ -29,7 +29,8 @@ func (t *taking) checkSize(context.Context) error {
 	for i := range t.files {
 		f := &t.files[i]
 		if counts(f) {
-			if f.verdict = t.byGlob(f.Path); f.withheld() {
+			f.verdict = t.byGlob(f.Path)
+			if f.withheld() {
 				total -= f.Stat.Size
 			}
 		}
@@ -46,12 +47,14 @@ func (t *taking) checkSize(context.Context) error {
 	}
 	return fault.New(fault.Refused, "the files come to %s, over the limit of %s, so nothing was sent; the largest: %s",
 		FormatSize(total), FormatSize(t.MaxSize), strings.Join(largest, ", ")).
-		WithHint("ignore them in .gitignore, leave them with --withhold GLOB, show the node's own copy with --mount PATH, or raise --max-size")
+		WithKind(fault.TooLarge).
+		WithHint("ignore them in .gitignore, leave them with --withhold GLOB, " +
+			"show the node's own copy with --mount PATH, or raise --max-size")
 }
 
-// byGlob is the verdict of the user's own globs, which alone withhold a file
-// whatever it holds.
-func (t *taking) byGlob(path string) secret.Verdict {
+// byGlob returns the verdict of the user's own globs. They are the only rules that withhold a file whatever it
+// holds.
+func (t *builder) byGlob(path string) secret.Verdict {
 	return t.Rules.Examine(path, secret.Uncommitted, nil).Verdict
 }
 

@@ -14,8 +14,8 @@ import (
 	"github.com/ferry/ferry/internal/tree"
 )
 
-// Snapshot is a runs.Snapshot that is open: its objects can be read, and once
-// it is taken or loaded, its manifests.
+// A Snapshot is an open runs.Snapshot. Its objects can be read, and so can its manifests once it is taken or
+// loaded.
 type Snapshot struct {
 	runs.Snapshot
 	Manifest tree.Manifest
@@ -24,15 +24,15 @@ type Snapshot struct {
 	// are ignored. Only Take sets it, and only for a working tree.
 	Ignored []string
 
-	vault     *runs.Vault
-	memory    runs.Checkout
-	readers   []*git.Objects
-	saveCache func() error
+	vault         *runs.Vault
+	checkoutState runs.Checkout
+	readers       []*git.Objects
+	saveCache     func() error
 }
 
 // Reopen opens a snapshot that was kept, without its manifests.
 func Reopen(kept runs.Snapshot, home *runs.Home, vault *runs.Vault) *Snapshot {
-	s := &Snapshot{Snapshot: kept, vault: vault, memory: home.Checkout(kept.Root)}
+	s := &Snapshot{Snapshot: kept, vault: vault, checkoutState: home.Checkout(kept.Root)}
 	s.open()
 	return s
 }
@@ -78,10 +78,10 @@ func (s *Snapshot) Open(id object.ID) (*object.Reader, error) {
 	return sources.Open(id)
 }
 
-// Keep puts the manifests on the vault's shelf, and notes them as the
-// checkout's last, which the next ones are stored against.
+// Keep stores the snapshot's manifests, and records it as the checkout's last. The next manifests are stored as
+// patches to these.
 func (s *Snapshot) Keep() error {
-	last, _ := state.Load[runs.Snapshot](s.memory.LastSnapshot())
+	last, _ := state.Load[runs.Snapshot](s.checkoutState.LastSnapshot())
 	var group errgroup.Group
 	for i, repo := range s.Repos {
 		group.Go(func() error {
@@ -96,7 +96,7 @@ func (s *Snapshot) Keep() error {
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	return state.Save(s.memory.LastSnapshot(), &s.Snapshot, state.Disposable)
+	return state.Save(s.checkoutState.LastSnapshot(), &s.Snapshot, state.Disposable)
 }
 
 // SaveCache saves the stat cache. Only speed depends on it.

@@ -45,7 +45,8 @@ func TestAddressesLoseTheirCredentials(t *testing.T) {
 }
 
 func TestGitReadsTheConfigThatIsWritten(t *testing.T) {
-	want := git.Config{{Key: "user.name", Value: " a \"b\" \\ #c;\n\td "}, {Key: `branch.a"b.c\d.merge`, Value: ""}, {Key: "user.email", Value: "e"}}
+	want := git.Config{{Key: "user.name", Value: " a \"b\" \\ #c;\n\td "}, {Key: `branch.a"b.c\d.merge`, Value: ""},
+		{Key: "user.email", Value: "e"}}
 	testbed.EachGit(t, func(t *testing.T, g testbed.Git) {
 		var got git.Config
 		out := g.Feed(t, t.TempDir(), string(encodeConfig(want)), "config", "-z", "--list", "--file", "-")
@@ -66,10 +67,13 @@ func TestAMemoIsSavedWhole(t *testing.T) {
 	ids := []object.ID{id}
 	finds := []secret.Find{{Rule: "rule", Line: 1, Start: 2, End: 3}}
 	want := memo{
-		HistoryKey: "a", StagedKey: "b", CopiesKey: "c", Findings: findings{Secrets: secrets, Outside: secrets, Tainted: []tainted{{"a", id, secret.Pushed, finds}}, Published: true, Recent: ids},
+		HistoryKey: "a", StagedKey: "b", CopiesKey: "c",
+		Findings: findings{Secrets: secrets, Outside: secrets, Tainted: []tainted{{"a", id, secret.Pushed, finds}}, Published: true,
+			Recent: ids},
 		FindingsKey: "e", StagedSecretsKey: "f", TwinsKey: "g", Twins: map[object.ID][]protocol.Masked{id: {{ID: id, As: id}}},
-		StagedSecrets: []stagedSecret{{"path", id, secret.Ruling{Verdict: secret.Verdict{Rule: "rule", Line: 1, Named: true}, Finds: finds}}},
-		Copies:        secrets, Stored: map[string]object.ID{"d": id},
+		StagedSecrets: []stagedSecret{{"path", id, secret.Ruling{Verdict: secret.Verdict{Rule: "rule", Line: 1, Named: true},
+			Finds: finds}}},
+		Copies: secrets, Stored: map[string]object.ID{"d": id},
 		History: history{extent{[]object.ID{id}, []object.ID{id}, []string{"pack-a.pack"}}, []git.Ref{{Name: "refs/heads/main", ID: id}}},
 		Staged:  []stagedFile{{"path", blob{object.File, id}}},
 	}
@@ -86,7 +90,8 @@ func TestAMemoIsSavedWhole(t *testing.T) {
 func TestAReceiptGivesBackItsExtent(t *testing.T) {
 	ids := []object.ID{object.SHA256.Sum(object.Blob, nil), object.SHA256.Sum(object.Blob, []byte("a"))}
 	for _, want := range []extent{{}, {Tips: ids}, {Tips: ids[:1], Boundary: ids}, {Tips: ids, Packs: []string{"a.pack", "b.pack"}}} {
-		if got := parseReceipt(want.receipt()); !slices.Equal(got.Tips, want.Tips) || !slices.Equal(got.Boundary, want.Boundary) || !slices.Equal(got.Packs, want.Packs) {
+		got := parseReceipt(want.receipt())
+		if !slices.Equal(got.Tips, want.Tips) || !slices.Equal(got.Boundary, want.Boundary) || !slices.Equal(got.Packs, want.Packs) {
 			t.Errorf("%v came back as %v", want, got)
 		}
 	}

@@ -40,7 +40,7 @@ func (r *repo) learnStaged(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		// Otherwise a secret that was staged a moment ago could pass for committed.
+		// If the index has changed meanwhile, a secret that was just staged could be mistaken for a committed one.
 		if r.IndexVersion() != r.index.Version {
 			return errIndexMoved
 		}

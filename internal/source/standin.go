@@ -11,8 +11,8 @@ import (
 	"github.com/ferry/ferry/internal/tree"
 )
 
-// StandIn makes content travel, one way, in the place of a file that does not:
-// one that is withheld, ignored or absent. It must come before Keep and Ship.
+// StandIn sends content, one way, in the place of a file that is withheld, ignored or absent. It must be called
+// before Keep and Ship.
 func (s *Snapshot) StandIn(path string, content []byte, mode object.Mode) error {
 	refuse := func(why, hint string) error {
 		return fault.New(fault.Usage, "--stand-in: %q %s", path, why).WithHint("%s", hint)

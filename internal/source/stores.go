@@ -25,7 +25,7 @@ type looseStore struct {
 }
 
 // looseStores finds them by the names of their files, since a copy can have any name.
-func (t *taking) looseStores() (stores []looseStore) {
+func (t *builder) looseStores() (stores []looseStore) {
 	for i := range t.files {
 		folder := t.files[i].Path
 		if !t.files[i].IsFolder() || tree.Base(folder) != "objects" {
@@ -46,7 +46,7 @@ func (t *taking) looseStores() (stores []looseStore) {
 
 // examineStores withholds all objects of each looseStore that has a secret in one.
 // withheld has the blobs that stay home under every name.
-func (t *taking) examineStores(ctx context.Context, withheld map[object.ID]string) error {
+func (t *builder) examineStores(ctx context.Context, withheld map[object.ID]string) error {
 	if t.dir == nil {
 		return nil
 	}
@@ -86,7 +86,7 @@ func (t *taking) examineStores(ctx context.Context, withheld map[object.ID]strin
 	return nil
 }
 
-func (t *taking) withholdStore(store looseStore, verdict secret.Verdict) {
+func (t *builder) withholdStore(store looseStore, verdict secret.Verdict) {
 	t.withheldStores = append(t.withheldStores, runs.Withheld{Path: store.path, Rule: verdict.Rule})
 	for i := range store.files {
 		if f := &store.files[i]; !f.IsFolder() && !strings.HasPrefix(f.Path, store.path+"info/") {
@@ -96,12 +96,12 @@ func (t *taking) withholdStore(store looseStore, verdict secret.Verdict) {
 }
 
 // secretIn describes the first secret in a store, or returns "". An object that cannot be read shows git nothing either.
-func (t *taking) secretIn(ctx context.Context, store looseStore, by judge, withheld map[object.ID]string) (string, error) {
+func (t *builder) secretIn(ctx context.Context, store looseStore, by judge, withheld map[object.ID]string) (string, error) {
 	root, err := os.OpenRoot(t.dir.Join(store.path))
 	if err != nil {
 		return unreadable(err), nil
 	}
-	objects := object.OpenForeign(root, store.hash, string(t.memory))
+	objects := object.OpenForeign(root, store.hash, string(t.checkoutState))
 	defer objects.Close()
 	ids := objects.All()
 	names := namesIn(objects, ids)
@@ -181,7 +181,7 @@ func namesIn(objects *object.Store, ids []object.ID) objectNames {
 // pathsOf returns one path for each name of an object.
 func (n objectNames) pathsOf(id object.ID) (paths []string) {
 	for _, path := range slices.Sorted(maps.Keys(n[id])) {
-		// Trees are named by their hashes, so they cannot hold each other in a ring.
+		// A tree is named by its hash, so trees cannot form a cycle and this loop ends.
 		for folder := n[id][path]; len(n[folder]) > 0; {
 			name := slices.Min(slices.Collect(maps.Keys(n[folder])))
 			path = name + "/" + path

@@ -10,8 +10,8 @@ import (
 	"github.com/ferry/ferry/internal/object"
 )
 
-// PrivateIn lists the secrets that only git can tell in a repository's subfolder.
-// That travels as a plain folder, whose snapshot asks git nothing.
+// PrivateIn lists the secrets in a repository's subfolder that only git can identify. Such a subfolder is sent as
+// a plain folder, whose snapshot does not ask git.
 func PrivateIn(ctx context.Context, folder string) ([]string, error) {
 	in, err := Find(ctx, folder)
 	if err != nil || in.Subfolder == "" {
@@ -34,7 +34,8 @@ func flaggedAndChanged(ctx context.Context, in *Checkout) (changed []string, err
 			continue
 		}
 		if info, err := os.Lstat(filepath.Join(in.Root, e.Path)); err == nil && info.Mode().IsRegular() {
-			paths, ids = append(paths, e.Path), append(ids, e.ID)
+			paths = append(paths, e.Path)
+			ids = append(ids, e.ID)
 		}
 	}
 	if len(paths) == 0 {

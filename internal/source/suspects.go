@@ -20,12 +20,12 @@ type suspect struct {
 	ID   object.ID
 	// Commits are those that bring it in.
 	Commits []object.ID
-	// Standing is the earliest that it has in any of them.
+	// Standing is the least shared standing that it has in any of them.
 	Standing secret.Standing
 	// Before lists the blobs that it replaces, unless it is pushed.
 	Before []object.ID
 
-	// ruling is for Standing, and pushed for the day that a remote has the object.
+	// ruling applies at Standing, and pushed applies once a remote has the object.
 	ruling, pushed secret.Ruling
 	// wasRead is false if the repository lacks the object.
 	wasRead bool
@@ -34,7 +34,7 @@ type suspect struct {
 // judges has a judge for each standing.
 type judges [secret.Pushed + 1]judge
 
-func (t *taking) newJudges() (all judges) {
+func (t *builder) newJudges() (all judges) {
 	for standing := range all {
 		all[standing] = t.newJudge(secret.Standing(standing))
 	}
@@ -63,7 +63,8 @@ func (r *repo) judgeSuspects(ctx context.Context, by judges, suspects []*suspect
 	return tree.InParallel(ctx, workers, len(shares), func(i int) error { return r.judgeFromGit(ctx, by, shares[i]) })
 }
 
-// withoutUnfetched leaves out the blobs that a partial clone lacks. Asked for one, git would stop.
+// withoutUnfetched leaves out the blobs that a partial clone lacks, because git would exit if it were asked for
+// one.
 func (r *repo) withoutUnfetched(ctx context.Context, suspects []*suspect) ([]*suspect, error) {
 	if partial, _ := r.partial(); !partial {
 		return suspects, nil

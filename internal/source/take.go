@@ -1,7 +1,6 @@
 package source
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -21,6 +20,7 @@ import (
 	"github.com/ferry/ferry/internal/ignore"
 	"github.com/ferry/ferry/internal/mask"
 	"github.com/ferry/ferry/internal/object"
+	"github.com/ferry/ferry/internal/paths"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/runs"
 	"github.com/ferry/ferry/internal/secret"
@@ -44,20 +44,20 @@ type Options struct {
 	Notice func(format string, args ...any)
 }
 
-// taking is one snapshot being made.
-type taking struct {
+// A builder holds the state of one snapshot while it is being made.
+type builder struct {
 	Options
 	*Checkout
-	// lifetime ends with the taking.
-	lifetime context.Context
-	home     *runs.Home
-	vault    *runs.Vault
-	memory   runs.Checkout
-	batch    *object.Batch
-	ledger   *mask.Ledger
-	outcomes *outcomes
-	include  *ignore.Rules
-	lost     lostCovers
+	// lifetime is the context of the whole snapshot, for work in the background.
+	lifetime      context.Context
+	home          *runs.Home
+	vault         *runs.Vault
+	checkoutState runs.Checkout
+	batch         *object.Batch
+	ledger        *mask.Ledger
+	outcomes      *outcomes
+	include       *ignore.Rules
+	lost          lostCovers
 	// statePath is ferry's state folder as a path in the tree, or "" if it lies outside.
 	statePath string
 
@@ -70,8 +70,8 @@ type taking struct {
 	// excludes are the ignore rules of a plain folder, and guessed says that protocol.GuessedExcludes is among them.
 	excludes []byte
 	guessed  bool
-	// closed lists the folders that cannot be read.
-	closed []string
+	// unreadableFolders lists the folders that cannot be read.
+	unreadableFolders []string
 	// attributesKey sums up the secret rules and git's attributes.
 	attributesKey string
 	// aliases has, by a file's path, the secret's name that a symlink gives it.
@@ -113,20 +113,20 @@ func (f *file) committed() bool {
 	return f.ID == f.entry.ID || f.clean && f.Mark&(markFiltered|markLFS) != markFiltered
 }
 
-func (t *taking) skip(path, reason string) {
+func (t *builder) skip(path, reason string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.skipped = append(t.skipped, protocol.Note{Path: path, Reason: reason, Kind: protocol.NotSent})
 }
 
-func (t *taking) noteIgnored(folder string) {
+func (t *builder) noteIgnored(folder string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.ignored = append(t.ignored, folder)
 }
 
 // outermostIgnored returns the ignored folders that are not in sent, nor in one another.
-func (t *taking) outermostIgnored(sent tree.Manifest) []string {
+func (t *builder) outermostIgnored(sent tree.Manifest) []string {
 	slices.Sort(t.ignored)
 	outermost := []string{}
 	for _, folder := range t.ignored {
@@ -141,19 +141,19 @@ func (t *taking) outermostIgnored(sent tree.Manifest) []string {
 func Take(ctx context.Context, checkout *Checkout, home *runs.Home, vault *runs.Vault, options Options) (*Snapshot, error) {
 	const tries = 5
 	for try := 1; ; try++ {
-		t := &taking{
+		t := &builder{
 			Options: options, Checkout: checkout, lifetime: ctx,
-			home: home, vault: vault, memory: home.Checkout(checkout.Root), batch: vault.Blobs.NewBatch(),
+			home: home, vault: vault, checkoutState: home.Checkout(checkout.Root), batch: vault.Blobs.NewBatch(),
 		}
-		if snapshot, err := t.takeSteadily(ctx); !errors.Is(err, errIndexMoved) || try == tries {
+		if snapshot, err := t.takeConsistent(ctx); !errors.Is(err, errIndexMoved) || try == tries {
 			return snapshot, err
 		}
 	}
 }
 
-func (t *taking) take(ctx context.Context) (*Snapshot, error) {
+func (t *builder) take(ctx context.Context) (*Snapshot, error) {
 	defer t.close()
-	if err := t.memory.Create(); err != nil {
+	if err := t.checkoutState.Create(); err != nil {
 		return nil, err
 	}
 	ledger, err := t.home.OpenLedger(t.vault.Key)
@@ -161,7 +161,7 @@ func (t *taking) take(ctx context.Context) (*Snapshot, error) {
 		return nil, err
 	}
 	t.ledger = ledger
-	t.outcomes = newOutcomes(t.memory.Path("outcomes"))
+	t.outcomes = newOutcomes(t.checkoutState.Path("outcomes"))
 	gather := t.gatherWorkingTree
 	if t.Ref != "" {
 		gather = t.gatherCommit
@@ -172,20 +172,21 @@ func (t *taking) take(ctx context.Context) (*Snapshot, error) {
 	return t.assemble(ctx)
 }
 
-func (t *taking) close() {
+func (t *builder) close() {
 	for _, r := range t.repos {
 		r.close()
 	}
-	if t.batch.Discard(); t.dir != nil {
+	t.batch.Discard()
+	if t.dir != nil {
 		t.dir.Close()
 	}
 }
 
-func (t *taking) cachePath() string { return t.memory.Path("stat-" + t.Hash().String()) }
+func (t *builder) cachePath() string { return t.checkoutState.Path("stat-" + t.Hash().String()) }
 
 // gatherWorkingTree fills files from the disk: what they are, their ids, and
 // the verdict on each that is not committed.
-func (t *taking) gatherWorkingTree(ctx context.Context) (err error) {
+func (t *builder) gatherWorkingTree(ctx context.Context) (err error) {
 	if t.dir, err = tree.OpenDir(t.Root); err != nil {
 		return err
 	}
@@ -194,7 +195,7 @@ func (t *taking) gatherWorkingTree(ctx context.Context) (err error) {
 		t.cache = tree.LoadCache(t.cachePath())
 		t.include = t.includeRules()
 		if stateDir, err := filepath.EvalSymlinks(t.home.Dir); err == nil {
-			t.statePath, _ = below(t.Root, stateDir+"/")
+			t.statePath, _ = paths.Below(t.Root, stateDir+"/")
 		}
 		return t.loadCovers(ctx)
 	})
@@ -202,8 +203,11 @@ func (t *taking) gatherWorkingTree(ctx context.Context) (err error) {
 		_, err = t.openRepo(ctx, t.Repo, "")
 	}
 	coversErr := group.Wait()
-	if err := cmp.Or(err, coversErr); err != nil {
+	if err != nil {
 		return err
+	}
+	if coversErr != nil {
+		return coversErr
 	}
 	started := time.Now()
 	if err := t.dir.Scan(ctx, t.cache, t.rootScope(ctx), tree.ScanOptions{}); err != nil {
@@ -221,14 +225,15 @@ func (t *taking) gatherWorkingTree(ctx context.Context) (err error) {
 }
 
 // list turns the scan into files, and joins each repository's index to them.
-func (t *taking) list() {
+func (t *builder) list() {
 	t.files = heap.Make[file](0, int(t.listed.Load()))
 	for item := range t.cache.All() {
 		f := file{Item: item}
 		switch {
 		case item.Err != 0:
-			if f.verdict.Rule = unreadable(item.Err); item.IsFolder() {
-				t.closed = append(t.closed, item.Path)
+			f.verdict.Rule = unreadable(item.Err)
+			if item.IsFolder() {
+				t.unreadableFolders = append(t.unreadableFolders, item.Path)
 			}
 		case item.Stat.GitMode() == 0:
 			t.skip(item.Path, "a socket, FIFO or device")
@@ -237,7 +242,7 @@ func (t *taking) list() {
 		t.files = append(t.files, f)
 	}
 	for _, r := range t.repos {
-		r.join(t.filesUnder(r.path))
+		r.joinIndex(t.filesUnder(r.path))
 	}
 }
 
@@ -246,25 +251,25 @@ func unreadable(err error) string {
 }
 
 // filesFrom returns the files from the first whose path is not less than path.
-func (t *taking) filesFrom(path string) []file {
+func (t *builder) filesFrom(path string) []file {
 	return t.files[sort.Search(len(t.files), func(i int) bool { return t.files[i].Path >= path }):]
 }
 
 // findFile returns the entry at path, or nil.
-func (t *taking) findFile(path string) *file {
+func (t *builder) findFile(path string) *file {
 	if rest := t.filesFrom(path); len(rest) > 0 && rest[0].Path == path {
 		return &rest[0]
 	}
 	return nil
 }
 
-func (t *taking) filesUnder(folder string) []file {
+func (t *builder) filesUnder(folder string) []file {
 	rest := t.filesFrom(folder)
 	return rest[:sort.Search(len(rest), func(i int) bool { return !strings.HasPrefix(rest[i].Path, folder) })]
 }
 
 // gatherCommit fills files from a commit, with the bytes that git stores.
-func (t *taking) gatherCommit(ctx context.Context) error {
+func (t *builder) gatherCommit(ctx context.Context) error {
 	if t.Repo == nil {
 		return fault.New(fault.Usage, "--ref needs a repository, and %q is a plain folder", t.Root).WithHint("leave out --ref")
 	}
@@ -287,9 +292,12 @@ func (t *taking) gatherCommit(ctx context.Context) error {
 	for _, e := range entries {
 		item := &tree.Item{Path: e.Path, Taken: true, ID: e.ID, Stat: tree.Stat{Mode: uint32(e.Mode), Size: e.Size}}
 		if !e.Mode.IsBlob() {
-			item.Path, item.ID, item.Stat.Mode = e.Path+"/", object.ID{}, uint32(object.Folder)
+			item.Path = e.Path + "/"
+			item.ID = object.ID{}
+			item.Stat.Mode = uint32(object.Folder)
 		}
-		if t.files = append(t.files, file{Item: item}); e.Mode != object.Folder {
+		t.files = append(t.files, file{Item: item})
+		if e.Mode != object.Folder {
 			r.index.Entries = append(r.index.Entries, object.IndexEntry{Path: e.Path, Mode: e.Mode, ID: e.ID})
 		}
 	}
@@ -297,11 +305,12 @@ func (t *taking) gatherCommit(ctx context.Context) error {
 	if err := r.load(ctx, &head); err != nil {
 		return err
 	}
-	r.join(t.files)
+	r.joinIndex(t.files)
 	for i := range t.files {
 		f := &t.files[i]
-		// The search of history passes over these.
-		if f.clean = f.entry != nil; !f.IsFolder() && (f.Stat.Size == 0 || f.Stat.GitMode() == object.Symlink) {
+		f.clean = f.entry != nil
+		// The search of history skips empty files and symlinks, but the user's globs still apply to them.
+		if !f.IsFolder() && (f.Stat.Size == 0 || f.Stat.GitMode() == object.Symlink) {
 			f.verdict = t.byGlob(f.Path)
 		}
 	}

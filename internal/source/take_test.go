@@ -93,7 +93,8 @@ func (s *scene) masks(want ...string) {
 
 func TestPromise3APasswordIsExcusedOnlyWhileARemoteHasIt(t *testing.T) {
 	const line = "url: postgres://app:hunter2-go@db/app\n"
-	for _, undo := range [][]string{{"reset", "-q", "HEAD~"}, {"-c", "alias.untrack=!git rm -qf --cached conf.yml && git commit -qm gone", "untrack"}} {
+	for _, undo := range [][]string{{"reset", "-q", "HEAD~"},
+		{"-c", "alias.untrack=!git rm -qf --cached conf.yml && git commit -qm gone", "untrack"}} {
 		s := newScene(t, map[string]string{"conf.yml": "none\n"})
 		s.write(map[string]string{"conf.yml": line})
 		s.run("commit", "-qam", "password")

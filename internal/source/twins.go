@@ -14,11 +14,11 @@ import (
 	"github.com/ferry/ferry/internal/tree"
 )
 
-// A masked file does not match the id of its real blob, so git would take it for
-// modified whenever it compared the two: after a stash, say, or a checkout. So the
-// index names the masked copy, and each tree that holds the real blob gets a twin that
-// names the copy too. Refs under refs/replace make git read the twins, while all commits
-// keep their ids. Older commits get no twins: there git finds the copy under the real id.
+// A masked file does not match the id of its real blob, so git would take it for modified whenever it compared the
+// two, such as after a stash or a checkout. To prevent that, the index names the masked copy, and each tree that
+// holds the real blob gets a "twin": the same tree with the copy in that blob's place. Refs under refs/replace
+// make git read the twins, while all commits keep their ids. Older commits get no twins. In them, git finds the
+// copy under the real blob's id.
 
 // recentCommits is how many commits get twins, beside the tips of the history.
 const recentCommits = 100

@@ -13,8 +13,8 @@ import (
 	"github.com/ferry/ferry/internal/object"
 )
 
-// A checkout by git, or a landing, writes many files one after another. A snapshot
-// that is taken meanwhile holds some of each version, so it must not be sent.
+// A git checkout or a landing writes many files one after another. A snapshot that is taken meanwhile mixes old
+// and new files, so it must not be sent.
 
 const (
 	// longestWait bounds how long a snapshot waits for such a writer.
@@ -24,16 +24,16 @@ const (
 	clockSlack = 2 * time.Second
 )
 
-// takeSteadily is take, but it fails with errIndexMoved if git or a landing was
+// takeConsistent is take, but it fails with errIndexMoved if git or a landing was
 // writing the tree meanwhile. By then that writer has finished.
-func (t *taking) takeSteadily(ctx context.Context) (*Snapshot, error) {
+func (t *builder) takeConsistent(ctx context.Context) (*Snapshot, error) {
 	if t.Ref != "" {
 		return t.take(ctx)
 	}
 	started := time.Now()
-	landed := landing.LastActive(t.memory.LandingDir())
+	landed := landing.LastActive(t.checkoutState.LandingDir())
 	snapshot, err := t.take(ctx)
-	unsteady := t.checkSteady(ctx, started, landed)
+	unsteady := t.checkNoWriter(ctx, started, landed)
 	if unsteady == nil {
 		return snapshot, err
 	}
@@ -43,14 +43,14 @@ func (t *taking) takeSteadily(ctx context.Context) (*Snapshot, error) {
 	return nil, unsteady
 }
 
-func (t *taking) checkSteady(ctx context.Context, started, landed time.Time) error {
-	landingDir := t.memory.LandingDir()
-	if err := t.await(ctx, "another run is landing", func() bool { return landing.UnderWay(landingDir) }); err != nil {
+func (t *builder) checkNoWriter(ctx context.Context, started, landed time.Time) error {
+	landingDir := t.checkoutState.LandingDir()
+	if err := t.waitWhile(ctx, "another run is landing", func() bool { return landing.UnderWay(landingDir) }); err != nil {
 		return err
 	}
 	moved := !landing.LastActive(landingDir).Equal(landed)
 	for _, r := range t.repos {
-		if err := t.await(ctx, "git is at work", r.gitIsWriting); err != nil {
+		if err := t.waitWhile(ctx, "git is at work", r.gitIsWriting); err != nil {
 			return err
 		}
 		moved = moved || r.indexIsDue(started) || r.indexMoved(ctx, started) || r.headMoved(ctx, started)
@@ -62,8 +62,8 @@ func (t *taking) checkSteady(ctx context.Context, started, landed time.Time) err
 		WithHint("let git and other landings finish there, then try again")
 }
 
-// await returns once busy no longer holds. what says who keeps it so.
-func (t *taking) await(ctx context.Context, what string, busy func() bool) error {
+// waitWhile waits until busy returns false. what describes the writer, for messages.
+func (t *builder) waitWhile(ctx context.Context, what string, busy func() bool) error {
 	tell := sync.OnceFunc(func() { t.Notice("waiting while %s in %q", what, t.Root) })
 	for began := time.Now(); busy(); {
 		if time.Since(began) > silentWait && t.Notice != nil {
@@ -106,8 +106,8 @@ func (r *repo) indexIsDue(started time.Time) bool {
 
 func (r *repo) indexLock() string { return filepath.Join(r.GitDir, "index.lock") }
 
-// indexMoved reports whether the index now tells of other files than the snapshot
-// saw, or of files that were written meanwhile. A refresh by `git status` does neither.
+// indexMoved reports whether the index now lists other files than the snapshot saw, or files that were written
+// meanwhile. A refresh by `git status` does neither.
 func (r *repo) indexMoved(ctx context.Context, started time.Time) bool {
 	if r.IndexVersion() == r.index.Version {
 		return false

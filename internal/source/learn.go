@@ -9,18 +9,19 @@ import (
 	"github.com/ferry/ferry/internal/tree"
 )
 
-// maxHarvested is the size of the largest file that is taken for a list of logins, and not for data.
-const maxHarvested = 256 << 10
+// maxLearned is the size of the largest file whose values are learned. A larger one is data, not a list of
+// logins.
+const maxLearned = 256 << 10
 
-// harvest tells the ledger the values in the files that are secrets by their
-// names. They are then masked in any near copy, however that is named or laid out.
-func (t *taking) harvest() {
+// learnWithheldValues gives the ledger the values in the files that are withheld by name. Those values are then masked in any
+// other file that repeats them, whatever its name or layout.
+func (t *builder) learnWithheldValues() {
 	for i := range t.files {
 		f := &t.files[i]
-		if f.Mark&markHarvested != 0 || !f.Stat.GitMode().IsFile() || f.Stat.Size == 0 || f.Stat.Size > maxHarvested {
+		if f.Mark&markLearned != 0 || !f.Stat.GitMode().IsFile() || f.Stat.Size == 0 || f.Stat.Size > maxLearned {
 			continue
 		}
-		f.Mark |= markHarvested
+		f.Mark |= markLearned
 		name := t.nameOf(f)
 		if f.Mark&markEncrypted == 0 && !t.Rules.Suspect(name) || t.Rules.Allowed(f.Path) || t.ledger.Noted(f.Path, f.ID) {
 			continue
@@ -39,10 +40,10 @@ func (t *taking) harvest() {
 }
 
 // withoutDefaults leaves out the values that a template beside the file has too, such as .env.example.
-func (t *taking) withoutDefaults(path string, values [][]byte) [][]byte {
+func (t *builder) withoutDefaults(path string, values [][]byte) [][]byte {
 	folder := t.cache.Find(tree.Parent(path))
 	for i := 0; folder != nil && i < len(folder.Items); i++ {
-		if item := &folder.Items[i]; item.Taken && item.Stat.Size <= maxHarvested && secret.IsTemplate(item.Path) {
+		if item := &folder.Items[i]; item.Taken && item.Stat.Size <= maxLearned && secret.IsTemplate(item.Path) {
 			template := t.dir.ReadRules(item.Path)
 			values = slices.DeleteFunc(values, func(value []byte) bool { return bytes.Contains(template, value) })
 		}

@@ -2,41 +2,41 @@ package secret
 
 import "strings"
 
-// A scene is what is known of a text apart from its bytes. The same bytes can be
-// a password in a settings file, a variable in source code, and a vector in a test.
-type scene struct {
+// A fileContext is what is known of a text apart from its bytes. It matters because the same bytes can be a password in
+// a settings file, a variable in source code, and sample data in a test.
+type fileContext struct {
 	standing Standing
-	// code is source code, in which only a literal can be a password.
+	// code marks source code, in which only a literal can be a password.
 	code bool
-	// test is a test or its data, where made-up keys and passwords abound.
+	// test marks a test or its data, where made-up keys and passwords are common.
 	test bool
-	// sample is a test or an example, whose committed private keys are there to be shared.
+	// sample marks a test or an example, whose committed private keys are meant to be shared.
 	sample bool
-	// logins is a file that is there for its logins, so that plain passwords count at any standing.
+	// logins marks a file whose purpose is to hold logins, so that plain passwords count at any standing.
 	logins bool
-	// settings is a file of settings, and no translation, so that a word given as a password is one.
+	// settings marks a settings file that is not a translation, so that even a plain word counts as a password.
 	settings bool
-	// lockfile gives hashes to packages, whatever their names say.
+	// lockfile marks a file of package hashes, which are not secrets whatever the packages are called.
 	lockfile bool
-	// binary content is searched only for what cannot turn up by chance.
+	// binary marks binary content, which is searched only for patterns that cannot appear by chance.
 	binary bool
-	// decoding says that the text was base64 in the file. What it encodes in turn is not looked into.
+	// decoding marks text that was decoded from base64. Base64 inside it is not decoded again.
 	decoding bool
 }
 
-func sceneOf(path string, standing Standing) scene {
+func contextOf(path string, standing Standing) fileContext {
 	name := baseName(path)
-	sc := scene{standing: standing, code: isCode(name)}
-	sc.test = inFolder(path, isTestFolder) || sc.code && isTestSource(name) || matchesAny(name, ".env.test", ".env.testing")
-	sc.sample = sc.test || inFolder(path, isExampleFolder) || matchesAny(name, "*dummy*", "*snakeoil*", "*testkey*")
-	sc.logins = matchesAny(name, "*.tf", "*.tfvars", "*.hcl", "*nuget.config")
-	sc.lockfile = matchesAny(name, "*.sum", "*.lock", "*.lockfile", "*-lock.json", "*-lock.yaml", "*.lock.json", "npm-shrinkwrap.json")
-	sc.settings = !sc.code && isSettings(name) && !inFolder(path, isTranslationFolder)
-	return sc
+	fc := fileContext{standing: standing, code: isCode(name)}
+	fc.test = inFolder(path, isTestFolder) || fc.code && isTestSource(name) || matchesAny(name, ".env.test", ".env.testing")
+	fc.sample = fc.test || inFolder(path, isExampleFolder) || matchesAny(name, "*dummy*", "*snakeoil*", "*testkey*")
+	fc.logins = matchesAny(name, "*.tf", "*.tfvars", "*.hcl", "*nuget.config")
+	fc.lockfile = matchesAny(name, "*.sum", "*.lock", "*.lockfile", "*-lock.json", "*-lock.yaml", "*.lock.json", "npm-shrinkwrap.json")
+	fc.settings = !fc.code && isSettings(name) && !inFolder(path, isTranslationFolder)
+	return fc
 }
 
 // IsSample reports whether path is that of a test, a test's data or an example.
-func IsSample(path string) bool { return sceneOf(path, Pushed).sample }
+func IsSample(path string) bool { return contextOf(path, Pushed).sample }
 
 // isDoctest reports whether a file is a manual with Python's prompts, which a project runs as a test.
 func isDoctest(path string, content []byte) bool {
@@ -45,15 +45,17 @@ func isDoctest(path string, content []byte) bool {
 
 // wantsPlainPasswords reports whether a password counts even if a person could have thought it up.
 // One that a remote has already is most often a default that the project needs.
-func (sc scene) wantsPlainPasswords() bool { return !sc.test && (sc.standing != Pushed || sc.logins) }
+func (fc fileContext) wantsPlainPasswords() bool {
+	return !fc.test && (fc.standing != Pushed || fc.logins)
+}
 
 // sharesKeys reports whether private keys are taken for test keys.
-func (sc scene) sharesKeys() bool { return sc.sample && sc.standing != Uncommitted }
+func (fc fileContext) sharesKeys() bool { return fc.sample && fc.standing != Uncommitted }
 
-func (sc scene) isCommittedTest() bool { return sc.test && sc.standing != Uncommitted }
+func (fc fileContext) isCommittedTest() bool { return fc.test && fc.standing != Uncommitted }
 
 // isPublishedTest reports whether only the tokens of known issuers count.
-func (sc scene) isPublishedTest() bool { return sc.test && sc.standing == Pushed }
+func (fc fileContext) isPublishedTest() bool { return fc.test && fc.standing == Pushed }
 
 func inFolder(path string, is func(folder string) bool) bool {
 	for {
@@ -65,14 +67,15 @@ func inFolder(path string, is func(folder string) bool) bool {
 	}
 }
 
-// isDataFolder knows the folders that hold nothing but test data.
+// isDataFolder recognises the folders that hold nothing but test data.
 func isDataFolder(name string) bool {
 	name = strings.Trim(name, "_")
 	return matchesAny(name, "fixture", "fixtures", "test*data", "test*fixtures", "test*files", "test*resources", "test*assets",
 		"test*certs", "test*keys", "test*vectors")
 }
 
-// isTestFolder also knows fuzzers' folders, and that of BoGo, the test suite that TLS libraries share.
+// isTestFolder recognises folders of tests. They include those of fuzzers and of BoGo, the test suite that TLS
+// libraries share.
 func isTestFolder(name string) bool {
 	name = strings.Trim(name, "_")
 	if matchesAny(name, "*test", "*tests") {
@@ -81,13 +84,6 @@ func isTestFolder(name string) bool {
 	// Not "test-env" or "test-cluster": a deployment for trying things out has real secrets.
 	return isDataFolder(name) || matchesAny(name, "testing", "testsuite", "testcases", "test*util*", "test*helper*", "test*support",
 		"test*ca", "test*pki", "spec", "e2e", "mocks", "snapshots", "fuzz", "bogo")
-}
-
-// MayHoldSettings reports whether a file's name is one that programs keep their settings under. Beside the usual
-// formats, it takes in every name that starts with a dot, ends in "rc", or speaks of configuration.
-func MayHoldSettings(path string) bool {
-	name := baseName(path)
-	return isSettings(name) || matchesAny(name, ".*", "*rc", "*config*", "*settings*")
 }
 
 func isSettings(name string) bool {
@@ -109,7 +105,7 @@ func isTestSource(name string) bool {
 		matchesAny(stem, "test*", "*_test", "*-test", "*.test", "*_tests", "*selftest*", "*_spec", "*.spec", "conftest")
 }
 
-// isCode knows the languages in which a bare word is a name, and no value. Shell is not among them.
+// isCode recognises the languages in which an unquoted word is a name and not a value. Shell is not among them.
 func isCode(name string) bool {
 	dot := strings.LastIndexByte(name, '.')
 	if dot < 0 {
@@ -138,4 +134,11 @@ func matchesAny(name string, globs ...string) bool {
 		}
 	}
 	return false
+}
+
+// MayHoldSettings reports whether a file's name is one that programs keep their settings under. Beside the usual
+// formats, it takes in every name that starts with a dot, ends in "rc", or speaks of configuration.
+func MayHoldSettings(path string) bool {
+	name := baseName(path)
+	return isSettings(name) || matchesAny(name, ".*", "*rc", "*config*", "*settings*")
 }

@@ -193,6 +193,6 @@ func (c *Call) WithResult(ctx context.Context, run *runs.Run, use func(*result.R
 }
 
 // Take makes a snapshot of a tree: of the commit ref, or for "" of its files. release closes it.
-func (c *Call) Take(ctx context.Context, tree source.Tree, wishes runs.Wishes, ref string) (*source.Snapshot, func(), error) {
-	return tree.Take(ctx, c.Home, wishes, ref, c.Notice)
+func (c *Call) Take(ctx context.Context, tree source.Tree, kept runs.KeptOptions, ref string) (*source.Snapshot, func(), error) {
+	return tree.Take(ctx, c.Home, kept, ref, c.Notice)
 }

@@ -93,8 +93,8 @@ func showRun(out *table, r *ferry.Result) {
 	for _, field := range [][2]string{
 		{"run", r.ID}, {"name", r.Name}, {"command", commandOf(r)}, {"checkout", r.Dir}, {"from", r.From},
 		{"node", r.Node + ", sandbox " + strings.TrimSpace(r.Sandbox+" "+r.Image)}, {"network", r.Network},
-		{"loosened", strings.Join(r.Loosened, " ")}, {"agent", r.Agent}, {"started", r.StartedAt.Format(time.DateTime)}, {"state", stateOf(r)},
-		{"branch", r.Branch}, {"exit code", exitOf(r)}, {"stream", traffic(r)}, {"timings", timings(r)},
+		{"loosened", strings.Join(r.Loosened, " ")}, {"agent", r.Agent}, {"started", r.StartedAt.Format(time.DateTime)},
+		{"state", stateOf(r)}, {"branch", r.Branch}, {"exit code", exitOf(r)}, {"stream", traffic(r)}, {"timings", timings(r)},
 	} {
 		if field[1] != "" {
 			out.row(field[0], field[1])

@@ -107,30 +107,30 @@ func Land(ctx context.Context, c *call.Call, run *runs.Run, opened *result.Resul
 		return opened.Hold(fault.New(fault.Held, why, run.Node.Name).
 			WithHint("look at them with `ferry diff %[1]s`, and land them with `ferry apply %[1]s`", run.ID))
 	}
-	switch wishes := run.Wishes; {
+	switch kept := run.Wishes; {
 	case run.Ending.Rebooted:
 		return hold("%s went down while the command ran; its edits so far are held, since files may be half written")
 	case run.Ending.Recaptured:
 		return hold("the record of the command's edits on %s was damaged; " +
 			"they were collected anew and are held, since its files lay idle meanwhile")
-	case wishes.Hold || run.Ending.SetupFailed || run.IsSession():
+	case kept.Hold || run.Ending.SetupFailed || run.IsSession():
 		return opened.Hold(nil)
-	case wishes.Branch != "":
-		return opened.Branch(ctx, runs.Branched{Name: wishes.Branch})
-	case wishes.Strict:
-		veto := func(record *runs.Tree) ([]protocol.Note, error) { return changedSinceStart(ctx, c, record, wishes) }
+	case kept.Branch != "":
+		return opened.Branch(ctx, runs.Branched{Name: kept.Branch})
+	case kept.Strict:
+		veto := func(record *runs.Tree) ([]protocol.Note, error) { return changedSinceStart(ctx, c, record, kept) }
 		return opened.Land(ctx, result.How{Unattended: true, Veto: veto})
 	}
 	return opened.Land(ctx, result.How{Unattended: true})
 }
 
 // changedSinceStart lists what is no longer as a strict run found it.
-func changedSinceStart(ctx context.Context, c *call.Call, record *runs.Tree, wishes runs.Wishes) ([]protocol.Note, error) {
+func changedSinceStart(ctx context.Context, c *call.Call, record *runs.Tree, kept runs.KeptOptions) ([]protocol.Note, error) {
 	tree, err := source.TreeOf(ctx, record)
 	if err != nil {
 		return nil, err
 	}
-	now, release, err := c.Take(ctx, tree, wishes, "")
+	now, release, err := c.Take(ctx, tree, kept, "")
 	if err != nil {
 		return nil, err
 	}

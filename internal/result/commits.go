@@ -148,7 +148,7 @@ func (t *Tree) safeRefs(
 			return nil
 		}
 		commits := t.walk(refs, map[object.ID]bool{}, false).commits
-		return t.base.Git(repo).WithObjects(t.objects.Dir(), t.vault.Blobs.Dir()).Introduced(ctx, commits, func(d git.Difference) {
+		return t.base.Git(repo).WithObjects(t.objects.Dir(), t.snapshotStore.Blobs.Dir()).Introduced(ctx, commits, func(d git.Difference) {
 			// Bytes that the command itself wrote are no secret of ours.
 			if withheld[d.New] && !known[runs.Secret{Path: d.Path, ID: d.New}] && !t.objects.Has(d.New) {
 				reveals[d.Commit] = d.Path

@@ -75,7 +75,7 @@ func (r *Result) Diff(ctx context.Context, out io.Writer, format Format) (inexac
 
 // lost reports whether only the user's repository had a version's bytes. Ask after pin.
 func (t *Tree) lost(v tree.Version) bool {
-	return v.Mode.IsBlob() && !t.objects.Has(v.ID) && !t.vault.Blobs.Has(v.ID) && (t.restored == nil || !t.restored.Has(v.ID))
+	return v.Mode.IsBlob() && !t.objects.Has(v.ID) && !t.snapshotStore.Blobs.Has(v.ID) && (t.restored == nil || !t.restored.Has(v.ID))
 }
 
 // inexact says what a patch lacks of changes, some of whose versions are lost.
@@ -130,7 +130,7 @@ func (t *Tree) diff(ctx context.Context, changes []tree.Change, prefix string, o
 	if _, err := runner.Output(ctx, "", "init", "-q", "--bare", "--template=", "--object-format="+t.base.Hash.String()); err != nil {
 		return err
 	}
-	stores := []string{t.objects.Dir(), t.vault.Blobs.Dir()}
+	stores := []string{t.objects.Dir(), t.snapshotStore.Blobs.Dir()}
 	if t.restored != nil {
 		stores = append(stores, t.restoredDir)
 	}

@@ -35,7 +35,7 @@ func (i *ignorer) in(folder string) *ignore.Rules {
 		return rules
 	}
 	if repo := i.base.Repo(folder); repo != nil {
-		_, excludes, _ := object.ReadAll(i.vault.Blobs, repo.MetaFiles().Find("info/exclude").ID, tree.MaxRuleFile)
+		_, excludes, _ := object.ReadAll(i.snapshotStore.Blobs, repo.MetaFiles().Find("info/exclude").ID, tree.MaxRuleFile)
 		rules = rules.With(folder, excludes).With(folder, i.dir.ReadRules(folder+".git/info/exclude"))
 	} else if folder == "" {
 		rules = rules.With("", i.base.Excludes)

@@ -63,7 +63,7 @@ func (r *Result) landTree(ctx context.Context, t *Tree, how How, only []string) 
 // landingGuard returns a guard that lets in what has landed before, what the user has named, and what --allow covers.
 func (r *Result) landingGuard(ctx context.Context, t *Tree, dir *tree.Dir, how How, named map[string]bool) *guard {
 	landed := setOf(r.run.LandedPaths(t.index))
-	rules := t.record.Origin.Rules(runs.Wishes{Withhold: r.run.Wishes.Withhold, Allow: slices.Concat(r.run.Wishes.Allow, how.Allow)})
+	rules := t.record.Origin.Rules(runs.KeptOptions{Withhold: r.run.Wishes.Withhold, Allow: slices.Concat(r.run.Wishes.Allow, how.Allow)})
 	guard := t.newGuard(dir, rules, func(path string) bool {
 		return landed[path] || named[strings.TrimSuffix(path, "/")] && !how.Guarded || rules.Allowed(path)
 	})

@@ -41,7 +41,7 @@ func (r *Result) PlanPush(ctx context.Context, i int, now *source.Snapshot) (pus
 		return push, err
 	}
 	push.Content = t.objects
-	if push.Next, err = now.Continue(ctx, source.Work{Changes: t.unsent(now), Objects: t.vault.Blobs}); err != nil {
+	if push.Next, err = now.Continue(ctx, source.Work{Changes: t.unsent(now), Objects: t.snapshotStore.Blobs}); err != nil {
 		return push, err
 	}
 	changes := tree.Diff(t.base.Manifest, push.Next.Manifest)

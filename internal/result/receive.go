@@ -60,7 +60,7 @@ func (r *Result) Read(bulk *wire.Channel, ending protocol.Ending, sent []tree.Ma
 		var manifest tree.Manifest
 		if sent != nil {
 			manifest = sent[i]
-		} else if manifest, err = t.vault.Manifests.Get(t.record.Sent.Files); err != nil {
+		} else if manifest, err = t.snapshotStore.Manifests.Get(t.record.Sent.Files); err != nil {
 			return err
 		}
 		if err := t.receive(bulk, header.Trees[i], manifest, Limit(run.Wishes.MaxSize), progress); err != nil {

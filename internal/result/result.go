@@ -33,11 +33,11 @@ type Result struct {
 // Tree is the work in one of the run's trees.
 type Tree struct {
 	runs.Result
-	record  *runs.Tree
-	index   int
-	vault   *runs.Vault
-	base    *source.Snapshot
-	objects *object.Store
+	record        *runs.Tree
+	index         int
+	snapshotStore *runs.SnapshotStore
+	base          *source.Snapshot
+	objects       *object.Store
 
 	ledger func() (*mask.Ledger, error)
 	// restored has the files whose secrets have been put back. It is nil until there is one.
@@ -66,14 +66,14 @@ func Open(ctx context.Context, home *runs.Home, run *runs.Run, notice func(strin
 func (r *Result) openTree(ctx context.Context, i int, stored runs.Result) (_ *Tree, err error) {
 	t := &Tree{Result: stored, record: &r.run.Trees[i], index: i, restoredDir: r.run.RestoredDir(i)}
 	base := t.record.Base
-	if t.vault, err = r.home.OpenVault(ctx, base.Vault, base.Hash); err != nil {
+	if t.snapshotStore, err = r.home.OpenSnapshotStore(ctx, base.Vault, base.Hash); err != nil {
 		return nil, err
 	}
 	if t.objects, err = object.OpenStore(r.run.ObjectsDir(i), base.Hash); err != nil {
-		t.vault.Close()
+		t.snapshotStore.Close()
 		return nil, err
 	}
-	t.base = source.Reopen(base, r.home, t.vault)
+	t.base = source.Reopen(base, r.home, t.snapshotStore)
 	t.ledger = sync.OnceValues(func() (*mask.Ledger, error) { return r.home.OpenLedger(base.Vault) })
 	if state.Exists(t.restoredDir) {
 		if t.restored, err = object.OpenStore(t.restoredDir, base.Hash); err != nil {
@@ -97,7 +97,7 @@ func (t *Tree) close() {
 	if t.restored != nil {
 		t.restored.Close()
 	}
-	t.vault.Close()
+	t.snapshotStore.Close()
 }
 
 // content has both sides of every change.
@@ -131,7 +131,7 @@ func (t *Tree) pin() (missing error) {
 	}
 	for _, change := range changes {
 		for _, id := range []object.ID{change.Old.ID, change.New.ID} {
-			if !id.IsZero() && !t.vault.Blobs.Has(id) {
+			if !id.IsZero() && !t.snapshotStore.Blobs.Has(id) {
 				if err := batch.Copy(t.base, id); errors.Is(err, object.ErrMissing) {
 					missing = err
 				} else if err != nil {

@@ -27,7 +27,7 @@ func (r *Result) CatchUp(ctx context.Context, against []tree.Key) error {
 		record := t.record
 		if pending := record.Pending; pending.Root != "" && against[i] == pending.Files {
 			record.Sent = pending
-			r.rebase(t, source.Reopen(pending, r.home, t.vault))
+			r.rebase(t, source.Reopen(pending, r.home, t.snapshotStore))
 		}
 		record.Pending = runs.Snapshot{}
 		if against[i] != record.Sent.Files {
@@ -63,7 +63,7 @@ func (r *Result) fold(ctx context.Context, t *Tree) error {
 	if len(changes) == 0 {
 		return nil
 	}
-	next, err := t.base.Continue(ctx, source.Work{Changes: changes, Objects: t.vault.Blobs})
+	next, err := t.base.Continue(ctx, source.Work{Changes: changes, Objects: t.snapshotStore.Blobs})
 	if err != nil {
 		return err
 	}
@@ -76,7 +76,7 @@ func (t *Tree) drift(sent tree.Manifest) ([]tree.Change, error) {
 	if t.record.Base.Files == t.record.Sent.Files {
 		return nil, nil
 	}
-	base, err := t.vault.Manifests.Get(t.record.Base.Files)
+	base, err := t.snapshotStore.Manifests.Get(t.record.Base.Files)
 	return tree.Diff(base, sent), err
 }
 
@@ -121,9 +121,9 @@ func (r *Result) Follow(ctx context.Context, pull *Result) (next []*source.Snaps
 	return next, nil
 }
 
-// keepContent copies into the vault what may become part of the base, since the pull may be dropped.
+// keepContent copies into the snapshot store what may become part of the base, since the pull may be dropped.
 func (t *Tree) keepContent(changes []tree.Change, pulled *Tree) error {
-	batch := t.vault.Blobs.NewBatch()
+	batch := t.snapshotStore.Blobs.NewBatch()
 	defer batch.Discard()
 	for _, change := range changes {
 		if id := change.New.ID; !id.IsZero() && pulled.objects.Has(id) {

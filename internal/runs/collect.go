@@ -20,9 +20,9 @@ import (
 // tombstoneAge is how long a node that cannot be reached has to hear of a dropped run.
 const tombstoneAge = 90 * 24 * time.Hour
 
-// Settled returns, by node, the runs whose results home has or does not want.
+// DoneWith returns, by node, the runs whose results home has or does not want.
 // Those of an unknown node are under "".
-func (h *Home) Settled() (nodes []config.Node, ids map[string][]string) {
+func (h *Home) DoneWith() (nodes []config.Node, ids map[string][]string) {
 	ids = map[string][]string{}
 	note := func(node config.Node, id string) {
 		if ids[node.Name] = append(ids[node.Name], id); len(ids[node.Name]) == 1 && node.Name != "" {
@@ -57,7 +57,7 @@ func (h *Home) checkouts() (checkouts []Checkout) {
 	return checkouts
 }
 
-// Usage is the bytes of runs, vaults and caches.
+// Usage is the bytes of runs, snapshot stores and caches.
 func (h *Home) Usage() (bytes int64) {
 	for _, name := range []string{"runs", "repositories", "checkouts"} {
 		bytes += state.Usage(filepath.Join(h.Dir, name))
@@ -88,7 +88,7 @@ func (h *Home) Collect(limits config.GC, spare time.Duration) (err error) {
 		err = errors.Join(err, checkout.dropCaches(limits.MaxAge))
 	}
 	for _, key := range state.Names(filepath.Join(h.Dir, "repositories")) {
-		err = errors.Join(err, h.collectVault(key))
+		err = errors.Join(err, h.collectStore(key))
 	}
 	return errors.Join(err, h.collectLedgers())
 }
@@ -180,10 +180,10 @@ func (h *Home) Forget(ids []string) {
 	h.collectTombstones()
 }
 
-// collectVault cuts a vault that nobody is using down to what runs and
+// collectStore cuts a snapshot store that nobody is using down to what runs and
 // checkouts refer to. They are listed under its lock, so none is missed.
-func (h *Home) collectVault(key string) error {
-	lock, err := state.TryLock(h.vaultDir(key), state.Exclusive)
+func (h *Home) collectStore(key string) error {
+	lock, err := state.TryLock(h.storeDir(key), state.Exclusive)
 	if err != nil {
 		return nil //nolint:nilerr // it is in use
 	}
@@ -208,7 +208,7 @@ func (h *Home) collectVault(key string) error {
 		snapshots = append(snapshots, last)
 	}
 	if snapshots = slices.DeleteFunc(snapshots, func(s Snapshot) bool { return s.Vault != key }); len(snapshots) == 0 {
-		return state.Discard(h.vaultDir(key))
+		return state.Discard(h.storeDir(key))
 	}
 	var manifests []tree.Key
 	for _, snapshot := range snapshots {
@@ -218,13 +218,13 @@ func (h *Home) collectVault(key string) error {
 			used[id] = true
 		}
 	}
-	vault, err := h.openVault(key, snapshots[0].Hash, nil)
+	snapshotStore, err := h.openSnapshotStore(key, snapshots[0].Hash, nil)
 	if err != nil {
 		return err
 	}
-	defer vault.Blobs.Close()
-	if err := vault.Manifests.Prune(manifests, func(e tree.Entry) { used[e.ID] = true }); err != nil {
+	defer snapshotStore.Blobs.Close()
+	if err := snapshotStore.Manifests.Prune(manifests, func(e tree.Entry) { used[e.ID] = true }); err != nil {
 		return err
 	}
-	return vault.Blobs.Prune(func(id object.ID) bool { return used[id] })
+	return snapshotStore.Blobs.Prune(func(id object.ID) bool { return used[id] })
 }

@@ -1,7 +1,7 @@
 // Package runs is what home keeps:
 //
 //	id                    names this state folder to nodes
-//	repositories/KEY/     a Vault: manifests and uncommitted blobs of snapshots
+//	repositories/KEY/     a SnapshotStore: manifests and uncommitted blobs of snapshots
 //	checkouts/KEY/        a Checkout: stat cache, git's answers, the journal
 //	covers/               each Cover that a landing has taken from a private file
 //	sessions/KEY/         which run a session's name stands for
@@ -59,9 +59,9 @@ func Open(ctx context.Context, dir string) (*Home, error) {
 	return &Home{dir, id}, err
 }
 
-// A Vault holds the snapshots of one repository and its worktrees. Committed
+// A SnapshotStore holds the snapshots of one repository and its worktrees. Committed
 // files are in it by id only.
-type Vault struct {
+type SnapshotStore struct {
 	Key       string
 	Dir       string
 	Manifests *tree.ManifestStore
@@ -69,24 +69,24 @@ type Vault struct {
 	lock      *state.Lock
 }
 
-// VaultKey names the vault of the repository, or plain folder, at path.
-func (h *Home) VaultKey(path string, hash object.Hash) string {
+// StoreKey names the snapshot store of the repository, or plain folder, at path.
+func (h *Home) StoreKey(path string, hash object.Hash) string {
 	return state.Key(h.ID, path, hash.String())
 }
 
-// OpenVault opens a vault, and keeps clean-up out of it until Close.
-func (h *Home) OpenVault(ctx context.Context, key string, hash object.Hash) (*Vault, error) {
-	lock, err := state.Acquire(ctx, h.vaultDir(key), state.Shared)
+// OpenSnapshotStore opens a snapshot store, and keeps clean-up out of it until Close.
+func (h *Home) OpenSnapshotStore(ctx context.Context, key string, hash object.Hash) (*SnapshotStore, error) {
+	lock, err := state.Acquire(ctx, h.storeDir(key), state.Shared)
 	if err != nil {
 		return nil, err
 	}
-	return h.openVault(key, hash, lock)
+	return h.openSnapshotStore(key, hash, lock)
 }
 
-func (h *Home) vaultDir(key string) string { return filepath.Join(h.Dir, "repositories", key) }
+func (h *Home) storeDir(key string) string { return filepath.Join(h.Dir, "repositories", key) }
 
-func (h *Home) openVault(key string, hash object.Hash, lock *state.Lock) (v *Vault, err error) {
-	v = &Vault{Key: key, Dir: h.vaultDir(key), lock: lock}
+func (h *Home) openSnapshotStore(key string, hash object.Hash, lock *state.Lock) (v *SnapshotStore, err error) {
+	v = &SnapshotStore{Key: key, Dir: h.storeDir(key), lock: lock}
 	if v.Manifests, err = tree.OpenManifestStore(filepath.Join(v.Dir, "manifests")); err == nil {
 		v.Blobs, err = object.OpenStore(filepath.Join(v.Dir, "blobs"), hash)
 	}
@@ -94,13 +94,13 @@ func (h *Home) openVault(key string, hash object.Hash, lock *state.Lock) (v *Vau
 		lock.Release()
 		return nil, err
 	}
-	// A snapshot stores again whatever the vault lacks.
+	// A snapshot stores again whatever the snapshot store lacks.
 	_, _ = v.Blobs.Mend(false) // whoever reads a damaged object meets the error
 	return v, nil
 }
 
-// Close releases the vault.
-func (v *Vault) Close() {
+// Close releases the snapshot store.
+func (v *SnapshotStore) Close() {
 	_ = v.Blobs.Compact() // only speed depends on it
 	v.Blobs.Close()
 	v.lock.Release()

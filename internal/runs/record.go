@@ -23,12 +23,13 @@ type Record struct {
 	Node     config.Node
 	Terminal bool
 	From     string
-	Wishes   Wishes
-	Trees    []Tree
-	Sandbox  protocol.SandboxInfo
-	Agent    protocol.AgentRecord
-	Tunnels  protocol.Tunnels
-	Session  Session
+	// Wishes keeps its name, under which records store it.
+	Wishes  KeptOptions
+	Trees   []Tree
+	Sandbox protocol.SandboxInfo
+	Agent   protocol.AgentRecord
+	Tunnels protocol.Tunnels
+	Session SessionInfo
 	// Attempt counts from 1 in a run that is one of several, and Lines is set once it has ended.
 	Attempt int
 	Lines   *Lines
@@ -66,8 +67,8 @@ type Record struct {
 // Lines counts the lines of text that a result adds and removes.
 type Lines struct{ Added, Removed int }
 
-// Wishes are the options that count after the command has ended.
-type Wishes struct {
+// KeptOptions are the options that a record keeps, since they still count after the command has ended.
+type KeptOptions struct {
 	Hold, Strict             bool
 	Branch                   string
 	Include, Withhold, Allow []string
@@ -127,8 +128,8 @@ type Origin struct {
 }
 
 // Rules returns the secret rules for the tree.
-func (o Origin) Rules(wishes Wishes) *secret.Rules {
-	rules := secret.New(slices.Concat(o.Withhold, wishes.Withhold), o.Own(wishes.Allow))
+func (o Origin) Rules(kept KeptOptions) *secret.Rules {
+	rules := secret.New(slices.Concat(o.Withhold, kept.Withhold), o.Own(kept.Allow))
 	if o.Under != nil {
 		return rules.Under(o.Under...)
 	}

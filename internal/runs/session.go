@@ -9,8 +9,8 @@ import (
 	"github.com/ferry/ferry/internal/state"
 )
 
-// Session is what a run that is a session, or one of its pulls, adds to its record.
-type Session struct {
+// SessionInfo is what a run that is a session, or one of its pulls, adds to its record.
+type SessionInfo struct {
 	Name string
 	// Pull says that the run is only what one pull brought.
 	Pull bool
@@ -78,7 +78,7 @@ func (h *Home) NewPull(ctx context.Context, session *Run) (*Run, *state.Lock, er
 	pull.Wishes = session.Wishes
 	pull.Sandbox = session.Sandbox
 	pull.Started = time.Now()
-	pull.Session = Session{Name: session.Session.Name, Pull: true}
+	pull.Session = SessionInfo{Name: session.Session.Name, Pull: true}
 	for _, t := range session.Trees {
 		pull.Trees = append(pull.Trees,
 			Tree{Origin: t.Origin, Identity: t.Identity, Base: t.Base, Sent: t.Sent, Baseline: t.Base, Pulled: t.Pulled})

@@ -10,16 +10,17 @@ import (
 )
 
 // Snapshot is one tree as it was sent: the base of every merge and diff. Its
-// manifests and blobs are in its Vault.
+// manifests and blobs are in its SnapshotStore.
 type Snapshot struct {
 	Root string // at home
 	Name string // under /workspace
 	// Folders are those that hold the tree and its repositories at home.
 	Folders []string
 	Hash    object.Hash
-	Vault   string
-	Rules   string // the fingerprint of the secret rules
-	Files   tree.Key
+	// Vault is the key of its SnapshotStore. Records store it under this name.
+	Vault string
+	Rules string // the fingerprint of the secret rules
+	Files tree.Key
 	// Branch is what was checked out at home: a full ref name, or "".
 	Branch string
 	// Excludes are the ignore rules beside .gitignore files where no .git travels.
@@ -48,9 +49,9 @@ type Repo struct {
 	Receipt object.ID
 	Partial bool
 	Secrets []Secret
-	// Masked lists, in order of id, the objects that travel only as a masked copy. The copies are in the vault.
+	// Masked lists, in order of id, the objects that travel only as a masked copy. The copies are in the snapshot store.
 	Masked []protocol.Masked
-	// Twins are the trees in the vault that git inside reads in the place of those with masked blobs.
+	// Twins are the trees in the snapshot store that git inside reads in the place of those with masked blobs.
 	Twins []object.ID
 	// Extra lists the objects of commits that an earlier run made.
 	Extra []object.ID
@@ -97,7 +98,7 @@ func (s *Snapshot) Repo(path string) *Repo {
 	return nil
 }
 
-// needs names the manifests and the other blobs that the snapshot keeps in its vault.
+// needs names the manifests and the other blobs that the snapshot keeps in its snapshot store.
 func (s *Snapshot) needs() (manifests []tree.Key, blobs []object.ID) {
 	manifests = []tree.Key{s.Files}
 	for _, repo := range s.Repos {

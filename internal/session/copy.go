@@ -91,8 +91,8 @@ func copyName(source string) string {
 
 // copyFolderIn sends a snapshot of the folder, so that the session's secret rules apply to it.
 func (l Live) copyFolderIn(ctx context.Context, local, dest string) error {
-	wishes := l.run.Wishes
-	folder, err := spec.FindBeside(ctx, l.call, "cp", local, l.run.Dir, wishes)
+	kept := l.run.Wishes
+	folder, err := spec.FindBeside(ctx, l.call, "cp", local, l.run.Dir, kept)
 	if err != nil {
 		return err
 	}
@@ -100,10 +100,10 @@ func (l Live) copyFolderIn(ctx context.Context, local, dest string) error {
 		return err
 	}
 	// A copy takes ignored files too, and no history.
-	wishes.Include = []string{"*"}
-	wishes.History = settings.HistoryNone
+	kept.Include = []string{"*"}
+	kept.History = settings.HistoryNone
 	folder.Origin.Subfolder = false
-	snapshot, release, err := l.call.Take(ctx, folder, wishes, "")
+	snapshot, release, err := l.call.Take(ctx, folder, kept, "")
 	if err != nil {
 		return err
 	}

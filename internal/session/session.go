@@ -113,7 +113,7 @@ func findUp(ctx context.Context, s *spec.Spec, typed settings.Values, streams ca
 }
 
 func start(ctx context.Context, s *spec.Spec, typed settings.Values, run *runs.Run, streams call.Streams) error {
-	run.Session = runs.Session{Name: s.Options.Name, Idle: s.Idle, Options: storedOptions(s, typed, run.ID)}
+	run.Session = runs.SessionInfo{Name: s.Options.Name, Idle: s.Idle, Options: storedOptions(s, typed, run.ID)}
 	if err := s.Call.Home.NameSession(run); err != nil {
 		return err
 	}

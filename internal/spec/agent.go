@@ -68,7 +68,7 @@ func (in inputs) agent(ctx context.Context, tools Tools) (a Agent, err error) {
 	if profile := a.Profile; profile != nil {
 		a.Hosts = slices.Concat(profile.Hosts, a.Servers)
 		a.Mute = profile.Mute
-		a.Kit = home.Kit(profile, access, secret.New(in.wishes.Withhold, in.wishes.Allow))
+		a.Kit = home.Kit(profile, access, secret.New(in.kept.Withhold, in.kept.Allow))
 		if len(command) == 0 && len(profile.Programs) == 0 {
 			a.Program = profile.Name
 		}

@@ -17,8 +17,8 @@ import (
 )
 
 // FindBeside returns the tree for a folder that flag names beside the checkout at root. A folder that is no
-// repository's top is a plain one. The tree withholds what its own project does, and what wishes do of its files.
-func FindBeside(ctx context.Context, c *call.Call, flag, given, root string, wishes runs.Wishes) (source.Tree, error) {
+// repository's top is a plain one. The tree withholds what its own project does, and what the kept options do of its files.
+func FindBeside(ctx context.Context, c *call.Call, flag, given, root string, kept runs.KeptOptions) (source.Tree, error) {
 	typed := c.Absolute(given)
 	if info, err := os.Stat(typed); given == "" || err != nil || !info.IsDir() {
 		return source.Tree{}, fault.New(fault.Usage, "%s: %q is no folder here", flag, given).
@@ -38,7 +38,7 @@ func FindBeside(ctx context.Context, c *call.Call, flag, given, root string, wis
 		tree.Origin.Subfolder = found.Repo != nil
 		tree.Origin.Under = slices.Compact([]string{typed, tree.Root})
 	}
-	if tree.Origin.Withhold, err = withheldBy(c, found.Root, tree.Root, wishes); err != nil {
+	if tree.Origin.Withhold, err = withheldBy(c, found.Root, tree.Root, kept); err != nil {
 		return tree, err
 	}
 	if err := tree.Check(); err != nil {
@@ -48,8 +48,8 @@ func FindBeside(ctx context.Context, c *call.Call, flag, given, root string, wis
 		return tree, fault.New(fault.Refused, "%s: %q would send ferry's own state", flag, given).
 			WithHint("name a folder beside %s", stateDir)
 	}
-	tree.Origin.Withhold = append(tree.Origin.Withhold, config.Reroot(wishes.Withhold, root, tree.Root)...)
-	private, err := tree.Private(ctx, wishes)
+	tree.Origin.Withhold = append(tree.Origin.Withhold, config.Reroot(kept.Withhold, root, tree.Root)...)
+	private, err := tree.Private(ctx, kept)
 	for _, path := range private {
 		tree.Origin.Withhold = append(tree.Origin.Withhold, ignore.Literal(path))
 	}
@@ -71,26 +71,26 @@ func errLinked(flag, name, target string) *fault.Error {
 }
 
 // withheldBy returns what the config of a project withholds, as globs for the folder at root.
-func withheldBy(c *call.Call, project, root string, wishes runs.Wishes) ([]string, error) {
-	cfg, err := config.LoadIn(config.Folder{Root: project}, c.Home.Dir, &wishes.NoProjectConfig)
+func withheldBy(c *call.Call, project, root string, kept runs.KeptOptions) ([]string, error) {
+	cfg, err := config.LoadIn(config.Folder{Root: project}, c.Home.Dir, &kept.NoProjectConfig)
 	if err != nil {
 		return nil, err
 	}
 	return config.Reroot(cfg.Run.Withhold, project, root), nil
 }
 
-// NewlyWithheld returns a glob that the config of a tree's project has gained since the tree was sent with wishes, or "".
-func NewlyWithheld(ctx context.Context, c *call.Call, record *runs.Tree, wishes runs.Wishes) (project, glob string, err error) {
+// NewlyWithheld returns a glob that the config of a tree's project has gained since the tree was sent with the kept options, or "".
+func NewlyWithheld(ctx context.Context, c *call.Call, record *runs.Tree, kept runs.KeptOptions) (project, glob string, err error) {
 	root := record.Base.Root
 	found, err := source.Find(ctx, root)
 	if err != nil {
 		return "", "", err
 	}
-	now, err := withheldBy(c, found.Root, root, wishes)
+	now, err := withheldBy(c, found.Root, root, kept)
 	if err != nil {
 		return "", "", err
 	}
-	known := slices.Concat(record.Origin.Withhold, config.Reroot(wishes.Withhold, root, root))
+	known := slices.Concat(record.Origin.Withhold, config.Reroot(kept.Withhold, root, root))
 	for _, glob := range now {
 		if !strings.HasPrefix(glob, "!") && !slices.Contains(known, glob) {
 			return found.Root, strings.TrimPrefix(glob, "/**/"), nil

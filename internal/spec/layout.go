@@ -86,7 +86,7 @@ func (in inputs) source(ctx context.Context, given settings.Source, taken *claim
 	if err := checkName(what, given.Name); given.Name != "" && err != nil {
 		return source.Tree{}, err
 	}
-	tree, err := FindBeside(ctx, in.call, "--source", given.Path, in.call.Root(), in.wishes)
+	tree, err := FindBeside(ctx, in.call, "--source", given.Path, in.call.Root(), in.kept)
 	if err != nil {
 		return tree, err
 	}
@@ -104,7 +104,7 @@ func (in inputs) synced(ctx context.Context, given settings.Sync, taken *claims)
 	if err != nil {
 		return source.Tree{}, err
 	}
-	tree, err := FindBeside(ctx, in.call, "--sync", given.Dir, in.call.Root(), in.wishes)
+	tree, err := FindBeside(ctx, in.call, "--sync", given.Dir, in.call.Root(), in.kept)
 	if err != nil {
 		return tree, err
 	}

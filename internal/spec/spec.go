@@ -34,8 +34,8 @@ type Spec struct {
 	Earlier *runs.Run
 	// Trees are all the folders that travel. If the checkout does, it is the first.
 	Trees []source.Tree
-	// Wishes are the options that still count after the command has ended.
-	Wishes runs.Wishes
+	// Kept has the options that still count after the command has ended.
+	Kept runs.KeptOptions
 	// Env has the command's variables, as NAME=VALUE or NAME. It holds no key.
 	Env []string
 	// Timeout is zero for no limit.
@@ -64,7 +64,7 @@ type inputs struct {
 	call           *call.Call
 	config         *config.Config
 	given, options settings.Values
-	wishes         runs.Wishes
+	kept           runs.KeptOptions
 	isSession      bool
 }
 
@@ -136,7 +136,7 @@ func Resolve(ctx context.Context, c *call.Call, request Request) (*Spec, error) 
 		Dir:     c.Root(),
 		Earlier: earlier,
 		Trees:   trees,
-		Wishes:  in.wishesFor(agent, sandbox),
+		Kept:    in.keptOptionsFor(agent, sandbox),
 		Env:     env,
 		Timeout: in.timeout(),
 		Idle:    min(cmp.Or(in.options.Idle, settings.DefaultIdle), settings.MaxDuration),
@@ -180,7 +180,7 @@ func readInputs(c *call.Call, given settings.Values, earlier *runs.Run, isSessio
 	if err != nil {
 		return in, fault.New(fault.Usage, "--history: %w", err).WithHint("give auto, full, none or a number of commits")
 	}
-	wishes := runs.Wishes{
+	kept := runs.KeptOptions{
 		Hold:            settings.IsOn(options.Hold) && options.Branch == "",
 		Strict:          settings.IsOn(options.Strict),
 		Branch:          options.Branch,
@@ -191,7 +191,7 @@ func readInputs(c *call.Call, given settings.Values, earlier *runs.Run, isSessio
 		MaxSize:         cmp.Or(options.MaxSize, settings.DefaultMaxSize),
 		NoProjectConfig: settings.IsOn(options.NoProjectConfig),
 	}
-	return inputs{call: c, config: cfg, given: given, options: options, wishes: wishes, isSession: isSession}, nil
+	return inputs{call: c, config: cfg, given: given, options: options, kept: kept, isSession: isSession}, nil
 }
 
 // withGlobsFromRoot rewrites the caller's globs in gitignore syntax, counted from the checkout's root.
@@ -213,15 +213,15 @@ func (in inputs) timeout() time.Duration {
 	return min(in.options.Timeout, settings.MaxDuration)
 }
 
-// wishesFor holds the result of an agent that was told to change nothing, since nothing stops it inside.
-func (in inputs) wishesFor(agent Agent, sandbox protocol.Sandbox) runs.Wishes {
-	wishes := in.wishes
+// keptOptionsFor holds the result of an agent that was told to change nothing, since nothing stops it inside.
+func (in inputs) keptOptionsFor(agent Agent, sandbox protocol.Sandbox) runs.KeptOptions {
+	kept := in.kept
 	isReadOnly := agent.Profile != nil && agent.Profile.AsksForNoChange(in.options.Command)
-	if isReadOnly && sandbox.Kind != protocol.NoSandbox && wishes.Branch == "" {
-		wishes.Hold = true
+	if isReadOnly && sandbox.Kind != protocol.NoSandbox && kept.Branch == "" {
+		kept.Hold = true
 		in.call.Notice("%s's read-only sandbox cannot start inside ferry's, so whatever it changes is held instead", agent.Profile.Name)
 	}
-	return wishes
+	return kept
 }
 
 // Checkout returns the checkout if that travels, and otherwise nil.

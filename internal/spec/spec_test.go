@@ -54,7 +54,7 @@ func TestOptionsLieOverTheConfig(t *testing.T) {
 	}{
 		"a timeout replaces the config's":  {`timeout = "1h"`, values{Timeout: time.Minute}, endsAfter(time.Minute)},
 		"no timeout beats the config's":    {`timeout = "1h"`, values{Timeout: protocol.NoTimeout}, endsAfter(0)},
-		"the config may hold":              {`hold = true`, values{}, func(s *Spec) bool { return s.Wishes.Hold }},
+		"the config may hold":              {`hold = true`, values{}, func(s *Spec) bool { return s.Kept.Hold }},
 		"rules add up":                     {`net = ["a.test"]`, net("b.test"), reaches("a.test", "b.test")},
 		"none cancels the config's rules":  {`net = ["a.test"]`, net("none"), reaches("none")},
 		"a rule cancels the config's none": {`net = ["none"]`, net("b.test"), reaches("b.test")},

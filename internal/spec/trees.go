@@ -24,8 +24,8 @@ func (in inputs) trees(ctx context.Context, earlier *runs.Run, layout Layout) (t
 	if err != nil {
 		return nil, err
 	}
-	if in.wishes.Branch != "" {
-		if err := result.CheckBranch(ctx, checkout.Root, checkout.Repo != nil, in.wishes.Branch); err != nil {
+	if in.kept.Branch != "" {
+		if err := result.CheckBranch(ctx, checkout.Root, checkout.Repo != nil, in.kept.Branch); err != nil {
 			return nil, err
 		}
 	}
@@ -67,7 +67,7 @@ func (in inputs) inheritedTrees(ctx context.Context, earlier *runs.Run) (trees [
 	}
 	for i := range earlier.Trees {
 		record := &earlier.Trees[i]
-		if record.Base.Rules != record.Origin.Rules(in.wishes).Fingerprint() {
+		if record.Base.Rules != record.Origin.Rules(in.kept).Fingerprint() {
 			const text = "run %s was sent under other secret rules, so its files may hold what is withheld now"
 			return nil, fault.New(fault.Refused, text, earlier.ID).
 				WithHint("land it with `ferry apply` and start anew; " +
@@ -95,7 +95,7 @@ func (in inputs) inheritedTrees(ctx context.Context, earlier *runs.Run) (trees [
 
 // checkOwnRules refuses to go on from a source whose own project withholds more by now.
 func (in inputs) checkOwnRules(ctx context.Context, earlier *runs.Run, record *runs.Tree) error {
-	project, glob, err := NewlyWithheld(ctx, in.call, record, in.wishes)
+	project, glob, err := NewlyWithheld(ctx, in.call, record, in.kept)
 	if err != nil || glob == "" {
 		return err
 	}

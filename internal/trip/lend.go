@@ -34,7 +34,7 @@ func toolsFor(s *spec.Spec, node config.Node, list []*source.Snapshot) protocol.
 		Local:      kinds.IsHome(node),
 		Offline:    s.Tools.Setup == "" && (s.Network.None || len(s.Network.Proxy.Rules) == 0),
 		Toolchains: spec.Toolchains(s.Config, !s.Tools.NoLend),
-		Allow:      s.Wishes.Allow,
+		Allow:      s.Kept.Allow,
 	}
 	if !s.Tools.NoLend {
 		tools.Languages = project.Languages
@@ -53,8 +53,8 @@ func lendingCheckout(s *spec.Spec, from source.Tree, snapshot *source.Snapshot) 
 	checkout := protocol.Checkout{
 		Tree:     snapshot.Name,
 		Path:     snapshot.Root,
-		Withhold: slices.Concat(from.Origin.Withhold, s.Wishes.Withhold),
-		Allow:    from.Origin.Own(s.Wishes.Allow),
+		Withhold: slices.Concat(from.Origin.Withhold, s.Kept.Withhold),
+		Allow:    from.Origin.Own(s.Kept.Allow),
 	}
 	if s.Tools.NoLend {
 		return checkout
@@ -63,7 +63,7 @@ func lendingCheckout(s *spec.Spec, from source.Tree, snapshot *source.Snapshot) 
 	for _, chain := range s.Config.Toolchains {
 		configured = append(configured, chain.Dependencies...)
 	}
-	folders := lendable(snapshot, s.Wishes.Withhold)
+	folders := lendable(snapshot, s.Kept.Withhold)
 	checkout.Dependencies, checkout.Stamp = toolchain.Dependencies(snapshot.Root, folders, ignore.Globs(configured).Covers)
 	return checkout
 }
@@ -100,9 +100,9 @@ func findIgnored(ctx context.Context, s *spec.Spec, from source.Tree, snapshot *
 	if snapshot.Ignored != nil || from.IsSynced() {
 		return
 	}
-	wishes := s.Wishes
-	wishes.History = settings.HistoryNone
-	now, release, err := s.Call.Take(ctx, from, wishes, "")
+	kept := s.Kept
+	kept.History = settings.HistoryNone
+	now, release, err := s.Call.Take(ctx, from, kept, "")
 	if err != nil {
 		if ctx.Err() == nil {
 			s.Call.Notice("no dependency folder of %q is lent: %v", snapshot.Root, err)

@@ -61,7 +61,7 @@ func claimFor(s *spec.Spec) protocol.Start {
 	}
 	home := s.Call.Home
 	for _, tree := range s.Trees {
-		claim.Stores = append(claim.Stores, tree.Store(home, s.Wishes))
+		claim.Stores = append(claim.Stores, tree.Store(home, s.Kept))
 		if tree.IsSynced() {
 			claim.Pod.Synced = append(claim.Pod.Synced, tree.Origin.Dest)
 		}

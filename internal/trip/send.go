@@ -67,7 +67,7 @@ func send(
 	ctx context.Context, bulk *wire.Channel, message protocol.Trip,
 	s *spec.Spec, node config.Node, list []*source.Snapshot, shipments source.Shipments,
 ) error {
-	message.MaxResult = result.Limit(s.Wishes.MaxSize)
+	message.MaxResult = result.Limit(s.Kept.MaxSize)
 	message.Check = s.Options.Check
 	message.Layout = s.Layout.Layout
 	message.Network = networkFor(s, node)

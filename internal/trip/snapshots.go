@@ -101,7 +101,7 @@ func (all *snapshots) takeAll(ctx context.Context, s *spec.Spec) error {
 					return err
 				}
 			}
-			if s.Wishes.Strict {
+			if s.Kept.Strict {
 				return all.takeBaseline(ctx, s, i)
 			}
 			return nil
@@ -140,7 +140,7 @@ func (all *snapshots) take(ctx context.Context, s *spec.Spec, i int) error {
 		ref = ""
 		standIns = nil
 	}
-	snapshot, release, err := s.Call.Take(ctx, from, s.Wishes, ref)
+	snapshot, release, err := s.Call.Take(ctx, from, s.Kept, ref)
 	if err != nil {
 		return err
 	}
@@ -161,7 +161,7 @@ func (all *snapshots) takeBaseline(ctx context.Context, s *spec.Spec, i int) err
 		all.records[i].Baseline = all.list[i].Snapshot
 		return nil
 	}
-	now, release, err := s.Call.Take(ctx, s.Trees[i], s.Wishes, "")
+	now, release, err := s.Call.Take(ctx, s.Trees[i], s.Kept, "")
 	if err != nil {
 		return err
 	}
@@ -232,7 +232,7 @@ func refuseKeyFiles(s *spec.Spec, list []*source.Snapshot) error {
 			continue
 		}
 		for i, from := range s.Trees {
-			id, rules := from.Hash().Sum(object.Blob, file.Content), from.Origin.Rules(s.Wishes)
+			id, rules := from.Hash().Sum(object.Blob, file.Content), from.Origin.Rules(s.Kept)
 			for _, entry := range list[i].Manifest {
 				if entry.ID == id && !rules.Allowed(entry.Path) {
 					const text = "%q holds the key in %s, and would take it into the sandbox; nothing was sent"

@@ -104,7 +104,7 @@ func (t traveller) travel(ctx context.Context, future *futureSnapshots) error {
 // describe puts in the run's record what later calls need to know of its Spec.
 func describe(run *runs.Run, s *spec.Spec) {
 	run.Dir = s.Dir
-	run.Wishes = s.Wishes
+	run.Wishes = s.Kept
 	run.Agent = s.Agent.Record()
 	run.Tunnels = s.Network.Tunnels
 	if s.Earlier != nil {

@@ -41,7 +41,7 @@ func GC(ctx context.Context, c *call.Call, maxAge *time.Duration, budget *int64)
 		Dropped:    c.Home.Dropped(),
 	}
 	if c.Checkout != nil {
-		rules := runs.Wishes{Withhold: cfg.Run.Withhold, Allow: cfg.Run.Allow}
+		rules := runs.KeptOptions{Withhold: cfg.Run.Withhold, Allow: cfg.Run.Allow}
 		request.Current = []protocol.StoreRef{source.Tree{Checkout: c.Checkout}.Store(c.Home, rules)}
 	}
 	configured, err := cfg.Nodes()
@@ -50,7 +50,7 @@ func GC(ctx context.Context, c *call.Call, maxAge *time.Duration, budget *int64)
 
 // collectOnNodes asks the configured nodes, and all others that runs have been on.
 func collectOnNodes(ctx context.Context, c *call.Call, configured []config.Node, request protocol.Collect) []Freed {
-	used, settled := c.Home.Settled()
+	used, settled := c.Home.DoneWith()
 	nodes := c.Dialer.ToCollect(ctx, configured, used)
 	// A machine may have had another name when it took a run. It passes over ids that it does not know.
 	all := slices.Concat(slices.Collect(maps.Values(settled))...)

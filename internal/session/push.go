@@ -95,7 +95,7 @@ func (l Live) takeAgain(ctx context.Context, record *runs.Tree) (*source.Snapsho
 				"and session %q began without withholding it; nothing was sent", record.AtHome(path), l.name())
 		}
 	}
-	if from.Root != record.Base.Root || from.VaultKey(l.call.Home) != record.Base.Vault {
+	if from.Root != record.Base.Root || from.StoreKey(l.call.Home) != record.Base.Vault {
 		const text = "%q is no longer the repository that the session came from; nothing was pushed"
 		return nil, nil, fault.New(fault.Usage, text, record.Base.Root).WithHint("pull its work, and start another")
 	}

@@ -56,10 +56,10 @@ func (t *builder) assemble(ctx context.Context) (*Snapshot, error) {
 	}
 	a := assembly{builder: t, secrets: found, substitutes: map[*file]tree.Version{}, out: &Snapshot{
 		Snapshot: runs.Snapshot{
-			Root: t.Root, Name: t.Name(), Hash: t.Hash(), Vault: t.vault.Key, Rules: t.Rules.Fingerprint(),
+			Root: t.Root, Name: t.Name(), Hash: t.Hash(), Vault: t.snapshotStore.Key, Rules: t.Rules.Fingerprint(),
 			Excludes: t.excludes, NoGit: t.History == settings.HistoryNone,
 		},
-		vault: t.vault, checkoutState: t.checkoutState,
+		snapshotStore: t.snapshotStore, checkoutState: t.checkoutState,
 	}}
 	a.out.Folders = []string{t.Root}
 	for _, r := range t.repos {

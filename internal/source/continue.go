@@ -28,11 +28,11 @@ func (s *Snapshot) Continue(ctx context.Context, work Work) (*Snapshot, error) {
 	if err := s.Load(); err != nil {
 		return nil, err
 	}
-	next := &Snapshot{Snapshot: s.Snapshot, vault: s.vault, checkoutState: s.checkoutState,
+	next := &Snapshot{Snapshot: s.Snapshot, snapshotStore: s.snapshotStore, checkoutState: s.checkoutState,
 		Manifest: s.Manifest.Apply(tree.PatchOf(work.Changes))}
 	next.Files = next.Manifest.Key()
 	next.Repos = slices.Clone(s.Repos)
-	batch := s.vault.Blobs.NewBatch()
+	batch := s.snapshotStore.Blobs.NewBatch()
 	defer batch.Discard()
 	var ids []object.ID
 	for _, change := range work.Changes {
@@ -45,7 +45,7 @@ func (s *Snapshot) Continue(ctx context.Context, work Work) (*Snapshot, error) {
 			ids = append(ids, work.Extra[repo.Path]...)
 			moved, err := s.moveRefs(repo, refs, batch)
 			if err == nil && moved {
-				index, err = indexAt(ctx, s.Git(repo).WithObjects(work.Objects.Dir(), s.vault.Blobs.Dir()), repo, index)
+				index, err = indexAt(ctx, s.Git(repo).WithObjects(work.Objects.Dir(), s.snapshotStore.Blobs.Dir()), repo, index)
 			}
 			if err != nil {
 				return nil, err

@@ -116,7 +116,7 @@ func (f *file) flaggedAndChanged() bool {
 }
 
 // needsReading reports whether a file must be read. It need not be if the last snapshot has a decision for it, and
-// the vault has the bytes to send.
+// the snapshot store has the bytes to send.
 func (t *builder) needsReading(f *file) bool {
 	if f.ID.IsZero() {
 		return true
@@ -131,7 +131,7 @@ func (t *builder) needsReading(f *file) bool {
 		}
 		f.take(found)
 	}
-	return f.travelsAsItIs() && !t.vault.Blobs.Has(f.ID)
+	return f.travelsAsItIs() && !t.snapshotStore.Blobs.Has(f.ID)
 }
 
 // isCleared reports whether a file is known to hold no secret.
@@ -305,7 +305,7 @@ func (t *builder) examineLarge(by judges, f *file, content *tree.Content) error 
 	return t.store(f, content.Rewind())
 }
 
-// store puts a file's bytes in the vault, if they are what travels.
+// store puts a file's bytes in the snapshot store, if they are what travels.
 func (t *builder) store(f *file, content io.Reader) error {
 	if !f.travelsAsItIs() {
 		return nil

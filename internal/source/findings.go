@@ -41,10 +41,11 @@ func (r *repo) searchHistory(ctx context.Context) error {
 		return nil
 	}
 	if r.search == nil || r.search.digest != digest {
-		err := r.memo.History.Extent.within(ctx, r.Runner, r.t.vault.Dir, func(runner git.Runner, commits []git.Commit) (err error) {
-			r.search, err = r.planSearch(ctx, runner, commits, digest)
-			return err
-		})
+		err := r.memo.History.Extent.within(ctx, r.Runner, r.t.snapshotStore.Dir,
+			func(runner git.Runner, commits []git.Commit) (err error) {
+				r.search, err = r.planSearch(ctx, runner, commits, digest)
+				return err
+			})
 		if err != nil {
 			return err
 		}

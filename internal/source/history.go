@@ -104,7 +104,7 @@ func (r *repo) learnHistory(ctx context.Context) error {
 	}
 	chosen.Boundary = append(chosen.Boundary, parseIDs(string(shallow))...)
 	chosen.Packs = packs
-	err = chosen.within(ctx, r.Runner, r.t.vault.Dir, func(runner git.Runner, commits []git.Commit) (err error) {
+	err = chosen.within(ctx, r.Runner, r.t.snapshotStore.Dir, func(runner git.Runner, commits []git.Commit) (err error) {
 		if r.memo.History, err = r.nameHistory(ctx, chosen, commits); err != nil {
 			return err
 		}

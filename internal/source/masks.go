@@ -22,7 +22,7 @@ import (
 type outcome struct {
 	// Verdict is set if they stay home whole.
 	Verdict secret.Verdict
-	// As, if set, is the copy in the vault that travels in their place.
+	// As, if set, is the copy in the snapshot store that travels in their place.
 	As   object.ID
 	Size int64
 	// Masked says what was masked in it.
@@ -59,11 +59,11 @@ func (o *outcomes) save() error {
 	return state.Save(o.path, &o.next, state.Disposable)
 }
 
-// recall returns the cached outcome for a version of path, provided that the vault and the ledger still have its
+// recall returns the cached outcome for a version of path, provided that the snapshot store and the ledger still have its
 // masked copy.
 func (t *builder) recall(key, path string) (outcome, bool) {
 	found, ok := t.outcomes.last()[key]
-	if !ok || !found.As.IsZero() && (!t.vault.Blobs.Has(found.As) || !t.ledger.Noted(path, found.As)) {
+	if !ok || !found.As.IsZero() && (!t.snapshotStore.Blobs.Has(found.As) || !t.ledger.Noted(path, found.As)) {
 		return outcome{}, false
 	}
 	t.outcomes.remember(key, found)

@@ -47,7 +47,7 @@ func (s *Snapshot) packHistory(ctx context.Context, repo *runs.Repo, receipts []
 		if err != nil || len(e.Tips) == 0 {
 			continue
 		}
-		_ = e.within(ctx, s.Git(repo), s.vault.Dir, func(_ git.Runner, commits []git.Commit) error {
+		_ = e.within(ctx, s.Git(repo), s.snapshotStore.Dir, func(_ git.Runner, commits []git.Commit) error {
 			for _, commit := range commits {
 				has[commit.ID] = true
 			}
@@ -61,7 +61,7 @@ func (s *Snapshot) packHistory(ctx context.Context, repo *runs.Repo, receipts []
 	if err != nil {
 		return err
 	}
-	return wanted.within(ctx, s.Git(repo), s.vault.Dir, func(runner git.Runner, commits []git.Commit) error {
+	return wanted.within(ctx, s.Git(repo), s.snapshotStore.Dir, func(runner git.Runner, commits []git.Commit) error {
 		// Excluding a commit excludes its ancestors, so the node must have them all.
 		whole, inner := map[object.ID]bool{}, map[object.ID]bool{}
 		for _, commit := range commits {
@@ -97,7 +97,7 @@ func (s *Snapshot) inHistory(ctx context.Context, repo *runs.Repo, ids []object.
 		return nil, err
 	}
 	asked, hidden := setOf(ids), setOf(hiddenIDs(repo))
-	err = e.within(ctx, s.Git(repo), s.vault.Dir, func(runner git.Runner, _ []git.Commit) error {
+	err = e.within(ctx, s.Git(repo), s.snapshotStore.Dir, func(runner git.Runner, _ []git.Commit) error {
 		found, err = runner.Reachable(ctx, git.Lines("", e.Tips), func(id object.ID) bool { return !asked[id] || hidden[id] })
 		return err
 	})

@@ -58,7 +58,7 @@ type search struct {
 }
 
 func (r *repo) searchedPath() string {
-	return filepath.Join(r.t.vault.Dir, "search-"+state.Key(r.path, r.CommonDir, r.t.Rules.Fingerprint()))
+	return filepath.Join(r.t.snapshotStore.Dir, "search-"+state.Key(r.path, r.CommonDir, r.t.Rules.Fingerprint()))
 }
 
 // planSearch lists what has yet to be read. runner sees only the extent, whose commits come parents first.

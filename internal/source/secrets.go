@@ -138,7 +138,7 @@ func (r *repo) findCopies(ctx context.Context, all map[object.ID]string) ([]runs
 	found, err := r.Describe(ctx, names)
 	if err != nil || len(linked) > 0 || slices.ContainsFunc(found, func(d git.Description) bool { return !d.ID.IsZero() }) {
 		empty := r.Hash.Sum(object.Blob, nil)
-		err = r.memo.History.Extent.within(ctx, r.Runner, r.t.vault.Dir, func(runner git.Runner, commits []git.Commit) error {
+		err = r.memo.History.Extent.within(ctx, r.Runner, r.t.snapshotStore.Dir, func(runner git.Runner, commits []git.Commit) error {
 			return runner.Introduced(ctx, idsOf(commits), func(d git.Difference) {
 				if rule := cmp.Or(linked[d.Path], sought[d.New]); rule != "" && d.NewMode.IsFile() && d.New != empty {
 					copies = append(copies, runs.Secret{Path: d.Path, ID: d.New, Rule: rule})

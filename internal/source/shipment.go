@@ -32,7 +32,7 @@ type Shipment struct {
 // Ship works out what a node lacks, given its offer.
 func (s *Snapshot) Ship(offer protocol.Offer) *Shipment {
 	var known protocol.Keys
-	if i := slices.IndexFunc(offer.Known, func(keys protocol.Keys) bool { return s.vault.Manifests.Has(keys.Files) }); i >= 0 {
+	if i := slices.IndexFunc(offer.Known, func(keys protocol.Keys) bool { return s.snapshotStore.Manifests.Has(keys.Files) }); i >= 0 {
 		known = offer.Known[i]
 	}
 	ship := &Shipment{snapshot: s, offer: offer, Tree: protocol.Tree{Name: s.Name, Excludes: s.Excludes}}
@@ -69,7 +69,7 @@ func (s *Snapshot) Ship(offer protocol.Offer) *Shipment {
 	ship.pushed = slices.Compact(ship.pushed)
 	room, pushed := int64(pushLimit), setOf(ship.pushed)
 	for _, e := range changed {
-		if e.Mode.IsBlob() && e.Size <= room/4 && !pushed[e.ID] && s.vault.Blobs.Has(e.ID) {
+		if e.Mode.IsBlob() && e.Size <= room/4 && !pushed[e.ID] && s.snapshotStore.Blobs.Has(e.ID) {
 			room -= e.Size + 64
 			pushed[e.ID] = true
 			ship.pushed = append(ship.pushed, e.ID)
@@ -83,7 +83,7 @@ func (s *Snapshot) delta(base, key tree.Key, m tree.Manifest) (protocol.Delta, t
 	if base == key {
 		return protocol.Delta{Base: key, Key: key}, nil
 	}
-	patch, err := s.vault.Manifests.Diff(base, key, m)
+	patch, err := s.snapshotStore.Manifests.Diff(base, key, m)
 	if err != nil {
 		base = tree.Key{}
 		patch = slices.Clip(tree.Patch(m))
@@ -162,13 +162,13 @@ func (ship *Shipment) sendObjects(bulk *wire.Channel, ids []object.ID) error {
 	if !object.IsDamage(err) {
 		return err
 	}
-	if damaged, _ := s.vault.Blobs.Mend(false); damaged == 0 {
+	if damaged, _ := s.snapshotStore.Blobs.Mend(false); damaged == 0 {
 		return err // it is git's own object that is at fault
 	}
 	const format = "%w, and has been thrown away; nothing was started, and your files are untouched"
 	spoiled := fault.New(fault.Transfer, format, ErrCacheDamaged).
 		WithKind(fault.Damaged).
-		WithHint("run it again; if this goes on, check the disk that holds %s", s.vault.Dir)
+		WithHint("run it again; if this goes on, check the disk that holds %s", s.snapshotStore.Dir)
 	spoiled.Passing = true
 	return spoiled
 }

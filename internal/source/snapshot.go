@@ -24,15 +24,15 @@ type Snapshot struct {
 	// are ignored. Only Take sets it, and only for a working tree.
 	Ignored []string
 
-	vault         *runs.Vault
+	snapshotStore *runs.SnapshotStore
 	checkoutState runs.Checkout
 	readers       []*git.Objects
 	saveCache     func() error
 }
 
 // Reopen opens a snapshot that was kept, without its manifests.
-func Reopen(kept runs.Snapshot, home *runs.Home, vault *runs.Vault) *Snapshot {
-	s := &Snapshot{Snapshot: kept, vault: vault, checkoutState: home.Checkout(kept.Root)}
+func Reopen(kept runs.Snapshot, home *runs.Home, snapshotStore *runs.SnapshotStore) *Snapshot {
+	s := &Snapshot{Snapshot: kept, snapshotStore: snapshotStore, checkoutState: home.Checkout(kept.Root)}
 	s.open()
 	return s
 }
@@ -53,11 +53,11 @@ func (s *Snapshot) Load() (err error) {
 	}
 	s.Indexes = make([]tree.Manifest, len(s.Repos))
 	for i, repo := range s.Repos {
-		if s.Indexes[i], err = s.vault.Manifests.Get(repo.Index); err != nil {
+		if s.Indexes[i], err = s.snapshotStore.Manifests.Get(repo.Index); err != nil {
 			return err
 		}
 	}
-	s.Manifest, err = s.vault.Manifests.Get(s.Files)
+	s.Manifest, err = s.snapshotStore.Manifests.Get(s.Files)
 	return err
 }
 
@@ -68,10 +68,10 @@ func (s *Snapshot) Close() {
 	}
 }
 
-// Open reads an object from the vault or from the user's repositories. It reads
+// Open reads an object from the snapshot store or from the user's repositories. It reads
 // withheld ones too, so the id must never come from a node unchecked.
 func (s *Snapshot) Open(id object.ID) (*object.Reader, error) {
-	sources := object.Sources{s.vault.Blobs}
+	sources := object.Sources{s.snapshotStore.Blobs}
 	for _, reader := range s.readers {
 		sources = append(sources, reader)
 	}
@@ -89,10 +89,10 @@ func (s *Snapshot) Keep() error {
 			if before := last.Repo(repo.Path); before != nil {
 				near = before.Index
 			}
-			return s.vault.Manifests.Put(repo.Index, s.Indexes[i], near)
+			return s.snapshotStore.Manifests.Put(repo.Index, s.Indexes[i], near)
 		})
 	}
-	group.Go(func() error { return s.vault.Manifests.Put(s.Files, s.Manifest, last.Files) })
+	group.Go(func() error { return s.snapshotStore.Manifests.Put(s.Files, s.Manifest, last.Files) })
 	if err := group.Wait(); err != nil {
 		return err
 	}
@@ -114,7 +114,7 @@ func (s *Snapshot) ChangedSince(earlier runs.Snapshot) (changed []protocol.Note,
 	if s.Files == earlier.Files {
 		return changed, nil
 	}
-	before, err := s.vault.Manifests.Get(earlier.Files)
+	before, err := s.snapshotStore.Manifests.Get(earlier.Files)
 	for _, c := range tree.Diff(before, s.Manifest) {
 		if !c.Old.Same(c.New) && (c.Old.Flags|c.New.Flags)&protocol.OneWay == 0 {
 			changed = append(changed, protocol.Note{Path: c.Path, Reason: "changed here since the run started, and --strict was given"})
@@ -127,7 +127,7 @@ func (s *Snapshot) ChangedSince(earlier runs.Snapshot) (changed []protocol.Note,
 func (s *Snapshot) History(ctx context.Context, repo *runs.Repo) (commits int, shallow bool, err error) {
 	e, err := s.extent(repo.Receipt)
 	if err == nil {
-		err = e.within(ctx, s.Git(repo), s.vault.Dir, func(_ git.Runner, all []git.Commit) error {
+		err = e.within(ctx, s.Git(repo), s.snapshotStore.Dir, func(_ git.Runner, all []git.Commit) error {
 			commits = len(all)
 			return nil
 		})
@@ -136,6 +136,6 @@ func (s *Snapshot) History(ctx context.Context, repo *runs.Repo) (commits int, s
 }
 
 func (s *Snapshot) extent(receipt object.ID) (extent, error) {
-	_, content, err := object.ReadAll(s.vault.Blobs, receipt, tree.MaxRuleFile)
+	_, content, err := object.ReadAll(s.snapshotStore.Blobs, receipt, tree.MaxRuleFile)
 	return parseReceipt(content), err
 }

@@ -26,7 +26,7 @@ func (s *Snapshot) StandIn(path string, content []byte, mode object.Mode) error 
 	case sent.Exists() && sent.Flags&protocol.OneWay == 0 && !withheld:
 		return refuse("is not withheld, so it travels itself", "keep it at home with --withhold, or leave out --stand-in")
 	}
-	batch := s.vault.Blobs.NewBatch()
+	batch := s.snapshotStore.Blobs.NewBatch()
 	defer batch.Discard()
 	id, err := batch.AddBlob(content)
 	if err != nil {

@@ -51,7 +51,7 @@ type builder struct {
 	// lifetime is the context of the whole snapshot, for work in the background.
 	lifetime      context.Context
 	home          *runs.Home
-	vault         *runs.Vault
+	snapshotStore *runs.SnapshotStore
 	checkoutState runs.Checkout
 	batch         *object.Batch
 	ledger        *mask.Ledger
@@ -137,13 +137,13 @@ func (t *builder) outermostIgnored(sent tree.Manifest) []string {
 	return outermost
 }
 
-// Take makes a snapshot, and stores in vault what home must keep of it.
-func Take(ctx context.Context, checkout *Checkout, home *runs.Home, vault *runs.Vault, options Options) (*Snapshot, error) {
+// Take makes a snapshot, and stores in snapshot store what home must keep of it.
+func Take(ctx context.Context, checkout *Checkout, home *runs.Home, snapshotStore *runs.SnapshotStore, options Options) (*Snapshot, error) {
 	const tries = 5
 	for try := 1; ; try++ {
 		t := &builder{
 			Options: options, Checkout: checkout, lifetime: ctx,
-			home: home, vault: vault, checkoutState: home.Checkout(checkout.Root), batch: vault.Blobs.NewBatch(),
+			home: home, snapshotStore: snapshotStore, checkoutState: home.Checkout(checkout.Root), batch: snapshotStore.Blobs.NewBatch(),
 		}
 		if snapshot, err := t.takeConsistent(ctx); !errors.Is(err, errIndexMoved) || try == tries {
 			return snapshot, err
@@ -156,7 +156,7 @@ func (t *builder) take(ctx context.Context) (*Snapshot, error) {
 	if err := t.checkoutState.Create(); err != nil {
 		return nil, err
 	}
-	ledger, err := t.home.OpenLedger(t.vault.Key)
+	ledger, err := t.home.OpenLedger(t.snapshotStore.Key)
 	if err != nil {
 		return nil, err
 	}

@@ -46,12 +46,13 @@ func (s *scene) take(include ...string) *Snapshot {
 	if err != nil {
 		s.Fatal(err)
 	}
-	vault, err := s.home.OpenVault(s.Context(), s.home.VaultKey(checkout.Identity(), checkout.Hash()), checkout.Hash())
+	snapshotStore, err := s.home.OpenSnapshotStore(s.Context(), s.home.StoreKey(checkout.Identity(), checkout.Hash()), checkout.Hash())
 	if err != nil {
 		s.Fatal(err)
 	}
-	s.Cleanup(vault.Close)
-	snapshot, err := Take(s.Context(), checkout, s.home, vault, Options{Rules: secret.New(nil, nil), Include: include, MaxSize: 1 << 30})
+	s.Cleanup(snapshotStore.Close)
+	snapshot, err := Take(s.Context(), checkout, s.home, snapshotStore,
+		Options{Rules: secret.New(nil, nil), Include: include, MaxSize: 1 << 30})
 	if err != nil {
 		s.Fatal(err)
 	}

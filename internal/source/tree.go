@@ -36,25 +36,25 @@ func (t Tree) Place() string {
 // IsSynced reports whether the tree is a --sync folder, which lies outside the workspace.
 func (t Tree) IsSynced() bool { return t.Origin.Dest != "" }
 
-// VaultKey names the tree's repository, at home and to nodes.
-func (t Tree) VaultKey(home *runs.Home) string { return home.VaultKey(t.Identity(), t.Hash()) }
+// StoreKey names the tree's repository, at home and to nodes.
+func (t Tree) StoreKey(home *runs.Home) string { return home.StoreKey(t.Identity(), t.Hash()) }
 
-// Store names the part of a node's store that holds the tree under the secret rules of wishes.
-func (t Tree) Store(home *runs.Home, wishes runs.Wishes) protocol.StoreRef {
-	return protocol.StoreRef{Repository: t.VaultKey(home), Rules: state.Key(t.Origin.Rules(wishes).Fingerprint()), Hash: t.Hash()}
+// Store names the part of a node's store that holds the tree under the secret rules of the kept options.
+func (t Tree) Store(home *runs.Home, kept runs.KeptOptions) protocol.StoreRef {
+	return protocol.StoreRef{Repository: t.StoreKey(home), Rules: state.Key(t.Origin.Rules(kept).Fingerprint()), Hash: t.Hash()}
 }
 
 // Take makes a snapshot of the commit ref, or for "" of the tree's files. release closes it.
 func (t Tree) Take(
-	ctx context.Context, home *runs.Home, wishes runs.Wishes, ref string, notice func(string, ...any),
+	ctx context.Context, home *runs.Home, kept runs.KeptOptions, ref string, notice func(string, ...any),
 ) (snapshot *Snapshot, release func(), err error) {
 	options := Options{
-		Rules:           t.Origin.Rules(wishes),
-		Include:         t.Origin.Own(wishes.Include),
-		History:         wishes.History,
+		Rules:           t.Origin.Rules(kept),
+		Include:         t.Origin.Own(kept.Include),
+		History:         kept.History,
 		Ref:             ref,
-		MaxSize:         wishes.MaxSize,
-		NoProjectConfig: wishes.NoProjectConfig,
+		MaxSize:         kept.MaxSize,
+		NoProjectConfig: kept.NoProjectConfig,
 		Notice:          notice,
 	}
 	if t.Origin.Subfolder {
@@ -62,18 +62,18 @@ func (t Tree) Take(
 			return nil, nil, err
 		}
 	}
-	vault, err := home.OpenVault(ctx, t.VaultKey(home), t.Hash())
+	snapshotStore, err := home.OpenSnapshotStore(ctx, t.StoreKey(home), t.Hash())
 	if err != nil {
 		return nil, nil, err
 	}
-	if snapshot, err = Take(ctx, t.Checkout, home, vault, options); err != nil {
-		vault.Close()
+	if snapshot, err = Take(ctx, t.Checkout, home, snapshotStore, options); err != nil {
+		snapshotStore.Close()
 		return nil, nil, err
 	}
 	snapshot.Name = cmp.Or(t.Origin.Name, snapshot.Name)
 	return snapshot, func() {
 		snapshot.Close()
-		vault.Close()
+		snapshotStore.Close()
 	}, nil
 }
 
@@ -92,11 +92,11 @@ func ignoredAround(ctx context.Context, folder string) (rules []byte, err error)
 	return rules, err
 }
 
-// Private lists the secrets in a plain folder that only a repository around it can tell, less those that wishes allow.
-func (t Tree) Private(ctx context.Context, wishes runs.Wishes) ([]string, error) {
+// Private lists the secrets in a plain folder that only a repository around it can tell, less those that the kept options allow.
+func (t Tree) Private(ctx context.Context, kept runs.KeptOptions) ([]string, error) {
 	if !t.Origin.Plain {
 		return nil, nil
 	}
 	paths, err := PrivateIn(ctx, t.Root)
-	return slices.DeleteFunc(paths, t.Origin.Rules(wishes).Allowed), err
+	return slices.DeleteFunc(paths, t.Origin.Rules(kept).Allowed), err
 }

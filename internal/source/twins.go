@@ -43,7 +43,7 @@ func (a *assembly) twinTrees(r *repo, masked []protocol.Masked) ([]protocol.Mask
 		r.memo.TwinsKey = key
 		r.memo.Twins = nil
 	}
-	isGone := func(twin protocol.Masked) bool { return !a.vault.Blobs.Has(twin.As) }
+	isGone := func(twin protocol.Masked) bool { return !a.snapshotStore.Blobs.Has(twin.As) }
 	byCommit := map[object.ID][]protocol.Masked{}
 	for _, commit := range r.memo.Findings.Recent {
 		twins, known := r.memo.Twins[commit]

@@ -79,7 +79,7 @@ func (in inputs) inheritedTrees(ctx context.Context, earlier *runs.Run) (trees [
 				return nil, err
 			}
 		}
-		if tree.VaultKey(in.call.Home) != record.Base.Vault {
+		if tree.StoreKey(in.call.Home) != record.Base.Vault {
 			return nil, fault.New(fault.Usage, "%q is no longer the repository that run %s came from", record.Base.Root, earlier.ID).
 				WithHint("land it with `ferry apply` and start anew")
 		}

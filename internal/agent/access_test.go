@@ -106,6 +106,9 @@ func TestCredentials(t *testing.T) {
 			if got := strings.Join(keys, " "); got != c.want || !strings.Contains(said.String(), c.says) || c.says == "" && said.Len() > 0 {
 				t.Errorf("got %s, want %s; it said %q, want %q", got, c.want, said, c.says)
 			}
+			if strings.Contains(said.String(), "nothing was sent") {
+				t.Errorf("the run goes on, but it said %q", said)
+			}
 		})
 	}
 }

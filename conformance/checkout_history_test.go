@@ -67,7 +67,7 @@ func TestPromise2ABloblessCloneGetsWhatWasFetchedSince(t *testing.T) {
 
 func TestRefSendsACommitAndNotTheWorkingTree(t *testing.T) {
 	w := locally(t)
-	w.sh(twoCommits + "ln -s file link; echo A=1 >.env; git add -A; git commit -qm third; git tag -am v1 v1; git branch old HEAD~2" +
+	w.sh(twoCommits + "ln -s none link; echo A=1 >.env; git add -A; git commit -qm third; git tag -am v1 v1; git branch old HEAD~2" +
 		someEdits)
 	w.run("git status --short --branch; cat file; ls", "--ref", "old").exits(0).prints("## old\n1\na\nb\nfile\n")
 	w.run("git status --short; cat file; ls -A; echo new >b/c/two", "--ref", "v1", "--withhold", "link").

@@ -22,6 +22,7 @@ archives:
     builds_info: {owner: root, group: root, mode: 0755}
     files:
       - {src: README.md, info: &readable {owner: root, group: root, mode: 0644}}
+      - {src: CHANGELOG.md, info: *readable}
       - {src: LICENSE, info: *readable}
       - {src: docs/*, info: *readable}
       - {src: deploy/*, info: *readable}
@@ -49,6 +50,7 @@ nfpms:
       - {src: release/out/completions/ferry.fish, dst: /usr/share/fish/vendor_completions.d/ferry.fish}
       - {src: LICENSE, dst: /usr/share/doc/ferry/copyright}
       - {src: README.md, dst: /usr/share/doc/ferry/README.md}
+      - {src: CHANGELOG.md, dst: /usr/share/doc/ferry/CHANGELOG.md}
       - {src: docs/*, dst: /usr/share/doc/ferry/docs/}
       - {src: deploy/*, dst: /usr/share/doc/ferry/deploy/}
 

@@ -207,13 +207,13 @@ type Collect struct {
 // OutputHeader is the size of the big-endian offset before a chunk of output.
 const OutputHeader = 8
 
-// Channels are the channels of a run's session.
+// Channels are the channels of a run's wire.Session.
 type Channels struct {
 	Control, Bulk, Stdin *wire.Channel
 	Output               [2]*wire.Channel
 }
 
-// NewChannels gets each channel from next: a session's Open or Accept.
+// NewChannels gets each channel from next: a wire.Session's Open or Accept.
 func NewChannels(next func() (*wire.Channel, error)) (c Channels, err error) {
 	for _, channel := range []**wire.Channel{&c.Control, &c.Bulk, &c.Stdin, &c.Output[0], &c.Output[1]} {
 		if *channel, err = next(); err != nil {

@@ -7,7 +7,8 @@ import (
 	"github.com/ferry/ferry/internal/source"
 )
 
-// applyCovered lands changes so that they uncover no private file for a later command.
+// applyCovered calls Checkout.Apply. If the changes take away what kept a file at home,
+// such as an ignore rule, later snapshots still keep it there. See runs.Cover.
 func (r *Result) applyCovered(ctx context.Context, t *Tree, to *landing.Checkout, request landing.Request) (landing.Outcome, error) {
 	var outcome landing.Outcome
 	err := source.KeepCovered(ctx, r.home, &t.base.Snapshot, r.run.ID, request.Changes, func() (err error) {

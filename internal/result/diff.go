@@ -58,7 +58,7 @@ func (r *Result) Diff(ctx context.Context, out io.Writer, format Format) (inexac
 		}
 		if !format.Masked && !format.Stat && !format.counts {
 			var err error
-			if changes, err = t.atHome(changes); err != nil {
+			if changes, err = t.unmasked(changes); err != nil {
 				return err
 			}
 		}

@@ -89,7 +89,7 @@ func (r *Result) write(ctx context.Context, t *Tree, checkout *landing.Checkout,
 	if len(t.record.Conflicts) > 0 {
 		return r.landingConflict(t, hintApplyByHand)
 	}
-	restored, err := t.atHome(changes)
+	restored, err := t.unmasked(changes)
 	if err != nil {
 		return err
 	}

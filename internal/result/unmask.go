@@ -22,8 +22,8 @@ import (
 // maxRestored bounds a file that is searched for placeholders. A command may have added to one that was masked.
 const maxRestored = 8 * secret.MaxMasked
 
-// atHome returns changes as they are between the real files.
-func (t *Tree) atHome(changes []tree.Change) ([]tree.Change, error) {
+// unmasked returns changes with the secrets put back on both sides.
+func (t *Tree) unmasked(changes []tree.Change) ([]tree.Change, error) {
 	ledger, err := t.ledger()
 	if err != nil || ledger.IsEmpty() && len(t.base.Masked) == 0 {
 		return changes, err

@@ -23,7 +23,7 @@ type Record struct {
 	Node     config.Node
 	Terminal bool
 	From     string
-	// Wishes keeps its name, under which records store it.
+	// Wishes are the options that still count after the command has ended. Records store this name, so it cannot change.
 	Wishes  KeptOptions
 	Trees   []Tree
 	Sandbox protocol.SandboxInfo

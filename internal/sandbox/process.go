@@ -84,6 +84,7 @@ func (s *Sandbox) Run(cmd Command) (*Process, error) {
 		return nil, err
 	}
 	p := &Process{sandbox: s, exited: make(chan struct{}), oomKillsBefore: s.countOOMKills()}
+	// Process 1 answers in server.start, in package pid1.
 	masters, err := s.ask(req, p, fds...)
 	runtime.KeepAlive(cmd)
 	if err != nil {

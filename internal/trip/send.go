@@ -41,6 +41,7 @@ func (t traveller) transfer(taken *snapshots, offers []protocol.Offer) link.Tran
 		if err := cmp.Or(recording.Wait(), err); err != nil {
 			return err
 		}
+		// This only permits the start. The node still waits for the objects that it needs.
 		if err := proceed(); err != nil {
 			return err
 		}

@@ -5,7 +5,8 @@
 //	options ─► Resolve ─► Spec ─┬─► takeSnapshots ─┬─► send ─► follow ─► finish
 //	                            └─► Placer.Place  ─┘
 //
-// The snapshots are taken while a node is being found. Package follow does the last two steps.
+// The snapshots are taken while a node is being found. Package follow does the last two steps. Sending is a
+// callback that it gets, since it must listen to the node meanwhile: see traveller.transfer.
 package trip
 
 import (

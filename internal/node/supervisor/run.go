@@ -137,6 +137,7 @@ func (r *run) carryOut(ctx context.Context, first *job.Client, claim io.Closer) 
 		failure = notStarted(ctx, err)
 	}
 	_ = claim.Close()
+	// This wakes job.Console.report for each client, which sends the result through resultHooks.
 	r.main.End(r.outcome.Ending, failure)
 }
 

@@ -117,7 +117,7 @@ func (r *run) startWhileReceiving(ctx context.Context, config sandbox.Config, bu
 	return box, nil
 }
 
-// launch passes the point of no return: once the spec is on disk, every later
+// launch passes the point of no return: once the runfolder.Spec is on disk, every later
 // connection takes the command to have run.
 func (r *run) launch(ctx context.Context, steps *steps) error {
 	if err := r.trees.MarkTime(); err != nil {

@@ -3,6 +3,7 @@
 package supervisor
 
 import (
+	"errors"
 	"path"
 	"slices"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"github.com/ferry/ferry/internal/node/supervisor/job"
 	"github.com/ferry/ferry/internal/node/workspace"
 	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/sandbox"
 )
 
 // steps are the jobs that follow each other on a sandbox's main console: the
@@ -49,8 +51,8 @@ func (s *steps) await() protocol.Ending {
 		if ending.SetupFailed {
 			return ending
 		}
-		if s.startCommand() != nil {
-			return protocol.Ending{Lost: true}
+		if err := s.startCommand(); err != nil {
+			return s.unstartable("the command", err)
 		}
 	}
 	if s.live.isSession() {
@@ -58,6 +60,17 @@ func (s *steps) await() protocol.Ending {
 	}
 	defer s.afterJob()
 	return s.command.Wait()
+}
+
+// unstartable says why a job could not start after an earlier one, which may have removed its folder. It ends as in a shell.
+func (s *steps) unstartable(what string, err error) protocol.Ending {
+	s.notice(what + " could not be started: " + err.Error())
+	_, onlyTheFolder := errors.AsType[*sandbox.StartFolderError](err)
+	if !onlyTheFolder {
+		return protocol.Ending{Lost: true}
+	}
+	const cannotExecute = 126
+	return protocol.Ending{Code: cannotExecute}
 }
 
 // setupTree is where a set-up runs, below the workspace. A project's is written
@@ -80,11 +93,11 @@ func (s *steps) startSetup() (err error) {
 		endTiming()
 	}
 	s.notice("setting up the workspace: " + trip.Tools.Setup)
-	spec := trip.Command
-	spec.Args = []string{"sh", "-c", trip.Tools.Setup}
-	spec.Dir = path.Join(protocol.WorkspaceDir, setupTree(trip))
-	spec.Env = slices.Concat(s.live.box.Env(), networkEnv, spec.Env)
-	s.setup, err = s.console.StartAside(s.live.box, spec)
+	command := trip.Command
+	command.Args = []string{"sh", "-c", trip.Tools.Setup}
+	command.Dir = path.Join(protocol.WorkspaceDir, setupTree(trip))
+	command.Env = slices.Concat(s.live.box.Env(), networkEnv, command.Env)
+	s.setup, err = s.console.StartAside(s.live.box, command)
 	return err
 }
 
@@ -101,16 +114,16 @@ func (s *steps) awaitSetup() protocol.Ending {
 
 // startCommand starts the run's command, and from then on lets clients start jobs. A session only does the latter.
 func (s *steps) startCommand() (err error) {
-	spec := s.live.command()
+	command := s.live.command()
 	if s.live.isSession() {
 		s.console.FinishLogs()
 	} else {
 		s.afterJob = s.timings.begin("command")
-		if s.command, err = s.console.Start(s.live.box, spec); err != nil {
+		if s.command, err = s.console.Start(s.live.box, command); err != nil {
 			return err
 		}
 	}
-	s.jobs.Open(s.live.box, spec)
+	s.jobs.Open(s.live.box, command)
 	s.console.OpenInput(s.command)
 	return nil
 }
@@ -138,13 +151,14 @@ func (s *steps) checkIsDue(ending protocol.Ending) bool {
 func (s *steps) check(ending protocol.Ending) protocol.Ending {
 	s.command.Release()
 	defer s.timings.begin("check")()
-	spec := s.live.command()
-	spec.Args = []string{"sh", "-c", s.live.trip.Check}
-	check, err := s.console.StartAside(s.live.box, spec)
-	if err != nil {
-		return ending
+	command := s.live.command()
+	command.Args = []string{"sh", "-c", s.live.trip.Check}
+	var verdict protocol.Ending
+	if check, err := s.console.StartAside(s.live.box, command); err != nil {
+		verdict = s.unstartable("the check", err)
+	} else {
+		verdict = check.Wait()
 	}
-	verdict := check.Wait()
 	ending.Checked = !verdict.Lost
 	ending.CheckCode = verdict.Code
 	if verdict.TimedOut {

@@ -23,9 +23,9 @@ type pendingFile struct {
 	tree.Version
 }
 
-// Offer writes the files that wait for a blob, as it passes by in a pack. It is
+// WriteBlob writes the files that wait for a blob, as it passes by in a pack. It is
 // safe for concurrent use.
-func (t *Tree) Offer(id object.ID, content func(io.Writer) error) error {
+func (t *Tree) WriteBlob(id object.ID, content func(io.Writer) error) error {
 	t.mu.Lock()
 	files := t.pending[id]
 	delete(t.pending, id)

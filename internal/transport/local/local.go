@@ -72,6 +72,7 @@ func (m *machine) serve(ctx context.Context, request protocol.Request) (*transpo
 	}
 	peer := transport.Peer{Node: Node, Uncompressed: true}
 	peer.Node.Path = os.Getenv("PATH")
+	// The child goes on in node.Main, and then in node.serve.
 	return peer.Serve(ctx, &exec.Cmd{Path: path, Args: []string{protocol.NodeName, "serve", m.env.StateDir}, Dir: "/"}, request)
 }
 

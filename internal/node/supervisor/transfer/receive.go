@@ -110,7 +110,7 @@ func (s *Trees) receivePacks(ctx context.Context, bulk *wire.Channel, trees []*w
 	options := make([]object.IngestOptions, len(trees))
 	for i, t := range trees {
 		if fill {
-			options[i].OnBlob = t.Offer
+			options[i].OnBlob = t.WriteBlob
 		}
 		if err := s.stores[i].Blobs.Ingest(pack(), options[i]); err != nil {
 			return err

@@ -61,6 +61,7 @@ func startInit(id identity, socket int) (*initProcess, error) {
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
 		var err error
+		// The child goes on in pid1.Main.
 		p.pid, err = syscall.ForkExec(sys.OwnProgram, []string{control.InitName}, attr)
 		started <- err
 		if err == nil {

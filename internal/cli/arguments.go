@@ -90,12 +90,22 @@ func explainFlag(err error) error {
 	return fault.New(fault.Usage, "--%s cannot be %q", name, invalid.GetValue())
 }
 
-// refuseClash words the error of flags that exclude each other, which cobra lists last, in brackets.
+// refuseClash words the error of flags that exclude each other.
 func refuseClash(verb *cobra.Command) error {
-	err := verb.ValidateFlagGroups()
-	if err == nil {
+	if verb.ValidateFlagGroups() == nil {
 		return nil
 	}
-	given, _, _ := strings.Cut(err.Error()[strings.LastIndexByte(err.Error(), '[')+1:], "]")
-	return fault.New(fault.Usage, "--%s do not go together", strings.ReplaceAll(given, " ", " and --")).WithHint("leave out one of them")
+	// A flag is a part of the clash if there is none without it.
+	var names []string
+	verb.Flags().Visit(func(flag *pflag.Flag) { names = append(names, flag.Name) })
+	var clashing []string
+	for _, name := range slices.Sorted(slices.Values(names)) {
+		flag := verb.Flags().Lookup(name)
+		flag.Changed = false
+		if verb.ValidateFlagGroups() == nil {
+			flag.Changed = true
+			clashing = append(clashing, name)
+		}
+	}
+	return fault.New(fault.Usage, "--%s do not go together", strings.Join(clashing, " and --")).WithHint("leave out one of them")
 }

@@ -81,7 +81,7 @@ func (r *Result) Read(bulk *wire.Channel, ending protocol.Ending, sent []tree.Ma
 	run.Ending = ending
 	run.Workspace = header.Workspace
 	run.Reports = header.Reports
-	protocol.MigrateNotes(run.Reports.Tools.Hidden, protocol.ToolHidden)
+	checkHidden(run.Reports.Tools.Hidden)
 	return run.Apply(runs.Received{HasWork: slices.ContainsFunc(r.Trees, (*Tree).hasWork), At: time.Now()})
 }
 
@@ -130,6 +130,16 @@ func refuseMalformed(err error) error {
 		return refuse(err)
 	}
 	return err
+}
+
+// checkHidden leaves each note on a hidden tool with one of the two kinds that it can have, whatever the node has sent.
+func checkHidden(hidden []protocol.Note) {
+	protocol.MigrateNotes(hidden, protocol.ToolHidden)
+	for i, note := range hidden {
+		if note.Kind != protocol.FolderLent {
+			hidden[i].Kind = protocol.ToolHidden
+		}
+	}
 }
 
 // notes bounds what a node says that it has passed over.

@@ -1,5 +1,5 @@
-// Package result is what home does with the work that comes back: check and
-// store it, show it, land it, put it on a branch, take it back.
+// Package result checks and stores the work that comes back from a node. It also shows
+// that work, lands it (start at Result.Land), puts it on a branch, and takes it back.
 //
 // A node is not trusted. Nothing it sends is used before it has been checked,
 // and no content is read from the user's repository by an id that it names,

@@ -93,7 +93,7 @@ func (h *Home) Collect(limits config.GC, spare time.Duration) (err error) {
 	return errors.Join(err, h.collectLedgers())
 }
 
-// dropCaches empties a folder that has been unused for maxAge, but for the
+// dropCaches empties a folder that has been unused for maxAge. It keeps the
 // journal, the spoiled list, and files that a live run may be writing.
 func (c Checkout) dropCaches(maxAge time.Duration) (err error) {
 	info, statErr := os.Stat(string(c))

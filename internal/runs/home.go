@@ -1,4 +1,4 @@
-// Package runs is what home keeps:
+// Package runs stores what this machine knows of its runs, and owns their life cycle (see State). The state folder holds:
 //
 //	id                    names this state folder to nodes
 //	repositories/KEY/     a SnapshotStore: manifests and uncommitted blobs of snapshots

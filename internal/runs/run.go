@@ -81,7 +81,7 @@ func (h *Home) Create(r *Run) error {
 	return h.Enlist(r)
 }
 
-// Enlist completes the first Save of a run.
+// Enlist completes the first Save of a run: it makes the run's folder durable, and the run its checkout's last.
 func (h *Home) Enlist(r *Run) error {
 	if err := state.SyncDir(filepath.Dir(r.dir)); err != nil {
 		return err

@@ -92,7 +92,7 @@ func Make(changes []tree.Change, disk Disk, resolve Resolve, words Words) Plan {
 		disk: disk, resolve: resolve, words: words,
 		steps: map[string]Step{}, conflicts: map[string]string{}, aliases: map[string]string{},
 	}
-	// Backwards, so that a folder's content is settled before the folder.
+	// Backwards, so that a folder's content is decided before the folder.
 	for _, change := range slices.Backward(changes) {
 		p.decide(change)
 	}
@@ -122,7 +122,7 @@ type planner struct {
 	aliases   map[string]string // the name that claimed each Alias
 }
 
-// decide settles one path by its three versions alone.
+// decide plans one path by its three versions alone.
 func (p *planner) decide(change tree.Change) {
 	sent := change.Old
 	returned := change.New

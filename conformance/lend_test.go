@@ -127,10 +127,10 @@ func TestToolsByFlagAndConfig(t *testing.T) {
 }
 
 func TestAProjectCannotBorrowUntilItIsTrusted(t *testing.T) {
-	w := locally(t)
+	w := locally(t).needs(localNode)
 	w.commit(`mkdir ~/keys; echo A=private >~/keys/x; ` +
 		`printf '[run]\ntool = ["~/keys"]\nenv_file = ["~/keys/x"]\nstand_in = ["x=~/keys/x"]\nsetup = "touch ~/ran"\n' >.ferry.toml`)
-	const look = `cat ~/keys/x x ~/ran 2>/dev/null || :; echo "$A"`
+	look := "cat " + w.home + `/keys/x x ~/ran 2>/dev/null || :; echo "$A"`
 	w.run(look).exits(0).prints("\n").says("run.tool", "run.env_file", "run.stand_in", "run.setup")
 	w.ferry("trust").exits(0)
 	w.run(look + "; test -e ~/ran").exits(0).prints("A=private\nA=private\nprivate\n")

@@ -43,7 +43,7 @@ func TestAStateFolderThatHoldsOtherThingsKeepsThem(t *testing.T) {
 	w.sh("mkdir -p $FERRY_HOME/bin ~/other/runs; chmod 755 $FERRY_HOME; touch -d '60 days ago' $FERRY_HOME/bin/tool")
 	w.run("true").exits(0)
 	w.ferry("gc", "--max-age", "0").exits(0)
-	if got := w.sh("stat -c %a $FERRY_HOME; ls $FERRY_HOME/bin"); got != "755\ntool\n" {
+	if got := w.sh("stat -c %a $FERRY_HOME; ls $FERRY_HOME/bin | grep -v ^ferry-node-"); got != "755\ntool\n" {
 		t.Errorf("got %q", got)
 	}
 	w.with("FERRY_HOME="+w.home+"/other").ferry("gc").refuses(82, `already holds "runs"`)

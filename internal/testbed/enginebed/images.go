@@ -176,7 +176,7 @@ func (l *layer) addBusybox() {
 func (l *layer) addTools() {
 	var programs []string
 	const names = `bash cat chmod cksum cmp cp date dd env find git grep head id ln ls mkdir mv od readlink rm sed seq sh
-		sha1sum sha256sum sleep sort stat stty sudo tail tee timeout touch tr truncate tty wc xargs yes`
+		sha1sum sha256sum sleep sort stat stty sudo tail tar tee timeout touch tr truncate tty wc xargs yes`
 	for name := range strings.FieldsSeq(names) {
 		programs = append(programs, l.find(name))
 		l.copyAs(l.find(name), "/usr/bin/"+name)
@@ -194,7 +194,10 @@ func (l *layer) addTools() {
 
 	plugins, _ := filepath.Glob("/usr/lib*/sudo/sudoers.so")
 	modules, _ := filepath.Glob("/lib/*/security/pam_unix.so")
-	for _, path := range slices.Concat(plugins, modules) {
+	// Git needs these for a working-tree-encoding.
+	encodings, _ := filepath.Glob("/usr/lib/*/gconv/UTF-16.so")
+	encodingLists, _ := filepath.Glob("/usr/lib/*/gconv/gconv-modules.cache")
+	for _, path := range slices.Concat(plugins, modules, encodings, encodingLists) {
 		l.copyAs(path, path)
 	}
 	l.write("/etc/pam.d/sudo", 0o644, "auth required pam_unix.so\naccount required pam_unix.so\nsession required pam_unix.so\n")

@@ -22,7 +22,8 @@ var layers = strings.Fields(`cmd/ferry cmd/ferry-node internal/reference interna
 	internal/sandbox/backend internal/sandbox/backend/* internal/sandbox/lending internal/sandbox
 	internal/sandbox/pid1 internal/sandbox/control internal/sandbox/cgroup internal/sandbox/sys
 	internal/engine internal/toolchain internal/lent
-	internal/agent internal/dotenv internal/secret internal/ignore internal/egress internal/archive internal/protocol internal/tree internal/git internal/state
+	internal/agent internal/dotenv internal/secret internal/ignore internal/egress
+	internal/archive internal/protocol internal/tree internal/git internal/state
 	internal/object internal/wire internal/fault internal/paths internal/heap`)
 
 func TestImportsPointDown(t *testing.T) {

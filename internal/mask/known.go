@@ -43,16 +43,15 @@ type Known struct {
 	files      map[string][]entry
 }
 
-// Known returns the values to look for in content of the given standing. Every file is searched for its own
-// secrets and for those of withheld files. Uncommitted content is also searched for every distinctive secret that
-// no remote has.
-func (l *Ledger) Known(standing secret.Standing) *Known {
+// Known returns the values to look for in content that no remote has. A file is searched for its own
+// secrets, for those of withheld files, and for every distinctive one that was masked before it was pushed.
+func (l *Ledger) Known() *Known {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	k := &Known{everywhere: newTextSet(), rules: map[string]string{}, files: maps.Clone(l.content.Files)}
 	for path, entries := range l.content.Files {
 		for _, e := range entries {
-			if standing == secret.Uncommitted && e.Private && isDistinctive(e.Value) {
+			if e.Private && isDistinctive(e.Value) {
 				k.rules[e.Value] = max(k.rules[e.Value], secretOf(path))
 			}
 		}

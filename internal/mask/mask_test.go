@@ -28,7 +28,8 @@ func open(t *testing.T, dir, seed string) *Ledger {
 func masked(t *testing.T, ledger *Ledger, path, text, secretValue string) string {
 	t.Helper()
 	start := strings.Index(text, secretValue)
-	got, err := ledger.Mask(path, secret.Uncommitted, []byte(text), []secret.Find{{Rule: "rule", Start: start, End: start + len(secretValue)}})
+	got, err := ledger.Mask(path, secret.Uncommitted, []byte(text),
+		[]secret.Find{{Rule: "rule", Start: start, End: start + len(secretValue)}})
 	if err != nil || len(got) != len(text) || bytes.Contains(got, []byte(secretValue)) {
 		t.Fatalf("%q became %q (%v)", text, got, err)
 	}
@@ -96,9 +97,9 @@ func TestALedgerIsKeptWhileItsRepositoryIs(t *testing.T) {
 
 func TestKnownValuesAreFoundWhereverTheyStand(t *testing.T) {
 	ledger := open(t, t.TempDir(), "seed")
-	empty := ledger.Known(secret.Uncommitted).Digest
+	empty := ledger.Known().Digest
 	ledger.Learn(".env", [][]byte{[]byte(value)})
-	known := ledger.Known(secret.Uncommitted)
+	known := ledger.Known()
 	if known.Digest == empty {
 		t.Error("the digest has not changed")
 	}

@@ -82,7 +82,15 @@ func (t *Tree) hasBranch(ctx context.Context, name string) bool {
 
 // makeBranches checks all the trees before it writes to any.
 func (r *Result) makeBranches(ctx context.Context, trees []*Tree, name string) error {
-	for _, t := range trees {
+	moves := make([]secretMoves, len(trees))
+	for i, t := range trees {
+		var err error
+		if moves[i], err = t.findSecretMoves(t.Changes); err != nil {
+			return err
+		}
+		if moved := moves[i].moved; len(moved) > 0 && r.run.LandingDue {
+			return fmt.Errorf("%q: %s", t.record.AtHome(moved[0].Path), moved[0].Reason)
+		}
 		if err := t.checkSame(ctx); err != nil {
 			return err
 		}
@@ -90,10 +98,11 @@ func (r *Result) makeBranches(ctx context.Context, trees []*Tree, name string) e
 			return err
 		}
 	}
-	for _, t := range trees {
+	for i, t := range trees {
 		if err := r.makeBranch(ctx, t, name); err != nil {
 			return err
 		}
+		r.tellSecretMoves(t, moves[i])
 		t.record.Conflicts = nil
 		t.record.Held = false
 	}

@@ -34,8 +34,8 @@ type rewriter struct {
 func (t *Tree) rewrite(
 	ctx context.Context, repo *runs.Repo, tips []object.ID, isNew func(object.ID) bool,
 ) (map[object.ID]object.ID, error) {
-	if len(t.base.Masked) == 0 {
-		return nil, nil
+	if mayBe, err := t.mayHavePlaceholders(); err != nil || !mayBe {
+		return nil, err
 	}
 	indexFile := t.restoredDir + ".index"
 	_ = os.Remove(indexFile + ".lock") // left by a process that was killed

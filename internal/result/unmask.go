@@ -22,10 +22,16 @@ import (
 // maxRestored bounds a file that is searched for placeholders. A command may have added to one that was masked.
 const maxRestored = 8 * secret.MaxMasked
 
+// mayHavePlaceholders asks the ledger too, since a session may hold what was masked in an earlier snapshot than its base.
+func (t *Tree) mayHavePlaceholders() (bool, error) {
+	ledger, err := t.ledger()
+	return err == nil && (!ledger.IsEmpty() || len(t.base.Masked) > 0), err
+}
+
 // unmasked returns changes with the secrets put back on both sides.
 func (t *Tree) unmasked(changes []tree.Change) ([]tree.Change, error) {
-	ledger, err := t.ledger()
-	if err != nil || ledger.IsEmpty() && len(t.base.Masked) == 0 {
+	mayBe, err := t.mayHavePlaceholders()
+	if err != nil || !mayBe {
 		return changes, err
 	}
 	var restored []tree.Change
@@ -98,11 +104,8 @@ type secretMoves struct {
 
 // findSecretMoves compares the placeholders on both sides of changes, which are as the command made them.
 func (t *Tree) findSecretMoves(changes []tree.Change) (moves secretMoves, err error) {
-	if len(t.base.Masked) == 0 {
-		return moves, nil
-	}
 	ledger, err := t.ledger()
-	if err != nil {
+	if err != nil || ledger.IsEmpty() {
 		return moves, err
 	}
 	all := ledger.Placeholders()

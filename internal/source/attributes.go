@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/ferry/ferry/internal/git"
-	"github.com/ferry/ferry/internal/secret"
 	"github.com/ferry/ferry/internal/state"
 )
 
@@ -37,7 +36,7 @@ func (t *builder) learnAttributes(ctx context.Context) error {
 		r.converts = len(text) > 0 || r.config.Bool("core.autocrlf")
 	}
 	t.attributesKey = state.Key(string(inputs))
-	if id := t.cacheID(t.ledger.Known(secret.Uncommitted).Digest); id != t.cache.ID {
+	if id := t.cacheID(t.ledger.Known().Digest); id != t.cache.ID {
 		t.cache.ID = id
 		for i := range t.files {
 			t.files[i].Mark = 0

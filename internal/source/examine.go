@@ -31,7 +31,22 @@ func (t *builder) findSecrets(ctx context.Context) error {
 	t.followLinks()
 	if t.dir != nil {
 		t.learnWithheldValues()
+	} else if err := t.learnBesideRef(ctx); err != nil {
+		return err
 	}
+	// A secret that is found in one place is then looked for in all the others, until no new one turns up.
+	for {
+		digest := t.ledger.Known().Digest
+		if err := t.searchOnce(ctx); err != nil {
+			return err
+		}
+		if t.ledger.Known().Digest == digest {
+			return nil
+		}
+	}
+}
+
+func (t *builder) searchOnce(ctx context.Context) error {
 	for _, r := range t.repos {
 		if err := r.searchHistory(ctx); err != nil {
 			return err
@@ -44,22 +59,14 @@ func (t *builder) findSecrets(ctx context.Context) error {
 	if t.dir == nil {
 		return nil
 	}
-	// A secret that is found in one file is then looked for in all the others, until no new one turns up.
-	for {
-		by := t.newJudges()
-		t.markKnown(by[secret.Uncommitted].known.Digest)
-		for _, r := range t.repos {
-			if err := r.judgeStaged(ctx, by); err != nil {
-				return err
-			}
-		}
-		if err := t.examine(ctx, by); err != nil {
+	by := t.newJudges()
+	t.markKnown(by[secret.Uncommitted].known.Digest)
+	for _, r := range t.repos {
+		if err := r.judgeStaged(ctx, by); err != nil {
 			return err
 		}
-		if t.ledger.Known(secret.Uncommitted).Digest == by[secret.Uncommitted].known.Digest {
-			return nil
-		}
 	}
+	return t.examine(ctx, by)
 }
 
 // examine judges the files whose bytes are in no commit, and stores what travels of them.
@@ -207,7 +214,7 @@ func (f *file) standing() secret.Standing {
 	switch {
 	case f.Mark&markLFS == 0 || !f.committed():
 		return secret.Uncommitted
-	case f.repo.memo.Findings.Published:
+	case f.isPushed():
 		return secret.Pushed
 	}
 	return secret.Committed

@@ -2,6 +2,7 @@ package source
 
 import (
 	"context"
+	"maps"
 	"slices"
 
 	"github.com/ferry/ferry/internal/git"
@@ -19,8 +20,9 @@ type findings struct {
 	Outside []runs.Secret
 	// Tainted are the objects in the extent that travel masked.
 	Tainted []tainted
-	// Published says that a remote has some of the extent.
+	// Published says that a remote has some of the history, and Unpushed then lists, in order, the paths that the rest changes.
 	Published bool
+	Unpushed  []string
 	// Recent lists the extent's newest commits, and its tips.
 	Recent []object.ID
 }
@@ -35,7 +37,7 @@ type tainted struct {
 
 // searchHistory sets memo's Findings. Nothing is read if the history and the known values are as they were.
 func (r *repo) searchHistory(ctx context.Context) error {
-	digest := r.t.ledger.Known(secret.Committed).Digest
+	digest := r.t.ledger.Known().Digest
 	key := state.Key(r.memo.HistoryKey, digest)
 	if r.foreign || key == r.memo.FindingsKey {
 		return nil
@@ -65,8 +67,12 @@ func (r *repo) searchHistory(ctx context.Context) error {
 }
 
 func (s *search) findings(ctx context.Context) (found findings, err error) {
-	for id := range s.travels {
-		found.Published = found.Published || !s.unpushed[id]
+	found.Published = !s.nonePushed
+	if found.Published {
+		changed := func(d git.Difference) { found.Unpushed = append(found.Unpushed, d.Path) }
+		found.Published = s.Novel(ctx, slices.Collect(maps.Keys(s.unpushed)), changed) == nil
+		slices.Sort(found.Unpushed)
+		found.Unpushed = slices.Compact(found.Unpushed)
 	}
 	found.Recent = s.recent
 	hits := slices.Clone(s.Hits)
@@ -128,6 +134,13 @@ func (s *search) inExtent(ctx context.Context, hits []hit) ([]bool, error) {
 		}
 	}
 	return inside, nil
+}
+
+// isPushed reports whether a remote has the committed version of a tracked file.
+func (f *file) isPushed() bool {
+	found := &f.repo.memo.Findings
+	_, isUnpushed := slices.BinarySearch(found.Unpushed, f.entry.Path)
+	return found.Published && !isUnpushed
 }
 
 // rulingOn says how a committed blob travels, under whichever name.

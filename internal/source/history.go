@@ -11,7 +11,6 @@ import (
 	"github.com/ferry/ferry/internal/git"
 	"github.com/ferry/ferry/internal/object"
 	"github.com/ferry/ferry/internal/protocol"
-	"github.com/ferry/ferry/internal/secret"
 	"github.com/ferry/ferry/internal/settings"
 	"github.com/ferry/ferry/internal/state"
 )
@@ -108,7 +107,7 @@ func (r *repo) learnHistory(ctx context.Context) error {
 		if r.memo.History, err = r.nameHistory(ctx, chosen, commits); err != nil {
 			return err
 		}
-		r.search, err = r.planSearch(ctx, runner, commits, r.t.ledger.Known(secret.Committed).Digest)
+		r.search, err = r.planSearch(ctx, runner, commits, r.t.ledger.Known().Digest)
 		return err
 	})
 	r.memo.HistoryKey = key

@@ -26,7 +26,7 @@ type judge struct {
 func (t *builder) newJudge(standing secret.Standing) judge {
 	j := judge{rules: t.Rules, standing: standing}
 	if standing != secret.Pushed {
-		j.known = t.ledger.Known(standing)
+		j.known = t.ledger.Known()
 	}
 	return j
 }

@@ -2,10 +2,15 @@ package source
 
 import (
 	"bytes"
+	"context"
+	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/ferry/ferry/internal/object"
 	"github.com/ferry/ferry/internal/secret"
+	"github.com/ferry/ferry/internal/state"
 	"github.com/ferry/ferry/internal/tree"
 )
 
@@ -27,26 +32,54 @@ func (t *builder) learnWithheldValues() {
 			continue
 		}
 		content := t.dir.ReadRules(f.Path)
-		// A file that git tracks may be a fixture, whose values are there to be used.
 		standing := secret.Uncommitted
-		if f.inGit() || f.entry != nil && secret.IsSample(f.Path) {
-			standing = secret.Pushed
+		if f.entry != nil && secret.IsSample(f.Path) {
+			standing = secret.Pushed // it may be a fixture, whose values are there to be used
 		}
 		if isDecrypted(f, content) || t.Rules.Examine(name, standing, content).Rule != "" {
-			t.ledger.Learn(f.Path, t.withoutDefaults(f.Path, secret.Values(name, content)))
-			t.ledger.Note(f.Path, t.Hash().Sum(object.Blob, content))
+			t.learn(f.Path, name, content)
 		}
 	}
 }
 
-// withoutDefaults leaves out the values that a template beside the file has too, such as .env.example.
-func (t *builder) withoutDefaults(path string, values [][]byte) [][]byte {
-	folder := t.cache.Find(tree.Parent(path))
-	for i := 0; folder != nil && i < len(folder.Items); i++ {
-		if item := &folder.Items[i]; item.Taken && item.Stat.Size <= maxLearned && secret.IsTemplate(item.Path) {
-			template := t.dir.ReadRules(item.Path)
+// learnBesideRef is learnWithheldValues for the snapshot of a commit, which does not scan the working tree.
+// It passes over folders that hold no tracked file.
+func (t *builder) learnBesideRef(ctx context.Context) error {
+	listed, err := t.Repo.Output(ctx, "", "ls-files", "-z", "--cached", "--others", "--directory")
+	for path := range strings.SplitSeq(listed, "\x00") {
+		if path == "" || !t.Rules.Suspect(path) || secret.IsSample(path) {
+			continue
+		}
+		if content := t.readLogins(path); t.Rules.Examine(path, secret.Uncommitted, content).Rule != "" {
+			t.learn(path, path, content)
+		}
+	}
+	return err
+}
+
+// readLogins returns a file of the working tree, or nil if it is too large to learn from.
+func (t *builder) readLogins(path string) []byte {
+	if info, err := os.Stat(filepath.Join(t.Root, path)); err != nil || info.Size() > maxLearned {
+		return nil
+	}
+	return readSmall(t.Root, path)
+}
+
+// learn takes the content of the file at path, which is judged under name. It leaves
+// out the values that a template beside the file has too, such as .env.example.
+func (t *builder) learn(path, name string, content []byte) {
+	values := secret.Values(name, content)
+	folder := tree.Parent(path)
+	for _, sibling := range state.Names(filepath.Join(t.Root, folder)) {
+		if !secret.IsTemplate(sibling) {
+			continue
+		}
+		// A template that is only a link could lead to the secret itself.
+		if info, err := os.Lstat(filepath.Join(t.Root, folder, sibling)); err == nil && info.Mode().IsRegular() {
+			template := t.readLogins(folder + sibling)
 			values = slices.DeleteFunc(values, func(value []byte) bool { return bytes.Contains(template, value) })
 		}
 	}
-	return values
+	t.ledger.Learn(path, values)
+	t.ledger.Note(path, t.Hash().Sum(object.Blob, content))
 }

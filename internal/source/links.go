@@ -114,7 +114,7 @@ func (t *builder) judgeCommittedAliases() {
 			continue
 		}
 		standing := secret.Committed
-		if f.repo.memo.Findings.Published && secret.IsSample(alias) {
+		if f.isPushed() && secret.IsSample(alias) {
 			standing = secret.Pushed
 		}
 		content, err := f.repo.objects.Open(f.ID)

@@ -51,7 +51,9 @@ type search struct {
 	digest string
 	// travels has the commits of the extent, and unpushed those of any extent that no remote has.
 	travels, unpushed map[object.ID]bool
-	recent            []object.ID
+	// nonePushed says that no commit counts as pushed, in the extent or outside it.
+	nonePushed bool
+	recent     []object.ID
 	// suspects are in the order in which they were committed.
 	suspects  []*suspect
 	byVersion map[version]*suspect
@@ -74,15 +76,23 @@ func (r *repo) planSearch(ctx context.Context, runner git.Runner, commits []git.
 	if s.Digest != digest {
 		s.Digest = digest
 		s.Local = nil
+		s.Tags = nil
 	}
 	for _, unread := range s.Unread {
 		s.add(unread)
 	}
 	s.Unread = nil
 
-	unpushed, differ, err := r.unpushedCommits(ctx, runner, commits)
+	unpushed, somePushed, err := r.unpushedCommits(ctx)
 	if err != nil {
 		return nil, err
+	}
+	// An unpushed commit is compared with its real parents, even if those do not travel.
+	differ := r.Runner
+	if !somePushed {
+		s.nonePushed = true
+		unpushed = idsOf(commits)
+		differ = runner
 	}
 	s.unpushed = setOf(unpushed)
 	local := without(unpushed, setOf(s.Local))
@@ -104,24 +114,25 @@ func (r *repo) planSearch(ctx context.Context, runner git.Runner, commits []git.
 
 	for _, tag := range without(without(r.memo.History.Extent.Tips, s.travels), setOf(s.Tags)) {
 		s.Tags = append(s.Tags, tag)
-		s.add(&suspect{ID: tag, Standing: secret.Pushed})
+		// Git does not record which tags a remote has.
+		s.add(&suspect{ID: tag, Standing: secret.Committed})
 	}
 	return s, nil
 }
 
-// unpushedCommits lists, parents first, the commits that no remote is known to have. If there is no remote, those
-// are all of the extent. It also returns a Runner that shows what each of them changed.
-func (r *repo) unpushedCommits(ctx context.Context, inExtent git.Runner, extent []git.Commit) ([]object.ID, git.Runner, error) {
-	published := r.publishedTips()
-	if len(published) == 0 || len(extent) == 0 {
-		return idsOf(extent), inExtent, nil
+// unpushedCommits lists, parents first, the commits that no remote is known to have.
+// somePushed is false, and nothing is listed, if there is no remote or if they are too many.
+func (r *repo) unpushedCommits(ctx context.Context) (unpushed []object.ID, somePushed bool, err error) {
+	published, tips := r.publishedTips(), r.memo.History.Extent.Tips
+	if len(published) == 0 || len(tips) == 0 {
+		return nil, false, nil
 	}
-	revisions := git.Lines("", r.memo.History.Extent.Tips) + git.Lines("^", published)
+	revisions := git.Lines("", tips) + git.Lines("^", published)
 	commits, err := r.Commits(ctx, revisions, "--topo-order", "--reverse", fmt.Sprint("--max-count=", smallHistoryCommits+1))
 	if err != nil || len(commits) > smallHistoryCommits {
-		return idsOf(extent), inExtent, err
+		return nil, false, err
 	}
-	return idsOf(commits), r.Runner, nil
+	return idsOf(commits), true, nil
 }
 
 // publishedTips returns commits and tags that have come from a remote, or gone to one.
@@ -237,7 +248,8 @@ func (s *search) rulingNow(h hit) secret.Ruling {
 }
 
 func (s *search) isUnpushed(h hit) bool {
-	return slices.ContainsFunc(h.Commits, func(id object.ID) bool { return s.unpushed[id] })
+	isTag := len(h.Commits) == 0
+	return s.nonePushed || isTag || slices.ContainsFunc(h.Commits, func(id object.ID) bool { return s.unpushed[id] })
 }
 
 func idsOf(commits []git.Commit) []object.ID {

@@ -51,7 +51,8 @@ func (t *builder) gatherSecrets(ctx context.Context) (secrets, error) {
 			s.private[found.ID] = sameAs(r.path+found.Path) + " once had"
 		}
 		for name, found := range r.stagedOutcomes {
-			if found.Verdict.Named {
+			// Every empty file has the same id.
+			if found.Verdict.Named && name.id != r.Hash.Sum(object.Blob, nil) {
 				s.private[name.id] = sameAs(r.path + name.path)
 			}
 		}

@@ -69,7 +69,8 @@ func TestAMemoIsSavedWhole(t *testing.T) {
 	want := memo{
 		HistoryKey: "a", StagedKey: "b", CopiesKey: "c",
 		Findings: findings{Secrets: secrets, Outside: secrets, Tainted: []tainted{{"a", id, secret.Pushed, finds}}, Published: true,
-			Recent: ids},
+			Unpushed: []string{"a"},
+			Recent:   ids},
 		FindingsKey: "e", StagedSecretsKey: "f", TwinsKey: "g", Twins: map[object.ID][]protocol.Masked{id: {{ID: id, As: id}}},
 		StagedSecrets: []stagedSecret{{"path", id, secret.Ruling{Verdict: secret.Verdict{Rule: "rule", Line: 1, Named: true},
 			Finds: finds}}},

@@ -65,7 +65,7 @@ func (t *builder) examineStores(ctx context.Context, withheld map[object.ID]stri
 		for i := range store.files {
 			f := &store.files[i]
 			inputs = append(inputs, f.Path, f.ID.String())
-			if !f.IsFolder() && (!f.inGit() || !f.repo.memo.Findings.Published) {
+			if !f.IsFolder() && (!f.inGit() || !f.isPushed()) {
 				standing = secret.Committed
 			}
 		}

@@ -96,7 +96,7 @@ func milliseconds(d time.Duration) float64 { return float64(d.Microseconds()) / 
 // exitCode is nil where no command has ended by itself or by its timeout.
 func exitCode(run *runs.Run) *int {
 	switch {
-	case run.Ending.SetupFailed || run.Session.Name != "":
+	case run.Ending.SetupFailed || run.IsSession() || run.Session.Pull:
 		return nil
 	case run.Ending.TimedOut:
 		return new(protocol.TimeoutCode)

@@ -13,15 +13,15 @@ import (
 	"github.com/ferry/ferry/internal/session"
 )
 
-// ErrNoSession is in the chain of the error for a session that was never opened, or has ended.
+// ErrNoSession is in the chain of the error for a session that was never opened, and for a session or an entered run that has ended.
 var ErrNoSession = session.ErrNone
 
 // A Session is a sandbox that stays, with a copy of the checkout in it. It
 // belongs to no process: it lasts until [Session.Down], or until it has been
 // idle for Options.Idle, and either way its unpulled work is held. Its methods
-// are safe for concurrent use, also with other processes.
+// are safe for concurrent use, also with other processes. [Client.Enter] returns one for the sandbox of any live run.
 type Session struct {
-	// Name is the one that the session was opened with.
+	// Name is the one that the session was opened with. An entered run may have none.
 	Name string `json:"name"`
 	// ID is that of the run which stands for the session, and which holds what is left at its end.
 	ID string `json:"id"`
@@ -56,7 +56,7 @@ type Session struct {
 func (c *Client) describeSession(run *runs.Run) *Session {
 	r := describe(run)
 	return &Session{
-		Name:      run.Session.Name,
+		Name:      cmp.Or(run.Session.Name, run.Name),
 		ID:        r.ID,
 		Dir:       r.Dir,
 		Node:      r.Node,
@@ -109,6 +109,19 @@ func (c *Client) Session(ctx context.Context, name string) (found *Session, err 
 		return err
 	})
 	return found, err
+}
+
+// Enter returns the sandbox of a run or session that is live, without asking its node. In a run, all
+// works as in a session, but the end of the run's command ends every other, and Down is [Client.Stop].
+func (c *Client) Enter(ctx context.Context, run string) (entered *Session, err error) {
+	err = c.inCheckout(ctx, func(k *call.Call) error {
+		found, err := session.Enter(ctx, k, run)
+		if err == nil {
+			entered = c.describeSession(found)
+		}
+		return err
+	})
+	return entered, err
 }
 
 // Sessions lists the sessions, newest first.

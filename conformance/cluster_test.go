@@ -113,7 +113,7 @@ func TestClusterPods(t *testing.T) {
 			w.eventually("the run has printed", func() bool { return w.ferry("logs").stderr == "err\n" })
 			follower := w.start("ferry", "logs", "-f")
 			follower.await("out")
-			w.ferry("diff").exits(2).says("still running")
+			w.ferry("diff").exits(0).says("goes on")
 			// The record leads to the pod, whatever is current by now.
 			elsewhere := w.with("KUBECONFIG=" + os.DevNull)
 			elsewhere.ferry("gc").exits(0)

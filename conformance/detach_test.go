@@ -64,7 +64,7 @@ func TestADetachedRunIsFollowedAndWaitedFor(t *testing.T) {
 			o := w.ferry("logs", id).exits(0).prints("before\n")
 			return o.stderr == "aside\n"
 		})
-		w.ferry("diff", id).exits(2).says("still running")
+		w.ferry("diff", id).exits(0).says("goes on")
 		if r := w.record(id); r.State != ferry.Running || r.Finished {
 			w.Errorf("the record is %+v", r)
 		}

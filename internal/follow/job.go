@@ -13,6 +13,7 @@ import (
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/runs"
 	"github.com/ferry/ferry/internal/state"
+	"github.com/ferry/ferry/internal/transport"
 )
 
 // Exit is how a job has ended. A job is one command in a sandbox that is up already.
@@ -32,8 +33,8 @@ func Job(ctx context.Context, c *call.Call, run *runs.Run, command protocol.Comm
 	}
 	f := newFollower(c, run, m, streams)
 	f.link.Job = protocol.Job{ID: state.Key(rand.Text())[:12], Kept: detach}
-	// A copy, which ferry's own program makes, has no use for ports or logins.
-	if isCopy := command.Args[0] == protocol.Program; isCopy || detach && c.Keeper == nil {
+	// A copy, which ferry's own program makes, has no use for ports or logins. A run's are served for its own command.
+	if isCopy := command.Args[0] == protocol.Program; isCopy || !run.IsSession() || detach && c.Keeper == nil {
 		f.link.Beside = nil
 	} else {
 		closeTunnels, err := f.openTunnels(ctx)
@@ -42,11 +43,26 @@ func Job(ctx context.Context, c *call.Call, run *runs.Run, command protocol.Comm
 		}
 		defer closeTunnels()
 	}
-	node, err := nodeOf(ctx, c, run)
+	conn, err := f.awaitPlace(ctx, streams)
 	if err == nil {
-		err = f.link.Exec(ctx, node, command)
+		err = f.link.Exec(ctx, conn, command)
 	}
 	return f.exit(ctx, explainFolder(err, command.Dir, run))
+}
+
+// awaitPlace returns a connection for a new job. That waits for the sandbox's set-up, so a signal on streams ends it.
+func (f *follower) awaitPlace(ctx context.Context, streams call.Streams) (*transport.RunConn, error) {
+	ctx, stop := streams.UntilSignal(ctx)
+	defer stop()
+	node, err := nodeOf(ctx, f.call, f.run)
+	if err != nil {
+		return nil, err
+	}
+	conn, err := f.link.EnterForJob(ctx, node)
+	if err != nil {
+		return nil, cmp.Or(context.Cause(ctx), err)
+	}
+	return conn, nil
 }
 
 // explainFolder words the error for a folder that a command cannot start in. Only
@@ -60,7 +76,7 @@ func explainFolder(err error, dir string, session *runs.Run) error {
 		code = fault.Transfer // the working folder is gone
 	}
 	return fault.New(code, "%w; the command was not started", err).
-		WithHint("name a folder that the session has, with --cwd or a full path; a relative one counts from %s", session.Session.Workdir)
+		WithHint("name a folder that the sandbox has, with --cwd or a full path; a relative one counts from %s", session.Session.Workdir)
 }
 
 // JobLogs writes the output so far of a job that was detached, or with untilEnd, all of it as it comes.
@@ -92,6 +108,9 @@ func (f *follower) exit(ctx context.Context, err error) (*Exit, error) {
 		return nil, err
 	case ending == nil:
 		return exit, nil
+	case !f.run.IsSession() && ending.Lost:
+		return nil, fault.New(fault.Transfer, "the sandbox of run %s ended under the command; its files are safe", f.run.ID).
+			WithKind(fault.CutOff).WithHint("fetch them with: ferry wait %s", f.run.ID)
 	case ending.Lost || ending.Code < 0 || ending.Code > 255:
 		return nil, fault.New(fault.Transfer, "the session's sandbox ended under the command; its files are safe").WithKind(fault.CutOff).
 			WithHint("fetch them with: ferry session down %s", f.run.Session.Name)

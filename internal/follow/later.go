@@ -1,6 +1,7 @@
 package follow
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -108,8 +109,8 @@ func Collect(ctx context.Context, c *call.Call, run *runs.Run) error {
 // Logs writes a run's output so far, or with untilEnd, all of it as it comes.
 func Logs(ctx context.Context, c *call.Call, run *runs.Run, stdout, stderr io.Writer, untilEnd bool) error {
 	if run.Session.Pull {
-		return fault.New(fault.Usage, "run %s is a pull from a session, and has no output", run.ID).WithKind(fault.NotFound).
-			WithHint("for that of a detached command: ferry session logs %s ID", run.Session.Name)
+		noOutput := fault.New(fault.Usage, "run %s is a pull from a session, and has no output", run.ID).WithKind(fault.NotFound)
+		return noOutput.WithHint("for that of a detached command: ferry session logs %s ID", cmp.Or(run.Session.Name, "NAME"))
 	}
 	if isKept, err := c.Dialer.For(run.Node).KeptOutput(run.ID, stdout, stderr); isKept {
 		return err

@@ -12,17 +12,19 @@ import (
 	"github.com/ferry/ferry/internal/wire"
 )
 
-// ErrOver says that a session has ended on its node.
-var ErrOver = errors.New("the session has ended")
+// ErrOver says that a session, or a run's command, has ended on its node.
+var ErrOver = errors.New("the sandbox has ended")
 
-// Exec starts command as l.Job in the session that l.Run is, and follows it.
-func (l *Link) Exec(ctx context.Context, node config.Node, command protocol.Command) error {
+// EnterForJob returns the connection on which Exec starts l.Job. It waits for the sandbox's set-up.
+func (l *Link) EnterForJob(ctx context.Context, node config.Node) (*transport.RunConn, error) {
 	job := l.Job
 	job.New = true
 	conn, _, err := l.enter(ctx, node, protocol.Attach{Run: l.Run, View: l.View, Job: job})
-	if err != nil {
-		return err
-	}
+	return conn, err
+}
+
+// Exec starts command as l.Job in the sandbox of l.Run, and follows it.
+func (l *Link) Exec(ctx context.Context, conn *transport.RunConn, command protocol.Command) error {
 	return l.Start(ctx, conn, func(_ context.Context, bulk *wire.Channel, proceed func() error) error {
 		if err := wire.Send(bulk, command); err != nil {
 			return err
@@ -31,7 +33,7 @@ func (l *Link) Exec(ctx context.Context, node config.Node, command protocol.Comm
 	})
 }
 
-// enter opens a connection to a session that is live.
+// enter opens a connection to a sandbox that is live.
 func (l *Link) enter(ctx context.Context, node config.Node, attach protocol.Attach) (*transport.RunConn, []protocol.Offer, error) {
 	conn, reply, err := l.Dialer.For(node).Dial(ctx, protocol.Request{Attach: &attach}, nil)
 	if err != nil {
@@ -51,7 +53,8 @@ type Trade func(bulk *wire.Channel, offers []protocol.Offer) error
 // Exchange calls trade, and returns once the node has done its own part. It is not
 // resumed if the connection breaks: the next exchange finds out how far this one came.
 func (l *Link) Exchange(ctx context.Context, node config.Node, kind protocol.Exchange, trade Trade) error {
-	conn, offers, err := l.enter(ctx, node, protocol.Attach{Run: l.Run, Exchange: kind})
+	view := protocol.View{Background: l.View.Background}
+	conn, offers, err := l.enter(ctx, node, protocol.Attach{Run: l.Run, View: view, Exchange: kind})
 	if err != nil {
 		return err
 	}

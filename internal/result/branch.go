@@ -218,7 +218,7 @@ func (b *brancher) build(theirs object.ID) (tip object.ID, err error) {
 // before returns the part of dirty that belongs beneath the commits of line. A
 // session's base takes in what was pulled, so it may hold those commits' own edits.
 func (b *brancher) before(line []object.ID, dirty overlay) (overlay, error) {
-	if b.run.Session.Name == "" || len(dirty) == 0 {
+	if !b.run.BaseMoves() && !b.run.Session.Pull || len(dirty) == 0 {
 		return dirty, nil
 	}
 	rest := maps.Clone(dirty)

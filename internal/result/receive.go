@@ -49,7 +49,7 @@ func (r *Result) Read(bulk *wire.Channel, ending protocol.Ending, sent []tree.Ma
 	if len(header.Trees) != len(r.Trees) || len(header.Workspace) > 64 || ending.Code < 0 || ending.Code > 255 {
 		return refuse(errors.New("it does not match the run"))
 	}
-	if run.IsSession() {
+	if run.BaseMoves() {
 		sent = nil // the base may have moved since
 		if err := r.takeLastBase(header.Trees); err != nil {
 			return err

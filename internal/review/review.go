@@ -96,9 +96,9 @@ func Undo(ctx context.Context, c *call.Call, ref string, resolve landing.Resolve
 	return withWork(ctx, c, ref, func(_ *runs.Run, opened *result.Result) error { return opened.Undo(ctx, resolve) })
 }
 
-// Diff writes a run's result. A Tree in format is a path as the caller gave it.
+// Diff writes a run's result, or the edits so far of one that is live. A Tree in format is a path as the caller gave it.
 func Diff(ctx context.Context, c *call.Call, ref string, out io.Writer, format result.Format) error {
-	run, err := findCollected(ctx, c, ref)
+	run, err := c.FindRun(ctx, ref)
 	if err != nil {
 		return err
 	}
@@ -116,6 +116,24 @@ func Diff(ctx context.Context, c *call.Call, ref string, out io.Writer, format r
 		}
 		format.Tree = run.Trees[i].Base.Root
 	}
+	if run.State == runs.Running {
+		edits, err := follow.Peek(ctx, c, run)
+		if err != nil {
+			return err
+		}
+		if edits != nil {
+			defer edits.Close()
+			c.Notice("%s goes on; %s", run.Title(), soFar(run, edits))
+			return edits.Diff(ctx, out, format)
+		}
+		// A run's check may still be at work, and its result comes after that.
+		if err := follow.Fetch(ctx, c, run); err != nil {
+			return err
+		}
+	}
+	if err := follow.Collect(ctx, c, run); err != nil {
+		return err
+	}
 	// The run is not locked: a pager may stay open for long, and a result never changes.
 	opened, err := result.Open(ctx, c.Home, run, c.Notice)
 	if err != nil {
@@ -123,4 +141,18 @@ func Diff(ctx context.Context, c *call.Call, ref string, out io.Writer, format r
 	}
 	defer opened.Close()
 	return opened.Diff(ctx, out, format)
+}
+
+// soFar says what the diff of a live run has in it.
+func soFar(run *runs.Run, edits *follow.Edits) string {
+	isEmpty := edits.Run.State == runs.Unchanged
+	switch {
+	case run.BaseMoves() && isEmpty:
+		return "it has no edits that are not here"
+	case run.BaseMoves():
+		return "these are its edits that have not landed here"
+	case isEmpty:
+		return "it has changed nothing so far"
+	}
+	return "these are its edits so far"
 }

@@ -30,6 +30,8 @@ type Record struct {
 	Agent   protocol.AgentRecord
 	Tunnels protocol.Tunnels
 	Session SessionInfo
+	// Exchanged says that the run has had a pull or a push, so that its base may have moved.
+	Exchanged bool
 	// Attempt counts from 1 in a run that is one of several, and Lines is set once it has ended.
 	Attempt int
 	Lines   *Lines

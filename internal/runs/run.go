@@ -83,11 +83,14 @@ func (h *Home) Create(r *Run) error {
 
 // Enlist completes the first Save of a run: it makes the run's folder durable, and the run its checkout's last.
 func (h *Home) Enlist(r *Run) error {
-	if err := state.SyncDir(filepath.Dir(r.dir)); err != nil {
+	if err := h.EnlistAside(r); err != nil {
 		return err
 	}
 	return h.MakeLast(r)
 }
+
+// EnlistAside is Enlist for a run that is not to become the last.
+func (h *Home) EnlistAside(r *Run) error { return state.SyncDir(filepath.Dir(r.dir)) }
 
 // MakeLast makes a run the one that verbs act on in its checkout when none is named.
 func (h *Home) MakeLast(r *Run) error {

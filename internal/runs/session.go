@@ -2,6 +2,7 @@ package runs
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 	"time"
@@ -15,7 +16,7 @@ type SessionInfo struct {
 	// Pull says that the run is only what one pull brought.
 	Pull bool
 	Idle time.Duration
-	// Workdir is where commands start.
+	// Workdir is where commands start. Every run has it, unless the first release started it with a command.
 	Workdir string
 	// Options has the settings that the session was started with, as a settings.Canonical. Secrets are salted digests there.
 	Options map[string][]string
@@ -25,6 +26,28 @@ type SessionInfo struct {
 
 // IsSession reports whether the run is a session itself.
 func (r *Record) IsSession() bool { return r.Session.Name != "" && !r.Session.Pull }
+
+// TakesJobs reports whether the run's supervisor accepts further commands and exchanges. In the first release, only a session's did.
+func (r *Record) TakesJobs() bool { return r.IsSession() || r.Session.Workdir != "" }
+
+// BaseMoves reports whether pulls and pushes may have changed what the run's node compares with.
+func (r *Record) BaseMoves() bool { return r.IsSession() || r.Exchanged }
+
+// Title names the run in a message.
+func (r *Record) Title() string {
+	if r.IsSession() {
+		return fmt.Sprintf("session %q", r.Session.Name)
+	}
+	return "run " + r.ID
+}
+
+// Ref is the word by which a command line names the run.
+func (r *Record) Ref() string {
+	if r.IsSession() {
+		return r.Session.Name
+	}
+	return r.ID
+}
 
 func (h *Home) sessionDir(name string) string {
 	return filepath.Join(h.Dir, "sessions", state.Key(name))
@@ -69,13 +92,16 @@ func (h *Home) sessionIn(dir string) (*Run, error) {
 	return run, nil
 }
 
-// NewPull returns a locked run for what a session has changed. It is on record
+// NewPull returns a locked run for what a session, or any live run, has changed. It is on record
 // only once it is saved; until then, Abandon deletes it.
 func (h *Home) NewPull(ctx context.Context, session *Run) (*Run, *state.Lock, error) {
 	pull := h.NewRun()
 	pull.Dir = session.Dir
 	pull.Node = session.Node
 	pull.Wishes = session.Wishes
+	// The branch is for the run's own result, and its user has asked to keep that out of the checkout.
+	pull.Wishes.Hold = session.Wishes.Hold || session.Wishes.Branch != ""
+	pull.Wishes.Branch = ""
 	pull.Sandbox = session.Sandbox
 	pull.Started = time.Now()
 	pull.Session = SessionInfo{Name: session.Session.Name, Pull: true}

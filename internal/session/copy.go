@@ -224,7 +224,7 @@ func (l Live) deliver(ctx context.Context, name, dest string, pack func(*archive
 // runCopier runs ferry's own program in the session, to pack or unpack the path name.
 func (l Live) runCopier(ctx context.Context, verb, argument, name string, streams call.Streams) error {
 	if name == "" {
-		return fault.New(fault.Usage, "the path in the session is empty").WithHint("\".\" is its working folder")
+		return fault.New(fault.Usage, "the path inside is empty").WithHint("\".\" is its working folder")
 	}
 	said := new(head)
 	streams.Stderr = said
@@ -242,7 +242,7 @@ func (l Live) runCopier(ctx context.Context, verb, argument, name string, stream
 	case exit.Code != nil && *exit.Code == 0:
 		return nil
 	case exit.Code != nil && *exit.Code == protocol.NotFoundCode:
-		return fault.New(fault.Usage, "%q in session %q: %w", name, l.name(), fs.ErrNotExist).
+		return fault.New(fault.Usage, "%q in %s: %w", name, l.run.Title(), fs.ErrNotExist).
 			WithHint("a relative path counts from %s", l.run.Session.Workdir)
 	}
 	return errors.New(strings.TrimSpace(strings.TrimPrefix(string(*said), protocol.NodeName+": ")))

@@ -33,40 +33,19 @@ type exchange struct {
 func (l Live) exchange(ctx context.Context, kind protocol.Exchange, trade func(exchange) error) error {
 	err := l.call.WithResult(ctx, l.run, func(record *result.Result) error {
 		return follow.Exchange(ctx, l.call, l.run, kind, func(bulk *wire.Channel, offers []protocol.Offer) error {
-			return exchange{Live: l, record: record, bulk: bulk, offers: offers}.receiveEdits(ctx, trade)
+			l.run.Exchanged = true // it is saved with whatever else the exchange changes in the record
+			edits, err := follow.ReceiveEdits(ctx, l.call, l.run, record, bulk, offers)
+			if err != nil {
+				return err
+			}
+			defer edits.Close()
+			return trade(exchange{Live: l, record: record, edits: edits.Result, editsRun: edits.Run, bulk: bulk, offers: offers})
 		})
 	})
 	if _, isKnown := errors.AsType[*fault.Error](err); !isKnown && errors.Is(err, wire.ErrLost) {
 		return fault.New(fault.Transfer, "the %s was cut short (%w); no edit is lost on either side", kind, err).WithHint("run it again")
 	}
 	return err
-}
-
-func (x exchange) receiveEdits(ctx context.Context, trade func(exchange) error) error {
-	var against []tree.Key
-	for _, offer := range x.offers {
-		if len(offer.Known) == 1 {
-			against = append(against, offer.Known[0].Files)
-		}
-	}
-	if err := x.record.CatchUp(ctx, against); err != nil {
-		return err
-	}
-	editsRun, lock, err := x.call.Home.NewPull(ctx, x.run)
-	if err != nil {
-		return err
-	}
-	defer lock.Release()
-	defer editsRun.Abandon()
-	x.editsRun = editsRun
-	if x.edits, err = result.Open(ctx, x.call.Home, editsRun, x.call.Notice); err != nil {
-		return err
-	}
-	defer x.edits.Close()
-	if err := x.edits.Read(x.bulk, protocol.Ending{}, nil, x.call.Receiving); err != nil {
-		return err
-	}
-	return trade(x)
 }
 
 // update has the node take next as its base from now on, after the writes of pushes if there are any.

@@ -1,8 +1,10 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"io"
+	"os"
 	"path"
 	"slices"
 	"strings"
@@ -42,14 +44,18 @@ func (l Live) Exec(ctx context.Context, asked Command) (*follow.Exit, error) {
 	command.Args = asked.Args
 	command.Dir = asked.Dir
 	command.Timeout = asked.Timeout
+	if command.Timeout == 0 && !l.run.IsSession() {
+		command.Timeout = protocol.NoTimeout // a run's timeout is for its own command
+	}
 	env := asked.Env
 	if asked.Streams.Terminal != nil {
-		env = append([]string{"TERM", "COLORTERM"}, env...)
+		// The sandbox's own TERM is that of whatever started it, which may have been a script.
+		env = append([]string{"TERM=" + cmp.Or(os.Getenv("TERM"), "xterm"), "COLORTERM"}, env...)
 	}
 	var dropped []string
 	command.Env, dropped = spec.WithoutKeys(spec.Environment(env), l.run.Agent.Held)
 	if len(dropped) > 0 {
-		l.call.Notice("%s is not passed in: this session keeps that key outside", strings.Join(dropped, ", "))
+		l.call.Notice("%s is not passed in: this %s keeps that key outside", strings.Join(dropped, ", "), l.noun())
 	}
 	command, err := l.adaptToAgent(ctx, command)
 	if err != nil {
@@ -69,7 +75,12 @@ func (l Live) adaptToAgent(ctx context.Context, command protocol.Command) (proto
 		return command, err
 	}
 	if l.run.Agent.Profile == "" {
-		l.call.Notice("this session has no key or settings for %[1]s; `ferry session up --agent %[1]s` starts one that has", profile.Name)
+		verb := "run"
+		if l.run.IsSession() {
+			verb = "session up"
+		}
+		l.call.Notice("this %[1]s has no key or settings for %[2]s; `ferry %[3]s --agent %[2]s` starts one that has",
+			l.noun(), profile.Name, verb)
 		return command, nil
 	}
 	isContained := l.run.Sandbox.Kind != protocol.NoSandbox
@@ -81,7 +92,8 @@ func (l Live) adaptToAgent(ctx context.Context, command protocol.Command) (proto
 		}
 		i := slices.IndexFunc(l.run.Trees, func(tree runs.Tree) bool { return tree.Base.Root == named.Root })
 		if i < 0 {
-			return command, fault.New(fault.Usage, "%s's %s names %q, which this session does not hold", profile.Name, flag.Flag, flag.Dir).
+			const text = "%s's %s names %q, which this %s does not hold"
+			return command, fault.New(fault.Usage, text, profile.Name, flag.Flag, flag.Dir, l.noun()).
 				WithHint("name a folder of its checkout, or start a session there")
 		}
 		command.Dir = path.Join(protocol.WorkspaceDir, l.run.Trees[i].Base.Name, named.Subfolder)
@@ -89,7 +101,7 @@ func (l Live) adaptToAgent(ctx context.Context, command protocol.Command) (proto
 	}
 	if isContained {
 		if profile.AsksForNoChange(command.Args) {
-			l.call.Notice("%s's read-only sandbox cannot start inside ferry's, so it can change the session's files", profile.Name)
+			l.call.Notice("%s's read-only sandbox cannot start inside ferry's, so it can change the %s's files", profile.Name, l.noun())
 		}
 		command.Args = profile.WithoutOwnSandbox(command.Args)
 	}

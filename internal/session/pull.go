@@ -15,7 +15,7 @@ import (
 func (l Live) Pull(ctx context.Context, hold *bool) (pull *runs.Run, err error) {
 	var landingErr error
 	err = l.exchange(ctx, protocol.Pull, func(x exchange) error {
-		x.editsRun.Wishes.Hold = *cmp.Or(hold, &l.run.Wishes.Hold)
+		x.editsRun.Wishes.Hold = *cmp.Or(hold, &x.editsRun.Wishes.Hold)
 		if x.editsRun.State == runs.Held {
 			if err := x.putOnRecord(ctx); err != nil {
 				return err
@@ -52,7 +52,11 @@ func (x exchange) putOnRecord(ctx context.Context) error {
 	if err := x.edits.Store(); err != nil {
 		return err
 	}
-	if err := x.call.Home.Enlist(x.editsRun); err != nil {
+	enlist := x.call.Home.Enlist
+	if !x.run.IsSession() {
+		enlist = x.call.Home.EnlistAside // a verb that names no run goes on meaning the one that is out
+	}
+	if err := enlist(x.editsRun); err != nil {
 		return err
 	}
 	if err := x.record.Note(x.edits); err != nil {

@@ -30,8 +30,8 @@ type Pushed struct {
 func (l Live) Push(ctx context.Context) (pushed []Pushed, err error) {
 	for _, record := range l.run.Trees {
 		if !state.Exists(record.Base.Root) {
-			const text = "%q, which session %q came from, is not there; nothing was pushed"
-			return nil, fault.New(fault.Usage, text, record.Base.Root, l.name()).WithHint("if it has moved, move it back")
+			const text = "%q, which %s came from, is not there; nothing was pushed"
+			return nil, fault.New(fault.Usage, text, record.Base.Root, l.run.Title()).WithHint("if it has moved, move it back")
 		}
 	}
 	if err := l.checkRules(ctx); err != nil {
@@ -55,12 +55,13 @@ func (l Live) Push(ctx context.Context) (pushed []Pushed, err error) {
 	return pushed, err
 }
 
-func (l Live) name() string { return l.run.Session.Name }
-
 // errRulesChanged is for a session that would now have to withhold more. Its rules cannot change, since its node stores all under them.
 func (l Live) errRulesChanged(format string, args ...any) error {
-	return fault.New(fault.Refused, format, args...).
-		WithHint("pull its work, end it with `ferry session down %s`, and start it again", l.name())
+	refusal := fault.New(fault.Refused, format, args...)
+	if !l.run.IsSession() {
+		return refusal.WithHint("a run that is started now has the new rule; `ferry stop %s` ends this one", l.run.ID)
+	}
+	return refusal.WithHint("pull its work, end it with `ferry session down %s`, and start it again", l.run.Session.Name)
 }
 
 // checkRules refuses to send more to a session once a config withholds what the session's rules do not.
@@ -71,8 +72,8 @@ func (l Live) checkRules(ctx context.Context) error {
 			return err
 		}
 		if glob != "" {
-			const text = "the config of %s now withholds %q, and session %q began without that rule; nothing was sent"
-			return l.errRulesChanged(text, project, glob, l.name())
+			const text = "the config of %s now withholds %q, and %s began without that rule; nothing was sent"
+			return l.errRulesChanged(text, project, glob, l.run.Title())
 		}
 	}
 	return nil
@@ -92,17 +93,25 @@ func (l Live) takeAgain(ctx context.Context, record *runs.Tree) (*source.Snapsho
 	for _, path := range private {
 		if !rules.Listed(path) {
 			return nil, nil, l.errRulesChanged("%q is now a local version of a flagged file, or decrypted by git-crypt, "+
-				"and session %q began without withholding it; nothing was sent", record.AtHome(path), l.name())
+				"and %s began without withholding it; nothing was sent", record.AtHome(path), l.run.Title())
 		}
 	}
 	if from.Root != record.Base.Root || from.StoreKey(l.call.Home) != record.Base.Vault {
-		const text = "%q is no longer the repository that the session came from; nothing was pushed"
-		return nil, nil, fault.New(fault.Usage, text, record.Base.Root).WithHint("pull its work, and start another")
+		const text = "%q is no longer the repository that %s came from; nothing was pushed"
+		return nil, nil, fault.New(fault.Usage, text, record.Base.Root, l.run.Title()).WithHint("pull its work, and start another")
 	}
 	if err := l.call.Recover(ctx, from.Root); err != nil {
 		return nil, nil, err
 	}
 	return l.call.Take(ctx, from, l.run.Wishes, "")
+}
+
+// howToSettle is the hint for a push that has met a conflict.
+func (l Live) howToSettle() string {
+	if !l.run.IsSession() {
+		return "settle it here, with a pull and `ferry apply --markers`, then push again"
+	}
+	return "settle it here, with `ferry session pull " + l.run.Session.Name + "` and `ferry apply --markers`, then push again"
 }
 
 func (x exchange) push(ctx context.Context, now []*source.Snapshot) ([]Pushed, error) {
@@ -136,8 +145,7 @@ func (x exchange) push(ctx context.Context, now []*source.Snapshot) ([]Pushed, e
 	if len(conflicts) > 0 {
 		const text = "nothing was pushed, and both sides are as they were: %q: %s%s"
 		return pushed, fault.New(fault.Held, text, conflicts[0].Path, conflicts[0].Reason, call.AndMore(len(conflicts)-1)).
-			WithKind(fault.Conflict).
-			WithHint("settle it here, with `ferry session pull %s` and `ferry apply --markers`, then push again", x.name())
+			WithKind(fault.Conflict).WithHint("%s", x.howToSettle())
 	}
 	if err := x.record.Expect(pushes); err != nil {
 		return nil, err

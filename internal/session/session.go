@@ -3,6 +3,7 @@
 //
 // A session is a run that has no command of its own. So it is sent, followed and
 // collected as a run is, and what keeps a run's work safe keeps a session's.
+// In turn, all that a Live does works in any run whose command has not ended.
 package session
 
 import (
@@ -15,14 +16,13 @@ import (
 	"github.com/ferry/ferry/internal/call"
 	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/follow"
-	"github.com/ferry/ferry/internal/link"
 	"github.com/ferry/ferry/internal/runs"
 	"github.com/ferry/ferry/internal/settings"
 	"github.com/ferry/ferry/internal/spec"
 	"github.com/ferry/ferry/internal/trip"
 )
 
-// ErrNone is in the chain of the error for a session that was never opened, or has ended.
+// ErrNone is in the chain of the error for a session that was never opened, or for a session or run that has ended.
 var ErrNone = errors.New("there is no session")
 
 func errNone(name string) error {
@@ -144,10 +144,14 @@ func List(c *call.Call) []*runs.Run {
 }
 
 // Down ends the session with that id, and holds its unpulled work. Calling it again is harmless.
+// A run that has a command is stopped, and its result is fetched.
 func Down(ctx context.Context, c *call.Call, id string) (*runs.Run, error) {
 	run, err := c.Home.Find(id, "")
 	if err != nil || run.State != runs.Running && !run.LandingDue {
 		return run, err
+	}
+	if !run.IsSession() {
+		return run, follow.Stop(ctx, c, run)
 	}
 	err = follow.EndSession(ctx, c, run)
 	if run.State != runs.Held {
@@ -155,28 +159,4 @@ func Down(ctx context.Context, c *call.Call, id string) (*runs.Run, error) {
 	}
 	lastErr := c.Home.MakeLast(run)
 	return run, cmp.Or(err, lastErr)
-}
-
-// Live is a session that is up, as far as home knows.
-type Live struct {
-	call *call.Call
-	run  *runs.Run
-}
-
-// Use calls work with the session of that name and id. If the session turns out to have ended, the error says so.
-func Use(c *call.Call, name, id string, work func(Live) error) error {
-	run, err := Find(c, name)
-	if err != nil {
-		return err
-	}
-	if run.ID != id {
-		return errNone(name)
-	}
-	err = work(Live{c, run})
-	if errors.Is(err, link.ErrOver) {
-		const text = "%w %q any more: it was stopped, or idle for %s; its unpulled work is safe"
-		return fault.New(fault.Usage, text, ErrNone, name, run.Session.Idle).WithKind(fault.NoSession).
-			WithHint("fetch that with `ferry session down %s`, or start it again", name)
-	}
-	return err
 }

@@ -29,9 +29,7 @@ func (t traveller) transfer(taken *snapshots, offers []protocol.Offer) link.Tran
 	return func(ctx context.Context, bulk *wire.Channel, proceed func() error) error {
 		t.call.Notify(call.Event{Phase: call.Sending, Node: t.run.Node.Name})
 		command := t.command(taken.list)
-		if t.run.IsSession() {
-			t.run.Session.Workdir = command.Dir
-		}
+		t.run.Session.Workdir = command.Dir
 		message := protocol.Trip{Command: command, Idle: t.run.Session.Idle}
 		node := t.run.Node
 		var recording errgroup.Group

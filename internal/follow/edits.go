@@ -1,0 +1,133 @@
+package follow
+
+import (
+	"context"
+	"errors"
+
+	"github.com/ferry/ferry/internal/call"
+	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/link"
+	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/result"
+	"github.com/ferry/ferry/internal/runs"
+	"github.com/ferry/ferry/internal/state"
+	"github.com/ferry/ferry/internal/tree"
+	"github.com/ferry/ferry/internal/wire"
+)
+
+// Edits are how the files of a live sandbox differ from their base.
+type Edits struct {
+	*result.Result
+	// Run stands for the edits. It is locked, and is not on record unless the caller stores it.
+	Run  *runs.Run
+	lock *state.Lock
+}
+
+// Close deletes the edits, unless they have been put on record.
+func (e *Edits) Close() {
+	if e.Result != nil {
+		e.Result.Close()
+	}
+	e.Run.Abandon()
+	e.lock.Release()
+}
+
+// ReceiveEdits reads the edits with which an exchange begins. record is run, opened. Where the run's
+// base can move, it is brought up to date with offers first, in memory. The caller closes the edits.
+func ReceiveEdits(
+	ctx context.Context, c *call.Call, run *runs.Run, record *result.Result, bulk *wire.Channel, offers []protocol.Offer,
+) (*Edits, error) {
+	if run.BaseMoves() {
+		var against []tree.Key
+		for _, offer := range offers {
+			if len(offer.Known) == 1 {
+				against = append(against, offer.Known[0].Files)
+			}
+		}
+		if err := record.CatchUp(ctx, against); err != nil {
+			return nil, err
+		}
+	}
+	pull, lock, err := c.Home.NewPull(ctx, run)
+	if err != nil {
+		return nil, err
+	}
+	edits := &Edits{Run: pull, lock: lock}
+	edits.Result, err = result.Open(ctx, c.Home, pull, c.Notice)
+	if err == nil {
+		err = edits.Read(bulk, protocol.Ending{}, nil, c.Receiving)
+	}
+	if err != nil {
+		edits.Close()
+		return nil, err
+	}
+	return edits, nil
+}
+
+// Peek returns the edits so far of a run that is out, or nil if its command, or the session, has ended.
+// It changes nothing on either side, and does not keep a session from being idle. The caller closes the edits.
+func Peek(ctx context.Context, c *call.Call, run *runs.Run) (*Edits, error) {
+	if !run.TakesJobs() {
+		if ended, err := HasEnded(ctx, c, run); ended || err != nil {
+			return nil, err
+		}
+		return nil, ErrTooOld(run)
+	}
+	edits, err := peekOnce(ctx, c, run)
+	// The end of the command cuts an exchange off, and the node tells the next one why.
+	for try := 0; try < 3 && errors.Is(err, wire.ErrLost) && ctx.Err() == nil; try++ {
+		edits, err = peekOnce(ctx, c, run)
+	}
+	_, isKnown := errors.AsType[*fault.Error](err)
+	switch {
+	case errors.Is(err, link.ErrOver), isFinal(err):
+		return nil, nil
+	case !isKnown && errors.Is(err, wire.ErrLost):
+		return nil, fault.New(fault.NoNode, "%s cannot be reached (%s); %s stays there", run.Node.Name, err.Error(), run.Title()).
+			WithHint("try again when it is back; `ferry doctor %s` checks it", run.Node.Name)
+	case err != nil && ctx.Err() == nil:
+		// A capture fails if the sandbox ends under it.
+		if ended, _ := HasEnded(ctx, c, run); ended {
+			return nil, nil
+		}
+	}
+	return edits, err
+}
+
+func peekOnce(ctx context.Context, c *call.Call, run *runs.Run) (edits *Edits, err error) {
+	node, err := nodeOf(ctx, c, run)
+	if err != nil {
+		return nil, err
+	}
+	f := newFollower(c, run, inBackground, call.Streams{})
+	err = f.link.Exchange(ctx, node, protocol.Pull, func(bulk *wire.Channel, offers []protocol.Offer) error {
+		// The node serves one exchange at a time, so the record as it is now has every earlier one, and needs no lock.
+		now, err := c.Home.Find(run.ID, "")
+		if err != nil {
+			return err
+		}
+		if now.State != runs.Running {
+			return link.ErrOver
+		}
+		record, err := result.Open(ctx, c.Home, now, c.Notice)
+		if err != nil {
+			return err
+		}
+		defer record.Close()
+		if edits, err = ReceiveEdits(ctx, c, now, record, bulk, offers); err != nil {
+			return err
+		}
+		return wire.Send(bulk, protocol.Update{})
+	})
+	if edits != nil {
+		return edits, nil // they are whole, whatever became of the connection afterwards
+	}
+	return nil, err
+}
+
+// ErrTooOld is the error for a live run whose supervisor takes no other command, and no exchange.
+func ErrTooOld(run *runs.Run) error {
+	return fault.New(fault.Usage, "run %s was started by an earlier ferry, which lets nothing in while it is still running", run.ID).
+		WithKind(fault.StillRunning).
+		WithHint("wait for it with `ferry wait %[1]s`, or end it with `ferry stop %[1]s`", run.ID)
+}

@@ -55,7 +55,7 @@ func (s *searcher) begin(folders []Folder) {
 		if key := folder.key(); s.begun[key] == nil {
 			wait := sync.OnceValues(func() (*record, error) { return s.update(folder) })
 			s.begun[key] = wait
-			go wait()
+			go func() { _, _ = wait() }() // search asks again for what this finds
 		}
 	}
 }
@@ -96,7 +96,7 @@ func (f Folder) search(last *record, now time.Time, sweep bool) (*record, error)
 	} else if err != nil {
 		return nil, fmt.Errorf("%s: %w", f.Path, err)
 	}
-	defer unix.Close(root)
+	defer func() { _ = unix.Close(root) }()
 	if last == nil {
 		last = &record{}
 	}

@@ -95,12 +95,12 @@ func readOffset(r io.ByteReader) (int64, error) {
 	return 0, corrupt("an offset overflows")
 }
 
-func appendEntryHeader(b []byte, kind Kind, size int64) []byte {
+func encodeEntryHeader(kind Kind, size int64) []byte {
 	first := byte(kind)<<4 | byte(size&15)
 	if size <= 15 {
-		return append(b, first)
+		return []byte{first}
 	}
-	return binary.AppendUvarint(append(b, first|0x80), uint64(size>>4))
+	return binary.AppendUvarint([]byte{first | 0x80}, uint64(size>>4))
 }
 
 // appendOffset reverses readOffset.
@@ -120,7 +120,7 @@ func appendOffset(b []byte, n int64) []byte {
 type entryWriter struct{ zlib *zlib.Writer }
 
 func (e *entryWriter) write(w io.Writer, kind Kind, size int64, content io.Reader) error {
-	if _, err := w.Write(appendEntryHeader(nil, kind, size)); err != nil {
+	if _, err := w.Write(encodeEntryHeader(kind, size)); err != nil {
 		return err
 	}
 	if e.zlib == nil {

@@ -84,13 +84,13 @@ func (r *repacker) copyFrom(p *pack, wanted map[int64]ID) error {
 		if err != nil {
 			return err
 		}
-		encoded := appendEntryHeader(nil, header.kind, header.size)
+		encoded := encodeEntryHeader(header.kind, header.size)
 		if header.isDelta() {
 			base := r.copied[cmp.Or(wanted[header.baseOffset], header.baseID)]
 			if base == 0 {
 				continue
 			}
-			encoded = appendOffset(appendEntryHeader(nil, offsetDelta, header.size), r.size-base)
+			encoded = appendOffset(encodeEntryHeader(offsetDelta, header.size), r.size-base)
 		}
 		crc, size := crc32.NewIEEE(), rows[i+1].offset-position()
 		_, _ = crc.Write(raw[:position()-row.offset])

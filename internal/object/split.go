@@ -125,10 +125,10 @@ func (s *splitter) copyEntry(row indexRow, entry *bufio.Reader, wanted bool) err
 	switch base := s.placed[header.baseOffset]; {
 	case !header.isDelta():
 		to = s.partFor(wanted)
-		encoded = appendEntryHeader(nil, header.kind, header.size)
+		encoded = encodeEntryHeader(header.kind, header.size)
 	case base.part != nil && base.part.wanted == wanted:
 		to = base.part
-		encoded = appendOffset(appendEntryHeader(nil, offsetDelta, header.size), to.size-base.offset)
+		encoded = appendOffset(encodeEntryHeader(offsetDelta, header.size), to.size-base.offset)
 	default:
 		to = s.partFor(wanted)
 	}

@@ -5,7 +5,6 @@ package main
 //go:generate go run .
 
 import (
-	"fmt"
 	"log"
 	"os"
 	"path/filepath"
@@ -43,7 +42,7 @@ func generate(path string) (string, error) {
 // A page is Markdown that is being written.
 type page struct{ strings.Builder }
 
-func (p *page) paragraph(text string) { fmt.Fprintf(p, "\n%s\n", text) }
+func (p *page) paragraph(text string) { p.WriteString("\n" + text + "\n") }
 
 // table starts a table with these headings.
 func (p *page) table(headings ...string) {
@@ -54,7 +53,7 @@ func (p *page) table(headings ...string) {
 
 func (p *page) row(cells ...string) {
 	for _, cell := range cells {
-		fmt.Fprintf(p, "| %s ", strings.ReplaceAll(cell, "|", `\|`))
+		p.WriteString("| " + strings.ReplaceAll(cell, "|", `\|`) + " ")
 	}
 	p.WriteString("|\n")
 }

@@ -41,7 +41,7 @@ later value of a variable wins, and a glob that starts with ´!´ takes back the
 A ´.ferry.toml´ comes with the checkout, so someone else may have written it. The column "Needs trust" says whether ferry
 ignores the key in that file until you run ´ferry trust´. A value that equals your own setting never needs trust.`
 
-func writeOptions(p *page) error {
+func writeOptions(p *page) error { //nolint:unparam // every page has this signature
 	p.paragraph(backquoted(optionsIntroduction))
 	var inPlace []string
 	for _, group := range settings.Groups {

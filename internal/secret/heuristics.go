@@ -28,13 +28,14 @@ func orderliness(value []byte) int {
 	ordered := 0
 	for i := 1; i < len(value); i++ {
 		a, b := value[i-1], value[i]
+		startsAWord := lowercase.has(a) && uppercase.has(b)
 		switch {
 		case b == a || b == a+1:
 			ordered++
 		case isHex:
 		case digit.has(a) && digit.has(b), (dash | underscore | dot | blank | foreign).has(a), (dash | underscore | dot).has(b), a == '/':
 			ordered++
-		case letter.has(a) && letter.has(b) && !(lowercase.has(a) && uppercase.has(b)) && isCommonPair(a, b):
+		case letter.has(a) && letter.has(b) && !startsAWord && isCommonPair(a, b):
 			ordered++
 		}
 	}

@@ -162,10 +162,11 @@ func binaryKeyRule(content []byte) string {
 	// In DER, a private key is one sequence that opens with a small version number.
 	header := 2
 	length := int(content[1])
-	if content[1] == 0x81 {
+	switch content[1] {
+	case 0x81:
 		header = 3
 		length = int(content[2])
-	} else if content[1] == 0x82 {
+	case 0x82:
 		header = 4
 		length = int(content[2])<<8 | int(content[3])
 	}

@@ -167,14 +167,13 @@ func isSource(name string) bool {
 }
 
 // A fixtureScope says in which folders a committed file counts as test data. Once the file is pushed, any folder
-// of tests counts.
+// of tests counts. The zero value stands for no folder.
 type fixtureScope int
 
 const (
-	noFixtures fixtureScope = iota
 	// dataFixtures lie in folders that hold nothing but test data. A settings
 	// file in "tests/" may well hold the real login of an integration test.
-	dataFixtures
+	dataFixtures fixtureScope = iota + 1
 	// keyFixtures lie anywhere among tests and examples, or are named for them.
 	keyFixtures
 )

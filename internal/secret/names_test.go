@@ -56,7 +56,7 @@ func TestContentClearsFalseAlarms(t *testing.T) {
 	rules := New(nil, nil)
 	privateDER, publicDER := binaryKeys(t)
 	for _, c := range []struct{ path, travels, withheld string }{
-		{"ca.pem", "# Issuer: a\n" + certificate + certificate, certificate + privateKey(1)},
+		{"ca.pem", "# Issuer: a\n" + certificate + certificate, certificate + privateKey()},
 		{"ca.pem", asUTF16(certificate), certificate + armoured("OpenVPN Static key V1", "", 1, 4)},
 		{"ca.pem", certificate, certificate + strings.Repeat("\n", maxCleared) + "marked"},
 		{"a.key", armoured("PGP PUBLIC KEY BLOCK", "", 1, 4), random(1, "0123456789abcdef", 32)},
@@ -65,12 +65,12 @@ func TestContentClearsFalseAlarms(t *testing.T) {
 		{"talk.key", "PK\x03\x04" + strings.Repeat("\x00", 26) + "Data/a.png" + strings.Repeat("a", maxCleared),
 			"PK\x03\x04" + strings.Repeat("\x00", 26) + "server.key"},
 		{"id_rsa.pub", sshPublicKey, sshPublicKey + "marked"},
-		{".ssh/work.pub", sshPublicKey, privateKey(1)},
-		{".ssh/known_hosts", "example.com " + sshPublicKey, privateKey(1)},
+		{".ssh/work.pub", sshPublicKey, privateKey()},
+		{".ssh/known_hosts", "example.com " + sshPublicKey, privateKey()},
 		{".secrets/ca.pem", "\n", certificate},
 		{".env", "\ufeff \r\n", "# PASSWORD=old\n"},
-		{".env.example", "PASSWORD=changeme\n", "TOKEN=" + githubToken(1)},
-		{"sample.env", "PASSWORD=changeme\n", privateKey(1)},
+		{".env.example", "PASSWORD=changeme\n", "TOKEN=" + githubToken()},
+		{"sample.env", "PASSWORD=changeme\n", privateKey()},
 		{"go.env", "# defaults\nGOPROXY=https://proxy.golang.org,direct\nGOTOOLCHAIN=auto\n", "GOPROXY=https://me:marked@example.com"},
 		{"go.env", "CGO_ENABLED=0", "GOOGLE_LOGIN=marked"},
 		{".npmrc", "registry=https://example.com/\nalways-auth=true\nauth-type=web\n", "//example.com/:_authToken=marked"},
@@ -103,18 +103,18 @@ func TestOnlyCommittedFixturesTravel(t *testing.T) {
 		path, content string
 		travels       bool
 	}{
-		{"tls/testdata/server.key", privateKey(1), true},
-		{"src/__fixtures__/id_rsa", privateKey(1), true},
+		{"tls/testdata/server.key", privateKey(), true},
+		{"src/__fixtures__/id_rsa", privateKey(), true},
 		{"src/test/resources/a.p12", "\x30\x82", true},
-		{"certs/snakeoil.pem", privateKey(1), true},
-		{"tests/data/service_account.json", privateKey(1), true},
+		{"certs/snakeoil.pem", privateKey(), true},
+		{"tests/data/service_account.json", privateKey(), true},
 		{"fixtures/quoted.env", "A='b'", true},
-		{"fixtures/quoted.env", githubToken(1), false},
+		{"fixtures/quoted.env", githubToken(), false},
 		{"tests/live.env", "PASSWORD=marked", false},
 		{"testdata/.env", "PASSWORD=marked", false},
-		{"test-ca/rsa/ca.key", privateKey(1), true},
-		{"test-cluster/server.key", privateKey(1), false},
-		{"latest/server.key", privateKey(1), false},
+		{"test-ca/rsa/ca.key", privateKey(), true},
+		{"test-cluster/server.key", privateKey(), false},
+		{"latest/server.key", privateKey(), false},
 	} {
 		if v := judge(rules, c.path, c.content, Committed); (v == Verdict{}) != c.travels {
 			t.Errorf("committed %s: %+v", c.path, v)
@@ -132,7 +132,7 @@ func TestUsersGlobs(t *testing.T) {
 		"db/dump.sql": "--withhold *.sql", "prod/.env": "--withhold prod/", "tie": "--withhold /tie", "seed.sql": "GitHub token",
 	} {
 		byGlob := strings.HasPrefix(want, "--")
-		if v := judge(rules, path, githubToken(1), Uncommitted); v.Rule != want || v.Named != byGlob {
+		if v := judge(rules, path, githubToken(), Uncommitted); v.Rule != want || v.Named != byGlob {
 			t.Errorf("%s: %+v, want %q", path, v, want)
 		}
 		if rules.Suspect(path) != byGlob || rules.Allowed(path) != (want == "") {
@@ -160,7 +160,7 @@ func TestClearsAsTemplate(t *testing.T) {
 	}{
 		{".env.example", "A=b", true}, {"a/.ENV-Sample", "A=b", true}, {"config.dist", "A=b", true}, {"example.env", "A=b", true},
 		{".env", "A=b", false}, {"example/copy", "A=b", false}, {"example.key", "A=b", false}, {"private.example", "A=b", false},
-		{".env.example", githubToken(1), false}, {"allowed.example", githubToken(1), false},
+		{".env.example", githubToken(), false}, {"allowed.example", githubToken(), false},
 	} {
 		if got := rules.ClearsAsTemplate(c.path, []byte(c.content)); got != c.want {
 			t.Errorf("%s with %q: %v", c.path, c.content, got)

@@ -141,7 +141,8 @@ func (fc fileContext) isPassword(value []byte, sure bool) bool {
 	if sure && fc.wantsPlainPasswords() && (!fc.code || len(value) >= 8 && hasAny(value, digit) || fc.logins) {
 		return looksLikePassword(value)
 	}
-	return len(value) >= 10 && looksRandom(value) && looksLikePassword(value) && !(fc.test && hasOnly(value, hexadecimal))
+	isTestVector := fc.test && hasOnly(value, hexadecimal)
+	return len(value) >= 10 && !isTestVector && looksRandom(value) && looksLikePassword(value)
 }
 
 // isPlainWord reports whether a settings file gives a password that is only a word. A default password repeats the

@@ -169,7 +169,7 @@ func TestWhatAProjectPublishesTravelsOncePushed(t *testing.T) {
 		{"spec/app/.env.production", "A=b\n", true},
 		{".env.test", "DB_PASSWORD=«word»\n", true},
 		{"tests/.env", "PASSWORD=«random»\n", false},
-		{"tests/.env", "A=" + githubToken(1), false},
+		{"tests/.env", "A=" + githubToken(), false},
 		{"caddytest/.env", "A=b\n", true},
 		{"latest/.env", "A=b\n", false},
 		{".env", "A=b\n", false},
@@ -183,7 +183,7 @@ func TestWhatAProjectPublishesTravelsOncePushed(t *testing.T) {
 		{"docker/.htpasswd", "anna:$apr1$«hash»\n", true},
 		{"docs/usage.rst", ">>> decode(token=\"«long»\")\n", true},
 		{"docs/usage.rst", "token=\"«long»\"\n", false},
-		{"docs/usage.rst", ">>> login(\"" + githubToken(1) + "\")\n", false},
+		{"docs/usage.rst", ">>> login(\"" + githubToken() + "\")\n", false},
 	} {
 		content, _ := fill(c.content)
 		if v := judge(New(nil, nil), c.path, content, Pushed); (v == Verdict{}) != c.travels {

@@ -10,7 +10,7 @@ func TestAPlaceholderHasTheShapeOfItsValue(t *testing.T) {
 	const capitals, hex = "ABCDEFGHIJKLMNOPQRSTUVWXYZ234567", "0123456789abcdef"
 	uuid := random(1, hex, 8) + "-" + random(2, hex, 4) + "-" + random(3, hex, 4) + "-" + random(4, hex, 4) + "-" + random(5, hex, 12)
 	for _, c := range []struct{ text, shape string }{
-		{githubToken(1), `ghp_[a-z0-9]{36}`},
+		{githubToken(), `ghp_[a-z0-9]{36}`},
 		{"AKIA" + random(1, capitals, 16), `AKIA[A-Z2-7]{16}`},
 		{"SG." + random(1, letters, 22) + "." + random(2, letters, 43), `SG\.\w{22}\.\w{43}`},
 		{"secret: " + random(1, hex, 64), `secret: [0-9a-f]{64}`},

@@ -22,7 +22,7 @@ func random(seed uint64, alphabet string, n int) string {
 	return string(text)
 }
 
-func githubToken(seed uint64) string { return "ghp_" + random(seed, letters, 36) }
+func githubToken() string { return "ghp_" + random(1, letters, 36) }
 
 func armoured(label, headers string, seed uint64, lines int) string {
 	text := "-----BEGIN " + label + "-----\n" + headers
@@ -32,7 +32,7 @@ func armoured(label, headers string, seed uint64, lines int) string {
 	return text + "-----END " + label + "-----\n"
 }
 
-func privateKey(seed uint64) string { return armoured("RSA PRIVATE KEY", "", seed, 25) }
+func privateKey() string { return armoured("RSA PRIVATE KEY", "", 1, 25) }
 
 var (
 	certificate  = armoured("CERTIFICATE", "", 1, 20)

@@ -14,7 +14,7 @@ import (
 func secretSamples() map[string][]string {
 	const capitals, hex = "ABCDEFGHIJKLMNOPQRSTUVWXYZ234567", "0123456789abcdef"
 	text := func(n int) string { return random(7, letters, n) }
-	key := privateKey(1)
+	key := privateKey()
 	return map[string][]string{
 		"private key": {
 			key, strings.ReplaceAll(key, "\n", "\r\n"), strings.ReplaceAll(key, "\n", " "), key[:400],
@@ -28,7 +28,7 @@ func secretSamples() map[string][]string {
 			"AGE-SECRET-KEY-1" + random(1, capitals, 58),
 		},
 		"GitHub token": {
-			githubToken(1), "https://" + githubToken(1) + "@example.com", `"a\n` + githubToken(1), "a%3D" + githubToken(1),
+			githubToken(), "https://" + githubToken() + "@example.com", `"a\n` + githubToken(), "a%3D" + githubToken(),
 			"github_pat_" + text(22) + "_" + text(59),
 		},
 		"GitLab token":       {"glpat-" + text(20)},
@@ -73,7 +73,7 @@ func TestKeysAndTokensAreFoundAtAnyStanding(t *testing.T) {
 func TestAKeyFileIsWithheldUnderAnyName(t *testing.T) {
 	privateDER, _ := binaryKeys(t)
 	for _, content := range []string{
-		armoured("OPENSSH PRIVATE KEY", "", 1, 5), certificate + privateKey(1), asUTF16(privateKey(1)), privateDER,
+		armoured("OPENSSH PRIVATE KEY", "", 1, 5), certificate + privateKey(), asUTF16(privateKey()), privateDER,
 	} {
 		for _, standing := range standings {
 			if v := judge(New(nil, nil), "deploy", content, standing); v.Rule != rulePrivateKey || !v.Named {
@@ -116,7 +116,7 @@ func TestScanSparesLookAlikes(t *testing.T) {
 }
 
 func TestAStreamIsSearchedAcrossTheBordersOfItsPieces(t *testing.T) {
-	for _, secret := range []string{githubToken(1), "a: " + strconv.Quote(privateKey(1))} {
+	for _, secret := range []string{githubToken(), "a: " + strconv.Quote(privateKey())} {
 		for _, border := range []int{pieceSize - overlap, pieceSize} {
 			for _, lines := range []int{border - 100, border - 20, border - 2, border, border + 1} {
 				content := strings.Repeat("\n", lines) + secret + strings.Repeat("\n", 2*overlap)
@@ -149,7 +149,7 @@ func TestAStreamIsSearchedInBoundedMemory(t *testing.T) {
 	}
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
-	v, err := New(nil, nil).ExamineStream("a.txt", Pushed, io.MultiReader(append(parts, strings.NewReader(githubToken(1)))...))
+	v, err := New(nil, nil).ExamineStream("a.txt", Pushed, io.MultiReader(append(parts, strings.NewReader(githubToken()))...))
 	runtime.ReadMemStats(&after)
 	if used := after.TotalAlloc - before.TotalAlloc; err != nil || v.Line != chunks+1 || used > 8*pieceSize {
 		t.Errorf("%+v, %v, %d bytes allocated", v, err, used)

@@ -57,8 +57,8 @@ func (t *Tree) Capture(ctx context.Context, out *object.Store, options CaptureOp
 	} else if captured, err = c.changes(ctx, out); err != nil {
 		return Captured{}, err
 	}
-	captured.Notes = c.notes.sorted(maxNotesOfAKind)
-	captured.Kept = c.kept.sorted(maxNotesOfAKind)
+	captured.Notes = c.notes.sorted()
+	captured.Kept = c.kept.sorted()
 	captured.Incomplete = c.incomplete
 	return captured, nil
 }

@@ -43,8 +43,9 @@ func (n *notes) add(path, reason string) {
 	n.list = append(n.list, protocol.Note{Path: path, Reason: reason})
 }
 
-// sorted returns at most limit notes, of which the last counts those that are cut.
-func (n *notes) sorted(limit int) []protocol.Note {
+// sorted returns at most maxNotesOfAKind notes, of which the last counts those that are cut.
+func (n *notes) sorted() []protocol.Note {
+	const limit = maxNotesOfAKind
 	slices.SortFunc(n.list, func(a, b protocol.Note) int { return strings.Compare(a.Path, b.Path) })
 	if len(n.list) <= limit {
 		return n.list

@@ -115,8 +115,8 @@ func (w *Workspace) KeepBeside(salvage *Salvage, first *Captured) {
 			c.keep(stray{path: "../" + name, why: "it lies beside the checkout, in " + protocol.WorkspaceDir, top: w.Root(), name: name})
 		}
 	}
-	first.Notes = append(first.Notes, c.notes.sorted(maxNotesOfAKind)...)
-	first.Kept = append(first.Kept, c.kept.sorted(maxNotesOfAKind)...)
+	first.Notes = append(first.Notes, c.notes.sorted()...)
+	first.Kept = append(first.Kept, c.kept.sorted()...)
 	first.Incomplete = first.Incomplete || c.incomplete
 }
 

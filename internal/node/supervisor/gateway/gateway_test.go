@@ -162,12 +162,14 @@ func TestDiallingThroughHomeWaitsForAClient(t *testing.T) {
 		node, home := wire.Server(near, false), wire.Client(far, false)
 		defer node.Close()
 		defer home.Close()
-		go egress.ServeTunnelRequests(home, func(request protocol.TunnelRequest) (net.Conn, error) {
-			return nil, errors.New("asked for " + request.Dial)
-		})
+		go egress.ServeTunnelRequests(home, refuseByName)
 		time.AfterFunc(attachTimeout/2, func() { dialer.offer(node) })
 		if _, err := dialer.dial(t.Context(), "db.test:1"); err == nil || err.Error() != "asked for db.test:1" {
 			t.Errorf("with a client that comes late: %v", err)
 		}
 	})
+}
+
+func refuseByName(request protocol.TunnelRequest) (net.Conn, error) {
+	return nil, errors.New("asked for " + request.Dial)
 }

@@ -43,12 +43,17 @@ func (c *Console) reportStart(client *Client) {
 	if !c.started {
 		return
 	}
-	if c.hooks.Notices != nil {
-		for _, line := range c.hooks.Notices() {
-			client.tell(protocol.Event{Notice: line})
-		}
-	}
+	c.reportNotices(client)
 	client.tell(protocol.Event{Started: true})
+}
+
+func (c *Console) reportNotices(client *Client) {
+	if c.hooks.Notices == nil {
+		return
+	}
+	for _, line := range c.hooks.Notices() {
+		client.tell(protocol.Event{Notice: line})
+	}
 }
 
 func (c *Console) reportProgress(client *Client) {
@@ -69,6 +74,7 @@ func (c *Console) reportEnd(client *Client) {
 		client.tell(protocol.Event{Fault: c.failure})
 		return
 	}
+	c.reportNotices(client)
 	client.tell(protocol.Event{Ended: &c.ending})
 	if !client.view.Result || c.hooks.SendResult == nil {
 		return

@@ -44,8 +44,9 @@ func planMounts(config sandbox.Config, id control.Identity) (*mountPlan, error) 
 	}
 	// The search goes on beside the rest, and has ended when this function returns.
 	search := sync.OnceValues(func() (lending.Secrets, error) { return lent.Search(config) })
-	go search()
-	defer search()
+	awaitSearch := func() { _, _ = search() } // the call that uses the secrets handles the error
+	go awaitSearch()
+	defer awaitSearch()
 	login := lent.Login()
 	own, err := ownMounts(config, login.Home)
 	if err != nil {

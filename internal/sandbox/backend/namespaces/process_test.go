@@ -160,7 +160,7 @@ func TestWaitFailsWhenInitDies(t *testing.T) {
 	must(t, err)
 	s, err := finish(first, newConfig(t))
 	must(t, err)
-	defer s.Close()
+	defer func() { _ = s.Close() }()
 	p, _ := box{s, t}.begin(sh("sleep 9999"))
 	must(t, syscall.Kill(first.Process.(*initProcess).pid, syscall.SIGKILL))
 	if code, err := p.Wait(); !errors.Is(err, sandbox.ErrEnded) {

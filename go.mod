@@ -3,6 +3,7 @@ module github.com/ferry/ferry
 go 1.26.5
 
 require (
+	github.com/coder/websocket v1.8.15
 	github.com/creack/pty v1.1.24
 	github.com/google/go-cmp v0.7.0
 	github.com/google/jsonschema-go v0.4.3

@@ -3,7 +3,8 @@
 //
 // The mock is an HTTP proxy that answers for every host itself and dials none,
 // so a run reaches it by --upstream-proxy. Its model runs the shell command that
-// Prompt puts in a prompt, and then says Finished.
+// Prompt puts in a prompt, and then says Finished. Each answer reports other
+// figures for its tokens, which [API.Usage] adds up.
 package agentbed
 
 import (
@@ -32,6 +33,12 @@ type API struct {
 
 	mu       sync.Mutex
 	requests []Request
+	// answers counts those of the model, and usage adds up what they reported.
+	answers    int64
+	usage      map[string]Tokens
+	webSockets bool
+	// scripts has, in pairs, some words and the prompt that they stand for.
+	scripts []string
 }
 
 // Request is one that came through a tunnel.
@@ -41,6 +48,8 @@ type Request struct {
 	Credential string
 	Header     http.Header
 	Body       string
+	// OverWebSocket says that Body is one message on the connection that Path opened.
+	OverWebSocket bool
 }
 
 // NewAPI returns a mock that answers only those who show credential.
@@ -49,7 +58,7 @@ func NewAPI(credential string) (*API, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &API{CA: authority.PEM(), authority: authority, accepted: credential}, nil
+	return &API{CA: authority.PEM(), authority: authority, accepted: credential, usage: map[string]Tokens{}}, nil
 }
 
 // Requests returns all so far.
@@ -57,6 +66,12 @@ func (a *API) Requests() []Request {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return slices.Clone(a.requests)
+}
+
+func (a *API) record(request Request) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.requests = append(a.requests, request)
 }
 
 func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -109,13 +124,12 @@ func (a *API) answer(w http.ResponseWriter, r *http.Request) {
 	request := Request{Host: r.Host, Path: r.URL.Path, Header: r.Header, Body: string(body)}
 	bearer := strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")
 	request.Credential = r.Header.Get("X-Api-Key") + r.Header.Get("X-Goog-Api-Key") + bearer
-	a.mu.Lock()
-	a.requests = append(a.requests, request)
-	a.mu.Unlock()
+	a.record(request)
 
-	model := modelAt(request.Path)
+	model := a.modelAt(request.Path)
+	upgrades := r.Header.Get("Upgrade") != ""
 	switch {
-	case r.Header.Get("Upgrade") != "":
+	case upgrades && !a.acceptsWebSockets():
 		w.WriteHeader(http.StatusUpgradeRequired)
 	case strings.HasSuffix(request.Path, "/accounts/check"):
 		w.Header().Set("Content-Type", "application/json")
@@ -128,8 +142,10 @@ func (a *API) answer(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.WriteString(w, "{}")
 	case model == nil:
 		http.NotFound(w, r)
+	case upgrades:
+		a.serveWebSocket(w, r, request)
 	default:
 		w.Header().Set("Content-Type", "text/event-stream")
-		model(w, body)
+		model(serverSentEvents(w), body)
 	}
 }

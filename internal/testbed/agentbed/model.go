@@ -20,11 +20,40 @@ const Finished = "mock model finished"
 // is in hex, so that no agent's quoting or line wrapping can change it.
 func Prompt(command string) string { return "run-" + hex.EncodeToString([]byte(command)) + "-now" }
 
+// Asking returns the command line of "claude" or "codex" on which that agent, on a terminal, asks the user
+// before it runs a shell command. The command must write a file, or claude sees no need to ask.
+// The screen then shows [Question], and Enter says yes.
+func Asking(agent, command string) []string {
+	if agent == "claude" {
+		return []string{"claude", "--permission-mode", "default", Prompt(command)}
+	}
+	// With no sandbox of its own, codex asks only about a command that it takes for dangerous.
+	return []string{"codex", "-a", "on-request", Prompt("rm -f no-such-file; " + command)}
+}
+
+// Question is a part of what "claude" or "codex" shows while it asks for permission.
+func Question(agent string) string {
+	if agent == "claude" {
+		return "Do you want to proceed?"
+	}
+	return "Would you like to run the following command?"
+}
+
+// Script makes the model take words for Prompt(command), for a screen that people will see. JSON must not escape any of the words.
+func (a *API) Script(words, command string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.scripts = append(a.scripts, words, Prompt(command))
+}
+
 var prompts = regexp.MustCompile(`run-([0-9a-f]+)-now`)
 
 // due returns the command of a conversation's last prompt, unless a tool's
 // result, known by marker, follows it.
-func due(conversation json.RawMessage, marker string) string {
+func (a *API) due(conversation json.RawMessage, marker string) string {
+	a.mu.Lock()
+	conversation = []byte(strings.NewReplacer(a.scripts...).Replace(string(conversation)))
+	a.mu.Unlock()
 	found := prompts.FindAllSubmatchIndex(conversation, -1)
 	if found == nil {
 		return ""
@@ -39,19 +68,24 @@ func due(conversation json.RawMessage, marker string) string {
 
 type object = map[string]any
 
-func modelAt(path string) func(io.Writer, []byte) {
+// An emitter sends one event of an answer.
+type emitter func(kind string, event object)
+
+func (a *API) modelAt(path string) func(emitter, []byte) {
 	switch {
 	case strings.HasSuffix(path, "/responses"):
-		return openAI
+		return a.openAI
 	case path == "/v1/messages":
-		return anthropic
+		return a.anthropic
 	}
 	return nil
 }
 
-func emit(w io.Writer, kind string, event object) {
-	event["type"] = kind
-	_, _ = fmt.Fprintf(w, "event: %s\ndata: %s\n\n", kind, encode(event))
+func serverSentEvents(w io.Writer) emitter {
+	return func(kind string, event object) {
+		event["type"] = kind
+		_, _ = fmt.Fprintf(w, "event: %s\ndata: %s\n\n", kind, encode(event))
+	}
 }
 
 func encode(value any) string {
@@ -59,18 +93,49 @@ func encode(value any) string {
 	return string(text)
 }
 
-func openAI(w io.Writer, body []byte) {
-	var request struct{ Input json.RawMessage }
-	_ = json.Unmarshal(body, &request)
-	item := object{"type": "message", "role": "assistant", "content": []object{{"type": "output_text", "text": Finished}}}
-	if command := due(request.Input, `"function_call_output"`); command != "" {
-		item = object{"type": "function_call", "call_id": rand.Text(), "name": "exec_command", "arguments": encode(object{"cmd": command})}
-	}
-	emit(w, "response.output_item.done", object{"item": item})
-	emit(w, "response.completed", object{"response": object{"id": rand.Text()}})
+// An openAIRequest is one for the Responses API.
+type openAIRequest struct {
+	Model string
+	Input json.RawMessage
+	// Text has a Format in a request on the side, such as the one for a title.
+	Text struct{ Format json.RawMessage }
+	// Generate is false for a request that only warms a WebSocket up.
+	Generate *bool
+	// Previous, on a WebSocket, says that Input only adds to that of earlier requests.
+	Previous string `json:"previous_response_id"`
 }
 
-func anthropic(w io.Writer, body []byte) {
+func (a *API) openAI(emit emitter, body []byte) {
+	var request openAIRequest
+	_ = json.Unmarshal(body, &request)
+	a.respond(emit, request)
+}
+
+func (a *API) respond(emit emitter, request openAIRequest) {
+	response := object{"id": "resp_" + rand.Text(), "object": "response", "model": request.Model, "status": "in_progress", "usage": nil}
+	emit("response.created", object{"response": response})
+	output := []object{}
+	if request.Generate == nil || *request.Generate {
+		item := object{"type": "message", "role": "assistant", "content": []object{{"type": "output_text", "text": Finished}}}
+		if command := a.due(request.Input, `"function_call_output"`); command != "" && request.Text.Format == nil {
+			arguments := object{"cmd": command, "yield_time_ms": 30_000}
+			item = object{"type": "function_call", "call_id": rand.Text(), "name": "exec_command", "arguments": encode(arguments)}
+		}
+		emit("response.output_item.done", object{"output_index": 0, "item": item})
+		output = append(output, item)
+	}
+	used := a.spend(request.Model)
+	response["status"] = "completed"
+	response["output"] = output
+	response["usage"] = object{
+		"input_tokens": used.In + used.Cached, "input_tokens_details": object{"cached_tokens": used.Cached},
+		"output_tokens": used.Out, "output_tokens_details": object{"reasoning_tokens": used.Out / 2},
+		"total_tokens": used.In + used.Cached + used.Out,
+	}
+	emit("response.completed", object{"response": response})
+}
+
+func (a *API) anthropic(emit emitter, body []byte) {
 	var request struct {
 		Model    string
 		Messages json.RawMessage
@@ -81,19 +146,24 @@ func anthropic(w io.Writer, body []byte) {
 	delta := object{"type": "text_delta", "text": Finished}
 	reason := "end_turn"
 	for _, tool := range request.Tools {
-		if command := due(request.Messages, `"tool_result"`); command != "" && strings.EqualFold(tool.Name, "bash") {
+		if command := a.due(request.Messages, `"tool_result"`); command != "" && strings.EqualFold(tool.Name, "bash") {
 			block = object{"type": "tool_use", "id": "toolu_" + rand.Text(), "name": tool.Name, "input": object{}}
 			reason = "tool_use"
 			delta = object{"type": "input_json_delta", "partial_json": encode(object{"command": command, "description": "as asked"})}
 		}
 	}
-	emit(w, "message_start", object{"message": object{
+	used := a.spend(request.Model)
+	written := used.In / 4
+	emit("message_start", object{"message": object{
 		"id": "msg_" + rand.Text(), "type": "message", "role": "assistant", "model": request.Model, "content": []any{},
-		"usage": object{"input_tokens": 1, "output_tokens": 1},
+		"usage": object{
+			"input_tokens": used.In - written, "cache_creation_input_tokens": written, "cache_read_input_tokens": used.Cached,
+			"output_tokens": 1,
+		},
 	}})
-	emit(w, "content_block_start", object{"index": 0, "content_block": block})
-	emit(w, "content_block_delta", object{"index": 0, "delta": delta})
-	emit(w, "content_block_stop", object{"index": 0})
-	emit(w, "message_delta", object{"delta": object{"stop_reason": reason}, "usage": object{"output_tokens": 1}})
-	emit(w, "message_stop", object{})
+	emit("content_block_start", object{"index": 0, "content_block": block})
+	emit("content_block_delta", object{"index": 0, "delta": delta})
+	emit("content_block_stop", object{"index": 0})
+	emit("message_delta", object{"delta": object{"stop_reason": reason}, "usage": object{"output_tokens": used.Out}})
+	emit("message_stop", object{})
 }

@@ -50,6 +50,7 @@ func describe(run *runs.Run) *Result {
 		State:         State(run.State),
 		Finished:      run.State != runs.Running,
 		ExitCode:      exitCode(run),
+		Usage:         describeUsage(run.Reports.Usage),
 		TimedOut:      run.Ending.TimedOut,
 		OutOfMemory:   run.Ending.OutOfMemory,
 		Branch:        run.Branch,
@@ -88,6 +89,9 @@ func describe(run *runs.Run) *Result {
 		r.TimingsMS[phase] = milliseconds(took)
 	}
 	r.addTrees(run)
+	if run.State != runs.Running {
+		r.ChangeCount = new(len(r.Changes))
+	}
 	return r
 }
 

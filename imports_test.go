@@ -10,7 +10,7 @@ import (
 
 // layers is the table in docs/dev/design.md: a package imports only later ones.
 var layers = strings.Fields(`cmd/ferry cmd/ferry-node internal/reference internal/cli internal/mcp .
-	internal/session internal/review internal/upkeep internal/inplace internal/trip internal/follow
+	internal/session internal/review internal/upkeep internal/inplace internal/trip internal/glance internal/follow
 	internal/format1 internal/spec internal/call
 	internal/result internal/source internal/runs internal/mask internal/landing internal/landing/plan
 	internal/link internal/fleet internal/transport/kinds internal/transport/* internal/transport

@@ -46,6 +46,12 @@ type Result struct {
 	State State `json:"state"`
 	// Finished says that the command has ended. State stays "running" until the result has been fetched.
 	Finished bool `json:"finished"`
+	// NodeError says why the node of a run that is out could not be asked how it is doing. Otherwise it is nil.
+	NodeError *Error `json:"node_error"`
+	// Activity says what the command is doing. It is nil if that is not known, and once the command has ended.
+	Activity *Activity `json:"activity"`
+	// Usage counts the tokens that the command has used. It is nil if they are not known.
+	Usage *Usage `json:"usage"`
 	// ExitCode is the command's, or nil if it has none yet. It is 128+N after signal N, and 124 after the timeout.
 	ExitCode *int `json:"exit_code"`
 	// TimedOut says that the timeout ended the command.
@@ -61,8 +67,10 @@ type Result struct {
 	Masked []Withheld `json:"masked"`
 	// Skipped lists what stayed home for another reason than being a secret.
 	Skipped []Note `json:"skipped"`
-	// Changes lists what the command changed.
+	// Changes lists what the command changed. For a run that is out it has the changes so far, and of very many only the first.
 	Changes []Change `json:"changes"`
+	// ChangeCount counts all the changes. It is nil for a run that is out, if its node has not said how many there are.
+	ChangeCount *int `json:"change_count"`
 	// Conflicts lists the paths that kept the result from landing.
 	Conflicts []Note `json:"conflicts"`
 	// LeftOut lists what the command did that does not land.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/ferry/ferry/internal/call"
 	"github.com/ferry/ferry/internal/follow"
+	"github.com/ferry/ferry/internal/glance"
 	"github.com/ferry/ferry/internal/inplace"
 	"github.com/ferry/ferry/internal/runs"
 	"github.com/ferry/ferry/internal/sandbox"
@@ -158,13 +159,11 @@ func (c *Client) Show(ctx context.Context, run string) (result *Result, err erro
 	return result, err
 }
 
-// describeAll also asks the nodes of runs that are out whether their commands have ended.
+// describeAll also asks the nodes of runs that are out how they are doing.
 func describeAll(ctx context.Context, k *call.Call, list []*runs.Run) []*Result {
-	finished := follow.Finished(ctx, k, list)
 	results := make([]*Result, len(list))
-	for i, run := range list {
-		results[i] = describe(run)
-		results[i].Finished = finished[run.ID]
+	for i, seen := range glance.Once(ctx, k, list) {
+		results[i] = describeSeen(seen)
 	}
 	return results
 }

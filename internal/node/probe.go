@@ -31,6 +31,9 @@ import (
 
 func probe(dir string, request protocol.Request) (*protocol.Status, error) {
 	asked := request.Probe
+	if asked.Glance != nil || asked.Peek != nil {
+		return probeRuns(dir, *asked)
+	}
 	path := commandPath(dir, request.Path, asked.Thorough)
 	if err := findProgram(asked.Program, path); err != nil {
 		return nil, err

@@ -93,6 +93,9 @@ type Probe struct {
 	// Thorough also starts a sandbox, and asks the login shell for its PATH anew.
 	Thorough bool
 	Tools    ToolsProbe
+	// With Glance or Peek, the Status speaks only of Runs.
+	Glance *GlanceRequest
+	Peek   *PeekRequest
 }
 
 // Status is how a node is.
@@ -106,6 +109,8 @@ type Status struct {
 	HasStore  bool
 	Ended     []string
 	Tools     ToolsStatus
+	Glances   []Glance
+	Peek      *Peek
 }
 
 // Start claims a place on the node and a workspace for a new run.

@@ -107,6 +107,8 @@ type Result struct {
 type Reports struct {
 	Network NetworkReport
 	Tools   ToolsReport
+	// Usage is nil if it is not known.
+	Usage *Usage
 }
 
 // TreeResult is what a command left in one tree.

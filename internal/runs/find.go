@@ -1,7 +1,6 @@
 package runs
 
 import (
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -13,19 +12,7 @@ import (
 func (h *Home) Other(id string) *Run { return h.run(id) }
 
 // List returns the runs, newest first. One whose record is damaged is listed as failed.
-func (h *Home) List() (list []*Run) {
-	for _, id := range state.Names(filepath.Join(h.Dir, "runs")) {
-		if r := h.run(id); state.IsKey(id) && state.Exists(r.Path("record")) {
-			if err := r.load(); err != nil {
-				r.damaged = true
-				_ = r.Apply(Unreadable{fault.From(err, fault.Transfer)}) // it is allowed in every state
-			}
-			list = append(list, r)
-		}
-	}
-	slices.SortFunc(list, func(a, b *Run) int { return b.Started.Compare(a.Started) })
-	return list
-}
+func (h *Home) List() []*Run { return h.Lister()() }
 
 // LastID is the id of the run that was started last in the checkout at root,
 // even if it has been dropped, or "".

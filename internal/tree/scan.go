@@ -31,6 +31,8 @@ type ScanOptions struct {
 	Unlock bool
 	// NoWriters promises that no process has a file of the tree open for writing.
 	NoWriters bool
+	// StatusOnly takes an unchanged status for unchanged bytes, and so may miss a write through a mapping. It opens no file.
+	StatusOnly bool
 	// Relisted, if set, is told of each folder that is new or whose status has
 	// changed, and of who owns it. Several calls may run at once.
 	Relisted func(folder *Item, uid, gid int)
@@ -229,7 +231,7 @@ func (s *scanner) stat(h *folderHandle, item *Item) {
 		item.ID = object.ID{}
 		item.Mark = 0
 	}
-	if stat.GitMode().IsFile() {
+	if stat.GitMode().IsFile() && !s.StatusOnly {
 		s.checkMapped(h, item, changed)
 	}
 }

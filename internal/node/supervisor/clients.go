@@ -39,8 +39,12 @@ func (r *run) openConsoles() {
 	r.exchanges = newExchanges(r.trees, r.jobs.IsOpen)
 }
 
-// answer serves an Attach. A new job or an exchange waits until the set-up is over.
+// answer serves a Probe or an Attach. A new job or an exchange waits until the set-up is over.
 func (r *run) answer(stream io.ReadWriteCloser, request protocol.Request) {
+	if request.Probe != nil {
+		r.answerProbe(stream, request.Probe)
+		return
+	}
 	attach := request.Attach
 	if !attach.Background {
 		done := r.jobs.Use()
@@ -68,7 +72,7 @@ type server struct {
 	open int
 }
 
-// serve has answer serve each Attach, until listener is closed.
+// serve has answer serve each Probe and Attach, until listener is closed.
 func serve(listener net.Listener, answer func(io.ReadWriteCloser, protocol.Request)) *server {
 	s := new(server)
 	s.changed.L = &s.mu
@@ -83,7 +87,7 @@ func serve(listener net.Listener, answer func(io.ReadWriteCloser, protocol.Reque
 				defer s.count(-1)
 				defer conn.Close()
 				request, err := wire.Receive[protocol.Request](wire.NewChannel(conn, false), protocol.MaxSmall)
-				if err == nil && request.Attach != nil {
+				if err == nil && (request.Attach != nil || request.Probe != nil) {
 					answer(conn, request)
 				}
 			}()

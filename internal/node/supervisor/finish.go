@@ -32,6 +32,7 @@ func (r *run) awaitEnd(steps *steps) protocol.Ending {
 		r.jobs.Kill()
 		r.exchanges.hangUp()
 	}
+	r.counter.shut()
 	r.exchanges.await()
 	return ending
 }

@@ -52,6 +52,7 @@ type run struct {
 	main      *job.Console
 	jobs      *job.Table
 	exchanges *exchanges
+	counter   counter
 	// live is set before main announces a start.
 	live *liveSandbox
 
@@ -128,6 +129,9 @@ func identityOf(host, inside sandbox.Owner) workspace.Identity {
 // the workspace are free before clients hear of the end, so that a run which follows at once finds them.
 func (r *run) carryOut(ctx context.Context, first *job.Client, claim io.Closer) {
 	steps, err := r.start(ctx, first)
+	if err == nil {
+		r.counter.open(&r.exchanges.turn, r.trees.Glancer())
+	}
 	r.main.Announce(err == nil)
 	var failure *fault.Error
 	if err == nil {

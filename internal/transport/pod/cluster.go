@@ -77,6 +77,8 @@ func (c cluster) Dial(ctx context.Context, request protocol.Request, _ func()) (
 		return c.pod(c.node, request.Attach.Run).serve(ctx, request)
 	case request.Fetch != nil:
 		return c.pod(c.node, request.Fetch.Run).serve(ctx, request)
+	case request.Probe != nil && len(request.Probe.Runs) == 1:
+		return c.pod(c.node, request.Probe.Runs[0]).serve(ctx, request)
 	}
 	return nil, protocol.Reply{}, errors.New("a cluster has a node only for a run")
 }

@@ -1,0 +1,54 @@
+package ferry
+
+import (
+	"context"
+	"time"
+
+	"github.com/ferry/ferry/internal/call"
+	"github.com/ferry/ferry/internal/glance"
+	"github.com/ferry/ferry/internal/runs"
+)
+
+// Monitor calls update with every run, newest first, until ctx ends. The first call has only what home knows. Then it asks
+// each node once in every interval, over one connection, and calls update as each answers or fails, so that a dead node
+// holds up no other. Later calls may pass the same Results again, so they must not be changed.
+func (c *Client) Monitor(ctx context.Context, every time.Duration, update func([]*Result)) error {
+	return c.inCheckout(ctx, func(k *call.Call) error {
+		var known map[*runs.Run]*Result
+		glance.Monitor(ctx, k, glance.Options{Every: every}, func(list []glance.Seen) {
+			results, atHome := make([]*Result, len(list)), map[*runs.Run]*Result{}
+			for i, seen := range list {
+				if results[i] = known[seen.Run]; results[i] == nil {
+					results[i] = describeSeen(seen)
+				}
+				if seen.Run.State != runs.Running {
+					atHome[seen.Run] = results[i]
+				}
+			}
+			known = atHome
+			update(results)
+		})
+		return nil
+	})
+}
+
+// describeSeen describes a run with what its node has said of it.
+func describeSeen(seen glance.Seen) *Result {
+	r := describe(seen.Current())
+	r.NodeError = publicError(seen.Err)
+	if seen.Glance == nil {
+		return r
+	}
+	r.Finished = seen.Glance.Ended
+	r.Activity = describeActivity(seen.Glance.Activity)
+	if seen.Glance.Ending != nil {
+		r.ExitCode = exitCode(&runs.Run{Record: runs.Record{Session: seen.Run.Session, Ending: *seen.Glance.Ending, Collected: true}})
+	}
+	for i, changes := range seen.Changes {
+		r.Changes = append(r.Changes, changesAt(&seen.Run.Trees[i], changes)...)
+	}
+	if seen.Changes != nil {
+		r.ChangeCount = new(len(r.Changes) + seen.More)
+	}
+	return r
+}

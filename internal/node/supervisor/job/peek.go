@@ -1,0 +1,53 @@
+//go:build linux
+
+package job
+
+import (
+	"github.com/ferry/ferry/internal/node/supervisor/runfolder"
+	"github.com/ferry/ferry/internal/protocol"
+)
+
+// HasStarted reports whether the console has announced that its first job has started. It does not wait.
+func (c *Console) HasStarted() bool { return isClosed(c.announced) && c.started }
+
+// Peek returns the console's latest output. It holds up no job, and no client's place in the output moves.
+func (c *Console) Peek(asked protocol.PeekRequest) (peek protocol.Peek) {
+	for i, log := range c.logs {
+		peek.Output[i], peek.Offsets[i] = log.latest(asked.Offsets[i])
+	}
+	if current := c.currentJob(); current != nil && current.screen != nil {
+		current.screen.mu.Lock()
+		defer current.screen.mu.Unlock()
+		peek.Size = protocol.Size(current.screen.size)
+	}
+	return peek
+}
+
+// PeekLogs is Peek for a run whose supervisor does not answer.
+func PeekLogs(folder runfolder.Folder, asked protocol.PeekRequest) (peek protocol.Peek) {
+	for i, name := range logNames {
+		log := openLog(folder.Path(name), logCapacity)
+		peek.Output[i], peek.Offsets[i] = log.latest(asked.Offsets[i])
+		_ = log.file.Close() // it may be nil
+	}
+	return peek
+}
+
+// latest returns the bytes from offset on, or the last protocol.MaxPeek of them, and the offset of their end.
+func (l *log) latest(offset int64) (output []byte, end int64) {
+	l.mu.Lock()
+	offset = min(max(offset, l.end-protocol.MaxPeek, 0), l.end)
+	output = make([]byte, l.end-offset)
+	l.mu.Unlock()
+	reader := l.reader(offset, false, true)
+	defer reader.close()
+	filled := 0
+	for filled < len(output) {
+		at, n, err := reader.next(output[filled:])
+		if err != nil || at != offset+int64(filled) {
+			break
+		}
+		filled += n
+	}
+	return output[:filled], offset + int64(len(output))
+}

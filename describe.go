@@ -32,6 +32,7 @@ func conclude(run *runs.Run, err error) (*Result, error) {
 func listOf(texts []string) []string { return append([]string{}, texts...) }
 
 func describe(run *runs.Run) *Result {
+	allowed, revoked := run.Tunnels.Changed()
 	r := &Result{
 		ID:            run.ID,
 		Name:          run.Name,
@@ -54,6 +55,8 @@ func describe(run *runs.Run) *Result {
 		TimedOut:      run.Ending.TimedOut,
 		OutOfMemory:   run.Ending.OutOfMemory,
 		Branch:        run.Branch,
+		Allowed:       listOf(allowed),
+		Revoked:       listOf(revoked),
 		Blocked:       listOf(run.Reports.Network.Blocked),
 		Unblock:       listOf(run.Reports.Network.Rules),
 		Unreached:     describeMisses(run.Reports.Network.Unreached),

@@ -35,6 +35,8 @@ type Client struct {
 	StateDir string
 	// LocalNode, if set, is the program to start as the node on this machine.
 	LocalNode string
+	// Companion, if set, is the ferry command. It is started in the background to [Client.Keep] each run that a method leaves behind.
+	Companion string
 	// Notify, if set, is told what is going on, one call at a time for each method call.
 	Notify func(Event)
 }
@@ -73,7 +75,7 @@ const (
 
 // anywhere does one method's work, and gives its error the public type. The Client's folder need be no checkout.
 func (c *Client) anywhere(ctx context.Context, work func(*call.Call) error) error {
-	caller := call.Caller{Dir: c.Dir, StateDir: c.StateDir, LocalNode: c.LocalNode, NodeSource: nodeSource}
+	caller := call.Caller{Dir: c.Dir, StateDir: c.StateDir, LocalNode: c.LocalNode, Companion: c.Companion, NodeSource: nodeSource}
 	if c.Notify != nil {
 		caller.Notify = func(event call.Event) { c.Notify(publicEvent(event)) }
 	}

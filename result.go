@@ -87,7 +87,11 @@ type Result struct {
 	// Branch is the branch that the result was put on.
 	Branch string `json:"branch"`
 
-	// Blocked lists the hosts that the proxy refused.
+	// Allowed lists the rules that `ferry allow` has added, even if they were revoked later.
+	Allowed []string `json:"allowed"`
+	// Revoked lists the rules that `ferry allow --revoke` has closed, and that were not allowed again.
+	Revoked []string `json:"revoked"`
+	// Blocked lists the hosts that the proxy refused, and that have not been allowed since.
 	Blocked []string `json:"blocked"`
 	// Unblock lists the values of --net that would have allowed the hosts in Blocked.
 	Unblock []string `json:"unblock"`

@@ -153,7 +153,7 @@ func TestLoginRenewedAtHomeReachesTheRun(t *testing.T) {
 		w.eventually("the stale token is tried", func() bool { return len(w.api.Requests()) > 0 })
 		w.logIn("claude", madeUpKey, 8*time.Hour)
 		w.eventually("the run ends", func() bool { return decode[[]ferry.Result](w.ferry("ls", "--json"))[0].Finished })
-		renewing := w.stateDir + "/runs/" + strings.TrimSpace(o.stdout) + "/renewing"
+		renewing := w.stateDir + "/runs/" + strings.TrimSpace(o.stdout) + "/companion"
 		w.eventually("the renewer leaves", func() bool { return state.Exists(renewing) && !state.Busy(renewing) })
 		w.ferry("wait").exits(0)
 		w.has("file", "renewed\n")

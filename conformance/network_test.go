@@ -101,7 +101,7 @@ func TestPromise5TheProxyIsTheOnlyWayOut(t *testing.T) {
 	everywhere(t, func(w *world) {
 		w.addWeb()
 		open, closed, database := w.site(greet), w.site(greet), w.shouter()
-		w.run(fmt.Sprintf(`
+		ran := w.run(fmt.Sprintf(`
 			./web get http://$HOST_GATEWAY:%[1]s/home
 			./web get http://$HOST_GATEWAY:%[2]s/
 			./web get https://other.test/ 2>/dev/null || echo refused
@@ -110,9 +110,11 @@ func TestPromise5TheProxyIsTheOnlyWayOut(t *testing.T) {
 			test "$http_proxy $https_proxy $all_proxy $no_proxy" = "$HTTP_PROXY $HTTPS_PROXY $ALL_PROXY $NO_PROXY"`,
 			open, closed, database),
 			"--net", "host.ferry.internal:"+open, "--forward", database,
-		).exits(0).prints(fmt.Sprintf(
+		).exits(0)
+		ran.prints(fmt.Sprintf(
 			"200 hello /home\n403 ferry blocked host.ferry.internal:%[1]s: no rule allows it; "+
-				"allow it with --net host.ferry.internal:%[1]s\nrefused\nFORWARDED\nno route\n", closed),
+				"allow it with --net host.ferry.internal:%[1]s, or at once with `ferry allow %[2]s host.ferry.internal:%[1]s` "+
+				"outside the sandbox\nrefused\nFORWARDED\nno route\n", closed, w.record("last").ID),
 		).says("blocked host.ferry.internal, other.test; allow with --net host.ferry.internal:" + closed + " --net other.test")
 		if blocked := w.record("last").Blocked; !slices.Equal(blocked, []string{"host.ferry.internal", "other.test"}) {
 			w.Errorf("the record has %q as blocked", blocked)
@@ -179,11 +181,11 @@ func TestPortsOpenAgainOnAttach(t *testing.T) {
 	w.addWeb()
 	port, database, site := w.sparePort(), w.shouter(), w.site(greet)
 	w.run("./web get http://$HOST_GATEWAY:"+site+"/alone; ./web serve 3000; ./web say localhost:80 back",
-		"-d", "-p", port+":3000", "--forward", "80:127.0.0.1:"+database, "--net", "host.ferry.internal:"+site).
-		exits(0).says("only while ferry is attached")
+		"-d", "-p", port+":3000", "--forward", "80:127.0.0.1:"+database, "--net", "host.ferry.internal:"+site).exits(0)
 	w.eventually("the log of a live run", func() bool { return len(w.traffic()) == 1 })
+	w.killCompanion(w.record("last").ID) // as a restart of home does
 	if _, err := shout(port, "early"); err == nil {
-		t.Error("the port is open with no ferry attached")
+		t.Error("the port is open with no ferry to serve it")
 	}
 	attached := w.start("ferry", "attach")
 	attached.await("200 hello /alone")

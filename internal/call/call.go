@@ -24,8 +24,8 @@ import (
 
 // Caller is what the library's user has set. Its fields are those of ferry.Client.
 type Caller struct {
-	Dir, StateDir, LocalNode string
-	Notify                   func(Event)
+	Dir, StateDir, LocalNode, Companion string
+	Notify                              func(Event)
 	// NodeSource is what the node's program is built from.
 	NodeSource fs.FS
 }
@@ -41,6 +41,8 @@ type Call struct {
 	NotFound error
 	// Keeper, if set, keeps the ports of runs open after the call has returned.
 	Keeper *egress.Keeper
+	// Companion, if set, is the ferry command, which is started to keep a run that the call leaves behind.
+	Companion string
 
 	listener listener
 }
@@ -59,10 +61,11 @@ func Begin(ctx context.Context, caller Caller) (*Call, error) {
 		return nil, err
 	}
 	c := &Call{
-		Home:     home,
-		Dir:      respelled(caller.Dir),
-		Keeper:   egress.KeeperOf(ctx),
-		listener: listener{notify: caller.Notify, turn: new(sync.Mutex)},
+		Home:      home,
+		Dir:       respelled(caller.Dir),
+		Keeper:    egress.KeeperOf(ctx),
+		Companion: caller.Companion,
+		listener:  listener{notify: caller.Notify, turn: new(sync.Mutex)},
 	}
 	programs := &nodebin.Builder{
 		Source:    caller.NodeSource,

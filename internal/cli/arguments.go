@@ -27,6 +27,7 @@ func (a *app) checkArguments(verb *cobra.Command, args []string) error {
 			WithHint("give -C a folder that exists")
 	}
 	a.anchorFiles(verb)
+	a.warnOfNotifyFailure(verb)
 	return nil
 }
 
@@ -42,7 +43,11 @@ func refuseEmpty(verb *cobra.Command, args []string) error {
 		}
 	})
 	if i := slices.Index(args, ""); i >= 0 && strings.Contains(verb.Use, "RUN") {
-		name = []string{"RUN", "PATH"}[min(i, 1)]
+		words := strings.Fields(strings.NewReplacer("[", "", "]", "", "...", "").Replace(verb.Use))
+		name = "RUN"
+		if i > 0 {
+			name = words[len(words)-1]
+		}
 	} else if i >= 0 && verb.Name() == "down" {
 		name = "NAME"
 	}

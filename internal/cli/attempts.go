@@ -29,7 +29,6 @@ func (e *ending) attempts(ctx context.Context, n int, options ferry.Options) err
 	}
 	e.printer.summarizeSending(results[0])
 	for _, r := range results {
-		e.keepRenewing(r)
 		prefix := fmt.Sprintf("attempt %d: ", *r.Attempt)
 		if r.Error != nil {
 			e.printer.failure(&ferry.Error{Message: prefix + r.Error.Message, Hint: r.Error.Hint})

@@ -42,7 +42,8 @@ type app struct {
 // start as the node on this machine, or "".
 func Main(args []string, localNode string) int {
 	a := &app{printer: newPrinter(os.Stderr)}
-	a.client = ferry.Client{LocalNode: localNode, Notify: a.printer.event}
+	self, _ := os.Executable() // without it, a run's ports and logins are kept only while it is attached
+	a.client = ferry.Client{LocalNode: localNode, Companion: self, Notify: a.printer.event}
 	root := a.root()
 	if len(args) > 0 && strings.HasPrefix(args[0], cobra.ShellCompRequestCmd) {
 		addCompletions(root)

@@ -10,10 +10,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ferry/ferry"
+	"github.com/ferry/ferry/internal/toolchain"
 )
 
 // networkVerbs are the verbs of this file that stand at the top.
-func (a *app) networkVerbs() []*cobra.Command { return []*cobra.Command{a.trafficVerb()} }
+func (a *app) networkVerbs() []*cobra.Command {
+	return []*cobra.Command{a.allowVerb(), a.portVerb(), a.trafficVerb()}
+}
 
 // summarizeNetwork says what gave no answer, and what was blocked.
 func (p *printer) summarizeNetwork(r *ferry.Result) {
@@ -29,14 +32,46 @@ func (p *printer) summarizeNetwork(r *ferry.Result) {
 		told[miss.Host] = true
 		p.say("could not reach %s: %s", miss.Host, miss.Reason)
 	}
+	if len(r.Allowed) > 0 && r.Finished {
+		p.say("allowed while it ran: %s; the next run needs --net for that", some(r.Allowed, 5, itself))
+	}
 	if len(r.Blocked) == 0 {
 		return
 	}
-	remedy := "`ferry traffic " + r.ID + "` says why"
-	if len(r.Unblock) > 0 {
-		remedy = "allow with --net " + strings.Join(r.Unblock[:min(len(r.Unblock), 5)], " --net ")
+	p.say("blocked %s; %s", some(r.Blocked, 5, itself), remedyFor(r))
+}
+
+// remedyFor says how to allow the hosts that are blocked: at once if the sandbox is still up, and else in the next run.
+func remedyFor(r *ferry.Result) string {
+	var rules []string
+	for _, rule := range r.Unblock[:min(len(r.Unblock), 5)] {
+		rules = append(rules, toolchain.Quote(rule))
 	}
-	p.say("blocked %s; %s", some(r.Blocked, 5, itself), remedy)
+	isPull := r.Session != "" && r.Name == ""
+	switch {
+	case len(rules) == 0:
+		return "`ferry traffic " + r.ID + "` says why"
+	case isPull:
+		return "allow with `ferry allow " + toolchain.Quote(r.Session) + " " + strings.Join(rules, " ") + "`"
+	case r.State == ferry.Running && !r.Finished:
+		return "allow with `ferry allow " + r.ID + " " + strings.Join(rules, " ") + "`"
+	}
+	return "allow with --net " + strings.Join(rules, " --net ")
+}
+
+func showNetwork(out *table, r *ferry.Result) {
+	for _, rule := range r.Allowed {
+		out.row("allowed", rule)
+	}
+	for _, rule := range r.Revoked {
+		out.row("revoked", rule)
+	}
+	for _, host := range r.Blocked {
+		out.row("blocked", host)
+	}
+	if len(r.Blocked) > 0 && !r.Finished {
+		out.row("", remedyFor(r))
+	}
 }
 
 func (a *app) sessionPortVerb() *cobra.Command {

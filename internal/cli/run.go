@@ -40,7 +40,6 @@ func (e *ending) end(r *ferry.Result, err error, console *console) error {
 	if r.ExitCode != nil {
 		e.printer.summarizeSending(r)
 	}
-	e.keepRenewing(r)
 	e.printer.summarizeNetwork(r)
 	e.printer.summarize(r)
 	if r.ExitCode != nil && *r.ExitCode != 0 || r.CheckExitCode != nil && *r.CheckExitCode != 0 {

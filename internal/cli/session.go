@@ -91,7 +91,6 @@ func (a *app) upVerb() *cobra.Command {
 			return nil
 		}
 		if r, err := a.client.Show(cmd.Context(), s.ID); err == nil {
-			a.keepRenewing(r)
 			a.printer.summarizeSending(r)
 		}
 		a.printer.say("session %[1]s is up (%[2]s); run commands with `ferry session exec %[1]s -- COMMAND`", s.Name, s.Node)

@@ -122,9 +122,7 @@ func showRun(out *table, r *ferry.Result) {
 	for _, c := range r.Commits {
 		out.row("commit", fmt.Sprintf("%.10s %s (%s; %s)", c.ID, c.Subject, c.Author, c.Ref))
 	}
-	for _, host := range r.Blocked {
-		out.row("blocked", host)
-	}
+	showNetwork(out, r)
 	showNotes(out, "conflict", r.Conflicts)
 	showNotes(out, "left out", r.LeftOut)
 }

@@ -34,6 +34,8 @@ type Config struct {
 	Agents     Agents
 	Toolchains Toolchains
 	Cluster    Cluster
+	// NotifyCommand is the shell command that tells the user of a detached run's events, or "".
+	NotifyCommand string
 	// Untrusted names the keys of the project's file, such as "run.allow", that
 	// were ignored in whole or in part for want of trust.
 	Untrusted []string

@@ -31,6 +31,10 @@ func (c *Config) userKeys(doc *document, run *layer) []key {
 		{name: "registry", set: setPath(&c.registry.path, doc.path)},
 		{name: "door", set: setText(&c.registry.door)},
 		{name: "require_roles", set: addList(&c.registry.requireRoles, nil)},
+		{name: "notify_command", set: func(value any) (err error) {
+			c.NotifyCommand, err = asScript(value)
+			return err
+		}},
 		{name: "run", keys: run.keys()},
 		{name: "gc", keys: []key{
 			{name: "max_age", set: setDuration(&c.GC.MaxAge)},

@@ -3,6 +3,7 @@ package egress
 import (
 	"bufio"
 	"bytes"
+	"context"
 	"io"
 	"net"
 	"sync"
@@ -86,7 +87,14 @@ type watchedConn struct {
 	closed func()
 }
 
-func watch(conn net.Conn, closed func()) net.Conn { return &watchedConn{conn, sync.OnceFunc(closed)} }
+// OnClose returns conn, and calls closed once when that is closed.
+func OnClose(conn net.Conn, closed func()) net.Conn { return &watchedConn{conn, sync.OnceFunc(closed)} }
+
+// closeWith returns conn, and closes it when ctx ends.
+func closeWith(ctx context.Context, conn net.Conn) net.Conn {
+	release := context.AfterFunc(ctx, func() { _ = conn.Close() })
+	return OnClose(conn, func() { release() })
+}
 
 func (c *watchedConn) Close() error {
 	defer c.closed()

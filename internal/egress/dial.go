@@ -75,6 +75,7 @@ func (s *stage) dialChecked(ctx context.Context, target Target, verified bool) (
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	admitted, err := s.admit(ctx, target, verified)
+	var conn net.Conn
 	switch {
 	case err != nil && s.Sandbox != nil && IsLoopback(target.Host):
 		if conn, inside := s.Sandbox(target.Port); inside == nil {
@@ -84,9 +85,14 @@ func (s *stage) dialChecked(ctx context.Context, target Target, verified bool) (
 	case err != nil:
 		return nil, err
 	case s.chained(target):
-		return s.tunnelUpstream(ctx, target)
+		conn, err = s.tunnelUpstream(ctx, target)
+	default:
+		conn, err = s.dial(ctx, admitted)
 	}
-	return s.dial(ctx, admitted)
+	if err != nil {
+		return nil, err
+	}
+	return s.permitConn(admitted, conn), nil
 }
 
 // connectTLS returns connect with a handshake that verifies the host, and offers it protocols.
@@ -270,14 +276,18 @@ func (o *outbound) RoundTrip(request *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	if request.URL.Scheme == "http" && o.chained(target) {
-		if _, err := o.admit(request.Context(), target, false); err == nil {
-			return o.chain.RoundTrip(request)
+		if admitted, err := o.admit(request.Context(), target, false); err == nil {
+			return o.permitRequest(o.chain, request, func(r *ruling) bool { return o.stillAdmits(r, admitted) })
 		}
 	}
+	transport := o.direct
 	if request.Header.Get("Upgrade") != "" {
-		return o.upgrading.RoundTrip(request)
+		transport = o.upgrading
 	}
-	return o.direct.RoundTrip(request)
+	if claimed, err := ParseTarget(request.Host, target.Port); err == nil && claimed != target {
+		return o.permitRequest(transport, request, func(r *ruling) bool { return r.allowsName(claimed) })
+	}
+	return transport.RoundTrip(request)
 }
 
 func (o *outbound) close() {

@@ -66,6 +66,8 @@ type Log struct {
 	entries int
 	size    int
 	report  protocol.NetworkReport
+	// refusals are those that have added to the report's Blocked or Rules.
+	refusals []refusal
 }
 
 // Begin numbers and logs an entry, which the caller completes and passes to End.
@@ -129,13 +131,35 @@ func (l *Log) write(entry *Entry, budget int) bool {
 func (l *Log) block(refused *refusal) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	add := func(list *[]string, text string) {
-		if text != "" && len(*list) < protocol.MaxBlocked && !slices.Contains(*list, text) {
+	l.list(*refused)
+}
+
+func (l *Log) list(refused refusal) {
+	add := func(list *[]string, text string) bool {
+		isNew := text != "" && len(*list) < protocol.MaxBlocked && !slices.Contains(*list, text)
+		if isNew {
 			*list = append(*list, text)
 		}
+		return isNew
 	}
-	add(&l.report.Blocked, refused.target.Host)
-	add(&l.report.Rules, refused.rule)
+	newHost := add(&l.report.Blocked, refused.target.Host)
+	newRule := add(&l.report.Rules, refused.rule)
+	if newHost || newRule {
+		l.refusals = append(l.refusals, refused)
+	}
+}
+
+// unblock takes the refusals that have been answered out of the report. Their entries stay in the log.
+func (l *Log) unblock(isAnswered func(refusal) bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	standing := slices.DeleteFunc(l.refusals, isAnswered)
+	l.refusals = nil
+	l.report.Blocked = nil
+	l.report.Rules = nil
+	for _, refused := range standing {
+		l.list(refused)
+	}
 }
 
 func (l *Log) miss(target Target, why string) {

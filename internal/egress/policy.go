@@ -21,6 +21,8 @@ type Policy struct {
 	Keys []protocol.Key
 	// Mute hosts, unless they are allowed, answer 404 to everything.
 	Mute Patterns
+	// Changes are laid over all of the above, oldest first.
+	Changes []Change
 }
 
 // A refusal is the policy's no to a connection.
@@ -39,6 +41,14 @@ func (r *refusal) Error() string {
 	return text
 }
 
+// words is what the command is told. run is the id that the user knows the run by, or "".
+func (r *refusal) words(run string) string {
+	if r.rule == "" || run == "" {
+		return r.Error()
+	}
+	return fmt.Sprintf("%s, or at once with `ferry allow %s %s` outside the sandbox", r.Error(), run, r.rule)
+}
+
 // ruleFor is the narrowest value of --net that users would write for target.
 func ruleFor(target Target) string {
 	if (target.Port == 80 || target.Port == 443) && target.Host != HomeHost && !IsLoopback(target.Host) {
@@ -53,64 +63,94 @@ type route struct {
 	// addresses are the only ones that may be dialled. There are none for home,
 	// and where an upstream proxy resolves the name.
 	addresses []netip.Addr
+	// verified is the caller's promise to send nothing until the host has shown its certificate.
+	verified bool
+	// linked says that a registry keeps its files there, and named that a rule or a registry had its very name.
+	linked, named bool
 }
 
 // allowsName is the first check, which sends nothing: even looking up a name
 // that was not allowed would carry data out.
-func (s *stage) allowsName(target Target) bool {
-	return s.Hosts.Match(target) || s.registries.named.Match(target) || s.Public && target.Host != HomeHost
-}
+func (s *stage) allowsName(target Target) bool { return s.ruling.Load().allowsName(target) }
 
-// admit checks the name, resolves it, and checks the addresses. verified is the
-// caller's promise to send nothing until the host has shown its certificate.
+// admit checks the name, resolves it, and checks the addresses. verified is as in a route.
 func (s *stage) admit(ctx context.Context, target Target, verified bool) (route, error) {
-	switch {
-	case s.allowsName(target):
-		return s.resolve(ctx, target, s.registries.named.Match(target), verified)
-	case s.registries.linksTo(s, target):
-		return s.resolve(ctx, target, true, verified)
+	r := s.ruling.Load()
+	wanted := route{Target: target, verified: verified}
+	if !r.allowsName(target) {
+		wanted.linked = r.For(target).Packages && r.registries.linksTo(s, target)
+		if !wanted.linked {
+			return route{}, &refusal{target, "no rule allows it", ruleFor(target)}
+		}
 	}
-	return route{}, &refusal{target, "no rule allows it", ruleFor(target)}
+	wanted.named = r.names(wanted)
+	return s.resolve(ctx, r, wanted)
 }
 
-func (s *stage) resolve(ctx context.Context, target Target, registry, verified bool) (route, error) {
-	admitted := route{Target: target}
-	named := registry || s.Hosts.name(target)
-	if s.atHome(target) || named && s.Upstream != nil {
-		return admitted, nil
+func (r *ruling) leadsToRegistry(to route) bool {
+	return r.isRegistry(to.Target) || to.linked && r.For(to.Target).Packages
+}
+
+func (r *ruling) names(to route) bool {
+	return r.leadsToRegistry(to) || r.For(to.Target).Hosts.name(to.Target)
+}
+
+// resolve gives a route its addresses.
+func (s *stage) resolve(ctx context.Context, r *ruling, to route) (route, error) {
+	if s.atHome(to.Target) || to.named && s.Upstream != nil {
+		return to, nil
 	}
-	found, err := s.lookUp(ctx, target.Host)
-	if _, unresolved := errors.AsType[*net.DNSError](err); unresolved && s.Upstream != nil && strings.Contains(target.Host, ".") {
-		return admitted, nil // behind a company's proxy, only the proxy knows outside names
+	found, err := s.lookUp(ctx, to.Host)
+	if _, unresolved := errors.AsType[*net.DNSError](err); unresolved && s.Upstream != nil && strings.Contains(to.Host, ".") {
+		return to, nil // behind a company's proxy, only the proxy knows outside names
 	} else if err != nil {
 		return route{}, err
 	}
 	var refused *refusal
 	for _, address := range found {
-		exact := Target{address.String(), target.Port}
-		scope := scopeOf(address)
-		if scope == public && !named && slices.Contains(s.ownAddresses(), address) {
-			scope = local // a firewall would not stand between the sandbox and its node
-		}
-		switch {
-		case scope == public, s.Hosts.Match(exact),
-			scope == loopback && named && IsLoopback(target.Host),
-			// A company's gateway proves that it is the key's host, so its name is enough.
-			scope == private && verified && slices.ContainsFunc(s.keys, func(key heldKey) bool { return key.hosts.name(target) }),
-			registry && scope != linkLocal && !address.IsUnspecified():
-			admitted.addresses = append(admitted.addresses, address)
-		case refused != nil:
-		case exact == target || IsLoopback(target.Host):
-			refused = &refusal{target, fmt.Sprintf("it is a %s address", scope), ruleFor(target)}
-		default:
-			refused = &refusal{target, fmt.Sprintf("it resolves to %s, a %s address", address, scope), ruleFor(exact)}
+		if why := s.refuseAddress(r, to, address); why == nil {
+			to.addresses = append(to.addresses, address)
+		} else if refused == nil {
+			refused = why
 		}
 	}
 	// An upstream proxy picks an address by itself, so all of them must pass.
-	if refused != nil && (len(admitted.addresses) == 0 || s.Upstream != nil) {
+	if refused != nil && (len(to.addresses) == 0 || s.Upstream != nil) {
 		return route{}, refused
 	}
-	return admitted, nil
+	return to, nil
+}
+
+// refuseAddress returns nil if a route whose name has passed may lead to address.
+func (s *stage) refuseAddress(r *ruling, to route, address netip.Addr) *refusal {
+	target, named := to.Target, r.names(to)
+	exact := Target{address.String(), target.Port}
+	scope := scopeOf(address)
+	if scope == public && !named && slices.Contains(s.ownAddresses(), address) {
+		scope = local // a firewall would not stand between the sandbox and its node
+	}
+	switch {
+	case scope == public, r.For(exact).Hosts.Match(exact),
+		scope == loopback && named && IsLoopback(target.Host),
+		// A company's gateway proves that it is the key's host, so its name is enough.
+		scope == private && to.verified && slices.ContainsFunc(s.keys, func(key heldKey) bool { return key.hosts.name(target) }),
+		r.leadsToRegistry(to) && scope != linkLocal && !address.IsUnspecified():
+		return nil
+	case exact == target || IsLoopback(target.Host):
+		return &refusal{target, fmt.Sprintf("it is a %s address", scope), ruleFor(target)}
+	}
+	return &refusal{target, fmt.Sprintf("it resolves to %s, a %s address", address, scope), ruleFor(exact)}
+}
+
+// stillAdmits judges anew a route that was admitted. It sends nothing.
+func (s *stage) stillAdmits(r *ruling, to route) bool {
+	if !r.allowsName(to.Target) && !r.leadsToRegistry(to) {
+		return false
+	}
+	if len(to.addresses) == 0 {
+		return !to.named || r.names(to) // only its name has spared it the check of its addresses
+	}
+	return !slices.ContainsFunc(to.addresses, func(address netip.Addr) bool { return s.refuseAddress(r, to, address) != nil })
 }
 
 // lookUp returns at least one address, or an error.

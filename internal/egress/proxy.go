@@ -30,6 +30,8 @@ import (
 // Config is what stays the same for a proxy's life.
 type Config struct {
 	Log *Log
+	// Run is the run's id, by which a refusal says how to allow the host.
+	Run string
 	// Authority is needed for Capture, and for a Policy with Keys or Mute.
 	Authority *Authority
 	// Capture records whole requests and replies.
@@ -85,9 +87,8 @@ func New(config Config) *Proxy {
 // no connection, no pooled one, and no look-up.
 type stage struct {
 	*Proxy
-	Policy
-	keys       []heldKey
-	registries *registries
+	ruling atomic.Pointer[ruling]
+	keys   []heldKey
 	// ctx ends with the stage.
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -97,18 +98,19 @@ type stage struct {
 
 	mu       sync.Mutex
 	handlers sync.WaitGroup
+	permits  map[*permit]bool
 }
 
 // Enforce ends every connection and applies policy from now on.
 func (p *Proxy) Enforce(policy Policy) (err error) {
-	s := &stage{Proxy: p, Policy: policy}
+	s := &stage{Proxy: p, permits: map[*permit]bool{}}
 	if s.keys, err = p.keyring.hold(policy.Keys); err != nil {
 		return err
 	}
 	for _, key := range s.keys {
-		s.Hosts = slices.Concat(s.Hosts, key.hosts)
+		policy.Hosts = slices.Concat(policy.Hosts, key.hosts)
 	}
-	s.registries = newRegistries(policy)
+	s.ruling.Store(&ruling{policy, newRegistries(policy.Registries)})
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.server = sync.OnceValue(s.startServer)
 	s.out = sync.OnceValue(func() *outbound {
@@ -158,8 +160,10 @@ func (p *Proxy) Serve(listener net.Listener) {
 }
 
 // Forward joins each connection of listener to one that dial makes, and logs it
-// as going to target, until listener is closed. The policy is not asked.
+// as going to target. Closing listener ends them all. The policy is not asked.
 func (p *Proxy) Forward(listener net.Listener, target Target, dial func(context.Context) (net.Conn, error)) {
+	open, closeAll := context.WithCancel(context.Background())
+	defer closeAll()
 	Accept(listener, func(near net.Conn) {
 		defer near.Close()
 		s := p.current.Load()
@@ -172,16 +176,13 @@ func (p *Proxy) Forward(listener net.Listener, target Target, dial func(context.
 		if far, err := dial(s.ctx); err != nil {
 			entry.Error = err.Error()
 		} else {
-			entry.Sent, entry.Received = Join(s.own(near), s.own(far))
+			entry.Sent, entry.Received = Join(closeWith(open, s.own(near)), closeWith(open, s.own(far)))
 		}
 	})
 }
 
 // own has conn closed at the end of the stage.
-func (s *stage) own(conn net.Conn) net.Conn {
-	release := context.AfterFunc(s.ctx, func() { _ = conn.Close() })
-	return watch(conn, func() { release() })
-}
+func (s *stage) own(conn net.Conn) net.Conn { return closeWith(s.ctx, conn) }
 
 // Accept hands each connection of listener to serve, in a goroutine of its own,
 // until listener is closed. Past a limit connections wait for others to be
@@ -200,7 +201,7 @@ func Accept(listener net.Listener, serve func(net.Conn)) {
 			continue
 		}
 		open <- struct{}{}
-		go serve(watch(conn, func() { <-open }))
+		go serve(OnClose(conn, func() { <-open }))
 	}
 }
 
@@ -266,7 +267,7 @@ func (s *stage) failure(entry *Entry, err error) string {
 		entry.Blocked = true
 		entry.Error = refused.why
 		s.Log.block(refused)
-		return refused.Error()
+		return refused.words(s.Run)
 	}
 	target := Target{entry.Host, entry.Port}
 	entry.unreached = entry.Status == 0 && !errors.Is(err, context.Canceled)

@@ -34,10 +34,10 @@ type registries struct {
 	linked  Patterns
 }
 
-func newRegistries(policy Policy) *registries {
+func newRegistries(list []protocol.Registry) *registries {
 	r := &registries{}
-	for _, registry := range policy.Registries {
-		if pattern, ok := patternOf(registry.URL); ok && policy.Packages {
+	for _, registry := range list {
+		if pattern, ok := patternOf(registry.URL); ok {
 			r.named = append(r.named, pattern)
 			if registry.Kind != protocol.PlainRegistry {
 				r.unasked = append(r.unasked, registry)

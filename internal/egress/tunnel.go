@@ -92,7 +92,7 @@ func (s *stage) serveTunnel(w http.ResponseWriter, target Target) {
 }
 
 func (s *stage) mutes(target Target) bool {
-	return s.Mute.Match(target) && !s.allowsName(target)
+	return s.ruling.Load().Mute.Match(target) && !s.allowsName(target)
 }
 
 func (t *tunnel) dial() error {
@@ -122,16 +122,20 @@ func (t *tunnel) refuse(err error) {
 // passThrough joins the two ends without reading along, but for the name in a
 // TLS greeting: one address may serve many hosts, and that name picks among them.
 func (t *tunnel) passThrough() error {
-	if t.Public || t.target.Host == HomeHost || IsLoopback(t.target.Host) || net.ParseIP(t.target.Host) != nil {
+	if t.ruling.Load().allowsAnyName() || t.target.Host == HomeHost || IsLoopback(t.target.Host) || net.ParseIP(t.target.Host) != nil {
 		t.entry.Sent, t.entry.Received = Join(t.near, t.far)
 		return nil
 	}
+	passing, passed := context.WithCancel(t.ctx)
+	defer passed()
 	guarded := &greetingGuard{Conn: t.near, check: func(name string) error {
 		named, err := ParseTarget(name, t.target.Port)
 		if err != nil {
 			return fmt.Errorf("the name in the TLS greeting: %w", err)
 		} else if named != t.target && !t.allowsName(named) {
 			return &refusal{named, "no rule allows it, and TLS asked for it in a tunnel to " + t.target.Host, ruleFor(named)}
+		} else if named != t.target {
+			t.permitName(passing, named, func() { _ = t.far.Close() })
 		}
 		return nil
 	}}

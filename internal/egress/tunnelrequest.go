@@ -2,7 +2,6 @@ package egress
 
 import (
 	"context"
-	"errors"
 	"net"
 	"time"
 
@@ -15,6 +14,14 @@ const maxTunnelRequests = 4096
 
 // drainTimeout is how long a connection has to take what came before its session ended.
 const drainTimeout = 2 * time.Second
+
+// A PeerError is the answer of a peer that has not carried out a request.
+type PeerError string
+
+func (e PeerError) Error() string { return string(e) }
+
+// ErrCannotAmend is the answer of a peer from before there were amendments.
+const ErrCannotAmend PeerError = "its network cannot change while it runs"
 
 // Send has the peer of session carry out a request.
 func Send(ctx context.Context, session *wire.Session, request protocol.TunnelRequest) error {
@@ -45,7 +52,9 @@ func ask(ctx context.Context, session *wire.Session, request protocol.TunnelRequ
 		reply, err = wire.Receive[protocol.TunnelReply](channel, 4<<10)
 	}
 	if err == nil && reply.Error != "" {
-		err = errors.New(reply.Error)
+		err = PeerError(reply.Error)
+	} else if err == nil && request.Amend != nil && !reply.Amended {
+		err = ErrCannotAmend
 	}
 	if err != nil {
 		channel.Close()
@@ -85,6 +94,7 @@ func serveTunnelRequest(session *wire.Session, channel *wire.Channel, do func(pr
 	if err != nil {
 		reply.Error = err.Error()[:min(len(err.Error()), 1000)]
 	}
+	reply.Amended = err == nil && request.Amend != nil
 	_ = wire.Send(channel, reply) // a lost session also ends the Join
 	if err != nil || conn == nil {
 		channel.Close()

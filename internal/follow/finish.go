@@ -53,6 +53,7 @@ func (f *follower) finish(ctx context.Context, linkErr error) error {
 	if run.Collected && !run.LandingDue && !state.Exists(run.Path("record")) {
 		err = nil // nothing was left to do, so clean-up was free to remove the run
 	}
+	Leave(ctx, f.call, run)
 	switch {
 	case linkErr != nil:
 		return linkErr

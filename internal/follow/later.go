@@ -53,7 +53,9 @@ func (f *follower) seeThrough(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	stopShowing := f.show()
 	err = f.attach(ctx)
+	stopShowing()
 	closeTunnels()
 	return f.finish(ctx, err)
 }

@@ -3,6 +3,7 @@ package follow
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/ferry/ferry/internal/call"
@@ -19,19 +20,22 @@ type Owner struct {
 	closeTunnels func()
 }
 
-// NewOwner opens the run's ports on this machine, unless it is to detach at once. The caller must Close it.
+// NewOwner opens the run's ports on this machine, so that one which is taken fails the run before it starts. The caller must Close it.
 func NewOwner(ctx context.Context, c *call.Call, run *runs.Run, streams call.Streams, detach bool) (_ *Owner, err error) {
-	if detach {
+	if detach && c.Keeper != nil {
 		return &Owner{newFollower(c, run, detaching, streams), func() {}}, nil
 	}
 	m := running
-	if run.IsSession() {
+	if detach {
+		m = detaching
+	} else if run.IsSession() {
 		m = openingSession
 	}
 	o := &Owner{follower: newFollower(c, run, m, streams)}
 	if o.closeTunnels, err = o.follower.openTunnels(context.WithoutCancel(ctx)); err != nil {
 		return nil, err
 	}
+	o.closeTunnels = sync.OnceFunc(o.closeTunnels)
 	return o, nil
 }
 
@@ -66,5 +70,6 @@ func (o *Owner) Start(ctx context.Context, conn *transport.RunConn, sending Send
 // Finish records how the run went, and lands its result if that is due. startErr is the last error of Start.
 func (o *Owner) Finish(ctx context.Context, startErr error) error {
 	o.follower.releaseIfDone(ctx, startErr)
+	o.closeTunnels() // a companion may take over
 	return o.follower.finish(ctx, startErr)
 }

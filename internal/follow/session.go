@@ -3,6 +3,8 @@ package follow
 import (
 	"context"
 	"errors"
+	"net"
+	"slices"
 	"sync"
 
 	"github.com/ferry/ferry/internal/call"
@@ -20,6 +22,7 @@ func AwaitSession(ctx context.Context, c *call.Call, session *runs.Run, streams 
 	err = f.attach(untilSignal)
 	stop()
 	if errors.Is(err, link.ErrDetached) {
+		Leave(ctx, c, session)
 		return true, nil
 	}
 	return false, f.finish(ctx, err)
@@ -52,22 +55,27 @@ func HoldPorts(ctx context.Context, c *call.Call, session *runs.Run, extra *prot
 	defer cancel()
 	f := newFollower(c, session, connected, call.Streams{})
 	address := ""
-	publishExtra := func() {}
-	if extra != nil {
-		listener, err := listenAtHome(*extra)
-		if err != nil {
+	var listener net.Listener
+	switch {
+	case extra == nil:
+	case slices.Contains(session.Tunnels.Publish, *extra) && IsServed(session, *extra):
+		address = Address(*extra)
+	default:
+		var err error
+		if listener, err = listenAtHome(*extra); err != nil {
 			return err
 		}
 		defer listener.Close()
 		address = listener.Addr().String()
-		publishExtra = func() { f.tunnels.publish(ctx, *extra, listener) }
 	}
 	closeTunnels, err := f.openTunnels(ctx)
 	if err != nil {
 		return err
 	}
 	defer closeTunnels()
-	go publishExtra()
+	if listener != nil {
+		f.tunnels.publish(ctx, *extra, listener)
+	}
 	announce := sync.OnceFunc(func() { ready(address) })
 	f.link.Beside = func(ctx context.Context, connection *wire.Session) {
 		announce()

@@ -3,15 +3,12 @@ package follow
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/ferry/ferry/internal/call"
 	"github.com/ferry/ferry/internal/egress"
-	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/runs"
 	"github.com/ferry/ferry/internal/wire"
@@ -19,13 +16,31 @@ import (
 
 // tunnels are the connections between home and a sandbox that do not go through the proxy's policy.
 type tunnels struct {
-	// named is all that home will dial for the node.
-	named []string
+	// record says what to publish, and all that home will dial for the node. It is nil until the tunnels are opened.
+	record *recordView
+	// offersAlways offers to dial though the record names nothing yet.
+	offersAlways bool
 	// connections hands the present connection to the node to whoever needs it. While
 	// there is none, nothing is handed out, so clients wait as they would for a slow server.
 	connections chan *wire.Session
+	// joined is read-locked for each connection to a published port.
+	joined *sync.RWMutex
 	// handOver, if set, is called when the command has started.
 	handOver func()
+}
+
+func newTunnels(run *runs.Run) tunnels {
+	return tunnels{
+		record:      &recordView{path: run.Path("record"), tunnels: run.Tunnels},
+		connections: make(chan *wire.Session),
+		joined:      new(sync.RWMutex),
+	}
+}
+
+// drain waits for the connections to published ports. Each ends soon after the connection to the node.
+func (t *tunnels) drain() {
+	t.joined.Lock()
+	defer t.joined.Unlock()
 }
 
 // startsRun reports whether the follower starts the run itself, and not only a command in it.
@@ -43,68 +58,70 @@ func (f *follower) openTunnels(ctx context.Context) (closeTunnels func(), err er
 	return f.tunnels.serve(ctx, f.call, f.run, f.startsRun())
 }
 
-// serve listens on the run's published ports until ctx ends or stop is called.
+// serve listens on the run's published ports until ctx ends or stop is called. In the record
+// of a new run it puts the numbers that it has picked, which then stay for the run's life.
 func (t *tunnels) serve(ctx context.Context, c *call.Call, run *runs.Run, isNew bool) (stop func(), err error) {
+	*t = newTunnels(run)
+	if len(run.Tunnels.Publish) == 0 {
+		return func() {}, nil
+	}
 	ctx, cancel := context.WithCancel(ctx)
-	t.named = run.Tunnels.Dial
-	t.connections = make(chan *wire.Session)
-	var serving sync.WaitGroup
+	served := map[protocol.Published]*servedPort{}
+	if isNew {
+		err = t.claimPorts(ctx, c, run, served)
+	} else {
+		t.joinPorts(ctx, c, run, served)
+	}
+	var tending sync.WaitGroup
+	tending.Go(func() { t.tend(ctx, run, served) })
 	stop = func() {
 		cancel()
-		serving.Wait()
+		tending.Wait()
 	}
-	isSession := run.IsSession()
-	for _, port := range run.Tunnels.Publish {
-		listener, err := listenAtHome(port)
-		switch {
-		case err != nil && isNew:
-			stop()
-			return nil, err
-		case isSession && isNew:
-			_ = listener.Close() // nothing listens inside before the session's first command
-			continue
-		case err != nil && !isSession:
-			c.Notice("%s", err)
-		case err == nil && (!isSession || port.Local == 0):
-			c.Notice("port %d of the sandbox is at %s", port.Port, listener.Addr())
-		}
-		serving.Go(func() { t.publish(ctx, port, listener) })
+	if err != nil {
+		stop()
+		return nil, err
 	}
 	return stop, nil
 }
 
-func listenAtHome(port protocol.Published) (net.Listener, error) {
-	listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", port.Local))
-	if failed, ok := errors.AsType[*net.OpError](err); ok {
-		return nil, fault.New(fault.Refused, "port %d of this machine cannot be opened: %w", port.Local, failed.Err).
-			WithHint("give another as LOCAL:%[1]d; 0:%[1]d picks a free one", port.Port)
+const portIsAt = "port %d of the sandbox is at %s"
+
+func (t *tunnels) claimPorts(ctx context.Context, c *call.Call, run *runs.Run, served map[protocol.Published]*servedPort) error {
+	var claimed []protocol.Published
+	for _, asked := range run.Tunnels.Publish {
+		listener, port, err := claimPort(asked)
+		if err != nil {
+			return err
+		}
+		served[port] = t.publish(ctx, port, listener)
+		claimed = append(claimed, port)
 	}
-	return listener, err
+	for _, port := range claimed {
+		c.Notice(portIsAt, port.Port, Address(port))
+	}
+	run.Tunnels.Publish = claimed
+	t.record.tunnels.Publish = claimed
+	return nil
 }
 
-// publish leads the connections of listener into the sandbox until ctx ends,
-// and closes it. Without a listener it first waits for the port to be free.
-func (t *tunnels) publish(ctx context.Context, port protocol.Published, listener net.Listener) {
-	for listener == nil {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(250 * time.Millisecond):
-			listener, _ = listenAtHome(port)
+// joinPorts takes those ports of a run that is out which nobody serves. A session's commands say nothing of ports that the user knows.
+func (t *tunnels) joinPorts(ctx context.Context, c *call.Call, run *runs.Run, served map[protocol.Published]*servedPort) {
+	for _, port := range run.Tunnels.Publish {
+		address := Address(port)
+		listener, err := listenAtHome(port)
+		if err == nil {
+			served[port] = t.publish(ctx, port, listener)
+			address = listener.Addr().String()
+		}
+		switch {
+		case run.IsSession() && port.Local != 0:
+		case err == nil || IsServed(run, port):
+			c.Notice(portIsAt, port.Port, address)
+		default:
+			c.Notice("%s", err)
 		}
 	}
-	defer listener.Close()
-	go egress.Accept(listener, func(near net.Conn) {
-		defer near.Close()
-		select {
-		case connection := <-t.connections:
-			if far, err := egress.Connect(ctx, connection, protocol.TunnelRequest{Inside: port.Port}); err == nil {
-				egress.JoinOver(connection, near, far)
-			}
-		case <-ctx.Done():
-		}
-	})
-	<-ctx.Done()
 }
 
 // beside runs beside each connection to the run, once its command has started, until ctx ends.
@@ -128,13 +145,12 @@ func (f *follower) beside(ctx context.Context, connection *wire.Session) {
 
 // offerToDial dials for the node what the user named, and nothing else that it may ask for.
 func (t *tunnels) offerToDial(ctx context.Context, connection *wire.Session, notice func(string, ...any)) {
-	named := t.named
-	if len(named) == 0 {
+	if t.record == nil || !t.offersAlways && len(t.record.known().Dial) == 0 {
 		return
 	}
 	var failed sync.Map
 	go egress.ServeTunnelRequests(connection, func(request protocol.TunnelRequest) (net.Conn, error) {
-		if !slices.Contains(named, request.Dial) {
+		if !slices.Contains(t.record.current().Dial, request.Dial) {
 			return nil, errors.New("the user did not name it")
 		}
 		conn, err := egress.DialNamed(ctx, request.Dial)

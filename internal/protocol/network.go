@@ -1,5 +1,7 @@
 package protocol
 
+import "slices"
+
 // Network says what a command may reach. It holds keys, so it is never stored.
 type Network struct {
 	// Rules are values of --net. Hosts are the agent's and the keys', which a set-up does not get.
@@ -75,6 +77,41 @@ type Tunnels struct {
 	Publish []Published
 	// Dial lists every HOST:PORT that home will dial for the node.
 	Dial []string
+	// Forward lists the ports inside that lead home. ForwardChanged says that they are not those that the run started with.
+	Forward        []Forward
+	ForwardChanged bool
+	// Allowed lists the rules and hosts that the run started with, and Rules what the user has changed since, oldest first.
+	Allowed []string
+	Rules   []RuleChange
+}
+
+// Changed returns every rule that has been allowed since the start, and those that stand revoked.
+func (t Tunnels) Changed() (allowed, revoked []string) {
+	for _, change := range t.Rules {
+		revoked = slices.DeleteFunc(revoked, func(rule string) bool { return rule == change.Rule })
+		if change.Revoked {
+			revoked = append(revoked, change.Rule)
+		} else if !slices.Contains(allowed, change.Rule) {
+			allowed = append(allowed, change.Rule)
+		}
+	}
+	return allowed, revoked
+}
+
+// A RuleChange allows or revokes one value of --net in a live sandbox.
+type RuleChange struct {
+	Rule    string
+	Revoked bool
+}
+
+// An Amendment changes the network of a live sandbox, wholly or not at all. Sending it twice is harmless.
+type Amendment struct {
+	Rules []RuleChange
+	// Packages comes with a rule that allows them.
+	Packages *Packages
+	// Open lists forwards to add, and Close the ports inside whose forwards are to go.
+	Open  []Forward
+	Close []uint16
 }
 
 // A TunnelRequest is the first message on a channel beyond a run's fixed ones, and is
@@ -89,10 +126,16 @@ type TunnelRequest struct {
 	Inside uint16
 	// Dial, from the node, is one of Tunnels.Dial to connect to.
 	Dial string
+	// Amend, from home, is what the user has changed.
+	Amend *Amendment
 }
 
 // TunnelReply has an Error if the request failed.
-type TunnelReply struct{ Error string }
+type TunnelReply struct {
+	Error string
+	// Amended confirms an Amend, which the supervisor of an earlier build passes over.
+	Amended bool
+}
 
 // TrafficLog is the attachment that an egress.Log writes.
 const TrafficLog = "traffic"
@@ -105,7 +148,7 @@ type Miss struct{ Host, Reason string }
 
 // NetworkReport says what became of a command's requests.
 type NetworkReport struct {
-	// Blocked lists the hosts that were refused, and Rules the values of --net that would allow them.
+	// Blocked lists the hosts that were refused and have not been allowed since, and Rules the values of --net that would allow them.
 	Blocked, Rules []string
 	// Unreached lists the hosts that were allowed and did not answer their last request.
 	Unreached []Miss

@@ -87,6 +87,8 @@ type SandboxInfo struct {
 	Kind, Image string
 	// Advisory says that nothing keeps the command from going around the proxy.
 	Advisory bool
+	// Sealed says that the proxy has no network either, so that no host can be allowed later.
+	Sealed bool
 	// Loosened names the flags by which the user loosened containment.
 	Loosened []string
 }

@@ -30,6 +30,8 @@ var outputs = [][2]string{
 	{"´ls --json´", "A list of [Result]."},
 	{"´plan --json´", "A [Plan]."},
 	{"´traffic --json´", "A list of [Exchange]."},
+	{"´port --json´", "A list of [Port]."},
+	{"´notify_command´, in the config", "It is given a [Notification] on its standard input, as one line."},
 	{"´nodes --json´", "A list of [Node]."},
 	{"´doctor --json´", "A list of [Check]."},
 	{"´gc --json´", "A list of [Freed]."},
@@ -51,16 +53,21 @@ var outputs = [][2]string{
 // A jsonPage lists each type that something before it has linked to.
 type jsonPage struct {
 	*page
-	library *library
-	linked  []string
+	// libraries are searched in order for a type's name. library is that of the type which is being described.
+	libraries []*library
+	library   *library
+	linked    []string
 }
 
 func writeJSON(p *page) error {
-	lib, err := loadLibrary()
-	if err != nil {
-		return err
+	j := &jsonPage{page: p}
+	for _, dir := range []string{".", "internal/alert"} {
+		lib, err := loadLibrary(dir)
+		if err != nil {
+			return err
+		}
+		j.libraries = append(j.libraries, lib)
 	}
-	j := &jsonPage{page: p, library: lib}
 	p.paragraph(backquoted(jsonIntroduction))
 	p.paragraph("## What each command prints")
 	p.table("Command", "Prints")
@@ -86,10 +93,12 @@ func (j *jsonPage) link(name string) string {
 
 // section describes a struct by its fields, and any other type by its constants.
 func (j *jsonPage) section(name string) error {
-	named := j.library.Scope().Lookup(name)
-	if named == nil {
+	at := slices.IndexFunc(j.libraries, func(lib *library) bool { return lib.Scope().Lookup(name) != nil })
+	if at < 0 {
 		return fmt.Errorf("the library has no type %s", name)
 	}
+	j.library = j.libraries[at]
+	named := j.library.Scope().Lookup(name)
 	j.paragraph("## " + name)
 	object, isStruct := named.Type().Underlying().(*types.Struct)
 	if !isStruct {

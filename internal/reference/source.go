@@ -15,15 +15,16 @@ import (
 	"strings"
 )
 
-// A library is the root package, type-checked.
+// A library is a package whose types ferry prints, type-checked.
 type library struct {
 	*types.Package
 	// comments has the doc comment of each field and constant, by the position of its name.
 	comments map[token.Pos]string
 }
 
-func loadLibrary() (*library, error) {
-	exports, err := goList("-deps", "-export", "-f", "{{.ImportPath}} {{.Export}}")
+// loadLibrary takes the package's folder, counted from the root.
+func loadLibrary(dir string) (*library, error) {
+	exports, err := goList(dir, "-deps", "-export", "-f", "{{.ImportPath}} {{.Export}}")
 	if err != nil {
 		return nil, err
 	}
@@ -32,7 +33,7 @@ func loadLibrary() (*library, error) {
 		path, file, _ := strings.Cut(line, " ")
 		exportOf[path] = file
 	}
-	names, err := goList("-f", `{{join .GoFiles "\n"}}`)
+	names, err := goList(dir, "-f", `{{join .GoFiles "\n"}}`)
 	if err != nil {
 		return nil, err
 	}
@@ -40,7 +41,7 @@ func loadLibrary() (*library, error) {
 	positions := token.NewFileSet()
 	var files []*ast.File
 	for _, name := range names {
-		file, err := parser.ParseFile(positions, filepath.Join(root, name), nil, parser.ParseComments)
+		file, err := parser.ParseFile(positions, filepath.Join(root, dir, name), nil, parser.ParseComments)
 		if err != nil {
 			return nil, err
 		}
@@ -53,10 +54,10 @@ func loadLibrary() (*library, error) {
 	return lib, err
 }
 
-// goList returns the lines that `go list` prints for the root package.
-func goList(args ...string) ([]string, error) {
+// goList returns the lines that `go list` prints for the package in dir.
+func goList(dir string, args ...string) ([]string, error) {
 	list := exec.Command("go", append([]string{"list"}, args...)...)
-	list.Dir = root
+	list.Dir = filepath.Join(root, dir)
 	list.Stderr = os.Stderr
 	out, err := list.Output()
 	if err != nil {

@@ -1,6 +1,8 @@
 package session
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -8,6 +10,7 @@ import (
 	"github.com/ferry/ferry/internal/config"
 	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/format1"
+	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/runs"
 	"github.com/ferry/ferry/internal/settings"
 	"github.com/ferry/ferry/internal/spec"
@@ -30,6 +33,9 @@ func checkSameSettings(run *runs.Run, s *spec.Spec, typed settings.Values) error
 	}
 	slices.Sort(subjects)
 	which := strings.Join(slices.Compact(subjects), "; ")
+	if changed := run.Tunnels; slices.Contains(subjects, subjectOf("net")) && (len(changed.Rules) > 0 || changed.ForwardChanged) {
+		which += ", which `ferry allow` or `ferry port` has changed since"
+	}
 	return fault.New(fault.Usage, "session %q is up with other settings (%s), and was left as it is", run.Session.Name, which).
 		WithKind(fault.NameTaken).
 		WithHint("give the same ones, choose another name, or end it first: ferry session down %s", run.Session.Name)
@@ -38,7 +44,8 @@ func checkSameSettings(run *runs.Run, s *spec.Spec, typed settings.Values) error
 func differingSubjects(run *runs.Run, s *spec.Spec, typed settings.Values) (subjects []string) {
 	var options []string
 	if len(run.Session.Settings) == 0 {
-		options = storedOptions(s, typed, run.ID).Differences(run.Session.Options)
+		asked := storedOptions(s, typed, run.ID)
+		options = asked.Differences(optionsNow(run, s, asked))
 	} else {
 		options = format1.LaterOptions(s.Options)
 		for subject, digest := range format1.SessionDigests(s, typed, run.ID) {
@@ -51,6 +58,56 @@ func differingSubjects(run *runs.Run, s *spec.Spec, typed settings.Values) (subj
 		subjects = append(subjects, subjectOf(name))
 	}
 	return subjects
+}
+
+// optionsNow returns a session's stored options with what the user has allowed, revoked and forwarded since. asked are those of s.
+func optionsNow(run *runs.Run, s *spec.Spec, asked settings.Canonical) settings.Canonical {
+	options := settings.Canonical(maps.Clone(run.Session.Options))
+	tunnels := run.Tunnels
+	if len(tunnels.Rules) > 0 {
+		options.Set("net", rulesNow(options["net"], tunnels)...)
+	}
+	// Forwards can be spelt in several ways, so they are compared as they were parsed.
+	byPort := func(a, b protocol.Forward) int { return cmp.Compare(a.Port, b.Port) }
+	sorted := func(list []protocol.Forward) []protocol.Forward {
+		return slices.SortedFunc(slices.Values(list), byPort)
+	}
+	switch {
+	case !tunnels.ForwardChanged:
+	case slices.Equal(sorted(tunnels.Forward), sorted(s.Network.Proxy.Forward)):
+		options.Set("forward", asked["forward"]...)
+	default:
+		options.Set("forward", "(changed)")
+	}
+	return options
+}
+
+// rulesNow lays the changes over the values of --net. What no value can express becomes an entry that none matches.
+func rulesNow(given []string, tunnels protocol.Tunnels) []string {
+	const except = "except "
+	rules := slices.Clone(given)
+	remove := func(rule string) bool {
+		before := len(rules)
+		rules = slices.DeleteFunc(rules, func(other string) bool { return other == rule })
+		return len(rules) < before
+	}
+	for _, change := range tunnels.Rules {
+		isAgents := slices.Contains(tunnels.Allowed, change.Rule) && !slices.Contains(given, change.Rule)
+		switch {
+		case change.Rule == "none":
+			rules = []string{"none"}
+		case change.Revoked:
+			if !remove(change.Rule) {
+				rules = append(rules, except+change.Rule)
+			}
+		default:
+			remove(except + change.Rule)
+			if !isAgents || slices.Contains(rules, "none") {
+				rules = append(rules, change.Rule)
+			}
+		}
+	}
+	return rules
 }
 
 // subjectOf returns the words for an option in the message of checkSameSettings.

@@ -65,7 +65,7 @@ func (in inputs) network(agent Agent) (n Network, err error) {
 	if n.Tunnels.Publish, err = ParsePublished(options.Publish); err != nil {
 		return n, err
 	}
-	n.Proxy.Forward, err = parseForwards(options.Forward)
+	n.Proxy.Forward, err = ParseForwards(options.Forward)
 	return n, err
 }
 
@@ -133,11 +133,7 @@ func (in inputs) withTunnels(ctx context.Context, n Network, sandbox protocol.Sa
 		found := registries.Find(ctx, in.call.Home.Dir, in.call.Notice)
 		n.Proxy.Packages = found.Packages
 		authorities = append(authorities, found.AuthorityFiles...)
-		for _, registry := range found.Registries {
-			if target, err := egress.TargetOfURL(registry.URL); err == nil && egress.IsLoopback(target.Host) {
-				homePorts = append(homePorts, target.Port)
-			}
-		}
+		homePorts = append(homePorts, egress.LoopbackPorts(found.Registries)...)
 	}
 	if n.ReachesOut {
 		n.Proxy.MoreRoots = withAuthorities(n.Proxy.MoreRoots, authorities)
@@ -151,8 +147,10 @@ func (in inputs) withTunnels(ctx context.Context, n Network, sandbox protocol.Sa
 	for _, forward := range n.Proxy.Forward {
 		n.Tunnels.Dial = append(n.Tunnels.Dial, forward.Target)
 	}
+	n.Tunnels.Forward = n.Proxy.Forward
+	n.Tunnels.Allowed = slices.Concat(n.Proxy.Rules, n.Proxy.Hosts)
 	switch {
-	case len(n.Tunnels.Publish)+len(n.Proxy.Forward) == 0 || in.call.Keeper != nil:
+	case len(n.Tunnels.Publish)+len(n.Proxy.Forward) == 0 || in.call.Keeper != nil || in.call.Companion != "":
 	case in.options.Detach:
 		in.call.Notice("ports are open only while ferry is attached, as by `ferry attach`")
 	case in.isSession:

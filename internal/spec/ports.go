@@ -36,8 +36,8 @@ func ParsePublished(texts []string) (ports []protocol.Published, err error) {
 	return ports, nil
 }
 
-// parseForwards reads values of --forward.
-func parseForwards(texts []string) (forwards []protocol.Forward, err error) {
+// ParseForwards reads values of --forward.
+func ParseForwards(texts []string) (forwards []protocol.Forward, err error) {
 	for _, text := range texts {
 		forward, err := parseForward(strings.TrimSpace(text))
 		if slices.Contains(forwards, forward) {

@@ -74,5 +74,7 @@ func (r *run) gatewayConfig(trip *protocol.Trip) gateway.Config {
 		TrafficLog:     r.folder.Attachment(protocol.TrafficLog),
 		SharesLoopback: r.backend.Traits().Info.Kind == protocol.NoSandbox,
 		Notice:         r.notices.add,
+		Widened:        r.trees.Workspace.Retire,
+		Use:            r.jobs.Use,
 	}
 }

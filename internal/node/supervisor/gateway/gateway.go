@@ -44,6 +44,10 @@ type Config struct {
 	SharesLoopback bool
 	// Notice takes a line for the user.
 	Notice func(string)
+	// Widened is called before the sandbox gets a right that it did not start with. It may be nil.
+	Widened func()
+	// Use keeps a session from being idle until done is called. It may be nil.
+	Use func() (done func())
 }
 
 // A Gateway is a sandbox's one way out.
@@ -51,19 +55,22 @@ type Gateway struct {
 	config Config
 	inside Loopback
 	proxy  *egress.Proxy
-	policy egress.Policy
 	// address is the proxy's URL inside, and sidecar that of a proxy inside that commands go to first.
 	address, sidecar string
 	home             reverseDialer
 
 	mu sync.Mutex
-	// listeners last as long as the gateway, and registries as long as packages are allowed.
-	listeners, registries []net.Listener
+	// policy is the commands'. inForce is another while a set-up runs, and has the same Changes.
+	policy, inForce egress.Policy
+	listener        net.Listener
+	// forwards are the ports inside that the user has named, and doors those that the policy calls for.
+	forwards, doors map[uint16]opening
+	closed          bool
 }
 
 // Open starts the proxy, and opens its port and the forwarded ones inside.
 func Open(inside Loopback, config Config) (*Gateway, error) {
-	g := &Gateway{config: config, inside: inside}
+	g := &Gateway{config: config, inside: inside, forwards: map[uint16]opening{}, doors: map[uint16]opening{}}
 	proxyConfig, err := g.configure()
 	if err != nil {
 		return nil, fault.New(fault.Usage, "the run's network: %w", err)
@@ -98,6 +105,7 @@ func (g *Gateway) configure() (config egress.Config, err error) {
 	mute, muteErr := egress.ParsePatterns(network.Mute...)
 	g.policy = egress.Policy{Rules: rules, Registries: network.Packages.Registries, Keys: network.Keys, Mute: mute}
 	config = egress.Config{
+		Run:     g.config.Run,
 		Capture: network.Capture,
 		Home:    g.dialHome,
 		Roots:   sync.OnceValue(g.config.roots),
@@ -128,8 +136,16 @@ func (g *Gateway) configure() (config egress.Config, err error) {
 // listen opens the forwarded ports, and then the proxy's own.
 func (g *Gateway) listen() error {
 	for _, forward := range g.config.Forward {
-		if err := g.forward(forward); err != nil {
-			return err
+		opened, err := g.forward(forward)
+		switch {
+		case errors.Is(err, syscall.EADDRINUSE):
+			const text = "port %d is in use where the command runs, so it does not lead to %s"
+			g.config.Notice(fmt.Sprintf(text, forward.Port, forward.Target))
+		case err != nil:
+			return fault.New(fault.Uncontained, "--forward cannot open port %d in the sandbox: %w", forward.Port, err).
+				WithHint("give it another: --forward PORT:%s", forward.Target)
+		default:
+			g.forwards[forward.Port] = opened
 		}
 	}
 	listener, err := g.inside.Listen(proxyPort)
@@ -139,60 +155,33 @@ func (g *Gateway) listen() error {
 	if err != nil {
 		return fmt.Errorf("opening the proxy's port in the sandbox: %w", err)
 	}
-	g.listeners = append(g.listeners, listener)
+	g.listener = listener
 	g.address = "http://" + listener.Addr().String()
 	go g.proxy.Serve(listener)
 	return nil
 }
 
-func (g *Gateway) forward(forward protocol.Forward) error {
-	target, err := egress.ParseTarget(forward.Target, 0)
-	if err != nil {
-		return err
-	}
-	listener, err := g.inside.Listen(int(forward.Port))
-	if errors.Is(err, syscall.EADDRINUSE) {
-		g.config.Notice(fmt.Sprintf("port %d is in use where the command runs, so it does not lead to %s", forward.Port, target))
-		return nil
-	}
-	if err != nil {
-		return fault.New(fault.Uncontained, "--forward cannot open port %d in the sandbox: %w", forward.Port, err).
-			WithHint("give it another: --forward PORT:%s", target)
-	}
-	g.listeners = append(g.listeners, listener)
-	go g.proxy.Forward(listener, target, func(ctx context.Context) (net.Conn, error) { return g.home.dial(ctx, forward.Target) })
-	return nil
-}
-
-// enforce puts a policy in force. A registry on home's loopback gets the same port
-// inside, since its URL is in lockfiles, and Go never uses a proxy for loopback.
+// enforce ends every connection, and puts a policy in force with all that the user has changed so far.
 func (g *Gateway) enforce(policy egress.Policy) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	closeAll(g.registries)
-	g.registries = nil
-	if err := g.proxy.Enforce(policy); err != nil || !policy.Packages {
+	policy.Changes = g.policy.Changes
+	policy.Registries = g.policy.Registries
+	g.inForce = policy
+	if err := g.proxy.Enforce(policy); err != nil {
 		return err
 	}
-	onHomesLoopback := g.config.AtHome && g.config.SharesLoopback
-	for _, registry := range policy.Registries {
-		target, err := egress.TargetOfURL(registry.URL)
-		if err != nil || !egress.IsLoopback(target.Host) || onHomesLoopback {
-			continue
-		}
-		// A port that is taken serves another of the registries.
-		if listener, err := g.inside.Listen(int(target.Port)); err == nil {
-			g.registries = append(g.registries, listener)
-			go g.proxy.Forward(listener, target, func(ctx context.Context) (net.Conn, error) { return g.dialHome(ctx, target.Port) })
-		}
-	}
+	g.setDoors()
 	return nil
 }
 
-func closeAll(listeners []net.Listener) {
-	for _, listener := range listeners {
-		_ = listener.Close()
+// dialForClient connects to a port inside. The port counts as in use for as long as the connection is open.
+func (g *Gateway) dialForClient(port uint16) (net.Conn, error) {
+	conn, err := g.dialInside(port)
+	if err != nil || g.config.Use == nil {
+		return conn, err
 	}
+	return egress.OnClose(conn, g.config.Use()), nil
 }
 
 func (g *Gateway) dialInside(port uint16) (net.Conn, error) { return g.inside.Dial(int(port)) }
@@ -210,9 +199,11 @@ func (g *Gateway) ForSetup() (env []string, end func()) {
 	// Open has accepted the rules and the keys, so nothing here can fail.
 	rules, _ := egress.ParseRules(g.config.Rules)
 	rules.Packages = true
-	policy := egress.Policy{Rules: rules, Registries: g.policy.Registries}
-	_ = g.enforce(policy)
-	return g.envFor(policy, ""), func() { _ = g.enforce(g.policy) }
+	_ = g.enforce(egress.Policy{Rules: rules})
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	commands := g.policy
+	return g.envFor(g.inForce, ""), func() { _ = g.enforce(commands) }
 }
 
 // ServeTunnels answers a client's tunnel requests, and returns when its session has ended.
@@ -220,7 +211,9 @@ func (g *Gateway) ServeTunnels(session *wire.Session) {
 	egress.ServeTunnelRequests(session, func(request protocol.TunnelRequest) (net.Conn, error) {
 		switch {
 		case request.Inside != 0:
-			return g.dialInside(request.Inside)
+			return g.dialForClient(request.Inside)
+		case request.Amend != nil:
+			return nil, g.amend(*request.Amend)
 		case request.Offer:
 			g.home.offer(session)
 		default:
@@ -237,7 +230,12 @@ func (g *Gateway) Report() protocol.NetworkReport { return g.proxy.Log.Report() 
 func (g *Gateway) Close() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	closeAll(slices.Concat(g.listeners, g.registries))
+	g.closed = true
+	if g.listener != nil {
+		_ = g.listener.Close()
+	}
+	closeAll(g.forwards)
+	closeAll(g.doors)
 	g.proxy.Close()
 	g.proxy.Log.Close()
 }

@@ -69,11 +69,21 @@ func (c *Config) writeCargoConfig() error {
 	if err := root.Mkdir(folder, 0o755); errors.Is(err, os.ErrExist) {
 		return nil // the user has put one there
 	}
-	return errors.Join(root.WriteFile(file, []byte(c.Packages.Cargo), 0o644), root.Chmod(file, 0o644), root.Chmod(folder, 0o755))
+	// A command may be running, so nothing that it has put in the file's place is opened.
+	made, err := root.OpenFile(file, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	if err != nil {
+		return err
+	}
+	_, err = made.WriteString(c.Packages.Cargo)
+	return errors.Join(err, made.Chmod(0o644), made.Close(), root.Chmod(folder, 0o755))
 }
 
-// Env returns the variables that lead a command to the gateway.
-func (g *Gateway) Env() []string { return g.envFor(g.policy, g.sidecar) }
+// Env returns the variables that lead a command to the gateway, under the rules as they are now.
+func (g *Gateway) Env() []string {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.envFor(g.policy, g.sidecar)
+}
 
 func (g *Gateway) envFor(policy egress.Policy, sidecar string) (env []string) {
 	c := &g.config
@@ -82,7 +92,8 @@ func (g *Gateway) envFor(policy egress.Policy, sidecar string) (env []string) {
 			env = append(env, name+"="+value)
 		}
 	}
-	if policy.Packages {
+	now := policy.For(egress.Target{})
+	if now.Packages {
 		env = slices.Clone(c.Packages.Env)
 		if c.Packages.Npm != "" {
 			set(path.Join(protocol.ShownDir, npmFile), "NPM_CONFIG_GLOBALCONFIG")
@@ -91,11 +102,11 @@ func (g *Gateway) envFor(policy egress.Policy, sidecar string) (env []string) {
 	if c.needsBundle() {
 		set(path.Join(protocol.ShownDir, bundleFile), bundleVariables...)
 	}
-	if policy.Direct && !c.Capture && c.Upstream == "" && len(policy.Keys)+len(policy.Hosts.HomePorts())+len(c.HomesOwn) == 0 {
+	if policy.Direct && !c.Capture && c.Upstream == "" && len(policy.Keys)+len(now.Hosts.HomePorts())+len(c.HomesOwn) == 0 {
 		return env // nothing needs the proxy
 	}
 	unproxied := "localhost,127.0.0.1,::1"
-	// A rule that names the node's loopback can work only if such requests come to the proxy.
+	// A rule that names the node's loopback can work only if such requests come to the proxy. One that is allowed later gets a door.
 	if policy.Hosts.NameLoopback() {
 		unproxied = ""
 	}
@@ -103,7 +114,7 @@ func (g *Gateway) envFor(policy egress.Policy, sidecar string) (env []string) {
 	set(unproxied, "no_proxy", "NO_PROXY")
 	set(g.address, "FERRY_PROXY")
 	set(egress.HomeHost, "HOST_GATEWAY")
-	if len(policy.Hosts) > 0 || policy.Public || policy.Packages {
+	if len(now.Hosts) > 0 || now.Public || now.Packages {
 		set("1", "NODE_USE_ENV_PROXY") // some versions of Node print a warning for it
 	}
 	return env

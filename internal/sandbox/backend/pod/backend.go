@@ -53,8 +53,10 @@ func (b *backend) Traits() sandbox.Traits {
 	const name = "pod"
 	enclosed := b.enclosure == Nested || b.enclosure == Sealed
 	return sandbox.Traits{
-		Info: protocol.SandboxInfo{Kind: name, Image: b.spec.Image, Loosened: b.spec.Loosened(), Advisory: !enclosed},
-		Key:  state.Key(name, b.spec.Image), Host: sandbox.Self(), Inside: sandbox.Self(), Workspace: shared.path(protocol.PodWork),
+		Info: protocol.SandboxInfo{
+			Kind: name, Image: b.spec.Image, Loosened: b.spec.Loosened(), Advisory: !enclosed, Sealed: b.enclosure == Sealed,
+		},
+		Key: state.Key(name, b.spec.Image), Host: sandbox.Self(), Inside: sandbox.Self(), Workspace: shared.path(protocol.PodWork),
 	}
 }
 

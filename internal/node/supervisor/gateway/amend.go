@@ -1,0 +1,69 @@
+//go:build linux
+
+package gateway
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/ferry/ferry/internal/egress"
+	"github.com/ferry/ferry/internal/protocol"
+)
+
+// amend makes the user's changes, or none of them. Rules hold for a set-up as well as for commands, as those of --net do.
+func (g *Gateway) amend(asked protocol.Amendment) error {
+	changes, err := egress.ParseChanges(asked.Rules)
+	if err != nil {
+		return err
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.closed {
+		return errors.New("its sandbox has ended")
+	}
+	widens := func(change egress.Change) bool { return change.Widens(g.policy.Rules) }
+	if g.config.Widened != nil && (len(asked.Open) > 0 || asked.Packages != nil || slices.ContainsFunc(changes, widens)) {
+		g.config.Widened()
+	}
+	if asked.Packages != nil {
+		g.config.Packages = *asked.Packages
+		if err := g.config.writePackageSettings(); err != nil {
+			return err
+		}
+	}
+	if err := g.amendForwards(asked); err != nil {
+		return err
+	}
+	g.policy.Changes = slices.Concat(g.policy.Changes, changes)
+	g.policy.Registries = g.config.Packages.Registries
+	g.inForce.Changes = g.policy.Changes
+	g.inForce.Registries = g.policy.Registries
+	g.proxy.Amend(g.policy.Changes, g.policy.Registries)
+	g.setDoors()
+	return nil
+}
+
+func (g *Gateway) amendForwards(asked protocol.Amendment) error {
+	added := map[uint16]opening{}
+	for _, forward := range asked.Open {
+		if present, isOpen := g.forwards[forward.Port]; isOpen && present.target.String() == forward.Target {
+			continue
+		}
+		opened, err := g.forward(forward)
+		if err != nil {
+			closeAll(added)
+			return fmt.Errorf("it cannot forward to %s: %w", forward.Target, err)
+		}
+		added[forward.Port] = opened
+	}
+	for _, port := range asked.Close {
+		if opened, isOpen := g.forwards[port]; isOpen {
+			_ = opened.Close()
+			delete(g.forwards, port)
+		}
+	}
+	maps.Copy(g.forwards, added)
+	return nil
+}

@@ -52,3 +52,9 @@ func describeSeen(seen glance.Seen) *Result {
 	}
 	return r
 }
+
+// Screen calls show with a run's screen, at once and whenever that changes, until the run or ctx ends. That is what its
+// terminal shows, or without one the last lines of its output; for a session, of its latest command. The lines are plain text.
+func (c *Client) Screen(ctx context.Context, run string, show func(lines []string)) error {
+	return c.withRun(ctx, run, func(k *call.Call, run *runs.Run) error { return glance.Screen(ctx, k, run, show) })
+}

@@ -113,6 +113,22 @@ func (c *Client) Wait(ctx context.Context, run string) (*Result, error) {
 	return c.following(ctx, run, follow.Wait)
 }
 
+// WaitEach is Wait for several runs, which land one at a time as they end. A run may also be the name that attempts were
+// started with, and no names mean all of the checkout's that are out. ended gets each Result, with its own Error, and
+// returns false to leave the other runs as they are. The Results are in the order of names, and nil for those that were left.
+func (c *Client) WaitEach(ctx context.Context, names []string, ended func(*Result) (goOn bool)) (results []*Result, err error) {
+	err = c.inCheckout(ctx, func(k *call.Call) error {
+		list, err := follow.FindEach(ctx, k, names)
+		results = make([]*Result, len(list))
+		follow.WaitEach(ctx, k, list, func(i int, err error) bool {
+			results[i], _ = conclude(list[i], err) // the Result has the error too
+			return ended(results[i])
+		})
+		return err
+	})
+	return results, err
+}
+
 // Attach is Wait with streams. Output goes on from where the user last saw it.
 func (c *Client) Attach(ctx context.Context, run string, streams Streams) (*Result, error) {
 	return c.following(ctx, run, func(ctx context.Context, k *call.Call, run *runs.Run) error {

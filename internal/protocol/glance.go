@@ -97,6 +97,8 @@ type Peek struct {
 	// from those of the request if the job is the same and they are not too many.
 	Output  [2][]byte
 	Offsets [2]int64
+	// StdoutLast says that stdout was written to after stderr.
+	StdoutLast bool
 	// Size is that of the pty. It is zero if there is none, and if no supervisor has answered.
 	Size Size
 }

@@ -3,6 +3,9 @@
 package job
 
 import (
+	"os"
+	"time"
+
 	"github.com/ferry/ferry/internal/node/supervisor/runfolder"
 	"github.com/ferry/ferry/internal/protocol"
 )
@@ -11,10 +14,8 @@ import (
 func (c *Console) HasStarted() bool { return isClosed(c.announced) && c.started }
 
 // Peek returns the console's latest output. It holds up no job, and no client's place in the output moves.
-func (c *Console) Peek(asked protocol.PeekRequest) (peek protocol.Peek) {
-	for i, log := range c.logs {
-		peek.Output[i], peek.Offsets[i] = log.latest(asked.Offsets[i])
-	}
+func (c *Console) Peek(asked protocol.PeekRequest) protocol.Peek {
+	peek := peekAt(c.logs, asked)
 	if current := c.currentJob(); current != nil && current.screen != nil {
 		current.screen.mu.Lock()
 		defer current.screen.mu.Unlock()
@@ -24,12 +25,24 @@ func (c *Console) Peek(asked protocol.PeekRequest) (peek protocol.Peek) {
 }
 
 // PeekLogs is Peek for a run whose supervisor does not answer.
-func PeekLogs(folder runfolder.Folder, asked protocol.PeekRequest) (peek protocol.Peek) {
+func PeekLogs(folder runfolder.Folder, asked protocol.PeekRequest) protocol.Peek {
+	var logs [2]*log
 	for i, name := range logNames {
-		log := openLog(folder.Path(name), logCapacity)
-		peek.Output[i], peek.Offsets[i] = log.latest(asked.Offsets[i])
-		_ = log.file.Close() // it may be nil
+		logs[i] = openLog(folder.Path(name), logCapacity)
+		defer logs[i].file.Close()
 	}
+	return peekAt(logs, asked)
+}
+
+func peekAt(logs [2]*log, asked protocol.PeekRequest) (peek protocol.Peek) {
+	var written [2]time.Time
+	for i, log := range logs {
+		peek.Output[i], peek.Offsets[i] = log.latest(asked.Offsets[i])
+		if info, err := os.Stat(log.path); err == nil {
+			written[i] = info.ModTime()
+		}
+	}
+	peek.StdoutLast = written[0].After(written[1])
 	return peek
 }
 

@@ -14,20 +14,8 @@ import (
 // holds up no other. Later calls may pass the same Results again, so they must not be changed.
 func (c *Client) Monitor(ctx context.Context, every time.Duration, update func([]*Result)) error {
 	return c.inCheckout(ctx, func(k *call.Call) error {
-		var known map[*runs.Run]*Result
-		glance.Monitor(ctx, k, glance.Options{Every: every}, func(list []glance.Seen) {
-			results, atHome := make([]*Result, len(list)), map[*runs.Run]*Result{}
-			for i, seen := range list {
-				if results[i] = known[seen.Run]; results[i] == nil {
-					results[i] = describeSeen(seen)
-				}
-				if seen.Run.State != runs.Running {
-					atHome[seen.Run] = results[i]
-				}
-			}
-			known = atHome
-			update(results)
-		})
+		describeAll := glance.Describer(describeSeen)
+		glance.Monitor(ctx, k, glance.Options{Every: every}, func(list []glance.Seen) { update(describeAll(list)) })
 		return nil
 	})
 }

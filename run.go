@@ -160,7 +160,7 @@ func (c *Client) RenewLogins(ctx context.Context, run string) error {
 // List returns every run, newest first.
 func (c *Client) List(ctx context.Context) (results []*Result, err error) {
 	err = c.inCheckout(ctx, func(k *call.Call) error {
-		results = describeAll(ctx, k, k.Home.List())
+		results = glance.Describer(describeSeen)(glance.Once(ctx, k, k.Home.List()))
 		return nil
 	})
 	return results, err
@@ -169,17 +169,8 @@ func (c *Client) List(ctx context.Context) (results []*Result, err error) {
 // Show returns one run.
 func (c *Client) Show(ctx context.Context, run string) (result *Result, err error) {
 	err = c.withRun(ctx, run, func(k *call.Call, run *runs.Run) error {
-		result = describeAll(ctx, k, []*runs.Run{run})[0]
+		result = describeSeen(glance.Once(ctx, k, []*runs.Run{run})[0])
 		return nil
 	})
 	return result, err
-}
-
-// describeAll also asks the nodes of runs that are out how they are doing.
-func describeAll(ctx context.Context, k *call.Call, list []*runs.Run) []*Result {
-	results := make([]*Result, len(list))
-	for i, seen := range glance.Once(ctx, k, list) {
-		results[i] = describeSeen(seen)
-	}
-	return results
 }

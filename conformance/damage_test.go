@@ -104,7 +104,7 @@ func TestDamageThatLeavesNoTraceAtHomeIsNamedAndMended(t *testing.T) {
 	}
 	spoil()
 	w.run("cksum bulk").exits(82).prints("").says("cached copy", "nothing was started")
-	if listed := w.ferry("ls").stdout; strings.Contains(listed, "ferry wait") {
+	if listed := w.ferry("ls").stdout; strings.Contains(listed, "finished") {
 		w.Errorf("a run that never started waits to be fetched:\n%s", listed)
 	}
 	w.run("cksum bulk").exits(0).prints(w.sh("cksum bulk"))

@@ -94,7 +94,7 @@ func newWorld(t *testing.T, b backend, marks ...mark) *world {
 	// A test that fails may leave a detached run behind.
 	t.Cleanup(func() {
 		if t.Failed() {
-			w.start("sh", "-c", `ferry ls | awk '$3 == "running" { print $1 }' | xargs -rn 1 ferry stop`).wait()
+			w.start("sh", "-c", `ferry ls --all | awk '$3 == "running" { print $1 }' | xargs -rn 1 ferry stop`).wait()
 		}
 	})
 	return w

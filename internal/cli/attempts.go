@@ -52,11 +52,7 @@ func (e *ending) attempts(ctx context.Context, n int, options ferry.Options) err
 func exitCodeOfAttempts(results []*ferry.Result) int {
 	codes := make([]int, len(results))
 	for i, r := range results {
-		if r.Error != nil {
-			codes[i] = int(r.Error.Code)
-		} else if r.ExitCode != nil {
-			codes[i] = *r.ExitCode
-		}
+		codes[i] = exitCodeOf(r)
 	}
 	if slices.Contains(codes, 0) {
 		return 0

@@ -37,6 +37,18 @@ func (e *ending) end(r *ferry.Result, err error, console *console) error {
 	if console != nil && r.State == ferry.Running {
 		console.leaveScreen()
 	}
+	e.summarize(r)
+	e.writeReport(encodeJSON(r), r.Trees...)
+	if err == nil && r.ExitCode != nil {
+		e.exitCode = *r.ExitCode
+	} else if console != nil && (r.State == ferry.Running || r.State == ferry.Failed) {
+		e.exitCode = console.signalCode()
+	}
+	return err
+}
+
+// summarize says all that the user should know of a run as a verb leaves it, apart from its error.
+func (e *ending) summarize(r *ferry.Result) {
 	if r.ExitCode != nil {
 		e.printer.summarizeSending(r)
 	}
@@ -46,13 +58,6 @@ func (e *ending) end(r *ferry.Result, err error, console *console) error {
 		e.printer.advise(r)
 	}
 	e.showFigures("", r)
-	e.writeReport(encodeJSON(r), r.Trees...)
-	if err == nil && r.ExitCode != nil {
-		e.exitCode = *r.ExitCode
-	} else if console != nil && (r.State == ferry.Running || r.State == ferry.Failed) {
-		e.exitCode = console.signalCode()
-	}
-	return err
 }
 
 // showFigures prints a run's traffic and timings if -v asks for them, with prefix before each line.
@@ -100,22 +105,6 @@ On a terminal, Ctrl-] then d detaches.`,
 			_, _ = fmt.Println(r.ID)
 		}
 		return e.end(r, err, console)
-	}
-	return cmd
-}
-
-func (a *app) waitVerb() *cobra.Command {
-	cmd := &cobra.Command{
-		Use: "wait [RUN]", Short: "Wait for a run, and end as `ferry run` would have", Args: cobra.MaximumNArgs(1),
-		Example: "  id=$(ferry run -d -- make test) && ferry wait $id",
-	}
-	e := a.ending(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if err := e.checkReport(); err != nil {
-			return err
-		}
-		r, err := a.client.Wait(cmd.Context(), runArg(args))
-		return e.end(r, err, nil)
 	}
 	return cmd
 }

@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"fmt"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -14,29 +13,6 @@ import (
 	"github.com/ferry/ferry/internal/source"
 )
 
-func (a *app) lsVerb() *cobra.Command {
-	cmd := &cobra.Command{Use: "ls", Short: "List runs, live and past", Example: "  ferry ls --json", Args: cobra.NoArgs}
-	asJSON := jsonFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		list, err := a.client.List(cmd.Context())
-		if err != nil {
-			return err
-		}
-		return emit(*asJSON, list, func(out *table) {
-			out.row("RUN", "NAME", "STATE", "EXIT", "CHANGES", "NODE", "STARTED", "CHECKOUT", "COMMAND")
-			for _, r := range list {
-				command := []rune(commandOf(r))
-				if len(command) > 40 {
-					command = append(command[:39], '…')
-				}
-				out.row(r.ID, cmp.Or(r.Name, "-"), stateOf(r), exitOf(r), fmt.Sprint(len(r.Changes)), r.Node, ago(r.StartedAt),
-					filepath.Base(r.Dir), string(command))
-			}
-		})
-	}
-	return cmd
-}
-
 func commandOf(r *ferry.Result) string {
 	switch {
 	case r.Session == "":
@@ -45,13 +21,6 @@ func commandOf(r *ferry.Result) string {
 		return "(a pull from session " + r.Session + ")"
 	}
 	return "(session " + r.Session + ")"
-}
-
-func stateOf(r *ferry.Result) string {
-	if r.State == ferry.Running && r.Finished {
-		return "finished (ferry wait)"
-	}
-	return string(r.State)
 }
 
 func exitOf(r *ferry.Result) string {
@@ -94,7 +63,8 @@ func showRun(out *table, r *ferry.Result) {
 		{"run", r.ID}, {"name", r.Name}, {"command", commandOf(r)}, {"checkout", r.Dir}, {"from", r.From},
 		{"node", r.Node + ", sandbox " + strings.TrimSpace(r.Sandbox+" "+r.Image)}, {"network", r.Network},
 		{"loosened", strings.Join(r.Loosened, " ")}, {"agent", r.Agent}, {"started", r.StartedAt.Format(time.DateTime)},
-		{"state", stateOf(r)}, {"branch", r.Branch}, {"exit code", exitOf(r)}, {"stream", traffic(r)}, {"timings", timings(r)},
+		{"state", strings.Replace(stateOf(r), finished, finished+" (ferry wait)", 1)}, {"activity", activityOf(r)}, {"branch", r.Branch},
+		{"exit code", exitOf(r)}, {"stream", traffic(r)}, {"timings", timings(r)},
 	} {
 		if field[1] != "" {
 			out.row(field[0], field[1])
@@ -115,16 +85,29 @@ func showRun(out *table, r *ferry.Result) {
 		out.row("error", r.Error.Message)
 		out.row("hint", r.Error.Hint)
 	}
-	showStayed(out, r.Withheld, r.Masked, r.Skipped)
-	for _, c := range r.Changes {
-		out.row(string(c.Kind), c.Path)
+	if r.NodeError != nil {
+		out.row("no answer", r.NodeError.Message)
 	}
+	showStayed(out, r.Withheld, r.Masked, r.Skipped)
+	showChanges(out, r)
 	for _, c := range r.Commits {
 		out.row("commit", fmt.Sprintf("%.10s %s (%s; %s)", c.ID, c.Subject, c.Author, c.Ref))
 	}
 	showNetwork(out, r)
 	showNotes(out, "conflict", r.Conflicts)
 	showNotes(out, "left out", r.LeftOut)
+}
+
+func showChanges(out *table, r *ferry.Result) {
+	if r.State == ferry.Running {
+		out.row("changes", changeCountOf(r))
+	}
+	for _, c := range r.Changes {
+		out.row(string(c.Kind), c.Path)
+	}
+	if r.ChangeCount != nil && *r.ChangeCount > len(r.Changes) {
+		out.row("not listed", fmt.Sprintf("%d more; `ferry diff --stat %s` has them all", *r.ChangeCount-len(r.Changes), r.ID))
+	}
 }
 
 func showStayed(out *table, withheld, masked []ferry.Withheld, skipped []ferry.Note) {

@@ -31,3 +31,19 @@ func Count(n int, noun string) string {
 	}
 	return fmt.Sprint(n, " ", noun)
 }
+
+// Brief writes a count in at most five characters, such as 9999, 12.3k or 450M. It rounds down.
+func Brief(n int64) string {
+	if n < 10_000 {
+		return fmt.Sprint(n)
+	}
+	tenths := n / 100
+	units := "kMGTPE"
+	for ; tenths >= 10_000; tenths /= 1000 {
+		units = units[1:]
+	}
+	if tenths >= 1000 {
+		return fmt.Sprintf("%d%c", tenths/10, units[0])
+	}
+	return fmt.Sprintf("%d.%d%c", tenths/10, tenths%10, units[0])
+}

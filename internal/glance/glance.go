@@ -44,14 +44,34 @@ func (s Seen) Current() *runs.Run {
 	return &run
 }
 
+// Describer returns a function that calls describe for each run of a list. For a run that is
+// at home, and was in the last list with the same record, it returns the same value again.
+func Describer[T any](describe func(Seen) *T) func([]Seen) []*T {
+	var known map[*runs.Run]*T
+	return func(list []Seen) []*T {
+		described := make([]*T, len(list))
+		atHome := map[*runs.Run]*T{}
+		for i, seen := range list {
+			if described[i] = known[seen.Run]; described[i] == nil {
+				described[i] = describe(seen)
+			}
+			if seen.Run.State != runs.Running {
+				atHome[seen.Run] = described[i]
+			}
+		}
+		known = atHome
+		return described
+	}
+}
+
 // patience is how long a node may take to answer before it counts as not reachable.
 const patience = 3 * time.Second
 
 var errNoAnswer = errors.New("it has not answered in time")
 
 func notReached(run *runs.Run, cause error) error {
-	return fault.New(fault.NoNode, "%s cannot say how the run is doing: %w", run.Node.Name, cause).
-		WithHint("the run may well go on; `ferry doctor` checks the node")
+	return fault.New(fault.NoNode, "%s cannot say how its runs are doing: %w", run.Node.Name, cause).
+		WithHint("they may well go on; `ferry doctor` checks the node")
 }
 
 // Once asks the nodes of those runs in list that are out, all at once, and returns a Seen for each run of list.

@@ -39,19 +39,20 @@ type Exit struct {
 // own process has ended. What it has started in the background goes on. A command
 // that fails is no error. The end of ctx stops it.
 func (s *Session) Exec(ctx context.Context, options ExecOptions) (exit *Exit, err error) {
-	command := session.Command{
-		Args:    options.Command,
-		Dir:     options.Dir,
-		Env:     options.Env,
-		Timeout: options.Timeout,
-		Detach:  options.Detach,
-		Streams: options.internal(),
-	}
-	if err := command.Check(); err != nil {
+	if err := options.command().Check(); err != nil {
 		return nil, publicError(err)
 	}
+	return s.follow(ctx, func(live session.Live) (*session.Exit, error) { return live.Exec(ctx, options.command()) })
+}
+
+func (o ExecOptions) command() session.Command {
+	return session.Command{Args: o.Command, Dir: o.Dir, Env: o.Env, Timeout: o.Timeout, Detach: o.Detach, Streams: o.internal()}
+}
+
+// follow is use for work that follows one command.
+func (s *Session) follow(ctx context.Context, work func(session.Live) (*session.Exit, error)) (exit *Exit, err error) {
 	err = s.use(ctx, func(live session.Live) error {
-		ended, err := live.Exec(ctx, command)
+		ended, err := work(live)
 		exit = (*Exit)(ended)
 		return err
 	})
@@ -62,12 +63,7 @@ func (s *Session) Exec(ctx context.Context, options ExecOptions) (exit *Exit, er
 // until it ends. Either way the Exit has its code once it has one. The session
 // keeps the output of the last 64.
 func (s *Session) Logs(ctx context.Context, id string, stdout, stderr io.Writer, follow bool) (exit *Exit, err error) {
-	err = s.use(ctx, func(live session.Live) error {
-		ended, err := live.Logs(ctx, id, stdout, stderr, follow)
-		exit = (*Exit)(ended)
-		return err
-	})
-	return exit, err
+	return s.follow(ctx, func(live session.Live) (*session.Exit, error) { return live.Logs(ctx, id, stdout, stderr, follow) })
 }
 
 // Port puts a port of the session, [LOCAL:]PORT, on this machine's loopback until

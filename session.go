@@ -45,6 +45,8 @@ type Session struct {
 	Withheld []Withheld `json:"withheld"`
 	// Masked lists the files that travelled with a placeholder for each secret.
 	Masked []Withheld `json:"masked"`
+	// IsRun says that the sandbox is that of a run with a command, which was entered.
+	IsRun bool `json:"-"`
 	// Reused says that the session was up already when it was asked for.
 	Reused bool `json:"reused"`
 	// Ended says that the session has expired or was stopped. Taking it down fetches what it left.
@@ -68,6 +70,7 @@ func (c *Client) describeSession(run *runs.Run) *Session {
 		Deadline:  r.Deadline,
 		Withheld:  r.Withheld,
 		Masked:    r.Masked,
+		IsRun:     !run.IsSession(),
 		client:    c,
 	}
 }

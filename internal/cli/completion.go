@@ -5,6 +5,7 @@ import (
 	"io"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -15,6 +16,7 @@ import (
 	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/runs"
 	"github.com/ferry/ferry/internal/sandbox/backend"
+	"github.com/ferry/ferry/internal/session"
 	"github.com/ferry/ferry/internal/source"
 	"github.com/ferry/ferry/internal/state"
 )
@@ -59,6 +61,7 @@ func addCompletions(verb *cobra.Command) {
 	for name, complete := range map[string]completer{
 		"on": places, "from": runIDs, "sandbox": words(backend.Names()...), "history": words("auto", "full", "none"),
 		"net": words("packages", "public", "none"), "agent": words(append(agent.BuiltInNames(), agent.None)...),
+		"signal": words(session.SignalNames()...),
 	} {
 		if verb.Flags().Lookup(name) != nil {
 			_ = verb.RegisterFlagCompletionFunc(name, complete.forFlag) // it exists, and has none yet
@@ -92,10 +95,28 @@ func completeArgs(verb *cobra.Command, args []string, typed string) ([]cobra.Com
 		complete = sessionNames
 	case word == "NAME" && verb.Name() == "rm":
 		complete = nodeNames
+	case (word == "SOURCE" || word == "DEST") && verb.Name() == "cp":
+		return completeCopy(verb, typed)
 	case slices.Contains([]string{"COMMAND", "ARG", "PATH", "SOURCE", "DEST"}, word):
 		return nil, cobra.ShellCompDirectiveDefault
 	}
 	return complete.forFlag(verb, args, typed)
+}
+
+// completeCopy offers the runs or sessions whose names start with what is typed, each with its colon. If there is none, it offers files.
+func completeCopy(verb *cobra.Command, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+	complete := completer(runIDs)
+	if verb.Parent().Name() == "session" {
+		complete = sessionNames
+	}
+	offers, _ := complete.forFlag(verb, nil, typed)
+	if files, _ := filepath.Glob(typed + "*"); typed == "" || len(offers) == 0 || len(files) > 0 {
+		return nil, cobra.ShellCompDirectiveDefault
+	}
+	for i := range offers {
+		offers[i] = strings.Replace(offers[i], "\t", ":\t", 1)
+	}
+	return offers, cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveNoSpace
 }
 
 func words(all ...string) completer {

@@ -1,9 +1,9 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"os"
-	"strings"
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
@@ -63,17 +63,25 @@ func (a *app) record(streams *ferry.Streams, run func() (*ferry.Exit, error)) (*
 }
 
 func (a *app) execVerb() *cobra.Command {
-	var options ferry.ExecOptions
 	cmd := &cobra.Command{
 		Use: "exec NAME [flags] -- COMMAND [ARG...]", Short: "Run a command in a session; the exit code is the command's",
 		Example: `  ferry session exec dev -- go test ./...
   ferry session exec dev --cwd web -e PORT=3000 -d -- npm start`,
 	}
+	options, forcePty := a.execFlags(cmd, "exec takes a session's name and a command", "ferry session exec dev -- make test")
+	return a.onSession(cmd, func(s *ferry.Session, _ []string) error {
+		return a.execIn(cmd.Context(), s, *options, a.execConsole(*options, *forcePty))
+	})
+}
+
+// execFlags gives cmd the flags and arguments of an exec. usage and example are for a user who leaves out an argument.
+func (a *app) execFlags(cmd *cobra.Command, usage, example string) (options *ferry.ExecOptions, forcePty *bool) {
+	options = new(ferry.ExecOptions)
 	cmd.Flags().StringVar(&options.Dir, "cwd", "", "start in `DIR`, inside")
 	cmd.Flags().StringArrayVarP(&options.Env, "env", "e", nil, "pass a variable: `NAME[=VALUE]`")
 	cmd.Flags().Var(into(&options.Timeout, settings.ParseTimeout), "timeout", "stop the command after `DURATION`; 0 for never")
 	cmd.Flags().BoolVarP(&options.Detach, "detach", "d", false, "start the command, print its id and return")
-	forcePty := cmd.Flags().BoolP("tty", "t", false, "give the command a pty, even with no terminal here")
+	forcePty = cmd.Flags().BoolP("tty", "t", false, "give the command a pty, even with no terminal here")
 	a.quietFlag(cmd)
 	// Flags stand on both sides of NAME, and end at the command's first word.
 	cmd.Flags().SetInterspersed(false)
@@ -88,30 +96,31 @@ func (a *app) execVerb() *cobra.Command {
 			return pflag.ErrHelp
 		}
 		if options.Command = cmd.Flags().Args(); nameless || len(options.Command) == 0 {
-			return fault.New(fault.Usage, "exec takes a session's name and a command").WithHint("ferry session exec dev -- make test")
+			return fault.New(fault.Usage, "%s", usage).WithHint("%s", example)
 		}
 		return nil
 	}
-	return a.onSession(cmd, func(s *ferry.Session, _ []string) error {
-		console := newConsole(a.printer, *forcePty || isTerminal(os.Stdout) && !options.Detach && !a.asJSON, *forcePty)
-		if options.Detach {
-			console.standBack()
-		}
-		options.Streams = console.Streams
-		exit, err := a.record(&options.Streams, func() (*ferry.Exit, error) { return s.Exec(cmd.Context(), options) })
-		switch console.restore(); {
-		case exit == nil:
-		case exit.Code != nil:
-			a.conclude(exit)
-		case !options.Detach:
-			console.leaveScreen()
-			a.exitCode = console.signalCode()
-			a.printer.say("the command goes on; see its output with `ferry session logs %s %s`", s.Name, exit.ID)
-		case !a.asJSON:
-			_, _ = fmt.Println(exit.ID)
-		}
-		return err
-	})
+	return options, forcePty
+}
+
+func (a *app) execConsole(options ferry.ExecOptions, forcePty bool) *console {
+	console := newConsole(a.printer, forcePty || isTerminal(os.Stdout) && !options.Detach && !a.asJSON, forcePty)
+	if options.Detach {
+		console.standBack()
+	}
+	return console
+}
+
+// execIn runs a command in a live sandbox, and sets the exit code.
+func (a *app) execIn(ctx context.Context, s *ferry.Session, options ferry.ExecOptions, console *console) error {
+	options.Streams = console.Streams
+	exit, err := a.record(&options.Streams, func() (*ferry.Exit, error) { return s.Exec(ctx, options) })
+	if exit == nil || exit.Code != nil || !options.Detach {
+		a.leaveJob(s, exit, console, err)
+	} else if !a.asJSON {
+		_, _ = fmt.Println(exit.ID)
+	}
+	return err
 }
 
 func (a *app) conclude(exit *ferry.Exit) {
@@ -125,79 +134,15 @@ func (a *app) sessionLogsVerb() *cobra.Command {
 		Example: "  id=$(ferry session exec dev -d -- make) && ferry session logs -f dev $id",
 	}
 	follow := cmd.Flags().BoolP("follow", "f", false, "go on until the command ends, and exit with its code")
-	return a.onSession(cmd, func(s *ferry.Session, args []string) error {
-		streams := ferry.Streams{Stdout: os.Stdout, Stderr: os.Stderr}
-		exit, err := a.record(&streams, func() (*ferry.Exit, error) {
-			return s.Logs(cmd.Context(), args[0], streams.Stdout, streams.Stderr, *follow)
-		})
-		if *follow && exit != nil && exit.Code != nil {
-			a.conclude(exit)
-		}
-		return err
-	})
+	return a.onSession(cmd, func(s *ferry.Session, args []string) error { return a.printLogs(cmd.Context(), s, args[0], *follow) })
 }
 
-// inSession splits NAME:PATH. As for scp, a local path with a colon starts with "./" or "/".
-func inSession(arg string) (name, path string, ok bool) {
-	name, path, ok = strings.Cut(arg, ":")
-	if path == "" {
-		path = "."
+// printLogs prints the output of a command in a sandbox. With follow, the exit code is the command's.
+func (a *app) printLogs(ctx context.Context, s *ferry.Session, id string, follow bool) error {
+	streams := ferry.Streams{Stdout: os.Stdout, Stderr: os.Stderr}
+	exit, err := a.record(&streams, func() (*ferry.Exit, error) { return s.Logs(ctx, id, streams.Stdout, streams.Stderr, follow) })
+	if follow && exit != nil && exit.Code != nil {
+		a.conclude(exit)
 	}
-	return name, path, ok && name != "" && !strings.Contains(name, "/")
-}
-
-func (a *app) cpVerb() *cobra.Command {
-	return &cobra.Command{
-		Use: "cp SOURCE DEST", Short: "Copy a file or folder into or out of a session", Args: cobra.ExactArgs(2),
-		Long: `Copy a file or folder into or out of a session, as cp -r does. One side is NAME:PATH,
-where a relative PATH counts from the session's working folder. The other is a path
-here, or - for one file's bytes on stdin or stdout.`,
-		Example: `  ferry session cp dev:coverage.html .
-  ferry session cp fixtures dev:/tmp
-  echo 'print(1)' | ferry session cp - dev:probe.py`,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			err := a.copy(cmd, args[0], args[1])
-			if err == nil && args[1] != "-" {
-				printAnswer(a, struct {
-					Source string `json:"source"`
-					Dest   string `json:"dest"`
-				}{args[0], args[1]})
-			}
-			return err
-		},
-	}
-}
-
-func (a *app) copy(cmd *cobra.Command, source, dest string) error {
-	name, inside, out := inSession(source)
-	destName, destPath, in := inSession(dest)
-	if in == out || source == "" || dest == "" {
-		return fault.New(fault.Usage, "just one of the two paths must be in a session").
-			WithHint("write it as NAME:PATH; a path here that has a colon starts with ./")
-	} else if in {
-		name = destName
-		inside = destPath
-	}
-	ctx := cmd.Context()
-	switch s, err := a.client.Session(ctx, name); {
-	case err != nil:
-		return err
-	case source == "-":
-		return s.Upload(ctx, inside, os.Stdin)
-	case in:
-		return s.CopyIn(ctx, source, inside)
-	case dest != "-":
-		return s.CopyOut(ctx, inside, dest)
-	case !a.asJSON:
-		return s.Download(ctx, inside, os.Stdout)
-	default:
-		content, err := s.ReadFile(ctx, inside)
-		if err == nil {
-			printAnswer(a, struct {
-				Source  string `json:"source"`
-				Content []byte `json:"content_base64"`
-			}{source, append([]byte{}, content...)})
-		}
-		return err
-	}
+	return err
 }

@@ -112,7 +112,7 @@ func (a *app) dropVerb() *cobra.Command {
 func (a *app) diffVerb() *cobra.Command {
 	var options ferry.DiffOptions
 	cmd := &cobra.Command{
-		Use: "diff [RUN]", Short: "Print a run's result as a patch", Args: cobra.MaximumNArgs(1),
+		Use: "diff [RUN]", Short: "Print a run's result, or its edits so far, as a patch", Args: cobra.MaximumNArgs(1),
 		Example: `  ferry diff --stat
   ferry diff 3fa9 > edits.patch`,
 	}

@@ -68,23 +68,21 @@ func ReceiveEdits(
 // It changes nothing on either side, and does not keep a session from being idle. The caller closes the edits.
 func Peek(ctx context.Context, c *call.Call, run *runs.Run) (*Edits, error) {
 	if !run.TakesJobs() {
-		if ended, err := HasEnded(ctx, c, run); ended || err != nil {
+		if err := RefuseOld(ctx, c, run); !errors.Is(err, link.ErrOver) {
 			return nil, err
 		}
-		return nil, ErrTooOld(run)
+		return nil, nil
 	}
 	edits, err := peekOnce(ctx, c, run)
 	// The end of the command cuts an exchange off, and the node tells the next one why.
 	for try := 0; try < 3 && errors.Is(err, wire.ErrLost) && ctx.Err() == nil; try++ {
 		edits, err = peekOnce(ctx, c, run)
 	}
-	_, isKnown := errors.AsType[*fault.Error](err)
 	switch {
 	case errors.Is(err, link.ErrOver), isFinal(err):
 		return nil, nil
-	case !isKnown && errors.Is(err, wire.ErrLost):
-		return nil, fault.New(fault.NoNode, "%s cannot be reached (%s); %s stays there", run.Node.Name, err.Error(), run.Title()).
-			WithHint("try again when it is back; `ferry doctor %s` checks it", run.Node.Name)
+	case errors.Is(err, wire.ErrLost):
+		return nil, explainLoss(err, run)
 	case err != nil && ctx.Err() == nil:
 		// A capture fails if the sandbox ends under it.
 		if ended, _ := HasEnded(ctx, c, run); ended {

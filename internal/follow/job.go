@@ -52,17 +52,20 @@ func Job(ctx context.Context, c *call.Call, run *runs.Run, command protocol.Comm
 
 // awaitPlace returns a connection for a new job. That waits for the sandbox's set-up, so a signal on streams ends it.
 func (f *follower) awaitPlace(ctx context.Context, streams call.Streams) (*transport.RunConn, error) {
-	ctx, stop := streams.UntilSignal(ctx)
-	defer stop()
 	node, err := nodeOf(ctx, f.call, f.run)
 	if err != nil {
 		return nil, err
 	}
-	conn, err := f.link.EnterForJob(ctx, node)
-	if err != nil {
-		return nil, cmp.Or(context.Cause(ctx), err)
+	untilSignal, stop := streams.UntilSignal(ctx)
+	conn, err := f.link.EnterForJob(untilSignal, node)
+	stop()
+	if cause := context.Cause(untilSignal); errors.Is(cause, call.ErrInterrupted) {
+		if conn != nil {
+			conn.Close()
+		}
+		return nil, cause
 	}
-	return conn, nil
+	return conn, err
 }
 
 // explainFolder words the error for a folder that a command cannot start in. Only
@@ -82,7 +85,7 @@ func explainFolder(err error, dir string, session *runs.Run) error {
 // JobLogs writes the output so far of a job that was detached, or with untilEnd, all of it as it comes.
 func JobLogs(ctx context.Context, c *call.Call, run *runs.Run, id string, stdout, stderr io.Writer, untilEnd bool) (*Exit, error) {
 	if !state.IsKey(id) {
-		return nil, fault.New(fault.Usage, "%q is no command's id", id).WithHint("give the one that `ferry session exec -d` printed")
+		return nil, fault.New(fault.Usage, "%q is no command's id", id).WithHint("`ferry ps %s` lists them", run.Ref())
 	}
 	f := newFollower(c, run, logMode(untilEnd), call.Streams{Stdout: stdout, Stderr: stderr})
 	f.link.Job.ID = id
@@ -108,6 +111,10 @@ func (f *follower) exit(ctx context.Context, err error) (*Exit, error) {
 		return nil, err
 	case ending == nil:
 		return exit, nil
+	case ending.Closed:
+		const text = "the command of run %s has ended, and the sandbox with it, so this one was killed; its edits are in the run's result"
+		return nil, fault.New(fault.Transfer, text, f.run.ID).WithKind(fault.CutOff).
+			WithHint("go on from there with: ferry shell %s", f.run.ID)
 	case !f.run.IsSession() && ending.Lost:
 		return nil, fault.New(fault.Transfer, "the sandbox of run %s ended under the command; its files are safe", f.run.ID).
 			WithKind(fault.CutOff).WithHint("fetch them with: ferry wait %s", f.run.ID)

@@ -81,8 +81,8 @@ func (l *Link) whyNotThere(unknown bool) error {
 	traits := l.Dialer.For(l.node).Traits()
 	switch {
 	case l.Job.ID != "" && unknown:
-		return fault.New(fault.Usage, "the session has no output of a command %s", l.Job.ID).WithKind(fault.NotFound).
-			WithHint("it keeps that of the last 64 that were detached")
+		return fault.New(fault.Usage, "the sandbox has no output of a command %s", l.Job.ID).WithKind(fault.NotFound).
+			WithHint("it keeps that of the last 64 that ended with nobody attached")
 	case l.started || l.proceeded && unknown:
 		const text = "%s no longer knows run %s, whose command may have run; it was not started again, and nothing here was changed"
 		const hint = "the node's state folder was removed, or its address leads to another machine; if you can mend that: ferry wait %s"
@@ -168,7 +168,7 @@ func (l *Link) gaveUp(cause error) error {
 // goesOn says what becomes of a command that is no longer followed, and how to come back to it.
 func (l *Link) goesOn() (fate, way string) {
 	if l.Job.ID != "" {
-		return "the command goes on there", "ferry session logs NAME " + l.Job.ID
+		return "the command goes on there", "ferry attach " + l.Run + " " + l.Job.ID
 	}
 	return "the run goes on there, and its result will wait", "ferry wait " + l.Run
 }

@@ -76,6 +76,8 @@ type Reply struct {
 	Unknown bool
 	// Over answers an Attach for a new Job or an Exchange: the run's command, or the session, has ended.
 	Over bool
+	// Jobs answers an Attach for AllJobs.
+	Jobs *JobList
 	// InputOffset accepts an Attach: so many bytes of stdin have arrived.
 	InputOffset int64
 	// Freed answers a Collect, in bytes.

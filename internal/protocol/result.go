@@ -78,6 +78,8 @@ type Ending struct {
 	// a workspace that had lain idle, in which more may have changed than the command did.
 	Recaptured  bool
 	OutOfMemory bool
+	// Closed says that a job was killed because the run's own command had ended.
+	Closed bool
 	// Expired says that a session ended because it was idle.
 	Expired bool
 	// SetupFailed says that Code is the set-up's, and the command never started.

@@ -25,6 +25,8 @@ type Job struct {
 	// New says that its Command follows. Kept jobs stay in the sandbox's list
 	// when their client has seen their end.
 	New, Kept bool
+	// Signal goes with the ID AllJobs.
+	Signal JobSignal
 }
 
 // Exchange is the kind of an exchange of edits with a live sandbox.

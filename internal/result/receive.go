@@ -82,7 +82,14 @@ func (r *Result) Read(bulk *wire.Channel, ending protocol.Ending, sent []tree.Ma
 	run.Workspace = header.Workspace
 	run.Reports = header.Reports
 	checkHidden(run.Reports.Tools.Hidden)
-	return run.Apply(runs.Received{HasWork: slices.ContainsFunc(r.Trees, (*Tree).hasWork), At: time.Now()})
+	if r.addsNothing() {
+		for _, t := range r.Trees {
+			t.record.Commits = nil
+			t.record.Held = false
+		}
+	}
+	hasWork := slices.ContainsFunc(r.Trees, func(t *Tree) bool { return t.record.Held })
+	return run.Apply(runs.Received{HasWork: hasWork, At: time.Now()})
 }
 
 // Store is the second half of Receive.

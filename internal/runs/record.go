@@ -30,6 +30,10 @@ type Record struct {
 	Agent   protocol.AgentRecord
 	Tunnels protocol.Tunnels
 	Session SessionInfo
+	// Surroundings are for a visit, and Visit says that the run is one: a command on the result of
+	// the run From, which is not its checkout's last run unless it holds edits of its own.
+	Surroundings Surroundings
+	Visit        bool
 	// Exchanged says that the run has had a pull or a push, so that its base may have moved.
 	Exchanged bool
 	// Attempt counts from 1 in a run that is one of several, and Lines is set once it has ended.

@@ -69,7 +69,7 @@ func (r *Run) AttachmentPath(name string) string { return r.Path("attachment-" +
 // LandingDir is the folder of what undo needs for tree i.
 func (r *Run) LandingDir(i int) string { return r.Path(fmt.Sprint("landing-", i)) }
 
-// Create stores a new run, and makes it its checkout's last.
+// Create stores a new run, and makes it its checkout's last unless it is a visit.
 func (h *Home) Create(r *Run) error {
 	if err := os.MkdirAll(r.dir, 0o700); err != nil {
 		return err
@@ -77,6 +77,9 @@ func (h *Home) Create(r *Run) error {
 	h.identifyAll(r)
 	if err := r.Save(); err != nil {
 		return err
+	}
+	if r.Visit {
+		return h.EnlistAside(r)
 	}
 	return h.Enlist(r)
 }

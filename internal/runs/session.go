@@ -103,6 +103,7 @@ func (h *Home) NewPull(ctx context.Context, session *Run) (*Run, *state.Lock, er
 	pull.Wishes.Hold = session.Wishes.Hold || session.Wishes.Branch != ""
 	pull.Wishes.Branch = ""
 	pull.Sandbox = session.Sandbox
+	pull.Surroundings = session.Surroundings
 	pull.Started = time.Now()
 	pull.Session = SessionInfo{Name: session.Session.Name, Pull: true}
 	for _, t := range session.Trees {

@@ -123,32 +123,8 @@ func (l Live) copyFolderIn(ctx context.Context, local, dest string) error {
 	defer func() { <-packed }()
 	return l.deliver(ctx, copyName(local), dest, func(w *archive.Writer) error {
 		defer close(packed)
-		return packSnapshot(w, snapshot)
+		return packSnapshot(w, snapshot, "")
 	})
-}
-
-func packSnapshot(w *archive.Writer, snapshot *source.Snapshot) error {
-	if err := w.Add("", object.Folder, nil); err != nil {
-		return err
-	}
-	for _, e := range snapshot.Manifest {
-		if !e.Mode.IsBlob() {
-			if err := w.Add(e.Path, e.Mode, nil); err != nil {
-				return err
-			}
-			continue
-		}
-		content, err := snapshot.Open(e.ID)
-		if err != nil {
-			return err
-		}
-		err = w.Add(e.Path, e.Mode, content)
-		_ = content.Close()
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // CopyOut copies a file or folder out of the session, as cp -r does. Of a folder, it leaves out what copyGuard objects to.
@@ -186,7 +162,12 @@ func (l Live) fetch(ctx context.Context, name string, limit int64, unpack func(i
 		unpacked <- err
 		_ = reader.Close()
 	}()
-	err := l.runCopier(ctx, protocol.PackVerb, name, name, call.Streams{Stdout: writer})
+	var err error
+	if l.hasEnded {
+		err = l.packResult(ctx, name, writer)
+	} else {
+		err = l.runCopier(ctx, protocol.PackVerb, name, name, call.Streams{Stdout: writer})
+	}
 	select {
 	case first := <-unpacked:
 		// It gave up before the archive had ended, so the command's failure only follows from that.

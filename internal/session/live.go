@@ -17,6 +17,8 @@ import (
 type Live struct {
 	call *call.Call
 	run  *runs.Run
+	// hasEnded says that copies come out of the run's result instead. Only Read sets it.
+	hasEnded bool
 }
 
 // Run returns the record of the run or session.
@@ -30,14 +32,15 @@ func (l Live) noun() string {
 	return "run"
 }
 
-// Enter returns the run or session that ref names, if it is live as far as home knows. It does not ask the node.
+// Enter returns the run or session that ref names, if it is live as far as home knows. For one that
+// has ended, it returns the run too, with an error that wraps ErrNone.
 // A pull that is only the checkout's last run stands for the sandbox that it came from.
 func Enter(ctx context.Context, c *call.Call, ref string) (*runs.Run, error) {
 	run, err := FindSandbox(ctx, c, ref)
 	if err != nil {
 		return nil, err
 	}
-	return run, checkLive(run)
+	return run, checkLive(ctx, c, run)
 }
 
 // FindSandbox is Enter for a caller that can also use a run which has ended.
@@ -59,14 +62,17 @@ func FindSandbox(ctx context.Context, c *call.Call, ref string) (*runs.Run, erro
 	return run, nil
 }
 
-func checkLive(run *runs.Run) error {
-	switch {
-	case run.State != runs.Running:
+func checkLive(ctx context.Context, c *call.Call, run *runs.Run) error {
+	if run.State != runs.Running {
 		return errEnded(run)
-	case !run.TakesJobs():
-		return follow.ErrTooOld(run)
 	}
-	return nil
+	if run.TakesJobs() {
+		return nil
+	}
+	if err := follow.RefuseOld(ctx, c, run); !errors.Is(err, link.ErrOver) {
+		return err
+	}
+	return errEnded(run)
 }
 
 // Use calls work with the run or session of that id. If that turns out to have
@@ -84,11 +90,12 @@ func Use(c *call.Call, name, id string, work func(Live) error) error {
 		return errNone(name)
 	case err != nil:
 		return err
+	case run.State != runs.Running:
+		return errEnded(run)
+	case !run.TakesJobs():
+		return follow.ErrTooOld(run)
 	}
-	if err := checkLive(run); err != nil {
-		return err
-	}
-	err = work(Live{c, run})
+	err = work(Live{call: c, run: run})
 	if errors.Is(err, link.ErrOver) {
 		return errEnded(run)
 	}

@@ -38,6 +38,8 @@ type Spec struct {
 	Kept runs.KeptOptions
 	// Env has the command's variables, as NAME=VALUE or NAME. It holds no key.
 	Env []string
+	// StartIn, if set, is where the command starts, counted from its usual folder.
+	StartIn string
 	// Timeout is zero for no limit.
 	Timeout, Idle time.Duration
 
@@ -56,6 +58,8 @@ type Request struct {
 	IsSession bool
 	// Collect makes sure that the result of the run which --from names is at home.
 	Collect func(context.Context, *runs.Run) error
+
+	visit access
 }
 
 // inputs are what each part of a Spec is worked out from. Whatever else
@@ -78,7 +82,7 @@ func Resolve(ctx context.Context, c *call.Call, request Request) (*Spec, error) 
 	if err != nil {
 		return nil, err
 	}
-	in, err := readInputs(c, given, earlier, request.IsSession)
+	in, err := readInputs(c, request, earlier)
 	if err != nil {
 		return nil, err
 	}
@@ -121,8 +125,11 @@ func Resolve(ctx context.Context, c *call.Call, request Request) (*Spec, error) 
 	if err := agent.checkPolicies(sandbox, nodes); err != nil {
 		return nil, err
 	}
-	if agent.Conversation, err = in.conversation(ctx, agent, earlier); err != nil {
-		return nil, err
+	// A visit's command is as the user has typed it, and resumes nothing.
+	if request.visit == notAVisit {
+		if agent.Conversation, err = in.conversation(ctx, agent, earlier); err != nil {
+			return nil, err
+		}
 	}
 	if network, err = in.withTunnels(ctx, network, sandbox, nodes); err != nil {
 		return nil, err
@@ -150,7 +157,8 @@ func Resolve(ctx context.Context, c *call.Call, request Request) (*Spec, error) 
 }
 
 // readInputs loads the config of the call's checkout, and lays the options over it.
-func readInputs(c *call.Call, given settings.Values, earlier *runs.Run, isSession bool) (in inputs, err error) {
+func readInputs(c *call.Call, request Request, earlier *runs.Run) (in inputs, err error) {
+	given := request.Options
 	if c.NotFound != nil && (!given.NoWorkspace || c.Dir != "") {
 		return in, c.NotFound
 	}
@@ -175,6 +183,9 @@ func readInputs(c *call.Call, given settings.Values, earlier *runs.Run, isSessio
 	if given, err = withGlobsFromRoot(given, c.Folder()); err != nil {
 		return in, err
 	}
+	if request.visit != notAVisit {
+		given, cfg = asVisit(given, cfg, earlier, request.visit)
+	}
 	options := given.Over(cfg.Run)
 	history, err := settings.ParseHistory(options.History)
 	if err != nil {
@@ -191,7 +202,7 @@ func readInputs(c *call.Call, given settings.Values, earlier *runs.Run, isSessio
 		MaxSize:         cmp.Or(options.MaxSize, settings.DefaultMaxSize),
 		NoProjectConfig: settings.IsOn(options.NoProjectConfig),
 	}
-	return inputs{call: c, config: cfg, given: given, options: options, kept: kept, isSession: isSession}, nil
+	return inputs{call: c, config: cfg, given: given, options: options, kept: kept, isSession: request.IsSession}, nil
 }
 
 // withGlobsFromRoot rewrites the caller's globs in gitignore syntax, counted from the checkout's root.

@@ -65,6 +65,11 @@ func (in inputs) inheritedTrees(ctx context.Context, earlier *runs.Run) (trees [
 	if len(earlier.Trees) == 0 {
 		return nil, fault.New(fault.Usage, "run %s had no workspace to go on from", earlier.ID).WithHint("leave out --from")
 	}
+	if earlier.Visit && earlier.State == runs.Unchanged {
+		const text = "run %s changed nothing in the result of run %s, and has none of its own"
+		return nil, fault.New(fault.Usage, text, earlier.ID, earlier.From).
+			WithKind(fault.NoResult).WithHint("name run %s instead", earlier.From)
+	}
 	for i := range earlier.Trees {
 		record := &earlier.Trees[i]
 		if record.Base.Rules != record.Origin.Rules(in.kept).Fingerprint() {

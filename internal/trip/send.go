@@ -116,6 +116,10 @@ func (t traveller) command(list []*source.Snapshot) protocol.Command {
 			command.Dir = path.Join(command.Dir, checkout.Subfolder)
 		}
 	}
+	if path.IsAbs(s.StartIn) {
+		command.Dir = "/"
+	}
+	command.Dir = path.Join(command.Dir, s.StartIn)
 	return command
 }
 

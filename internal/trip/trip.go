@@ -108,6 +108,7 @@ func describe(run *runs.Run, s *spec.Spec) {
 	run.Wishes = s.Kept
 	run.Agent = s.Agent.Record()
 	run.Tunnels = s.Network.Tunnels
+	run.Surroundings = s.Surroundings(run.ID)
 	if s.Earlier != nil {
 		run.From = s.Earlier.ID
 	}

@@ -54,6 +54,8 @@ func (r *run) answer(stream io.ReadWriteCloser, request protocol.Request) {
 	case attach.Exchange != "":
 		<-r.main.Ready()
 		r.exchanges.serve(stream, request, r.live)
+	case attach.Job.ID == protocol.AllJobs:
+		_ = job.Reply(stream, r.listJobs(attach.Job.Signal))
 	case attach.Job.ID != "":
 		if attach.Job.New {
 			<-r.main.Ready()

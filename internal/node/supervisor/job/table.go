@@ -12,6 +12,8 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/ferry/ferry/internal/fault"
@@ -37,6 +39,9 @@ type Table struct {
 	consoles map[string]*Console
 	// past lists the jobs that have ended, oldest first.
 	past []string
+	// listed is what List tells of, and killed says that Kill has been called.
+	listed []listing
+	killed atomic.Bool
 	// users counts the clients and commands that keep the sandbox from being idle.
 	users   int
 	lastUse time.Time
@@ -98,7 +103,10 @@ func (t *Table) Stop() {
 }
 
 // Kill closes the table and kills each job. It waits for no job and no client.
-func (t *Table) Kill() { t.closeWith(protocol.Control{Kill: true}) }
+func (t *Table) Kill() {
+	t.killed.Store(true)
+	t.closeWith(protocol.Control{Kill: true})
+}
 
 func (t *Table) closeWith(end protocol.Control) []*Console {
 	t.mu.Lock()
@@ -139,7 +147,7 @@ func (t *Table) attachNew(stream io.ReadWriteCloser, request protocol.Request) {
 		return
 	}
 	client := console.Join(wire.Server(stream, request.Compress), request.Attach.View)
-	t.run(console, client)
+	t.run(named.ID, console, client)
 	<-client.gone
 	t.retire(named.ID, named.Kept || !client.received.Load())
 }
@@ -160,12 +168,15 @@ func (t *Table) add(id string) (*Console, protocol.Reply) {
 }
 
 // run starts the job that client sends. It returns when the job has ended and its output is in the logs.
-func (t *Table) run(console *Console, client *Client) {
+func (t *Table) run(id string, console *Console, client *Client) {
 	spec, err := receiveCommand(console, client)
 	var started *Job
 	if err == nil {
 		console.UseKeyboard(spec.Terminal[0])
 		started, err = console.Start(t.box, withDefaults(spec, t.defaults))
+	}
+	if err == nil && !isCopy(spec) {
+		t.enlist(id, spec, console)
 	}
 	console.OpenInput(started)
 	console.Announce(err == nil)
@@ -173,10 +184,16 @@ func (t *Table) run(console *Console, client *Client) {
 	case err != nil:
 		console.End(protocol.Ending{}, fault.From(err, fault.Transfer))
 	case isCopy(spec):
-		console.End(t.awaitCopy(started, client), nil)
+		console.End(t.explain(t.awaitCopy(started, client)), nil)
 	default:
-		console.End(started.Wait(), nil)
+		console.End(t.explain(started.Wait()), nil)
 	}
+}
+
+// explain marks the ending of a job that the table has killed.
+func (t *Table) explain(ending protocol.Ending) protocol.Ending {
+	ending.Closed = t.killed.Load() && (ending.Lost || ending.Code == 128+int(syscall.SIGKILL))
+	return ending
 }
 
 // receiveCommand returns a client's command, once that may start.

@@ -1,0 +1,20 @@
+//go:build linux
+
+package supervisor
+
+import "github.com/ferry/ferry/internal/protocol"
+
+// listJobs answers an Attach for protocol.AllJobs, and passes on its signal. It does not wait for the set-up.
+func (r *run) listJobs(signal protocol.JobSignal) protocol.Reply {
+	if r.jobs.IsPast(r.main) {
+		return protocol.Reply{Over: true}
+	}
+	list := new(protocol.JobList)
+	if signal.To == r.folder.ID() {
+		list.Signalled = r.main.Signal(signal.Control)
+	} else {
+		list.Signalled = r.jobs.Signal(signal.To, signal.Control)
+	}
+	list.Jobs = r.jobs.List()
+	return protocol.Reply{Jobs: list}
+}

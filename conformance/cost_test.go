@@ -5,6 +5,7 @@ package conformance
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -40,23 +41,26 @@ func TestPromise6AWarmTripMovesOnlyWhatChanged(t *testing.T) {
 
 func TestPromise6TheCountOfProcessesIsFixed(t *testing.T) {
 	t.Parallel()
-	calls := func(files int) (cold, warm int) {
+	calls := func(files int) (cold, warm []string) {
 		w := newWorld(t, asUser)
 		w.commit(manyFiles(files))
-		w.sh(`mkdir ~/bin; printf '#!/bin/sh\necho >>~/calls; exec %s "$@"\n' "$(command -v git)" >~/bin/git; chmod +x ~/bin/git`)
+		w.sh(`mkdir ~/bin; printf '#!/bin/sh\necho "$*" >>~/calls; exec %s "$@"\n' "$(command -v git)" >~/bin/git; chmod +x ~/bin/git`)
 		counting := w.with("PATH=" + w.home + "/bin:" + binDir + ":/usr/bin:/bin")
-		trip := func() int {
+		trip := func() []string {
 			w.sh("rm -f ~/calls; for file in d1/*; do echo more >>$file; done")
 			counting.run("for file in d2/*; do echo more >>$file; done").exits(0)
 			log, err := os.ReadFile(w.home + "/calls")
 			w.check(err)
-			return strings.Count(string(log), "\n")
+			return slices.Collect(strings.Lines(string(log)))
 		}
 		return trip(), trip()
 	}
 	fewCold, fewWarm := calls(400)
 	manyCold, manyWarm := calls(2000)
-	if fewCold != manyCold || fewWarm != manyWarm {
-		t.Errorf("git ran %d and %d times for few files, %d and %d times for many", fewCold, fewWarm, manyCold, manyWarm)
+	if len(fewCold) != len(manyCold) {
+		t.Errorf("on a first trip, git ran for few files as\n%s\nand for many as\n%s", fewCold, manyCold)
+	}
+	if len(fewWarm) != len(manyWarm) {
+		t.Errorf("on a warm trip, git ran for few files as\n%s\nand for many as\n%s", fewWarm, manyWarm)
 	}
 }

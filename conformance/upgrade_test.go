@@ -21,12 +21,15 @@ const releasedCommit = "7347720"
 
 // buildRelease builds the release's programs from this repository's history, and returns their folder.
 // Go's build cache keeps the compiled packages, since -trimpath makes them the same in any folder.
+// The source stays out of binDir, which every sandbox is lent, since it has the made-up secrets of the release's tests.
 var buildRelease = sync.OnceValues(func() (string, error) {
 	dir := filepath.Join(binDir, "release")
-	build := exec.Command("sh", "-ec", `mkdir -p "$1/source"
-		git -C .. archive --output "$1/source.tar" "$0"
-		cd "$1/source"
-		tar -xf ../source.tar
+	build := exec.Command("sh", "-ec", `mkdir -p "$1"
+		source=$(mktemp -d)
+		trap 'rm -rf "$source"' EXIT
+		git -C .. archive --output "$source/source.tar" "$0"
+		cd "$source"
+		tar -xf source.tar
 		CGO_ENABLED=0 go build -trimpath -buildvcs=false -ldflags='-s -w' -o "$1" ./cmd/...
 		chmod 755 "$1"`, releasedCommit, dir)
 	if out, err := build.CombinedOutput(); err != nil {

@@ -9,7 +9,7 @@ import (
 )
 
 // layers is the table in docs/dev/design.md: a package imports only later ones.
-var layers = strings.Fields(`cmd/ferry cmd/ferry-node internal/reference internal/cli internal/mcp .
+var layers = strings.Fields(`cmd/ferry cmd/ferry-node internal/reference internal/cli internal/top internal/mcp .
 	internal/steer internal/session internal/review internal/upkeep internal/inplace internal/trip internal/glance internal/follow
 	internal/format1 internal/spec internal/call
 	internal/result internal/source internal/runs internal/mask internal/landing internal/landing/plan
@@ -24,7 +24,7 @@ var layers = strings.Fields(`cmd/ferry cmd/ferry-node internal/reference interna
 	internal/engine internal/toolchain internal/lent
 	internal/agent internal/dotenv internal/secret internal/ignore internal/egress
 	internal/archive internal/protocol internal/tree internal/git internal/state
-	internal/alert internal/object internal/wire internal/fault internal/paths internal/heap`)
+	internal/alert internal/object internal/wire internal/fault internal/paths internal/heap internal/display`)
 
 func TestImportsPointDown(t *testing.T) {
 	const module = "github.com/ferry/ferry"

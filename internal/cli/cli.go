@@ -100,6 +100,7 @@ func (a *app) root() *cobra.Command {
 		a.runVerb(), a.planVerb(), a.lsVerb(), a.showVerb(), a.logsVerb(), a.attachVerb(), a.waitVerb(), a.stopVerb(),
 		a.diffVerb(), a.applyVerb(), a.undoVerb(), a.dropVerb(), a.sessionVerb(), a.nodesVerb(), a.trustVerb(), a.gcVerb(), a.doctorVerb(),
 	)
+	root.AddCommand(a.topVerb())
 	root.AddCommand(a.networkVerbs()...)
 	root.AddCommand(a.mcpVerb(), a.renewVerb(), versionVerb(), completionVerb())
 	explainArgs(root)

@@ -4,15 +4,13 @@ import (
 	"bytes"
 	"fmt"
 	"os"
-	"strconv"
 	"strings"
 	"text/tabwriter"
-	"unicode"
-	"unicode/utf8"
 
 	"golang.org/x/term"
 
 	"github.com/ferry/ferry"
+	"github.com/ferry/ferry/internal/display"
 	"github.com/ferry/ferry/internal/source"
 )
 
@@ -40,19 +38,7 @@ func newPrinter(out *os.File) *printer {
 }
 
 // printable escapes all that a terminal would not simply show.
-func printable(text string) string {
-	var out strings.Builder
-	for len(text) > 0 {
-		r, size := utf8.DecodeRuneInString(text)
-		if unicode.IsPrint(r) && (r != utf8.RuneError || size > 1) {
-			out.WriteString(text[:size])
-		} else {
-			out.WriteString(strings.Trim(strconv.Quote(text[:size]), `"`))
-		}
-		text = text[size:]
-	}
-	return out.String()
-}
+func printable(text string) string { return display.Printable(text) }
 
 const dim, red = "2", "31"
 
@@ -137,12 +123,7 @@ func (t *table) bytes() []byte {
 }
 
 // count writes "1 file" or "2 files".
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
-}
+func count(n int, noun string) string { return display.Count(n, noun) }
 
 // some joins the first few of a list, and says how many more there are.
 func some[T any](list []T, most int, name func(T) string) string {

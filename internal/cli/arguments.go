@@ -42,6 +42,9 @@ func refuseEmpty(verb *cobra.Command, args []string) error {
 			name = "--" + flag.Name
 		}
 	})
+	if verb.Name() == "exec" {
+		args = args[:min(len(args), 1)] // the rest is the command's
+	}
 	if i := slices.Index(args, ""); i >= 0 && strings.Contains(verb.Use, "RUN") {
 		words := strings.Fields(strings.NewReplacer("[", "", "]", "", "...", "").Replace(verb.Use))
 		name = "RUN"

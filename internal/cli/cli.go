@@ -57,7 +57,7 @@ func Main(args []string, localNode string) int {
 		return 128 + int(syscall.SIGPIPE) // the reader has left, as head does
 	}
 	// Parsing ends at a flag that is wrong, which may stand before --json.
-	if _, wrongFlag := errors.AsType[flagError](err); wrongFlag && verb.InheritedFlags().Lookup("json") != nil {
+	if _, wrongFlag := errors.AsType[flagError](err); wrongFlag && printsErrorsAsJSON(verb) {
 		own := args[:slices.Index(append(slices.Clip(args), "--"), "--")]
 		a.asJSON = a.asJSON || slices.Contains(own, "--json")
 	}
@@ -101,6 +101,7 @@ func (a *app) root() *cobra.Command {
 		a.diffVerb(), a.applyVerb(), a.undoVerb(), a.dropVerb(), a.sessionVerb(), a.nodesVerb(), a.trustVerb(), a.gcVerb(), a.doctorVerb(),
 	)
 	root.AddCommand(a.topVerb())
+	root.AddCommand(a.liveVerbs()...)
 	root.AddCommand(a.networkVerbs()...)
 	root.AddCommand(a.mcpVerb(), a.renewVerb(), versionVerb(), completionVerb())
 	explainArgs(root)
@@ -108,6 +109,9 @@ func (a *app) root() *cobra.Command {
 		if strings.Contains(verb.Use, "RUN") {
 			verb.Long = verb.Short +
 				".\n\nRUN is an id, a unique prefix of one, or a name. Left out, or as \"last\", it is\nthis checkout's last run."
+		}
+		if strings.Contains(verb.Use, " RUN") {
+			verb.Long = verb.Short + ".\n\nRUN is an id, a unique prefix of one, a name, or \"last\"."
 		}
 		if meant, ok := map[string]string{"apply": "newest held result", "undo": "last landing"}[verb.Name()]; ok {
 			verb.Long = verb.Short + ".\n\nRUN is an id, a unique prefix of one, a name, or \"last\". Left out, it is\nthis checkout's " +

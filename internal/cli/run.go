@@ -111,8 +111,9 @@ On a terminal, Ctrl-] then d detaches.`,
 
 func (a *app) attachVerb() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "attach [RUN]", Short: "Connect to a run's streams again, and see it to its end", Args: cobra.MaximumNArgs(1),
-		Example: "  ferry attach      # Ctrl-] then d detaches again",
+		Use: "attach [RUN [ID]]", Short: "Connect again to a run, or to one command in a run or session, and see it to its end",
+		Args:    cobra.MaximumNArgs(2),
+		Example: "  ferry attach      # Ctrl-] then d detaches again\n  ferry attach dev 5c1e",
 	}
 	e := a.ending(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -122,6 +123,11 @@ func (a *app) attachVerb() *cobra.Command {
 		}
 		if err := e.checkReport(); err != nil {
 			return err
+		}
+		if len(args) == 2 || r.Session != "" {
+			if isMeant, err := a.attachToJob(cmd.Context(), runArg(args), runArg(args[min(len(args), 1):])); isMeant {
+				return err
+			}
 		}
 		console := newConsole(a.printer, r.Terminal && isTerminal(os.Stdout), false)
 		if !console.keyboard && r.Terminal {
@@ -155,9 +161,15 @@ func (a *app) stopVerb() *cobra.Command {
 }
 
 func (a *app) logsVerb() *cobra.Command {
-	cmd := &cobra.Command{Use: "logs [RUN]", Short: "Print a run's output", Example: "  ferry logs -f", Args: cobra.MaximumNArgs(1)}
+	cmd := &cobra.Command{
+		Use: "logs [RUN [ID]]", Short: "Print the output of a run, or of one command in a run or session", Args: cobra.MaximumNArgs(2),
+		Example: "  ferry logs -f",
+	}
 	follow := cmd.Flags().BoolP("follow", "f", false, "go on until the command ends")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) == 2 {
+			return a.jobLogs(cmd.Context(), args[0], args[1], *follow)
+		}
 		return a.client.Logs(cmd.Context(), runArg(args), os.Stdout, os.Stderr, *follow)
 	}
 	return cmd

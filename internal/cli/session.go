@@ -28,6 +28,7 @@ in it side by side. Edits move only by push and pull, and down holds any that ar
 	}
 	cmd.PersistentFlags().BoolVar(&a.asJSON, "json", false, "print JSON, for an error too")
 	cmd.AddCommand(a.upVerb(), a.execVerb(), a.sessionLogsVerb(), a.pushVerb(), a.pullVerb(), a.cpVerb())
+	cmd.AddCommand(a.jobVerbs(a.client.Session, "ferry session", "NAME")...)
 	cmd.AddCommand(a.sessionPortVerb(), a.downVerb(), a.sessionsVerb())
 	return cmd
 }

@@ -36,7 +36,13 @@ func Wait(ctx context.Context, c *call.Call, run *runs.Run) error {
 }
 
 // Attach is Wait with streams. Output goes on from where the user last saw it.
+// A session has no command to take input or signals, so there a signal only detaches.
 func Attach(ctx context.Context, c *call.Call, run *runs.Run, streams call.Streams) error {
+	if run.IsSession() {
+		untilSignal, stop := streams.UntilSignal(context.WithoutCancel(ctx))
+		defer stop()
+		streams = call.Streams{Stdout: streams.Stdout, Stderr: streams.Stderr, Leave: untilSignal.Done()}
+	}
 	f := newFollower(c, run, attached, streams)
 	if streams.Terminal != nil && run.Terminal {
 		f.link.First = &protocol.Control{Resize: &streams.Terminal.Size, Redraw: true}
@@ -57,7 +63,11 @@ func (f *follower) seeThrough(ctx context.Context) error {
 	err = f.attach(ctx)
 	stopShowing()
 	closeTunnels()
-	return f.finish(ctx, err)
+	err = f.finish(ctx, err)
+	if f.run.Visit && f.run.State == runs.Held && err == nil {
+		return f.call.Home.MakeLast(f.run)
+	}
+	return err
 }
 
 // Stop ends a run's command, and brings its result home without landing it.

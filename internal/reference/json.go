@@ -20,8 +20,9 @@ version may add fields, so ignore the ones that you do not know.
 - Times are text in the form of RFC 3339.
 - Paths are relative to the checkout, but absolute in a source or a synced folder. The path of a folder ends in ´/´.
 - JSON cannot hold bytes that are not UTF-8, so such bytes in a path become U+FFFD.
-- A verb that fails prints no JSON, except for the verbs of ´ferry session´, which print ´{"error": Error}´.
-- Each verb of ´ferry session´ prints one line of JSON, except for ´ls´ and ´up´.`
+- A verb that fails prints no JSON, except for ´exec´, ´cp´, ´ps´, ´kill´ and the verbs of ´ferry session´, which print
+  ´{"error": Error}´.
+- Each verb of ´ferry session´ prints one line of JSON, except for ´ls´, ´ps´ and ´up´.`
 
 // outputs says what each command prints. The objects that it links to are listed on the page, with all that they contain.
 var outputs = [][2]string{
@@ -39,12 +40,15 @@ var outputs = [][2]string{
 	{"´session up --json´", "Lines of progress with ´phase´, ´done´, ´total´ or ´notice´, then a [Session] whose ´phase´ is ´ready´. " +
 		"The phases before that are ´preparing´, ´sending´ and ´started´."},
 	{"´session ls --json´", "A list of [Session]."},
-	{"´session exec --json´, ´session logs --json´", "An [Exit] that also has ´stdout´, ´stderr´ and ´truncated´. " +
+	{"´exec --json´, ´session exec --json´, ´session logs --json´", "An [Exit] that also has ´stdout´, ´stderr´ and ´truncated´. " +
 		"Output past 16 MiB is cut off, and ´truncated´ is then true. " +
 		"Output that is not UTF-8 also comes as ´stdout_base64´ or ´stderr_base64´."},
+	{"´ps --json´, ´session ps --json´", "A list of [Job]."},
+	{"´kill --json´, ´session kill --json´", "The [Job] that got the signal, as it was before."},
 	{"´session pull --json´", "A [Result], with an empty ´id´ if nothing was new."},
 	{"´session push --json´", "A [Pushed] that also has an ´error´, which is an [Error] or ´null´."},
-	{"´session cp --json´", "An object with ´source´ and ´dest´. A copy to ´-´ has ´content_base64´ in the place of ´dest´."},
+	{"´cp --json´, ´session cp --json´", "An object with ´source´ and ´dest´. " +
+		"A copy to ´-´ has ´content_base64´ in the place of ´dest´."},
 	{"´session port --json´", "An object with ´name´ and ´address´, once the port is open."},
 	{"´session down --json´", "An object with ´name´, ´run´ and ´error´. ´run´ is a [Result], or ´null´ if the session was not up. " +
 		"For several names or ´--all´, a list of such objects."},

@@ -104,6 +104,7 @@ func (h *Home) NewPull(ctx context.Context, session *Run) (*Run, *state.Lock, er
 	pull.Wishes.Branch = ""
 	pull.Sandbox = session.Sandbox
 	pull.Surroundings = session.Surroundings
+	pull.Tunnels.Rules = session.Tunnels.Rules
 	pull.Started = time.Now()
 	pull.Session = SessionInfo{Name: session.Session.Name, Pull: true}
 	for _, t := range session.Trees {

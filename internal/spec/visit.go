@@ -71,7 +71,11 @@ func ResolveVisit(ctx context.Context, c *call.Call, earlier *runs.Run, request 
 	had := earlier.Surroundings
 	own := request.Options
 	request.Options = settings.Values{Command: own.Command, Env: own.Env, Timeout: own.Timeout, Detach: own.Detach, From: earlier.ID}
-	for request.visit = sameAccess; ; request.visit++ {
+	request.visit = sameAccess
+	if _, revoked := earlier.Tunnels.Changed(); len(revoked) > 0 {
+		request.visit = withoutNetwork // the rules that it started with would open those hosts again
+	}
+	for ; ; request.visit++ {
 		s, err = Resolve(ctx, c, request)
 		refusal, _ := errors.AsType[*fault.Error](err)
 		lacksCredential := refusal != nil && refusal.Code == fault.Credential
@@ -111,12 +115,14 @@ func (s *Spec) lacks(earlier *runs.Run) (lacks []string) {
 		}
 	}
 	variables := slices.Compact(slices.Sorted(slices.Values(without(had.Variables, has.Variables))))
+	allowed, _ := earlier.Tunnels.Changed()
 	add(has.Setup != had.Setup, "its set-up")
-	add(len(without(had.Net, has.Net)) > 0, "its network")
+	add(len(without(had.Net, has.Net)) > 0 && !slices.Contains(had.Net, "none"), "its network")
+	add(len(allowed) > 0, "the rules that were allowed later:", allowed...)
 	add(len(without(had.Keys, has.Keys)) > 0, "its keys")
 	add(len(variables) > 0, "the variables", variables...)
 	add(len(had.Files) > 0, "the files", had.Files...)
-	add(len(earlier.Tunnels.Publish) > 0 || len(without(earlier.Tunnels.Dial, s.Network.Tunnels.Dial)) > 0, "its ports")
+	add(len(earlier.Tunnels.Publish)+len(earlier.Tunnels.Forward) > 0, "its ports")
 	return lacks
 }
 

@@ -53,7 +53,9 @@ func TestPromise6TheCountOfProcessesIsFixed(t *testing.T) {
 			w.check(err)
 			return slices.Collect(strings.Lines(string(log)))
 		}
-		return trip(), trip()
+		cold = trip()
+		trip() // the first scan does not cache files that are as new as itself, so the second may ask git about them
+		return cold, trip()
 	}
 	fewCold, fewWarm := calls(400)
 	manyCold, manyWarm := calls(2000)

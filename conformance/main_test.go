@@ -74,5 +74,5 @@ func runAll(m *testing.M) (code int, err error) {
 	if race == "marked" && worlds.Load() == 0 {
 		return 0, errors.New("no test that is marked raced has run")
 	}
-	return code, nil
+	return code, checkNoCompanionIsLeft()
 }

@@ -82,6 +82,8 @@ func TestAnUpgradeKeepsHeldAndLandedResults(t *testing.T) {
 		upgrade()
 		before.Masked = []ferry.Withheld{} // the release had no such list
 		before.ChangeCount = new(len(before.Changes))
+		before.Allowed = []string{}
+		before.Revoked = []string{}
 		wantSame(w, "the record", w.record("held"), before)
 		w.ferry("logs", "held").exits(0).prints("output\n")
 		w.sh("ferry diff held | grep -qx +held")

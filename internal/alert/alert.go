@@ -26,7 +26,7 @@ type Kind string
 const (
 	Waiting Kind = "waiting" // the run has asked a question, and waits for the answer
 	Idle    Kind = "idle"    // the run was working, and has stopped without ending
-	Blocked Kind = "blocked" // the proxy has refused a host that was not on the run's list of blocked ones
+	Blocked Kind = "blocked" // the proxy has refused a host or port that was not listed as blocked
 	Ended   Kind = "ended"   // the run's command has ended, or the session is over
 )
 
@@ -44,12 +44,17 @@ func Between(before, now Sight) (alerts []Alert) {
 	if before.Ended {
 		return nil
 	}
-	if hosts := added(before.Blocked, now.Blocked); len(hosts) > 0 {
-		text := "was blocked from " + hosts[0]
-		if len(hosts) > 1 {
-			text += fmt.Sprintf(" and %d more", len(hosts)-1)
+	hosts, rules := added(before.Blocked, now.Blocked), added(before.Unblock, now.Unblock)
+	named := hosts
+	if len(hosts) == 0 {
+		named = rules // another port or address of a host that is on the list
+	}
+	if len(named) > 0 {
+		text := "was blocked from " + named[0]
+		if len(named) > 1 {
+			text += fmt.Sprintf(" and %d more", len(named)-1)
 		}
-		alerts = append(alerts, Alert{Kind: Blocked, Text: text, Hosts: hosts, Unblock: added(before.Unblock, now.Unblock)})
+		alerts = append(alerts, Alert{Kind: Blocked, Text: text, Hosts: hosts, Unblock: rules})
 	}
 	switch {
 	case now.Ended && now.ExitCode != nil:

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"strconv"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -62,13 +63,16 @@ func StartCompanion(ctx context.Context, c *call.Call, run *runs.Run) error {
 	if !startsCompanions(c) || !NeedsCompanion(run) {
 		return nil
 	}
-	if !state.Busy(run.Path(CompanionLock)) {
-		if err := spawnCompanion(c, run.ID); err != nil {
+	var isStarting atomic.Bool
+	isAlive := func() bool { return isStarting.Load() || state.Busy(run.Path(CompanionLock)) }
+	if !isAlive() {
+		isStarting.Store(true)
+		if err := spawnCompanion(c, run.ID, func() { isStarting.Store(false) }); err != nil {
 			return fmt.Errorf("ports, renewed logins and notices work only while you are attached: %w", err)
 		}
 	}
 	for _, port := range run.Tunnels.Publish {
-		if err := awaitServed(ctx, run, port); err != nil {
+		if err := awaitServed(ctx, run, port, isAlive); err != nil {
 			c.Notice("%v; ferry keeps trying", err)
 		}
 	}
@@ -76,7 +80,7 @@ func StartCompanion(ctx context.Context, c *call.Call, run *runs.Run) error {
 }
 
 // spawnCompanion leaves the process nothing of the caller's: no terminal, pipe or working folder.
-func spawnCompanion(c *call.Call, id string) error {
+func spawnCompanion(c *call.Call, id string, exited func()) error {
 	companion := exec.Command(c.Companion, "renew", id)
 	companion.Env = append(os.Environ(), "FERRY_HOME="+c.Home.Dir)
 	if file, err := config.UserFile(); err == nil && os.Getenv("FERRY_CONFIG") != "" {
@@ -93,18 +97,18 @@ func spawnCompanion(c *call.Call, id string) error {
 	if err := companion.Start(); err != nil {
 		return err
 	}
-	go func() { _ = companion.Wait() }() // a caller that lives on must not collect zombies
+	go func() {
+		_ = companion.Wait() // a caller that lives on must not collect zombies
+		exited()
+	}()
 	return nil
 }
 
 // awaitServed gives up when the run has ended meanwhile, or another program has the port.
-func awaitServed(ctx context.Context, run *runs.Run, port protocol.Published) error {
+func awaitServed(ctx context.Context, run *runs.Run, port protocol.Published, companionLives func() bool) error {
 	const pause, longest = 10 * time.Millisecond, 20 * time.Second
-	seen := false
 	for waited := time.Duration(0); port.Local != 0 && !IsServed(run, port) && ctx.Err() == nil; waited += pause {
-		isAlive := state.Busy(run.Path(CompanionLock))
-		seen = seen || isAlive
-		if seen && !isAlive || waited > longest {
+		if !companionLives() || waited > longest {
 			return nil
 		}
 		if waited > 0 && waited%portPatience == 0 {

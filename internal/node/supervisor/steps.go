@@ -123,6 +123,7 @@ func (s *steps) startCommand() (err error) {
 			return err
 		}
 	}
+	s.jobs.Env = func() []string { return s.live.command().Env } // they follow what the user allows
 	s.jobs.Open(s.live.box, command)
 	s.console.OpenInput(s.command)
 	return nil

@@ -48,7 +48,8 @@ func (c *Console) reportStart(client *Client) {
 }
 
 func (c *Console) reportNotices(client *Client) {
-	if c.hooks.Notices == nil {
+	// Each line is told once, and no user reads what a client in the background is told.
+	if c.hooks.Notices == nil || client.view.Background {
 		return
 	}
 	for _, line := range c.hooks.Notices() {

@@ -28,6 +28,9 @@ const keptJobs = 64
 // A Table has the jobs that clients ask for in one sandbox, each on a console of
 // its own. It takes new ones from Open until it is closed.
 type Table struct {
+	// Env, if it is set before Open, is asked for each new job's variables, in the place of those of the defaults.
+	Env func() []string
+
 	dir     string
 	tunnels func(*wire.Session)
 
@@ -173,7 +176,11 @@ func (t *Table) run(id string, console *Console, client *Client) {
 	var started *Job
 	if err == nil {
 		console.UseKeyboard(spec.Terminal[0])
-		started, err = console.Start(t.box, withDefaults(spec, t.defaults))
+		defaults := t.defaults
+		if t.Env != nil {
+			defaults.Env = t.Env()
+		}
+		started, err = console.Start(t.box, withDefaults(spec, defaults))
 	}
 	if err == nil && !isCopy(spec) {
 		t.enlist(id, spec, console)

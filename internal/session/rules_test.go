@@ -1,0 +1,34 @@
+package session
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/ferry/ferry/internal/protocol"
+)
+
+// A change that starts with "-" revokes. The session's agent has the host api.
+func TestTheRulesThatALaterUpMustGive(t *testing.T) {
+	for _, c := range []struct{ given, changes, want string }{
+		{"", "a", "a"},
+		{"", "a -a", ""},
+		{"a b", "-a", "b"},
+		{"a", "-a a", "a"},
+		{"", "-a a", "a"},
+		{"public", "-a", "public;except a"},
+		{"", "-api", "except api"},
+		{"", "-api api", ""},
+		{"a", "none", "none"},
+		{"a", "none api", "none;api"},
+	} {
+		tunnels := protocol.Tunnels{Allowed: append(strings.Fields(c.given), "api")}
+		for text := range strings.FieldsSeq(c.changes) {
+			rule, revoked := strings.CutPrefix(text, "-")
+			tunnels.Rules = append(tunnels.Rules, protocol.RuleChange{Rule: rule, Revoked: revoked})
+		}
+		if got := strings.Join(slices.Compact(rulesNow(strings.Fields(c.given), tunnels)), ";"); got != c.want {
+			t.Errorf("%q and then %q: got %q, want %q", c.given, c.changes, got, c.want)
+		}
+	}
+}

@@ -10,14 +10,15 @@ import (
 
 // layers is the table in docs/dev/design.md: a package imports only later ones.
 var layers = strings.Fields(`cmd/ferry cmd/ferry-node internal/reference internal/cli internal/top internal/mcp .
-	internal/steer internal/session internal/review internal/upkeep internal/inplace internal/trip internal/glance internal/follow
+	internal/steer internal/sshserver internal/session internal/review internal/upkeep internal/inplace
+	internal/trip internal/glance internal/follow
 	internal/format1 internal/spec internal/call
 	internal/result internal/source internal/runs internal/mask internal/landing internal/landing/plan
 	internal/link internal/fleet internal/transport/kinds internal/transport/* internal/transport
 	internal/kube internal/nodebin internal/registries
 	internal/node internal/node/supervisor internal/node/supervisor/job internal/node/supervisor/gateway
 	internal/node/supervisor/layout internal/node/supervisor/transfer internal/node/supervisor/agenthome
-	internal/node/supervisor/runfolder internal/node/workspace internal/node/store
+	internal/node/supervisor/runfolder internal/node/sshhelper internal/node/workspace internal/node/store
 	internal/config internal/settings
 	internal/sandbox/backend internal/sandbox/backend/* internal/sandbox/lending internal/sandbox
 	internal/sandbox/pid1 internal/sandbox/control internal/sandbox/cgroup internal/sandbox/sys

@@ -13,6 +13,7 @@ import (
 	"syscall"
 
 	"github.com/ferry/ferry/internal/heap"
+	"github.com/ferry/ferry/internal/node/sshhelper"
 	"github.com/ferry/ferry/internal/node/workspace"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/sandbox"
@@ -46,6 +47,9 @@ func dispatch(args []string) error {
 		return workspace.ServeFilter(dir, os.Stdin, os.Stdout)
 	case protocol.PackVerb, protocol.UnpackVerb:
 		return copyArchive(verb, dir)
+	case protocol.SSHHelperVerb:
+		sshhelper.Main()
+		return nil
 	case "serve":
 		setUpProcess()
 		return serve(dir)

@@ -3,6 +3,7 @@
 //	web get URL [NAME: VALUE]   prints the status and the body
 //	web say ADDRESS TEXT        sends TEXT with no proxy, and prints the answer
 //	web serve PORT              answers one connection with what it sent, in upper case
+//	web serve /PATH             does the same on a Unix socket
 package main
 
 import (
@@ -39,7 +40,12 @@ func main() {
 		must(0, conn.CloseWrite())
 		fmt.Printf("%s\n", must(io.ReadAll(conn)))
 	case "serve":
-		listener := must(net.Listen("tcp", "127.0.0.1:"+args[0]))
+		network, address := "tcp", "127.0.0.1:"+args[0]
+		if strings.HasPrefix(args[0], "/") {
+			network = "unix"
+			address = args[0]
+		}
+		listener := must(net.Listen(network, address))
 		fmt.Println("listening")
 		conn := must(listener.Accept())
 		must(conn.Write(bytes.ToUpper(must(io.ReadAll(conn)))))

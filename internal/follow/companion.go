@@ -41,9 +41,10 @@ func NeedsCompanion(run *runs.Run) bool {
 	return keeps && run.State == runs.Running || state.Exists(run.Path(AlertsDir))
 }
 
-// Leave is for a run that goes on without the caller. From now on its events are news to the user.
+// Leave is for a run that goes on without the caller. From now on its events are news
+// to the user. An MCP server keeps its own runs, and for no longer than it lives.
 func Leave(ctx context.Context, c *call.Call, run *runs.Run) {
-	if !startsCompanions(c) || run.State != runs.Running {
+	if c.Keeper != nil || run.State != runs.Running {
 		return
 	}
 	// A config that cannot be read is reported by every other verb.
@@ -55,12 +56,9 @@ func Leave(ctx context.Context, c *call.Call, run *runs.Run) {
 	}
 }
 
-// An MCP server keeps its own runs, and for no longer than it lives.
-func startsCompanions(c *call.Call) bool { return c.Companion != "" && c.Keeper == nil }
-
 // StartCompanion starts the run's companion, if it needs one and has none. It returns when the published ports are open.
 func StartCompanion(ctx context.Context, c *call.Call, run *runs.Run) error {
-	if !startsCompanions(c) || !NeedsCompanion(run) {
+	if c.Companion == "" || !NeedsCompanion(run) {
 		return nil
 	}
 	var isStarting atomic.Bool

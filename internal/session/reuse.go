@@ -65,7 +65,7 @@ func optionsNow(run *runs.Run, s *spec.Spec, asked settings.Canonical) settings.
 	options := settings.Canonical(maps.Clone(run.Session.Options))
 	tunnels := run.Tunnels
 	if len(tunnels.Rules) > 0 {
-		options.Set("net", rulesNow(options["net"], tunnels)...)
+		options.Set("net", rulesNow(options["net"], run.Surroundings.Hosts, tunnels.Rules)...)
 	}
 	// Forwards can be spelt in several ways, so they are compared as they were parsed.
 	byPort := func(a, b protocol.Forward) int { return cmp.Compare(a.Port, b.Port) }
@@ -83,7 +83,7 @@ func optionsNow(run *runs.Run, s *spec.Spec, asked settings.Canonical) settings.
 }
 
 // rulesNow lays the changes over the values of --net. What no value can express becomes an entry that none matches.
-func rulesNow(given []string, tunnels protocol.Tunnels) []string {
+func rulesNow(given, agentHosts []string, changes []protocol.RuleChange) []string {
 	const except = "except "
 	rules := slices.Clone(given)
 	remove := func(rule string) bool {
@@ -91,8 +91,8 @@ func rulesNow(given []string, tunnels protocol.Tunnels) []string {
 		rules = slices.DeleteFunc(rules, func(other string) bool { return other == rule })
 		return len(rules) < before
 	}
-	for _, change := range tunnels.Rules {
-		isAgents := slices.Contains(tunnels.Allowed, change.Rule) && !slices.Contains(given, change.Rule)
+	for _, change := range changes {
+		isAgents := slices.Contains(agentHosts, change.Rule)
 		switch {
 		case change.Rule == "none":
 			rules = []string{"none"}

@@ -22,12 +22,12 @@ func TestTheRulesThatALaterUpMustGive(t *testing.T) {
 		{"a", "none", "none"},
 		{"a", "none api", "none;api"},
 	} {
-		tunnels := protocol.Tunnels{Allowed: append(strings.Fields(c.given), "api")}
+		var changes []protocol.RuleChange
 		for text := range strings.FieldsSeq(c.changes) {
 			rule, revoked := strings.CutPrefix(text, "-")
-			tunnels.Rules = append(tunnels.Rules, protocol.RuleChange{Rule: rule, Revoked: revoked})
+			changes = append(changes, protocol.RuleChange{Rule: rule, Revoked: revoked})
 		}
-		if got := strings.Join(slices.Compact(rulesNow(strings.Fields(c.given), tunnels)), ";"); got != c.want {
+		if got := strings.Join(slices.Compact(rulesNow(strings.Fields(c.given), []string{"api"}, changes)), ";"); got != c.want {
 			t.Errorf("%q and then %q: got %q, want %q", c.given, c.changes, got, c.want)
 		}
 	}

@@ -2,6 +2,7 @@ package steer
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/ferry/ferry/internal/egress"
@@ -12,7 +13,7 @@ import (
 // caveats says where a change that is in force does less than the user may expect. before are the run's tunnels without it.
 func caveats(run *runs.Run, before protocol.Tunnels, change protocol.Amendment) (lines []string) {
 	// All of these have been parsed once already.
-	start, _ := egress.ParseRules(before.Allowed)
+	start, _ := egress.ParseRules(slices.Concat(run.Surroundings.Net, run.Surroundings.Hosts))
 	earlier, _ := egress.ParseChanges(before.Rules)
 	asked, _ := egress.ParseChanges(change.Rules)
 	policy := egress.Policy{Rules: start, Changes: earlier}

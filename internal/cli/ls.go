@@ -38,7 +38,11 @@ func (a *app) lsVerb() *cobra.Command {
 			dir = a.checkoutToList(cmd.Context(), all)
 			listed = worthListing(all, dir)
 		}
-		if err := emit(false, listed, func(out *table) { listRuns(out, listed, dir == "") }); err != nil {
+		width := plainWidth
+		if isTerminal(os.Stdout) {
+			width = int(windowSize().Cols)
+		}
+		if err := emit(false, listed, func(out *table) { listRuns(out, listed, dir == "", width) }); err != nil {
 			return err
 		}
 		a.printer.pointOut(listed)
@@ -87,8 +91,11 @@ type column struct {
 	optional bool
 }
 
-// listRuns cuts the commands off to fit the terminal, or else 100 columns.
-func listRuns(out *table, list []*ferry.Result, withCheckout bool) {
+// plainWidth is the width of a table that goes to no terminal.
+const plainWidth = 100
+
+// listRuns cuts the commands off to fit in room columns.
+func listRuns(out *table, list []*ferry.Result, withCheckout bool, room int) {
 	const gap, shortestCommand = 2, 12
 	columns := []column{
 		{title: "RUN", cell: func(r *ferry.Result) string { return r.ID }},
@@ -103,10 +110,6 @@ func listRuns(out *table, list []*ferry.Result, withCheckout bool) {
 	}
 	if withCheckout {
 		columns = append(columns, column{title: "CHECKOUT", cell: func(r *ferry.Result) string { return filepath.Base(r.Dir) }})
-	}
-	room := 100
-	if isTerminal(os.Stdout) {
-		room = int(windowSize().Cols)
 	}
 	var titles []string
 	rows := make([][]string, len(list))

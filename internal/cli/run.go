@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ferry/ferry"
+	"github.com/ferry/ferry/internal/glance"
 	"github.com/ferry/ferry/internal/settings"
 )
 
@@ -117,7 +118,7 @@ func (a *app) attachVerb() *cobra.Command {
 	}
 	e := a.ending(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		r, err := a.client.Show(cmd.Context(), runArg(args))
+		r, err := a.client.Show(glance.WithoutChanges(cmd.Context()), runArg(args))
 		if err != nil {
 			return err
 		}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/ferry/ferry"
 	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/glance"
 	"github.com/ferry/ferry/internal/settings"
 )
 
@@ -91,7 +92,7 @@ func (a *app) upVerb() *cobra.Command {
 			a.printer.say("session %s is up already (%s)", s.Name, s.Node)
 			return nil
 		}
-		if r, err := a.client.Show(cmd.Context(), s.ID); err == nil {
+		if r, err := a.client.Show(glance.WithoutChanges(cmd.Context()), s.ID); err == nil {
 			a.printer.summarizeSending(r)
 		}
 		a.printer.say("session %[1]s is up (%[2]s); run commands with `ferry session exec %[1]s -- COMMAND`", s.Name, s.Node)

@@ -74,16 +74,28 @@ func notReached(run *runs.Run, cause error) error {
 		WithHint("they may well go on; `ferry doctor` checks the node")
 }
 
+type withoutChanges struct{}
+
+// WithoutChanges returns a context under which Once spares the nodes their scans. It is for a caller
+// that gets a run's record through the library, and has no use for the changes so far.
+func WithoutChanges(ctx context.Context) context.Context {
+	return context.WithValue(ctx, withoutChanges{}, true)
+}
+
 // Once asks the nodes of those runs in list that are out, all at once, and returns a Seen for each run of list.
 func Once(ctx context.Context, c *call.Call, list []*runs.Run) []Seen {
 	ctx, cancel := context.WithTimeoutCause(ctx, patience, errNoAnswer)
 	defer cancel()
+	counting := protocol.CountNow
+	if ctx.Value(withoutChanges{}) != nil {
+		counting = protocol.CountNothing
+	}
 	answers := map[string]Seen{}
 	var asking sync.WaitGroup
 	var mu sync.Mutex
 	for _, onNode := range byNode(list) {
 		asking.Go(func() {
-			node := newNode(c, protocol.CountNow)
+			node := newNode(c, counting)
 			defer node.prober.Close()
 			found := node.ask(ctx, onNode)
 			mu.Lock()

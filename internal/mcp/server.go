@@ -19,6 +19,7 @@ import (
 	"github.com/ferry/ferry"
 	"github.com/ferry/ferry/internal/egress"
 	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/glance"
 )
 
 // Settings are what the user has started the server with.
@@ -115,7 +116,8 @@ func addTool[In, Out any](s *server, name string, most effect, description strin
 		c := newCall(s, nil)
 		defer c.reportProgress(ctx, request)()
 		if c.scope, err = newScope(ctx, s.Settings); err == nil {
-			out, err = work(c, egress.WithKeeper(ctx, s.tunnels), in)
+			// No tool shows the changes of a run that is out.
+			out, err = work(c, egress.WithKeeper(glance.WithoutChanges(ctx), s.tunnels), in)
 		}
 		if err != nil {
 			err = errors.New(c.explain(err))

@@ -55,6 +55,11 @@ func (c *counter) changes(counting protocol.Counting, patience time.Duration) []
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	// The last scan stands in for a slow one, unless it is so old that it would mislead.
+	const oldest = 10 * time.Second
+	if time.Since(c.stale) > oldest {
+		return nil
+	}
 	return c.found
 }
 

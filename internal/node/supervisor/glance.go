@@ -20,9 +20,26 @@ func (r *run) answerProbe(stream io.ReadWriter, probe *protocol.Probe) {
 		status.Glances = []protocol.Glance{r.glance(*probe.Glance)}
 	}
 	if probe.Peek != nil {
-		status.Peek = new(r.main.Peek(*probe.Peek))
+		status.Peek = new(r.peek(*probe.Peek))
 	}
 	_ = job.Reply(stream, protocol.Reply{Status: &status}) // the relay may have given up
+}
+
+// peek shows a run's own command, whatever else has been started in its sandbox. A session has none.
+func (r *run) peek(asked protocol.PeekRequest) protocol.Peek {
+	id, console := "", r.main
+	if r.main.HasStarted() && r.live.isSession() {
+		if latestID, latest := r.jobs.Latest(); latest != nil {
+			id = latestID
+			console = latest
+		}
+	}
+	if id != asked.Job {
+		asked.Offsets = [2]int64{}
+	}
+	peek := console.Peek(asked)
+	peek.Job = id
+	return peek
 }
 
 // glance has all that the relay cannot read in the run's folder.

@@ -24,6 +24,19 @@ func (c *Console) Peek(asked protocol.PeekRequest) protocol.Peek {
 	return peek
 }
 
+// Latest returns the last job to have started of those that run, or else of those whose output is kept. Without any, console is nil.
+func (t *Table) Latest() (id string, console *Console) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, each := range t.listed {
+		if t.consoles[each.id] != nil && (console == nil || isClosed(console.ended) || !isClosed(each.console.ended)) {
+			id = each.id
+			console = each.console
+		}
+	}
+	return id, console
+}
+
 // PeekLogs is Peek for a run whose supervisor does not answer.
 func PeekLogs(folder runfolder.Folder, asked protocol.PeekRequest) protocol.Peek {
 	var logs [2]*log

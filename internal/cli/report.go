@@ -69,6 +69,7 @@ func (a *app) reportFailure(given *pflag.FlagSet, failure *ferry.Error) {
 // failedResult describes a run that never was. As in every Result, its lists are empty, and not null.
 func failedResult(failure *ferry.Error) *ferry.Result {
 	r := &ferry.Result{State: ferry.Failed, Finished: true, Error: failure, StartedAt: time.Now(), TimingsMS: map[string]float64{}}
+	r.ChangeCount = new(0)
 	for _, field := range reflect.ValueOf(r).Elem().Fields() {
 		if field.Kind() == reflect.Slice {
 			field.Set(reflect.MakeSlice(field.Type(), 0, 0))

@@ -38,9 +38,7 @@ func allOut(c *call.Call) ([]*runs.Run, error) {
 	if c.NotFound != nil {
 		return nil, c.NotFound
 	}
-	list := slices.DeleteFunc(c.Home.Of(c.Root()), func(r *runs.Run) bool {
-		return r.IsSession() || r.State != runs.Running && !r.LandingDue
-	})
+	list := slices.DeleteFunc(c.Home.Of(c.Root()), func(r *runs.Run) bool { return r.IsSession() || r.State != runs.Running })
 	if len(list) == 0 {
 		return nil, fault.New(fault.Usage, "no run of %q is left to wait for", c.Root()).
 			WithKind(fault.NoRun).WithHint("`ferry ls` lists the runs")

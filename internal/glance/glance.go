@@ -91,12 +91,13 @@ func Once(ctx context.Context, c *call.Call, list []*runs.Run) []Seen {
 		counting = protocol.CountNothing
 	}
 	answers := map[string]Seen{}
+	limits := newPodLimits()
 	var asking sync.WaitGroup
 	var mu sync.Mutex
 	for _, onNode := range byNode(list) {
 		asking.Go(func() {
-			node := newNode(c, counting)
-			defer node.prober.Close()
+			node := newNode(c, counting, limits)
+			defer node.close()
 			found := node.ask(ctx, onNode)
 			mu.Lock()
 			defer mu.Unlock()
@@ -142,15 +143,18 @@ type node struct {
 	prober    follow.Prober
 	previewer result.Previewer
 	counting  protocol.Counting
+	limits    podLimits
+	// isKept says that it has a place in limits.kept.
+	isKept bool
 }
 
-func newNode(c *call.Call, counting protocol.Counting) *node {
-	return &node{prober: follow.Prober{Call: c}, previewer: result.Previewer{Home: c.Home}, counting: counting}
+func newNode(c *call.Call, counting protocol.Counting, limits podLimits) *node {
+	return &node{prober: follow.Prober{Call: c}, previewer: result.Previewer{Home: c.Home}, counting: counting, limits: limits}
 }
 
 // ask returns a Seen for each run of list.
 func (n *node) ask(ctx context.Context, list []*runs.Run) []Seen {
-	status, err := n.prober.Ask(ctx, list, protocol.Probe{Glance: &protocol.GlanceRequest{Counting: n.counting}})
+	status, err := n.probe(ctx, list, protocol.Probe{Glance: &protocol.GlanceRequest{Counting: n.counting}})
 	found := make([]Seen, len(list))
 	for i, run := range list {
 		if err != nil {

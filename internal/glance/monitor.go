@@ -27,7 +27,9 @@ func Monitor(ctx context.Context, c *call.Call, options Options, update func([]S
 	if options.List == nil {
 		options.List = c.Home.Lister()
 	}
-	m := monitor{call: c, counting: protocol.CountRecent, pollers: map[string]*poller{}, answered: make(chan answer)}
+	m := monitor{
+		call: c, counting: protocol.CountRecent, limits: newPodLimits(), pollers: map[string]*poller{}, answered: make(chan answer),
+	}
 	if options.NoChanges {
 		m.counting = protocol.CountNothing
 	}
@@ -56,6 +58,7 @@ func Monitor(ctx context.Context, c *call.Call, options Options, update func([]S
 type monitor struct {
 	call     *call.Call
 	counting protocol.Counting
+	limits   podLimits
 	// pollers has one for each key of byNode.
 	pollers  map[string]*poller
 	polling  sync.WaitGroup
@@ -110,8 +113,8 @@ func (m *monitor) startPoller(ctx context.Context) *poller {
 	ctx, stop := context.WithCancel(ctx)
 	p := &poller{questions: make(chan []*runs.Run, 1), stop: stop}
 	m.polling.Go(func() {
-		node := newNode(m.call, m.counting)
-		defer node.prober.Close()
+		node := newNode(m.call, m.counting, m.limits)
+		defer node.close()
 		for rest := time.Duration(0); ; {
 			var found []Seen
 			select {

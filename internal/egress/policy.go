@@ -50,11 +50,20 @@ func (r *refusal) words(run string) string {
 }
 
 // ruleFor is the narrowest value of --net that users would write for target.
+// A host with a name such as "public" keeps its port, since that word alone would open much more.
 func ruleFor(target Target) string {
-	if (target.Port == 80 || target.Port == 443) && target.Host != HomeHost && !IsLoopback(target.Host) {
+	if (target.Port == 80 || target.Port == 443) && OpensOneHost(target.Host) && !IsLoopback(target.Host) {
 		return target.Host
 	}
 	return target.String()
+}
+
+// OpensOneHost reports whether a value of --net names a single host, and is no word, list, wildcard or range.
+func OpensOneHost(rule string) bool {
+	const anyPort = 443
+	_, notTarget := ParseTarget(rule, anyPort)
+	rules, err := ParseRules([]string{rule})
+	return notTarget == nil && err == nil && len(rules.Hosts) == 1
 }
 
 // A route is a target that the policy has admitted.

@@ -16,7 +16,9 @@ import (
 // Screen calls show with the lines of a run's screen, at once and whenever they change, until the run or ctx ends.
 // It is drawn here, from the end of the node's log, so the command notices nothing.
 func Screen(ctx context.Context, c *call.Call, run *runs.Run, show func(lines []string)) error {
-	const between, longestAnswer = 300 * time.Millisecond, 30 * time.Second
+	// A screen that stands still is asked for less and less often.
+	const shortestRest, longestRest, longestAnswer = 250 * time.Millisecond, time.Second, 30 * time.Second
+	rest := shortestRest
 	if run.Session.Pull || kinds.Traits(run.Node).PerRun && !run.IsOut() {
 		return showLogs(ctx, c, run, show)
 	}
@@ -37,7 +39,9 @@ func Screen(ctx context.Context, c *call.Call, run *runs.Run, show func(lines []
 			return showLogs(ctx, c, run, show) // the pod has gone, or is of the first release
 		}
 		view.add(*status.Peek)
+		rest = min(rest*3/2, longestRest)
 		if lines := view.screen.Lines(); first || !slices.Equal(lines, shown) {
+			rest = shortestRest
 			shown = lines
 			show(slices.Clone(lines))
 		}
@@ -46,7 +50,7 @@ func Screen(ctx context.Context, c *call.Call, run *runs.Run, show func(lines []
 		}
 		select {
 		case <-ctx.Done():
-		case <-time.After(between):
+		case <-time.After(rest):
 		}
 	}
 }

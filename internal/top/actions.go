@@ -9,6 +9,7 @@ import (
 
 	"github.com/ferry/ferry"
 	"github.com/ferry/ferry/internal/display"
+	"github.com/ferry/ferry/internal/egress"
 )
 
 // An outcome is what came of an action on a run: a text, or an error.
@@ -62,11 +63,16 @@ func (q *question) choice() string {
 	return q.choices[q.chosen]
 }
 
+// rulesFor returns the rules that would open a run's blocked hosts. They come from its node, so none may open more than one host.
+func rulesFor(r *ferry.Result) []string {
+	return slices.DeleteFunc(slices.Clone(r.Unblock), func(rule string) bool { return !egress.OpensOneHost(rule) })
+}
+
 func (m *model) askToAllow(r *ferry.Result) tea.Cmd {
 	m.question = &question{
 		run: r, verb: "allow", doing: "allowing",
 		text:    "Let " + titleOf(r) + " reach a host that it asked for?",
-		choices: slices.Clone(r.Unblock),
+		choices: rulesFor(r),
 		do: func(rule string) (string, error) {
 			_, err := m.library.Allow(m.ctx, r.ID, rule)
 			return fmt.Sprintf("%s may now reach %s.", nameOf(r), rule), err

@@ -3,6 +3,7 @@ package top
 import (
 	"context"
 	"io"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -15,9 +16,10 @@ import (
 
 // A fake is a library that notes what it is asked to do.
 type fake struct {
-	calls  []string
-	screen []string
-	patch  string
+	calls    []string
+	screen   []string
+	diff     string
+	commands []ferry.Job
 	// shown is the answer to Show, and err that to every action.
 	shown *ferry.Result
 	err   error
@@ -37,9 +39,13 @@ func (f *fake) Screen(_ context.Context, _ string, show func([]string)) error {
 
 func (f *fake) Show(context.Context, string) (*ferry.Result, error) { return f.shown, nil }
 
-func (f *fake) Diff(_ context.Context, _ string, out io.Writer, _ ferry.DiffOptions) error {
-	_, err := io.WriteString(out, f.patch)
-	return err
+func (f *fake) patch(_ context.Context, _ string, out io.Writer) ([]string, error) {
+	_, err := io.WriteString(out, f.diff)
+	return []string{"a remark"}, err
+}
+
+func (f *fake) jobs(context.Context, string) ([]ferry.Job, error) {
+	return slices.Clone(f.commands), nil
 }
 
 func (f *fake) Allow(_ context.Context, run string, rules ...string) (*ferry.Result, error) {

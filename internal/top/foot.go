@@ -3,6 +3,8 @@ package top
 import (
 	"fmt"
 	"slices"
+
+	"github.com/ferry/ferry/internal/egress"
 )
 
 // foot is the bottom of the view: a question, or else the notices, the last outcome and the keys.
@@ -45,6 +47,10 @@ func (m *model) questionLines() []line {
 		// The list may cut a rule short, so the chosen one follows whole.
 		detail = "This does: ferry allow " + q.run.ID + " " + q.choice()
 	}
+	var caution []line
+	if target, err := egress.ParseTarget(q.choice(), 0); err == nil && target.Host == egress.HomeHost {
+		caution = red.wrapped("That is a port on your own machine.", m.width)
+	}
 	if len(q.choices) > 1 {
 		keys = append(keys, hint{"↑↓", fmt.Sprintf("choose (%d of %d)", q.chosen+1, len(q.choices))})
 	}
@@ -56,7 +62,7 @@ func (m *model) questionLines() []line {
 			lines = append(lines, plain.of("  "+q.choices[i]))
 		}
 	}
-	return slices.Concat(lines, plain.wrapped(detail, m.width), []line{hints(m.width, keys...)})
+	return slices.Concat(lines, plain.wrapped(detail, m.width), caution, []line{hints(m.width, keys...)})
 }
 
 // A hint is a key, and what it does.

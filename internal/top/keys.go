@@ -52,7 +52,7 @@ func unlessBlocked(r *ferry.Result) string {
 		return "has ended"
 	case len(r.Blocked) == 0:
 		return "has no blocked host; `ferry allow " + r.ID + " HOST` opens any other"
-	case len(r.Unblock) == 0:
+	case len(rulesFor(r)) == 0:
 		return "was refused what no rule allows; `ferry traffic " + r.ID + "` says why"
 	}
 	return ""

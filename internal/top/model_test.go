@@ -102,12 +102,42 @@ func TestAnActionRunsOffTheLoopAndReportsItsErrorWithTheHint(t *testing.T) {
 	}
 }
 
-func TestAttachDoesNotLandARunThatHasJustEnded(t *testing.T) {
-	d := newDesk(t, live("a", ""))
-	d.shown = ended("a", ferry.Running, 0)
-	d.press("enter")
-	d.work()
-	d.shows("a has ended.")
+func TestWhatEnterRuns(t *testing.T) {
+	piped, session := live("a", ""), live("a", "")
+	piped.Terminal = false
+	session.Session = "a"
+	shell, build, over := ferry.Job{ID: "shell", Terminal: true}, ferry.Job{ID: "build"}, ferry.Job{ID: "over", Code: new(0)}
+	for _, c := range []struct {
+		name string
+		run  *ferry.Result
+		jobs []ferry.Job
+		want string
+	}{
+		{"a run with a terminal", live("a", ""), nil, "ferry attach -- id-a"},
+		{"a run that Ctrl-C would end", piped, nil, "ferry logs --follow -- id-a"},
+		{"a run that an attach would land", ended("a", ferry.Running, 0), nil, ""},
+		{"a dead node", onDeadNode("a"), nil, ""},
+		{"a session's latest command", session, []ferry.Job{build, shell, over}, "ferry attach -- id-a shell"},
+		{"a session's command with no terminal", session, []ferry.Job{shell, build}, "ferry logs --follow -- id-a build"},
+		{"an empty session", session, []ferry.Job{over}, ""},
+	} {
+		m := newModel(t.Context(), &fake{shown: c.run, commands: c.jobs}, Options{Program: "ferry"})
+		var got string
+		if v, ok := m.attach(live("a", ""))().(visit); ok {
+			got = strings.Join(v.Args, " ")
+		}
+		if got != c.want {
+			t.Errorf("for %s it runs %q, and not %q", c.name, got, c.want)
+		}
+	}
+}
+
+func TestAllowOffersOnlySingleHostsAndNamesTheUsersOwnMachine(t *testing.T) {
+	d := newDesk(t, live("a", "", "public", "a.test,b.test", "*.test", "10.0.0.0/8", "host.ferry.internal:22"))
+	d.press("a")
+	d.shows("a port on your own machine")
+	d.press("y")
+	d.did("allow id-a host.ferry.internal:22")
 }
 
 func TestEachEventGivesOneNotice(t *testing.T) {
@@ -134,19 +164,19 @@ func TestThePaneShowsTheEndOfAScreenAndTheStartOfADiff(t *testing.T) {
 	d := newDesk(t, live("a", ""), live("b", ""))
 	for i := range 100 {
 		d.screen = append(d.screen, fmt.Sprint("row ", i), "", "")
-		d.patch += fmt.Sprintf("+line %d.\n", i)
+		d.diff += fmt.Sprintf("+line %d.\n", i)
 	}
 	d.work()
 	d.shows("row 98\n\nrow 99")
 	d.press("d")
 	d.work()
-	d.shows("+line 0.")
+	d.shows("a remark\n+line 0.")
 	d.press("space")
 	d.hides("+line 0.")
 	d.press("down")
 	d.deliver(paneMsg{reading: d.model.pane.reading - 1, patch: "+of the run before\n"})
 	d.hides("of the run before")
-	d.patch = strings.Repeat("+line\n", longestPatch)
+	d.diff = strings.Repeat("+line\n", longestPatch)
 	d.work()
 	d.shows("only the start of the diff", "ferry diff id-b", "+line")
 }

@@ -28,10 +28,11 @@ type pane struct {
 	cancel  context.CancelFunc
 
 	// readAt is zero until there is content or an error.
-	readAt time.Time
-	patch  string
-	lines  []line
-	err    error
+	readAt  time.Time
+	patch   string
+	remarks []string
+	lines   []line
+	err     error
 	// scrolled counts lines from the top of a diff, and from the bottom of a screen.
 	scrolled int
 }
@@ -41,6 +42,7 @@ type paneMsg struct {
 	reading int
 	screen  []string
 	patch   string
+	remarks []string
 	err     error
 }
 
@@ -78,8 +80,7 @@ func (m *model) fillPane() tea.Cmd {
 		case <-time.After(pause):
 		}
 		if isDiff {
-			patch, err := readDiff(ctx, m.library, r.ID)
-			return paneMsg{reading: reading, patch: patch, err: err}
+			return readDiff(ctx, m.library, r.ID, reading)
 		}
 		if err := m.library.Screen(ctx, r.ID, func(rows []string) { m.send(paneMsg{reading: reading, screen: rows}) }); err != nil {
 			return paneMsg{reading: reading, err: err}
@@ -110,6 +111,7 @@ func (p *pane) take(msg paneMsg, width int, now time.Time) {
 	p.readAt = now
 	p.err = msg.err
 	p.patch = msg.patch
+	p.remarks = msg.remarks
 	p.lines = screenLines(msg.screen)
 	p.rewrap(width)
 }
@@ -160,11 +162,11 @@ func (b *patchBuffer) Write(data []byte) (int, error) {
 }
 
 // readDiff returns the start of a patch that is too long, with an error that says so.
-func readDiff(ctx context.Context, from library, run string) (string, error) {
+func readDiff(ctx context.Context, from library, run string, reading int) paneMsg {
 	var patch patchBuffer
-	err := from.Diff(ctx, run, &patch, ferry.DiffOptions{})
+	remarks, err := from.patch(ctx, run, &patch)
 	if patch.isFull {
 		err = &ferry.Error{Message: "this is only the start of the diff", Hint: "see all of it with: ferry diff " + run}
 	}
-	return patch.text.String(), err
+	return paneMsg{reading: reading, patch: patch.text.String(), remarks: remarks, err: err}
 }

@@ -98,6 +98,8 @@ func diffLines(patch string, width int) (lines []line) {
 		case strings.HasPrefix(text, "@@ "):
 			inHunk = true
 			paint = cyan
+		case !inHunk && strings.HasPrefix(text, "index "):
+			continue // two whole ids, which say nothing to a reader
 		case !inHunk:
 			paint = faint
 		case strings.HasPrefix(text, "+"):

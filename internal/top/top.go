@@ -23,11 +23,35 @@ type library interface {
 	Monitor(ctx context.Context, every time.Duration, update func([]*ferry.Result)) error
 	Screen(ctx context.Context, run string, show func(rows []string)) error
 	Show(ctx context.Context, run string) (*ferry.Result, error)
-	Diff(ctx context.Context, run string, out io.Writer, options ferry.DiffOptions) error
+	patch(ctx context.Context, run string, out io.Writer) (remarks []string, err error)
+	jobs(ctx context.Context, run string) ([]ferry.Job, error)
 	Allow(ctx context.Context, run string, rules ...string) (*ferry.Result, error)
 	Apply(ctx context.Context, run string, options ferry.ApplyOptions) (*ferry.Result, error)
 	Stop(ctx context.Context, run string) (*ferry.Result, error)
 	Drop(ctx context.Context, run string, options ferry.DropOptions) (*ferry.Result, error)
+}
+
+// realLibrary is the library itself.
+type realLibrary struct{ *ferry.Client }
+
+// patch is Diff. It returns that call's notices, which belong beside the diff and are no news.
+func (l realLibrary) patch(ctx context.Context, run string, out io.Writer) (remarks []string, err error) {
+	client := *l.Client
+	client.Notify = func(event ferry.Event) {
+		if event.Notice != "" {
+			remarks = append(remarks, event.Notice)
+		}
+	}
+	err = client.Diff(ctx, run, out, ferry.DiffOptions{})
+	return remarks, err
+}
+
+func (l realLibrary) jobs(ctx context.Context, run string) ([]ferry.Job, error) {
+	session, err := l.Enter(ctx, run)
+	if err != nil {
+		return nil, err
+	}
+	return session.Jobs(ctx)
 }
 
 // Options say how to show the view.
@@ -51,7 +75,7 @@ func Run(ctx context.Context, client ferry.Client, options Options) error {
 	if options.Color {
 		profile = max(profile, colorprofile.Env(os.Environ()))
 	}
-	m := newModel(ctx, &client, options)
+	m := newModel(ctx, realLibrary{&client}, options)
 	program := tea.NewProgram(m, tea.WithContext(ctx), tea.WithColorProfile(profile))
 	m.send = program.Send
 	client.Notify = func(event ferry.Event) {

@@ -150,6 +150,9 @@ func (m *model) facts(r *ferry.Result) (lines []line) {
 	if m.pane.err != nil && r.NodeError == nil && r.State != ferry.Failed {
 		lines = append(lines, errorLines(m.pane.err, m.width)...)
 	}
+	for _, remark := range m.pane.remarks {
+		lines = append(lines, faint.wrapped(remark, m.width)...)
+	}
 	return lines
 }
 

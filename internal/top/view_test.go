@@ -41,13 +41,13 @@ func TestAnEmptyViewSaysWhatToDo(t *testing.T) {
 // Every text that comes from a run is hostile here, and every mode is shown at every size.
 func TestTheViewFitsAnyTerminalAndPassesOnNoControl(t *testing.T) {
 	const hostile = "\x1b]52;c;eA==\x07\x1b[8m\x1b[2J\r\n\u009b\u202e\xff 日本語 👩‍👩‍👧 e\u0301 "
-	r := live(hostile, ferry.Waiting, hostile, strings.Repeat(hostile, 5))
+	r := live(hostile, ferry.Waiting, hostile, "a.test", strings.Repeat("long.", 40)+"test")
 	r.Node, r.Dir, r.Agent, r.Command = hostile, hostile, hostile, []string{hostile}
 	r.Usage = &ferry.Usage{Input: 1 << 62}
 	r.Error = &ferry.Error{Message: hostile, Hint: hostile}
 	d := newDesk(t, r, live("other", ""))
 	d.screen = []string{strings.Repeat(hostile, 9)}
-	d.patch = "@@ \n+" + strings.Repeat(hostile, 9)
+	d.diff = "@@ \n+" + strings.Repeat(hostile, 9)
 	d.err = r.Error
 	d.deliver(noticeMsg(hostile))
 	ownColours := regexp.MustCompile("\x1b\\[(|1|2|7|3[1-6]|30;103)m")

@@ -2,12 +2,16 @@ package top
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os/exec"
+	"slices"
+	"strings"
 
 	tea "charm.land/bubbletea/v2"
+	"github.com/charmbracelet/x/ansi"
 
 	"github.com/ferry/ferry"
 	"github.com/ferry/ferry/internal/display"
@@ -20,32 +24,55 @@ type visit struct {
 	run, name string
 	// greeting says how to come back.
 	greeting string
+	// height is the terminal's.
+	height int
 }
 
-func (m *model) visit(r *ferry.Result, greeting string, args ...string) visit {
-	return visit{Cmd: exec.Command(m.options.Program, append(args, r.ID)...), run: r.ID, name: nameOf(r), greeting: greeting}
+func (m *model) newVisit(r *ferry.Result) visit {
+	return visit{Cmd: exec.Command(m.options.Program), run: r.ID, name: nameOf(r), height: m.height}
 }
 
-// attach asks the node once more, since an attach to a run that has just ended would land it.
+// with returns the visit for a verb and its arguments.
+func (v visit) with(greeting string, args ...string) visit {
+	v.greeting = greeting
+	v.Args = append(v.Args, args...)
+	return v
+}
+
 func (m *model) attach(r *ferry.Result) tea.Cmd {
-	if !r.Terminal && r.Session == "" {
-		// An attach would have no key that leaves it, and Ctrl-C would end the command.
-		return m.visit(r, "has no terminal, so this only follows its output; Ctrl-C goes back to top", "logs", "--follow").command()
-	}
-	attach := m.visit(r, "has your keys now; Ctrl-] then d goes back to top", "attach")
 	m.busy[r.ID] = "attaching"
-	return func() tea.Msg {
-		now, err := m.library.Show(m.ctx, r.ID)
-		switch {
-		case err != nil:
-			return outcome{run: r.ID, err: err}
-		case now.NodeError != nil:
-			return outcome{run: r.ID, err: now.NodeError}
-		case !isLive(now):
-			return outcome{run: r.ID, text: nameOf(r) + " has ended."}
-		}
-		return attach
+	v := m.newVisit(r)
+	return func() tea.Msg { return prepareAttach(m.ctx, m.library, v) }
+}
+
+// prepareAttach returns a visit, or else an outcome. It asks the node once more, since an attach to a run that has just
+// ended would land it. In a session it takes the command that was started last, of those that still run.
+func prepareAttach(ctx context.Context, from library, v visit) tea.Msg {
+	r, err := from.Show(ctx, v.run)
+	switch {
+	case err != nil:
+		return outcome{run: v.run, err: err}
+	case r.NodeError != nil:
+		return outcome{run: v.run, err: r.NodeError}
+	case !isLive(r):
+		return outcome{run: v.run, text: v.name + " has ended."}
 	}
+	target, hasTerminal := []string{r.ID}, r.Terminal
+	if r.Session != "" {
+		jobs, err := from.jobs(ctx, r.ID)
+		jobs = slices.DeleteFunc(jobs, func(job ferry.Job) bool { return job.Code != nil })
+		if len(jobs) == 0 {
+			return outcome{run: v.run, text: "No command is running in " + v.name + "; s opens a shell there.", err: err}
+		}
+		latest := jobs[len(jobs)-1]
+		target = append(target, latest.ID)
+		hasTerminal = latest.Terminal
+	}
+	if hasTerminal {
+		return v.with("has your keys now; Ctrl-] then d goes back to top", slices.Concat([]string{"attach", "--"}, target)...)
+	}
+	// An attach would have no key that leaves it, and Ctrl-C would end the command.
+	return v.with("has no terminal; this follows its output until Ctrl-C", slices.Concat([]string{"logs", "--follow", "--"}, target)...)
 }
 
 func (m *model) shell(r *ferry.Result) tea.Cmd {
@@ -53,7 +80,7 @@ func (m *model) shell(r *ferry.Result) tea.Cmd {
 		m.outcome.err = r.NodeError
 		return nil
 	}
-	return m.visit(r, "gets a shell; `exit` goes back to top", "shell").command()
+	return m.newVisit(r).with("gets a shell; `exit` goes back to top", "shell", r.ID).command()
 }
 
 func (v visit) command() tea.Cmd {
@@ -67,7 +94,9 @@ func (v visit) command() tea.Cmd {
 
 // Run leaves an error of ferry's own on the screen, with its hint, until the user has read it.
 func (v visit) Run() error {
-	_, _ = fmt.Fprintf(v.Stdout, "\nferry: %s %s\n", display.Printable(v.name), v.greeting)
+	// What an earlier visit has left could pass for this run's. It is scrolled away, and not erased.
+	blankScreen := strings.Repeat("\n", v.height) + ansi.CursorHomePosition
+	_, _ = fmt.Fprintf(v.Stdout, "%sferry: %s %s\n", blankScreen, display.Printable(v.name), v.greeting)
 	err := v.Cmd.Run()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok && isFerrys(ferry.Code(exit.ExitCode())) {
 		_, _ = fmt.Fprintf(v.Stdout, "ferry: that ended with exit code %d; Enter goes back to top ", exit.ExitCode())

@@ -36,7 +36,12 @@ func TestPromise5APodsEgressIsEnforcedOrRefused(t *testing.T) {
 		"by a policy that works": func(t *testing.T) {
 			w := newTenant(t)
 			w.EnforcePolicies()
-			w.networkIs("enforced", "in", "--net", "none")
+			id := w.detach(goAround+"; sleep 1000", "--net", "none")
+			w.ferry("allow", id, "example.test").exits(85).says("cut off from the network")
+			w.eventually("the command has tried", func() bool { return w.ferry("logs", id).exits(0).stdout != "" })
+			w.ferry("logs", id).prints("in\n")
+			wantSame(w.world, "the network", w.record(id).Network, "enforced")
+			w.ferry("stop", id).exits(0)
 			w.collectsAll()
 		},
 		"not by a policy, if hosts are allowed": func(t *testing.T) {

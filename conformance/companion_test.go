@@ -15,6 +15,7 @@ import (
 
 	"github.com/ferry/ferry"
 	"github.com/ferry/ferry/internal/alert"
+	"github.com/ferry/ferry/internal/testbed"
 )
 
 // findCompanions returns, by the id of its run, each companion that this suite's ferry has started for a state folder that passes.
@@ -181,6 +182,13 @@ func TestACompanionHoldsNothingOfItsStarterAndGoesWithTheStateFolder(t *testing.
 	w.session("down").exits(0)
 }
 
+// notifyWith puts its key above the tables that the world's config may have.
+func (w *world) notifyWith(command string) {
+	const config = ".config/ferry/config.toml"
+	tables, _ := os.ReadFile(filepath.Join(w.home, config))
+	testbed.Write(w, w.home, map[string]string{config: fmt.Sprintf("notify_command = %q\n%s", command, tables)})
+}
+
 // notifications returns what a notify_command of `cat >>events` has been given.
 func (w *world) notifications() (list []alert.Notification) {
 	text, _ := os.ReadFile(w.home + "/events")
@@ -196,7 +204,7 @@ func (w *world) notifications() (list []alert.Notification) {
 func TestNotifyCommandHearsOfEachEventOnce(t *testing.T) {
 	w := locally(t).needs(lastingRunFiles)
 	w.addWeb()
-	w.configure("notify_command = 'cat >>events'")
+	w.notifyWith("cat >>events")
 	w.run("./web get http://seen.test/").exits(0) // the user is attached, and needs no telling
 
 	id := w.detach("./web get http://a.test/; ./web get http://a.test/"+atGate+"./web get http://b.test/; exit 3",
@@ -233,11 +241,21 @@ func TestNotifyCommandHearsOfEachEventOnce(t *testing.T) {
 
 func TestAFailingNotifyCommandIsReportedByTheNextVerb(t *testing.T) {
 	w := locally(t)
-	w.configure("notify_command = 'echo no display >&2; exit 4'")
+	w.notifyWith("echo no display >&2; exit 4")
 	id := w.detach("true")
 	warning := "ferry: notify_command failed (exit status 4: no display), so you were not told that run " + id + " ended with exit code 0\n"
 	w.eventually("the warning", func() bool { return strings.Contains(w.ferry("ls").exits(0).stderr, warning) })
 	if said := w.ferry("ls").exits(0).stderr; strings.Contains(said, "notify_command") {
 		w.Errorf("the warning came twice: %s", said)
 	}
+}
+
+func TestAnMCPClientStartsNoCompanion(t *testing.T) {
+	w := locally(t)
+	w.commit("")
+	w.notifyWith("cat >>events")
+	w.Cleanup(func() { w.ferry("session", "down", "--all") })
+	w.serveMCP("-p", "0:3000").call("session_up", arguments{"session": "dev"})
+	wantSame(w, "the count of companions", len(w.companions()), 0)
+	w.lacks("../../state/runs/" + w.sessions()[0].ID + "/alerts")
 }

@@ -30,6 +30,8 @@ const (
 	AlertsDir = "alerts"
 	// audienceLock is held, shared, by each process that shows the run to the user.
 	audienceLock = "audience"
+	// operatorLock is held, shared, by each process that waits for a command of its own in a session.
+	operatorLock = "operator"
 )
 
 // NeedsCompanion reports whether there is anything to keep for a run.
@@ -120,10 +122,24 @@ func awaitServed(ctx context.Context, run *runs.Run, port protocol.Published, co
 }
 
 // IsShown reports whether the user is attached to a run, and so sees for themselves what it does.
-func IsShown(run *runs.Run) bool {
-	lock, err := state.TryLock(run.Path(audienceLock), state.Exclusive)
+func IsShown(run *runs.Run) bool { return isHeld(run.Path(audienceLock)) }
+
+// IsOperated reports whether someone waits for a command in a session, and so will know when that work is done.
+func IsOperated(run *runs.Run) bool { return isHeld(run.Path(operatorLock)) }
+
+func isHeld(dir string) bool {
+	lock, err := state.TryLock(dir, state.Exclusive)
 	lock.Release()
 	return errors.Is(err, state.ErrBusy)
+}
+
+// operate makes IsOperated true until leave is called, if the follower stays for a command in a session.
+func (f *follower) operate() (leave func()) {
+	if !f.run.IsSession() || f.mode.leavesWhenStarted || !state.Exists(f.run.Path(AlertsDir)) {
+		return func() {}
+	}
+	lock, _ := state.Acquire(context.Background(), f.run.Path(operatorLock), state.Shared) // at worst the user is told needlessly
+	return lock.Release
 }
 
 // show counts the follower as the run's audience until leave is called. An end that it has seen is no news.

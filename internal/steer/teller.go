@@ -49,20 +49,38 @@ func (t *teller) isWanted() bool { return state.Exists(t.run.Path(follow.AlertsD
 
 // watch tells of all but the run's end, until ctx ends. It asks the node nothing while no news is wanted.
 func (t *teller) watch(ctx context.Context) {
+	// A command may end between the question and the answer, so both moments count.
+	wasOperated := false
 	list := func() []*runs.Run {
 		if !t.isWanted() {
 			return nil
 		}
+		wasOperated = follow.IsOperated(t.run)
 		return []*runs.Run{t.run}
 	}
+	var seen *protocol.Glance
 	glance.Monitor(ctx, t.call, glance.Options{Every: glanceEvery, List: list, NoChanges: true}, func(list []glance.Seen) {
-		if len(list) == 0 || list[0].Glance == nil || list[0].Glance.Ended {
+		// Each round begins with the last answer again.
+		if len(list) == 0 || list[0].Glance == nil || list[0].Glance == seen || list[0].Glance.Ended {
 			return
 		}
-		seen := list[0].Glance
+		seen = list[0].Glance
 		network := seen.Reports.Network
-		t.see(alert.Sight{Activity: string(seen.Activity), Blocked: network.Blocked, Unblock: network.Rules})
+		activity := activityToNote(protocol.Activity(t.told.Activity), seen.Activity, wasOperated || follow.IsOperated(t.run))
+		t.see(alert.Sight{Activity: string(activity), Blocked: network.Blocked, Unblock: network.Rules})
 	})
+}
+
+// activityToNote decides which work counts as done when a run is next idle. Work that a user
+// waits for does not, and work that has been out of sight for a moment still does.
+func activityToNote(noted, seen protocol.Activity, isOperated bool) protocol.Activity {
+	switch {
+	case seen == protocol.Working && isOperated && noted != protocol.Working:
+		return ""
+	case seen == "" && noted == protocol.Working:
+		return noted
+	}
+	return seen
 }
 
 // tellEnd also tells of hosts that were blocked in the run's last moments. ending is nil if the node has not said how it ended.

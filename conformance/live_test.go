@@ -4,6 +4,7 @@ package conformance
 
 import (
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/ferry/ferry"
@@ -124,4 +125,29 @@ func TestAnUpgradeRefusesToEnterWhatCannotBeEntered(t *testing.T) {
 	w.openGate()
 	w.awaitEnd(id)
 	w.sh("ferry diff " + id + " | grep -q made")
+}
+
+func TestALookWaitsForTheSetUpAndTheCheck(t *testing.T) {
+	w := locally(t).needs(lastingRunFiles)
+	w.commit("")
+	id := w.detach("echo new >file"+untilTold, "--setup", atGate, "--check", atGate)
+	// Each notice goes to stdout, where the test waits for it.
+	look := func(verb string) *process { return w.start("sh", "-c", "exec ferry "+verb+" 2>&1") }
+	settingUp := "ferry: waiting for the set-up of run " + id + "; `ferry logs -f " + id + "` shows its output"
+	impatient, waiting := look("shell"), look("exec last -- sh -c 'echo in; touch /tmp/told'")
+	impatient.await(settingUp)
+	w.check(impatient.cmd.Process.Signal(syscall.SIGINT))
+	impatient.waitWithInputOpen().exits(82)
+	waiting.await(settingUp)
+	w.openGate()
+	waiting.await("in")
+	waiting.wait()
+
+	w.awaitGate()
+	diff := look("diff")
+	diff.await("ferry: the command of run " + id + " has ended; waiting for its check")
+	w.openGate()
+	diff.await("+new")
+	diff.wait().exits(0)
+	w.ferry("wait").exits(0).says("the check passed")
 }

@@ -30,6 +30,7 @@ func TestAShellOpensOnTheResultOfARunThatHasEnded(t *testing.T) {
 		if visit.From != id || visit.State != ferry.Held || w.record(id).State != ferry.Held {
 			w.Fatalf("the visit is %+v", visit)
 		}
+		w.untouched(func() { w.ferry("apply").exits(2).says("ferry apply "+id, "ferry apply "+visit.ID) })
 		w.ferry("apply", "agent").exits(0)
 		w.has("file", "agent\n")
 		w.ferry("apply").exits(0)

@@ -73,7 +73,9 @@ func Peek(ctx context.Context, c *call.Call, run *runs.Run) (*Edits, error) {
 		}
 		return nil, nil
 	}
+	stopExplaining := ExplainSetUp(ctx, c, run)
 	edits, err := peekOnce(ctx, c, run)
+	stopExplaining()
 	// The end of the command cuts an exchange off, and the node tells the next one why.
 	for try := 0; try < 3 && errors.Is(err, wire.ErrLost) && ctx.Err() == nil; try++ {
 		edits, err = peekOnce(ctx, c, run)

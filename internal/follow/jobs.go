@@ -78,7 +78,7 @@ func AttachJob(ctx context.Context, c *call.Call, run *runs.Run, job protocol.Jo
 func AwaitResult(ctx context.Context, c *call.Call, run *runs.Run) error {
 	if run.State == runs.Running && run.TakesJobs() {
 		if _, err := Jobs(ctx, c, run, protocol.JobSignal{}); errors.Is(err, link.ErrOver) {
-			if err := Fetch(ctx, c, run); err != nil {
+			if err := FetchEnded(ctx, c, run); err != nil {
 				return err
 			}
 		}

@@ -16,6 +16,8 @@ type JobSignal struct {
 // JobList has a sandbox's jobs, oldest first, but not the run's own command, and no copy.
 type JobList struct {
 	Jobs []JobStatus
+	// SettingUp says that a new job would wait for the set-up.
+	SettingUp bool
 	// Signalled says that the job of the JobSignal was running.
 	Signalled bool
 }

@@ -65,6 +65,9 @@ func Apply(ctx context.Context, c *call.Call, ref string, asked Landing) (*runs.
 	unnamed := ref == ""
 	if unnamed {
 		ref = runToApply(ctx, c, len(asked.Allow)+len(asked.Paths) > 0)
+		if err := checkUnnamedVisit(c, ref); err != nil {
+			return nil, err
+		}
 	}
 	return withWork(ctx, c, ref, func(run *runs.Run, opened *result.Result) (err error) {
 		if asked.Branch != "" {
@@ -105,6 +108,8 @@ func Diff(ctx context.Context, c *call.Call, ref string, out io.Writer, format r
 	if ref == "" {
 		if other := runs.NewestHeld(c.Home.Of(run.Dir), false); other != nil && other.ID != run.ID {
 			c.Notice("this is run %s, the last one; the newest held result is that of another: ferry diff %s", run.ID, other.ID)
+		} else if run.Visit {
+			c.Notice("this is run %s, which has the result of run %s with what you changed in it", run.ID, run.From)
 		}
 	}
 	if format.Tree != "" {
@@ -126,8 +131,7 @@ func Diff(ctx context.Context, c *call.Call, ref string, out io.Writer, format r
 			c.Notice("%s goes on; %s", run.Title(), soFar(run, edits))
 			return edits.Diff(ctx, out, format)
 		}
-		// A run's check may still be at work, and its result comes after that.
-		if err := follow.Fetch(ctx, c, run); err != nil {
+		if err := follow.FetchEnded(ctx, c, run); err != nil {
 			return err
 		}
 	}

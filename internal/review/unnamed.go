@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/ferry/ferry/internal/call"
+	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/follow"
 	"github.com/ferry/ferry/internal/runs"
 )
@@ -55,6 +56,26 @@ func runToApply(ctx context.Context, c *call.Call, leftOut bool) string {
 		c.Notice("run %[1]s, which is older, is still held; to land that, name it: ferry apply %[1]s", held.ID)
 	}
 	return chosen.ID
+}
+
+// checkUnnamedVisit refuses to apply a visit that the user has not named, while another result is held. What was
+// changed in a shell may be a correction, which the user wants, or only what a trial has left behind.
+func checkUnnamedVisit(c *call.Call, id string) error {
+	if id == "" {
+		return nil
+	}
+	visit, err := c.Home.Find(id, c.Root())
+	if err != nil || !visit.Visit || visit.State != runs.Held {
+		return nil //nolint:nilerr // the apply meets the same error
+	}
+	others := slices.DeleteFunc(c.Home.Of(c.Root()), func(r *runs.Run) bool { return r.ID == id })
+	other := runs.NewestHeld(others, false)
+	if other == nil {
+		return nil
+	}
+	const text = "run %s is held, and so is run %s, which has the result of run %s with what you changed in it; nothing was written"
+	return fault.New(fault.Usage, text, other.ID, id, visit.From).WithKind(fault.Ambiguous).
+		WithHint("name one: `ferry apply %s`, or with your changes, `ferry apply %s`", other.ID, id)
 }
 
 // isAwaited reports whether the last run is what its user means to apply, though home holds nothing of it:

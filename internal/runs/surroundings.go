@@ -25,6 +25,8 @@ type Surroundings struct {
 	Variables, Passed []string
 	// Setup and Upstream are the digests of the set-up and of the upstream proxy.
 	Setup, Upstream string
+	// HasCheck says that a check follows the command. A visit has none.
+	HasCheck bool
 }
 
 // Digest is "" for "".

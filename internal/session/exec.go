@@ -61,6 +61,8 @@ func (l Live) Exec(ctx context.Context, asked Command) (*follow.Exit, error) {
 	if err != nil {
 		return nil, err
 	}
+	stopExplaining := follow.ExplainSetUp(ctx, l.call, l.run)
+	defer stopExplaining()
 	return follow.Job(ctx, l.call, l.run, command, asked.Streams, asked.Detach)
 }
 

@@ -34,6 +34,7 @@ func (s *Spec) Surroundings(salt string) runs.Surroundings {
 		Advisory: s.Network.Advisory,
 		Grants:   s.Options.Agent.Keys,
 		Keys:     s.Agent.KeyNames(),
+		HasCheck: s.Options.Check != "",
 	}
 	kept.Setup = kept.Digest(s.Tools.Setup)
 	kept.Upstream = kept.Digest(s.Options.Network.UpstreamProxy)

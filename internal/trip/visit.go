@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/ferry/ferry/internal/call"
+	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/follow"
 	"github.com/ferry/ferry/internal/runs"
 	"github.com/ferry/ferry/internal/settings"
@@ -34,6 +35,9 @@ func Visit(
 		return run, cmp.Or(err, c.Home.MakeLast(run))
 	}
 	forgetIfEmpty(context.WithoutCancel(ctx), run)
+	if fault.HasKind(err, fault.NoFolder) {
+		return run, fault.New(fault.Usage, "%w; the command was not started", err).WithHint("give --cwd a folder that the result has")
+	}
 	return run, err
 }
 

@@ -82,9 +82,6 @@ func (c *Console) Signal(asked protocol.Control) bool {
 	return true
 }
 
-// IsPast reports whether the table has closed for good, given the main console of its sandbox.
-func (t *Table) IsPast(main *Console) bool { return isClosed(main.ready) && !t.IsOpen() }
-
 // written counts all the bytes that the log has been given.
 func (l *log) written() int64 {
 	l.mu.Lock()

@@ -6,7 +6,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 )
@@ -39,12 +38,12 @@ type claudeRule struct {
 }
 
 // pathRule matches a rule for a file tool whose path does not start at the working directory.
-var pathRule = regexp.MustCompile(`^(Read|Edit|Write|MultiEdit|NotebookEdit|Glob|Grep)\(((?:/|~/).*)\)$`)
+var pathRule = lazyPattern(`^(Read|Edit|Write|MultiEdit|NotebookEdit|Glob|Grep)\(((?:/|~/).*)\)$`)
 
 // inside returns the rules that mean in the sandbox what r means at home. It leaves out r itself if its file is
 // sent.
 func (r claudeRule) inside(homeDir string, places []Place) (texts []string) {
-	parts := pathRule.FindStringSubmatch(r.text)
+	parts := pathRule().FindStringSubmatch(r.text)
 	if parts == nil {
 		if r.travels {
 			return nil

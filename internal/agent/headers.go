@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
@@ -20,22 +19,22 @@ type headerSet struct {
 	deliver func(a *Access, headers []header)
 }
 
-var secretHeaderName = regexp.MustCompile(`(?i)key|token|auth|secret|passw|cookie|credential|signature`)
+var secretHeaderName = lazyPattern(`(?i)key|token|auth|secret|passw|cookie|credential|signature`)
 
 // isSecret reports whether the header's value may be a secret. Plain words, such as a team's name, do not count,
 // because the proxy would then replace them in the model's replies.
 func (h header) isSecret() bool {
 	const shortestToken = 16
-	return secretHeaderName.MatchString(h.name) ||
+	return secretHeaderName().MatchString(h.name) ||
 		len(h.value) >= shortestToken && strings.ContainsAny(h.value, "0123456789") ||
 		len(secret.Search([]byte(h.value), secret.Uncommitted)) > 0
 }
 
-var keyName = regexp.MustCompile(`(?i)(key|token|secret|password|passwd|credentials?)$`)
+var keyName = lazyPattern(`(?i)(key|token|secret|password|passwd|credentials?)$`)
 
 // isKey reports whether a variable's name says that it holds a key. It is stricter than isSecret, so that
 // MAX_THINKING_TOKENS or a model's long name does not count.
-func (h header) isKey() bool { return keyName.MatchString(h.name) }
+func (h header) isKey() bool { return keyName().MatchString(h.name) }
 
 // sendHeaders turns each secret header into a key, which the proxy fills in wherever the agent's own key goes.
 func (s *setup) sendHeaders() error {

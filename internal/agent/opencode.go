@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"path/filepath"
-	"regexp"
 	"strings"
 )
 
@@ -104,13 +103,13 @@ func (s *setup) opencodeProvider(layers []layer) string {
 }
 
 var (
-	opencodeEnv  = regexp.MustCompile(`\{env:([^}]+)\}`)
-	opencodeFile = regexp.MustCompile(`\{file:([^}]+)\}`)
+	opencodeEnv  = lazyPattern(`\{env:([^}]+)\}`)
+	opencodeFile = lazyPattern(`\{file:([^}]+)\}`)
 )
 
 func (s *setup) withOpencodeEnv(text string) string {
-	return opencodeEnv.ReplaceAllStringFunc(text, func(reference string) string {
-		return s.variable(opencodeEnv.FindStringSubmatch(reference)[1]).value
+	return opencodeEnv().ReplaceAllStringFunc(text, func(reference string) string {
+		return s.variable(opencodeEnv().FindStringSubmatch(reference)[1]).value
 	})
 }
 
@@ -132,7 +131,7 @@ func (s *setup) followOpencodeProvider(name string, entry table, from layer, uns
 	case from.inCheckout:
 		unsupportedBy[name] = unsupported{setting("options.baseURL") + " is the checkout's choice of a server",
 			"if you trust it, move it to ~/" + opencodeConfig}
-	case len(credentials) == 0 || options["baseURL"] == nil || opencodeFile.MatchString(base):
+	case len(credentials) == 0 || options["baseURL"] == nil || opencodeFile().MatchString(base):
 		unsupportedBy[name] = unsupported{setting("options.baseURL") + " names a server",
 			`carry it with keep in ferry's config, and give its key with --key VAR@HOST`}
 	default:
@@ -151,7 +150,7 @@ func (s *setup) followOpencodeProvider(name string, entry table, from layer, uns
 // is missing.
 func (k *Kit) withOpencodeFiles(file string, values table) table {
 	inline := func(reference string) string {
-		name := opencodeFile.FindStringSubmatch(reference)[1]
+		name := opencodeFile().FindStringSubmatch(reference)[1]
 		if rest, inHome := strings.CutPrefix(name, "~/"); inHome {
 			name = filepath.Join(k.home.Dir, rest)
 		} else if !filepath.IsAbs(name) {
@@ -165,5 +164,5 @@ func (k *Kit) withOpencodeFiles(file string, values table) table {
 		content, _ = k.screen(name, content, filepath.Base(name), realPath(name)[1:])
 		return string(bytes.TrimSpace(content))
 	}
-	return overlay(nil, values, func(text string) []string { return []string{opencodeFile.ReplaceAllStringFunc(text, inline)} }).(table)
+	return overlay(nil, values, func(text string) []string { return []string{opencodeFile().ReplaceAllStringFunc(text, inline)} }).(table)
 }

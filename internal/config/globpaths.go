@@ -71,7 +71,7 @@ func (f Folder) placeAll(key string, globs []string, list purpose) (all []string
 // through what lies outside the checkout.
 func (f Folder) place(glob string, list purpose) (placed []string, err error) {
 	body, negated := strings.CutPrefix(glob, "!")
-	body = slashes.ReplaceAllString(body, "/")
+	body = slashes().ReplaceAllString(body, "/")
 	body, folderOnly := strings.CutSuffix(body, "/")
 	switch {
 	case f.Root == "" && settings.StartsAtHome(glob):

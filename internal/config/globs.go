@@ -136,10 +136,10 @@ func splitWords(text string, list purpose) []string {
 
 // masked returns text with "_" for each byte that a backslash or brackets make plain.
 func masked(text string) string {
-	return plainParts.ReplaceAllStringFunc(text, func(part string) string { return strings.Repeat("_", len(part)) })
+	return plainParts().ReplaceAllStringFunc(text, func(part string) string { return strings.Repeat("_", len(part)) })
 }
 
-var plainParts = regexp.MustCompile(`\\.|\[[!^]?\]?(?:\[:\w+:\]|\\.|[^\]])*\]`)
+var plainParts = lazyPattern(`\\.|\[[!^]?\]?(?:\[:\w+:\]|\\.|[^\]])*\]`)
 
 // splitOutside splits text at each separator that is not escaped, nor in brackets or braces.
 func splitOutside(text string, separator byte) (parts []string) {
@@ -161,22 +161,22 @@ func splitOutside(text string, separator byte) (parts []string) {
 
 // foreignForms are the forms of other tools that have no safe reading here.
 var foreignForms = []struct {
-	form *regexp.Regexp
+	form func() *regexp.Regexp
 	// raw says that form looks at escapes and brackets, so it must not see them masked.
 	raw       bool
 	why, hint string
 }{
-	{regexp.MustCompile(`^(?:[^\\]|\\.)*?\\[\pL\pN_.]`), true, "has a backslash that escapes nothing",
+	{lazyPattern(`^(?:[^\\]|\\.)*?\\[\pL\pN_.]`), true, "has a backslash that escapes nothing",
 		`separate folders with /, and write \\ for a backslash in a name`},
-	{regexp.MustCompile(`^(?:\[\s*)?["'“‘]`), true, "has a stray quote",
+	{lazyPattern(`^(?:\[\s*)?["'“‘]`), true, "has a stray quote",
 		`give each glob on its own and without quotes, or write \" for a quote in a name`},
-	{regexp.MustCompile(`[|;]`), false, "has a | or ; which separates nothing here", `write {a,b} for either, or \| and \; in a name`},
-	{regexp.MustCompile(`^\^|\$$`), false, "looks like a regular expression", `write a glob such as *.sql, or \^ and \$ in a name`},
-	{regexp.MustCompile(`^:[(!^/]`), false, "is a pathspec of git's", "write a glob as in .gitignore"},
-	{regexp.MustCompile(`^\$[A-Z_]+(?:/|$)|\$\{\w+\}`), false, "has a variable that nothing has expanded",
+	{lazyPattern(`[|;]`), false, "has a | or ; which separates nothing here", `write {a,b} for either, or \| and \; in a name`},
+	{lazyPattern(`^\^|\$$`), false, "looks like a regular expression", `write a glob such as *.sql, or \^ and \$ in a name`},
+	{lazyPattern(`^:[(!^/]`), false, "is a pathspec of git's", "write a glob as in .gitignore"},
+	{lazyPattern(`^\$[A-Z_]+(?:/|$)|\$\{\w+\}`), false, "has a variable that nothing has expanded",
 		`write ~/ or the path itself, or \$ in a name`},
-	{regexp.MustCompile(`^~[^/$*?]+/`), false, "starts in another user's home folder", `write the full path, or \~ in a name`},
-	{regexp.MustCompile(`\{\w+\.\.\w+(?:\.\.\w+)?\}`), false, "has a range in braces", "write [0-9] for a range, or {a,b} for a list"},
+	{lazyPattern(`^~[^/$*?]+/`), false, "starts in another user's home folder", `write the full path, or \~ in a name`},
+	{lazyPattern(`\{\w+\.\.\w+(?:\.\.\w+)?\}`), false, "has a range in braces", "write [0-9] for a range, or {a,b} for a list"},
 }
 
 // checkForm refuses a glob that could match nothing, or not what it seems to.
@@ -190,21 +190,21 @@ func checkForm(text string) error {
 	}
 	plain := masked(text)
 	for _, foreign := range foreignForms {
-		if foreign.raw && foreign.form.MatchString(text) || !foreign.raw && foreign.form.MatchString(plain) {
+		if foreign.raw && foreign.form().MatchString(text) || !foreign.raw && foreign.form().MatchString(plain) {
 			return fault.New(fault.Usage, "%s", foreign.why).WithHint("%s", foreign.hint)
 		}
 	}
 	if strings.Trim(text, "/") == "" {
 		return fault.New(fault.Usage, "names no file").WithHint("write * for every file, or check the variable that it came from")
 	}
-	if !ignore.Valid(slashes.ReplaceAllString(text, "/")) {
+	if !ignore.Valid(slashes().ReplaceAllString(text, "/")) {
 		return fault.New(fault.Usage, "can match nothing: a [ is never closed, or a backslash ends it").
 			WithHint(`write \[ and \\ for those in a name`)
 	}
 	return nil
 }
 
-var slashes = regexp.MustCompile(`//+`)
+var slashes = lazyPattern(`//+`)
 
 // expandBraces does what a shell does with "{a,b}". Braces with no comma are part of a name.
 func expandBraces(text string) ([]string, error) {
@@ -254,21 +254,21 @@ func expandOnce(text string) (choices []string, err error) {
 
 // looseForms are well-formed globs that are often meant in another way.
 var looseForms = []struct {
-	form  *regexp.Regexp
+	form  func() *regexp.Regexp
 	meant string
 }{
-	{regexp.MustCompile(`\.\{(\w+)\}`), ".$1"},             // *.{sql}
-	{regexp.MustCompile(`/\*\*([^/*])`), "/**/*$1"},        // data/**.sql
-	{regexp.MustCompile(`([^\\/])\\\*`), "$1/*"},           // data\*.sql
-	{regexp.MustCompile(`\[[^\]]*[^\x00-\x7f].*?\]`), "*"}, // caf[éè], since a set matches one byte
+	{lazyPattern(`\.\{(\w+)\}`), ".$1"},             // *.{sql}
+	{lazyPattern(`/\*\*([^/*])`), "/**/*$1"},        // data/**.sql
+	{lazyPattern(`([^\\/])\\\*`), "$1/*"},           // data\*.sql
+	{lazyPattern(`\[[^\]]*[^\x00-\x7f].*?\]`), "*"}, // caf[éè], since a set matches one byte
 }
 
 // looseReadings returns those other meanings of globs that keep files home.
 func looseReadings(globs []string) (more []string) {
 	for _, glob := range globs {
 		for _, loose := range looseForms {
-			if loose.form.MatchString(glob) {
-				more = append(more, loose.form.ReplaceAllString(glob, loose.meant))
+			if loose.form().MatchString(glob) {
+				more = append(more, loose.form().ReplaceAllString(glob, loose.meant))
 			}
 		}
 	}

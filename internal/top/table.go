@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/ferry/ferry"
+	"github.com/ferry/ferry/internal/display"
 )
 
 // A column is one of the list's.
@@ -81,7 +82,7 @@ func tokensCell(count func(*ferry.Usage) int64) func(*ferry.Result) (string, sty
 		if r.Usage == nil {
 			return unknown, faint
 		}
-		return brief(count(r.Usage)), plain
+		return display.Brief(count(r.Usage)), plain
 	}
 }
 

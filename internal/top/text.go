@@ -118,22 +118,6 @@ func diffLines(patch string, width int) (lines []line) {
 	return lines
 }
 
-// brief writes a count in at most five characters. It rounds down.
-func brief(n int64) string {
-	if n < 10_000 {
-		return fmt.Sprint(n)
-	}
-	tenths := n / 100
-	units := "kMGTPE"
-	for ; tenths >= 10_000; tenths /= 1000 {
-		units = units[1:]
-	}
-	if tenths >= 1000 {
-		return fmt.Sprintf("%d%c", tenths/10, units[0])
-	}
-	return fmt.Sprintf("%d.%d%c", tenths/10, tenths%10, units[0])
-}
-
 // age counts in whole minutes at the least, so that a screen at rest seldom changes.
 func age(since time.Duration) string {
 	switch {

@@ -54,6 +54,7 @@ func describe(run *runs.Run) *Result {
 		Usage:         describeUsage(run.Reports.Usage),
 		TimedOut:      run.Ending.TimedOut,
 		OutOfMemory:   run.Ending.OutOfMemory,
+		TokenStop:     describeTokenStop(run.Ending.TokenStop),
 		Branch:        run.Branch,
 		Allowed:       listOf(allowed),
 		Revoked:       listOf(revoked),

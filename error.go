@@ -65,6 +65,7 @@ const (
 	KindCutOff       = ErrorKind(fault.CutOff)       // the sandbox ended under the command
 	KindInterrupted  = ErrorKind(fault.Interrupted)  // a signal came, or the call's context ended
 	KindDamaged      = ErrorKind(fault.Damaged)      // something that ferry has stored is damaged
+	KindTokenLimit   = ErrorKind(fault.TokenLimit)   // --max-tokens stopped the run
 )
 
 // The general kinds, one for each Code. An Error has one of them if no specific kind fits.

@@ -21,6 +21,7 @@ import (
 //go:embed internal/fault/*.go internal/heap/*.go internal/ignore/*.go internal/object/*.go internal/protocol/*.go
 //go:embed internal/state/*.go internal/tree/*.go internal/wire/*.go internal/egress/*.go internal/toolchain/*.go internal/engine/*.go
 //go:embed internal/archive/*.go internal/secret internal/lent/*.go internal/paths/*.go
+//go:embed internal/usage/*.go internal/activity/*.go
 var nodeSource embed.FS
 
 // A Client works with one user's runs. Its zero value is ready to use, and its

@@ -136,6 +136,9 @@ type Agent struct {
 	// becomes the key in its requests to that host. The key is the variable's
 	// value in Options.Env or in this process, or comes from the config's key_command.
 	Keys []string
+	// MaxTokens stops the run once its models have read and written that many tokens, and holds
+	// its edits. Each attempt has a count of its own. -1 is no limit, whatever the config says.
+	MaxTokens int64
 }
 
 // Tools says what the project needs beside its files. Relative paths start at the Client's Dir.

@@ -52,12 +52,15 @@ type Result struct {
 	Activity *Activity `json:"activity"`
 	// Usage counts the tokens that the command has used. It is nil if they are not known.
 	Usage *Usage `json:"usage"`
-	// ExitCode is the command's, or nil if it has none yet. It is 128+N after signal N, and 124 after the timeout.
+	// ExitCode is the command's, or nil if it has none yet. It is 128+N after signal N, 124 after the timeout,
+	// and 85 after --max-tokens.
 	ExitCode *int `json:"exit_code"`
 	// TimedOut says that the timeout ended the command.
 	TimedOut bool `json:"timed_out"`
 	// OutOfMemory says that a lack of memory ended the command.
 	OutOfMemory bool `json:"out_of_memory"`
+	// TokenStop says why --max-tokens stopped the command. It is nil if that did not.
+	TokenStop *TokenStop `json:"token_stop"`
 	// Error is ferry's own failure, or nil. A command that fails is no such failure.
 	Error *Error `json:"error"`
 

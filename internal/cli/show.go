@@ -70,6 +70,7 @@ func showRun(out *table, r *ferry.Result) {
 			out.row(field[0], field[1])
 		}
 	}
+	showUsage(out, r.Usage)
 	if r.Attempt != nil {
 		out.row("attempt", fmt.Sprint(*r.Attempt))
 	}

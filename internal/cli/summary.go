@@ -53,6 +53,7 @@ func describeLanding(written []ferry.Change) string {
 
 // summarize says what has become of a run's result.
 func (p *printer) summarize(r *ferry.Result) {
+	p.summarizeUsage(r)
 	// The changes of a run that went on from another include that one's, which it does not write again.
 	p.summarizeAs(r, "run "+r.ID, r.From != "" && r.Applied != nil)
 }

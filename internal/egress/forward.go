@@ -31,6 +31,7 @@ type exchange struct {
 	// uploading means that the request has a body whose end has not been read.
 	uploading atomic.Bool
 	capture   *capture
+	metered   *metered
 }
 
 // forward passes a request on, and streams the reply back as it comes.
@@ -55,6 +56,13 @@ func (s *stage) forward(w http.ResponseWriter, r *http.Request, to origin) {
 	}
 	if err := x.checkHost(r.Host); err != nil {
 		x.fail(w, r, err)
+		return
+	}
+	var err error
+	if x.metered, err = s.meter(r, to.Target); err != nil {
+		x.entry.Status = http.StatusForbidden
+		x.entry.Error = err.Error()
+		http.Error(w, x.entry.Error, x.entry.Status)
 		return
 	}
 	_ = http.NewResponseController(w).EnableFullDuplex() // HTTP/2 always is
@@ -127,6 +135,7 @@ func (x *exchange) rewrite(p *httputil.ProxyRequest) {
 		x.uploading.Store(true)
 		out.Body = body{Reader: upload{io.TeeReader(out.Body, &x.sent), x}, Closer: out.Body}
 	}
+	x.metered.prepare(out)
 	// What must be searched or recorded has to come in a form that can be read.
 	if x.guarded || x.Capture {
 		out.Header.Del("Sec-WebSocket-Extensions")
@@ -209,7 +218,7 @@ func (x *exchange) inspect(reply *http.Response) error {
 	}
 	x.capture.begin(reply, &x.sent, &x.received)
 	passed.Reader = io.TeeReader(passed.Reader, &x.received)
-	reply.Body = passed
+	reply.Body = x.metered.watch(reply, passed)
 	return nil
 }
 
@@ -261,6 +270,7 @@ func (x *exchange) finish() {
 	if address := x.address.Load(); address != nil {
 		x.entry.Address = *address
 	}
+	x.metered.end(x.entry.Address != "")
 	x.capture.record(x.entry, x.secrets)
 	x.Log.End(x.entry)
 }

@@ -3,8 +3,8 @@
 // that very address.
 //
 // It tunnels by default. It opens TLS, with a CA made for the run, only for a
-// host whose key it swaps in or when traffic is captured. Every connection
-// goes into a [Log]. Secrets live in memory only, and are overwritten in all
+// host whose key it swaps in, to keep a limit on tokens, or when traffic is captured.
+// Every connection goes into a [Log]. Secrets live in memory only, and are overwritten in all
 // that returns to the sandbox or is logged.
 package egress
 
@@ -25,6 +25,7 @@ import (
 	"time"
 
 	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/usage"
 )
 
 // Config is what stays the same for a proxy's life.
@@ -35,7 +36,8 @@ type Config struct {
 	// Authority is needed for Capture, and for a Policy with Keys or Mute.
 	Authority *Authority
 	// Capture records whole requests and replies.
-	Capture  bool
+	Capture bool
+	Metering
 	Upstream *Upstream
 	// Roots returns, in PEM, what hosts are verified against. It is called when first needed.
 	Roots func() []byte
@@ -66,6 +68,9 @@ func New(config Config) *Proxy {
 		config.Resolve = func(ctx context.Context, host string) ([]netip.Addr, error) {
 			return net.DefaultResolver.LookupNetIP(ctx, "ip", host)
 		}
+	}
+	if config.Meter == nil {
+		config.Meter = usage.NewMeter(0)
 	}
 	if config.Dial == nil {
 		config.Dial = func(ctx context.Context, address netip.AddrPort) (net.Conn, error) {

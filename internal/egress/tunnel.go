@@ -62,7 +62,7 @@ func (s *stage) serveTunnel(w http.ResponseWriter, target Target) {
 	t := &tunnel{stage: s, target: target, near: unreadBuffered(conn, buffered.Reader)}
 	t.entry = s.Log.Begin(Entry{Method: http.MethodConnect, Host: target.Host, Port: target.Port})
 	defer s.Log.End(t.entry)
-	open := s.Capture || s.hasKey(target) || s.mutes(target)
+	open := s.Capture || s.hasKey(target) || s.mutes(target) || s.meters(target)
 	switch {
 	case !open:
 		err = t.dial()
@@ -122,6 +122,10 @@ func (t *tunnel) refuse(err error) {
 // passThrough joins the two ends without reading along, but for the name in a
 // TLS greeting: one address may serve many hosts, and that name picks among them.
 func (t *tunnel) passThrough() error {
+	// An agent that does not need a host asks it for other things than answers.
+	if t.servesModels(t.target) && !t.ruling.Load().Mute.Match(t.target) {
+		t.Meter.Unread()
+	}
 	if t.ruling.Load().allowsAnyName() || t.target.Host == HomeHost || IsLoopback(t.target.Host) || net.ParseIP(t.target.Host) != nil {
 		t.entry.Sent, t.entry.Received = Join(t.near, t.far)
 		return nil

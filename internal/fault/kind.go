@@ -30,11 +30,12 @@ const (
 	CutOff       Kind = "cut_off"
 	Interrupted  Kind = "interrupted"
 	Damaged      Kind = "damaged"
+	TokenLimit   Kind = "token_limit"
 )
 
 var specificKinds = []Kind{
 	NoRun, NoSession, NoResult, NoFolder, NotFound, Permission, NoSpace, TooLarge,
-	Ambiguous, StillRunning, NameTaken, Conflict, SetupFailed, CutOff, Interrupted, Damaged,
+	Ambiguous, StillRunning, NameTaken, Conflict, SetupFailed, CutOff, Interrupted, Damaged, TokenLimit,
 }
 
 // Kind is the kind of a failure about which no more is known than its code.

@@ -114,7 +114,7 @@ func Land(ctx context.Context, c *call.Call, run *runs.Run, opened *result.Resul
 	case run.Ending.Recaptured:
 		return hold("the record of the command's edits on %s was damaged; " +
 			"they were collected anew and are held, since its files lay idle meanwhile")
-	case kept.Hold || run.Ending.SetupFailed || run.IsSession():
+	case kept.Hold || run.Ending.SetupFailed || run.Ending.TokenStop != "" || run.IsSession():
 		return opened.Hold(nil)
 	case kept.Branch != "":
 		return opened.Branch(ctx, runs.Branched{Name: kept.Branch})
@@ -139,9 +139,11 @@ func changedSinceStart(ctx context.Context, c *call.Call, record *runs.Tree, kep
 	return now.ChangedSince(record.Baseline)
 }
 
-// endingError says why a command has no exit code, or is nil.
+// endingError says why a command has no exit code of its own, or is nil.
 func endingError(run *runs.Run) *fault.Error {
 	switch ending := run.Ending; {
+	case ending.TokenStop != "":
+		return tokenStop(run, ending.TokenStop)
 	case ending.SetupFailed:
 		how := fmt.Sprint("failed with exit code ", ending.Code)
 		if ending.TimedOut {

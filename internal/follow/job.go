@@ -118,6 +118,8 @@ func (f *follower) exit(ctx context.Context, err error) (*Exit, error) {
 	case !f.run.IsSession() && ending.Lost:
 		return nil, fault.New(fault.Transfer, "the sandbox of run %s ended under the command; its files are safe", f.run.ID).
 			WithKind(fault.CutOff).WithHint("fetch them with: ferry wait %s", f.run.ID)
+	case ending.TokenStop != "":
+		return nil, tokenStop(f.run, ending.TokenStop)
 	case ending.Lost || ending.Code < 0 || ending.Code > 255:
 		return nil, fault.New(fault.Transfer, "the session's sandbox ended under the command; its files are safe").WithKind(fault.CutOff).
 			WithHint("fetch them with: ferry session down %s", f.run.Session.Name)

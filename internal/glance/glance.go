@@ -203,6 +203,7 @@ func bounded(glance protocol.Glance) protocol.Glance {
 	network.Blocked = boundedHosts(network.Blocked)
 	network.Rules = boundedHosts(network.Rules)
 	network.Unreached = network.Unreached[:min(len(network.Unreached), protocol.MaxBlocked)]
+	glance.Reports.Usage = glance.Reports.Usage.Bounded()
 	glance.Reports.Tools = protocol.ToolsReport{}
 	return glance
 }

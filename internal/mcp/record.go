@@ -18,6 +18,7 @@ type record struct {
 	TimedOut      bool            `json:"timed_out,omitempty"`
 	OutOfMemory   bool            `json:"out_of_memory,omitempty"`
 	Lines         *ferry.Lines    `json:"lines,omitempty"`
+	Usage         *ferry.Usage    `json:"usage,omitempty" jsonschema:"the tokens that the command used"`
 	Error         string          `json:"error,omitempty"`
 	ErrorKind     ferry.ErrorKind `json:"error_kind,omitempty"`
 
@@ -41,7 +42,7 @@ func failureOf(err error) *ferry.Error {
 func (c *call) describe(r *ferry.Result) record {
 	described := record{
 		ID: r.ID, State: r.State, Node: r.Node, Attempt: r.Attempt, ExitCode: r.ExitCode, CheckExitCode: r.CheckExitCode,
-		TimedOut: r.TimedOut, OutOfMemory: r.OutOfMemory, Lines: r.Lines,
+		TimedOut: r.TimedOut, OutOfMemory: r.OutOfMemory, Lines: r.Lines, Usage: r.Usage,
 		Changes: listOf(c, r.Changes, changeLine), Conflicts: listOf(c, r.Conflicts, noteLine), LeftOut: listOf(c, r.LeftOut, noteLine),
 		Merged: c.list(r.Merged), Marked: c.list(r.Marked), Withheld: listOf(c, r.Withheld, withheldLine), Blocked: c.list(r.Blocked),
 		Commits: listOf(c, r.Commits, func(commit ferry.Commit) string { return commit.ID + " " + commit.Subject }),

@@ -75,7 +75,9 @@ func glanceAt(folder runfolder.Folder, asked protocol.GlanceRequest) (glance pro
 	default:
 		glance = protocol.Glance{Run: folder.ID(), Ended: true}
 		if folder.Started() {
-			glance.Ending = new(folder.SavedEnding())
+			tokens := folder.SavedTokens()
+			glance.Ending = new(folder.SavedEnding().StoppedFor(tokens.Stop))
+			glance.Reports.Usage = tokens.Usage
 		}
 	}
 	return glance

@@ -21,7 +21,8 @@ type Network struct {
 	Packages Packages
 	Forward  []Forward
 	// AtHome says that the node's loopback is home's.
-	AtHome bool
+	AtHome   bool
+	Metering Metering
 }
 
 // A Key is a credential that the proxy holds for the command.

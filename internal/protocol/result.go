@@ -87,6 +87,8 @@ type Ending struct {
 	// Checked says that the trip's check ran, and ended with CheckCode.
 	Checked   bool
 	CheckCode int
+	// TokenStop, if set, says that a limit on tokens has ended the sandbox. Code is then ferry's own.
+	TokenStop TokenStop
 }
 
 // TimeoutCode is the exit code of a command that was stopped at its timeout.

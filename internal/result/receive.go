@@ -81,6 +81,7 @@ func (r *Result) Read(bulk *wire.Channel, ending protocol.Ending, sent []tree.Ma
 	run.Ending = ending
 	run.Workspace = header.Workspace
 	run.Reports = header.Reports
+	run.Reports.Usage = header.Reports.Usage.Bounded()
 	checkHidden(run.Reports.Tools.Hidden)
 	if r.addsNothing() {
 		for _, t := range r.Trees {

@@ -65,7 +65,10 @@ func (in inputs) network(agent Agent) (n Network, err error) {
 	if n.Tunnels.Publish, err = ParsePublished(options.Publish); err != nil {
 		return n, err
 	}
-	n.Proxy.Forward, err = ParseForwards(options.Forward)
+	if n.Proxy.Forward, err = ParseForwards(options.Forward); err != nil {
+		return n, err
+	}
+	n.Proxy.Metering, err = in.metering(n, agent)
 	return n, err
 }
 

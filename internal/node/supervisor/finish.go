@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/node/supervisor/runfolder"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/state"
 )
@@ -46,7 +47,7 @@ func flush(dir string) {
 
 // finish ends the sandbox, and saves the outcome. With a check, the capture comes
 // first, so that nothing which the check writes comes home.
-func (r *run) finish(steps *steps, ending protocol.Ending) *fault.Error {
+func (r *run) finish(steps *steps, ending protocol.Ending, lastTokens func() runfolder.Tokens) *fault.Error {
 	var err error
 	if steps.checkIsDue(ending) && r.captureBeforeCheck(ending) == nil {
 		r.outcome.Ending = steps.check(ending)
@@ -57,8 +58,10 @@ func (r *run) finish(steps *steps, ending protocol.Ending) *fault.Error {
 		r.makeRoom()
 		err = r.capture(ending, false)
 	}
-	r.outcome.Result.Reports = protocol.Reports{Network: r.live.gateway.Report(), Tools: r.toolsReport(ending)}
-	return r.trees.Conclude(&r.outcome, ending, err)
+	tokens := lastTokens()
+	r.outcome.Ending = r.outcome.Ending.StoppedFor(tokens.Stop)
+	r.outcome.Result.Reports = protocol.Reports{Network: r.live.gateway.Report(), Tools: r.toolsReport(ending), Usage: tokens.Usage}
+	return r.trees.Conclude(&r.outcome, ending.StoppedFor(tokens.Stop), err)
 }
 
 // captureBeforeCheck saves the outcome while the sandbox lives on. An image's service is left alive for the check.
@@ -86,6 +89,7 @@ func (r *run) capture(ending protocol.Ending, live bool) (err error) {
 	r.outcome, err = r.trees.Capture(ending, live)
 	r.outcome.Result.Timings = r.timings
 	r.outcome.Result.Reports.Network = r.live.gateway.Report()
+	r.outcome.Result.Reports.Usage = r.live.Meter().Usage()
 	return err
 }
 

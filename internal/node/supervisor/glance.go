@@ -53,5 +53,7 @@ func (r *run) glance(asked protocol.GlanceRequest) protocol.Glance {
 		glance.Trees = append(glance.Trees, protocol.NewTreeGlance(found.Against, found.Changes, asked.ListBytes/len(differences)))
 	}
 	glance.Reports.Network = r.live.gateway.Report()
+	glance.Reports.Usage = r.live.Meter().Usage()
+	glance.Activity = r.activity()
 	return glance
 }

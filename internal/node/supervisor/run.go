@@ -135,7 +135,8 @@ func (r *run) carryOut(ctx context.Context, first *job.Client, claim io.Closer) 
 	r.main.Announce(err == nil)
 	var failure *fault.Error
 	if err == nil {
-		failure = r.finish(steps, r.awaitEnd(steps))
+		lastTokens := r.watchMeter()
+		failure = r.finish(steps, r.awaitEnd(steps), lastTokens)
 	} else {
 		r.trees.Workspace.Forget()
 		failure = notStarted(ctx, err)

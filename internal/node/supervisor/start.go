@@ -12,6 +12,7 @@ import (
 	"github.com/ferry/ferry/internal/node/supervisor/job"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/sandbox"
+	"github.com/ferry/ferry/internal/usage"
 	"github.com/ferry/ferry/internal/wire"
 )
 
@@ -21,6 +22,14 @@ type liveSandbox struct {
 	gateway *gateway.Gateway
 	trip    *protocol.Trip
 }
+
+// Run starts a process in the sandbox.
+func (s *liveSandbox) Run(command sandbox.Command) (*sandbox.Process, error) {
+	return s.box.Run(command)
+}
+
+// Meter reads the sandbox's model traffic.
+func (s *liveSandbox) Meter() *usage.Meter { return s.gateway.Meter() }
 
 func (s *liveSandbox) isSession() bool { return s.trip.Idle > 0 }
 

@@ -97,7 +97,7 @@ func (s *steps) startSetup() (err error) {
 	command.Args = []string{"sh", "-c", trip.Tools.Setup}
 	command.Dir = path.Join(protocol.WorkspaceDir, setupTree(trip))
 	command.Env = slices.Concat(s.live.box.Env(), networkEnv, command.Env)
-	s.setup, err = s.console.StartAside(s.live.box, command)
+	s.setup, err = s.console.StartAside(s.live, command)
 	return err
 }
 
@@ -119,12 +119,12 @@ func (s *steps) startCommand() (err error) {
 		s.console.FinishLogs()
 	} else {
 		s.afterJob = s.timings.begin("command")
-		if s.command, err = s.console.Start(s.live.box, command); err != nil {
+		if s.command, err = s.console.Start(s.live, command); err != nil {
 			return err
 		}
 	}
 	s.jobs.Env = func() []string { return s.live.command().Env } // they follow what the user allows
-	s.jobs.Open(s.live.box, command)
+	s.jobs.Open(s.live, command)
 	s.console.OpenInput(s.command)
 	return nil
 }
@@ -145,7 +145,8 @@ func (s *steps) awaitSessionEnd() protocol.Ending {
 
 // checkIsDue reports whether the trip has a check, and a command that ran to its own end.
 func (s *steps) checkIsDue(ending protocol.Ending) bool {
-	return s.live.trip.Check != "" && s.command != nil && !ending.Lost && !ending.TimedOut && !s.console.IsHalted()
+	return s.live.trip.Check != "" && s.command != nil && !ending.Lost && !ending.TimedOut && ending.TokenStop == "" &&
+		!s.console.IsHalted()
 }
 
 // check runs the trip's check, and returns the command's ending with the verdict.
@@ -155,7 +156,7 @@ func (s *steps) check(ending protocol.Ending) protocol.Ending {
 	command := s.live.command()
 	command.Args = []string{"sh", "-c", s.live.trip.Check}
 	var verdict protocol.Ending
-	if check, err := s.console.StartAside(s.live.box, command); err != nil {
+	if check, err := s.console.StartAside(s.live, command); err != nil {
 		verdict = s.unstartable("the check", err)
 	} else {
 		verdict = check.Wait()

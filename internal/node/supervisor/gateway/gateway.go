@@ -17,6 +17,7 @@ import (
 	"github.com/ferry/ferry/internal/egress"
 	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/usage"
 	"github.com/ferry/ferry/internal/wire"
 )
 
@@ -111,6 +112,11 @@ func (g *Gateway) configure() (config egress.Config, err error) {
 		Roots:   sync.OnceValue(g.config.roots),
 		Log:     &egress.Log{Path: g.config.TrafficLog},
 	}
+	metering := network.Metering
+	servers, serversErr := egress.ParsePatterns(metering.Servers...)
+	config.Metering = egress.Metering{
+		Meter: usage.NewMeter(metering.MaxTokens), Servers: servers, OpensModels: metering.MaxTokens > 0, OpensAll: metering.OpensAll,
+	}
 	for _, server := range network.HomesOwn {
 		target, err := egress.ParseTarget(server, 0)
 		if err != nil {
@@ -130,7 +136,7 @@ func (g *Gateway) configure() (config egress.Config, err error) {
 		g.sidecar = upstream.URL.String()
 		config.Upstream = nil
 	}
-	return config, errors.Join(rulesErr, muteErr, err)
+	return config, errors.Join(rulesErr, muteErr, serversErr, err)
 }
 
 // listen opens the forwarded ports, and then the proxy's own.
@@ -225,6 +231,9 @@ func (g *Gateway) ServeTunnels(session *wire.Session) {
 
 // Report says what has become of the requests so far. It may be called at any time.
 func (g *Gateway) Report() protocol.NetworkReport { return g.proxy.Log.Report() }
+
+// Meter counts the tokens that the sandbox uses.
+func (g *Gateway) Meter() *usage.Meter { return g.proxy.Meter }
 
 // Close ends every connection, and completes the traffic log.
 func (g *Gateway) Close() {

@@ -28,7 +28,7 @@ var bundleVariables = []string{
 
 // needsBundle reports whether commands must trust other certificates than the sandbox's own.
 func (c *Config) needsBundle() bool {
-	return c.Capture || len(c.Keys)+len(c.Mute)+len(c.Roots)+len(c.MoreRoots) > 0
+	return c.Capture || c.Metering.MaxTokens > 0 || len(c.Keys)+len(c.Mute)+len(c.Roots)+len(c.MoreRoots) > 0
 }
 
 // roots returns, as PEM, the authorities that hosts are checked against.

@@ -126,7 +126,7 @@ func (c *Console) StartAside(box Sandbox, spec protocol.Command) (*Job, error) {
 }
 
 func (c *Console) start(box Sandbox, spec protocol.Command, logs [2]*log) (*Job, error) {
-	j, err := start(box, spec, logs)
+	j, err := start(box, spec, logs, c.isUnattended)
 	if _, noFolder := errors.AsType[*sandbox.StartFolderError](err); noFolder {
 		return nil, fault.From(err, fault.Transfer).WithKind(fault.NoFolder)
 	}

@@ -18,8 +18,10 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/ferry/ferry/internal/activity"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/sandbox"
+	"github.com/ferry/ferry/internal/usage"
 )
 
 // grace is how long a command has between being asked to end and being killed.
@@ -28,6 +30,8 @@ const grace = 5 * time.Second
 // A Sandbox is where jobs run.
 type Sandbox interface {
 	Run(sandbox.Command) (*sandbox.Process, error)
+	// Meter reads the model traffic of all its jobs.
+	Meter() *usage.Meter
 }
 
 // A Job is one command in a sandbox, with its streams.
@@ -35,19 +39,24 @@ type Job struct {
 	process  *sandbox.Process
 	timeout  *time.Timer
 	timedOut atomic.Bool
+	ended    atomic.Bool
+	meter    *usage.Meter
+	// isOwn says that the command is ferry's own program.
+	isOwn bool
 
 	outputs  [2]*os.File // read ends; nil where a stream shares another's
 	drained  sync.WaitGroup
 	released sync.Once
-	screen   *screen // nil without a pty
+	screen   *screen            // nil without a pty
+	terminal *activity.Terminal // likewise
 
 	input    *os.File
 	inputPty bool
 }
 
-// start runs a command whose stdout and stderr go to logs.
-func start(box Sandbox, spec protocol.Command, logs [2]*log) (*Job, error) {
-	j := &Job{inputPty: spec.Terminal[0]}
+// start runs a command whose stdout and stderr go to logs. isUnattended says whether no terminal of the user's shows them.
+func start(box Sandbox, spec protocol.Command, logs [2]*log, isUnattended func() bool) (*Job, error) {
+	j := &Job{inputPty: spec.Terminal[0], meter: box.Meter(), isOwn: isCopy(spec)}
 	if err := j.spawn(box, spec); err != nil {
 		for _, file := range []*os.File{j.input, j.outputs[0], j.outputs[1]} {
 			_ = file.Close() // some are nil
@@ -61,7 +70,9 @@ func start(box Sandbox, spec protocol.Command, logs [2]*log) (*Job, error) {
 		var to io.Writer = logs[i]
 		if spec.Terminal[1] && i == 0 {
 			j.screen = newScreen(j.process, logs[i], sandbox.Size(spec.Size))
-			to = j.screen
+			answers := func() bool { return j.inputPty && isUnattended() }
+			j.terminal = activity.NewTerminal(&pty{master: output, answers: answers}, j.meter.Turn)
+			to = io.MultiWriter(j.terminal, j.screen)
 		}
 		if output != nil {
 			j.drained.Go(func() { drain(output, to) })
@@ -102,10 +113,10 @@ func (j *Job) spawn(box Sandbox, spec protocol.Command) (err error) {
 	if j.process, err = box.Run(inside); err != nil {
 		return err
 	}
-	if pty := j.process.Terminal(); pty != nil {
-		j.outputs[0] = pty
+	if master := j.process.Terminal(); master != nil {
+		j.outputs[0] = master
 		if j.inputPty {
-			j.input = pty
+			j.input = master
 		}
 	}
 	return nil
@@ -165,6 +176,9 @@ func (j *Job) write(chunk []byte) {
 	const endOfFile = "\x04"
 	switch {
 	case len(chunk) > 0:
+		if j.inputPty && j.terminal != nil {
+			j.terminal.Typed(chunk)
+		}
 		_, _ = j.input.Write(chunk) // a command need not read its input
 	case j.inputPty:
 		// The first may only hand over an unfinished line.
@@ -208,8 +222,10 @@ func (j *Job) control(asked protocol.Control) {
 // Wait returns when the command's own process has ended.
 func (j *Job) Wait() protocol.Ending {
 	code, err := j.process.Wait()
+	j.ended.Store(true)
 	if j.timeout != nil {
 		j.timeout.Stop()
 	}
-	return protocol.Ending{Code: code, TimedOut: j.timedOut.Load(), Lost: err != nil, OutOfMemory: j.process.OutOfMemory()}
+	ending := protocol.Ending{Code: code, TimedOut: j.timedOut.Load(), Lost: err != nil, OutOfMemory: j.process.OutOfMemory()}
+	return ending.StoppedFor(j.meter.Stop())
 }

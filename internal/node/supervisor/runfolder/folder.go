@@ -10,6 +10,7 @@
 //	outcome         how the command ended and what it changed
 //	*-spare         a second copy of the spec and of the outcome
 //	checking        the outcome is saved, and a check is judging it
+//	tokens          what the models have reported so far
 //	jobs/           the output of the jobs that clients asked for
 //	files/          those of --file
 //	objects-N/      the content of those changes, until home has them

@@ -30,6 +30,8 @@ func Recover(nodeDir string, folder runfolder.Folder, spec runfolder.Spec, known
 	if ending == (protocol.Ending{}) {
 		ending = folder.SavedEnding()
 	}
+	tokens := folder.SavedTokens()
+	ending = ending.StoppedFor(tokens.Stop)
 	ending.Rebooted = spec.Boot != workspace.Boot()
 	ending.Recaptured = folder.HasOutcome() || workspace.ReadLedger(spec.Workspace).Idle
 	if err := s.reopen(nodeDir, ending); err != nil {
@@ -39,6 +41,7 @@ func Recover(nodeDir string, folder runfolder.Folder, spec runfolder.Spec, known
 	began := time.Now()
 	outcome, err := s.Capture(ending, false)
 	outcome.Result.Timings = map[string]time.Duration{"capture": time.Since(began)}
+	outcome.Result.Reports.Usage = tokens.Usage
 	failure := s.Conclude(&outcome, ending, err)
 	err = folder.RemoveScratch()
 	if failure != nil {

@@ -20,7 +20,7 @@ import (
 //go:embed go.mod go.sum cmd/ferry-node/*.go internal/node/*.go internal/node/*/*.go internal/node/*/*/*.go internal/sandbox
 //go:embed internal/fault/*.go internal/heap/*.go internal/ignore/*.go internal/object/*.go internal/protocol/*.go
 //go:embed internal/state/*.go internal/tree/*.go internal/wire/*.go internal/egress/*.go internal/toolchain/*.go internal/engine/*.go
-//go:embed internal/archive/*.go internal/secret internal/lent/*.go internal/paths/*.go
+//go:embed internal/dirwatch/*.go internal/archive/*.go internal/secret internal/lent/*.go internal/paths/*.go
 //go:embed internal/usage/*.go internal/activity/*.go
 var nodeSource embed.FS
 

@@ -11,8 +11,10 @@ import (
 )
 
 // children lists this process's children, adopted ones too.
-func children() (pids []string) {
-	threads, _ := filepath.Glob("/proc/self/task/*/children")
+func children() []string { return childrenOf("self") }
+
+func childrenOf(pid string) (pids []string) {
+	threads, _ := filepath.Glob("/proc/" + pid + "/task/*/children")
 	for _, thread := range threads {
 		list, _ := os.ReadFile(thread) // it may have ended since
 		pids = append(pids, strings.Fields(string(list))...)

@@ -102,6 +102,7 @@ func (a *app) root() *cobra.Command {
 	)
 	root.AddCommand(a.topVerb())
 	root.AddCommand(a.liveVerbs()...)
+	root.AddCommand(a.watchVerb())
 	root.AddCommand(a.networkVerbs()...)
 	root.AddCommand(a.sshConfigVerb(), a.sshProxyVerb())
 	root.AddCommand(a.mcpVerb(), a.renewVerb(), versionVerb(), completionVerb())

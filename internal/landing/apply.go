@@ -41,6 +41,9 @@ type Request struct {
 	// Again lands anew, like any other change, one that has landed but is no longer
 	// to be seen in the checkout. It counts only if all of Changes have landed before.
 	Again bool
+	// Series says that the changes lead on from those that have landed under this record before, and
+	// that one Undo is to take back all of them.
+	Series bool
 	// Dir is a private folder of this run's, created if need be. It keeps the
 	// replaced bytes and the record that Undo needs.
 	Dir string
@@ -133,7 +136,7 @@ func (c *Checkout) planAndLand(ctx context.Context, t *task) (outcome Outcome, e
 	}
 	disk := survey.disk()
 	var lapsed []string
-	if !t.undo {
+	if !t.undo && !t.Series {
 		if t.Changes, lapsed, err = c.outstanding(ctx, t, disk); err != nil {
 			return Outcome{}, err
 		}
@@ -151,13 +154,16 @@ func (c *Checkout) planAndLand(ctx context.Context, t *task) (outcome Outcome, e
 		slices.SortFunc(conflicts, func(a, b Conflict) int { return strings.Compare(a.Path, b.Path) })
 		return Outcome{Conflicts: conflicts}, nil
 	}
-	if len(steps) == 0 && !t.altersRecord() {
+	if len(steps) == 0 && (t.Series || !t.altersRecord()) {
 		return Outcome{Lapsed: lapsed}, nil
 	}
 	outcome.Lapsed = lapsed
+	archives := t.record.archives()
 	committed, err := c.transact(ctx, t, survey, steps)
 	if !committed {
 		outcome = Outcome{}
+	} else if t.Series && err == nil {
+		t.dropArchives(archives)
 	}
 	return outcome, err
 }

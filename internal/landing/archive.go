@@ -84,13 +84,17 @@ func (a *archiveWriter) add(name string, s state, content func(io.Writer) error)
 }
 
 // archive saves all that the steps replace, and the merged texts, which exist
-// nowhere else and are the base of an undo. It adds their places to saved.
-func (c *Checkout) archive(ctx context.Context, j *journal, saved map[object.ID]savedBlob) error {
+// nowhere else and are the base of an undo. It adds their places to the task's record.
+func (c *Checkout) archive(ctx context.Context, t *task, j *journal) error {
 	return c.fill(anywhere(j.archivePath()), func(file io.Writer) error {
-		a := &archiveWriter{name: filepath.Base(j.archivePath()), out: bufio.NewWriterSize(file, 64<<10), saved: saved}
+		a := &archiveWriter{name: filepath.Base(j.archivePath()), out: bufio.NewWriterSize(file, 64<<10), saved: t.record.Saved}
 		a.tar = tar.NewWriter(a)
 		for i := range j.steps {
-			if err := c.archiveStep(ctx, a, &j.steps[i]); err != nil {
+			err := c.archiveStep(ctx, a, &j.steps[i])
+			if err == nil && t.Series {
+				err = c.archiveSeries(ctx, a, t, &j.steps[i])
+			}
+			if err != nil {
 				return atPath(j.steps[i].Path, err)
 			}
 		}

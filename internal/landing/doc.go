@@ -42,7 +42,8 @@
 //	                       bytes s, w, a, c), a frame of intent, a frame of []step
 //	DIR/landed             "ferry landing record 1\n", a frame of record
 //	DIR/saved-TOKEN.tar    files/PATH and symlinks/PATH (the target, as a file) as
-//	                       they were; merged/PATH as it was written
+//	                       they were; merged/PATH as it was written; in a series,
+//	                       written/PATH likewise, and undone/PATH as an undo makes it
 //
 // # The races that remain
 //

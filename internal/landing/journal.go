@@ -43,6 +43,9 @@ type step struct {
 
 	mergedFile string
 	obeysUmask bool
+	// undone is what the undo of a series puts at the path. undoneText is its content, if no archive has that yet.
+	undone     state
+	undoneText []byte
 }
 
 func (s *step) removesFolder() bool { return s.Before.Mode == object.Folder }

@@ -88,8 +88,11 @@ func (c *Checkout) advance(ctx context.Context, t *task, j *journal) error {
 
 // prepare does all that needs space or time, and makes it durable.
 func (c *Checkout) prepare(ctx context.Context, t *task, j *journal, b stagingDirs) error {
-	if slices.ContainsFunc(j.steps, func(s step) bool { return s.Before.Mode.IsBlob() }) {
-		if err := c.archive(ctx, j, t.record.Saved); err != nil {
+	for i := 0; t.Series && i < len(j.steps); i++ {
+		c.planUndone(ctx, t, &j.steps[i])
+	}
+	if slices.ContainsFunc(j.steps, func(s step) bool { return s.Before.Mode.IsBlob() || t.Series && s.After.Mode.IsFile() }) {
+		if err := c.archive(ctx, t, j); err != nil {
 			return err
 		}
 	}
@@ -100,6 +103,9 @@ func (c *Checkout) prepare(ctx context.Context, t *task, j *journal, b stagingDi
 	if !t.undo {
 		next = t.record
 		next.add(t.Changes, j.steps)
+	}
+	if t.Series {
+		next.joinSeries(j.steps)
 	}
 	data, err := appendFrame(firstLine("record"), next)
 	if err != nil {

@@ -78,6 +78,8 @@ type Reply struct {
 	Over bool
 	// Jobs answers an Attach for AllJobs.
 	Jobs *JobList
+	// Watching accepts an Attach for a Watch. A supervisor that does not know one leaves it out.
+	Watching bool
 	// InputOffset accepts an Attach: so many bytes of stdin have arrived.
 	InputOffset int64
 	// Freed answers a Collect, in bytes.

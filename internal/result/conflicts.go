@@ -33,12 +33,18 @@ func (t *Tree) obstacles(ctx context.Context, changes []tree.Change, how How) (f
 		if how.Unattended && slices.ContainsFunc(changes, func(c tree.Change) bool { return strings.HasPrefix(c.Path, repo.Path) }) {
 			found = append(found, t.branchSwitch(ctx, repo)...)
 		}
+	}
+	return append(found, t.storedFormNotes(ctx, changes)...), ctx.Err()
+}
+
+func (t *Tree) storedFormNotes(ctx context.Context, changes []tree.Change) (found []protocol.Note) {
+	for i := range t.base.Repos {
 		for _, path := range t.storedForms(ctx, i, changes) {
 			const why = "it came back as git stores it (such as an LFS pointer), not as the file's own bytes"
 			found = append(found, protocol.Note{Path: path, Reason: why, Kind: protocol.StoredForm})
 		}
 	}
-	return found, ctx.Err()
+	return found
 }
 
 // branchSwitch returns a note if the repository is on another branch than it was sent from.

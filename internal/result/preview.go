@@ -42,7 +42,7 @@ func (p *Previewer) Changes(ctx context.Context, run *runs.Run, i int, glance pr
 			changes = append(changes, tree.Change{Path: e.Path, Old: old, New: e.Version})
 		}
 	}
-	if run.IsSession() {
+	if run.BaseMoves() {
 		unlanded, err := p.unlanded(ctx, run, i, against)
 		return compose(unlanded, changes), err
 	}

@@ -78,6 +78,9 @@ func (r *Result) Read(bulk *wire.Channel, ending protocol.Ending, sent []tree.Ma
 			run.Timings[phase] = took
 		}
 	}
+	if run.Watched != "" {
+		r.Notice("what `ferry watch` has landed of %s is not in this result, but in run %s", run.Title(), run.Watched)
+	}
 	run.Ending = ending
 	run.Workspace = header.Workspace
 	run.Reports = header.Reports
@@ -201,7 +204,7 @@ func (t *Tree) receive(
 	} else if drift, err := t.drift(sent); err != nil {
 		return err
 	} else if len(drift) > 0 {
-		changes = compose(drift, changes)
+		changes = sinceBase(drift, changes, header.Notes)
 	}
 	t.Result = runs.Result{Changes: changes, Notes: notes(header.Notes)}
 	for _, ref := range header.Refs {

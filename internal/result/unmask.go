@@ -100,6 +100,8 @@ type secretMoves struct {
 	moved []protocol.Note
 	// other notes are about those that were only copied, or only removed.
 	other []protocol.Note
+	// removed names the files that have lost one, wherever that has gone.
+	removed []protocol.Note
 }
 
 // findSecretMoves compares the placeholders on both sides of changes, which are as the command made them.
@@ -149,12 +151,18 @@ func (t *Tree) findSecretMoves(changes []tree.Change) (moves secretMoves, err er
 			}
 		}
 	}
+	removed := map[string]string{}
 	for placeholder, path := range lost {
+		removed[path] = "the command took a secret out of it that was masked there"
 		if gained[placeholder] == nil {
 			other[path] = "the command removed a secret that was masked in it; `ferry undo` brings that back"
 		}
 	}
-	return secretMoves{moved: protocol.WithKind(notesOf(moved), protocol.SecretMoved), other: notesOf(other)}, nil
+	return secretMoves{
+		moved:   protocol.WithKind(notesOf(moved), protocol.SecretMoved),
+		other:   notesOf(other),
+		removed: protocol.WithKind(notesOf(removed), protocol.SecretMoved),
+	}, nil
 }
 
 func notesOf(reasons map[string]string) (notes []protocol.Note) {

@@ -88,7 +88,7 @@ func (h *Home) Collect(limits config.GC, spare time.Duration) (err error) {
 		err = errors.Join(err, checkout.dropCaches(limits.MaxAge))
 	}
 	for _, key := range state.Names(filepath.Join(h.Dir, "repositories")) {
-		err = errors.Join(err, h.collectStore(key))
+		err = errors.Join(err, h.CollectStore(key))
 	}
 	return errors.Join(err, h.collectLedgers())
 }
@@ -180,9 +180,9 @@ func (h *Home) Forget(ids []string) {
 	h.collectTombstones()
 }
 
-// collectStore cuts a snapshot store that nobody is using down to what runs and
+// CollectStore cuts a snapshot store that nobody is using down to what runs and
 // checkouts refer to. They are listed under its lock, so none is missed.
-func (h *Home) collectStore(key string) error {
+func (h *Home) CollectStore(key string) error {
 	lock, err := state.TryLock(h.storeDir(key), state.Exclusive)
 	if err != nil {
 		return nil //nolint:nilerr // it is in use

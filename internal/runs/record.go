@@ -36,6 +36,8 @@ type Record struct {
 	Visit        bool
 	// Exchanged says that the run has had a pull or a push, so that its base may have moved.
 	Exchanged bool
+	// Watched is the id of the run that has what the last watch of this one has landed, or "".
+	Watched string
 	// Attempt counts from 1 in a run that is one of several, and Lines is set once it has ended.
 	Attempt int
 	Lines   *Lines

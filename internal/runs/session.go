@@ -15,7 +15,9 @@ type SessionInfo struct {
 	Name string
 	// Pull says that the run is only what one pull brought.
 	Pull bool
-	Idle time.Duration
+	// Watch says that such a run is what a watch has landed, or holds.
+	Watch bool
+	Idle  time.Duration
 	// Workdir is where commands start. Every run has it, unless the first release started it with a command.
 	Workdir string
 	// Options has the settings that the session was started with, as a settings.Canonical. Secrets are salted digests there.

@@ -21,6 +21,8 @@ type Snapshot struct {
 	Vault string
 	Rules string // the fingerprint of the secret rules
 	Files tree.Key
+	// OfCommit says that the files are a commit's, as --ref asks, and not the working tree's.
+	OfCommit bool
 	// Branch is what was checked out at home: a full ref name, or "".
 	Branch string
 	// Excludes are the ignore rules beside .gitignore files where no .git travels.

@@ -112,9 +112,12 @@ func (r *repo) memoPath() string {
 	return r.t.checkoutState.Path("git-" + state.Key(r.path, r.CommonDir))
 }
 
-// load asks git for what a scan needs, and starts the rest in the background. If at is set, that commit is used as
-// HEAD, and the caller has filled the index.
-func (r *repo) load(ctx context.Context, at *git.Head) error {
+// ask asks git for what a scan needs, unless that is remembered, and reads the memo. The index is read only if withIndex.
+func (r *repo) ask(ctx context.Context, withIndex bool) error {
+	if r.t.Memory.recall(r) {
+		r.memo, _ = state.Load[memo](r.memoPath())
+		return nil
+	}
 	var group errgroup.Group
 	group.Go(func() (err error) {
 		r.config, err = r.Config(ctx)
@@ -126,12 +129,22 @@ func (r *repo) load(ctx context.Context, at *git.Head) error {
 	})
 	group.Go(func() (err error) {
 		r.memo, _ = state.Load[memo](r.memoPath())
-		if at == nil {
+		if withIndex {
 			r.index, err = r.ReadIndex(ctx)
 		}
 		return err
 	})
 	if err := group.Wait(); err != nil {
+		return err
+	}
+	r.t.Memory.remember(r)
+	return nil
+}
+
+// load asks git for what a scan needs, and starts the rest in the background. If at is set, that commit is used as
+// HEAD, and the caller has filled the index.
+func (r *repo) load(ctx context.Context, at *git.Head) error {
+	if err := r.ask(ctx, at == nil); err != nil {
 		return err
 	}
 	r.excludes = r.readExcludes(ctx)

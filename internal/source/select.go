@@ -7,7 +7,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/ferry/ferry/internal/git"
 	"github.com/ferry/ferry/internal/ignore"
 	"github.com/ferry/ferry/internal/object"
 	"github.com/ferry/ferry/internal/paths"
@@ -116,7 +115,7 @@ func (s *scope) enter(folder *tree.Item) (*scope, error) {
 		return &scope{}, nil
 	}
 	if path != "" && (folder.Child(".git") != nil || folder.Child(".git/") != nil) {
-		found, err := git.Discover(s.ctx, t.dir.Join(path))
+		found, err := t.Memory.discover(s.ctx, t.dir.Join(path))
 		switch {
 		case err != nil:
 			t.skip(path+".git", fmt.Sprintf("git cannot use it (%v), so the files beside it travel without it", err))

@@ -3,6 +3,7 @@ package source
 import (
 	"context"
 	"path/filepath"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 
@@ -59,6 +60,11 @@ func (s *Snapshot) Load() (err error) {
 	}
 	s.Manifest, err = s.snapshotStore.Manifests.Get(s.Files)
 	return err
+}
+
+// HasManifestsOf reports whether the two snapshots have the same files and indexes.
+func (s *Snapshot) HasManifestsOf(other *Snapshot) bool {
+	return s.Files == other.Files && slices.EqualFunc(s.Repos, other.Repos, func(a, b runs.Repo) bool { return a.Index == b.Index })
 }
 
 // Close ends the git processes that reading has started.

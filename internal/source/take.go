@@ -40,6 +40,8 @@ type Options struct {
 	Excludes []byte
 	// NoProjectConfig gives the project's own files no say in what travels.
 	NoProjectConfig bool
+	// Memory, if set, has what the last snapshot of the tree has learnt, and takes what this one does.
+	Memory *Memory
 	// Notice, if set, is given a line for the user.
 	Notice func(format string, args ...any)
 }
@@ -145,7 +147,11 @@ func Take(ctx context.Context, checkout *Checkout, home *runs.Home, snapshotStor
 			Options: options, Checkout: checkout, lifetime: ctx,
 			home: home, snapshotStore: snapshotStore, checkoutState: home.Checkout(checkout.Root), batch: snapshotStore.Blobs.NewBatch(),
 		}
-		if snapshot, err := t.takeConsistent(ctx); !errors.Is(err, errIndexMoved) || try == tries {
+		snapshot, err := t.takeConsistent(ctx)
+		if err != nil {
+			options.Memory.forget()
+		}
+		if !errors.Is(err, errIndexMoved) || try == tries {
 			return snapshot, err
 		}
 	}
@@ -192,7 +198,7 @@ func (t *builder) gatherWorkingTree(ctx context.Context) (err error) {
 	}
 	var group errgroup.Group
 	group.Go(func() error {
-		t.cache = tree.LoadCache(t.cachePath())
+		t.cache = t.Memory.begin(t.cachePath())
 		t.include = t.includeRules()
 		if stateDir, err := filepath.EvalSymlinks(t.home.Dir); err == nil {
 			t.statePath, _ = paths.Below(t.Root, stateDir+"/")
@@ -210,7 +216,7 @@ func (t *builder) gatherWorkingTree(ctx context.Context) (err error) {
 		return coversErr
 	}
 	started := time.Now()
-	if err := t.dir.Scan(ctx, t.cache, t.rootScope(ctx), tree.ScanOptions{}); err != nil {
+	if err := t.dir.Scan(ctx, t.cache, t.rootScope(ctx), tree.ScanOptions{Unchanged: t.Memory.isNarrow()}); err != nil {
 		return err
 	}
 	slices.SortFunc(t.repos, func(a, b *repo) int { return strings.Compare(a.path, b.path) })

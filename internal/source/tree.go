@@ -44,24 +44,43 @@ func (t Tree) Store(home *runs.Home, kept runs.KeptOptions) protocol.StoreRef {
 	return protocol.StoreRef{Repository: t.StoreKey(home), Rules: state.Key(t.Origin.Rules(kept).Fingerprint()), Hash: t.Hash()}
 }
 
-// Take makes a snapshot of the commit ref, or for "" of the tree's files. release closes it.
-func (t Tree) Take(
-	ctx context.Context, home *runs.Home, kept runs.KeptOptions, ref string, notice func(string, ...any),
-) (snapshot *Snapshot, release func(), err error) {
-	options := Options{
+// options returns what the kept options ask of a snapshot of the tree.
+func (t Tree) options(ctx context.Context, kept runs.KeptOptions, notice func(string, ...any)) (options Options, err error) {
+	options = Options{
 		Rules:           t.Origin.Rules(kept),
 		Include:         t.Origin.Own(kept.Include),
 		History:         kept.History,
-		Ref:             ref,
 		MaxSize:         kept.MaxSize,
 		NoProjectConfig: kept.NoProjectConfig,
 		Notice:          notice,
 	}
 	if t.Origin.Subfolder {
-		if options.Excludes, err = ignoredAround(ctx, t.Root); err != nil {
-			return nil, nil, err
-		}
+		options.Excludes, err = ignoredAround(ctx, t.Root)
 	}
+	return options, err
+}
+
+// TakeAgain makes one of many snapshots of the tree's files, in a snapshot store that is open. The caller closes it.
+func (t Tree) TakeAgain(
+	ctx context.Context, home *runs.Home, into *runs.SnapshotStore, kept runs.KeptOptions, memory *Memory, notice func(string, ...any),
+) (*Snapshot, error) {
+	options, err := t.options(ctx, kept, notice)
+	if err != nil {
+		return nil, err
+	}
+	options.Memory = memory
+	return Take(ctx, t.Checkout, home, into, options)
+}
+
+// Take makes a snapshot of the commit ref, or for "" of the tree's files. release closes it.
+func (t Tree) Take(
+	ctx context.Context, home *runs.Home, kept runs.KeptOptions, ref string, notice func(string, ...any),
+) (snapshot *Snapshot, release func(), err error) {
+	options, err := t.options(ctx, kept, notice)
+	if err != nil {
+		return nil, nil, err
+	}
+	options.Ref = ref
 	snapshotStore, err := home.OpenSnapshotStore(ctx, t.StoreKey(home), t.Hash())
 	if err != nil {
 		return nil, nil, err

@@ -81,20 +81,26 @@ func withheldBy(c *call.Call, project, root string, kept runs.KeptOptions) ([]st
 
 // NewlyWithheld returns a glob that the config of a tree's project has gained since the tree was sent with the kept options, or "".
 func NewlyWithheld(ctx context.Context, c *call.Call, record *runs.Tree, kept runs.KeptOptions) (project, glob string, err error) {
-	root := record.Base.Root
-	found, err := source.Find(ctx, root)
+	found, err := source.Find(ctx, record.Base.Root)
 	if err != nil {
 		return "", "", err
 	}
-	now, err := withheldBy(c, found.Root, root, kept)
+	glob, err = NewlyWithheldBy(c, found.Root, record, kept)
+	return found.Root, glob, err
+}
+
+// NewlyWithheldBy is NewlyWithheld for a caller that knows the tree's project.
+func NewlyWithheldBy(c *call.Call, project string, record *runs.Tree, kept runs.KeptOptions) (string, error) {
+	root := record.Base.Root
+	now, err := withheldBy(c, project, root, kept)
 	if err != nil {
-		return "", "", err
+		return "", err
 	}
 	known := slices.Concat(record.Origin.Withhold, config.Reroot(kept.Withhold, root, root))
 	for _, glob := range now {
 		if !strings.HasPrefix(glob, "!") && !slices.Contains(known, glob) {
-			return found.Root, strings.TrimPrefix(glob, "/**/"), nil
+			return strings.TrimPrefix(glob, "/**/"), nil
 		}
 	}
-	return found.Root, "", nil
+	return "", nil
 }

@@ -30,6 +30,8 @@ type futureSnapshots struct {
 	taken *snapshots
 	err   error
 	took  time.Duration
+
+	closing sync.Once
 }
 
 func (f *futureSnapshots) get(ctx context.Context) (*snapshots, error) {
@@ -41,9 +43,10 @@ func (f *futureSnapshots) get(ctx context.Context) (*snapshots, error) {
 	return f.taken, f.err
 }
 
+// close may be called more than once. The snapshots' manifests stay valid.
 func (f *futureSnapshots) close() {
 	if f.taken != nil {
-		f.taken.close()
+		f.closing.Do(f.taken.close)
 	}
 }
 

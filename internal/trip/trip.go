@@ -64,7 +64,9 @@ func Start(ctx context.Context, s *spec.Spec, run *runs.Run, streams call.Stream
 	s.Call.Notify(call.Event{Phase: call.Preparing})
 	snapshots := &futureSnapshots{spec: s}
 	defer snapshots.close()
-	return traveller{call: s.Call, spec: s, run: run, streams: streams}.travel(ctx, snapshots)
+	// A long run does not keep clean-up out of its snapshot stores, in which a watch leaves many versions.
+	closeSoon := func() { time.AfterFunc(time.Second, snapshots.close) }
+	return traveller{call: s.Call, spec: s, run: run, streams: streams, onStarted: closeSoon}.travel(ctx, snapshots)
 }
 
 // cleanUpIfDue cleans up at home once a day. Nodes do the same by themselves.

@@ -25,22 +25,30 @@ type exchanges struct {
 	// An exchange is safe to break at any point, as a lost link would.
 	connected context.Context
 	hangUp    context.CancelFunc
+
+	watches watches
 }
 
 func newExchanges(trees *transfer.Trees, isOpen func() bool) *exchanges {
 	x := &exchanges{trees: trees, isOpen: isOpen}
 	x.connected, x.hangUp = context.WithCancel(context.Background())
+	x.watches.exchanges = x
 	return x
 }
 
 // await returns when no exchange uses the trees. Once isOpen is false, none will again.
 func (x *exchanges) await() {
+	x.watches.end()
 	x.turn.Lock()
 	defer x.turn.Unlock()
 }
 
 // serve answers an Attach that asks for an exchange. live is nil if the run did not start.
 func (x *exchanges) serve(stream io.ReadWriteCloser, request protocol.Request, live *liveSandbox) {
+	if request.Attach.Exchange == protocol.Watch {
+		x.watches.serve(stream, request)
+		return
+	}
 	x.turn.Lock()
 	if !x.isOpen() {
 		x.turn.Unlock()

@@ -23,8 +23,7 @@ func (g *Glancer) Changes(ctx context.Context, t *Tree, began int64) (tree.Patch
 	}
 	defer dir.Close()
 	if g.cache == nil {
-		g.cache = new(*t.cache)
-		copyItems(g.cache)
+		g.cache = t.cache.Clone()
 	}
 	c := capture{options: CaptureOptions{Began: began}, live: true, Tree: &Tree{
 		Name: t.Name, Dest: t.Dest, Repos: t.Repos, index: t.index, workspace: t.workspace, store: t.store,
@@ -42,14 +41,6 @@ func (g *Glancer) Changes(ctx context.Context, t *Tree, began int64) (tree.Patch
 	return tree.PatchOf(slices.DeleteFunc(differ.End(), func(change tree.Change) bool {
 		return change.Old.Flags&protocol.OneWay != 0 || change.New.Exists() && tree.LeadsIntoGit(change.Path)
 	})), nil
-}
-
-// copyItems gives folder its own copy of all that lies below it.
-func copyItems(folder *tree.Item) {
-	folder.Items = slices.Clone(folder.Items)
-	for i := range folder.Items {
-		copyItems(&folder.Items[i])
-	}
 }
 
 // doubtRecent makes the next scan look again at what changed so shortly before this one that a

@@ -24,7 +24,11 @@ func (t *Tree) owe(next tree.Manifest) {
 			t.owed = append(t.owed, tree.Entry{Path: e.Path, Version: tree.Version{Mode: e.Mode}})
 		}
 	}
-	// Only a capture after the supervisor's death reads this.
+	t.saveOwed()
+}
+
+// saveOwed writes what only a capture after the supervisor's death reads.
+func (t *Tree) saveOwed() {
 	_ = state.Write(t.owedPath(), tree.Patch(t.owed).Append(nil), state.Disposable)
 }
 

@@ -186,7 +186,7 @@ func (s *selector) judgeNew(path string) (taken bool, note uint8) {
 	case ignored && lists(s.added, path):
 		t.forced.Store(true)
 		return true, 0
-	case ignored && (s.inTool || s.own.ignores(path)) && !lists(t.owed, path):
+	case ignored && (s.inTool || t.followsRules || s.own.ignores(path)) && !lists(t.owed, path):
 		return false, noteIgnored
 	case ignored:
 		return true, noteHidden

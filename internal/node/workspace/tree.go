@@ -34,6 +34,8 @@ type Tree struct {
 	captured tree.Patch
 	// owed lists the new files that earlier captures of a session have taken.
 	owed tree.Manifest
+	// followsRules makes the ignore rules count as they are now, whoever wrote them. Only a Mirror sets it.
+	followsRules bool
 	// forced says that it took an ignored file only because an index has it.
 	forced atomic.Bool
 	// mountPoints are folders that hide what is lent, or nothing.

@@ -117,11 +117,15 @@ func (u *Update) Stage(git bool) (err error) {
 	return u.stageGit()
 }
 
-// stageFile gives a file the permissions of the one that it replaces. As in a landing, only the executable bit travels.
 func (u *Update) stageFile(name string, e tree.Entry) error {
 	if _, err := u.Next.create(name, e.Mode, u.Next.copyOf(e.ID)); err != nil {
 		return err
 	}
+	return u.keepPermissions(name, e)
+}
+
+// keepPermissions gives a staged file the permissions of the one that it replaces. As in a landing, only the executable bit travels.
+func (u *Update) keepPermissions(name string, e tree.Entry) error {
 	var st unix.Stat_t
 	err := u.at(e.Path, func(parent int, name string) error { return unix.Fstatat(parent, name, &st, unix.AT_SYMLINK_NOFOLLOW) })
 	old := tree.StatOf(&st)

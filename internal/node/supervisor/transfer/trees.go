@@ -33,6 +33,8 @@ type Trees struct {
 	// locks is the trip's sum of its lockfiles.
 	locks     string
 	packBytes atomic.Int64
+	// lastWrite is how a watch's last write went, for a home that has not heard.
+	lastWrite protocol.WatchReply
 }
 
 // Needs are what a kind of sandbox asks of its workspace.

@@ -1,0 +1,5 @@
+//go:build !linux
+
+package tree
+
+func grantsLeases(int) bool { return false }

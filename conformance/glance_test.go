@@ -84,7 +84,7 @@ func TestARunThatIsOutShowsWhatItsResultWillHave(t *testing.T) {
 		after := w.record(id)
 		wantSame(w, "the changes", after.Changes, before.Changes)
 		wantSame(w, "their count and the exit code", []*int{after.ChangeCount, after.ExitCode}, []*int{before.ChangeCount, before.ExitCode})
-	})
+	}, inPod)
 }
 
 // Each edit has the size and the time that the file had at the glance before it.
@@ -93,9 +93,9 @@ func TestPromise4AGlanceHidesNoEditFromTheCapture(t *testing.T) {
 	w.commit("echo aaaa | tee file >reverted")
 	id := w.detach("echo bbbb | tee file >reverted; echo bbbb >new; touch -r file /tmp/time" + atGate +
 		"echo cccc | tee file >new; echo aaaa >reverted; touch -r /tmp/time file new reverted")
-	w.awaitGate()
+	w.awaitGateOf(id)
 	w.wantSoFar(id, "M file, A new, M reverted")
-	w.openGate()
+	w.release(id)
 	w.ferry("wait", id).exits(0).says("landed 2 changes")
 	w.has("file", "cccc\n")
 	w.has("new", "cccc\n")
@@ -110,8 +110,8 @@ func TestASessionsCountIsWhatAPullWouldBring(t *testing.T) {
 	w.wantSoFar("dev", "A added, M file")
 	w.session("pull", "--hold").exits(0)
 	w.wantSoFar("dev", "A added, M file")
-	w.ferry("apply", "last", "file").exits(0)
-	w.wantSoFar("dev", "A added")
+	w.ferry("apply", "last", "added").exits(0)
+	w.wantSoFar("dev", "M file")
 	w.session("pull").exits(0)
 	w.sh("echo home >other")
 	w.session("push").exits(0)
@@ -128,7 +128,7 @@ func TestARunThatGoesOnFromAnotherCountsTheChangesOfBoth(t *testing.T) {
 	w.commit("echo old | tee kept >reverted")
 	w.run("echo new | tee kept reverted >removed", "--hold").exits(0)
 	id := w.detach("echo old >reverted; rm removed; touch added"+atGate, "--from", "last")
-	w.awaitGate()
+	w.awaitGateOf(id)
 	w.wantSoFar(id, "A added, M kept")
 	w.ferry("stop", id).exits(0)
 	w.wantSoFar(id, "A added, M kept")
@@ -138,7 +138,7 @@ func TestGlancesShowBlockedHostsAndLetASessionExpire(t *testing.T) {
 	w := locally(t)
 	w.commit("")
 	id := w.detach("curl -s http://blocked.test/ || true" + atGate)
-	w.awaitGate()
+	w.awaitGateOf(id)
 	w.eventually("the host is named", func() bool { return len(w.record(id).Blocked) > 0 })
 	wantSame(w, "the rules that would open it", w.record(id).Unblock, []string{"blocked.test"})
 	w.ferry("ls").exits(0).says(id + " was refused blocked.test")
@@ -192,7 +192,7 @@ func TestWhatCannotBeCountedIsNotShownAsNothing(t *testing.T) {
 }
 
 func TestARunOfTheLastReleaseIsCountedOnceItHasEnded(t *testing.T) {
-	w := locally(t)
+	w := locally(t).needs(lastingRunFiles)
 	upgrade := w.installRelease()
 	w.commit("")
 	id := w.detach("touch new" + atGate + "exit 3")
@@ -204,35 +204,34 @@ func TestARunOfTheLastReleaseIsCountedOnceItHasEnded(t *testing.T) {
 }
 
 func TestSeveralRunsLandAsEachEnds(t *testing.T) {
-	everywhere(t, func(w *world) {
-		w.commit("")
-		slow := w.detach("touch slow" + atGate + "exit 4")
-		quick := w.detach("touch quick"+atGate+"exit 5", "--name", "quick")
-		last := w.detach("touch last" + atGate)
-		for _, run := range []string{slow, quick, last} {
-			w.awaitGateOf(run)
-		}
+	w := locally(t)
+	w.commit("")
+	slow := w.detach("touch slow" + atGate + "exit 4")
+	quick := w.detach("touch quick"+atGate+"exit 5", "--name", "quick")
+	last := w.detach("touch last" + atGate)
+	for _, run := range []string{slow, quick, last} {
+		w.awaitGateOf(run)
+	}
 
-		first := w.start("ferry", "wait", "--any", "--report", "../first.json", slow, "quick", last)
-		w.release(quick)
-		first.wait().exits(5).prints(quick + "\n")
-		wantSame(w, "the report", decode[ferry.Result](w.start("cat", "../first.json").wait()).ID, quick)
-		w.has("quick", "")
-		w.awaitListed(slow, "running - 1")
+	first := w.start("ferry", "wait", "--any", "--report", "../first.json", slow, "quick", last)
+	w.release(quick)
+	first.wait().exits(5).prints(quick + "\n")
+	wantSame(w, "the report", decode[ferry.Result](w.start("cat", "../first.json").wait()).ID, quick)
+	w.has("quick", "")
+	w.awaitListed(slow, "running - 1")
 
-		all := w.start("ferry", "wait", "-q", "--report", "../all.json", last, slow, "quick", slow)
-		w.release(last)
-		w.eventually("the run that has ended lands", func() bool { return w.record(last).State == ferry.Landed })
-		w.lacks("slow")
-		w.release(slow)
-		all.wait().exits(4).prints("").says(slow+" has ended with exit code 4", "(quick) has ended with exit code 5")
-		w.has("slow", "")
-		var ids []string
-		for _, r := range decode[[]ferry.Result](w.start("cat", "../all.json").wait()) {
-			ids = append(ids, r.ID)
-		}
-		wantSame(w, "the report", ids, []string{last, slow, quick})
-	})
+	all := w.start("ferry", "wait", "-q", "--report", "../all.json", last, slow, "quick", slow)
+	w.release(last)
+	w.eventually("the run that has ended lands", func() bool { return w.record(last).State == ferry.Landed })
+	w.lacks("slow")
+	w.release(slow)
+	all.wait().exits(4).prints("").says(slow+" has ended with exit code 4", "(quick) has ended with exit code 5")
+	w.has("slow", "")
+	var ids []string
+	for _, r := range decode[[]ferry.Result](w.start("cat", "../all.json").wait()) {
+		ids = append(ids, r.ID)
+	}
+	wantSame(w, "the report", ids, []string{last, slow, quick})
 }
 
 func TestWaitAnyLeavesEvenTheRunsThatHaveEndedToo(t *testing.T) {

@@ -42,21 +42,32 @@ func (p *Previewer) Changes(ctx context.Context, run *runs.Run, i int, glance pr
 			changes = append(changes, tree.Change{Path: e.Path, Old: old, New: e.Version})
 		}
 	}
-	if run.BaseMoves() {
-		unlanded, err := p.unlanded(ctx, run, i, against)
-		return compose(unlanded, changes), err
+	before, err := p.before(ctx, run, i, glance.Against)
+	if err != nil {
+		return nil, err
 	}
-	if len(record.Earlier) > 0 {
-		changes = compose(record.Earlier[0].Changes, changes)
+	if glance.More > 0 && len(before) > 0 && (len(patch) == 0 || before[len(before)-1].Path > patch[len(patch)-1].Path) {
+		return nil, errors.New("the changes that are not listed may take back earlier ones")
 	}
-	return changes, nil
+	return compose(before, changes), nil
 }
 
-// unlanded returns the changes that lead from what a session and the checkout have in common to what the node compares with.
-// The two differ from when a held pull lands until the next exchange.
-func (p *Previewer) unlanded(ctx context.Context, run *runs.Run, i int, against tree.Manifest) ([]tree.Change, error) {
+// before returns the changes, sorted by path, that lead from what the run and the checkout have in common to the manifest
+// that the node compares with. They are those of the run that it went on from, or else what CatchUp would find.
+func (p *Previewer) before(ctx context.Context, run *runs.Run, i int, against tree.Key) ([]tree.Change, error) {
 	record := &run.Trees[i]
-	base, err := p.manifest(ctx, record, record.Base.Files)
+	if !run.BaseMoves() && len(record.Earlier) > 0 {
+		return record.Earlier[0].Changes, nil
+	}
+	baseKey := record.Base.Files
+	if record.Pending.Root != "" && against == record.Pending.Files {
+		baseKey = against
+	}
+	base, err := p.manifest(ctx, record, baseKey)
+	if err != nil {
+		return nil, err
+	}
+	sent, err := p.manifest(ctx, record, against)
 	if err != nil {
 		return nil, err
 	}
@@ -64,7 +75,7 @@ func (p *Previewer) unlanded(ctx context.Context, run *runs.Run, i int, against 
 	for path, version := range (&Result{home: p.Home, run: run}).landedVersions(&Tree{record: record, index: i}) {
 		back = append(back, tree.Change{Path: path, Old: version, New: base.Find(path)})
 	}
-	return compose(back, tree.Diff(base, against)), nil
+	return compose(back, tree.Diff(base, sent)), nil
 }
 
 func (p *Previewer) manifest(ctx context.Context, record *runs.Tree, key tree.Key) (tree.Manifest, error) {

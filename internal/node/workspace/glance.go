@@ -29,7 +29,9 @@ func (g *Glancer) Changes(ctx context.Context, t *Tree, began int64) (tree.Patch
 		Name: t.Name, Dest: t.Dest, Repos: t.Repos, index: t.index, workspace: t.workspace, store: t.store,
 		files: t.files, excludes: t.excludes, owed: t.owed, mountPoints: t.mountPoints, dir: dir, cache: g.cache,
 	}}
-	defer doubtRecent(g.cache, time.Now())
+	// The clock has moved on from every time before began.
+	const coarsestClock = 2 * time.Second
+	defer doubtSince(g.cache, max(began, time.Now().Add(-coarsestClock).UnixNano()))
 	if err := dir.Scan(ctx, g.cache, c.newSelector(&c.notes, c.addedToGit()), tree.ScanOptions{StatusOnly: true}); err != nil {
 		return nil, err
 	}
@@ -43,23 +45,21 @@ func (g *Glancer) Changes(ctx context.Context, t *Tree, began int64) (tree.Patch
 	})), nil
 }
 
-// doubtRecent makes the next scan look again at what changed so shortly before this one that a
-// further change might leave its status as it is.
-func doubtRecent(item *tree.Item, scanned time.Time) {
-	const coarsestClock = 2 * time.Second
-	if item.Stat.Ctime > scanned.Add(-coarsestClock).UnixNano() {
+// doubtSince makes the next scan look again at what has changed since then. A further
+// change within the same tick of the file system's clock might leave its status as it is.
+func doubtSince(item *tree.Item, then int64) {
+	if item.Stat.Ctime >= then {
 		item.Listed = false
 		item.ID = object.ID{}
 	}
 	for i := range item.Items {
-		doubtRecent(&item.Items[i], scanned)
+		doubtSince(&item.Items[i], then)
 	}
 }
 
-// identify gives an id to each file whose status has changed. It reads only those that may be
-// as they were at some time, since a glance says that a file differs, and not how.
+// identify gives an id to each file whose status has changed. One that would take too long to read counts as changed.
 func (c *capture) identify(ctx context.Context) error {
-	const small, largest = 256 << 10, 64 << 20
+	const largest = 64 << 20
 	unread := c.store.Hash.New(object.Blob, -1).ID()
 	for item := range c.cache.All() {
 		switch {
@@ -71,8 +71,7 @@ func (c *capture) identify(ctx context.Context) error {
 				return context.Cause(ctx)
 			}
 			item.ID = unread
-			sent, size := c.files.Find(item.Path), item.Stat.Size
-			if sent.Exists() && (size <= small || size == sent.Size && size <= largest) {
+			if item.Stat.Size <= largest {
 				c.readID(item)
 			}
 		}

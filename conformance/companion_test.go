@@ -259,3 +259,36 @@ func TestAnMCPClientStartsNoCompanion(t *testing.T) {
 	wantSame(w, "the count of companions", len(w.companions()), 0)
 	w.lacks("../../state/runs/" + w.sessions()[0].ID + "/alerts")
 }
+
+func TestNotifyCommandHearsOfAQuestionAndOfWorkThatIsDone(t *testing.T) {
+	w := locally(t).needs(lastingRunFiles)
+	w.notifyWith("cat >>events")
+	w.up().exits(0)
+	id := w.sessions()[0].ID
+	noted := func(text string) func() bool {
+		return func() bool {
+			told, _ := os.ReadFile(w.stateDir + "/runs/" + id + "/alerts/told")
+			return strings.Contains(string(told), text)
+		}
+	}
+	// The blocked host shows that the companion has looked while the user was waiting for a command.
+	w.addWeb()
+	w.session("push").exits(0)
+	waited := w.start(execArgs("./web get http://a.test/"+atGate, nil)...)
+	w.eventually("a look at the command", noted("a.test"))
+	w.openGate()
+	waited.wait().exits(0)
+	w.eventually("a look at the idle session", noted("idle"))
+
+	w.exec(atGate, "-d").exits(0)
+	w.eventually("a look at the work", noted("working"))
+	w.openGate()
+	w.eventually("the end of the work", func() bool { return len(w.notifications()) > 1 })
+	w.exec("printf 'Go on? [y/N] '; sleep 1000", "-d", "-t").exits(0)
+	w.eventually("the question", func() bool { return len(w.notifications()) > 2 })
+	var events []alert.Kind
+	for _, n := range w.notifications() {
+		events = append(events, n.Event)
+	}
+	wantSame(w, "the events", events, []alert.Kind{alert.Blocked, alert.Idle, alert.Waiting})
+}

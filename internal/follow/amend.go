@@ -89,5 +89,5 @@ func explainRefusal(run *runs.Run, refusal egress.PeerError) error {
 			WithHint("end it with `ferry stop %[1]s`, and go on with `ferry run --from %[1]s` and the flags that it needs", run.ID)
 	}
 	return fault.New(fault.Refused, "%s cannot take the change: %w; nothing was changed", run.Title(), refusal).
-		WithHint("if a port is taken inside, give another, as in --forward 6543:localhost:5432")
+		WithHint("`ferry port %[1]s` lists its ports, and `ferry show %[1]s` its rules", run.ID)
 }

@@ -43,6 +43,7 @@ func Job(ctx context.Context, c *call.Call, run *runs.Run, command protocol.Comm
 		}
 		defer closeTunnels()
 	}
+	defer f.operate()()
 	conn, err := f.awaitPlace(ctx, streams)
 	if err == nil {
 		err = f.link.Exec(ctx, conn, command)

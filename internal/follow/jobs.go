@@ -56,6 +56,7 @@ func explainLoss(err error, run *runs.Run) error {
 func AttachJob(ctx context.Context, c *call.Call, run *runs.Run, job protocol.JobStatus, streams call.Streams) (*Exit, error) {
 	f := newFollower(c, run, attached, streams)
 	f.link.Job.ID = job.ID
+	defer f.operate()()
 	if job.Terminal && streams.Terminal != nil && streams.Stdout != nil {
 		from := max(job.Written-mostBacklog, 0)
 		f.link.View.Offsets[0] = from

@@ -81,16 +81,15 @@ type Tunnels struct {
 	// Forward lists the ports inside that lead home. ForwardChanged says that they are not those that the run started with.
 	Forward        []Forward
 	ForwardChanged bool
-	// Allowed lists the rules and hosts that the run started with, and Rules what the user has changed since, oldest first.
-	Allowed []string
-	Rules   []RuleChange
+	// Rules lists what the user has allowed and revoked since the start, oldest first.
+	Rules []RuleChange
 }
 
-// Changed returns every rule that has been allowed since the start, and those that stand revoked.
+// Changed returns every rule that has been allowed since the start, and those that stand revoked. "none" counts among those.
 func (t Tunnels) Changed() (allowed, revoked []string) {
 	for _, change := range t.Rules {
 		revoked = slices.DeleteFunc(revoked, func(rule string) bool { return rule == change.Rule })
-		if change.Revoked {
+		if change.Revoked || change.Rule == "none" {
 			revoked = append(revoked, change.Rule)
 		} else if !slices.Contains(allowed, change.Rule) {
 			allowed = append(allowed, change.Rule)

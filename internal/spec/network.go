@@ -151,7 +151,6 @@ func (in inputs) withTunnels(ctx context.Context, n Network, sandbox protocol.Sa
 		n.Tunnels.Dial = append(n.Tunnels.Dial, forward.Target)
 	}
 	n.Tunnels.Forward = n.Proxy.Forward
-	n.Tunnels.Allowed = slices.Concat(n.Proxy.Rules, n.Proxy.Hosts)
 	switch {
 	case len(n.Tunnels.Publish)+len(n.Proxy.Forward) == 0 || in.call.Keeper != nil || in.call.Companion != "":
 	case in.options.Detach:

@@ -23,6 +23,9 @@ func (g *Gateway) amend(asked protocol.Amendment) error {
 	if g.closed {
 		return errors.New("its sandbox has ended")
 	}
+	if len(asked.Open) > 0 && g.config.Metering.OpensAll {
+		return errors.New("through a forwarded port it could reach a model where ferry cannot count for --max-tokens")
+	}
 	widens := func(change egress.Change) bool { return change.Widens(g.policy.Rules) }
 	if g.config.Widened != nil && (len(asked.Open) > 0 || asked.Packages != nil || slices.ContainsFunc(changes, widens)) {
 		g.config.Widened()
@@ -54,7 +57,7 @@ func (g *Gateway) amendForwards(asked protocol.Amendment) error {
 		opened, err := g.forward(forward)
 		if err != nil {
 			closeAll(added)
-			return fmt.Errorf("it cannot forward to %s: %w", forward.Target, err)
+			return fmt.Errorf("%w, so give another as --forward PORT:%s", err, forward.Target)
 		}
 		added[forward.Port] = opened
 	}

@@ -82,3 +82,14 @@ func TestAPortIsInUseWhileAConnectionIsOpen(t *testing.T) {
 		t.Errorf("afterwards there are %d users (%v)", users, err)
 	}
 }
+
+func TestNothingOpensAroundACountOfAllTraffic(t *testing.T) {
+	r := open(t, protocol.Network{Metering: protocol.Metering{MaxTokens: 1, OpensAll: true}})
+	if r.amend(protocol.Amendment{Open: []protocol.Forward{{Port: 81, Target: "model.test:80"}}}) == nil {
+		t.Error("a forward was taken")
+	}
+	err := r.amend(protocol.Amendment{Rules: []protocol.RuleChange{{Rule: "localhost:81"}}})
+	if err != nil || r.loopback.opened[81] != nil {
+		t.Errorf("port 81 is open inside, or the rule was refused (%v)", err)
+	}
+}

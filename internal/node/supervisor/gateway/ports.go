@@ -68,9 +68,11 @@ func (g *Gateway) setDoors() {
 func (g *Gateway) wantedDoors() map[egress.Target]dialer {
 	policy := g.inForce
 	wanted := map[egress.Target]dialer{}
+	// What goes through a door is not read, so it could not be counted for --max-tokens.
+	opensLater := !g.config.SharesLoopback && !g.config.Metering.OpensAll
 	for _, change := range policy.Changes {
 		for _, target := range change.Hosts.LoopbackTargets() {
-			if policy.For(target).Hosts.Match(target) && !g.config.SharesLoopback {
+			if policy.For(target).Hosts.Match(target) && opensLater {
 				wanted[target] = func(ctx context.Context) (net.Conn, error) { return g.proxy.Connect(ctx, target) }
 			}
 		}

@@ -151,3 +151,15 @@ func TestALookWaitsForTheSetUpAndTheCheck(t *testing.T) {
 	diff.wait().exits(0)
 	w.ferry("wait").exits(0).says("the check passed")
 }
+
+func TestACommandThatLosesItsRunIsNotStartedAgainOnTheResult(t *testing.T) {
+	w := fleetWorld(t)
+	node := w.newNode("far")
+	id := w.detach("sleep 1000")
+	beside := w.start("ferry", "exec", id, "--", "sh", "-c", "test -e once && exit; touch once; echo started; sleep 1000")
+	beside.await("started")
+	w.kill(append(node.processes("serve"), node.processes("supervise")...))
+	beside.waitWithInputOpen().exits(82).says("exit code is unknown")
+	w.ferry("wait", id).exits(82)
+	w.has("once", "")
+}

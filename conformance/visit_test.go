@@ -54,6 +54,21 @@ func TestPromise5AVisitHasNoMoreRightsThanItsRun(t *testing.T) {
 	}
 }
 
+func TestAVisitHasTheKeysOfItsRunButNotWhatWasRevoked(t *testing.T) {
+	w := locally(t)
+	w.commit("")
+	const hasKey = `test -n "$MY_KEY"; test "$MY_KEY" != made-up-value-of-a-key`
+	withKey := w.with("MY_KEY=made-up-value-of-a-key")
+	withKey.run(hasKey, "--key", "MY_KEY@a.test").exits(0)
+	withKey.inRun("last", hasKey).exits(0)
+	w.inRun("last", `test -z "$MY_KEY"`).exits(0).says("without its keys")
+
+	id := w.detach("sleep 1000", "--net", "a.test")
+	w.ferry("allow", "--revoke", id, "a.test").exits(0)
+	w.ferry("stop", id).exits(0)
+	w.inRun(id, "true").exits(0).says("without its network")
+}
+
 func TestCopyTakesFilesFromTheResultOfARunThatHasEnded(t *testing.T) {
 	w := locally(t)
 	w.commit("mkdir -p sub/deep; echo same >sub/deep/same; echo old >sub/gone; echo out/ >.gitignore")

@@ -9,12 +9,15 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ferry/ferry"
+	"github.com/ferry/ferry/internal/session"
 	"github.com/ferry/ferry/internal/settings"
 	"github.com/ferry/ferry/internal/source"
 )
 
 func commandOf(r *ferry.Result) string {
 	switch {
+	case session.IsShell(r.Command):
+		return "(a shell on run " + r.From + ")"
 	case r.Session == "":
 		return strings.Join(r.Command, " ")
 	case r.Name == "":

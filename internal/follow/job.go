@@ -106,6 +106,11 @@ func (f *follower) exit(ctx context.Context, err error) (*Exit, error) {
 	switch {
 	case errors.Is(err, link.ErrDetached):
 		return exit, f.link.OutputError()
+	case errors.Is(err, link.ErrOver) && f.link.MayHaveStarted():
+		// To a caller, ErrOver says that nothing has run.
+		const text = "%s ended while the connection was lost, so the command's exit code is unknown; its files are safe"
+		return nil, fault.New(fault.Transfer, text, f.run.Title()).WithKind(fault.CutOff).
+			WithHint("see them with: ferry diff %s", f.run.ID)
 	case err != nil && !f.link.HasStarted():
 		return nil, cmp.Or(context.Cause(ctx), err)
 	case err != nil:

@@ -26,6 +26,9 @@ func Visit(
 		return run, err
 	}
 	c.Notice("%s has ended, so this is a new sandbox with its result, on %s; what you change here is held", earlier.Title(), s.Options.On)
+	if loosened := s.Sandbox.Loosened(); len(loosened) > 0 {
+		c.Notice("like that run, it has %s", strings.Join(loosened, ", "))
+	}
 	if len(lacks) > 0 {
 		c.Notice("it is without %s; `ferry run --from %s --hold` takes the options for that", strings.Join(lacks, "; "), earlier.ID)
 	}

@@ -93,9 +93,6 @@ func describe(run *runs.Run) *Result {
 		r.TimingsMS[phase] = milliseconds(took)
 	}
 	r.addTrees(run)
-	if run.State != runs.Running {
-		r.ChangeCount = new(len(r.Changes))
-	}
 	return r
 }
 
@@ -126,6 +123,9 @@ func (r *Result) addTrees(run *runs.Run) {
 		}
 		r.addTree(&run.Trees[i], changes)
 		r.Trees = append(r.Trees, Tree{run.Trees[i].Base.Root, State(treeState(run, i, changes))})
+	}
+	if err == nil && run.State != runs.Running {
+		r.ChangeCount = new(len(r.Changes))
 	}
 	r.Withheld = append(r.Withheld, keptIn(run.Dir, run.Reports.Tools.Kept.Withheld)...)
 	r.Masked = append(r.Masked, keptIn(run.Dir, run.Reports.Tools.Kept.Masked)...)

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/ferry/ferry"
 	"github.com/ferry/ferry/internal/testbed/sshbed"
@@ -87,18 +88,37 @@ func TestARunThatIsOutShowsWhatItsResultWillHave(t *testing.T) {
 	}, inPod)
 }
 
-// Each edit has the size and the time that the file had at the glance before it.
+// A glance goes by a file's status, which the second write through a mapping leaves as it is.
 func TestPromise4AGlanceHidesNoEditFromTheCapture(t *testing.T) {
+	onDiskAndInMemory(t, func(w *world) {
+		w.commit("echo 0 >db")
+		w.up().exits(0)
+		mapped := w.mapFirstByte(w.treeOnNode() + "/db")
+		*mapped = '1'
+		w.check(os.Chtimes(w.treeOnNode()+"/db", time.Now(), time.Now()))
+		written := time.Now()
+		w.eventually("glances trust the file's status", func() bool {
+			old := time.Since(written) > 2*time.Second
+			w.wantSoFar("dev", "M db")
+			return old
+		})
+		*mapped = '2'
+		w.session("pull").exits(0)
+		w.has("db", "2\n")
+	})
+}
+
+func TestWhatAWatchHasCarriedIsNotCounted(t *testing.T) {
 	w := locally(t)
-	w.commit("echo aaaa | tee file >reverted")
-	id := w.detach("echo bbbb | tee file >reverted; echo bbbb >new; touch -r file /tmp/time" + atGate +
-		"echo cccc | tee file >new; echo aaaa >reverted; touch -r /tmp/time file new reverted")
-	w.awaitGateOf(id)
-	w.wantSoFar(id, "M file, A new, M reverted")
-	w.release(id)
-	w.ferry("wait", id).exits(0).says("landed 2 changes")
-	w.has("file", "cccc\n")
-	w.has("new", "cccc\n")
+	w.commit("echo old >file")
+	run := w.startShellRun()
+	w.watch("job")
+	w.sh("echo home >file; echo home >mine")
+	run.do("echo inside >theirs")
+	run.gets("mine", "home\n")
+	w.gets("theirs", "inside\n")
+	w.wantSoFar("job", "")
+	run.wait().exits(0)
 }
 
 func TestASessionsCountIsWhatAPullWouldBring(t *testing.T) {
@@ -136,8 +156,8 @@ func TestARunThatGoesOnFromAnotherCountsTheChangesOfBoth(t *testing.T) {
 
 func TestGlancesShowBlockedHostsAndLetASessionExpire(t *testing.T) {
 	w := locally(t)
-	w.commit("")
-	id := w.detach("curl -s http://blocked.test/ || true" + atGate)
+	w.addWeb()
+	id := w.detach("./web get http://blocked.test/ || true" + atGate)
 	w.awaitGateOf(id)
 	w.eventually("the host is named", func() bool { return len(w.record(id).Blocked) > 0 })
 	wantSame(w, "the rules that would open it", w.record(id).Unblock, []string{"blocked.test"})

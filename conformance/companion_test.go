@@ -282,6 +282,7 @@ func TestNotifyCommandHearsOfAQuestionAndOfWorkThatIsDone(t *testing.T) {
 
 	w.exec(atGate, "-d").exits(0)
 	w.eventually("a look at the work", noted("working"))
+	wantSame(w, "the count of events so far", len(w.notifications()), 1)
 	w.openGate()
 	w.eventually("the end of the work", func() bool { return len(w.notifications()) > 1 })
 	w.exec("printf 'Go on? [y/N] '; sleep 1000", "-d", "-t").exits(0)

@@ -36,7 +36,7 @@ func (w *world) countRuns() int {
 
 func TestDiffShowsTheEditsOfALiveRunAndLandsNothing(t *testing.T) {
 	const token = "ghp_" + "J8kq2LmN4pQr7StUv9WxYz1AbC3dEf5GhI6j"
-	on(t, func(w *world) {
+	everywhere(t, func(w *world) {
 		w.commit("echo old >file; printf 'token = \"" + token + "\"\\n' >app.py")
 		id := w.live("echo new >file; echo 'port = 1' >>app.py; echo passing >brief", "rm brief; echo last >>file")
 		var patch string
@@ -59,7 +59,7 @@ func TestDiffShowsTheEditsOfALiveRunAndLandsNothing(t *testing.T) {
 		w.ferry("wait").exits(0).says("landed 2 changes: M app.py, M file")
 		w.has("file", "new\nlast\n")
 		w.lacks("brief")
-	}, asUser, inDocker)
+	}, inDocker)
 }
 
 func TestDiffShowsWhatASessionHasNotLanded(t *testing.T) {

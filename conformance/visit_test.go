@@ -10,21 +10,21 @@ import (
 )
 
 func TestAShellOpensOnTheResultOfARunThatHasEnded(t *testing.T) {
-	on(t, func(w *world) {
-		w.commit("echo old >file; echo build/ >.gitignore")
+	everywhere(t, func(w *world) {
+		w.commit("echo old >file; echo build/ >.gitignore; mkdir sub; touch sub/x")
 		w.run("echo agent >file; git commit -qam inside; mkdir build; echo built >build/out", "--hold", "--name", "agent").exits(0)
 		id := w.record("agent").ID
 
 		// A look leaves no trace.
 		w.untouched(func() {
-			w.start("sh", "-c", "echo 'cat file build/out; git log -1 --format=%s; exit 5' | ferry shell").wait().
-				exits(5).prints("agent\nbuilt\ninside\n").says("has ended", "new sandbox")
+			w.start("sh", "-c", "echo 'cat file; git log -1 --format=%s; exit 5' | ferry shell").wait().
+				exits(5).prints("agent\ninside\n").says("has ended", "new sandbox")
 		})
 		wantSame(w, "the number of runs", w.countRuns(), 1)
 		wantSame(w, "the last run", w.record("last").ID, id)
 
 		w.untouched(func() {
-			w.inRun("agent", "echo mine >>../file", "--cwd", "build").exits(0).says("holds", "with your edits")
+			w.inRun("agent", "echo mine >>../file", "--cwd", "sub").exits(0).says("holds", "with your edits")
 		})
 		visit := w.record("last")
 		if visit.From != id || visit.State != ferry.Held || w.record(id).State != ferry.Held {
@@ -35,7 +35,10 @@ func TestAShellOpensOnTheResultOfARunThatHasEnded(t *testing.T) {
 		w.has("file", "agent\n")
 		w.ferry("apply").exits(0)
 		w.has("file", "agent\nmine\n")
-	}, asUser, inDocker)
+
+		w.needs(lastingWorkspace)
+		w.inRun("agent", "cat build/out").exits(0).prints("built\n")
+	}, inDocker)
 }
 
 func TestPromise5AVisitHasNoMoreRightsThanItsRun(t *testing.T) {

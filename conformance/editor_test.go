@@ -125,6 +125,26 @@ func TestOpenSSHWorksAgainstARun(t *testing.T) {
 	}, inDocker)
 }
 
+func TestSFTPNeedsNothingInTheImage(t *testing.T) {
+	on(t, func(w *world) {
+		w.useImage(enginebed.Scratch)
+		w.commit("echo text >file")
+		w.up().exits(0)
+		e := w.editor()
+		e.sh("scp dev.ferry:/workspace/project/file .")
+		e.has("file", "text\n")
+		e.ssh("dev.ferry", "true").exits(127).says("the sandbox's shell cannot be started")
+	}, inDocker)
+}
+
+func TestSSHGetsInWhenTheWorkingFolderIsGone(t *testing.T) {
+	w := locally(t)
+	w.commit("mkdir sub; echo text >sub/file")
+	w.in("sub").up().exits(0)
+	w.exec("rm -r ../sub").exits(0)
+	w.editor().ssh("dev.ferry", "echo in").exits(0).prints("in\n")
+}
+
 func TestSSHGivesAShellATerminal(t *testing.T) {
 	w := locally(t)
 	w.up("--timeout", "1ms").exits(0) // it is for commands of ferry's own verbs

@@ -20,6 +20,9 @@ import (
 	"github.com/ferry/ferry/internal/protocol"
 )
 
+// grace is how long the output of a command stays open after a hang-up.
+const grace = 5 * time.Second
+
 // pipes are a command's stdin, stdout and stderr. As under sshd, the output
 // ends when every process that holds it has closed it.
 type pipes struct {
@@ -94,7 +97,7 @@ func (p *pipes) hangUp() {
 	// A process that prints something as it cleans up must not die of a broken pipe first.
 	select {
 	case <-p.drained:
-	case <-time.After(2 * time.Second):
+	case <-time.After(grace):
 	}
 }
 

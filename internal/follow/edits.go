@@ -11,6 +11,7 @@ import (
 	"github.com/ferry/ferry/internal/result"
 	"github.com/ferry/ferry/internal/runs"
 	"github.com/ferry/ferry/internal/state"
+	"github.com/ferry/ferry/internal/transport"
 	"github.com/ferry/ferry/internal/tree"
 	"github.com/ferry/ferry/internal/wire"
 )
@@ -77,7 +78,7 @@ func Peek(ctx context.Context, c *call.Call, run *runs.Run) (*Edits, error) {
 	edits, err := peekOnce(ctx, c, run)
 	stopExplaining()
 	// The end of the command cuts an exchange off, and the node tells the next one why.
-	for try := 0; try < 3 && errors.Is(err, wire.ErrLost) && ctx.Err() == nil; try++ {
+	for try := 0; try < 3 && wasCutOff(err) && ctx.Err() == nil; try++ {
 		edits, err = peekOnce(ctx, c, run)
 	}
 	switch {
@@ -87,11 +88,17 @@ func Peek(ctx context.Context, c *call.Call, run *runs.Run) (*Edits, error) {
 		return nil, explainLoss(err, run)
 	case err != nil && ctx.Err() == nil:
 		// A capture fails if the sandbox ends under it.
-		if ended, _ := HasEnded(ctx, c, run); ended {
+		if _, listErr := Jobs(ctx, c, run, protocol.JobSignal{}); errors.Is(listErr, link.ErrOver) {
 			return nil, nil
 		}
 	}
 	return edits, err
+}
+
+// wasCutOff reports whether err is the loss of a connection that had been made.
+func wasCutOff(err error) bool {
+	_, isOff := errors.AsType[*transport.Unreachable](err)
+	return errors.Is(err, wire.ErrLost) && !isOff
 }
 
 func peekOnce(ctx context.Context, c *call.Call, run *runs.Run) (edits *Edits, err error) {

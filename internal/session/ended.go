@@ -28,7 +28,7 @@ func Visit(ctx context.Context, c *call.Call, ref string, asked Command) (*runs.
 	if err := asked.Check(); err != nil {
 		return nil, err
 	}
-	earlier, err := FindSandbox(ctx, c, ref)
+	earlier, err := c.FindRun(ctx, ref)
 	if err != nil {
 		return nil, err
 	}

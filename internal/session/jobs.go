@@ -133,15 +133,21 @@ var knownShells = []string{"zsh", "fish", "ksh", "mksh", "tcsh", "csh", "dash", 
 
 // ShellCommand starts the user's shell if the sandbox has one of that name, or else bash, or else sh.
 func ShellCommand() []string {
-	choices := "command -v bash || command -v sh"
-	if own := filepath.Base(os.Getenv("SHELL")); slices.Contains(knownShells, own) {
+	choices, prepare := "command -v bash || command -v sh", ""
+	own := filepath.Base(os.Getenv("SHELL"))
+	if slices.Contains(knownShells, own) {
 		choices = fmt.Sprintf("command -v %s || %s", own, choices)
 	}
-	return []string{"sh", "-c", fmt.Sprintf(`export SHELL="$(%s)"; exec "$SHELL"`, choices)}
+	if own == "zsh" {
+		prepare = "true >>~/.zshrc; " // without one, zsh opens with its questions for a new user
+	}
+	return []string{"sh", "-c", shellStart + choices + `)"; ` + prepare + shellEnd}
 }
+
+// shellStart and shellEnd are the ends of the script of ShellCommand.
+const shellStart, shellEnd = `export SHELL="$(`, `exec "$SHELL"`
 
 // IsShell reports whether args are those of ShellCommand, for any user.
 func IsShell(args []string) bool {
-	return len(args) == 3 && args[0] == "sh" && strings.HasPrefix(args[2], `export SHELL="$(command -v `) &&
-		strings.HasSuffix(args[2], `command -v sh)"; exec "$SHELL"`)
+	return len(args) == 3 && args[0] == "sh" && strings.HasPrefix(args[2], shellStart) && strings.HasSuffix(args[2], shellEnd)
 }

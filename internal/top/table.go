@@ -34,9 +34,9 @@ func (m *model) columns(rows []*ferry.Result) []*column {
 		{head: "RUN", least: 12, most: 24, cell: func(r *ferry.Result) (string, style) { return nameOf(r), plain }},
 		{head: "STATE", least: 9, most: 15, cell: m.stateCell},
 		{head: "CHANGES", rank: 1, least: 7, most: 7, right: true, cell: changesCell},
-		{head: "TOKENS", rank: 1, least: 6, most: 6, right: true, cell: tokensCell(totalOf)},
-		{head: "IN", rank: 5, least: 5, most: 5, right: true, cell: tokensCell(func(u *ferry.Usage) int64 { return u.Input })},
-		{head: "OUT", rank: 5, least: 5, most: 5, right: true, cell: tokensCell(func(u *ferry.Usage) int64 { return u.Output })},
+		{head: "TOKENS", rank: 1, least: 6, most: 6, right: true, cell: tokensCell(func(u *ferry.Usage) int64 { return u.Total })},
+		{head: "IN", rank: 5, least: 6, most: 6, right: true, cell: tokensCell(func(u *ferry.Usage) int64 { return u.Input })},
+		{head: "OUT", rank: 5, least: 6, most: 6, right: true, cell: tokensCell(func(u *ferry.Usage) int64 { return u.Output })},
 		{head: "CACHED", rank: 5, least: 6, most: 6, right: true, cell: tokensCell(func(u *ferry.Usage) int64 { return u.Cached })},
 		{head: "NODE", rank: 2, least: 8, most: 16, cell: func(r *ferry.Result) (string, style) { return r.Node, plain }},
 		{head: "AGE", rank: 2, least: 3, most: 4, right: true, cell: func(r *ferry.Result) (string, style) {
@@ -75,12 +75,14 @@ func changesCell(r *ferry.Result) (string, style) {
 	return fmt.Sprint(*r.ChangeCount), plain
 }
 
-func totalOf(u *ferry.Usage) int64 { return u.Input + u.Output + u.Cached }
-
+// tokensCell marks a figure that is only a lower bound.
 func tokensCell(count func(*ferry.Usage) int64) func(*ferry.Result) (string, style) {
 	return func(r *ferry.Result) (string, style) {
-		if r.Usage == nil {
+		switch {
+		case r.Usage == nil:
 			return unknown, faint
+		case r.Usage.Partial:
+			return display.Brief(count(r.Usage)) + "+", plain
 		}
 		return display.Brief(count(r.Usage)), plain
 	}

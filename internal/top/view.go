@@ -136,6 +136,9 @@ func (m *model) facts(r *ferry.Result) (lines []line) {
 	}
 	if u := r.Usage; u != nil {
 		about += fmt.Sprintf(" · tokens: %d in, %d out, %d cached", u.Input, u.Output, u.Cached)
+		if u.Partial {
+			about += ", or more"
+		}
 	}
 	lines = append(lines, faint.of(about))
 	if len(r.Blocked) > 0 {

@@ -14,7 +14,8 @@ import (
 
 func TestTheViewAt80By24HasWhatTheUserLooksFor(t *testing.T) {
 	asks, stuck := live("login-form", ferry.Waiting), live("upgrade-deps", ferry.Working, "registry.npmjs.org")
-	asks.Usage = &ferry.Usage{Input: 1200, Output: 300, Cached: 40_000}
+	asks.Usage = &ferry.Usage{Input: 1200, Output: 300, Cached: 40_000, Total: 41_500}
+	stuck.Usage = &ferry.Usage{Total: 70, Partial: true}
 	asks.ChangeCount = new(3)
 	d := newDesk(t, stuck, asks, onDeadNode("日本語の名前"))
 	d.screen = []string{"Do you want to proceed?"}
@@ -22,7 +23,7 @@ func TestTheViewAt80By24HasWhatTheUserLooksFor(t *testing.T) {
 	d.shows(
 		"\n  RUN           STATE      CHANGES  TOKENS  NODE   AGE  BLOCKED",
 		"\n›!login-form    waiting          3   41.5k  local   5m",
-		"\n  upgrade-deps  working          -       -  local   5m  registry.npmjs.org",
+		"\n  upgrade-deps  working          -     70+  local   5m  registry.npmjs.org",
 		"\n  日本語の名前  no answer        -       -  local   5m",
 		"tokens: 1200 in, 300 out, 40000 cached\nDo you want to proceed?",
 		"\nenter attach  s shell  x stop  d diff",

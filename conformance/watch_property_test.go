@@ -13,8 +13,9 @@ import (
 	"github.com/ferry/ferry/internal/testbed/sshbed"
 )
 
-// An editor makes up one side's edits. Each writes a new token. Both sides append to the shared files at any
-// time. Only its own files does a side save as an editor does, move or delete, so that it knows what it has destroyed.
+// An editor makes up one side's edits. Each writes a new token. Both sides add to the shared files at any time, to some
+// at different ends and to one at the same. Only its own files does a side save by a rename, move or delete, so
+// that it knows what it has destroyed.
 type editor struct {
 	name   string
 	random *rand.Rand
@@ -22,6 +23,11 @@ type editor struct {
 	// own has the tokens in each of its files, and shared those that it has appended to the others.
 	own    map[string][]string
 	shared []string
+}
+
+// rewrite returns a script that passes a file through sed. It keeps the file open meanwhile, so that it overwrites no edit unseen.
+func rewrite(path, program string) string {
+	return fmt.Sprintf(`exec 3<>%s; text=$(sed '%s' <&3); echo "$text" >/dev/fd/3; exec 3>&-`, path, program)
 }
 
 func (e *editor) next() (script string) {
@@ -33,7 +39,10 @@ func (e *editor) next() (script string) {
 	kind := e.random.IntN(10)
 	if kind < 3 {
 		e.shared = append(e.shared, token)
-		return fmt.Sprintf("echo %s >>shared-%d", token, e.random.IntN(3))
+		if e.name == "user" && kind > 0 {
+			return rewrite(fmt.Sprint("shared-", kind), "1i "+token)
+		}
+		return fmt.Sprintf("echo %s >>shared-%d", token, kind)
 	}
 	if kind < 5 || len(paths) == 0 {
 		e.own[fresh] = []string{token}
@@ -78,7 +87,7 @@ func TestPromise4AWatchLosesNothingWhileBothSidesEditAndTheLinkIsCut(t *testing.
 	t.Parallel()
 	eachSeed(t, "1-2", func(t *testing.T, seed uint64) {
 		w := fleetWorld(t)
-		w.commit("for n in 0 1 2; do echo top >shared-$n; done")
+		w.commit("for n in 0 1 2; do seq 3 >shared-$n; done")
 		node := w.newNode("far")
 		random := rand.New(rand.NewPCG(seed, 0))
 		user := &editor{name: "user", random: random, own: map[string][]string{}}
@@ -92,6 +101,7 @@ func TestPromise4AWatchLosesNothingWhileBothSidesEditAndTheLinkIsCut(t *testing.
 				atHome += fmt.Sprintf("%s; sleep 0.0%d\n", user.next(), random.IntN(3))
 			}
 			run.do("wait; (" + inside + ") &")
+			connections := node.Accepted()
 			switch random.IntN(4) {
 			case 0:
 				node.SetMode(sshbed.Refuse)
@@ -101,22 +111,22 @@ func TestPromise4AWatchLosesNothingWhileBothSidesEditAndTheLinkIsCut(t *testing.
 			}
 			w.sh(atHome)
 			node.SetMode(sshbed.Pass)
+			if node.Accepted() == connections {
+				node.Cut()
+			}
 		}
 		for range 4 {
 			editBoth(12)
 		}
 		node.CutAfter(-1)
 		run.do("wait")
-		if node.Accepted() < 3 {
-			t.Error("most cuts missed")
-		}
 
 		// The user settles each conflict by keeping the lines of both sides.
 		settled := ""
 		w.eventually("both sides are alike", func() bool {
 			if held := watch.heldAs(); held != settled && w.ferry("apply", "--markers", held).code == 0 {
 				settled = held
-				w.sh(`for f in $(grep -l '^<<<' shared-*); do sed -i '/^[<=>|]/d' $f; done`)
+				w.sh("for f in $(grep -l '^<<<' shared-*); do " + rewrite("$f", "/^[<=>|]/d") + "; done")
 			}
 			return w.sh(listTokens) == run.do(listTokens)
 		})

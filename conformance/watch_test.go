@@ -191,6 +191,20 @@ func TestPromise4AWatchHoldsOneFileAndGoesOn(t *testing.T) {
 	run.do("echo more >>fight")
 	w.gets("fight", "settled\nmore\n")
 
+	// A file is not replaced while a program has it open, and the user can keep their own version.
+	run.do("exec 3>>calm")
+	w.sh("echo mine >>calm")
+	watch.awaitSaying(`"calm" waits to be sent: a program there has it open for writing`)
+	run.do("echo late >&3; exec 3>&-")
+	watch.awaitSaying("calm (changed here and by the run")
+	held := watch.heldAs()
+	w.ferry("apply", "--theirs", held, "calm").exits(0)
+	w.has("calm", "theirs\nlate\n")
+	run.do("echo next >next")
+	w.gets("next", "next\n")
+	w.ferry("undo", held).exits(0)
+	run.gets("calm", "theirs\nmine\n")
+
 	// The run ends under the watch, which lands its last edit.
 	run.send("echo final >calm; exit 3")
 	watch.end().exits(0).says("job has ended")
@@ -198,6 +212,9 @@ func TestPromise4AWatchHoldsOneFileAndGoesOn(t *testing.T) {
 	run.wait().exits(3).says("is not in this result, but in run")
 	if changes := w.record("job").Changes; len(changes) != 1 || changes[0].Path != ".envrc" {
 		t.Errorf("the run's result has %v", changes)
+	}
+	if list := w.ferry("ls").exits(0).stdout; strings.Count(list, " held ") != 1 {
+		t.Errorf("the run alone should hold that file:\n%s", list)
 	}
 	w.ferry("watch", "job").exits(2).says("has ended")
 }
@@ -299,6 +316,35 @@ func TestPromise4ARunsResultTakesBackNothingThatAWatchHasMoved(t *testing.T) {
 	for _, path := range []string{"fifo", "cache", "forced"} {
 		w.has(path, "mine\n")
 	}
+}
+
+func TestPromise4AWatchOfSeveralTreesOutlivesAnUndoAndAKill(t *testing.T) {
+	w := locally(t)
+	w.sh("echo old >file; mkdir ../lib; echo old >../lib/file")
+	w.run("echo earlier >earlier", "--hold").exits(0)
+	run := w.startShellRun("--from", "last", "--source", "../lib")
+	watch := w.watch("job")
+	w.has("earlier", "earlier\n")
+	run.do("echo theirs >../lib/file")
+	w.gets("../lib/file", "theirs\n")
+
+	w.ferry("undo").exits(0)
+	run.gets("../lib/file", "old\n")
+	run.do("test ! -e earlier; echo again >file")
+	watch.awaitSaying("landed 1 change: M file")
+	if list := decode[[]ferry.Result](w.ferry("ls", "--json")); list[0].State != ferry.Landed || list[1].State != ferry.Undone {
+		t.Errorf("the two newest runs are %s and %s, want a new one beside the one that was undone", list[0].State, list[1].State)
+	}
+	w.check(watch.cmd.Process.Kill())
+	watch.wait()
+
+	w.sh("echo mine >../lib/file")
+	watch = w.watch("job")
+	run.gets("../lib/file", "mine\n")
+	watch.interrupt().exits(0)
+	run.wait().exits(0).says("changed nothing")
+	w.ferry("undo").exits(0)
+	w.has("file", "old\n")
 }
 
 func TestAWatchKeepsNoMoreForManyRoundsThanForFew(t *testing.T) {

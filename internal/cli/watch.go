@@ -20,7 +20,11 @@ func (a *app) watchVerb() *cobra.Command {
 	}
 	a.quietFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+		ending := []os.Signal{os.Interrupt, syscall.SIGTERM}
+		if !signal.Ignored(syscall.SIGHUP) {
+			ending = append(ending, syscall.SIGHUP)
+		}
+		ctx, stop := signal.NotifyContext(cmd.Context(), ending...)
 		defer stop()
 		// A second signal ends ferry at once, which loses nothing either.
 		context.AfterFunc(ctx, stop)

@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/object"
@@ -154,7 +155,8 @@ func (c *Checkout) takeBack(j *journal, s *step, slot place) (kept []string, err
 		return kept, nil
 	}
 	// The slot is about to be deleted. Anything in it but the step's two sides
-	// is an edit that raced with a swap.
+	// is an edit that raced with a swap, and a program may still be making one.
+	awaitWriters(slot, time.Now().Add(writerPatience))
 	for _, p := range []place{slot, aside(slot)} {
 		known := false
 		for _, side := range []state{{}, s.After, s.Before} {

@@ -23,12 +23,20 @@ func (c *Checkout) checkWriters(ctx context.Context, j *journal, b stagingDirs) 
 		if !s.Before.Mode.IsFile() || !s.After.Mode.IsFile() {
 			return nil
 		}
-		for hasWriter(b.slot(j, i)) {
-			if time.Now().After(deadline) {
-				return atPath(s.Path, errOpenForWriting)
-			}
-			time.Sleep(10 * time.Millisecond)
+		if !awaitWriters(b.slot(j, i), deadline) {
+			return atPath(s.Path, errOpenForWriting)
 		}
 		return nil
 	})
+}
+
+// awaitWriters reports whether, by the deadline, no program is known to have the file open for writing.
+func awaitWriters(file place, deadline time.Time) bool {
+	for hasWriter(file) {
+		if time.Now().After(deadline) {
+			return false
+		}
+		time.Sleep(10 * time.Millisecond)
+	}
+	return true
 }

@@ -44,8 +44,9 @@ type WatchWrite struct {
 type WatchReply struct {
 	// Failure says why the node cannot go on. Nothing follows it.
 	Failure string
-	// Against answers a Hello, for each tree.
-	Against []tree.Key
+	// Against, for each tree, and Workspace answer a Hello.
+	Against   []tree.Key
+	Workspace string
 	// Token and Refused answer a Write, and a Hello repeats them. Refused has each tree's changes that were not made.
 	Token   string
 	Refused [][]Note

@@ -29,10 +29,15 @@ var nodePhases = []string{"prepare", "setup", "command", "capture", "check"}
 // Receive checks a result as it arrives and stores it, immutable and synced,
 // with the run as held. sent are the manifests that went out, if still at hand.
 func (r *Result) Receive(bulk *wire.Channel, ending protocol.Ending, sent []tree.Manifest, progress func(protocol.Progress)) error {
+	held := r.heldForWatch()
 	if err := r.Read(bulk, ending, sent, progress); err != nil {
 		return err
 	}
-	return r.Store()
+	if err := r.Store(); err != nil {
+		return err
+	}
+	supersede(held)
+	return nil
 }
 
 // Read is the first half of Receive: the run's record changes in memory only.

@@ -47,10 +47,24 @@ func (r *Result) HoldForWatch(ctx context.Context, held []Holding) (id string, e
 	if err := r.run.Save(); err != nil {
 		return "", err
 	}
-	if last != nil && last.State == runs.Held && last.CountLanded() == 0 {
-		_ = state.Discard(last.Path("")) // or else it stays held
+	if last != nil {
+		_ = retire(last) // or else it stays held
 	}
 	return id, nil
+}
+
+// retire ends the wait of a locked run whose files are settled or held elsewhere. It stays only if there is something to undo.
+func retire(held *runs.Run) error {
+	switch {
+	case held.State != runs.Held:
+		return nil
+	case held.CountLanded() == 0:
+		return state.Discard(held.Path(""))
+	}
+	if err := held.Apply(runs.LandingEnded{Whole: true}); err != nil {
+		return err
+	}
+	return held.Save()
 }
 
 func (r *Result) baseKeys() (keys []tree.Key) {
@@ -63,7 +77,7 @@ func (r *Result) baseKeys() (keys []tree.Key) {
 // heldForWatch returns the run that HoldForWatch has last stored, or nil.
 func (r *Result) heldForWatch() *runs.Run {
 	for _, t := range r.Trees {
-		if len(t.record.Earlier) == 0 {
+		if !r.run.Exchanged || len(t.record.Earlier) == 0 {
 			continue
 		}
 		if last, err := r.home.Find(t.record.Earlier[0].Run, ""); err == nil && last.Session.Watch {
@@ -148,16 +162,13 @@ func (t *Tree) takeHolding(held Holding) error {
 	return t.objects.Sync()
 }
 
-// ReleaseHeld deletes the run with that id, which HoldForWatch has stored, unless some of it has landed.
-func (r *Result) ReleaseHeld(ctx context.Context, id string) error {
-	held := r.home.Other(id)
-	lock, err := held.Lock(ctx)
-	if err != nil {
-		return err
+// supersede retires what a watch has held, which may be nil, once the run's own result has those files.
+func supersede(held *runs.Run) {
+	if held == nil {
+		return
 	}
-	defer lock.Release()
-	if held.State != runs.Held || held.CountLanded() > 0 {
-		return nil
+	if lock, err := held.Lock(context.Background()); err == nil { // or else it has been dropped
+		defer lock.Release()
+		_ = retire(held) // or else its files are held twice
 	}
-	return state.Discard(held.Path(""))
 }

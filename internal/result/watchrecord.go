@@ -37,6 +37,7 @@ func (r *Result) newWatchRun(ctx context.Context) (*runs.Run, *state.Lock, error
 	}
 	run.Command = []string{"ferry", "watch", r.run.Ref()}
 	run.Session.Watch = true
+	run.Workspace = r.run.Workspace // which an undo keeps later runs out of
 	return run, lock, run.Apply(runs.Received{HasWork: true, At: time.Now()})
 }
 

@@ -2,11 +2,13 @@ package watch
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/result"
 	"github.com/ferry/ferry/internal/runs"
@@ -28,8 +30,12 @@ type heldChange struct {
 	sure, told bool
 }
 
-// grace is how long a conflict must last to count.
-const grace = 300 * time.Millisecond
+const (
+	// grace is how long a conflict must last to count.
+	grace = 300 * time.Millisecond
+	// landingRetry is how soon a landing that has failed is tried again.
+	landingRetry = 2 * time.Second
+)
 
 // noteHome has each held change tried again whose file has been edited, and all of them after a whole scan.
 func (p *pair) noteHome(now tree.Manifest) {
@@ -68,7 +74,13 @@ func (r round) land(ctx context.Context, p *pair) error {
 	defer p.clearScratch()
 	in := result.Incoming{Tree: p.index, Changes: tried, Objects: p.inbox, Scratch: p.scratch}
 	taken, err := r.opened.LandEach(ctx, in, r.series)
-	if err != nil {
+	if failure, isKnown := errors.AsType[*fault.Error](err); isKnown && failure.Code == fault.Held && !r.thorough {
+		// The cause may pass, as a full disk or a race with an editor does.
+		r.tellOnce(failure.Message + "; the watch keeps trying")
+		p.touch(tried)
+		r.again(landingRetry)
+		return nil
+	} else if err != nil {
 		return err
 	}
 	if len(taken.Landed) > 0 {

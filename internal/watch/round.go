@@ -152,6 +152,7 @@ func (r round) catchUp(ctx context.Context) error {
 		p.begin(r.opened.Base(p.index).Manifest)
 	}
 	r.run.Exchanged = true
+	r.run.Workspace = fmt.Sprintf("%.64s", hello.Workspace)
 	if err := r.save(); err != nil {
 		return err
 	}

@@ -21,7 +21,6 @@ import (
 	"github.com/ferry/ferry/internal/link"
 	"github.com/ferry/ferry/internal/object"
 	"github.com/ferry/ferry/internal/protocol"
-	"github.com/ferry/ferry/internal/result"
 	"github.com/ferry/ferry/internal/runs"
 	"github.com/ferry/ferry/internal/state"
 	"github.com/ferry/ferry/internal/tree"
@@ -152,10 +151,7 @@ func (w *watcher) conclude(ctx context.Context, err error) (Outcome, error) {
 	if w.series != nil {
 		outcome.Landed = w.closeSeries(ctx)
 	}
-	if w.heldAs != "" && outcome.Ended {
-		// The run's own result has those files too. If this fails, they are held twice.
-		_ = w.call.WithResult(ctx, w.run, func(opened *result.Result) error { return opened.ReleaseHeld(ctx, w.heldAs) })
-	} else if w.heldAs != "" {
+	if w.heldAs != "" && !outcome.Ended {
 		outcome.Held, _ = w.call.Home.Find(w.heldAs, "")
 	}
 	w.clean()

@@ -73,6 +73,7 @@ func (w *Watch) Answer(request protocol.WatchRequest) error {
 	switch {
 	case request.Hello:
 		reply = w.trees.lastWrite
+		reply.Workspace = w.trees.Workspace.ID()
 		for _, t := range w.trees.Workspace.Trees {
 			reply.Against = append(reply.Against, t.Keys.Files)
 		}

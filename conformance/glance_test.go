@@ -95,7 +95,6 @@ func TestPromise4AGlanceHidesNoEditFromTheCapture(t *testing.T) {
 		w.up().exits(0)
 		mapped := w.mapFirstByte(w.treeOnNode() + "/db")
 		*mapped = '1'
-		w.check(os.Chtimes(w.treeOnNode()+"/db", time.Now(), time.Now()))
 		written := time.Now()
 		w.eventually("glances trust the file's status", func() bool {
 			old := time.Since(written) > 2*time.Second

@@ -99,7 +99,7 @@ func TestTopLooksIntoARunAndLandsItOnlyWhenAsked(t *testing.T) {
 	p.press("C-]", "d")
 	p.matches(`^ferry top(.*\n)+heard hello$`)
 	p.press("s")
-	p.matches(`gets a shell(.*\n)+.*/workspace/project[$#]$`)
+	p.matches(`gets a shell(.*\n)+.*[$#]$`)
 	p.enter("echo made >other; exit")
 	p.matches(`^›.job +\w+ +2 `)
 

@@ -18,7 +18,7 @@ import (
 // nodeSource is all that cmd/ferry-node is built from.
 //
 //go:embed go.mod go.sum cmd/ferry-node/*.go internal/node/*.go internal/node/*/*.go internal/node/*/*/*.go internal/sandbox
-//go:embed internal/fault/*.go internal/heap/*.go internal/ignore/*.go internal/object/*.go internal/protocol/*.go
+//go:embed internal/disk/*.go internal/fault/*.go internal/heap/*.go internal/ignore/*.go internal/object/*.go internal/protocol/*.go
 //go:embed internal/state/*.go internal/tree/*.go internal/wire/*.go internal/egress/*.go internal/toolchain/*.go internal/engine/*.go
 //go:embed internal/dirwatch/*.go internal/archive/*.go internal/secret internal/lent/*.go internal/paths/*.go
 //go:embed internal/usage/*.go internal/activity/*.go

@@ -35,6 +35,8 @@ type collector struct {
 type spare struct {
 	dir  string
 	used time.Time
+	// store is set for a workspace or a seed, which may share layers with others of that store.
+	store string
 }
 
 // collect goes on past errors, and returns the bytes that it freed.
@@ -55,7 +57,7 @@ func collect(dir string, request protocol.Collect) (int64, error) {
 			break
 		}
 		if size := state.Usage(next.dir); c.discard(next.dir) {
-			usage -= size
+			usage -= size + c.freeLayers(next)
 		}
 	}
 	return max(before-usage, 0), errors.Join(c.errs...)
@@ -134,7 +136,7 @@ func (c *collector) runs() {
 		case !received.IsZero() && c.expired(received):
 			c.discard(string(run))
 		case !received.IsZero():
-			c.spare = append(c.spare, spare{string(run), received})
+			c.spare = append(c.spare, spare{dir: string(run), used: received})
 		case !run.Started():
 			c.discardUnstarted(run)
 		}
@@ -160,7 +162,7 @@ func (c *collector) repository(name string) {
 	dir := filepath.Join(store.Root(c.dir), name)
 	var stores []spare
 	for _, rules := range state.Names(dir) {
-		stores = append(stores, spare{filepath.Join(dir, rules), store.LastUsed(filepath.Join(dir, rules))})
+		stores = append(stores, spare{dir: filepath.Join(dir, rules), used: store.LastUsed(filepath.Join(dir, rules))})
 	}
 	if len(stores) == 0 {
 		return
@@ -173,9 +175,10 @@ func (c *collector) repository(name string) {
 		unwanted := c.expired(s.used) || c.OneRuleSet && s.dir != current || strings.HasSuffix(s.dir, state.TrashSuffix)
 		if !unwanted || !c.discard(s.dir) {
 			c.workspaces(s.dir, unwanted)
+			c.seeds(s.dir, unwanted)
 			c.prune(s.dir)
 			// A store outlasts its workspaces, which are used a moment after it.
-			c.spare = append(c.spare, spare{s.dir, s.used.Add(24 * time.Hour)})
+			c.spare = append(c.spare, spare{dir: s.dir, used: s.used.Add(24 * time.Hour)})
 		}
 	}
 }
@@ -196,7 +199,7 @@ func (c *collector) workspaces(storeDir string, unwanted bool) {
 		if unwanted || !reusable || c.expired(ledger.Used) {
 			c.discard(dir)
 		} else {
-			c.spare = append(c.spare, spare{dir, ledger.Used})
+			c.spare = append(c.spare, spare{dir: dir, used: ledger.Used, store: storeDir})
 		}
 	}
 }

@@ -152,6 +152,8 @@ type Offer struct {
 	// Selective says that the node shows each run only its own part of a history,
 	// and takes masked objects. The supervisor of a session from an earlier build does neither.
 	Selective bool
+	// Inquiry is set in the first Offer.
+	Inquiry Inquiry
 }
 
 // Keys names the manifests of one snapshot.

@@ -24,6 +24,7 @@ type Trip struct {
 	Network Network
 	Agent   Agent
 	Tools   Tools
+	Warm    Warm
 	// Check, if set, is a shell command that judges what the command has left.
 	Check  string
 	Layout Layout

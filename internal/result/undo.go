@@ -21,7 +21,7 @@ func (r *Result) Undo(ctx context.Context, resolve landing.Resolve) error {
 		return err
 	}
 	r.pin()
-	var errs []error
+	errs := []error{r.home.Disown(ctx, r.run)}
 	for _, t := range r.Trees {
 		errs = append(errs, r.undoTree(ctx, t, resolve), r.home.Checkout(t.base.Root).Spoil(ctx, r.run.Workspace))
 		t.record.Held = t.record.Held || t.hasWork() && len(r.run.LandedPaths(t.index)) == 0

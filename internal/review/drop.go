@@ -27,6 +27,9 @@ func Drop(ctx context.Context, c *call.Call, ref string, force bool) (*runs.Run,
 	if err := c.Dialer.Drop(context.WithoutCancel(ctx), run.ID); err != nil {
 		c.Notice("%v; `ferry gc` tries again", err)
 	}
+	if err := c.Home.Disown(ctx, run); err != nil {
+		return run, err
+	}
 	if isDamaged {
 		return run, run.DropDamaged(ctx)
 	}

@@ -15,6 +15,8 @@ type SessionInfo struct {
 	Name string
 	// Pull says that the run is only what one pull brought.
 	Pull bool
+	// PulledFrom is then the id of the run that it was pulled from, unless an earlier ferry pulled it.
+	PulledFrom string
 	// Watch says that such a run is what a watch has landed, or holds.
 	Watch bool
 	Idle  time.Duration
@@ -108,7 +110,7 @@ func (h *Home) NewPull(ctx context.Context, session *Run) (*Run, *state.Lock, er
 	pull.Surroundings = session.Surroundings
 	pull.Tunnels.Rules = session.Tunnels.Rules
 	pull.Started = time.Now()
-	pull.Session = SessionInfo{Name: session.Session.Name, Pull: true}
+	pull.Session = SessionInfo{Name: session.Session.Name, Pull: true, PulledFrom: session.ID}
 	for _, t := range session.Trees {
 		pull.Trees = append(pull.Trees,
 			Tree{Origin: t.Origin, Identity: t.Identity, Base: t.Base, Sent: t.Sent, Baseline: t.Base, Pulled: t.Pulled})

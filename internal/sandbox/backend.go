@@ -30,6 +30,8 @@ type Traits struct {
 	Host, Inside Owner
 	// Workspace is the folder that the run's workspace must be, or "" if any will do.
 	Workspace string
+	// Overlays says that it takes Config.Inherited.
+	Overlays bool
 }
 
 // A Kind is one way to contain commands, and a row of the table in package backend.

@@ -75,11 +75,22 @@ type Config struct {
 	Layers string
 	// ResetDependencies drops what earlier commands wrote to the dependency folders.
 	ResetDependencies bool
+	// Inherited are the folders that a kind with Traits.Overlays shows over what earlier runs have built.
+	Inherited []Inherited
 
 	// Search finds the secrets in lent folders. The default remembers nothing of earlier runs.
 	Search lent.Search
 	// AnnounceKept has the sandbox's Notices name what that search keeps from the command.
 	AnnounceKept bool
+}
+
+// An Inherited folder is an overlay whose upper layer lies in the workspace, the home or Config.Layers.
+type Inherited struct {
+	// Lower and Upper are paths on the node. Nothing is shown once Upper is not the folder with that Inode.
+	Lower, Upper string
+	Inode        uint64
+	// Target is Upper's path inside, which may start with "~/". It is empty for the layer of a lent folder.
+	Target string
 }
 
 // AwaitTrees returns once the trees in the workspace are written.

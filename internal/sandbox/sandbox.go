@@ -25,8 +25,8 @@ type Setup struct {
 	// Env is the environment that commands should build on.
 	Env []string
 
-	// Notices, Kept, DependenciesReset and Hidden answer the Sandbox's methods of those names.
-	Notices           []string
+	// Notices, Unshared, Kept, DependenciesReset and Hidden answer the Sandbox's methods of those names.
+	Notices, Unshared []string
 	Kept              protocol.Kept
 	DependenciesReset bool
 	Hidden            func(output string) []protocol.Note
@@ -103,6 +103,9 @@ func (s *Sandbox) Kept() protocol.Kept { return s.setup.Kept }
 
 // Notices say where the sandbox shows less than it should.
 func (s *Sandbox) Notices() []string { return slices.Clone(s.setup.Notices) }
+
+// Unshared lists the Upper of each Inherited folder that the kernel made no overlay of, and that is shown by itself.
+func (s *Sandbox) Unshared() []string { return s.setup.Unshared }
 
 // Hidden reads the end of a failed command's output. It returns the node's files that the
 // command missed because the sandbox does not show them, each with the flag that would help.

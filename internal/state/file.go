@@ -15,6 +15,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"syscall"
 	"unsafe"
 
 	"github.com/ferry/ferry/internal/heap"
@@ -184,12 +185,13 @@ func Names(dir string) []string {
 	return names
 }
 
-// Usage adds up the sizes of the files under path.
+// Usage adds up the sizes of the files under path. Each name of a file that has several counts for its share.
 func Usage(path string) (bytes int64) {
 	_ = filepath.WalkDir(path, func(_ string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.Type().IsRegular() {
 			if info, err := entry.Info(); err == nil {
-				bytes += info.Size()
+				status, _ := info.Sys().(*syscall.Stat_t)
+				bytes += info.Size() / max(int64(status.Nlink), 1)
 			}
 		}
 		return nil

@@ -30,7 +30,7 @@ func (t traveller) transfer(taken *snapshots, offers []protocol.Offer) link.Tran
 		t.call.Notify(call.Event{Phase: call.Sending, Node: t.run.Node.Name})
 		command := t.command(taken.list)
 		t.run.Session.Workdir = command.Dir
-		message := protocol.Trip{Command: command, Idle: t.run.Session.Idle}
+		message := protocol.Trip{Command: command, Idle: t.run.Session.Idle, Warm: t.warm(offers)}
 		node := t.run.Node
 		var recording errgroup.Group
 		recording.Go(func() error { return t.putOnRecord(taken) })

@@ -36,6 +36,7 @@ func (r *run) openConsoles() {
 	hooks.IsOpenSession = func() bool { return r.jobs.IsOpen() && r.live.isSession() }
 	r.main = job.NewConsole(logPrefix(r.folder), hooks)
 	r.jobs = job.NewTable(r.folder.Path("jobs"), hooks.Tunnels)
+	r.jobs.Starting = r.noteJob
 	r.exchanges = newExchanges(r.trees, r.jobs.IsOpen)
 }
 

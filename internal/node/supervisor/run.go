@@ -72,6 +72,9 @@ func Supervise(nodeDir string, request protocol.Request, stream io.ReadWriteClos
 	refuse := func(err error) error {
 		return errors.Join(err, job.Reply(stream, protocol.Reply{Fault: fault.From(err, fault.Transfer)}))
 	}
+	// Last of all, so that nobody but a run that needs the seed waits for it.
+	var trees *transfer.Trees
+	defer func() { trees.AwaitSeed() }()
 	start := request.Start
 	folder, err := runfolder.Of(nodeDir, start.Run)
 	if err != nil {
@@ -93,8 +96,10 @@ func Supervise(nodeDir string, request protocol.Request, stream io.ReadWriteClos
 	}
 	defer chosen.Close()
 	traits := chosen.Traits()
-	needs := transfer.Needs{Identity: identityOf(traits.Host, traits.Inside), Key: traits.Key, Dir: traits.Workspace}
-	trees, err := transfer.Acquire(ctx, nodeDir, folder, start, needs)
+	needs := transfer.Needs{
+		Identity: identityOf(traits.Host, traits.Inside), Key: traits.Key, Dir: traits.Workspace, Overlays: traits.Overlays,
+	}
+	trees, err = transfer.Acquire(ctx, nodeDir, folder, start, needs)
 	if err != nil {
 		return refuse(err)
 	}

@@ -74,9 +74,16 @@ func (r *run) start(ctx context.Context, first *job.Client) (*steps, error) {
 // prepare fills the workspace, and gives the sandbox all that commands need.
 func (r *run) prepare(ctx context.Context, trip *protocol.Trip, bulk *wire.Channel) (*liveSandbox, error) {
 	defer r.timings.begin("prepare")()
+	if err := r.trees.AwaitSeal(ctx); err != nil {
+		return nil, err
+	}
 	if err := r.trees.Add(trip); err != nil {
 		return nil, err
 	}
+	if err := r.trees.Admit(ctx, trip.Warm); err != nil {
+		return nil, err
+	}
+	r.trees.StartWarm(ctx, r.notices.add)
 	if err := agenthome.SetUp(r.trees.Workspace, r.folder, &trip.Agent); err != nil {
 		return nil, err
 	}
@@ -118,6 +125,9 @@ func (r *run) startWhileReceiving(ctx context.Context, config sandbox.Config, bu
 	box, err := startBox()
 	if err != nil {
 		return nil, err
+	}
+	if receiveErr == nil {
+		receiveErr = r.trees.Unshare(ctx, box.Unshared())
 	}
 	if receiveErr != nil {
 		_ = box.Close()

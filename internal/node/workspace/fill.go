@@ -95,6 +95,9 @@ func (t *Tree) Fill(ctx context.Context) error {
 	if err := t.sweep(ctx); err != nil {
 		return err
 	}
+	if err := t.restoreTimes(); err != nil {
+		return err
+	}
 	for _, repo := range t.Repos {
 		if err := t.writeRepo(repo); err != nil {
 			return fmt.Errorf("writing the repository in %q: %w", t.Name+"/"+repo.Path, err)

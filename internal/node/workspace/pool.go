@@ -12,6 +12,7 @@
 //	setup       which set-up has installed what the workspace holds
 //	outgrown    the last command changed a lockfile
 //	layers/     what commands wrote to lent folders
+//	bases       which folders lie over a seed's; see package warm
 //	reserve     room that is kept back for the result
 //	ledger      whether the next run may use all this
 //
@@ -33,6 +34,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/ferry/ferry/internal/node/warm"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/state"
 )
@@ -58,6 +60,10 @@ type Workspace struct {
 	unfit atomic.Bool
 	// begun says that the trees are those of a new trip.
 	begun bool
+	// guest is the present run, and bar the warm.Reason, if any, why nothing may flow from it.
+	guest Guest
+	bar   atomic.Int32
+	bases warm.Bases
 	// written and toWrite count the bytes of files.
 	written, toWrite atomic.Int64
 }
@@ -74,6 +80,7 @@ type Ledger struct {
 	// Withheld sums up the committed blobs that the last run was not given.
 	Withheld string
 	Used     time.Time
+	Warmth   Warmth
 }
 
 // Boot identifies the running kernel's boot.
@@ -260,7 +267,9 @@ func (w *Workspace) Release() error {
 	if w.unfit.Load() {
 		return errors.New("the workspace is of no use to another run")
 	}
-	w.ledger = Ledger{Boot: Boot(), Owner: w.Identity.Host, Idle: true, Withheld: w.ledger.Withheld, Used: time.Now()}
+	w.ledger = Ledger{
+		Boot: Boot(), Owner: w.Identity.Host, Idle: true, Withheld: w.ledger.Withheld, Used: time.Now(), Warmth: w.ledger.Warmth,
+	}
 	for _, t := range w.Trees {
 		t.saveCache()
 		if err := t.saving.Wait(); err != nil {

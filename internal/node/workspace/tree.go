@@ -44,6 +44,8 @@ type Tree struct {
 	cache       *tree.Item
 	lent        *object.Store
 	started     int64
+	// donor is the stat cache of the tree whose build folders this one has inherited, until Fill.
+	donor *tree.Item
 
 	storing, saving errgroup.Group
 	saveOnce        sync.Once

@@ -62,6 +62,8 @@ type Report struct {
 
 	Env     []string // for ID 0: what only init can know of the environment
 	Notices []string // about the overlays of a MountPlan
+	// Unshared has the Upper of each Inherited mount that failed.
+	Unshared []string
 
 	// Failure is the text of an error, and Errno its cause if it has one.
 	Failure string

@@ -26,7 +26,7 @@ type MountPlan struct {
 
 // HasOverlays reports whether any of the mounts is copy-on-write.
 func (p MountPlan) HasOverlays() bool {
-	return slices.ContainsFunc(p.Mounts, func(m Mount) bool { return m.Kind == Overlay })
+	return slices.ContainsFunc(p.Mounts, func(m Mount) bool { return m.Kind == Overlay || m.Kind == Inherited })
 }
 
 // Identity says who the commands are on the node, and how they appear inside.
@@ -52,6 +52,7 @@ const (
 	Alias                       // the sandbox's own path Source, a second time
 	TextFile                    // a file whose content is Source
 	Mask                        // something empty that hides the node's Source
+	Inherited                   // an overlay of Upper, which is at Target already, over the node's Source
 )
 
 // A Mount is one step in building the sandbox's file tree.
@@ -67,6 +68,8 @@ type Mount struct {
 
 	// Upper takes an overlay's changes, and Work is the kernel's work folder for it.
 	Upper, Work string
+	// Between, if set, is a layer between Source and Upper.
+	Between string
 	// If no overlay can be made, Source is lent read-only if it is Readable. The user is told, unless Quiet is set.
 	Readable, Quiet bool
 	// Nested says that Source has mounts in it.

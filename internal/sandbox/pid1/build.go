@@ -74,7 +74,7 @@ func receivePlan(parent *control.Conn) (plan control.MountPlan, sent []int, err 
 func buildFiles(parent *control.Conn, plan control.MountPlan, sent []int) error {
 	umask := unix.Umask(0)
 	defer unix.Umask(umask)
-	notices, err := buildRoot(plan, sent)
+	report, err := buildRoot(plan, sent)
 	if err != nil {
 		return err
 	}
@@ -84,7 +84,7 @@ func buildFiles(parent *control.Conn, plan control.MountPlan, sent []int) error 
 		}
 	}
 	if plan.HasOverlays() {
-		return parent.Send(control.Report{Notices: notices})
+		return parent.Send(*report)
 	}
 	return nil
 }

@@ -68,14 +68,22 @@ func (r *rootTree) mountOverlay(lower int, m control.Mount) error {
 	}
 	// Descriptors stand for the paths, which may hold anything and be of any length.
 	lowerLayers := fdPath(lower)
-	if m.CoverLayer != "" {
-		covers, err := unix.Open(m.CoverLayer, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	for _, folder := range []string{m.Between, m.CoverLayer} {
+		if folder == "" {
+			continue
+		}
+		layer, err := unix.Open(folder, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 		if err != nil {
 			return errNoOverlay
 		}
-		defer sys.CloseFDs(covers)
-		lowerLayers = fdPath(covers) + ":" + lowerLayers
+		defer sys.CloseFDs(layer)
+		lowerLayers = fdPath(layer) + ":" + lowerLayers
 	}
+	return mountLayers(lowerLayers, m, lower)
+}
+
+// mountLayers mounts m's Upper over lowerLayers, on the folder that is open as point.
+func mountLayers(lowerLayers string, m control.Mount, point int) error {
 	options := []option{{"lowerdir", lowerLayers}, {"userxattr", ""}, {"volatile", ""}}
 	for name, folder := range map[string]string{"upperdir": m.Upper, "workdir": m.Work} {
 		fd, err := unix.Open(folder, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
@@ -95,5 +103,5 @@ func (r *rootTree) mountOverlay(lower int, m control.Mount) error {
 	if unix.Fstatfs(tree, &fs) != nil || fs.Flags&unix.ST_RDONLY != 0 {
 		return errNoOverlay
 	}
-	return unix.MoveMount(tree, "", lower, "", unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH)
+	return unix.MoveMount(tree, "", point, "", unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH)
 }

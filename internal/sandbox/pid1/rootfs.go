@@ -18,8 +18,8 @@ import (
 	"github.com/ferry/ferry/internal/sandbox/sys"
 )
 
-// buildRoot assembles the sandbox's file tree and makes it the only one. It returns the notices about overlays.
-func buildRoot(plan control.MountPlan, sent []int) (notices []string, err error) {
+// buildRoot assembles the sandbox's file tree and makes it the only one. It returns the report about overlays.
+func buildRoot(plan control.MountPlan, sent []int) (*control.Report, error) {
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		return nil, fmt.Errorf("making mounts private: %w", err)
 	}
@@ -50,7 +50,7 @@ func buildRoot(plan control.MountPlan, sent []int) (notices []string, err error)
 	if err := root.enter(); err != nil {
 		return nil, fmt.Errorf("entering the root: %w", err)
 	}
-	return root.notices, nil
+	return &control.Report{Notices: root.notices, Unshared: root.unshared}, nil
 }
 
 func (r *rootTree) add(m control.Mount) error {
@@ -64,6 +64,9 @@ func (r *rootTree) add(m control.Mount) error {
 		return r.mountCovers(m)
 	case control.Overlay:
 		return r.addOverlay(m)
+	case control.Inherited:
+		r.addInherited(m)
+		return nil
 	case control.Symlink:
 		return r.link(m.Source, m.Target)
 	case control.Alias:

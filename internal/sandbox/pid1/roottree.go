@@ -26,6 +26,8 @@ type rootTree struct {
 	// inFolder is set while mounting in a folder of the user's, where nothing may be replaced.
 	inFolder bool
 	notices  []string
+	// unshared is as in control.Report.
+	unshared []string
 	// noted counts the folders that have met each outcome.
 	noted map[string]int
 }

@@ -30,6 +30,8 @@ const keptJobs = 64
 type Table struct {
 	// Env, if it is set before Open, is asked for each new job's variables, in the place of those of the defaults.
 	Env func() []string
+	// Starting, if it is set before Open, is told of each new job as its client has asked for it.
+	Starting func(protocol.Command)
 
 	dir     string
 	tunnels func(*wire.Session)
@@ -175,6 +177,9 @@ func (t *Table) run(id string, console *Console, client *Client) {
 	spec, err := receiveCommand(console, client)
 	var started *Job
 	if err == nil {
+		if t.Starting != nil {
+			t.Starting(spec)
+		}
 		console.UseKeyboard(spec.Terminal[0])
 		defaults := t.defaults
 		if t.Env != nil {

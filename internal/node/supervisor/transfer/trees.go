@@ -33,6 +33,7 @@ type Trees struct {
 	// locks is the trip's sum of its lockfiles.
 	locks     string
 	packBytes atomic.Int64
+	warming   warming
 	// lastWrite is how a watch's last write went, for a home that has not heard.
 	lastWrite protocol.WatchReply
 }
@@ -44,6 +45,8 @@ type Needs struct {
 	Key string
 	// Dir, if set, is the folder that the workspace must be.
 	Dir string
+	// Overlays says that the sandbox can show a folder over another.
+	Overlays bool
 }
 
 // Acquire opens the stores and takes a workspace for a new run. The caller must call Close.
@@ -63,6 +66,7 @@ func Acquire(ctx context.Context, nodeDir string, folder runfolder.Folder, start
 	if err != nil {
 		return nil, err
 	}
+	s.prepareWarming(start, needs)
 	return s, nil
 }
 
@@ -120,6 +124,9 @@ func (s *Trees) Offer() (offers []protocol.Offer) {
 	for i, opened := range s.stores {
 		offers = append(offers, opened.Offer(s.Workspace.LastKeys(i)))
 	}
+	if len(offers) > 0 {
+		offers[0].Inquiry = s.inquire()
+	}
 	return offers
 }
 
@@ -150,6 +157,9 @@ func (s *Trees) Conclude(outcome *runfolder.Outcome, ending protocol.Ending, cap
 		failure = s.workspaceGone()
 	} else if err != nil {
 		failure = s.notCollected(err)
+	}
+	if failure == nil && !outcome.Incomplete && !ending.Lost {
+		s.leaveSeed(outcome.Result.Timings)
 	}
 	switch {
 	case failure != nil || outcome.Incomplete:

@@ -48,7 +48,7 @@ type backend struct {
 
 func (b *backend) Traits() sandbox.Traits {
 	host, inside := Identity()
-	return sandbox.Traits{Info: protocol.SandboxInfo{Kind: protocol.Namespaces}, Host: host, Inside: inside}
+	return sandbox.Traits{Info: protocol.SandboxInfo{Kind: protocol.Namespaces}, Host: host, Inside: inside, Overlays: true}
 }
 
 func (b *backend) Start(config sandbox.Config) (*sandbox.Sandbox, error) {
@@ -114,7 +114,7 @@ func build(first *sandbox.Init, config sandbox.Config) (sandbox.Setup, error) {
 	if err != nil {
 		return sandbox.Setup{}, err
 	}
-	overlayNotices, err := plan.send(first.Conn)
+	built, err := plan.send(first.Conn)
 	if err != nil {
 		return sandbox.Setup{}, err
 	}
@@ -129,7 +129,7 @@ func build(first *sandbox.Init, config sandbox.Config) (sandbox.Setup, error) {
 	login := plan.lending.Login()
 	return sandbox.Setup{
 		Owner: plan.Identity.Host, Home: login.Home, Env: login.Env(nil, slices.Concat(plan.lending.Env(), first.Env)...),
-		Notices: slices.Concat(plan.notices, overlayNotices, plan.secrets.Notices(config)),
-		Kept:    plan.secrets.Kept(), DependenciesReset: plan.droppedLayer, Hidden: plan.lending.Hidden,
+		Notices: slices.Concat(plan.notices, built.Notices, plan.secrets.Notices(config)), Unshared: built.Unshared,
+		Kept: plan.secrets.Kept(), DependenciesReset: plan.droppedLayer, Hidden: plan.lending.Hidden,
 	}, nil
 }

@@ -21,6 +21,7 @@ import (
 //
 //	KEY/upper   what commands have changed
 //	KEY/point   for a dependency folder, a symlink whose text is its mount point inside
+//	KEY/cache   the same for a package cache, whose changes may flow to other workspaces too
 
 // addLayers gives each overlay its folders, and drops those of dependency
 // folders that have changed or gone, or that a command has emptied.
@@ -97,8 +98,12 @@ func (plan *mountPlan) newLayer(m *control.Mount) error {
 	if err := os.MkdirAll(m.Upper, 0o755); err != nil {
 		return err
 	}
+	mark := "cache"
 	if m.IsDependency() {
-		if err := os.Symlink(m.Target, filepath.Join(filepath.Dir(m.Upper), "point")); err != nil {
+		mark = "point"
+	}
+	if isInstallation := m.Quiet; !isInstallation {
+		if err := os.Symlink(m.Target, filepath.Join(filepath.Dir(m.Upper), mark)); err != nil {
 			return err
 		}
 	}

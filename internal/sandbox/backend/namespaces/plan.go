@@ -52,7 +52,11 @@ func planMounts(config sandbox.Config, id control.Identity) (*mountPlan, error) 
 	if err != nil {
 		return nil, err
 	}
-	mounts, err := lent.Mounts(own, config.Layout)
+	inherited, err := inheritedMounts(config, login.Home)
+	if err != nil {
+		return nil, err
+	}
+	mounts, err := lent.Mounts(append(own, inherited...), config.Layout)
 	if err != nil {
 		return nil, err
 	}
@@ -103,23 +107,23 @@ func (plan *mountPlan) prepare(config sandbox.Config, search func() (lending.Sec
 	if err := plan.addLayers(config); err != nil {
 		return err
 	}
+	plan.inheritLayers(config)
 	if plan.secrets, err = search(); err != nil {
 		return err
 	}
 	return plan.secrets.Cover(plan.Mounts, plan.Identity.Host, config.Scratch)
 }
 
-// send gives init the plan and its descriptors, and returns init's notices about overlays that failed.
+// send gives init the plan and its descriptors, and returns init's report about overlays that failed.
 // It ignores a broken connection: waiting for the next report finds that init has gone, and why.
-func (plan *mountPlan) send(conn *control.Conn) (notices []string, err error) {
+func (plan *mountPlan) send(conn *control.Conn) (built control.Report, err error) {
 	defer sys.CloseFDs(plan.sent...)
 	_ = conn.Send(plan.MountPlan)
 	for fds := range slices.Chunk(plan.sent, control.MaxSentFDs) {
 		_ = conn.Send(true, fds...) // descriptors need a message to travel with
 	}
-	var built control.Report
 	if plan.HasOverlays() {
 		_, _ = conn.Receive(&built)
 	}
-	return built.Notices, built.Err()
+	return built, built.Err()
 }

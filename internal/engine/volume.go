@@ -96,6 +96,8 @@ func (v *Volume) startNode(ctx context.Context) error {
 		"--user", "0:0", "--security-opt", "no-new-privileges",
 	}, labels, v.commonOptions(), []string{
 		"--cap-add", "CHOWN", "--cap-add", "DAC_OVERRIDE", "--cap-add", "FOWNER",
+		// A lease tells whether the command has a file open for writing.
+		"--cap-add", "LEASE",
 		"--entrypoint", NodeInitPath, v.image, "keep", VolumeDir,
 	})...)
 	if !says(err, "already in use") {

@@ -79,6 +79,9 @@ func (t *task) explain(outcome Outcome, err error) (Outcome, error) {
 		return outcome, after.told
 	}
 	if at, ok := errors.AsType[*pathError](err); ok {
+		if t.Series && errors.Is(at, fs.ErrPermission) {
+			return Outcome{Conflicts: []Conflict{{Path: at.path, Reason: "you may not write it here"}}}, nil
+		}
 		for _, conflict := range []error{errChanged, errOpenForWriting} {
 			if errors.Is(at, conflict) {
 				return Outcome{Conflicts: []Conflict{{Path: at.path, Reason: conflict.Error()}}}, nil

@@ -53,6 +53,10 @@ func (r round) incoming(p *pair) []tree.Change {
 
 // land brings the sandbox's edits into the checkout, but for those that must be held.
 func (r round) land(ctx context.Context, p *pair) error {
+	if wait := landingRetry - time.Since(p.failed); wait > 0 && !r.thorough {
+		r.again(wait)
+		return nil
+	}
 	all := r.incoming(p)
 	isSettled := func(c tree.Change) bool {
 		held := p.held[c.Path]
@@ -78,6 +82,7 @@ func (r round) land(ctx context.Context, p *pair) error {
 		// The cause may pass, as a full disk or a race with an editor does.
 		r.tellOnce(failure.Message + "; the watch keeps trying")
 		p.touch(tried)
+		p.failed = time.Now()
 		r.again(landingRetry)
 		return nil
 	} else if err != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"time"
 
 	"github.com/ferry/ferry/internal/dirwatch"
 	"github.com/ferry/ferry/internal/fault"
@@ -38,6 +39,8 @@ type pair struct {
 	refused map[string]refusal
 	// unsent says that a change is waiting to go out, so that the next round must scan even with no event.
 	unsent bool
+	// failed is when a landing has last failed.
+	failed time.Time
 }
 
 func (w *watcher) newPair(ctx context.Context, index int) (p *pair, err error) {

@@ -240,7 +240,7 @@ func (w *mirrorWriter) isUnused(slot string, was tree.Stat) bool {
 func (w *mirrorWriter) sweep(age time.Duration) {
 	for ; len(w.retired) > 0 && time.Since(w.retired[0].since) >= age; w.retired = w.retired[1:] {
 		file := w.retired[0]
-		if w.isUnused(file.slot, file.stat) {
+		if w.isDisused(file) {
 			_ = unix.Unlinkat(w.Next.dir.Fd(), file.slot, 0) // if it fails, the slot goes with its folder
 		} else if top, err := tree.OpenGuarded(w.tree.Path()); err == nil {
 			name := fmt.Sprintf("ferry-kept-%d-%.40s", file.since.UnixNano(), tree.Base(file.path))
@@ -248,6 +248,17 @@ func (w *mirrorWriter) sweep(age time.Duration) {
 			top.Close()
 		}
 	}
+}
+
+// isDisused is isUnused for a retired file. Root in a user namespace can ask for the writers only of a file of its own.
+func (w *mirrorWriter) isDisused(file retiredFile) bool {
+	if workspace := w.tree.workspace; workspace.foreign() {
+		slots, owner := w.Next.dir.Fd(), workspace.Identity.Host
+		if unix.Fchownat(slots, file.slot, os.Geteuid(), -1, unix.AT_SYMLINK_NOFOLLOW) == nil {
+			defer func() { _ = unix.Fchownat(slots, file.slot, owner.UID, -1, unix.AT_SYMLINK_NOFOLLOW) }() // as it just could
+		}
+	}
+	return w.isUnused(file.slot, file.stat)
 }
 
 func (w *mirrorWriter) close() {

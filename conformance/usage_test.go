@@ -195,7 +195,7 @@ func TestMaxTokensStopsARunAndHoldsItsEdits(t *testing.T) {
 
 func TestMaxTokensIsForEachAttemptAndForAWholeSession(t *testing.T) {
 	w := newSpendingWorld(t)
-	w.run(spendAll, "--max-tokens", "20k", "-n", "2").exits(85)
+	w.run(spendAll, "--max-tokens", "20k", "-n", "2").exits(85).says("TOKENS")
 	if w.modelRequests() != 4 {
 		w.Errorf("the model got %d requests", w.modelRequests())
 	}
@@ -235,6 +235,43 @@ func TestTokensThatCannotBeCountedAreNeitherZeroNorUnbounded(t *testing.T) {
 	w.run("echo new >file; "+askChat+"; sleep 1000", "--net", server, "--max-tokens", "1M").exits(85).says("could not count the tokens")
 	w.wasStopped("last", ferry.Uncountable)
 	unread("last")
+}
+
+// This test needs only a shell and busybox, so it runs on every back end.
+func TestAScriptIsSeenToWaitAndIsStoppedAtItsLimit(t *testing.T) {
+	testbed.Program(t, "busybox")
+	w := locally(t)
+	chat := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = io.WriteString(w, `{"model":"m","usage":{"prompt_tokens":900,"completion_tokens":100}}`)
+	}))
+	defer chat.Close()
+	server := fmt.Sprint("host.ferry.internal:", chat.Listener.Addr().(*net.TCPAddr).Port)
+	w.commit("echo old >file")
+	id := w.detach(`echo new >file; printf 'Spend it? [y/N] '; read answer
+		{ printf 'POST http://%s/v1/chat/completions HTTP/1.0\r\n\r\n' `+server+`; sleep 1000; } | busybox nc 127.0.0.1 ${http_proxy##*:}`,
+		"-t", "--net", server, "--max-tokens", "1k")
+	w.becomes(id, ferry.Waiting)
+	p := modelWorld{world: w}.openPane()
+	p.enter("ferry attach " + id)
+	p.shows("Spend it?")
+	p.enter("yes")
+	p.shows("its edits are held")
+	modelWorld{world: w}.wasStopped(id, ferry.LimitReached)
+	if usage := w.record(id).Usage; usage == nil || usage.Total != 1000 {
+		w.Errorf("the usage is %+v", usage)
+	}
+}
+
+func TestADetachedProgramIsToldThatItsStatusIsHeard(t *testing.T) {
+	w := locally(t)
+	id := w.detach(`stty raw -echo min 0 time 2
+		until grep -qs '7501;?' answer; do printf '\033]7501;?\033\\'; head -c 10 >answer; done
+		printf '\033]7501;state=blocked\033\\'; sleep 1000`, "-t")
+	w.becomes(id, ferry.Waiting)
+	w.ferry("stop", id).exits(0)
+	if activity := w.record(id).Activity; activity != nil {
+		w.Errorf("a run that has ended is %s", *activity)
+	}
 }
 
 func TestUsageOutlivesItsSupervisor(t *testing.T) {

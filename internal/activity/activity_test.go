@@ -215,6 +215,9 @@ func TestAnAgentThatSaysNothingOfItself(t *testing.T) {
 	s.repeat(paints, spinEvery)
 	s.is(working)
 	s.model(usage.CalledTool)
+	s.repeat(paints, spinEvery)
+	s.pass(3 * time.Second) // the machine is busy
+	s.is(unknown)
 	s.repeat(paints, blinksEvery)
 	s.is(waiting)
 	s.model(usage.Answered)

@@ -17,6 +17,8 @@ const (
 	beat      = 200 * time.Millisecond
 	window    = 2 * time.Second
 	busyBeats = 7
+	// stall is how long an animation must have stopped. It is longer than window, since a busy machine drops frames.
+	stall = 5 * time.Second
 	// echo is how long after a key the output is taken for the reaction to it.
 	echo = 500 * time.Millisecond
 	// settle is how long the output must have paused before its last line counts as a prompt.
@@ -54,9 +56,9 @@ type Terminal struct {
 	said    words
 	// beats has the start of each recent stretch of output.
 	beats []time.Time
-	// animates says that the program has been painting at some time.
-	animates bool
-	line     []byte
+	// painted is the last time at which the program counted as painting.
+	painted time.Time
+	line    []byte
 	// These are the times of the last output, line end, notification, key, and key that cancels.
 	written, printed, notified, typed, cancelled time.Time
 }
@@ -85,7 +87,9 @@ func (t *Terminal) Write(output []byte) (int, error) {
 	if !t.isEcho() && (len(t.beats) == 0 || t.written.Sub(t.beats[len(t.beats)-1]) >= beat) {
 		t.beats = append(t.beats[max(len(t.beats)-busyBeats+1, 0):], t.written)
 	}
-	t.animates = t.animates || t.isPainting(t.written)
+	if t.isPainting(t.written) {
+		t.painted = t.written
+	}
 	t.scanner.feed(output)
 	return len(output), nil
 }
@@ -219,7 +223,7 @@ func (t *Terminal) Signs() Signs {
 		HasTerminal: true,
 		Notified:    t.notified.After(t.typed) && t.notified.After(lastStep) && t.printed.Sub(t.notified) < settle,
 		Busy:        t.isPainting(now) || mode.Lines && now.Sub(t.printed) < window && t.printed.Sub(t.typed) >= echo,
-		Stalled:     t.animates && !t.isPainting(now) && now.Sub(lastStep) > window && t.typed.Before(lastStep),
+		Stalled:     !t.painted.IsZero() && now.Sub(t.painted) > stall && now.Sub(lastStep) > window && t.typed.Before(lastStep),
 		ReadsKeys:   !mode.Lines,
 	}
 	if mode.Lines && now.Sub(t.written) >= settle {

@@ -63,10 +63,17 @@ func exitCodeOfAttempts(results []*ferry.Result) int {
 // compare prints the table of attempts that have ended.
 func (e *ending) compare(results []*ferry.Result) {
 	out := new(table)
-	out.row("#", "RUN", "NODE", "EXIT", "CHECK", "FILES", "LINES", "TIME", "STATE")
+	anyUsage := slices.ContainsFunc(results, func(r *ferry.Result) bool { return r.Usage != nil })
+	row := func(cells []string, tokens string) {
+		if anyUsage {
+			cells = append(cells, tokens)
+		}
+		out.row(cells...)
+	}
+	row([]string{"#", "RUN", "NODE", "EXIT", "CHECK", "FILES", "LINES", "TIME", "STATE"}, "TOKENS")
 	all := new(ferry.Result)
 	for _, r := range results {
-		out.row(comparedCells(r)...)
+		row(comparedCells(r), cmp.Or(tokensOf(r), "-"))
 		all.Blocked = append(all.Blocked, r.Blocked...)
 		all.Unblock = append(all.Unblock, r.Unblock...)
 		all.Unreached = append(all.Unreached, r.Unreached...)

@@ -163,7 +163,10 @@ func tokensOf(r *ferry.Result) string {
 	if r.Usage == nil {
 		return ""
 	}
-	return display.Brief(r.Usage.Input + r.Usage.Output + r.Usage.Cached)
+	if r.Usage.Partial {
+		return display.Brief(r.Usage.Total) + "+"
+	}
+	return display.Brief(r.Usage.Total)
 }
 
 // pointOut says below the table what it has no room for, and what the user can do about it.

@@ -72,10 +72,10 @@ func TestClusterPods(t *testing.T) {
 			dir, err := w.NewClaim("store")
 			w.check(err)
 			w.commit("head -c 2000000 /dev/urandom >big")
-			w.run("echo first >file").exits(0)
+			w.run("echo first >file; mkdir -p ~/.cache/go-build; echo built >~/.cache/go-build/mark").exits(0)
 			first, before := w.record("last").BytesSent, w.Carried()
-			w.run("wc -c <big; cat file; find /.ferry/history -name '*.pack' | grep -q .; touch new", "--hold").
-				exits(0).prints("2000000\nfirst\n")
+			w.run("wc -c <big; cat file ~/.cache/go-build/mark; find /.ferry/history -name '*.pack' | grep -q .; touch new", "--hold").
+				exits(0).prints("2000000\nfirst\nbuilt\n")
 			// The relay counts the node program too.
 			if second, carried := w.record("last").BytesSent, w.Carried()-before; first < 2e6 || second > 20e3 || carried > 500e3 {
 				t.Errorf("the first run sent %d bytes, and the second %d, of %d in all", first, second, carried)

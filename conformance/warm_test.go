@@ -5,6 +5,7 @@ package conformance
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -124,6 +125,7 @@ func TestPromise5NothingFlowsFromAResultThatIsNotKept(t *testing.T) {
 	w.ferry("apply", "held").exits(0)
 	look().prints(thrice("held"))
 	w.ferry("undo", "held").exits(0)
+	w.run(marks, "--net", fmt.Sprint("host", n, ".invalid")).exits(0).prints("cold\n") // in the pool of the last heir
 	look().prints("cold\n").says("undone or dropped")
 	w.run(stock("branch")+"; echo c >file", "--branch", "side", "--name", "branch").exits(0)
 	look().prints(thrice("branch"))
@@ -205,4 +207,47 @@ func TestPromise2ASeedNeverMakesAWorkspacesOwnOutputLookFresh(t *testing.T) {
 	donor.wait().exits(0)
 	w.sh("echo one >a.in")
 	w.run("test -e build/x; "+build, heir...).exits(0).prints("one\n")
+}
+
+func TestSeedsAreSharedCountedAndCollected(t *testing.T) {
+	w := stocked(locally(t).needs(builtInSandbox).needs(localNode))
+	copies := func() int {
+		return strings.Count(w.sh(`find "$FERRY_HOME" -name large -printf '%i\n' | sort -u`), "\n")
+	}
+	for _, host := range []string{"a.invalid", "b.invalid"} {
+		// Go would copy up each file of its cache that has not been used for an hour.
+		w.run("find ~/.cache/go-build -type f ! -newermt tomorrow; cat node_modules/large ~/.cache/go-build/large | wc -c", "--net", host).
+			exits(0).prints("10000000\n")
+	}
+	if got := copies(); got != 4 {
+		t.Errorf("two files are stored %d times, want once in the donor and once in the seed", got)
+	}
+	w.eventually("gc has removed every copy", func() bool {
+		w.ferry("gc", "--budget", "2M").exits(0)
+		return copies() == 0
+	})
+	w.run(marks, "--net", "a.invalid").exits(0).prints("cold\n")
+}
+
+func TestASessionSeedsOthersUnlessSomethingIsPutIntoIt(t *testing.T) {
+	w := locally(t)
+	for want, extra := range map[string][]string{thrice("session"): nil, "cold\n": {"-e", "TOKEN=abc"}} {
+		w := newProject(w)
+		w.ferry("session", "up", "dev").exits(0)
+		w.ferry(slices.Concat([]string{"session", "exec"}, extra, []string{"dev", "--", "sh", "-ec", stock("session")})...).exits(0)
+		w.ferry("session", "down", "dev").exits(0)
+		w.run(marks, "--net", "a.invalid").exits(0).prints(want)
+	}
+}
+
+func TestWhatWasWrittenOverALentCacheFlows(t *testing.T) {
+	w := locally(t).needs(builtInSandbox).needs(localNode)
+	w.commit("touch go.mod; mkdir -p ~/go/pkg/mod/dir; cd ~/go/pkg/mod; touch own removed dir/old; cd -")
+	w.run("cd ~/go/pkg/mod; rm -r removed dir; mkdir dir; head -c 5000000 /dev/zero >dir/fetched").exits(0)
+	const list = "cd ~/go/pkg/mod; find . -type f | sort"
+	w.run(list+"; touch more; mkdir -p ~/.cache/pip; touch ~/.cache/pip/x", "--net", "a.invalid").exits(0).prints("./dir/fetched\n./own\n")
+	w.run(list, "--net", "a.invalid", "--net", "b.invalid").exits(0).prints("./dir/fetched\n./more\n./own\n")
+	if got := w.sh(list); got != "./dir/old\n./own\n./removed\n" {
+		t.Errorf("the user's cache has %q", got)
+	}
 }

@@ -15,12 +15,27 @@ import (
 
 func (h *Home) disownedDir() string { return filepath.Join(h.Dir, "disowned") }
 
-func (h *Home) disowned() ([]string, error) {
-	ids, err := state.Load[[]string](filepath.Join(h.disownedDir(), "list"))
+// A disownedRun was undone or dropped. Repository is the key of its first tree's SnapshotStore.
+type disownedRun struct{ ID, Repository string }
+
+func (h *Home) disowned() ([]disownedRun, error) {
+	list, err := state.Load[[]disownedRun](filepath.Join(h.disownedDir(), "list"))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
-	return ids, err
+	return list, err
+}
+
+// LatelyDisowned lists the last runs of a repository that were undone or dropped.
+func (h *Home) LatelyDisowned(repository string) (ids []string) {
+	const most = 128
+	list, _ := h.disowned() // while the list is damaged, Answer lets nothing flow
+	for _, run := range list {
+		if run.Repository == repository {
+			ids = append(ids, run.ID)
+		}
+	}
+	return ids[max(0, len(ids)-most):]
 }
 
 // Disown says for good that a run's result is not kept, because it is being undone or dropped. Nor
@@ -32,12 +47,16 @@ func (h *Home) Disown(ctx context.Context, r *Run) error {
 		return err
 	}
 	defer lock.Release()
-	ids, _ := h.disowned() // a damaged list is replaced
-	ids = append(ids[max(0, len(ids)-remembered):], r.ID)
-	if r.Session.PulledFrom != "" {
-		ids = append(ids, r.Session.PulledFrom)
+	var repository string
+	if len(r.Trees) > 0 {
+		repository = r.Trees[0].Base.Vault
 	}
-	return state.Save(filepath.Join(h.disownedDir(), "list"), &ids, state.Durable)
+	list, _ := h.disowned() // a damaged list is replaced
+	list = append(list[max(0, len(list)-remembered):], disownedRun{r.ID, repository})
+	if r.Session.PulledFrom != "" {
+		list = append(list, disownedRun{r.Session.PulledFrom, repository})
+	}
+	return state.Save(filepath.Join(h.disownedDir(), "list"), &list, state.Durable)
 }
 
 // Answer tells a node which of the runs that it asks about are kept, and which are disowned. One that is neither may yet be kept.
@@ -46,10 +65,13 @@ func (h *Home) Answer(inquiry protocol.Inquiry) (kept, disowned []string) {
 	if len(pending)+len(inquiry.Kept) == 0 {
 		return nil, nil
 	}
-	ids, err := h.disowned()
-	slices.Sort(ids)
+	list, err := h.disowned()
+	isListed := map[string]bool{}
+	for _, run := range list {
+		isListed[run.ID] = true
+	}
 	for _, id := range slices.Concat(pending, inquiry.Kept) {
-		if _, found := slices.BinarySearch(ids, id); found || err != nil {
+		if isListed[id] || err != nil {
 			disowned = append(disowned, id)
 		}
 	}

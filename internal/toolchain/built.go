@@ -17,6 +17,12 @@ var HomeCaches = []string{
 	".nuget/packages", ".cache/composer", ".composer/cache", ".hex/packages", ".pub-cache/hosted", ".cabal/packages",
 }
 
+// TouchesWhatItUses reports whether one of HomeCaches is kept as Go keeps its own. A file's time then only says when it
+// was last used, and is set anew if it is more than an hour in the past.
+func TouchesWhatItUses(cache string) bool {
+	return slices.Contains([]string{".cache/go-build", ".cache/golangci-lint", ".cache/staticcheck"}, cache)
+}
+
 // idleCommands have no use for a cache.
 var idleCommands = []string{
 	"true", "false", "echo", "printf", "cat", "ls", "pwd", "id", "whoami", "hostname", "uname", "date", "sleep", "printenv", "touch",

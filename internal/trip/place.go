@@ -67,7 +67,7 @@ func claimFor(s *spec.Spec) protocol.Start {
 		}
 	}
 	memory := home.Checkout(s.Trees[0].Root)
-	claim.Spoiled = memory.Spoiled()
+	claim.Spoiled = append(memory.Spoiled(), home.LatelyDisowned(claim.Stores[0].Repository)...)
 	claim.Pool = memory.Key()
 	if rights := s.Rights(); len(rights) > 0 {
 		claim.Pool = state.Key(append(rights, claim.Pool)...)

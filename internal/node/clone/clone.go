@@ -15,6 +15,7 @@ import (
 	"runtime"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
@@ -42,6 +43,8 @@ type Job struct {
 	// changed since the time Since, in nanoseconds, is linked from there.
 	Earlier string
 	Since   int64
+	// Time, if set, is given to each file that is copied, in the place of its own.
+	Time time.Time
 }
 
 // Size counts the names in a folder, and the bytes of its files.
@@ -225,7 +228,7 @@ func (c *copier) isAsEarlier(l level, name string, status *unix.Stat_t) bool {
 		return false
 	}
 	earlier, err := l.earlier.lstat(name)
-	return err == nil && earlier.Mode == status.Mode && earlier.Size == status.Size && earlier.Mtim == status.Mtim
+	return err == nil && earlier.Mode == status.Mode && earlier.Size == status.Size && (earlier.Mtim == status.Mtim || !c.Time.IsZero())
 }
 
 // copyOnce copies a file, unless it has been copied under another name.
@@ -243,6 +246,9 @@ func (c *copier) copyOnce(l level, source folder, name string, status *unix.Stat
 	// The link fails if the first name is not made yet, and then a second copy does no harm.
 	if first != "" && unix.Linkat(unix.AT_FDCWD, first, l.to.fd(), name, 0) == nil {
 		return nil
+	}
+	if !c.Time.IsZero() {
+		status.Mtim = unix.NsecToTimespec(c.Time.UnixNano())
 	}
 	return copyFile(source, l.to, name, status)
 }

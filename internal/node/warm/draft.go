@@ -5,12 +5,14 @@ import (
 	"errors"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/ferry/ferry/internal/node/clone"
 	"github.com/ferry/ferry/internal/state"
+	"github.com/ferry/ferry/internal/toolchain"
 	"github.com/ferry/ferry/internal/tree"
 )
 
@@ -109,6 +111,9 @@ func (d *Draft) fill(ctx context.Context) error {
 	return state.Save(d.shelf.notePath(d.seed.ID), &d.seed, state.Disposable)
 }
 
+// postdatedBy is how long a tool is kept from marking a file of a seed as used.
+const postdatedBy = 7 * 24 * time.Hour
+
 // spareRoom is what a seed leaves free on the disk, for results.
 const spareRoom = 1 << 30
 
@@ -116,6 +121,10 @@ const spareRoom = 1 << 30
 func (d *Draft) layer(ctx context.Context, folder, before Folder) (Folder, error) {
 	job := clone.Job{
 		Root: d.from.Dir, From: folder.Path, Skip: isSettingsFile, Link: d.from.Link, LinkBase: true, Layer: folder.Kind == LentLayer,
+	}
+	// An overlay copies a whole file to change its time, so each heir would have its own copy of all that it uses.
+	if toolchain.TouchesWhatItUses(strings.TrimPrefix(folder.Path, "home/")) {
+		job.Time = time.Now().Add(postdatedBy)
 	}
 	if before.Layer != "" {
 		job.Earlier = d.shelf.LayerDir(before.Layer)

@@ -36,6 +36,7 @@ func (w *Workspace) Inherit(ctx context.Context, shelf warm.Shelf, id string, ov
 	defer lock.Release()
 	warmth := &w.ledger.Warmth
 	warmth.Lineage = warmth.Lineage.Join(seed.Lineage.Knowing(w.guest.Warm))
+	warmth.Donors = slices.Concat(warmth.Donors, seed.Lineage.Kept, seed.Lineage.Pending)
 	warmth.Closed = true
 	var taken []warm.Folder
 	for _, folder := range seed.Folders {

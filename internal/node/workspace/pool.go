@@ -115,7 +115,7 @@ func Acquire(pool string, identity Identity, fresh bool, spoiled []string) (*Wor
 		w.ledger = ReadLedger(w.Dir)
 		if !w.reusable() {
 			w.lock.Release()
-		} else if fresh || slices.Contains(spoiled, w.ID()) {
+		} else if fresh || w.isAmong(spoiled) {
 			_ = w.Discard() // what is left of it is trash, which clean-up removes
 		} else {
 			return w, nil
@@ -126,6 +126,11 @@ func Acquire(pool string, identity Identity, fresh bool, spoiled []string) (*Wor
 		return nil, err
 	}
 	return Reopen(dir, identity)
+}
+
+// isAmong reports whether spoiled names the workspace, or a run that it has inherited from.
+func (w *Workspace) isAmong(spoiled []string) bool {
+	return slices.ContainsFunc(spoiled, func(id string) bool { return id == w.ID() || slices.Contains(w.ledger.Warmth.Donors, id) })
 }
 
 func newName() string { return strings.ToLower(rand.Text()[:12]) }

@@ -21,6 +21,8 @@ type Warmth struct {
 	// Traced says that Lineage has every run that the workspace has had. An earlier ferry did not keep one.
 	Traced  bool
 	Lineage warm.Lineage
+	// Donors are the runs that it has inherited from.
+	Donors []string
 	// Closed says that the workspace takes no seed: it has had folders of its own, or was made for --fresh.
 	Closed bool
 

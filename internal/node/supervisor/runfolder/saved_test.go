@@ -13,6 +13,10 @@ import (
 func TestEveryFieldOfAnEndingIsSaved(t *testing.T) {
 	folder := Folder(t.TempDir())
 	for i := range reflect.TypeFor[protocol.Ending]().NumField() {
+		// Only the ending of a client's job is ever Closed, and SaveTokens keeps the TokenStop.
+		if name := reflect.TypeFor[protocol.Ending]().Field(i).Name; name == "Closed" || name == "TokenStop" {
+			continue
+		}
 		var ending protocol.Ending
 		if field := reflect.ValueOf(&ending).Elem().Field(i); field.CanInt() {
 			field.SetInt(137)

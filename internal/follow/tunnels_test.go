@@ -24,7 +24,8 @@ func TestPromise5HomeDialsOnlyWhatTheUserNamed(t *testing.T) {
 	home, node := wire.Client(a, false), wire.Server(b, false)
 	defer home.Close()
 	go egress.ServeTunnelRequests(node, func(protocol.TunnelRequest) (net.Conn, error) { return nil, nil })
-	(&tunnels{named: []string{named}}).offerToDial(t.Context(), home, t.Logf)
+	record := &recordView{path: t.TempDir() + "/record", tunnels: protocol.Tunnels{Dial: []string{named}}}
+	(&tunnels{record: record}).offerToDial(t.Context(), home, t.Logf)
 	for target, allowed := range map[string]bool{named: true, other: false, "": false} {
 		if _, err := egress.Connect(t.Context(), node, protocol.TunnelRequest{Dial: target}); (err == nil) != allowed {
 			t.Errorf("%q: got %v", target, err)

@@ -141,7 +141,7 @@ func TestARunEndsWithItsCommandWhateverOtherClientsDo(t *testing.T) {
 	h.main.endInput()
 	h.main.wantEnding(protocol.Ending{})
 	h.main.wantChanges("made")
-	busy.wantEnding(protocol.Ending{Code: 128 + int(syscall.SIGKILL)})
+	busy.wantEnding(protocol.Ending{Code: 128 + int(syscall.SIGKILL), Closed: true})
 	<-unanswered.session.Done()
 
 	silent.check(wire.Send(silent.Bulk, shell("true")))

@@ -30,11 +30,15 @@ func TestMain(m *testing.M) {
 		log.Fatal(err)
 	}
 	code := m.Run()
-	// A supervisor may still be tidying up.
+	awaitRemoval(dir)
+	os.Exit(code)
+}
+
+// awaitRemoval removes a folder in which a supervisor may still be tidying up.
+func awaitRemoval(dir string) {
 	for try := 0; state.RemoveAll(dir) != nil && try < 50; try++ {
 		time.Sleep(20 * time.Millisecond)
 	}
-	os.Exit(code)
 }
 
 func ExampleRun() {

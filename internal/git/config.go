@@ -18,7 +18,7 @@ type Config []Setting
 
 // Config returns the settings in force.
 func (r Runner) Config(ctx context.Context) (Config, error) {
-	out, err := r.Output(ctx, "", "config", "-z", "--list", "--includes")
+	out, err := r.withoutLocale().Output(ctx, "", "config", "-z", "--list", "--includes")
 	var config Config
 	for _, record := range records(out) {
 		key, value, hasValue := strings.Cut(record, "\n")

@@ -33,6 +33,9 @@ func (r Runner) WithEnv(vars ...string) Runner {
 	return r
 }
 
+// withoutLocale is for the queries of every trip, whose answers do not depend on the locale. Loading one slows git's start.
+func (r Runner) withoutLocale() Runner { return r.WithEnv("LC_ALL=C") }
+
 // WithConfig overrides key=value settings for the commands.
 func (r Runner) WithConfig(settings ...string) Runner {
 	for _, setting := range settings {

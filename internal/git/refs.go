@@ -26,7 +26,7 @@ type Head struct {
 // Refs returns HEAD and the refs that match patterns, sorted.
 func (r Runner) Refs(ctx context.Context, patterns ...string) (head Head, refs []Ref, err error) {
 	args := append([]string{"for-each-ref", "--format=%(objectname)%00%(refname)%00%(symref)%00%(HEAD)"}, patterns...)
-	out, err := r.Output(ctx, "", args...)
+	out, err := r.withoutLocale().Output(ctx, "", args...)
 	if err != nil {
 		return head, nil, err
 	}

@@ -23,7 +23,7 @@ type Repo struct {
 
 // Discover returns the repository whose working tree holds dir, or nil.
 func Discover(ctx context.Context, dir string) (*Repo, error) {
-	out, err := At(dir).Line(ctx, "", "rev-parse", "--show-object-format", "--path-format=absolute",
+	out, err := At(dir).withoutLocale().Line(ctx, "", "rev-parse", "--show-object-format", "--path-format=absolute",
 		"--show-toplevel", "--git-dir", "--git-common-dir")
 	if exit, ok := errors.AsType[*ExitError](err); ok {
 		switch {

@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"path/filepath"
+	"slices"
 	"sync"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/ferry/ferry/internal/disk"
 	"github.com/ferry/ferry/internal/tree"
 )
 
@@ -46,7 +48,32 @@ func (d dirty) open() (fd int, err error) {
 // barrier returns when all of set would survive a loss of power. It skips what
 // no longer exists. The flushes run side by side, so that a filesystem can
 // serve them all by one commit of its own log.
-func (f files) barrier(set ...dirty) error {
+func (f files) barrier(set ...dirty) error { return f.sync(disk.Flushed, set) }
+
+// order is a barrier that only keeps later writes from surviving without set, which costs less on macOS.
+func (j *journal) order(set ...dirty) error { return j.files.sync(j.ordering(), set) }
+
+// ordering is the least strength that orders the landing's writes. A drive can order only its own.
+func (j *journal) ordering() disk.Strength {
+	if j.onOneDevice {
+		return disk.Ordered
+	}
+	return disk.Flushed
+}
+
+// isOnOneDevice reports whether the journal, the archive and all that the landing swaps are known to be on one device.
+func (c *Checkout) isOnOneDevice(j *journal) bool {
+	var root unix.Stat_t
+	if slices.ContainsFunc(j.Tops, func(top string) bool { return top != "" }) || unix.Fstat(int(c.root), &root) != nil {
+		return false
+	}
+	return !slices.ContainsFunc([]string{c.stateDir, j.Dir}, func(dir string) bool {
+		var st unix.Stat_t
+		return unix.Stat(dir, &st) != nil || deviceOf(&st) != deviceOf(&root)
+	})
+}
+
+func (f files) sync(strength disk.Strength, set []dirty) error {
 	var (
 		mutex   sync.Mutex
 		devices = map[uint64]int{} // an open file on each
@@ -62,7 +89,7 @@ func (f files) barrier(set ...dirty) error {
 		var st unix.Stat_t
 		err = unix.Fstat(fd, &st)
 		if err == nil && (!bulk || !flushesWhole(fd)) {
-			err = f.syscall("sync", set[i].path, func() error { return unix.Fsync(fd) })
+			err = f.syscall("sync", set[i].path, func() error { return disk.Send(fd) })
 			if isUnsupported(err) {
 				err = nil // Some filesystems cannot flush a folder.
 			}
@@ -78,9 +105,19 @@ func (f files) barrier(set ...dirty) error {
 	})
 	for _, fd := range devices {
 		if err == nil {
-			err = f.syscall("flush", "the disk", func() error { return flushDevice(fd, bulk) })
+			err = f.syscall("flush", "the disk", func() error { return settle(fd, bulk, strength) })
 		}
 		_ = unix.Close(fd)
 	}
 	return err
+}
+
+// settle ends a sync on the device that holds fd.
+func settle(fd int, bulk bool, strength disk.Strength) error {
+	if bulk && flushesWhole(fd) {
+		if err := flushWhole(fd); err != nil {
+			return err
+		}
+	}
+	return disk.Settle(fd, strength)
 }

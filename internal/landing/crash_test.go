@@ -310,7 +310,7 @@ func TestPromise4WritesAreDurableInOrder(t *testing.T) {
 	for _, want := range []string{
 		"create landing.journal, sync landing.journal, sync state, mkdir .ferry-landing-",
 		"create saved-, create 0, create landed., " +
-			"sync ., sync .ferry-landing-, sync 0, sync saved-, sync landed., sync r1, sync landing.journal",
+			"sync ., sync .ferry-landing-, sync 0, sync saved-, sync landed., sync r1, sync state, sync landing.journal",
 		"phase w, sync landing.journal, exchange f",
 		"sync .ferry-landing-, sync d, phase c, sync landing.journal, rename landed",
 		"rmdir .ferry-landing-, sync r1, sync ., unlink landing.journal",

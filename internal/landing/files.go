@@ -86,13 +86,21 @@ func (f files) makePrivateDir(dir string) error {
 	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
+	if err := f.addPrivateDir(dir); err != nil {
+		return err
+	}
+	return f.barrier(outside(filepath.Dir(dir)))
+}
+
+// addPrivateDir is makePrivateDir that leaves it to the caller to flush the folder that holds dir.
+func (f files) addPrivateDir(dir string) error {
 	if err := f.makePrivateDir(filepath.Dir(dir)); err != nil {
 		return err
 	}
 	if err := f.mkdir(anywhere(dir), 0o700); err != nil && !isTaken(err) {
 		return err
 	}
-	return f.barrier(outside(filepath.Dir(dir)))
+	return nil
 }
 
 // unlink succeeds if p is gone already.

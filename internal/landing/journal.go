@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/ferry/ferry/internal/disk"
 	"github.com/ferry/ferry/internal/object"
 )
 
@@ -56,6 +57,8 @@ type journal struct {
 	steps []step
 	path  string
 	files files
+	// onOneDevice is false where that is not known.
+	onOneDevice bool
 }
 
 func (j *journal) stagingPath(i int) string { return j.Tops[i] + ".ferry-landing-" + j.Token + "/" }
@@ -66,7 +69,7 @@ func (j *journal) recordPath() string { return filepath.Join(j.Dir, recordName) 
 
 func (j *journal) nextRecordPath() string { return j.recordPath() + "." + j.Token }
 
-// begin makes the intent durable.
+// begin writes the intent, ahead of all else.
 func (j *journal) begin() error {
 	data, err := appendFrame(append(firstLine("journal"), byte(staging)), j.intent)
 	if err != nil {
@@ -75,7 +78,7 @@ func (j *journal) begin() error {
 	if err := j.files.writeFile(anywhere(j.path), data); err != nil {
 		return err
 	}
-	return j.files.barrier(outside(j.path), outside(filepath.Dir(j.path)))
+	return j.order(outside(j.path), outside(filepath.Dir(j.path)))
 }
 
 // appendSteps leaves it to the caller's barrier to make the steps durable.
@@ -93,7 +96,8 @@ func (j *journal) appendSteps() error {
 	return cmp.Or(err, closeErr)
 }
 
-// enter makes a new phase durable. After an error, either phase may be on disk.
+// enter writes a new phase, ahead of all that follows. A commit is durable at once.
+// After an error, either phase may be on disk.
 func (j *journal) enter(next phase) error {
 	file, err := os.OpenFile(j.path, os.O_WRONLY, 0)
 	if err != nil {
@@ -104,8 +108,17 @@ func (j *journal) enter(next phase) error {
 		_, err := file.WriteAt([]byte{byte(next)}, int64(len(firstLine("journal"))))
 		return err
 	})
+	strength := j.ordering()
+	if next == committed {
+		strength = disk.Flushed
+	}
 	if err == nil {
-		err = j.files.syscall("sync", j.path, func() error { return flushData(int(file.Fd())) })
+		err = j.files.syscall("sync", j.path, func() error {
+			if err := sendData(int(file.Fd())); err != nil {
+				return err
+			}
+			return disk.Settle(int(file.Fd()), strength)
+		})
 	}
 	if err == nil {
 		j.phase = next

@@ -77,7 +77,7 @@ func (c *Checkout) clearUp(j *journal) error {
 		}
 		set = append(set, c.inside(top))
 	}
-	if err := c.barrier(set...); err != nil {
+	if err := j.order(set...); err != nil {
 		return err
 	}
 	return c.unlink(anywhere(j.path))

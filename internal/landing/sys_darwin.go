@@ -33,13 +33,6 @@ func flushesWhole(int) bool { return false }
 // hasWriter cannot tell: macOS has no lease that an ordinary program may take.
 func hasWriter(place) bool { return false }
 
-// flushDevice empties the drive's cache, which is as far as fsync takes data.
-func flushDevice(fd int, _ bool) error { return flushData(fd) }
+func flushWhole(int) error { return unix.ENOTSUP }
 
-func flushData(fd int) error {
-	_, err := unix.FcntlInt(uintptr(fd), unix.F_FULLFSYNC, 0)
-	if isUnsupported(err) || err == unix.ENOTTY {
-		return unix.Fsync(fd)
-	}
-	return err
-}
+func sendData(fd int) error { return unix.Fsync(fd) }

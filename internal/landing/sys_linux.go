@@ -69,13 +69,8 @@ func isLocal(fd int) bool {
 	return false
 }
 
-// flushDevice ends a barrier on the device that holds fd.
-func flushDevice(fd int, bulk bool) error {
-	if bulk && flushesWhole(fd) {
-		return unix.Syncfs(fd)
-	}
-	return nil
-}
+// flushWhole flushes the filesystem that holds fd.
+func flushWhole(fd int) error { return unix.Syncfs(fd) }
 
-// flushData makes one file's bytes durable.
-func flushData(fd int) error { return unix.Fdatasync(fd) }
+// sendData sends one file's bytes to the drive.
+func sendData(fd int) error { return unix.Fdatasync(fd) }

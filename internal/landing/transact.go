@@ -16,7 +16,7 @@ import (
 // transact takes all of the steps or none, in the order that the package's
 // comment gives, and reports whether they stand.
 func (c *Checkout) transact(ctx context.Context, t *task, survey *survey, steps []step) (bool, error) {
-	if err := c.makePrivateDir(t.Dir); err != nil {
+	if err := c.addPrivateDir(t.Dir); err != nil {
 		return false, err
 	}
 	j := c.newJournal()
@@ -29,6 +29,7 @@ func (c *Checkout) transact(ctx context.Context, t *task, survey *survey, steps 
 		}
 		steps[i].Bench = slices.Index(j.Tops, top)
 	}
+	j.onOneDevice = c.isOnOneDevice(j)
 	if err := c.advance(ctx, t, j); err != nil {
 		return false, c.retreat(j, err)
 	}
@@ -86,7 +87,7 @@ func (c *Checkout) advance(ctx context.Context, t *task, j *journal) error {
 	return j.enter(committed)
 }
 
-// prepare does all that needs space or time, and makes it durable.
+// prepare does all that needs space or time, and ends with a barrier.
 func (c *Checkout) prepare(ctx context.Context, t *task, j *journal, b stagingDirs) error {
 	for i := 0; t.Series && i < len(j.steps); i++ {
 		c.planUndone(ctx, t, &j.steps[i])
@@ -117,8 +118,8 @@ func (c *Checkout) prepare(ctx context.Context, t *task, j *journal, b stagingDi
 	if err := j.appendSteps(); err != nil {
 		return err
 	}
-	return c.barrier(append(c.stagedFiles(j),
-		outside(j.archivePath()), outside(j.nextRecordPath()), outside(j.Dir), outside(j.path))...)
+	return j.order(append(c.stagedFiles(j),
+		outside(j.archivePath()), outside(j.nextRecordPath()), outside(j.Dir), outside(filepath.Dir(j.Dir)), outside(j.path))...)
 }
 
 // waves orders steps into groups whose members can be taken side by side:
@@ -182,7 +183,7 @@ func (c *Checkout) swap(slot place, slotFull bool, path place, pathFull bool) er
 	return c.exchange(slot, path)
 }
 
-// flushSwaps makes the swaps durable, in whichever direction they went.
+// flushSwaps is the barrier after the swaps, in whichever direction they went.
 func (c *Checkout) flushSwaps(j *journal) error {
 	var folders []string
 	for i, top := range j.Tops {
@@ -196,7 +197,7 @@ func (c *Checkout) flushSwaps(j *journal) error {
 	for _, path := range slices.Compact(folders) {
 		set = append(set, c.inside(path))
 	}
-	return c.barrier(set...)
+	return j.order(set...)
 }
 
 // checkDisplaced reads each original once more, now that no path leads to it.

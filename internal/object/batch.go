@@ -11,7 +11,7 @@ import (
 	"path/filepath"
 	"sync"
 
-	"golang.org/x/sync/errgroup"
+	"github.com/ferry/ferry/internal/disk"
 )
 
 // tempPrefix starts the name of a file that a killed process may leave behind.
@@ -116,7 +116,7 @@ func (b *batchOutput) Write(p []byte) (int, error) {
 	return b.out.Write(p)
 }
 
-// Commit makes the batch's objects durable and readable, and empties it.
+// Commit makes the batch's objects readable, and empties it. After a crash the pack is whole or absent: see Store.Sync.
 func (b *Batch) Commit() error {
 	_, err := b.CommitPack()
 	return err
@@ -202,9 +202,7 @@ func (s *Store) install(file *os.File, rows []indexRow, sum []byte) error {
 		return err
 	}
 	_ = Seal(file.Name(), index.Name()) // an unsealed pack is only checked once more
-	var syncing errgroup.Group
-	syncing.Go(index.Sync)
-	if err := errors.Join(file.Sync(), syncing.Wait()); err != nil {
+	if err := disk.Sync(disk.Ordered, file, index); err != nil {
 		return err
 	}
 	if err := os.Rename(file.Name(), path+".pack"); err != nil {

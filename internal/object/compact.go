@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/ferry/ferry/internal/disk"
 )
 
 // manyPacks is the number of packs above which opening a store becomes noticeably slow.
@@ -147,14 +149,17 @@ func (s *Store) retire(old []*pack) {
 	s.retired = append(s.retired, old...)
 }
 
-// Sync flushes the pack folder, so that the packs' names survive a crash as their content does.
+// Sync syncs the packs' names, so that nothing written later survives a crash without the packs.
 func (s *Store) Sync() error {
 	folder, err := s.root.Open("pack")
 	if err != nil {
 		return err
 	}
-	return errors.Join(folder.Sync(), folder.Close())
+	return errors.Join(disk.Sync(disk.Ordered, folder), folder.Close())
 }
+
+// Folders are those to sync in the place of Sync, for a store that may be new.
+func (s *Store) Folders() []string { return []string{s.dir, filepath.Join(s.dir, "pack")} }
 
 // Packs returns the content of each of the store's packs.
 func (s *Store) Packs() []*io.SectionReader {

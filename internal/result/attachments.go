@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/ferry/ferry/internal/disk"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/wire"
 )
@@ -25,7 +26,7 @@ func (r *Result) receiveAttachments(bulk *wire.Channel, names []string) error {
 		if size > protocol.MaxAttachmentSize {
 			err = refuse(errors.New("an attachment is over the limit"))
 		}
-		syncErr := file.Sync()
+		syncErr := disk.Sync(disk.Sent, file) // the record's save covers it
 		closeErr := file.Close()
 		if err := cmp.Or(err, syncErr, closeErr); err != nil {
 			return refuseMalformed(err)

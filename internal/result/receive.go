@@ -40,7 +40,7 @@ func (r *Result) Receive(bulk *wire.Channel, ending protocol.Ending, sent []tree
 	return nil
 }
 
-// Read is the first half of Receive: the run's record changes in memory only.
+// Read is the first half of Receive: the run's record changes in memory only, and nothing is sure to be on disk.
 func (r *Result) Read(bulk *wire.Channel, ending protocol.Ending, sent []tree.Manifest, progress func(protocol.Progress)) error {
 	header, err := wire.Receive[protocol.Result](bulk, protocol.MaxSmall)
 	if err != nil {
@@ -103,16 +103,13 @@ func (r *Result) Read(bulk *wire.Channel, ending protocol.Ending, sent []tree.Ma
 
 // Store is the second half of Receive.
 func (r *Result) Store() error {
-	if r.run.State == runs.Held {
-		stored := make([]runs.Result, len(r.Trees))
-		for i, t := range r.Trees {
-			stored[i] = t.Result
-		}
-		if err := r.run.SaveResults(stored); err != nil {
-			return err
-		}
+	var results []runs.Result
+	var folders []string
+	for _, t := range r.Trees {
+		results = append(results, t.Result)
+		folders = append(folders, t.objects.Folders()...)
 	}
-	return r.run.Save()
+	return r.run.SaveReceived(results, folders)
 }
 
 // takeLastBase gives a session that has ended its last base.
@@ -195,9 +192,6 @@ func (t *Tree) receive(
 		if errors.Is(err, object.ErrTooLarge) || errors.Is(err, object.ErrCorrupt) || errors.Is(err, io.ErrUnexpectedEOF) {
 			return refuse(err)
 		} else if err != nil {
-			return err
-		}
-		if err := t.objects.Sync(); err != nil {
 			return err
 		}
 	}

@@ -75,13 +75,16 @@ func (h *Home) Create(r *Run) error {
 		return err
 	}
 	h.identifyAll(r)
-	if err := r.Save(); err != nil {
+	needed := []string{filepath.Dir(r.dir)}
+	for _, t := range r.Trees {
+		if packs := filepath.Join(h.storeDir(t.Sent.Vault), "blobs", "pack"); state.Exists(packs) {
+			needed = append(needed, packs)
+		}
+	}
+	if err := state.SaveAfter(r.Path("record"), &r.Record, needed...); err != nil || r.Visit {
 		return err
 	}
-	if r.Visit {
-		return h.EnlistAside(r)
-	}
-	return h.Enlist(r)
+	return h.MakeLast(r)
 }
 
 // Enlist completes the first Save of a run: it makes the run's folder durable, and the run its checkout's last.
@@ -187,6 +190,25 @@ func (r *Run) CountLanded() (count int) {
 // SaveResults stores what came back, durably.
 func (r *Run) SaveResults(results []Result) error {
 	return state.Save(r.Path("result"), &results, state.Durable)
+}
+
+// SaveReceived stores the record of a run whose result has just arrived, and with it the results and the folders of their content.
+// After a crash the record says that the result is here only if all of it is.
+func (r *Run) SaveReceived(results []Result, folders []string) error {
+	needed := append(folders, r.dir)
+	if r.State == Held {
+		path := r.Path("result")
+		// No record refers to new results, so they can wait for the record's sync. Those that replace others cannot.
+		durability := state.Disposable
+		if state.Exists(path) {
+			durability = state.Durable
+		}
+		if err := state.Save(path, &results, durability); err != nil {
+			return err
+		}
+		needed = append(needed, path)
+	}
+	return state.SaveAfter(r.Path("record"), &r.Record, needed...)
 }
 
 // Results returns what came back, one for each tree.

@@ -3,9 +3,7 @@
 package state
 
 import (
-	"bytes"
 	"encoding/binary"
-	"encoding/gob"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -13,11 +11,11 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 	"sync"
 	"syscall"
 	"unsafe"
 
+	"github.com/ferry/ferry/internal/disk"
 	"github.com/ferry/ferry/internal/heap"
 )
 
@@ -44,12 +42,20 @@ func Write(path string, data []byte, durability Durability) error {
 
 // WriteOnce is a Durable Write that does nothing if a file is already at path.
 func WriteOnce(path string, data []byte) error {
-	return put(path, Durable, summed(data), func(temp string) error {
-		if err := os.Link(temp, path); err == nil || errors.Is(err, fs.ErrExist) {
-			return os.Remove(temp)
-		}
-		return os.Rename(temp, path) // the file system has no hard links
-	})
+	return put(path, summed(data), durably(), linkOnce)
+}
+
+// WriteAhead is WriteOnce for a file that only a later Durable write will refer to. It is on disk by the time that one is.
+// Should the power fail before, Read may refuse it.
+func WriteAhead(path string, data []byte) error {
+	return put(path, summed(data), &syncs{content: disk.Sent, name: disk.Sent}, linkOnce)
+}
+
+func linkOnce(temp, path string) error {
+	if err := os.Link(temp, path); err == nil || errors.Is(err, fs.ErrExist) {
+		return os.Remove(temp)
+	}
+	return os.Rename(temp, path) // the file system has no hard links
 }
 
 func summed(data []byte) [][]byte {
@@ -57,17 +63,19 @@ func summed(data []byte) [][]byte {
 }
 
 func replace(path string, durability Durability, parts ...[]byte) error {
-	return put(path, durability, parts, func(temp string) error {
-		if durability == Disposable {
-			// ext4 flushes a file that is renamed over another, which a cache does not need.
-			_ = os.Remove(path)
-		}
+	if durability == Durable {
+		return put(path, parts, durably(), os.Rename)
+	}
+	return put(path, parts, nil, func(temp, path string) error {
+		// ext4 flushes a file that is renamed over another, which a cache does not need.
+		_ = os.Remove(path)
 		return os.Rename(temp, path)
 	})
 }
 
 // put writes parts to a temporary file beside path, and calls install to move it into place.
-func put(path string, durability Durability, parts [][]byte, install func(temp string) error) error {
+// With no syncs, the file is Disposable.
+func put(path string, parts [][]byte, how *syncs, install func(temp, path string) error) error {
 	temp, err := os.CreateTemp(filepath.Dir(path), "tmp_")
 	if err != nil {
 		return err
@@ -77,29 +85,20 @@ func put(path string, durability Durability, parts [][]byte, install func(temp s
 			_, err = temp.Write(part)
 		}
 	}
-	if err == nil && durability == Durable {
-		err = temp.Sync()
+	if err == nil && how != nil {
+		err = syncPaths(how.content, temp, how.needed...)
 	}
 	if err = errors.Join(err, temp.Close()); err == nil {
-		err = install(temp.Name())
+		err = install(temp.Name(), path)
 	}
 	if err != nil {
 		_ = os.Remove(temp.Name())
 		return err
 	}
-	if durability == Durable {
-		return SyncDir(filepath.Dir(path))
+	if how != nil {
+		return syncPaths(how.name, nil, filepath.Dir(path))
 	}
 	return nil
-}
-
-// SyncDir makes the names in a folder durable.
-func SyncDir(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
 }
 
 // Read returns what Write wrote, as a string so that parsers can share it.
@@ -149,21 +148,22 @@ func damaged(path string) error { return fmt.Errorf("%s is %w", path, ErrDamaged
 // Save writes a value in gob, which unlike JSON keeps paths that are not UTF-8.
 // Fields may be added to a saved type, but never renamed or given another type.
 func Save[T any](path string, value *T, durability Durability) error {
-	var data bytes.Buffer
-	if err := gob.NewEncoder(&data).Encode(value); err != nil {
+	data, err := Encode(value)
+	if err != nil {
 		return err
 	}
-	return Write(path, data.Bytes(), durability)
+	return Write(path, data, durability)
 }
 
 // Load reads what Save wrote. On an error it returns the zero value.
 func Load[T any](path string) (T, error) {
-	var value, zero T
+	var zero T
 	data, err := Read(path)
 	if err != nil {
 		return zero, err
 	}
-	if err := gob.NewDecoder(strings.NewReader(data)).Decode(&value); err != nil {
+	value, err := decode[T](data)
+	if err != nil {
 		return zero, fmt.Errorf("%s: %w", path, err)
 	}
 	return value, nil

@@ -152,7 +152,7 @@ func (s *ManifestStore) diff(base Key, m Manifest) (patch Patch, err error) {
 	return append(patch, m...), nil
 }
 
-// Put durably stores m, whose Key is key. near names a stored manifest that is probably much like it.
+// Put stores m, whose Key is key, as state.WriteAhead does. near names a stored manifest that is probably much like it.
 func (s *ManifestStore) Put(key Key, m Manifest, near Key) error {
 	if s.Has(key) {
 		return nil
@@ -181,7 +181,7 @@ func (s *ManifestStore) PutPatched(key Key, m Manifest, base Key, patch Patch) e
 		patch = Patch(m)
 	}
 	// Another writer may have stored it whole meanwhile, and made it an anchor.
-	return state.WriteOnce(s.path(key), patch.Append(base[:]))
+	return state.WriteAhead(s.path(key), patch.Append(base[:]))
 }
 
 // Prune removes all manifests but those in keep and their anchors, and calls

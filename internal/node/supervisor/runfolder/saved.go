@@ -69,10 +69,14 @@ func saveTwice[T any](path string, value *T) error {
 	if err := os.Remove(path + spareSuffix); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if err := state.Save(path, value, state.Durable); err != nil {
+	data, err := state.Encode(value)
+	if err != nil {
 		return err
 	}
-	_ = state.Save(path+spareSuffix, value, state.Disposable) // a full disk must not fail a run for the spare's sake
+	if err := state.Write(path, data, state.Durable); err != nil {
+		return err
+	}
+	_ = state.Write(path+spareSuffix, data, state.Disposable) // a full disk must not fail a run for the spare's sake
 	return nil
 }
 

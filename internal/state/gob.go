@@ -1,0 +1,19 @@
+package state
+
+import (
+	"bytes"
+	"encoding/gob"
+	"strings"
+)
+
+// Encode returns the data that Save writes for a value.
+func Encode[T any](value *T) ([]byte, error) {
+	var data bytes.Buffer
+	err := gob.NewEncoder(&data).Encode(value)
+	return data.Bytes(), err
+}
+
+func decode[T any](data string) (value T, err error) {
+	err = gob.NewDecoder(strings.NewReader(data)).Decode(&value)
+	return value, err
+}

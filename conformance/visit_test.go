@@ -72,6 +72,22 @@ func TestAVisitHasTheKeysOfItsRunButNotWhatWasRevoked(t *testing.T) {
 	w.inRun(id, "true").exits(0).says("without its network")
 }
 
+func TestAVisitHasTheTokenLimitOfItsRun(t *testing.T) {
+	w := newSpendingWorld(t)
+	w.run("true", "--max-tokens", "1k").exits(0)
+	w.inRun("last", spendAll).exits(85).says("--max-tokens")
+}
+
+func TestPromise4ACopyDoesNotReplaceASecretWithItsPlaceholder(t *testing.T) {
+	w := locally(t)
+	const config = "url: postgres://app:Zq8vK2mPx9LrT4wN@db.test/app\n"
+	w.sh("printf '" + config + "' >config.yml")
+	w.run("true").exits(0).says("masked config.yml")
+	w.untouched(func() { w.ferry("cp", "last:config.yml", ".").exits(85).says("only placeholders", "another name") })
+	w.has("config.yml", config)
+	w.ferry("cp", "last:config.yml", "../inside.yml").exits(0)
+}
+
 func TestCopyTakesFilesFromTheResultOfARunThatHasEnded(t *testing.T) {
 	w := locally(t)
 	w.commit("mkdir -p sub/deep; echo same >sub/deep/same; echo old >sub/gone; echo out/ >.gitignore")

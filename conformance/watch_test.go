@@ -347,6 +347,37 @@ func TestPromise4AWatchOfSeveralTreesOutlivesAnUndoAndAKill(t *testing.T) {
 	w.has("file", "old\n")
 }
 
+func TestPromise4AWatchDoesNotEmptyTheSandboxForANewClone(t *testing.T) {
+	w := locally(t)
+	w.commit("echo old >file")
+	w.sh("echo mine >mine")
+	w.up().exits(0)
+	watch := w.watch("dev")
+	w.exec("echo theirs >theirs").exits(0)
+	w.gets("theirs", "theirs\n")
+	watch.interrupt().exits(0)
+	w.sh("ferry ls | grep -q 'ferry watch dev'")
+
+	w.sh(`here=$PWD; cd ..; mv "$here" lost; git clone -q lost "$here"`)
+	w.ferry("watch", "dev").exits(2).says("is no longer the folder", "ferry cp dev:. FOLDER")
+	w.sh("ferry cp dev:. .")
+	w.has("mine", "mine\n")
+	w.has("theirs", "theirs\n")
+	w.session("down").exits(0)
+}
+
+func TestAWatchSendsTheRemovalOfManyFilesAfterOtherEdits(t *testing.T) {
+	w := locally(t)
+	w.commit("mkdir many; for i in 1 2 3 4 5 6 7 8; do echo $i >many/$i; done")
+	run := w.startShellRun()
+	watch := w.watch("job")
+	w.sh("mv many ..; echo edit >edit")
+	run.gets("edit", "edit\n")
+	watch.awaitSaying("sent 8 changes: D many/1")
+	run.do("test ! -e many")
+	run.wait().exits(0)
+}
+
 func TestAWatchKeepsNoMoreForManyRoundsThanForFew(t *testing.T) {
 	w := locally(t).needs(localNode)
 	w.commit("head -c 20000 /dev/urandom >out; cp out in")

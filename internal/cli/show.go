@@ -9,22 +9,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ferry/ferry"
-	"github.com/ferry/ferry/internal/session"
 	"github.com/ferry/ferry/internal/settings"
 	"github.com/ferry/ferry/internal/source"
+	"github.com/ferry/ferry/internal/top"
 )
 
-func commandOf(r *ferry.Result) string {
-	switch {
-	case session.IsShell(r.Command):
-		return "(a shell on run " + r.From + ")"
-	case r.Session == "":
-		return strings.Join(r.Command, " ")
-	case r.Name == "":
-		return "(a pull from session " + r.Session + ")"
-	}
-	return "(session " + r.Session + ")"
-}
+var commandOf = top.CommandOf
 
 func exitOf(r *ferry.Result) string {
 	if r.ExitCode == nil {

@@ -111,12 +111,20 @@ func (t *Tree) Likeness(ctx context.Context) (Likeness, error) {
 		}
 		return likenessByHistory(ctx, root, was.Ancestors)
 	}
-	now := inodeAt(root)
-	// An overlay gives a folder a new time of birth when it is first written to.
-	if now == was.Folder || now.Number == was.Folder.Number && holdsOlderThan(root, was.Taken) {
-		return Same, nil
+	if t.IsReplaced() {
+		return OtherFolder, nil
 	}
-	return OtherFolder, nil
+	return Same, nil
+}
+
+// IsReplaced reports whether the very folder that was sent is no longer at the tree's path. A new clone there does not count as it.
+func (t *Tree) IsReplaced() bool {
+	was, now := t.Identity, inodeAt(t.Base.Root)
+	if was.Taken.IsZero() || now == was.Folder {
+		return false
+	}
+	// An overlay gives a folder a new time of birth when it is first written to.
+	return now.Number != was.Folder.Number || !holdsOlderThan(t.Base.Root, was.Taken)
 }
 
 func likenessByHistory(ctx context.Context, root string, commits []object.ID) (Likeness, error) {

@@ -21,6 +21,8 @@ type Surroundings struct {
 	Advisory   bool
 	// Grants are the values of --key, and Keys lists all keys as VAR@HOST.
 	Grants, Keys []string
+	// MaxTokens is zero for no limit.
+	MaxTokens int64
 	// Variables names the command's variables, and Passed those of them that had the value that they had at home.
 	Variables, Passed []string
 	// Setup and Upstream are the digests of the set-up and of the upstream proxy.

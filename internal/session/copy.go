@@ -137,6 +137,9 @@ func (l Live) CopyOut(ctx context.Context, source, local string) error {
 	if err := l.checkTarget(target); err != nil {
 		return err
 	}
+	if err := l.checkNotMasked(target); err != nil {
+		return err
+	}
 	guard := newCopyGuard(l.run, target)
 	skip := func(path, link string) bool {
 		why := guard.objection(path, link)

@@ -112,3 +112,17 @@ func (l Live) checkTarget(target string) error {
 	}
 	return nil
 }
+
+// checkNotMasked refuses to replace a file whose secrets the sandbox has only as placeholders. A copy cannot be undone.
+func (l Live) checkNotMasked(target string) error {
+	resolved := paths.Resolve(filepath.Clean(target))
+	for _, t := range l.run.Trees {
+		isTarget := func(file runs.Withheld) bool { return !file.Past && filepath.Join(t.Base.Root, file.Path) == resolved }
+		if slices.ContainsFunc(slices.Concat(t.Base.Masked, t.Pending.Masked), isTarget) && state.Exists(resolved) {
+			const text = "%q has secrets that are only placeholders in %s, so a copy would destroy them; nothing was copied"
+			return fault.New(fault.Refused, text, target, l.run.Title()).
+				WithHint("copy it to another name, or let its edits land, which keeps your secrets")
+		}
+	}
+	return nil
+}

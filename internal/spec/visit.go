@@ -36,6 +36,7 @@ func (s *Spec) Surroundings(salt string) runs.Surroundings {
 		Keys:     s.Agent.KeyNames(),
 		HasCheck: s.Options.Check != "",
 	}
+	kept.MaxTokens = max(s.Options.Agent.MaxTokens, 0)
 	kept.Setup = kept.Digest(s.Tools.Setup)
 	kept.Upstream = kept.Digest(s.Options.Network.UpstreamProxy)
 	for _, file := range s.Layout.Files {
@@ -151,6 +152,7 @@ func asVisit(given settings.Values, now *config.Config, earlier *runs.Run, reach
 	}
 	if had.Salt != "" && reach == sameAccess {
 		given.Agent.Keys = had.Grants
+		given.Agent.MaxTokens = had.MaxTokens
 		if earlier.Agent.Profile != "" {
 			given.Agent.Profile = earlier.Agent.Profile
 		}

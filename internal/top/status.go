@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/ferry/ferry"
+	"github.com/ferry/ferry/internal/session"
 )
 
 // A status is where a run stands, as the view tells it. The order is that of the list: what needs the user most comes first.
@@ -100,12 +101,15 @@ func titleOf(r *ferry.Result) string {
 	return r.Name + " (" + r.ID + ")"
 }
 
-func commandOf(r *ferry.Result) string {
+// CommandOf says in a line what a run does, for every list of runs. The text is not escaped.
+func CommandOf(r *ferry.Result) string {
 	switch {
-	case r.Session == "":
+	case session.IsShell(r.Command):
+		return "(a shell on run " + r.From + ")"
+	case r.Session == "", r.Name == "" && len(r.Command) > 0: // the second is what a watch of a session has landed
 		return strings.Join(r.Command, " ")
 	case r.Name == "":
 		return "(a pull from session " + r.Session + ")"
 	}
-	return "(session)"
+	return "(session " + r.Session + ")"
 }

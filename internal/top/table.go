@@ -44,7 +44,7 @@ func (m *model) columns(rows []*ferry.Result) []*column {
 		}},
 		{head: "CHECKOUT", rank: 3, least: 8, most: 20, cell: func(r *ferry.Result) (string, style) { return filepath.Base(r.Dir), plain }},
 		{head: "BLOCKED", rank: 1, least: 18, most: 32, cell: blockedCell},
-		{head: "COMMAND", rank: 4, least: 12, most: unbounded, cell: func(r *ferry.Result) (string, style) { return commandOf(r), faint }},
+		{head: "COMMAND", rank: 4, least: 12, most: unbounded, cell: func(r *ferry.Result) (string, style) { return CommandOf(r), faint }},
 	}
 	anyRun := func(has func(*ferry.Result) bool) bool { return slices.ContainsFunc(rows, has) }
 	isWide := m.width >= 130

@@ -39,6 +39,8 @@ type pair struct {
 	refused map[string]refusal
 	// unsent says that a change is waiting to go out, so that the next round must scan even with no event.
 	unsent bool
+	// removal has the deletions among those changes.
+	removal removal
 	// failed is when a landing has last failed.
 	failed time.Time
 }
@@ -78,9 +80,10 @@ func (p *pair) close() {
 	p.inbox.Close()
 }
 
-// checkSame fails if the tree's folder has gone or been replaced. Its files would otherwise seem deleted.
+// checkSame fails if the tree's folder has gone or been replaced. Its files would otherwise
+// seem deleted, and a new clone of the same repository would take all uncommitted work out of the sandbox.
 func checkSame(ctx context.Context, run *runs.Run, record *runs.Tree) error {
-	if !state.Exists(record.Base.Root) {
+	if !state.Exists(record.Base.Root) || record.IsReplaced() {
 		return errOtherCheckout(run, record)
 	}
 	likeness, err := record.Likeness(ctx)
@@ -91,8 +94,9 @@ func checkSame(ctx context.Context, run *runs.Run, record *runs.Tree) error {
 }
 
 func errOtherCheckout(run *runs.Run, record *runs.Tree) error {
-	const text = "%q is no longer the folder that %s came from, so it is not watched; the sandbox keeps its files"
-	return fault.New(fault.Usage, text, record.Base.Root, run.Title()).WithHint("if it has moved, move it back")
+	const text = "%q is no longer the folder that %s came from, so it is not watched; nothing more is sent to the sandbox"
+	return fault.New(fault.Usage, text, record.Base.Root, run.Title()).
+		WithHint("if it has moved, move it back; `ferry cp %s:. FOLDER` copies the sandbox's files", run.Ref())
 }
 
 // recall gives base the manifests that the last round has loaded, if they are its own.

@@ -52,6 +52,11 @@ func (r round) send(ctx context.Context) (proceed bool, err error) {
 		if err != nil {
 			return false, err
 		}
+		if wait := p.removal.wait(time.Now()); wait > 0 && r.ready && !r.thorough {
+			changes = r.opened.Base(i).Manifest.Fitting(slices.DeleteFunc(changes, isDeletion))
+			p.unsent = true
+			r.again(wait)
+		}
 		write.Trees[i] = changes
 		sources[i] = r.opened.Base(i)
 		hasChanges = hasChanges || len(changes) > 0
@@ -115,7 +120,9 @@ func (r round) outgoing(ctx context.Context, p *pair) ([]tree.Change, error) {
 	defer dir.Close()
 	base := r.opened.Base(p.index).Manifest
 	changes = slices.DeleteFunc(changes, func(c tree.Change) bool { return !p.mayGo(c, base) || !r.thorough && r.mustWait(p, dir, c) })
-	return base.Fitting(p.withoutHollowFolders(changes)), nil
+	changes = base.Fitting(p.withoutHollowFolders(changes))
+	p.removal.note(changes, time.Now())
+	return changes, nil
 }
 
 // mayGo is false for an editor's own file, and for a path that has changed in the sandbox too, which a landing merges first.

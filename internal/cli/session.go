@@ -28,7 +28,7 @@ in it side by side. Edits move only by push and pull, and down holds any that ar
 		Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	cmd.PersistentFlags().BoolVar(&a.asJSON, "json", false, "print JSON, for an error too")
-	cmd.AddCommand(a.upVerb(), a.execVerb(), a.sessionLogsVerb(), a.pushVerb(), a.pullVerb(), a.cpVerb())
+	cmd.AddCommand(a.upVerb(), a.forkVerb(), a.execVerb(), a.sessionLogsVerb(), a.pushVerb(), a.pullVerb(), a.cpVerb())
 	cmd.AddCommand(a.jobVerbs(a.client.Session, "ferry session", "NAME")...)
 	cmd.AddCommand(a.sessionPortVerb(), a.downVerb(), a.sessionsVerb())
 	return cmd

@@ -80,6 +80,8 @@ type Reply struct {
 	Jobs *JobList
 	// Watching accepts an Attach for a Watch. A supervisor that does not know one leaves it out.
 	Watching bool
+	// ForkPoint accepts an Attach for the Exchange of that name. A supervisor that does not know it leaves it out.
+	ForkPoint string
 	// InputOffset accepts an Attach: so many bytes of stdin have arrived.
 	InputOffset int64
 	// Freed answers a Collect, in bytes.
@@ -135,6 +137,9 @@ type Start struct {
 	Pod       Pod
 	// Layout says that the trip will have mounts, files, or a tree with a Dest.
 	Layout bool
+	Batch  Batch
+	// Origin makes the run a fork of a session, whose Stores, Pool and Trip it has.
+	Origin *Origin
 }
 
 // StoreRef names the store for one repository under one set of secret rules.

@@ -44,7 +44,7 @@ func checkSameSettings(run *runs.Run, s *spec.Spec, typed settings.Values) error
 func differingSubjects(run *runs.Run, s *spec.Spec, typed settings.Values) (subjects []string) {
 	var options []string
 	if len(run.Session.Settings) == 0 {
-		asked := storedOptions(s, typed, run.ID)
+		asked := storedOptions(s, typed, cmp.Or(run.Surroundings.Salt, run.ID)) // a fork has the salt of its source
 		options = asked.Differences(optionsNow(run, s, asked))
 	} else {
 		options = format1.LaterOptions(s.Options)

@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 	"sync"
 
 	"github.com/ferry/ferry/internal/call"
 	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/settings"
 	"github.com/ferry/ferry/internal/spec"
 )
@@ -78,6 +80,7 @@ func Attempts(ctx context.Context, c *call.Call, batch Batch) ([]call.Outcome, e
 			spec:      s,
 			run:       c.Home.Adopt(model.Record),
 			streams:   call.Streams{Signals: signals[i], Leave: batch.Leave},
+			batch:     sharingSetup(s, model.ID, batch.Count),
 			onStarted: sync.OnceFunc(func() { close(underWay) }),
 		}
 		t.run.Attempt = number
@@ -99,6 +102,14 @@ func Attempts(ctx context.Context, c *call.Call, batch Batch) ([]call.Outcome, e
 	}
 	running.Wait()
 	return outcomes, nil
+}
+
+// sharingSetup returns the zero Batch where there is no set-up to share, or it is meant to differ between attempts.
+func sharingSetup(s *spec.Spec, id string, count int) protocol.Batch {
+	if setup := s.Tools.Setup; setup == "" || count == 1 || strings.Contains(setup, "FERRY_ATTEMPT") {
+		return protocol.Batch{}
+	}
+	return protocol.Batch{ID: id, Size: count}
 }
 
 // broadcast passes each signal on to n listeners, until stop is called or from is closed.

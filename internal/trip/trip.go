@@ -21,6 +21,7 @@ import (
 	"github.com/ferry/ferry/internal/fleet"
 	"github.com/ferry/ferry/internal/follow"
 	"github.com/ferry/ferry/internal/link"
+	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/runs"
 	"github.com/ferry/ferry/internal/settings"
 	"github.com/ferry/ferry/internal/spec"
@@ -84,6 +85,8 @@ type traveller struct {
 	spec    *spec.Spec
 	run     *runs.Run
 	streams call.Streams
+	// batch is zero unless the run shares its set-up with other attempts.
+	batch protocol.Batch
 	// onStarted, if set, is called when the command has started.
 	onStarted func()
 }
@@ -96,6 +99,7 @@ func (t traveller) travel(ctx context.Context, future *futureSnapshots) error {
 	}
 	defer owner.Close()
 	placer := newPlacer(t.call, t.spec, t.run.ID, owner.View())
+	placer.Start.Batch = t.batch
 	placement, snapshots, err := t.placeAndTake(ctx, placer, future, owner)
 	if err != nil {
 		return err

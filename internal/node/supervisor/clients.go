@@ -52,6 +52,10 @@ func (r *run) answer(stream io.ReadWriteCloser, request protocol.Request) {
 		defer done()
 	}
 	switch {
+	case attach.Exchange == protocol.ForkPoint:
+		r.serveForkPoint(stream)
+	case attach.Exchange == protocol.ForkTrip:
+		r.origins.serve(stream, attach.Job.ID)
 	case attach.Exchange != "":
 		<-r.main.Ready()
 		r.exchanges.serve(stream, request, r.live)

@@ -13,6 +13,7 @@
 //	layout     plans the mounts
 //	agenthome  writes an agent's files, and keeps its conversation
 //	gateway    connects the sandbox to the proxy
+//	batch      lets attempts agree on which of them runs the set-up
 //	job        runs commands, keeps their output, and serves clients
 //	runfolder  is what the node stores of the run
 package supervisor
@@ -55,6 +56,9 @@ type run struct {
 	counter   counter
 	// live is set before main announces a start.
 	live *liveSandbox
+	// origin is set in a fork, and origins are those of this session's forks.
+	origin  *origin
+	origins origins
 
 	abort   aborter
 	notices notices
@@ -90,6 +94,10 @@ func Supervise(nodeDir string, request protocol.Request, stream io.ReadWriteClos
 		return refuse(err)
 	}
 	defer listener.Close()
+	forkOf, err := fetchOrigin(nodeDir, &request)
+	if err != nil {
+		return refuse(err)
+	}
 	chosen, err := backend.Choose(ctx, start.Sandbox, nodeDir)
 	if err != nil {
 		return refuse(err)
@@ -105,7 +113,7 @@ func Supervise(nodeDir string, request protocol.Request, stream io.ReadWriteClos
 	}
 	defer trees.Close()
 
-	r := &run{nodeDir: nodeDir, folder: folder, request: request, backend: chosen, trees: trees, timings: timings{}}
+	r := &run{nodeDir: nodeDir, folder: folder, request: request, backend: chosen, trees: trees, origin: forkOf, timings: timings{}}
 	r.abort.cancel = cancel
 	r.search = lent.Begin(lent.Memory{
 		Dir: lent.MemoryDir(nodeDir), RecentFile: filepath.Join(trees.Workspace.Dir, "last-searched"), Sweep: start.Fresh,
@@ -143,7 +151,7 @@ func (r *run) carryOut(ctx context.Context, first *job.Client, claim io.Closer) 
 		lastTokens := r.watchMeter()
 		failure = r.finish(steps, r.awaitEnd(steps), lastTokens)
 	} else {
-		r.trees.Workspace.Forget()
+		r.forget()
 		failure = notStarted(ctx, err)
 	}
 	_ = claim.Close()

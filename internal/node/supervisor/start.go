@@ -10,6 +10,7 @@ import (
 	"github.com/ferry/ferry/internal/node/supervisor/agenthome"
 	"github.com/ferry/ferry/internal/node/supervisor/gateway"
 	"github.com/ferry/ferry/internal/node/supervisor/job"
+	"github.com/ferry/ferry/internal/node/workspace"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/sandbox"
 	"github.com/ferry/ferry/internal/usage"
@@ -52,7 +53,7 @@ func (r *run) start(ctx context.Context, first *job.Client) (*steps, error) {
 	if err != nil {
 		return nil, err
 	}
-	trip, err := wire.Receive[protocol.Trip](bulk, 4*protocol.MaxList)
+	trip, err := r.receiveTrip(bulk)
 	if err != nil {
 		return nil, err
 	}
@@ -60,6 +61,7 @@ func (r *run) start(ctx context.Context, first *job.Client) (*steps, error) {
 		return nil, err
 	}
 	steps := &steps{live: r.live, workspace: r.trees.Workspace, console: r.main, jobs: r.jobs, timings: r.timings, notice: r.notices.add}
+	steps.shared = r.shareSetup()
 	err = first.AwaitProceed(ctx)
 	if err == nil {
 		err = r.launch(ctx, steps)
@@ -83,8 +85,7 @@ func (r *run) prepare(ctx context.Context, trip *protocol.Trip, bulk *wire.Chann
 	if err := r.trees.Admit(ctx, trip.Warm); err != nil {
 		return nil, err
 	}
-	r.trees.StartWarm(ctx, r.notices.add)
-	if err := agenthome.SetUp(r.trees.Workspace, r.folder, &trip.Agent); err != nil {
+	if err := r.stock(ctx, trip); err != nil {
 		return nil, err
 	}
 	config, err := r.sandboxConfig(trip)
@@ -107,7 +108,24 @@ func (r *run) prepare(ctx context.Context, trip *protocol.Trip, bulk *wire.Chann
 		_ = box.Close()
 		return nil, err
 	}
+	if r.origin != nil {
+		if err := live.gateway.Repeat(r.origin.Amendments); err != nil {
+			live.close()
+			return nil, err
+		}
+	}
 	return live, nil
+}
+
+// stock gives the workspace what it has beside the snapshot: what earlier runs have built, or a session's files, and the agent's.
+func (r *run) stock(ctx context.Context, trip *protocol.Trip) error {
+	if r.origin == nil {
+		r.trees.StartWarm(ctx, r.notices.add)
+	}
+	if err := agenthome.SetUp(r.trees.Workspace, r.folder, &trip.Agent); err != nil || r.origin == nil {
+		return err
+	}
+	return r.trees.Adopt(ctx, r.origin.Replica, (*workspace.Adoption).Replace)
 }
 
 // startWhileReceiving starts the sandbox while the trees fill, since it needs only their folders to exist.
@@ -120,7 +138,10 @@ func (r *run) startWhileReceiving(ctx context.Context, config sandbox.Config, bu
 			r.abort.abort(err)
 		}
 	}()
-	receiveErr := r.trees.Receive(ctx, bulk)
+	var receiveErr error
+	if r.origin == nil { // a fork has its files already
+		receiveErr = r.trees.Receive(ctx, bulk)
+	}
 	close(filled)
 	box, err := startBox()
 	if err != nil {

@@ -25,6 +25,8 @@ type steps struct {
 	timings timings
 	notice  func(string)
 
+	// shared is set if the set-up is shared with other attempts.
+	shared *sharedSetup
 	// setup and command are nil unless they have started.
 	setup, command *job.Job
 	// afterJob undoes what was arranged for the one of those that is running.
@@ -38,7 +40,10 @@ func (s *steps) begin() error {
 	if s.live.box.DependenciesReset() {
 		s.workspace.OutdateSetup()
 	}
-	if s.workspace.SetupDue(trip.Tools, setupTree(trip)) {
+	switch isDue := s.workspace.SetupDue(trip.Tools, setupTree(trip)); {
+	case s.shared != nil:
+		return s.beginShared(isDue)
+	case isDue:
 		return s.startSetup()
 	}
 	return s.startCommand()
@@ -46,9 +51,12 @@ func (s *steps) begin() error {
 
 // await returns when the run's command has ended, or the session is over.
 func (s *steps) await() protocol.Ending {
-	if s.setup != nil {
-		ending := s.awaitSetup()
-		if ending.SetupFailed {
+	if s.setup != nil || s.shared != nil {
+		awaitSetup := s.awaitSetup
+		if s.shared != nil {
+			awaitSetup = s.awaitShared
+		}
+		if ending := awaitSetup(); ending.SetupFailed || ending.Lost {
 			return ending
 		}
 		if err := s.startCommand(); err != nil {

@@ -39,6 +39,7 @@ func (g *Gateway) amend(asked protocol.Amendment) error {
 	if err := g.amendForwards(asked); err != nil {
 		return err
 	}
+	g.amended = append(g.amended, asked)
 	g.policy.Changes = slices.Concat(g.policy.Changes, changes)
 	g.policy.Registries = g.config.Packages.Registries
 	g.inForce.Changes = g.policy.Changes

@@ -54,7 +54,7 @@ type Config struct {
 // A Gateway is a sandbox's one way out.
 type Gateway struct {
 	config Config
-	inside Loopback
+	inside movable
 	proxy  *egress.Proxy
 	// address is the proxy's URL inside, and sidecar that of a proxy inside that commands go to first.
 	address, sidecar string
@@ -66,12 +66,14 @@ type Gateway struct {
 	listener        net.Listener
 	// forwards are the ports inside that the user has named, and doors those that the policy calls for.
 	forwards, doors map[uint16]opening
+	amended         []protocol.Amendment
 	closed          bool
 }
 
 // Open starts the proxy, and opens its port and the forwarded ones inside.
 func Open(inside Loopback, config Config) (*Gateway, error) {
-	g := &Gateway{config: config, inside: inside, forwards: map[uint16]opening{}, doors: map[uint16]opening{}}
+	g := &Gateway{config: config, forwards: map[uint16]opening{}, doors: map[uint16]opening{}}
+	g.inside.current.Store(&inside)
 	proxyConfig, err := g.configure()
 	if err != nil {
 		return nil, fault.New(fault.Usage, "the run's network: %w", err)

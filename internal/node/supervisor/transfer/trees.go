@@ -61,6 +61,9 @@ func Acquire(ctx context.Context, nodeDir string, folder runfolder.Folder, start
 		if needs.Dir != "" {
 			return workspace.Reopen(needs.Dir, needs.Identity)
 		}
+		if start.Origin != nil {
+			return workspace.New(s.poolDir(start.Pool, needs.Key), needs.Identity)
+		}
 		return workspace.Acquire(s.poolDir(start.Pool, needs.Key), needs.Identity, start.Fresh, start.Spoiled)
 	})
 	if err != nil {

@@ -160,7 +160,7 @@ func (c *Client) RenewLogins(ctx context.Context, run string) error {
 // List returns every run, newest first.
 func (c *Client) List(ctx context.Context) (results []*Result, err error) {
 	err = c.inCheckout(ctx, func(k *call.Call) error {
-		results = glance.Describer(describeSeen)(glance.Once(ctx, k, k.Home.List()))
+		results = glance.Describer(describeSeen)(glance.Once(ctx, k, glance.Lister(ctx, k)()))
 		return nil
 	})
 	return results, err

@@ -123,24 +123,29 @@ func words(all ...string) completer {
 	return func(*cobra.Command, string) []cobra.Completion { return slices.Clone(all) }
 }
 
-func knownRuns() []*runs.Run {
+func knownRuns() *runs.Catalog {
 	dir, err := config.StateDir()
 	if err != nil || !state.Exists(dir+"/format") || state.Open(dir) != nil {
-		return nil
+		return &runs.Catalog{}
 	}
-	return (&runs.Home{Dir: dir}).List()
+	return (&runs.Home{Dir: dir}).Catalog()
 }
 
 // runIDs offers this checkout's newest runs, or once something is typed, any.
 func runIDs(cmd *cobra.Command, typed string) (offers []cobra.Completion) {
 	const newest = 20
-	list := knownRuns()
+	catalog := knownRuns()
+	var list []*runs.Run
 	if typed == "" {
+		root := ""
 		dir, _ := cmd.Flags().GetString("dir")
 		if checkout, err := source.Find(cmd.Context(), dir); err == nil {
-			list = slices.DeleteFunc(list, func(run *runs.Run) bool { return run.Dir != checkout.Root })
+			root = checkout.Root
 		}
+		list = slices.DeleteFunc(catalog.Recent(root, newest, nil), func(run *runs.Run) bool { return root != "" && run.Dir != root })
 		list = list[:min(len(list), newest)]
+	} else {
+		list = catalog.Where(func(s runs.Summary) bool { return strings.HasPrefix(s.ID, typed) || strings.HasPrefix(s.Name, typed) })
 	}
 	named := map[string]bool{"": true}
 	for _, run := range list {
@@ -158,7 +163,7 @@ func runIDs(cmd *cobra.Command, typed string) (offers []cobra.Completion) {
 func isPlain(word string) bool { return !strings.ContainsAny(word, " \"'`$&;|<>()[]{}*?!#~\\") }
 
 func sessionNames(*cobra.Command, string) (offers []cobra.Completion) {
-	for _, run := range knownRuns() {
+	for _, run := range knownRuns().Open() {
 		if run.IsSession() && run.State == runs.Running && isPlain(run.Session.Name) {
 			offers = append(offers, cobra.CompletionWithDesc(run.Session.Name, printable(run.Dir+" on "+run.Node.Name)))
 		}

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -14,8 +13,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ferry/ferry"
+	"github.com/ferry/ferry/internal/call"
 	"github.com/ferry/ferry/internal/display"
-	"github.com/ferry/ferry/internal/source"
+	"github.com/ferry/ferry/internal/glance"
+	"github.com/ferry/ferry/internal/runs"
 )
 
 func (a *app) lsVerb() *cobra.Command {
@@ -26,16 +27,23 @@ func (a *app) lsVerb() *cobra.Command {
 	everything := cmd.Flags().BoolP("all", "a", false, "list every run of every checkout, as --json always does")
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		all, err := a.client.List(cmd.Context())
+		ctx, dir, total := cmd.Context(), "", 0
+		if !*everything && !*asJSON {
+			ctx = glance.WithChoice(ctx, func(c *call.Call, catalog *runs.Catalog) []*runs.Run {
+				dir = checkoutToList(c, catalog)
+				total = catalog.Count()
+				return catalog.Recent(dir, recentRuns, nil)
+			})
+		}
+		all, err := a.client.List(ctx)
 		if err != nil {
 			return err
 		}
 		if *asJSON {
 			return emit(true, all, nil)
 		}
-		listed, dir := all, ""
+		listed := all
 		if !*everything {
-			dir = a.checkoutToList(cmd.Context(), all)
 			listed = worthListing(all, dir)
 		}
 		width := plainWidth
@@ -46,25 +54,27 @@ func (a *app) lsVerb() *cobra.Command {
 			return err
 		}
 		a.printer.pointOut(listed)
-		a.printer.countUnlisted(all, listed)
+		a.printer.countUnlisted(all, listed, max(total, len(all)))
 		return nil
 	}
 	return cmd
 }
 
 // checkoutToList returns the root of the user's checkout, or "" in a folder that has neither a repository nor a run.
-func (a *app) checkoutToList(ctx context.Context, all []*ferry.Result) string {
-	checkout, err := source.Find(ctx, a.client.Dir)
-	if err != nil || checkout.Repo == nil && !slices.ContainsFunc(all, func(r *ferry.Result) bool { return r.Dir == checkout.Root }) {
+func checkoutToList(c *call.Call, catalog *runs.Catalog) string {
+	checkout := c.Checkout
+	if checkout == nil || checkout.Repo == nil && !catalog.Any(func(s runs.Summary) bool { return s.Dir == checkout.Root }) {
 		return ""
 	}
 	return checkout.Root
 }
 
+// recentRuns is how many runs ls lists beside those that are live or held.
+const recentRuns = 10
+
 // worthListing returns the runs of the checkout at dir, or for "" of all checkouts, that
 // are live or held, or among the last ten others to have ended. It keeps their order.
 func worthListing(all []*ferry.Result, dir string) []*ferry.Result {
-	const recent = 10
 	// A run whose record is damaged has no Dir, and may belong to any checkout.
 	own := slices.DeleteFunc(slices.Clone(all), func(r *ferry.Result) bool { return dir != "" && r.Dir != dir && r.Dir != "" })
 	past := slices.DeleteFunc(slices.Clone(own), func(r *ferry.Result) bool {
@@ -72,7 +82,7 @@ func worthListing(all []*ferry.Result, dir string) []*ferry.Result {
 	})
 	endOf := func(r *ferry.Result) time.Time { return *cmp.Or(r.EndedAt, &r.StartedAt) }
 	slices.SortStableFunc(past, func(a, b *ferry.Result) int { return endOf(b).Compare(endOf(a)) })
-	old := setOf(past[min(len(past), recent):])
+	old := setOf(past[min(len(past), recentRuns):])
 	return slices.DeleteFunc(own, func(r *ferry.Result) bool { return old[r] })
 }
 
@@ -190,9 +200,9 @@ func (p *printer) pointOut(list []*ferry.Result) {
 	}
 }
 
-// countUnlisted keeps work in other checkouts from being forgotten.
-func (p *printer) countUnlisted(all, listed []*ferry.Result) {
-	if len(all) == len(listed) {
+// countUnlisted keeps work in other checkouts from being forgotten. Of the total, all lacks only past runs.
+func (p *printer) countUnlisted(all, listed []*ferry.Result, total int) {
+	if total == len(listed) {
 		return
 	}
 	isListed := setOf(listed)
@@ -214,7 +224,7 @@ func (p *printer) countUnlisted(all, listed []*ferry.Result) {
 		}
 		open = append(open, text)
 	}
-	more := "`ferry ls --all` lists " + count(len(all)-len(listed), "more run")
+	more := "`ferry ls --all` lists " + count(total-len(listed), "more run")
 	if len(open) > 0 {
 		more += "; in other checkouts: " + strings.Join(open, ", ")
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/ferry/ferry/internal/call"
@@ -50,7 +51,8 @@ func allOut(c *call.Call) ([]*runs.Run, error) {
 // attemptsNamed returns the attempts that one `run -n` has started under name. As with the name
 // of a run, the newest in this checkout win, and then the newest.
 func attemptsNamed(c *call.Call, name string) []*runs.Run {
-	list := slices.DeleteFunc(c.Home.List(), func(r *runs.Run) bool { return r.Attempt == 0 || r.Name != fmt.Sprint(name, "-", r.Attempt) })
+	list := c.Home.Catalog().Where(func(s runs.Summary) bool { return strings.HasPrefix(s.Name, name+"-") })
+	list = slices.DeleteFunc(list, func(r *runs.Run) bool { return r.Attempt == 0 || r.Name != fmt.Sprint(name, "-", r.Attempt) })
 	if len(list) == 0 {
 		return nil
 	}

@@ -14,7 +14,7 @@ import (
 type Options struct {
 	// Every is the time between two rounds of questions.
 	Every time.Duration
-	// List is called in each round, and returns the runs to tell of. The default is all of them.
+	// List is called in each round, and returns the runs to tell of. The default is Lister.
 	List func() []*runs.Run
 	// NoChanges spares the nodes their scans, and leaves the changes unknown.
 	NoChanges bool
@@ -25,7 +25,7 @@ type Options struct {
 // and a slow node holds up no other. update is called on the caller's goroutine.
 func Monitor(ctx context.Context, c *call.Call, options Options, update func([]Seen)) {
 	if options.List == nil {
-		options.List = c.Home.Lister()
+		options.List = Lister(ctx, c)
 	}
 	m := monitor{
 		call: c, counting: protocol.CountRecent, limits: newPodLimits(), pollers: map[string]*poller{}, answered: make(chan answer),

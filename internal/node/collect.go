@@ -30,6 +30,8 @@ type collector struct {
 	errs []error
 	// spare is what may go if the budget calls for it.
 	spare []spare
+	// over has the runs whose work is all at home. They never hold a workspace again.
+	over map[runfolder.Folder]bool
 }
 
 type spare struct {
@@ -41,7 +43,7 @@ type spare struct {
 
 // collect goes on past errors, and returns the bytes that it freed.
 func collect(dir string, request protocol.Collect) (int64, error) {
-	c := collector{Collect: request, dir: dir}
+	c := collector{Collect: request, dir: dir, over: map[runfolder.Folder]bool{}}
 	before := c.usage()
 	c.containers()
 	c.runs()
@@ -78,9 +80,15 @@ func (c *collector) expired(used time.Time) bool { return time.Since(used) > c.M
 // nowhere else, or is a store that the capture of that work needs. The answer
 // stands for as long as the caller has dir locked.
 func (c *collector) holdsWork(dir string) bool {
+	if runfolder.IsOne(c.dir, dir) {
+		return false // no run has its workspace in another's folder
+	}
 	return slices.ContainsFunc(runfolder.List(c.dir), func(run runfolder.Folder) bool {
+		if c.over[run] {
+			return false
+		}
 		held := run.Holds()
-		if held == "" || strings.HasPrefix(dir, string(run)) {
+		if held == "" {
 			return false
 		}
 		isDir := func(ref protocol.StoreRef) bool { return store.Path(c.dir, ref) == dir }
@@ -121,16 +129,19 @@ func (c *collector) containers() {
 }
 
 func (c *collector) runs() {
+	settled, dropped := setOf(c.Settled), setOf(c.Dropped)
 	for _, run := range runfolder.List(c.dir) {
-		if slices.Contains(c.Settled, run.ID()) && run.Started() && run.Received().IsZero() {
+		if settled[run.ID()] && run.Started() && run.Received().IsZero() {
 			c.errs = append(c.errs, run.MarkReceived())
 		}
-		switch received := run.Received(); {
+		received := run.Received()
+		c.over[run] = !received.IsZero() && run.Holds() == ""
+		switch {
 		case strings.HasSuffix(run.ID(), state.TrashSuffix):
 			c.discard(string(run))
-		case !received.IsZero() && run.Holds() != "":
+		case !received.IsZero() && !c.over[run]:
 			// The workspace has work that did not come home, which stays as long as home has the run.
-			if slices.Contains(c.Dropped, run.ID()) {
+			if dropped[run.ID()] {
 				c.discard(string(run))
 			}
 		case !received.IsZero() && c.expired(received):
@@ -141,6 +152,14 @@ func (c *collector) runs() {
 			c.discardUnstarted(run)
 		}
 	}
+}
+
+func setOf(ids []string) map[string]bool {
+	set := make(map[string]bool, len(ids))
+	for _, id := range ids {
+		set[id] = true
+	}
+	return set
 }
 
 // discardUnstarted looks again under the lock, since the run may just have been

@@ -7,11 +7,6 @@ import (
 	"github.com/ferry/ferry/internal/landing"
 )
 
-// Of returns the runs of the checkout at root, newest first.
-func (h *Home) Of(root string) []*Run {
-	return slices.DeleteFunc(h.List(), func(r *Run) bool { return r.Dir != root })
-}
-
 // landedAt is when the run last landed, even if it has been undone since. It is zero if it never has.
 func (r *Run) landedAt() time.Time {
 	at := r.LandedAt

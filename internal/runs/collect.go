@@ -3,10 +3,12 @@ package runs
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/ferry/ferry/internal/config"
@@ -57,12 +59,41 @@ func (h *Home) checkouts() (checkouts []Checkout) {
 	return checkouts
 }
 
-// Usage is the bytes of runs, snapshot stores and caches.
+// Usage is the bytes of runs, snapshot stores and caches. A file with several names counts once.
 func (h *Home) Usage() (bytes int64) {
+	counted := map[uint64]bool{}
 	for _, name := range []string{"runs", "repositories", "checkouts"} {
-		bytes += state.Usage(filepath.Join(h.Dir, name))
+		eachFile(filepath.Join(h.Dir, name), func(file *syscall.Stat_t) {
+			if !counted[file.Ino] {
+				bytes += file.Size
+			}
+			if file.Nlink > 1 {
+				counted[file.Ino] = true
+			}
+		})
 	}
 	return bytes
+}
+
+// ownBytes is what deleting the run would free. It may share packs with other pulls.
+func (r *Run) ownBytes() (bytes int64) {
+	eachFile(r.dir, func(file *syscall.Stat_t) {
+		if file.Nlink == 1 {
+			bytes += file.Size
+		}
+	})
+	return bytes
+}
+
+// eachFile visits the regular files under dir, and passes over what it cannot read.
+func eachFile(dir string, visit func(*syscall.Stat_t)) {
+	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		var file syscall.Stat_t
+		if err == nil && entry.Type().IsRegular() && syscall.Lstat(path, &file) == nil {
+			visit(&file)
+		}
+		return nil
+	})
 }
 
 // Collect removes finished runs that are old or over the budget, oldest first,
@@ -71,25 +102,27 @@ func (h *Home) Usage() (bytes int64) {
 // past errors.
 func (h *Home) Collect(limits config.GC, spare time.Duration) (err error) {
 	over := h.Usage() - limits.Budget
-	for _, r := range slices.Backward(h.List()) {
+	lister := &Lister{home: h, wary: true}
+	for _, r := range slices.Backward(lister.All()) {
 		if age := time.Since(r.lastUsed()); r.damaged || age < spare || over <= 0 && age <= limits.MaxAge {
 			continue
 		}
-		size := state.Usage(r.dir)
+		size := r.ownBytes()
 		dropped, dropErr := h.dropIfFinished(r)
 		err = errors.Join(err, dropErr)
 		if dropped {
 			over -= size
 		}
 	}
-	h.collectTombstones()
+	h.collectTombstones(lister)
 	h.collectSessionNames()
 	for _, checkout := range h.checkouts() {
 		err = errors.Join(err, checkout.dropCaches(limits.MaxAge))
 	}
 	for _, key := range state.Names(filepath.Join(h.Dir, "repositories")) {
-		err = errors.Join(err, h.CollectStore(key))
+		err = errors.Join(err, h.collectStore(key, lister))
 	}
+	lister.catalog(0) // it brings the index up to date
 	return errors.Join(err, h.collectLedgers())
 }
 
@@ -119,7 +152,7 @@ func (r *Run) lastUsed() time.Time {
 func (h *Home) dropIfFinished(r *Run) (bool, error) {
 	now, cancel := context.WithCancel(context.Background())
 	cancel() // a run that is in use is not waited for
-	lock, err := r.Lock(now)
+	lock, err := r.lock(now)
 	if err != nil {
 		return false, nil //nolint:nilerr // it is in use, or gone
 	}
@@ -128,7 +161,7 @@ func (h *Home) dropIfFinished(r *Run) (bool, error) {
 	if r.IsOut() || waits || r.keepsLeftOut() || landing.Interrupted(h.Checkout(r.Dir).LandingDir()) {
 		return false, nil
 	}
-	return true, r.Drop()
+	return true, r.drop()
 }
 
 // keepsLeftOut reports whether the result has work that did not land, and so is
@@ -146,9 +179,9 @@ func (r *Run) keepsLeftOut() bool {
 	return err != nil
 }
 
-func (h *Home) collectTombstones() {
+func (h *Home) collectTombstones(lister *Lister) {
 	needed := map[string]bool{}
-	for _, r := range h.List() {
+	for _, r := range lister.All() {
 		for _, t := range r.Trees {
 			for _, step := range t.Earlier {
 				needed[step.Run] = true
@@ -171,18 +204,24 @@ func (h *Home) collectTombstones() {
 
 // Forget removes the tombstones of runs whose node has heard of them.
 func (h *Home) Forget(ids []string) {
+	found := false
 	for _, id := range ids {
 		if r := h.run(id); state.Exists(r.Path("dropped")) {
 			long := time.Now().Add(-2 * tombstoneAge)
 			_ = os.Chtimes(r.dir, long, long)
+			found = true
 		}
 	}
-	h.collectTombstones()
+	if found {
+		h.collectTombstones(h.Lister())
+	}
 }
 
 // CollectStore cuts a snapshot store that nobody is using down to what runs and
 // checkouts refer to. They are listed under its lock, so none is missed.
-func (h *Home) CollectStore(key string) error {
+func (h *Home) CollectStore(key string) error { return h.collectStore(key, h.Lister()) }
+
+func (h *Home) collectStore(key string, lister *Lister) error {
 	lock, err := state.TryLock(h.storeDir(key), state.Exclusive)
 	if err != nil {
 		return nil //nolint:nilerr // it is in use
@@ -190,7 +229,7 @@ func (h *Home) CollectStore(key string) error {
 	defer lock.Release()
 	var snapshots []Snapshot
 	used := map[object.ID]bool{}
-	for _, r := range h.List() {
+	for _, r := range lister.All() {
 		if r.damaged {
 			return nil // what it needs cannot be told
 		}

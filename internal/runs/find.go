@@ -1,7 +1,6 @@
 package runs
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/ferry/ferry/internal/fault"
@@ -12,7 +11,7 @@ import (
 func (h *Home) Other(id string) *Run { return h.run(id) }
 
 // List returns the runs, newest first. One whose record is damaged is listed as failed.
-func (h *Home) List() []*Run { return h.Lister()() }
+func (h *Home) List() []*Run { return h.Lister().All() }
 
 // LastID is the id of the run that was started last in the checkout at root,
 // even if it has been dropped, or "".
@@ -32,18 +31,16 @@ func (h *Home) Find(ref, root string) (*Run, error) {
 	if r := h.run(id); state.IsKey(id) && state.Exists(r.Path("record")) {
 		return r, r.load()
 	}
-	var named, prefixed []*Run
-	for _, r := range h.List() {
-		if last && r.Dir == root || !last && r.Name == ref {
-			named = append(named, r)
-		} else if !last && strings.HasPrefix(r.ID, ref) {
-			prefixed = append(prefixed, r)
-		}
+	all := h.Catalog()
+	// A name may be used again: the newest in this checkout wins, then the newest.
+	named := all.Newest(func(s Summary) bool { return s.Dir == root && (last || s.Name == ref) })
+	if named == nil && !last {
+		named = all.Newest(func(s Summary) bool { return s.Name == ref })
 	}
-	switch {
-	case len(named) > 0:
-		// A name may be used again: the newest in this checkout wins, then the newest.
-		return named[max(slices.IndexFunc(named, func(r *Run) bool { return r.Dir == root }), 0)], nil
+	if named != nil {
+		return named, nil
+	}
+	switch prefixed := all.Where(func(s Summary) bool { return !last && strings.HasPrefix(s.ID, ref) }); {
 	case len(prefixed) == 1:
 		return prefixed[0], nil
 	case len(prefixed) > 1:

@@ -6,6 +6,7 @@
 //	covers/               each Cover that a landing has taken from a private file
 //	sessions/KEY/         which run a session's name stands for
 //	runs/ID/              a Run: its record, its result, what undo needs
+//	index/                a cache with a Summary of each past run
 package runs
 
 import (

@@ -112,6 +112,19 @@ func (r *Run) Save() error { return state.Save(r.Path("record"), &r.Record, stat
 
 // Lock waits for the sole right to change the run, and reads its record anew.
 func (r *Run) Lock(ctx context.Context) (*state.Lock, error) {
+	lock, err := r.lock(ctx)
+	if err != nil || !r.isPast() || r.State == Unchanged { // no event leads on from Unchanged
+		return lock, err
+	}
+	if err := r.unindex(ctx); err != nil {
+		lock.Release()
+		return nil, err
+	}
+	return lock, nil
+}
+
+// lock is Lock that leaves the index alone.
+func (r *Run) lock(ctx context.Context) (*state.Lock, error) {
 	lock, err := state.Acquire(ctx, r.dir, state.Exclusive)
 	if err != nil {
 		return nil, err
@@ -252,6 +265,11 @@ func (r *Run) DropDamaged(ctx context.Context) error {
 
 // Drop deletes a run that the caller has locked.
 func (r *Run) Drop() error {
+	_ = r.unindex(context.Background()) // an entry that stays is only counted
+	return r.drop()
+}
+
+func (r *Run) drop() error {
 	dropped := tombstone{Node: r.Node}
 	// Where the record is damaged, only the folders tell how many trees there are.
 	for i := 0; i < len(r.Trees) || state.Exists(r.ObjectsDir(i)); i++ {

@@ -48,7 +48,7 @@ func TestCollectRemovesWhatNeverGotOnRecord(t *testing.T) {
 	killed, dropped, yesterday := home.NewRun(), home.NewRun(), time.Now().Add(-24*time.Hour)
 	err = errors.Join(os.MkdirAll(killed.ObjectsDir(0), 0o700), home.Create(dropped), dropped.Drop(),
 		os.Chtimes(killed.dir, yesterday, yesterday), os.Chtimes(dropped.dir, yesterday, yesterday))
-	if home.collectTombstones(); err != nil || state.Exists(killed.dir) || !state.Exists(dropped.dir) {
+	if home.collectTombstones(home.Lister()); err != nil || state.Exists(killed.dir) || !state.Exists(dropped.dir) {
 		t.Errorf("%v; left: %v", err, state.Names(home.Dir+"/runs"))
 	}
 }

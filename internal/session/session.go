@@ -140,7 +140,7 @@ func Find(c *call.Call, name string) (*runs.Run, error) {
 
 // List returns the sessions whose end has not come home, newest first.
 func List(c *call.Call) []*runs.Run {
-	return slices.DeleteFunc(c.Home.List(), func(run *runs.Run) bool { return !run.IsSession() || run.State != runs.Running })
+	return slices.DeleteFunc(c.Home.Catalog().Open(), func(run *runs.Run) bool { return !run.IsSession() || run.State != runs.Running })
 }
 
 // Down ends the session with that id, and holds its unpulled work. Calling it again is harmless.

@@ -29,7 +29,7 @@ func findRun(ctx context.Context, c *call.Call, host string) (*runs.Run, error) 
 		}
 		return session.Enter(ctx, here, ref)
 	}
-	named := slices.DeleteFunc(c.Home.List(), func(run *runs.Run) bool { return run.ID != ref && strings.ToLower(run.Name) != ref })
+	named := c.Home.Catalog().Where(func(s runs.Summary) bool { return s.ID == ref || strings.ToLower(s.Name) == ref })
 	if len(named) == 0 {
 		return session.Enter(ctx, c, ref)
 	}

@@ -13,7 +13,7 @@ const recent = time.Hour
 
 // A board is the list of runs, with the selected one.
 type board struct {
-	// known has every run, and rows those that are listed, in their order.
+	// known has every run in the scope, and rows those that are listed, in their order.
 	known, rows []*ferry.Result
 	// all lists every run. Otherwise those that were over before since are left out, unless they are held.
 	all   bool

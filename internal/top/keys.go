@@ -148,6 +148,7 @@ func (m *model) navigate(key string) {
 		m.zoomed = !m.zoomed
 	case "A":
 		m.board.toggleAll()
+		m.scope.all.Store(m.board.all)
 	case "?":
 		m.helping = true
 	case "esc":

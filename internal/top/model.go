@@ -8,6 +8,7 @@ import (
 
 	"github.com/ferry/ferry"
 	"github.com/ferry/ferry/internal/alert"
+	"github.com/ferry/ferry/internal/glance"
 )
 
 // model is all that the view shows. Only Update changes it.
@@ -21,6 +22,7 @@ type model struct {
 
 	width, height int
 	board         board
+	scope         scope
 	pane          pane
 	news          news
 	// loaded says that home's records have been read. settled says that the selection no longer keeps to the first row.
@@ -40,7 +42,7 @@ type model struct {
 }
 
 type (
-	// runsMsg has every run.
+	// runsMsg has every run in the scope.
 	runsMsg []*ferry.Result
 	// noticeMsg is a line from the library.
 	noticeMsg string
@@ -63,8 +65,11 @@ func newModel(ctx context.Context, library library, options Options) *model {
 }
 
 func (m *model) Init() tea.Cmd {
+	m.scope.since = m.board.since
+	m.scope.all.Store(m.board.all)
+	ctx := glance.WithChoice(m.ctx, m.scope.choose)
 	monitor := func() tea.Msg {
-		if err := m.library.Monitor(m.ctx, refresh, func(runs []*ferry.Result) { m.send(runsMsg(runs)) }); err != nil {
+		if err := m.library.Monitor(ctx, refresh, func(runs []*ferry.Result) { m.send(runsMsg(runs)) }); err != nil {
 			return failedMsg{err}
 		}
 		return nil

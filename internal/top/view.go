@@ -104,7 +104,7 @@ func (m *model) emptyState() []line {
 		bold.of("    ferry run -d -t --name fix -- claude \"fix the flaky test\""),
 		bold.of("    ferry run -d -- make test"),
 	}
-	if n := len(m.board.known); n > 0 {
+	if n := len(m.board.known) + int(m.scope.unread.Load()); n > 0 {
 		lines = append(lines, "", plain.of("  Press A for "+display.Count(n, "older run")+"."))
 	}
 	return lines

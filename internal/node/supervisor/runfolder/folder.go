@@ -45,6 +45,9 @@ func List(nodeDir string) (folders []Folder) {
 	return folders
 }
 
+// IsOne reports whether dir is the folder of one of a node's runs.
+func IsOne(nodeDir, dir string) bool { return filepath.Dir(dir) == filepath.Join(nodeDir, "runs") }
+
 // Of returns the folder of a run, which need not exist.
 func Of(nodeDir, run string) (Folder, error) {
 	if !state.IsKey(run) {

@@ -136,15 +136,23 @@ func TestPromise5NothingFlowsFromAResultThatIsNotKept(t *testing.T) {
 func TestAnInheritedFolderIsTheWorkspacesOwn(t *testing.T) {
 	w := stocked(locally(t).needs(lastingWorkspace))
 	heir := []string{"--net", "a.invalid"}
-	w.run("rm node_modules/large; mkdir node_modules/new ~/.cache/pip; touch node_modules/new/x ~/.cache/pip/x; rm -r build", heir...).
+	w.commit(`echo 'rm -r "$@"' >remove`) // ferry does not see into a script
+	w.run("sh remove node_modules/large build; mkdir node_modules/new ~/.cache/pip; touch node_modules/new/x ~/.cache/pip/x", heir...).
 		exits(0)
 	const list = "find node_modules build -type f 2>&- | sort"
 	const want = "node_modules/new/x\nnode_modules/pkg/mark\n"
 	w.run(list, heir...).exits(0).prints(want)
 	w.run(list, append(heir, "--net", "b.invalid")...).exits(0).prints(want)
 	w.ferry("gc").exits(0)
-	w.run(list+"; rm -rf node_modules 2>&- || true", heir...).exits(0).prints(want)
+	w.run(list+"; sh remove node_modules 2>&- || true", heir...).exits(0).prints(want)
 	w.run(fails("test -e node_modules"), heir...).exits(0)
+
+	for _, host := range []string{"reused.invalid", "new.invalid"} {
+		if host == "reused.invalid" {
+			w.run("true", "--net", host).exits(0)
+		}
+		w.run("cat node_modules/pkg/mark; rm -r node_modules", "--net", host).exits(0).prints("first\n")
+	}
 
 	w.sh("echo build/ >.gitignore")
 	w.run(fails("test -e node_modules")+"; cat build/mark; git status --porcelain", "--net", "c.invalid").

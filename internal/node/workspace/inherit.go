@@ -105,7 +105,7 @@ func (w *Workspace) incoming() string { return filepath.Join(w.Dir, "incoming") 
 func (w *Workspace) take(ctx context.Context, shelf warm.Shelf, folder warm.Folder, overlays bool) error {
 	job := clone.Job{Root: shelf.LayerDir(folder.Layer), Layer: folder.Kind == warm.LentLayer}
 	isLarge := folder.Size.Names > smallNames || folder.Size.Bytes > smallBytes
-	isShared := overlays && isLarge && folder.Kind != warm.Output
+	isShared := overlays && isLarge && !w.mayRemove(folder.Kind)
 	if isShared {
 		// A scan of the tree goes by these, and sees only the upper layer.
 		job.Skip = func(name string) bool { return !slices.Contains([]string{".gitignore", cacheTag, "pyvenv.cfg"}, name) }

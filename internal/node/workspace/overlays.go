@@ -51,11 +51,17 @@ func (w *Workspace) LoadOverlays(ctx context.Context, shelf warm.Shelf) (err err
 			w.OutdateSetup()
 			return w.replaceByEmpty(folder)
 		}
-		if t, name := w.treeOf(folder); t != nil && t.files.Find(name).Exists() {
-			return w.flatten(ctx, shelf, folder) // files are sent into it now
+		// An overlay's upper layer must not be written to from outside, as a file that is sent into it would be.
+		if t, name := w.treeOf(folder); t != nil && (t.files.Find(name).Exists() || w.mayRemove(base.Kind)) {
+			return w.flatten(ctx, shelf, folder)
 		}
 		return nil
 	})
+}
+
+// mayRemove reports whether the guest is likely to remove a folder of a kind, which must then be no mount point.
+func (w *Workspace) mayRemove(kind warm.Kind) bool {
+	return kind == warm.Output || kind.InTree() && w.guest.Warm.MayRemove
 }
 
 // Unshare makes whole folders of the overlays that the sandbox could not mount, which uppers names. No command may have started.

@@ -35,6 +35,7 @@ func TestCompletionOffersRunsSessionsAndNodes(t *testing.T) {
 		"ferry logs " + id[:8]: id, "ferry apply els": "elsewhere", "ferry run --from fir": "first", "ferry apply first fi": "file",
 		"ferry undo first ":   "",
 		"ferry session exec ": "dev", "ferry session down dev ": "dev", "ferry nodes rm ": "big", "ferry doctor b": "big",
+		"ferry session fork ": "dev", "ferry session fork dev ": "",
 		"ferry shell fir": "first", "ferry exec de": "dev", "ferry session kill ": "dev", "ferry kill -s U": "USR1 USR2",
 		"ferry cp firs": "first:", "ferry cp dev:x fi": "file",
 		"ferry run --on ": "big role:gpu local any", "ferry session up x --on big,l": "big,local", "ferry mcp --sandbox d": "docker",

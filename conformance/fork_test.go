@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/ferry/ferry"
+	"github.com/ferry/ferry/internal/testbed"
 )
 
 // inSession runs a script in the session of that name.
@@ -110,6 +111,23 @@ func TestAForkIsRefusedOrLeavesNothing(t *testing.T) {
 	w.ferry(up...).exits(2).says("other settings")
 }
 
+func TestPromise5AForkHasItsSessionsRightsAndNoMore(t *testing.T) {
+	testbed.Program(t, "curl")
+	w := newModelWorld(t, asUser)
+	w.Cleanup(func() { w.ferry("session", "down", "--all") })
+	w.with("K="+madeUpKey).ferry("session", "up", "dev", "--key", "K@one.example", "--net", "revoked.example").exits(0)
+	w.ferry("allow", "dev", "later.example").exits(0)
+	w.ferry("allow", "dev", "--revoke", "revoked.example").exits(0)
+	w.with("FERRY_NET=config.example").ferry("session", "fork", "dev", "a").exits(0)
+	w.ferry("allow", "dev", "afterwards.example").exits(0)
+	script := "set +e\n"
+	for _, host := range []string{"one", "later", "revoked", "config", "afterwards"} {
+		script += callModel("K", host+".example")
+	}
+	w.holdsNoKey(w.inSession("a", script+dumpSandbox).prints("200\n401\n000\n000\n000\n").stderr)
+	wantSame(w.world, "what is revoked", w.record("a").Revoked, []string{"revoked.example"})
+}
+
 // setUpOnce leaves a number of its own in every place that an attempt starts from.
 var setUpOnce = `n=$(cat /proc/sys/kernel/random/uuid); echo "setting $n"; echo $n >~/note; echo $n >a.log; echo $n >file; rm gone
 	git config set.up $n; touch -d '2001-02-03 04:05:06' a.log; ` + stock("$n") + "; ln node_modules/pkg/mark linked.log"
@@ -146,6 +164,7 @@ func TestAttemptsShareTheFailureOfTheirSetUp(t *testing.T) {
 	w := locally(t).needs(lastingWorkspace)
 	w.commit("echo a >file")
 	out := w.run("echo command", "-n", "3", "--setup", "echo broken$((1+1)); exit 7").exits(82).prints("")
+	out.says("another attempt ran the set-up")
 	if strings.Count(out.stderr, "broken2") != 1 || strings.Count(out.stderr, "failed with exit code 7") != 3 {
 		t.Errorf("three attempts said %q", out.stderr)
 	}

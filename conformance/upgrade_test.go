@@ -144,6 +144,7 @@ func TestAnUpgradeKeepsALiveSession(t *testing.T) {
 
 		upgrade()
 		w.ferry("watch", "dev").exits(2).says("started by an earlier ferry")
+		w.ferry("session", "fork", "dev", "copy").exits(2).says("nothing was made")
 		w.exec("cat /tmp/note; echo $FROM_UP; exit 7").exits(7).prints("kept\nup\n")
 		w.session("pull").exits(0).says("landed 1 change: M file")
 		w.has("file", "first\nsecond\n")

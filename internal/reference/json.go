@@ -39,7 +39,7 @@ var outputs = [][2]string{
 	{"´version --json´", "An object with ´version´, ´system´ and ´state_format´."},
 	{"´session up --json´", "Lines of progress with ´phase´, ´done´, ´total´ or ´notice´, then a [Session] whose ´phase´ is ´ready´. " +
 		"The phases before that are ´preparing´, ´sending´ and ´started´."},
-	{"´session ls --json´", "A list of [Session]."},
+	{"´session ls --json´, ´session fork --json´", "A list of [Session]."},
 	{"´exec --json´, ´session exec --json´, ´session logs --json´", "An [Exit] that also has ´stdout´, ´stderr´ and ´truncated´. " +
 		"Output past 16 MiB is cut off, and ´truncated´ is then true. " +
 		"Output that is not UTF-8 also comes as ´stdout_base64´ or ´stderr_base64´."},

@@ -72,7 +72,7 @@ func (s *steps) awaitShared() protocol.Ending {
 		}
 	}
 	if shared.verdict.Turn == batch.Fail {
-		s.notice("the set-up ran once for the attempts on its node; its output is in: ferry logs " + shared.verdict.Run)
+		s.console.Say("another attempt ran the set-up; its output is in: ferry logs " + shared.verdict.Run)
 		return shared.verdict.Ending
 	}
 	if shared.verdict.Turn == batch.Adopt {

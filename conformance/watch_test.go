@@ -272,7 +272,7 @@ func TestPromise3AWatchKeepsNewSecretsHome(t *testing.T) {
 func TestPromise4AWatchPausesForAnotherBranchAndForAStash(t *testing.T) {
 	w := locally(t)
 	w.commit("echo main >file; echo old >work")
-	w.sh("git switch -qc other; echo other >file; git commit -qam other; git switch -q main")
+	w.sh("git switch -qc other; echo other >file; git commit -qam other; git switch -qc third; git switch -q main")
 	w.up().exits(0)
 	watch := w.watch("dev")
 	w.exec("echo agent >work").exits(0)
@@ -280,7 +280,8 @@ func TestPromise4AWatchPausesForAnotherBranchAndForAStash(t *testing.T) {
 
 	w.sh("git stash -q")
 	watch.awaitSaying("paused: you have stashed")
-	w.sh("git switch -q other")
+	// The way leads over a third branch, so the last switch from main to other is the one that made it.
+	w.sh("git switch -q third; git switch -q other")
 	watch.awaitSaying("other is checked out here")
 	w.exec("cat file work; echo new >new").exits(0).prints("main\nagent\n")
 	w.lacks("new")

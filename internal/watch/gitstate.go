@@ -98,8 +98,13 @@ func (g *gitState) switchedInPlace(ctx context.Context, from, to string) bool {
 	listed, _ := g.repo.Output(ctx, "", "log", "-g", "-n", "50", "--no-show-signature", "--format=%H %gs", "HEAD", "--")
 	entries := slices.Collect(strings.Lines(listed))
 	step := fmt.Sprintf(" checkout: moving from %s to %s\n", strings.TrimPrefix(from, "refs/heads/"), strings.TrimPrefix(to, "refs/heads/"))
-	i := slices.IndexFunc(entries, func(entry string) bool { return strings.HasSuffix(entry, step) })
-	return i >= 0 && i+1 < len(entries) && strings.HasPrefix(entries[i+1], strings.TrimSuffix(entries[i], step))
+	// Only the last switch counts. An earlier one between the two, such as that which made the branch, says nothing of its files now.
+	i := slices.IndexFunc(entries, func(entry string) bool { return strings.Contains(entry, " checkout: moving from ") })
+	if i < 0 || i+1 == len(entries) {
+		return false
+	}
+	commit, isStep := strings.CutSuffix(entries[i], step)
+	return isStep && strings.HasPrefix(entries[i+1], commit)
 }
 
 // listStashes returns each stash's id and message.

@@ -1,6 +1,8 @@
 package watch
 
 import (
+	"os"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -22,6 +24,7 @@ func TestPromise4DeletionsWaitWhileMoreFilesAreGoing(t *testing.T) {
 		}
 		return changes
 	}
+	root := t.TempDir()
 	for _, row := range []struct {
 		name string
 		// scans are a second apart.
@@ -42,10 +45,25 @@ func TestPromise4DeletionsWaitWhileMoreFilesAreGoing(t *testing.T) {
 		now := time.Unix(1, 0)
 		for _, scan := range row.scans {
 			now = now.Add(time.Second)
-			r.note(changesOf(scan), now)
+			r.note(root, changesOf(scan), now)
 		}
 		if got := r.wait(now); got != row.want {
 			t.Errorf("%s: the wait is %v, want %v", row.name, got, row.want)
 		}
+	}
+
+	objects := filepath.Join(root, ".git/objects/ab")
+	if err := os.MkdirAll(objects, 0o700); err != nil {
+		t.Fatal(err)
+	}
+	var r removal
+	began := time.Unix(1, 0)
+	r.note(root, changesOf("abcdef"), began)
+	if err := os.Remove(objects); err != nil {
+		t.Fatal(err)
+	}
+	r.note(root, changesOf("abcdef"), began.Add(removalCalm))
+	if got := r.wait(began.Add(removalCalm)); got != removalCalm {
+		t.Errorf("with the removal at work in .git, the wait is %v", got)
 	}
 }

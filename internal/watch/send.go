@@ -121,7 +121,7 @@ func (r round) outgoing(ctx context.Context, p *pair) ([]tree.Change, error) {
 	base := r.opened.Base(p.index).Manifest
 	changes = slices.DeleteFunc(changes, func(c tree.Change) bool { return !p.mayGo(c, base) || !r.thorough && r.mustWait(p, dir, c) })
 	changes = base.Fitting(p.withoutHollowFolders(changes))
-	p.removal.note(changes, time.Now())
+	p.removal.note(p.tree.Root, changes, time.Now())
 	return changes, nil
 }
 

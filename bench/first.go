@@ -13,8 +13,8 @@ func init() {
 	register(suite{name: "first", title: "Other first trips, over SSH", rank: 20, measure: firstTrips})
 }
 
-// firstTrip sends a tree that neither end has seen, and returns its workspace. The timing starts with the
-// connection open and ferry's program already on the node.
+// firstTrip sends a tree that the node has not seen, and returns its workspace. The timing starts with the connection
+// open and ferry's program already on the node. Home has searched the tree for secrets, which searchCost times apart.
 func (l *lab) firstTrip(node *sshNode, tree string) (workspace string, took time.Duration) {
 	workspaces := func() []string {
 		found, _ := filepath.Glob(filepath.Join(node.stores(), "*/*/workspaces/*/*/root", filepath.Base(tree)))
@@ -23,6 +23,7 @@ func (l *lab) firstTrip(node *sshNode, tree string) (workspace string, took time
 	before := workspaces()
 	l.forget()
 	l.trip(tree, "true", "--no-workspace")
+	l.run(tree, l.ferry, "plan", "--", "true")
 	l.run(l.dir, "sync")
 	node.traffic()
 	_, took = l.trip(tree, "true")

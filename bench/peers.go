@@ -73,22 +73,33 @@ git push -qf node:$COPY "$(git commit-tree -p HEAD -m snapshot "$(git write-tree
 
 const gitCheckout = `cd $COPY && git -c checkout.workers=0 checkout -qf --detach sent`
 
+// The names of the peers that goals refer to.
+const (
+	tarZstd     = "tar | zstd"
+	gitPipeline = "git pipeline"
+	mutagenName = "Mutagen"
+)
+
 func (l *lab) peers(node *sshNode) []peer {
+	peers := l.sshPeers(node)
+	if err := enginebed.Check(enginebed.Options{}); err != nil {
+		fmt.Fprintln(os.Stderr, "bench: `docker cp` is left out, since it needs", err)
+		return peers
+	}
+	return append(peers, l.dockerCopy())
+}
+
+func (l *lab) sshPeers(node *sshNode) []peer {
 	for _, program := range []string{"rsync", "tar", "zstd"} {
 		_, err := exec.LookPath(program)
 		need(err)
 	}
 	peers := []peer{
-		l.scripted(node, "tar | zstd", "files only", `tar --exclude=./.git -c . | zstd -1 -T0 | $SSH node "zstd -d | tar -x -C $COPY"`, ""),
+		l.scripted(node, tarZstd, "files only", `tar --exclude=./.git -c . | zstd -1 -T0 | $SSH node "zstd -d | tar -x -C $COPY"`, ""),
 		l.scripted(node, "rsync", "", rsync+` ./ node:$COPY/`,
 			rsync+` --exclude=/.git ./ node:$COPY/; $SSH node "cd $COPY && $SCRIPT"; `+rsync+` --exclude=/.git node:$COPY/ ./`),
-		l.scripted(node, "git pipeline", "", "$SSH node git init -q $COPY\n"+gitPush+`$SSH node "`+gitCheckout+`"`,
+		l.scripted(node, gitPipeline, "", "$SSH node git init -q $COPY\n"+gitPush+`$SSH node "`+gitCheckout+`"`,
 			gitPush+`$SSH node "`+gitCheckout+` && $SCRIPT && git add -A && git diff --cached --binary" | git apply`),
-	}
-	if err := enginebed.Check(enginebed.Options{}); err == nil {
-		peers = append(peers, l.dockerCopy())
-	} else {
-		fmt.Fprintln(os.Stderr, "bench: `docker cp` is left out, since it needs", err)
 	}
 	if _, err := exec.LookPath("mutagen"); err == nil {
 		peers = append(peers, l.mutagen(node))
@@ -126,7 +137,7 @@ func (l *lab) mutagen(node *sshNode) peer {
 	const create = "mutagen sync create --name $COPY --watch-mode no-watch --ignore-vcs --symlink-mode posix-raw . node:$COPY; "
 	const flush = "mutagen sync flush $COPY; "
 	l.cleanup(func() { l.shell(l.dir, "mutagen sync terminate --all; mutagen daemon stop") })
-	p := l.scripted(node, "Mutagen", "files only", create+flush, flush+`$SSH node "cd $COPY && $SCRIPT"; `+flush)
+	p := l.scripted(node, mutagenName, "files only", create+flush, flush+`$SSH node "cd $COPY && $SCRIPT"; `+flush)
 	// Its daemon starts, and its agent is installed, before any clock runs.
 	l.run(l.dir, "mutagen", "daemon", "start")
 	p.first(l.generated(100))

@@ -80,15 +80,25 @@ func (l *lab) against(measure string, peers []peer, times []time.Duration, moved
 		if i == 0 {
 			continue
 		}
-		name, goal := p.name, ""
+		name := p.name
 		if p.detail != "" && strings.HasPrefix(measure, "first") {
 			name += ", " + p.detail
 		}
-		if p.name == "tar | zstd" && !strings.HasSuffix(measure, "100 files") {
-			goal = "under 1×"
-		}
 		r := ratio(times[0], times[i])
-		l.row(measure, cell(0), cell(i)+": "+name, fmt.Sprintf("%.2f×", r), goal, r < 1)
+		goal, met := goalAgainst(p, measure, r)
+		l.row(measure, cell(0), cell(i)+": "+name, fmt.Sprintf("%.2f×", r), goal, met)
 	}
 	return bars
+}
+
+// goalAgainst returns the goal, if there is one, for ferry's time as the multiple r of a peer's.
+func goalAgainst(p peer, measure string, r float64) (goal string, met bool) {
+	const smallWarmTrip = "warm trip, 100 files"
+	switch {
+	case p.name == gitPipeline && measure == smallWarmTrip:
+		return "at most 0.65×", r <= 0.65
+	case p.name == mutagenName && measure == smallWarmTrip, p.name == tarZstd && !strings.HasSuffix(measure, "100 files"):
+		return "under 1×", r < 1
+	}
+	return "", false
 }

@@ -39,7 +39,9 @@ func (e *ending) end(r *ferry.Result, err error, console *console) error {
 		console.leaveScreen()
 	}
 	e.summarize(r)
-	e.writeReport(encodeJSON(r), r.Trees...)
+	if e.reportPath != "" { // the first encoding of a Result is slow
+		e.writeReport(encodeJSON(r), r.Trees...)
+	}
 	if err == nil && r.ExitCode != nil {
 		e.exitCode = *r.ExitCode
 	} else if console != nil && (r.State == ferry.Running || r.State == ferry.Failed) {

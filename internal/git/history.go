@@ -122,14 +122,19 @@ func parseDifference(commit object.ID, path string, fields []string) Difference 
 
 // scan runs git, and calls read to consume its output while it runs. An error of read takes precedence over git's.
 func (r Runner) scan(ctx context.Context, stdin string, args []string, read func(*bufio.Reader) error) error {
-	pipeOut, pipeIn := io.Pipe()
+	// Git writes straight to a pipe of the system's, so that nothing is copied or handed over on the way.
+	pipeOut, pipeIn, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	widen(pipeOut)
 	var group errgroup.Group
 	group.Go(func() error {
 		err := read(bufio.NewReaderSize(pipeOut, 64<<10))
-		_ = pipeOut.CloseWithError(err)
+		_ = pipeOut.Close()
 		return err
 	})
-	err := r.withLessMemory().Stream(ctx, strings.NewReader(stdin), pipeIn, args...)
+	err = r.withLessMemory().Stream(ctx, strings.NewReader(stdin), pipeIn, args...)
 	_ = pipeIn.Close()
 	if readErr := group.Wait(); readErr != nil {
 		return readErr

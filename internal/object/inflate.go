@@ -77,6 +77,21 @@ func (z *inflater) all(size int64, pool *bodyPool) (*body, error) {
 	return b, nil
 }
 
+// skip steps over a pack's entry, which must have the given size.
+func (z *inflater) skip(size int64, pool *bodyPool) error {
+	if size > inMemory {
+		if err := copyExactly(io.Discard, z, size); err != nil {
+			return err
+		}
+		return z.finish()
+	}
+	b, err := z.all(size, pool)
+	if err == nil {
+		pool.recycle(b)
+	}
+	return err
+}
+
 const zlibTrailer = 4
 
 func (z *inflater) Read(p []byte) (int, error) {

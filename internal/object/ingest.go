@@ -179,10 +179,10 @@ func (in *ingestion) receiveEntry(z *inflater, offset int64, workers *ingestWork
 	switch {
 	case header.kind == offsetDelta:
 		in.byOffset[header.baseOffset] = append(in.byOffset[header.baseOffset], entry)
-		err = copyExactly(io.Discard, z, header.size)
+		return z.skip(header.size, in.pack.pool)
 	case header.kind == idDelta:
 		in.byID[header.baseID] = append(in.byID[header.baseID], entry)
-		err = copyExactly(io.Discard, z, header.size)
+		return z.skip(header.size, in.pack.pool)
 	case header.size > inMemory && in.OnBlob == nil:
 		hasher := in.pack.hash.New(header.kind, header.size)
 		err = copyExactly(hasher, z, header.size)

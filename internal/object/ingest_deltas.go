@@ -39,7 +39,7 @@ func (in *ingestion) takeDeltas(base *ingested) []*ingested {
 // resolve applies deltas to base, and then the deltas that build on those. It owns base, and releases it before
 // descending into the last delta, so a straight chain of any length holds only two objects at once.
 func (in *ingestion) resolve(deltas []*ingested, kind Kind, base *body, depth int) error {
-	defer func() { base.release() }()
+	defer func() { in.pack.pool.recycle(base) }()
 	for len(deltas) > 0 {
 		if depth > maxDeltaDepth {
 			return corrupt("a chain of deltas is too long")
@@ -55,7 +55,7 @@ func (in *ingestion) resolve(deltas []*ingested, kind Kind, base *body, depth in
 		}
 		deltas = deltas[1:]
 		if len(deltas) == 0 {
-			base.release()
+			in.pack.pool.recycle(base)
 			base = content
 			deltas = in.takeDeltas(delta)
 			depth++

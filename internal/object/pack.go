@@ -42,10 +42,15 @@ func (p *pack) expand(offset int64, base *body) (*body, error) {
 		return nil, err
 	}
 	defer z.release()
-	if header.isDelta() {
+	if header.isDelta() && header.size > inMemory {
 		return applyDelta(base, io.LimitReader(z, header.size), p.pool)
 	}
-	return z.all(header.size, p.pool)
+	inflated, err := z.all(header.size, p.pool)
+	if err != nil || !header.isDelta() {
+		return inflated, err
+	}
+	defer p.pool.recycle(inflated)
+	return applyDelta(base, inflated.section(0, inflated.size), p.pool)
 }
 
 // open returns a reader of the object at offset. A large object is streamed. A delta is resolved first, and a

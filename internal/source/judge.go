@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/ferry/ferry/internal/heap"
 	"github.com/ferry/ferry/internal/mask"
 	"github.com/ferry/ferry/internal/object"
 	"github.com/ferry/ferry/internal/secret"
@@ -134,19 +135,20 @@ var (
 // inMemory reads size bytes and passes them to use, which must not keep them. If there are fewer, the error is
 // object.ErrChanged.
 func inMemory(ctx context.Context, from io.Reader, size int64, use func(content []byte) error) error {
-	buffer := new(bytes.Buffer)
+	var content []byte
 	if size <= smallFile {
-		buffer = smallBuffers.Get().(*bytes.Buffer)
+		buffer := smallBuffers.Get().(*bytes.Buffer)
 		defer smallBuffers.Put(buffer)
+		buffer.Grow(int(size))
+		content = buffer.AvailableBuffer()[:size]
 	} else {
 		weight := min(size, secret.MaxMasked)
 		if err := largeBuffers.Acquire(ctx, weight); err != nil {
 			return err
 		}
 		defer largeBuffers.Release(weight)
+		content = heap.Make[byte](int(size), int(size))
 	}
-	buffer.Grow(int(size))
-	content := buffer.AvailableBuffer()[:size]
 	_, err := io.ReadFull(from, content)
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		err = object.ErrChanged

@@ -27,7 +27,7 @@ func forking(w *world, flags ...string) *world {
 
 // replicasLeft counts the copies that a fork or a shared set-up has left on a local node.
 func (w *world) replicasLeft() string {
-	return strings.TrimSpace(w.sh(`find "$FERRY_HOME" -type d -name replicas -exec ls {} + | wc -l`))
+	return strings.TrimSpace(w.sh(`find "$FERRY_HOME" -type d -name replicas -exec ls {} + 2>&- | wc -l`))
 }
 
 func TestAForkHasAllThatItsSessionHas(t *testing.T) {
@@ -129,7 +129,7 @@ func TestPromise5AForkHasItsSessionsRightsAndNoMore(t *testing.T) {
 }
 
 // setUpOnce leaves a number of its own in every place that an attempt starts from.
-var setUpOnce = `n=$(cat /proc/sys/kernel/random/uuid); echo "setting $n"; echo $n >~/note; echo $n >a.log; echo $n >file; rm gone
+var setUpOnce = `n=$(cat /proc/sys/kernel/random/uuid); echo "setting $n"; echo $n >~/note; echo $n >a.log; echo $n >file; unlink gone
 	git config set.up $n; touch -d '2001-02-03 04:05:06' a.log; ` + stock("$n") + "; ln node_modules/pkg/mark linked.log"
 
 func TestAttemptsRunTheirSetUpOnce(t *testing.T) {
@@ -157,6 +157,10 @@ func TestAttemptsRunTheirSetUpOnce(t *testing.T) {
 			}
 		}
 		w.eventually("the copy is deleted", func() bool { return w.replicasLeft() == "0" })
+		const copies = `find "$FERRY_HOME" -name large -printf '%i\n' 2>&- | sort -u | wc -l`
+		if count := w.sh(copies); results[0].Sandbox == "ns" && w.offers(localNode) && count != "2\n" {
+			w.Errorf("the node has %q copies of two large files", count)
+		}
 	}, inDocker)
 }
 

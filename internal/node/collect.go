@@ -15,6 +15,7 @@ import (
 	"github.com/ferry/ferry/internal/lent"
 	"github.com/ferry/ferry/internal/node/store"
 	"github.com/ferry/ferry/internal/node/supervisor/runfolder"
+	"github.com/ferry/ferry/internal/node/supervisor/transfer"
 	"github.com/ferry/ferry/internal/node/workspace"
 	"github.com/ferry/ferry/internal/paths"
 	"github.com/ferry/ferry/internal/protocol"
@@ -49,6 +50,9 @@ func collect(dir string, request protocol.Collect) (int64, error) {
 	c.runs()
 	for _, repository := range state.Names(store.Root(dir)) {
 		c.repository(repository)
+	}
+	for _, name := range state.Names(transfer.LooseReplicas(dir)) {
+		c.discard(filepath.Join(transfer.LooseReplicas(dir), name))
 	}
 	c.programs()
 	c.errs = append(c.errs, lent.Forget(lent.MemoryDir(dir), c.MaxAge))

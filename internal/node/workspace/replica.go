@@ -132,7 +132,7 @@ func (w *Workspace) shelve(ctx context.Context, folders []warm.Folder, options R
 	for _, folder := range folders {
 		// One that cannot be sized up is copied with the rest, which tells what is wrong with it.
 		size, err := clone.Changes(w.Dir, folder.Path, 0)
-		if err != nil || folder.Kind == warm.Output || size.Names <= smallNames && size.Bytes <= smallBytes {
+		if err != nil || w.mayRemove(folder.Kind) || size.Names <= smallNames && size.Bytes <= smallBytes {
 			continue
 		}
 		layer := warm.NewID()

@@ -30,7 +30,7 @@ type savedBlobs struct {
 func (b savedBlobs) Open(id object.ID) (io.ReadCloser, error) {
 	if blob, ok := b.saved[id]; ok {
 		// What an archive has lost may still be among the files that were sent.
-		if in, err := b.openSaved(blob); !errors.Is(err, fs.ErrNotExist) {
+		if in, err := b.openSaved(id, blob); !errors.Is(err, fs.ErrNotExist) {
 			return in, err
 		}
 	}
@@ -41,7 +41,10 @@ func (b savedBlobs) Open(id object.ID) (io.ReadCloser, error) {
 }
 
 // openSaved fails with fs.ErrNotExist if the archive is gone or cut short.
-func (b savedBlobs) openSaved(blob savedBlob) (io.ReadCloser, error) {
+func (b savedBlobs) openSaved(id object.ID, blob savedBlob) (io.ReadCloser, error) {
+	if blob.Archive == linkedArchive {
+		return b.openLinked(id)
+	}
 	path := filepath.Join(b.dir, blob.Archive)
 	if info, err := os.Stat(path); err == nil && info.Size() < blob.Offset+blob.Size {
 		return nil, fs.ErrNotExist
@@ -90,7 +93,7 @@ func (c *Checkout) archive(ctx context.Context, t *task, j *journal) error {
 		a := &archiveWriter{name: filepath.Base(j.archivePath()), out: bufio.NewWriterSize(file, 64<<10), saved: t.record.Saved}
 		a.tar = tar.NewWriter(a)
 		for i := range j.steps {
-			err := c.archiveStep(ctx, a, &j.steps[i])
+			err := c.archiveStep(ctx, a, t, &j.steps[i])
 			if err == nil && t.Series {
 				err = c.archiveSeries(ctx, a, t, &j.steps[i])
 			}
@@ -105,8 +108,12 @@ func (c *Checkout) archive(ctx context.Context, t *task, j *journal) error {
 	})
 }
 
-func (c *Checkout) archiveStep(ctx context.Context, a *archiveWriter, s *step) error {
+func (c *Checkout) archiveStep(ctx context.Context, a *archiveWriter, t *task, s *step) error {
 	if !s.Before.Mode.IsBlob() {
+		return nil
+	}
+	if s.mergedFile == "" && t.saveLinked(s.Before) {
+		s.Saved = t.record.Saved[s.Before.ID]
 		return nil
 	}
 	section := "files/"

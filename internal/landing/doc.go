@@ -44,6 +44,7 @@
 //	DIR/saved-TOKEN.tar    files/PATH and symlinks/PATH (the target, as a file) as
 //	                       they were; merged/PATH as it was written; in a series,
 //	                       written/PATH likewise, and undone/PATH as an undo makes it
+//	DIR/saved-large/       an object store with links to the large files that are not in a tar
 //
 // # The races that remain
 //

@@ -17,7 +17,7 @@ import (
 
 // archiveSeries saves what a series needs beside the bytes that a step replaces, and sets the step's undone.
 func (c *Checkout) archiveSeries(ctx context.Context, a *archiveWriter, t *task, s *step) error {
-	if s.After.Mode.IsFile() && s.After.Size <= MaxMergeSize && s.mergedFile == "" {
+	if s.After.Mode.IsFile() && s.After.Size <= MaxMergeSize && s.mergedFile == "" && !t.saveLinked(s.After) {
 		err := a.add("written/"+s.Path, s.After, func(out io.Writer) error { return copyBlob(ctx, out, t.Blobs, s.After.Version) })
 		if err != nil {
 			return err
@@ -101,7 +101,9 @@ func (r *record) archives() map[string]bool {
 func (t *task) dropArchives(names map[string]bool) {
 	needed := t.record.archives()
 	for name := range names {
-		if !needed[name] {
+		if name == linkedArchive {
+			t.dropLinked()
+		} else if !needed[name] {
 			_ = os.Remove(filepath.Join(t.Dir, name)) // or else it goes with the run
 		}
 	}

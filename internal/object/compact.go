@@ -94,6 +94,9 @@ func (b *Batch) concatenate(p *pack) error {
 // Prune removes every object that keep refuses. The caller must be the only
 // user of the folder.
 func (s *Store) Prune(keep func(ID) bool) error {
+	if err := s.PruneChains(keep); err != nil {
+		return err
+	}
 	batch := s.NewBatch()
 	defer batch.Discard()
 	var rewritten []*pack
@@ -135,7 +138,7 @@ func (s *Store) replace(old []*pack, batch *Batch) error {
 	files, _ := os.ReadDir(s.dir)
 	for _, file := range files {
 		if info, err := file.Info(); err == nil && strings.HasPrefix(file.Name(), tempPrefix) && time.Since(info.ModTime()) > 24*time.Hour {
-			_ = os.Remove(filepath.Join(s.dir, file.Name()))
+			_ = os.RemoveAll(filepath.Join(s.dir, file.Name()))
 		}
 	}
 	return nil

@@ -124,7 +124,7 @@ func (s *Store) Damaged(thorough bool) (names []string) {
 }
 
 // Mend replaces each damaged pack with a pack of the objects that can still be read from it, so that the store
-// lists only what it really has. It returns the number of damaged packs.
+// lists only what it really has. It deletes damaged chains, and counts both.
 func (s *Store) Mend(thorough bool) (damaged int, err error) {
 	names := s.Damaged(thorough)
 	for _, name := range names {
@@ -142,7 +142,7 @@ func (s *Store) Mend(thorough bool) (damaged int, err error) {
 		s.retire(s.open())
 		s.loadPacks()
 	}
-	return len(names), nil
+	return len(names) + s.mendChains(thorough), nil
 }
 
 // salvage returns the name of the new pack, or "" if nothing could be saved.

@@ -29,10 +29,12 @@ type Store struct {
 	listing        sync.Once
 	mu             sync.RWMutex
 	packs, retired []*pack
+	// chains has the ID of each chain as a key.
+	chains sync.Map
 }
 
 // OpenStore opens one of ferry's own object folders, creating it if need be.
-// Those hold packs only.
+// Those hold packs and chains, but no loose objects.
 func OpenStore(dir string, hash Hash) (*Store, error) {
 	if err := os.MkdirAll(filepath.Join(dir, "pack"), 0o755); err != nil {
 		return nil, err
@@ -95,7 +97,10 @@ func OpenRegular(root *os.Root, name string) (*os.File, int64, error) {
 
 // open returns the packs, in a list that never changes.
 func (s *Store) open() []*pack {
-	s.listing.Do(s.loadPacks)
+	s.listing.Do(func() {
+		s.loadPacks()
+		s.loadChains()
+	})
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return s.packs
@@ -170,7 +175,7 @@ func (s *Store) PackOf(id ID) string {
 
 // Has reports whether the store lists id. Only reading it proves it sound.
 func (s *Store) Has(id ID) bool {
-	if p, _ := s.find(id); p != nil {
+	if p, _ := s.find(id); p != nil || s.IsChain(id) {
 		return true
 	}
 	if !s.foreign || id.IsZero() {
@@ -186,6 +191,8 @@ func (s *Store) Open(id ID) (r *Reader, err error) {
 	if p, offset := s.find(id); p != nil {
 		note = func(err error) error { return s.noteDamage(p, err) }
 		r, err = p.open(offset)
+	} else if s.IsChain(id) {
+		return s.openChain(id)
 	} else if !s.Has(id) {
 		err = ErrMissing
 	} else {

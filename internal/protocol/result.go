@@ -127,6 +127,8 @@ type TreeResult struct {
 	Kept []Note
 	// PackSize is zero if no pack follows.
 	PackSize int64
+	// Edits are the large files that are not in the pack. They follow it, and then a pack of those that home has not taken, if any.
+	Edits []object.Edit
 }
 
 // Ref is a name that leads to commits made in the sandbox.

@@ -59,6 +59,8 @@ type Tree struct {
 	Repos    []Repo // outer ones first
 	// Lent lists the folders that others are mounted on. They are neither swept nor captured.
 	Lent []string
+	// Similar names the large files that can come as edits. A supervisor of an earlier build asks for none.
+	Similar []Similar
 }
 
 // Flags of the entries in Tree.Files.
@@ -167,6 +169,8 @@ type Need struct {
 	Objects [][]object.ID
 	// Wished are objects that a history names. Home leaves out those that it lacks too.
 	Wished [][]object.ID
+	// Edits, if set, has for each tree those that the node asks for first. The real Need follows them.
+	Edits [][]object.Edit
 }
 
 // An Extent is a history: all that Tips lead to, with the commits in Boundary taken to have no parents.

@@ -14,6 +14,8 @@ import (
 //	         → WatchRequest{Write}, and a stream for each new blob   ← WatchReply
 //	control  ← WatchHint, at any time
 //
+// Before each tree's streams come its EditsOf those changes. A blob that is taken as an edit has no stream.
+//
 // The node aborts the stream of a file that has changed since it was hashed. Both ends then leave its change out.
 const Watch Exchange = "watch"
 

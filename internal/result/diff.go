@@ -130,6 +130,9 @@ func (t *Tree) diff(ctx context.Context, changes []tree.Change, prefix string, o
 	if _, err := runner.Output(ctx, "", "init", "-q", "--bare", "--template=", "--object-format="+t.base.Hash.String()); err != nil {
 		return err
 	}
+	if err := t.expandChains(changes, filepath.Join(scratch, "objects")); err != nil {
+		return err
+	}
 	stores := []string{t.objects.Dir(), t.snapshotStore.Blobs.Dir()}
 	if t.restored != nil {
 		stores = append(stores, t.restoredDir)

@@ -195,6 +195,9 @@ func (t *Tree) receive(
 			return err
 		}
 	}
+	if err := t.receiveEdits(bulk, header.Edits, changes, limit); err != nil {
+		return err
+	}
 	if err := t.checkContent(changes); err != nil {
 		return refuse(err)
 	}

@@ -132,7 +132,7 @@ func (t *Tree) pin() (missing error) {
 	for _, change := range changes {
 		for _, id := range []object.ID{change.Old.ID, change.New.ID} {
 			if !id.IsZero() && !t.snapshotStore.Blobs.Has(id) {
-				if err := batch.Copy(t.base, id); errors.Is(err, object.ErrMissing) {
+				if err := batch.Link(t.base, id); errors.Is(err, object.ErrMissing) {
 					missing = err
 				} else if err != nil {
 					return err

@@ -127,7 +127,7 @@ func (t *Tree) keepContent(changes []tree.Change, pulled *Tree) error {
 	defer batch.Discard()
 	for _, change := range changes {
 		if id := change.New.ID; !id.IsZero() && pulled.objects.Has(id) {
-			if err := batch.Copy(pulled.objects, id); err != nil {
+			if err := batch.Link(pulled.objects, id); err != nil {
 				return err
 			}
 		}

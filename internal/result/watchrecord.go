@@ -133,7 +133,7 @@ func withoutEarlier(earlier tree.Change, now tree.Version, content object.Source
 func copySides(batch *object.Batch, c tree.Change, stores ...*object.Store) error {
 	for _, id := range []object.ID{c.Old.ID, c.New.ID} {
 		if i := slices.IndexFunc(stores, func(s *object.Store) bool { return s.Has(id) }); i >= 0 {
-			if err := batch.Copy(stores[i], id); err != nil {
+			if err := batch.Link(stores[i], id); err != nil {
 				return err
 			}
 		}

@@ -63,7 +63,7 @@ func (s *Snapshot) Continue(ctx context.Context, work Work) (*Snapshot, error) {
 	}
 	for _, id := range ids {
 		if work.Objects.Has(id) {
-			if err := batch.Copy(work.Objects, id); err != nil {
+			if err := batch.Link(work.Objects, id); err != nil {
 				return nil, err
 			}
 		}

@@ -314,7 +314,7 @@ func (t *builder) examineLarge(by judges, f *file, content *tree.Content) error 
 
 // store puts a file's bytes in the snapshot store, if they are what travels.
 func (t *builder) store(f *file, content io.Reader) error {
-	if !f.travelsAsItIs() {
+	if !f.travelsAsItIs() || t.storeAsEdit(f) {
 		return nil
 	}
 	err := t.batch.Add(f.ID, object.Blob, f.Stat.Size, content)

@@ -40,7 +40,7 @@ func (all Shipments) SendPacks(ctx context.Context, bulk *wire.Channel) error {
 
 // SendNeeded waits for the node to say what it still lacks, and sends that.
 func (all Shipments) SendNeeded(ctx context.Context, bulk *wire.Channel) error {
-	need, err := wire.Receive[protocol.Need](bulk, protocol.MaxList)
+	need, err := all.receiveNeed(bulk)
 	if err != nil {
 		return err
 	}

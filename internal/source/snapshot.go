@@ -28,6 +28,7 @@ type Snapshot struct {
 	snapshotStore *runs.SnapshotStore
 	checkoutState runs.Checkout
 	readers       []*git.Objects
+	gitStores     gitStores
 	saveCache     func() error
 }
 
@@ -72,6 +73,7 @@ func (s *Snapshot) Close() {
 	for _, reader := range s.readers {
 		reader.Close()
 	}
+	s.gitStores.close()
 }
 
 // Open reads an object from the snapshot store or from the user's repositories. It reads

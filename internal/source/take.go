@@ -60,6 +60,8 @@ type builder struct {
 	outcomes      *outcomes
 	include       *ignore.Rules
 	lost          lostCovers
+	gitStores     gitStores
+	last          lastFiles
 	// statePath is ferry's state folder as a path in the tree, or "" if it lies outside.
 	statePath string
 
@@ -183,6 +185,7 @@ func (t *builder) close() {
 		r.close()
 	}
 	t.batch.Discard()
+	t.gitStores.close()
 	if t.dir != nil {
 		t.dir.Close()
 	}

@@ -68,8 +68,12 @@ func (c *connection) write(request *protocol.WatchWrite, sources []object.Source
 		return protocol.WatchReply{}, err
 	}
 	for i, changes := range request.Trees {
+		taken, err := protocol.SendEdits(c.Bulk, protocol.EditsOf(changes), object.Sources{sources[i]})
+		if err != nil {
+			return protocol.WatchReply{}, c.whyCut(err)
+		}
 		for _, change := range changes {
-			if !change.New.Mode.IsBlob() {
+			if !change.New.Mode.IsBlob() || protocol.IsLarge(change.New) && taken[change.New.ID] {
 				continue
 			}
 			if err := c.Bulk.SendStream(func(out io.Writer) error { return copyBlob(out, sources[i], change.New.ID) }); err != nil {
@@ -101,7 +105,8 @@ func copyBlob(out io.Writer, source object.Source, id object.ID) error {
 }
 
 // receive reads one tree's part of the answer to a Look. It checks the changes, which lead from known, and stores their content in inbox.
-func (c *connection) receive(known tree.Manifest, inbox *object.Store, limit int64) ([]tree.Change, error) {
+// base has the rest of known's content.
+func (c *connection) receive(known tree.Manifest, inbox *object.Store, base object.Source, limit int64) ([]tree.Change, error) {
 	encoded, err := c.Bulk.ReceiveBytes(protocol.MaxList)
 	if err != nil {
 		return nil, err
@@ -110,10 +115,17 @@ func (c *connection) receive(known tree.Manifest, inbox *object.Store, limit int
 	if err != nil {
 		return nil, err
 	}
+	taken, err := protocol.ReceiveEdits(c.Bulk, protocol.EditsOf(tree.NewContent(changes)), inbox, object.Sources{inbox, base})
+	if err != nil {
+		return nil, err
+	}
 	batch := inbox.NewBatch()
 	defer batch.Discard()
 	aborted := map[object.ID]bool{}
 	for _, change := range tree.NewContent(changes) {
+		if taken[change.New.ID] {
+			continue
+		}
 		content := io.LimitReader(c.Bulk.ReceiveStream(), change.New.Size+1)
 		addErr := batch.Add(change.New.ID, object.Blob, change.New.Size, content)
 		_, err := io.Copy(io.Discard, content)

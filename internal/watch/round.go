@@ -243,7 +243,7 @@ func (r round) look() error {
 		r.tellOnce(fmt.Sprintf("the sandbox's files are polled, which is slower: %.200s", reply.Polls))
 	}
 	for _, p := range r.pairs {
-		changes, err := r.node.receive(p.there, p.inbox, result.Limit(r.run.Wishes.MaxSize)-p.grown)
+		changes, err := r.node.receive(p.there, p.inbox, r.opened.Base(p.index), result.Limit(r.run.Wishes.MaxSize)-p.grown)
 		if err != nil {
 			return err
 		}

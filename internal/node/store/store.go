@@ -147,6 +147,16 @@ func (s *Store) Open(id object.ID) (*object.Reader, error) {
 	return sources.Open(id)
 }
 
+// Holding implements object.Holder.
+func (s *Store) Holding(id object.ID) *object.Store {
+	for _, history := range s.histories {
+		if !s.Blobs.Has(id) && history.Objects.Has(id) {
+			return history.Objects
+		}
+	}
+	return s.Blobs.Holding(id)
+}
+
 // Compact merges small packs, beside any run. The caller must be reading none of its objects.
 func (s *Store) Compact() error {
 	err := s.Blobs.Compact()
@@ -198,6 +208,8 @@ func Prune(dir string, keep []protocol.Keys) error {
 		if recalled {
 			// Their caches may have a copy, and from now on nothing would tell.
 			err = errors.Join(err, state.RemoveAll(Pools(dir)))
+			// A chain may have a link to the pack that held it.
+			err = errors.Join(err, s.Blobs.PruneChains(func(object.ID) bool { return false }))
 		}
 		for _, id := range blobs {
 			used[id] = true

@@ -91,11 +91,13 @@ func (c *capture) changes(ctx context.Context, out *object.Store) (Captured, err
 	if len(changes) > protocol.MaxChanges {
 		return Captured{}, fmt.Errorf("the command changed %d paths, over the limit of %d", len(changes), protocol.MaxChanges)
 	}
+	edits := c.storeEdits(changes, out)
 	if err := c.pack(changes); err != nil {
 		return Captured{}, err
 	}
 	c.captured = tree.PatchOf(changes)
 	captured := Captured{Changes: c.captured}
+	captured.Edits = edits
 	for _, repo := range c.Repos {
 		refs, err := c.commits(repo, out.Dir(), c.options.MaxBytes)
 		if err != nil {
@@ -107,6 +109,7 @@ func (c *capture) changes(ctx context.Context, out *object.Store) (Captured, err
 	if err := c.batch.Commit(); err != nil {
 		return Captured{}, err
 	}
+	c.keepVersions(changes, out)
 	for _, repo := range c.Repos {
 		c.noteGitOnly(repo, out)
 	}

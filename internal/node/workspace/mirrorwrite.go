@@ -65,8 +65,8 @@ type Staged struct {
 	slots []string
 }
 
-// Stage stores the new side of each change to a file, which it reads from next. It changes nothing that a command sees.
-func (m *Mirror) Stage(changes []tree.Change, next func() io.Reader) (Staged, error) {
+// Stage stores the new side of each change to a file, which next writes. It changes nothing that a command sees.
+func (m *Mirror) Stage(changes []tree.Change, next func(io.Writer, tree.Version) error) (Staged, error) {
 	staged := Staged{changes: changes}
 	if err := m.openWriter(); err != nil {
 		return staged, err
@@ -81,10 +81,7 @@ func (m *Mirror) Stage(changes []tree.Change, next func() io.Reader) (Staged, er
 		if !c.New.Mode.IsBlob() {
 			continue
 		}
-		_, err := m.writer.Next.create(slot, c.New.Mode, func(out io.Writer) error {
-			_, err := io.Copy(out, next())
-			return err
-		})
+		_, err := m.writer.Next.create(slot, c.New.Mode, func(out io.Writer) error { return next(out, c.New) })
 		if err != nil {
 			return staged, fmt.Errorf("writing %q: %w", c.Path, err)
 		}

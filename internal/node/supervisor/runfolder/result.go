@@ -16,16 +16,18 @@ import (
 func (f Folder) SendResult(bulk *wire.Channel, found Outcome, stores []protocol.StoreRef) error {
 	// All is opened first: another client may receive the result meanwhile.
 	packs := make([]*io.SectionReader, len(found.Changes))
+	content := make([]*object.Store, len(found.Changes))
 	for i, result := range found.Result.Trees {
-		if result.PackSize > 0 && f.Received().IsZero() {
+		if hasContent(result) && f.Received().IsZero() {
 			objects, err := object.OpenStore(f.Objects(i), stores[i].Hash)
 			if err != nil {
 				return err
 			}
 			defer objects.Close()
+			content[i] = objects
 			if stored := objects.Packs(); len(stored) == 1 {
 				packs[i] = stored[0]
-			} else if f.Received().IsZero() {
+			} else if result.PackSize > 0 && f.Received().IsZero() {
 				return errors.New("the result on the node is damaged")
 			}
 		}
@@ -51,6 +53,9 @@ func (f Folder) SendResult(bulk *wire.Channel, found Outcome, stores []protocol.
 		if err == nil && packs[i] != nil {
 			err = sendFrom(bulk, packs[i])
 		}
+		if err == nil {
+			err = sendEdits(bulk, found.Result.Trees[i].Edits, content[i])
+		}
 	}
 	for _, attachment := range attachments {
 		if err == nil {
@@ -58,6 +63,23 @@ func (f Folder) SendResult(bulk *wire.Channel, found Outcome, stores []protocol.
 		}
 	}
 	return err
+}
+
+func hasContent(result protocol.TreeResult) bool { return result.PackSize > 0 || len(result.Edits) > 0 }
+
+// sendEdits follows the edits with a pack of the files whose edits home cannot use, if there are any.
+func sendEdits(bulk *wire.Channel, edits []object.Edit, content *object.Store) error {
+	taken, err := protocol.SendEdits(bulk, edits, content)
+	var whole []object.ID
+	for _, edit := range edits {
+		if !taken[edit.ID] {
+			whole = append(whole, edit.ID)
+		}
+	}
+	if err != nil || len(whole) == 0 {
+		return err
+	}
+	return bulk.SendStream(func(w io.Writer) error { return object.WritePack(w, content.Hash(), content, whole) })
 }
 
 func sendFrom(to *wire.Channel, from io.Reader) error {
@@ -70,14 +92,17 @@ func sendFrom(to *wire.Channel, from io.Reader) error {
 // ContentIsSound reads the packs that an outcome names, and reports whether they are as they were written.
 func (f Folder) ContentIsSound(found Outcome, stores []protocol.StoreRef) bool {
 	for i, result := range found.Result.Trees {
-		if result.PackSize == 0 {
+		if !hasContent(result) {
 			continue
 		}
 		objects, err := object.OpenStore(f.Objects(i), stores[i].Hash)
 		if err != nil {
 			return false
 		}
-		sound := len(objects.List()) == 1 && len(objects.Damaged(true)) == 0
+		sound := result.PackSize == 0 || len(objects.List()) == 1 && len(objects.Damaged(true)) == 0
+		for _, edit := range result.Edits {
+			sound = sound && object.Verify(objects, edit.ID) == nil
+		}
 		objects.Close()
 		if !sound {
 			return false

@@ -97,7 +97,7 @@ func (s *Trees) update(bulk *wire.Channel, update protocol.Update, kind protocol
 			return nil, err
 		}
 	}
-	if err := s.receivePacks(ctx, bulk, arriving, false); err != nil {
+	if err := s.receivePacks(ctx, bulk, arriving, update.Trees, false); err != nil {
 		return nil, err
 	}
 	for _, u := range updates {

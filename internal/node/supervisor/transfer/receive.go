@@ -86,7 +86,7 @@ func (s *Trees) Receive(ctx context.Context, bulk *wire.Channel) error {
 			return err
 		}
 	}
-	err := s.receivePacks(ctx, bulk, s.Workspace.Trees, true)
+	err := s.receivePacks(ctx, bulk, s.Workspace.Trees, s.spec.Trees, true)
 	for i, t := range s.Workspace.Trees {
 		if err == nil {
 			err = errors.Join(t.Fill(ctx), s.stores[i].Remember(t.Keys))
@@ -104,7 +104,7 @@ func (s *Trees) Progress() protocol.Progress {
 }
 
 // receivePacks stores all that trees need. With fill, it writes their files too.
-func (s *Trees) receivePacks(ctx context.Context, bulk *wire.Channel, trees []*workspace.Tree, fill bool) error {
+func (s *Trees) receivePacks(ctx context.Context, bulk *wire.Channel, trees []*workspace.Tree, specs []protocol.Tree, fill bool) error {
 	var need protocol.Need
 	pack := func() io.Reader { return cancellable{ctx, bulk.ReceiveStream(), &s.packBytes} }
 	options := make([]object.IngestOptions, len(trees))
@@ -128,6 +128,9 @@ func (s *Trees) receivePacks(ctx context.Context, bulk *wire.Channel, trees []*w
 		}
 		need.Objects = append(need.Objects, needed)
 		need.Wished = append(need.Wished, wished)
+	}
+	if err := s.fetchEdits(bulk, trees, specs, need.Objects); err != nil {
+		return err
 	}
 	if err := wire.Send(bulk, need); err != nil {
 		return err

@@ -134,8 +134,15 @@ func (w *Watch) send(m *workspace.Mirror, changes []tree.Change) error {
 	if err := w.bulk.SendBytes(tree.PatchOf(changes).Append(nil)); err != nil {
 		return err
 	}
+	taken, err := w.sendEdits(m, changes)
+	if err != nil {
+		return err
+	}
 	aborted := map[object.ID]bool{}
 	for _, change := range tree.NewContent(changes) {
+		if taken[change.New.ID] {
+			continue
+		}
 		err := w.bulk.SendStream(func(out io.Writer) error { return m.CopyContent(out, change) })
 		if errors.Is(err, wire.ErrLost) {
 			return err
@@ -151,7 +158,7 @@ func (w *Watch) write(request *protocol.WatchWrite) (protocol.WatchReply, error)
 	reply := protocol.WatchReply{Token: request.Token}
 	var all []workspace.Staged
 	for i, m := range w.mirrors {
-		staged, err := m.Stage(request.Trees[i], w.bulk.ReceiveStream)
+		staged, err := w.stage(m, request.Trees[i])
 		if err != nil {
 			return reply, err
 		}

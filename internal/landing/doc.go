@@ -18,7 +18,8 @@
 //
 // # Write order
 //
-// Each numbered line ends with a barrier: it is durable before the next begins.
+// Each numbered line ends with a barrier: nothing of the next line survives a loss
+// of power unless all of this one does. Line 5 is durable before the landing goes on.
 //
 //  1. The journal, with its intent, in phase staging.
 //  2. The archive of all that will be replaced; the new files, in their slots;

@@ -101,7 +101,11 @@ func TestAForkIsRefusedOrLeavesNothing(t *testing.T) {
 	}
 	w.eventually("the copy is deleted", func() bool { return w.replicasLeft() == "0" })
 
+	held := decode[ferry.Result](w.ferry("session", "pull", "--hold", "--json", "dev").exits(0)).ID
 	w.ferry("session", "fork", "dev", "a").exits(0).says("port 8080")
+	// The same edits from the fork do not take the place of its session's.
+	w.ferry("session", "pull", "--hold", "a").exits(0)
+	wantSame(w, "the state of the session's pull", w.record(held).State, ferry.Held)
 	port := func(name string) string { return w.ferry("port", name).exits(0).stdout }
 	if port("a") == port("dev") {
 		t.Errorf("both have the ports %s", port("a"))

@@ -49,6 +49,9 @@ func (l Live) Pull(ctx context.Context, hold *bool) (pull *runs.Run, err error) 
 // putOnRecord stores a pull, in the place of the last one if that holds just the same.
 func (x exchange) putOnRecord(ctx context.Context) error {
 	repeated := x.record.Repeats(x.edits)
+	if repeated != nil && cmp.Or(repeated.Session.PulledFrom, x.run.ID) != x.run.ID {
+		repeated = nil // it is a pull of the session that this one is a fork of
+	}
 	if err := x.edits.Store(); err != nil {
 		return err
 	}

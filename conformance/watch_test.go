@@ -379,6 +379,22 @@ func TestAWatchSendsTheRemovalOfManyFilesAfterOtherEdits(t *testing.T) {
 	run.wait().exits(0)
 }
 
+func TestAResultNamesEachWatchThatHasLandedSomething(t *testing.T) {
+	w := locally(t)
+	w.commit("echo 0 >file")
+	run := w.startShellRun()
+	for _, contents := range []string{"1", "2", "3 2"} {
+		watch := w.watch("job")
+		for content := range strings.FieldsSeq(contents) {
+			run.do("echo " + content + " >file")
+			w.gets("file", content+"\n")
+		}
+		watch.interrupt().exits(0)
+	}
+	list := decode[[]ferry.Result](w.ferry("ls", "--json"))
+	run.wait().exits(0).says("but in run " + list[1].ID + " and run " + list[0].ID + "\n")
+}
+
 func TestAWatchKeepsNoMoreForManyRoundsThanForFew(t *testing.T) {
 	w := locally(t).needs(localNode)
 	w.commit("head -c 20000 /dev/urandom >out; cp out in")

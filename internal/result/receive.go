@@ -84,7 +84,7 @@ func (r *Result) Read(bulk *wire.Channel, ending protocol.Ending, sent []tree.Ma
 		}
 	}
 	if run.Watched != "" {
-		r.Notice("what `ferry watch` has landed of %s is not in this result, but in run %s", run.Title(), run.Watched)
+		r.tellOfSeries()
 	}
 	run.Ending = ending
 	run.Workspace = header.Workspace

@@ -57,9 +57,9 @@ func TestContentClearsFalseAlarms(t *testing.T) {
 	privateDER, publicDER := binaryKeys(t)
 	for _, c := range []struct{ path, travels, withheld string }{
 		{"ca.pem", "# Issuer: a\n" + certificate + certificate, certificate + privateKey()},
-		{"ca.pem", asUTF16(certificate), certificate + armoured("OpenVPN Static key V1", "", 1, 4)},
+		{"ca.pem", asUTF16(certificate), certificate + armoured("OpenVPN Static key V1", "", 4)},
 		{"ca.pem", certificate, certificate + strings.Repeat("\n", maxCleared) + "marked"},
-		{"a.key", armoured("PGP PUBLIC KEY BLOCK", "", 1, 4), random(1, "0123456789abcdef", 32)},
+		{"a.key", armoured("PGP PUBLIC KEY BLOCK", "", 4), random(1, "0123456789abcdef", 32)},
 		{"a.key", publicDER, privateDER},
 		{"apt.key", "\x99\x00\x02ab\xb4\x01c", "\x95\x00\x02ab\xb4\x01c"},
 		{"talk.key", "PK\x03\x04" + strings.Repeat("\x00", 26) + "Data/a.png" + strings.Repeat("a", maxCleared),

@@ -17,7 +17,7 @@ func TestAPlaceholderHasTheShapeOfItsValue(t *testing.T) {
 		{"token: " + uuid, `token: [0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`},
 		{"api_key: " + encoded(random(1, letters, 32)), `api_key: \w{43}=`},
 		{"url: postgres://app:" + madeUp["«random»"] + "@db/app", `url: postgres://app:\w{12}@db/app`},
-		{armoured("PRIVATE KEY", "", 1, 2), `-----BEGIN [A-Z ]+-----\n(\w{64}\n){2}-----END [A-Z ]+-----\n`},
+		{armoured("PRIVATE KEY", "", 2), `-----BEGIN [A-Z ]+-----\n(\w{64}\n){2}-----END [A-Z ]+-----\n`},
 	} {
 		got := masked(c.text, Search([]byte(c.text), Uncommitted))
 		if got == c.text || !regexp.MustCompile("^"+c.shape+"$").MatchString(got) {

@@ -24,18 +24,18 @@ func random(seed uint64, alphabet string, n int) string {
 
 func githubToken() string { return "ghp_" + random(1, letters, 36) }
 
-func armoured(label, headers string, seed uint64, lines int) string {
+func armoured(label, headers string, lines int) string {
 	text := "-----BEGIN " + label + "-----\n" + headers
 	for i := range lines {
-		text += random(seed<<16+uint64(i), letters+"+/", 64) + "\n"
+		text += random(1<<16+uint64(i), letters+"+/", 64) + "\n"
 	}
 	return text + "-----END " + label + "-----\n"
 }
 
-func privateKey() string { return armoured("RSA PRIVATE KEY", "", 1, 25) }
+func privateKey() string { return armoured("RSA PRIVATE KEY", "", 25) }
 
 var (
-	certificate  = armoured("CERTIFICATE", "", 1, 20)
+	certificate  = armoured("CERTIFICATE", "", 20)
 	sshPublicKey = "ssh-ed25519 AAAA" + random(1, letters, 64) + " me@laptop\n"
 )
 

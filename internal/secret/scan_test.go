@@ -20,10 +20,10 @@ func secretSamples() map[string][]string {
 			key, strings.ReplaceAll(key, "\n", "\r\n"), strings.ReplaceAll(key, "\n", " "), key[:400],
 			`{"private_key": ` + strings.ReplaceAll(strconv.Quote(key), "/", `\/`) + "}", strconv.Quote(strconv.Quote(key)),
 			`"` + strings.ReplaceAll(key, "\n", "\\n\" +\n\t\""), "// " + strings.ReplaceAll(key, "\n", "\n// "),
-			armoured("PRIVATE KEY", "", 1, 1), armoured("OPENSSH PRIVATE KEY", "", 1, 200),
-			armoured("EC PRIVATE KEY", "Proc-Type: 4,ENCRYPTED\nDEK-Info: AES-128-CBC,"+random(1, "0123456789ABCDEF", 32)+"\n\n", 1, 3),
-			armoured("PGP PRIVATE KEY BLOCK", "Comment: https://example.com/a\n\n", 1, 9),
-			armoured("PRIVATE KEY", text(20)+"\n"+text(20)+"\n", 1, 0),
+			armoured("PRIVATE KEY", "", 1), armoured("OPENSSH PRIVATE KEY", "", 200),
+			armoured("EC PRIVATE KEY", "Proc-Type: 4,ENCRYPTED\nDEK-Info: AES-128-CBC,"+random(1, "0123456789ABCDEF", 32)+"\n\n", 3),
+			armoured("PGP PRIVATE KEY BLOCK", "Comment: https://example.com/a\n\n", 9),
+			armoured("PRIVATE KEY", text(20)+"\n"+text(20)+"\n", 0),
 			"client-key-data: " + encoded(key), "Private-Lines: 1\n" + text(48) + "\nPrivate-MAC: a",
 			"AGE-SECRET-KEY-1" + random(1, capitals, 58),
 		},
@@ -73,7 +73,7 @@ func TestKeysAndTokensAreFoundAtAnyStanding(t *testing.T) {
 func TestAKeyFileIsWithheldUnderAnyName(t *testing.T) {
 	privateDER, _ := binaryKeys(t)
 	for _, content := range []string{
-		armoured("OPENSSH PRIVATE KEY", "", 1, 5), certificate + privateKey(), asUTF16(privateKey()), privateDER,
+		armoured("OPENSSH PRIVATE KEY", "", 5), certificate + privateKey(), asUTF16(privateKey()), privateDER,
 	} {
 		for _, standing := range standings {
 			if v := judge(New(nil, nil), "deploy", content, standing); v.Rule != rulePrivateKey || !v.Named {
@@ -101,9 +101,9 @@ func TestScanSparesLookAlikes(t *testing.T) {
 	for _, content := range []string{
 		"", "gh", certificate, sshPublicKey, "certificate-authority-data: " + encoded(certificate),
 		`if strings.HasPrefix(s, "-----BEGIN ` + label + `-----") { return x509.ParsePKCS1PrivateKey(block.Bytes) }`,
-		armoured(label, "", 1, 0) + certificate, armoured(label, "...\n", 1, 0),
-		armoured(label, "<paste the whole of your key here, with its line breaks>\n", 1, 0),
-		armoured(label, random(1, letters, 64)+"...\n", 1, 0), armoured(label, strings.Repeat("X", 64)+"\n", 1, 0),
+		armoured(label, "", 0) + certificate, armoured(label, "...\n", 0),
+		armoured(label, "<paste the whole of your key here, with its line breaks>\n", 0),
+		armoured(label, random(1, letters, 64)+"...\n", 0), armoured(label, strings.Repeat("X", 64)+"\n", 0),
 		"AKIA" + "IOSFODNN7EXAMPLE", "aws_secret_access_key=" + "wJalrXUtnFEMI/K7MDENG/bPxRfiCY" + "EXAMPLEKEY",
 		"ghp_" + strings.Repeat("x", 36), "sk-ant-" + "api03-your-key-goes-here-0123456789abcdef", "ghp_short",
 		"task-" + random(1, letters, 40), "sk-ant-" + "is-how-the-keys-of-one-provider-start",

@@ -37,7 +37,7 @@ func serveForward(h *helper, asked ssh.NewChannel) {
 		feed(far, near)
 	}()
 	go func() {
-		defer near.Close()
+		defer func() { _ = near.Close() }()
 		if _, err := io.Copy(near, far); err == nil && near.CloseWrite() == nil {
 			<-fed
 		}

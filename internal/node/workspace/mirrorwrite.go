@@ -218,7 +218,12 @@ func (w *mirrorWriter) replace(c tree.Change, parent *tree.Dir, slot string, che
 	} else if err != nil {
 		return err
 	}
-	if w.isUnused(slot, checked) || exchange(slots, slot, parent, name) != nil {
+	// A file that is in use gets its place back. If that fails, it is retired as one that was not.
+	isBack := false
+	if !w.isUnused(slot, checked) {
+		isBack = exchange(slots, slot, parent, name) == nil
+	}
+	if !isBack {
 		w.retired = append(w.retired, retiredFile{slot, c.Path, checked, time.Now()})
 		return nil
 	}

@@ -170,6 +170,6 @@ func TestDiallingThroughHomeWaitsForAClient(t *testing.T) {
 	})
 }
 
-func refuseByName(request protocol.TunnelRequest) (net.Conn, error) {
+func refuseByName(request protocol.TunnelRequest) (net.Conn, error) { //nolint:unparam // the signature is given
 	return nil, errors.New("asked for " + request.Dial)
 }

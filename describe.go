@@ -50,7 +50,7 @@ func describe(run *runs.Run) *Result {
 		Terminal:      run.Terminal,
 		State:         State(run.State),
 		Finished:      run.State != runs.Running,
-		ExitCode:      exitCode(run),
+		ExitCode:      exitCode(run, run.Ending, run.Collected),
 		Usage:         describeUsage(run.Reports.Usage),
 		TimedOut:      run.Ending.TimedOut,
 		OutOfMemory:   run.Ending.OutOfMemory,
@@ -99,14 +99,14 @@ func describe(run *runs.Run) *Result {
 func milliseconds(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }
 
 // exitCode is nil where no command has ended by itself or by its timeout.
-func exitCode(run *runs.Run) *int {
+func exitCode(run *runs.Run, ending protocol.Ending, hasEnded bool) *int {
 	switch {
-	case run.Ending.SetupFailed || run.IsSession() || run.Session.Pull:
+	case ending.SetupFailed || run.IsSession() || run.Session.Pull:
 		return nil
-	case run.Ending.TimedOut:
+	case ending.TimedOut:
 		return new(protocol.TimeoutCode)
-	case run.Collected && !run.Ending.Lost:
-		return new(run.Ending.Code)
+	case hasEnded && !ending.Lost:
+		return new(ending.Code)
 	}
 	return nil
 }

@@ -30,7 +30,7 @@ func describeSeen(seen glance.Seen) *Result {
 	r.Finished = seen.Glance.Ended
 	r.Activity = describeActivity(seen.Glance.Activity)
 	if seen.Glance.Ending != nil {
-		r.ExitCode = exitCode(&runs.Run{Record: runs.Record{Session: seen.Run.Session, Ending: *seen.Glance.Ending, Collected: true}})
+		r.ExitCode = exitCode(seen.Run, *seen.Glance.Ending, true)
 	}
 	for i, changes := range seen.Changes {
 		r.Changes = append(r.Changes, changesAt(&seen.Run.Trees[i], changes)...)

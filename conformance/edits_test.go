@@ -172,3 +172,20 @@ func TestASessionExchangesEditsOfALargeFile(t *testing.T) {
 		})
 	})
 }
+
+func TestASessionOfTheLastReleaseTakesALargeFileWhole(t *testing.T) {
+	w := locally(t)
+	upgrade := w.installRelease()
+	w.commit("true")
+	w.sh(makeLarge)
+	w.up().exits(0)
+	upgrade()
+	want := w.sh(largeEdit(1) + "; cksum large")
+	w.ferry("session", "push", "dev").exits(0)
+	w.exec("cksum large").exits(0).prints(want)
+	want = w.exec(largeEdit(2) + "; cksum large").exits(0).stdout
+	w.ferry("session", "pull", "dev").exits(0)
+	if got := w.sh("cksum large"); got != want {
+		t.Errorf("home has %q, not %q", got, want)
+	}
+}

@@ -56,7 +56,7 @@ func ReceiveEdits(
 	edits := &Edits{Run: pull, lock: lock}
 	edits.Result, err = result.Open(ctx, c.Home, pull, c.Notice)
 	if err == nil {
-		err = edits.Read(bulk, protocol.Ending{}, nil, c.Receiving)
+		err = edits.ReadEdits(run, bulk, c.Receiving)
 	}
 	if err != nil {
 		edits.Close()
@@ -66,7 +66,7 @@ func ReceiveEdits(
 }
 
 // Peek returns the edits so far of a run that is out, or nil if its command, or the session, has ended.
-// It changes nothing on either side, and does not keep a session from being idle. The caller closes the edits.
+// It changes no file or record on either side, and does not keep a session from being idle. The caller closes the edits.
 func Peek(ctx context.Context, c *call.Call, run *runs.Run) (*Edits, error) {
 	if !run.TakesJobs() {
 		if err := RefuseOld(ctx, c, run); !errors.Is(err, link.ErrOver) {
@@ -107,6 +107,7 @@ func peekOnce(ctx context.Context, c *call.Call, run *runs.Run) (edits *Edits, e
 		return nil, err
 	}
 	f := newFollower(c, run, inBackground, call.Streams{})
+	f.link.View.Brought = result.Brought(run, false)
 	err = f.link.Exchange(ctx, node, protocol.Pull, func(bulk *wire.Channel, offers []protocol.Offer) error {
 		// The node serves one exchange at a time, so the record as it is now has every earlier one, and needs no lock.
 		now, err := c.Home.Find(run.ID, "")

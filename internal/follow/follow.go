@@ -153,6 +153,9 @@ func (n news) Missed(bytes int64) {
 // attach follows the run on its node. If the node's name has gone to a machine
 // that does not know the run, the machine that it was sent to has the last word.
 func (f *follower) attach(ctx context.Context) (err error) {
+	if f.link.View.Result {
+		f.link.View.Brought = result.Brought(f.run, true)
+	}
 	sentTo := f.run.Node
 	for _, node := range []config.Node{locate(ctx, f.call, f.run), sentTo} {
 		if err = mayContact(f.call, node); err != nil {

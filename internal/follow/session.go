@@ -10,6 +10,7 @@ import (
 	"github.com/ferry/ferry/internal/call"
 	"github.com/ferry/ferry/internal/link"
 	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/result"
 	"github.com/ferry/ferry/internal/runs"
 	"github.com/ferry/ferry/internal/wire"
 )
@@ -37,15 +38,21 @@ func EndSession(ctx context.Context, c *call.Call, session *runs.Run) (err error
 	return f.finish(ctx, err)
 }
 
+// Moved counts the bytes that an exchange has put on the stream.
+type Moved struct{ Sent, Received int64 }
+
 // Exchange has trade do home's part of a pull or a push.
 func Exchange(
 	ctx context.Context, c *call.Call, session *runs.Run, kind protocol.Exchange, trade func(*wire.Channel, []protocol.Offer) error,
-) error {
+) (Moved, error) {
 	node, err := nodeOf(ctx, c, session)
 	if err != nil {
-		return err
+		return Moved{}, err
 	}
-	return newFollower(c, session, connected, call.Streams{}).link.Exchange(ctx, node, kind, trade)
+	f := newFollower(c, session, connected, call.Streams{})
+	f.link.View.Brought = result.Brought(session, false)
+	err = f.link.Exchange(ctx, node, kind, trade)
+	return Moved{Sent: f.link.Sent, Received: f.link.Received}, err
 }
 
 // HoldPorts keeps the session's own ports open, and extra too unless that is nil, until ctx or the

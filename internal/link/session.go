@@ -53,7 +53,7 @@ type Trade func(bulk *wire.Channel, offers []protocol.Offer) error
 // Exchange calls trade, and returns once the node has done its own part. It is not
 // resumed if the connection breaks: the next exchange finds out how far this one came.
 func (l *Link) Exchange(ctx context.Context, node config.Node, kind protocol.Exchange, trade Trade) error {
-	view := protocol.View{Background: l.View.Background}
+	view := protocol.View{Background: l.View.Background, Brought: l.View.Brought}
 	conn, offers, err := l.enter(ctx, node, protocol.Attach{Run: l.Run, View: view, Exchange: kind})
 	if err != nil {
 		return err

@@ -198,6 +198,8 @@ type View struct {
 	Result bool
 	// Background says that the client does not keep a session from being idle.
 	Background bool
+	// Brought is the Result.Brought of the last exchange, if home still has that content. The node may leave it out.
+	Brought string
 }
 
 // Retention says how long, and how many bytes of, what could be made again is kept.

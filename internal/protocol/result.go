@@ -105,6 +105,11 @@ type Result struct {
 	Reports   Reports
 	// Attachments name the files that come home beside the trees.
 	Attachments []string
+	// Basis is the View.Brought whose content the packs leave out, or "" if they are whole.
+	Basis string
+	// Brought, in an exchange, is the name for what home has once it keeps this content: the blobs of these
+	// changes, and the objects of the commits of this and earlier exchanges.
+	Brought string
 }
 
 // Reports are what a node has noticed of a command.
@@ -127,6 +132,8 @@ type TreeResult struct {
 	Kept []Note
 	// PackSize is zero if no pack follows.
 	PackSize int64
+	// CommitsAnew says that later exchanges rely on no earlier commits but those that Refs lead to.
+	CommitsAnew bool
 	// Edits are the large files that are not in the pack. They follow it, and then a pack of those that home has not taken, if any.
 	Edits []object.Edit
 }

@@ -103,10 +103,10 @@ func (t *Tree) links(id object.ID) (object.Kind, []object.ID, error) {
 	return kind, links, err
 }
 
-// listCommits names each new commit once, under the first ref that leads to it.
+// listCommits names each new commit once, under the first ref that leads to it. It stops at what earlier pulls have landed.
 func (t *Tree) listCommits(run string, refs []protocol.Ref) (list []runs.Commit) {
 	const most = 1000
-	seen := map[object.ID]bool{}
+	seen := t.pulledBefore(refs)
 	for _, ref := range refs {
 		commits := t.walk([]protocol.Ref{ref}, seen, false).commits
 		if strings.HasPrefix(ref.Name, "stash") {
@@ -247,7 +247,7 @@ func (r *Result) importRefs(
 
 // importInto adds to rewritten the commits that have another id at home, since their secrets were put back.
 func (t *Tree) importInto(ctx context.Context, repo *runs.Repo, run string, refs []protocol.Ref, rewritten map[object.ID]object.ID) error {
-	found := t.reachable(refs)
+	found := t.walk(refs, t.imported(ctx, repo), true)
 	if found.err != nil {
 		return found.err
 	}

@@ -30,7 +30,11 @@ var nodePhases = []string{"prepare", "setup", "command", "capture", "check"}
 // with the run as held. sent are the manifests that went out, if still at hand.
 func (r *Result) Receive(bulk *wire.Channel, ending protocol.Ending, sent []tree.Manifest, progress func(protocol.Progress)) error {
 	held := r.heldForWatch()
-	if err := r.Read(bulk, ending, sent, progress); err != nil {
+	err := r.Read(bulk, ending, sent, progress)
+	if !errors.Is(err, wire.ErrLost) {
+		forgetBrought(r.run) // the result has its own links, and another try starts from nothing
+	}
+	if err != nil {
 		return err
 	}
 	if err := r.Store(); err != nil {
@@ -59,6 +63,9 @@ func (r *Result) Read(bulk *wire.Channel, ending protocol.Ending, sent []tree.Ma
 		if err := r.takeLastBase(header.Trees); err != nil {
 			return err
 		}
+	}
+	if err := r.inherit(header); err != nil {
+		return err
 	}
 	r.nameKept(header.Trees)
 	for i, t := range r.Trees {
@@ -179,6 +186,7 @@ func (t *Tree) receive(
 	if err != nil {
 		return refuse(err)
 	}
+	t.listed = patch
 	changes, err := changesOf(patch, sent, t.base.Hash, limit)
 	if err == nil {
 		err = t.checkRefs(header.Refs)

@@ -19,6 +19,7 @@ import (
 	"github.com/ferry/ferry/internal/runs"
 	"github.com/ferry/ferry/internal/source"
 	"github.com/ferry/ferry/internal/state"
+	"github.com/ferry/ferry/internal/tree"
 )
 
 // Result is a run's work, open at home. Its caller holds the run's lock.
@@ -28,6 +29,10 @@ type Result struct {
 	Trees []*Tree
 	// Notice is told of things that the user should know.
 	Notice func(format string, args ...any)
+
+	// live is the run that sends the result: for a pull, another than run. header is how the node began it.
+	live   *runs.Run
+	header protocol.Result
 }
 
 // Tree is the work in one of the run's trees.
@@ -38,6 +43,11 @@ type Tree struct {
 	snapshotStore *runs.SnapshotStore
 	base          *source.Snapshot
 	objects       *object.Store
+	// listed are the changes as the node has just sent them, and inherited the packs that it has left out.
+	listed    tree.Patch
+	inherited keptContent
+	// pinned is where pin copies to. A session's pulls share the snapshot store, which keeps the files of each one's base.
+	pinned *object.Store
 
 	ledger func() (*mask.Ledger, error)
 	// restored has the files whose secrets have been put back. It is nil until there is one.
@@ -51,7 +61,7 @@ func Open(ctx context.Context, home *runs.Home, run *runs.Run, notice func(strin
 	if err != nil {
 		return nil, err
 	}
-	r := &Result{home: home, run: run, Notice: notice}
+	r := &Result{home: home, run: run, live: run, Notice: notice}
 	for i := range run.Trees {
 		t, err := r.openTree(ctx, i, stored[i])
 		if err != nil {
@@ -72,6 +82,10 @@ func (r *Result) openTree(ctx context.Context, i int, stored runs.Result) (_ *Tr
 	if t.objects, err = object.OpenStore(r.run.ObjectsDir(i), base.Hash); err != nil {
 		t.snapshotStore.Close()
 		return nil, err
+	}
+	t.pinned = t.objects
+	if r.run.Session.Pull && !r.run.Session.Watch {
+		t.pinned = t.snapshotStore.Blobs
 	}
 	t.base = source.Reopen(base, r.home, t.snapshotStore)
 	t.ledger = sync.OnceValues(func() (*mask.Ledger, error) { return r.home.OpenLedger(base.Vault) })
@@ -123,7 +137,7 @@ func (b blobs) Open(id object.ID) (io.ReadCloser, error) {
 // repository, so that a result that waits survives a rebase and a git gc. It
 // goes on past what is missing.
 func (t *Tree) pin() (missing error) {
-	batch := t.objects.NewBatch()
+	batch := t.pinned.NewBatch()
 	defer batch.Discard()
 	changes := slices.Clone(t.Changes)
 	for _, step := range t.record.Earlier {
@@ -131,7 +145,7 @@ func (t *Tree) pin() (missing error) {
 	}
 	for _, change := range changes {
 		for _, id := range []object.ID{change.Old.ID, change.New.ID} {
-			if !id.IsZero() && !t.snapshotStore.Blobs.Has(id) {
+			if !id.IsZero() && !t.snapshotStore.Blobs.Has(id) && !t.objects.Has(id) {
 				if err := batch.Link(t.base, id); errors.Is(err, object.ErrMissing) {
 					missing = err
 				} else if err != nil {

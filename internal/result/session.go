@@ -102,7 +102,7 @@ func (r *Result) Follow(ctx context.Context, pull *Result) (next []*source.Snaps
 	for i, t := range r.Trees {
 		// Commits that are held come again, as files do, since their pull may be dropped.
 		if pulled := pull.Trees[i]; !pulled.record.Held {
-			t.record.Pulled = append(t.record.Pulled, pulled.Refs...)
+			t.notePulled(pull.run.ID, pulled)
 		}
 		if err := r.fold(ctx, t); err != nil {
 			return nil, err

@@ -100,9 +100,11 @@ type Tree struct {
 	Reverted []tree.Change
 	// Baseline, for a strict landing, is the working tree as it was.
 	Baseline Snapshot
-	// Pending and Pulled are a session's: see package result. Pulled lists the refs that pulls have brought.
+	// Pending and Pulled are a session's: see package result. Pulled lists the refs that the latest pulls have brought.
 	Pending Snapshot
 	Pulled  []protocol.Ref
+	// PulledBy is the last pull that has landed commits.
+	PulledBy string
 	// Held says that the tree has work which does not stand landed, whatever became of the others.
 	Held bool
 	// Stands says that changes stand applied, so that a landing record which has gone is missed.

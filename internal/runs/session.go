@@ -112,8 +112,9 @@ func (h *Home) NewPull(ctx context.Context, session *Run) (*Run, *state.Lock, er
 	pull.Started = time.Now()
 	pull.Session = SessionInfo{Name: session.Session.Name, Pull: true, PulledFrom: session.ID}
 	for _, t := range session.Trees {
-		pull.Trees = append(pull.Trees,
-			Tree{Origin: t.Origin, Identity: t.Identity, Base: t.Base, Sent: t.Sent, Baseline: t.Base, Pulled: t.Pulled})
+		pull.Trees = append(pull.Trees, Tree{
+			Origin: t.Origin, Identity: t.Identity, Base: t.Base, Sent: t.Sent, Baseline: t.Base, Pulled: t.Pulled, PulledBy: t.PulledBy,
+		})
 	}
 	lock, err := state.Acquire(ctx, pull.dir, state.Exclusive)
 	return pull, lock, err

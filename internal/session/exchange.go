@@ -31,16 +31,24 @@ type exchange struct {
 
 // exchange calls trade once the session's edits have arrived. trade must end with update.
 func (l Live) exchange(ctx context.Context, kind protocol.Exchange, trade func(exchange) error) error {
+	var editsRun *runs.Run
 	err := l.call.WithResult(ctx, l.run, func(record *result.Result) error {
-		return follow.Exchange(ctx, l.call, l.run, kind, func(bulk *wire.Channel, offers []protocol.Offer) error {
+		moved, err := follow.Exchange(ctx, l.call, l.run, kind, func(bulk *wire.Channel, offers []protocol.Offer) error {
 			l.run.Exchanged = true // it is saved with whatever else the exchange changes in the record
 			edits, err := follow.ReceiveEdits(ctx, l.call, l.run, record, bulk, offers)
 			if err != nil {
 				return err
 			}
 			defer edits.Close()
+			editsRun = edits.Run
 			return trade(exchange{Live: l, record: record, edits: edits.Result, editsRun: edits.Run, bulk: bulk, offers: offers})
 		})
+		if editsRun != nil {
+			// These are for the caller. They are known too late for the record.
+			editsRun.Sent = moved.Sent
+			editsRun.Received = moved.Received
+		}
+		return err
 	})
 	if _, isKnown := errors.AsType[*fault.Error](err); !isKnown && errors.Is(err, wire.ErrLost) {
 		return fault.New(fault.Transfer, "the %s was cut short (%w); no edit is lost on either side", kind, err).WithHint("run it again")

@@ -19,7 +19,9 @@ func logPrefix(folder runfolder.Folder) string { return string(folder) + "/" }
 // resultHooks hand out the result, once outcome is set and the console has ended.
 func resultHooks(folder runfolder.Folder, outcome *runfolder.Outcome, stores []protocol.StoreRef) job.Hooks {
 	return job.Hooks{
-		SendResult: func(bulk *wire.Channel) error { return folder.SendResult(bulk, *outcome, stores) },
+		SendResult: func(bulk *wire.Channel, brought string) error {
+			return folder.SendResult(bulk, *outcome, stores, brought)
+		},
 		Received: func() {
 			_ = folder.MarkReceived() // if it fails, the next clean-up from home does it
 		},

@@ -71,6 +71,7 @@ func (x *exchanges) serve(stream io.ReadWriteCloser, request protocol.Request, l
 		return
 	}
 	exchange := transfer.Exchange{Kind: request.Attach.Exchange, Bulk: channels.Bulk, Sandbox: live.box, Network: live.gateway.Report}
+	exchange.Brought = request.Attach.Brought
 	notices, err := x.trees.Exchange(exchange)
 	endTurn()
 	for _, line := range notices {

@@ -23,6 +23,8 @@ type Captured struct {
 	Changes tree.Patch
 	// Incomplete says that the workspace holds work which is not in the result.
 	Incomplete bool
+	// Brought is what home has once it has kept this capture.
+	Brought Brought
 }
 
 // TrustOlderThan has Capture take an empty file that has not changed since
@@ -41,6 +43,8 @@ type CaptureOptions struct {
 	Began int64
 	// Salvage takes what no checkout can.
 	Salvage *Salvage
+	// Brought is the content that home has already, and that stays out of the pack.
+	Brought Brought
 }
 
 // maxNotesOfAKind lets the four lists of notes that a tree can get fit in a result.
@@ -52,6 +56,7 @@ const maxNotesOfAKind = protocol.MaxNotes/4 - 1
 func (t *Tree) Capture(ctx context.Context, out *object.Store, options CaptureOptions) (captured Captured, err error) {
 	c := capture{Tree: t, options: options, live: options.Live, batch: out.NewBatch()}
 	defer c.batch.Discard()
+	c.carry = newCarry(options.Brought, t.Repos)
 	if !c.stands() {
 		c.noteGone()
 	} else if captured, err = c.changes(ctx, out); err != nil {
@@ -60,6 +65,11 @@ func (t *Tree) Capture(ctx context.Context, out *object.Store, options CaptureOp
 	captured.Notes = c.notes.sorted()
 	captured.Kept = c.kept.sorted()
 	captured.Incomplete = c.incomplete
+	if len(captured.Refs) == 0 {
+		c.carry.forgetHistory()
+	}
+	captured.Brought = c.carry.after
+	captured.CommitsAnew = c.carry.anew
 	return captured, nil
 }
 
@@ -68,6 +78,7 @@ type capture struct {
 	options CaptureOptions
 	live    bool
 	batch   *object.Batch
+	carry   *carry
 	// kept names what is in the Salvage's archive, and notes all else that stays out.
 	notes, kept notes
 	incomplete  bool
@@ -304,7 +315,7 @@ func (c *capture) noteUnread(item *tree.Item) {
 	c.incomplete = c.incomplete || item.Err != 0
 }
 
-// pack adds the new content to the batch, less what has only moved.
+// pack adds the new content to the batch, less what has only moved and what home has kept.
 func (c *capture) pack(changes []tree.Change) error {
 	known := map[object.ID]bool{}
 	for _, change := range changes {
@@ -312,6 +323,10 @@ func (c *capture) pack(changes []tree.Change) error {
 	}
 	for _, change := range changes {
 		if !change.New.Mode.IsBlob() || known[change.New.ID] {
+			continue
+		}
+		c.carry.after.Files[change.New.ID] = true
+		if c.carry.before.Has(change.New.ID) {
 			continue
 		}
 		content, err := c.dir.Open(change.Path)

@@ -53,6 +53,7 @@ func (c *capture) commits(repo *Repo, spillDir string, maxBytes int64) ([]protoc
 	walk := commitWalk{
 		repo: repo, sent: sent, copies: c.store.Blobs, source: object.Sources{sent, c.lent, own},
 		seen: map[object.ID]bool{}, budget: maxBytes, indexed: sync.OnceValue(repo.committedBlobs),
+		carry: c.carry, leadsTo: map[object.ID][]object.ID{}, brought: map[object.ID]bool{},
 	}
 	for _, id := range repo.Withheld {
 		walk.seen[id] = true // a stand-in never goes home
@@ -76,6 +77,10 @@ func (c *capture) commits(repo *Repo, spillDir string, maxBytes int64) ([]protoc
 			continue
 		}
 		for _, id := range ids {
+			c.carry.after.History[id] = walk.leadsTo[id]
+			if walk.brought[id] {
+				continue
+			}
 			if err := c.batch.Copy(walk.source, id); err != nil {
 				return nil, err
 			}
@@ -134,6 +139,11 @@ type commitWalk struct {
 	budget         int64
 	// indexed returns the blobs of the index that was sent, less the staged ones.
 	indexed func() map[object.ID]bool
+	carry   *carry
+	// leadsTo has the parents of each commit that was found, and the target of each tag.
+	leadsTo map[object.ID][]object.ID
+	// brought has those of the objects found that home has from an earlier exchange.
+	brought map[object.ID]bool
 }
 
 // A link is an object that the walk has yet to look at.
@@ -179,6 +189,7 @@ func (w *commitWalk) from(tip object.ID) (found []object.ID, err error) {
 			found = found[:len(found)-1]
 			err = nil
 		}
+		w.noteLinks(next.id, links)
 		stack = append(stack, links...)
 	}
 	if err != nil {
@@ -189,12 +200,30 @@ func (w *commitWalk) from(tip object.ID) (found []object.ID, err error) {
 	return found, err
 }
 
+func (w *commitWalk) noteLinks(id object.ID, links []link) {
+	var outsideTrees []object.ID
+	for _, l := range links {
+		if !l.inTree {
+			outsideTrees = append(outsideTrees, l.id)
+		}
+	}
+	w.leadsTo[id] = outsideTrees
+}
+
 func (w *commitWalk) links(of link) (links []link, err error) {
+	if links, ok := w.carry.known(of.id); ok {
+		w.brought[of.id] = true
+		return links, nil
+	}
 	r, err := w.source.Open(of.id)
 	if err != nil {
 		return nil, err
 	}
 	defer r.Close()
+	if r.Kind == object.Blob && w.carry.before.Has(of.id) {
+		w.brought[of.id] = true
+		return nil, nil
+	}
 	if r.Size > w.budget || r.Kind != object.Blob && r.Size > maxParsed || len(w.seen) > protocol.MaxObjects-protocol.MaxChanges {
 		return nil, errors.New("past the size limit of a result")
 	}

@@ -71,7 +71,7 @@ func (c *capture) keepStagedOnly(repo *Repo, root *os.Root, result *object.Store
 		if !e.Mode.IsFile() || e.Flags&(object.StageMask|object.IntentToAdd) != 0 || sent.Find(e.Path).ID == e.ID {
 			continue
 		}
-		if c.fileSupersedes(path, e) || result.Has(e.ID) || !own.Has(e.ID) {
+		if c.fileSupersedes(path, e) || result.Has(e.ID) || c.carry.after.Has(e.ID) || !own.Has(e.ID) {
 			continue
 		}
 		const why = "the command staged a version that is in no file or commit"

@@ -75,7 +75,7 @@ func (c *capture) storeEdits(changes []tree.Change, out *object.Store) (edits []
 	}
 	defer versions.Close()
 	for _, change := range tree.NewContent(changes) {
-		if len(edits) < protocol.MaxEdits && versions.addEdited(out, change) {
+		if len(edits) < protocol.MaxEdits && !c.carry.before.Has(change.New.ID) && versions.addEdited(out, change) {
 			edit, _ := protocol.EditOf(change)
 			edits = append(edits, edit)
 		}

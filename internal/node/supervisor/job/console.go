@@ -33,7 +33,7 @@ type Hooks struct {
 	// IsOpenSession says whether clients are to be sent Event.Ready.
 	IsOpenSession func() bool
 	// SendResult is called after the end, for each client that asks for the result.
-	SendResult func(bulk *wire.Channel) error
+	SendResult func(bulk *wire.Channel, brought string) error
 	// Received is called when a client has the result safe.
 	Received func()
 }

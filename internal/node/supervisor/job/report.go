@@ -80,7 +80,7 @@ func (c *Console) reportEnd(client *Client) {
 	if !client.view.Result || c.hooks.SendResult == nil {
 		return
 	}
-	if err := c.hooks.SendResult(client.channels.Bulk); err != nil && !errors.Is(err, wire.ErrLost) {
+	if err := c.hooks.SendResult(client.channels.Bulk, client.view.Brought); err != nil && !errors.Is(err, wire.ErrLost) {
 		client.tell(protocol.Event{Fault: fault.From(err, fault.Transfer)})
 	}
 }

@@ -15,6 +15,7 @@
 //	files/          those of --file
 //	objects-N/      the content of those changes, until home has them
 //	attachment-*    other files that come home, likewise
+//	brought         which content home had from exchanges when the run ended, likewise
 //	shown/          what the sandbox sees at protocol.ShownDir
 //	received        home has the result
 package runfolder
@@ -119,7 +120,7 @@ func (f Folder) Received() time.Time {
 func (f Folder) MarkReceived() error {
 	err := os.WriteFile(f.Path("received"), nil, 0o600)
 	for _, name := range state.Names(string(f)) {
-		if err == nil && (strings.HasPrefix(name, "objects-") || strings.HasPrefix(name, attachmentPrefix)) {
+		if err == nil && (strings.HasPrefix(name, "objects-") || strings.HasPrefix(name, attachmentPrefix) || name == "brought") {
 			err = os.RemoveAll(f.Path(name))
 		}
 	}

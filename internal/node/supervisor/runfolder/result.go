@@ -3,19 +3,24 @@
 package runfolder
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"os"
+	"slices"
 
 	"github.com/ferry/ferry/internal/object"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/wire"
 )
 
-// SendResult sends an outcome whose content lies in f.
-func (f Folder) SendResult(bulk *wire.Channel, found Outcome, stores []protocol.StoreRef) error {
+// SendResult sends an outcome whose content lies in f. broughtName is the client's protocol.View.Brought.
+func (f Folder) SendResult(bulk *wire.Channel, found Outcome, stores []protocol.StoreRef, broughtName string) error {
+	brought := f.loadBrought(broughtName, len(found.Result.Trees))
+	found.Result.Basis = cmp.Or(brought.Name, found.Result.Basis)
+	found.Result.Trees = slices.Clone(found.Result.Trees)
 	// All is opened first: another client may receive the result meanwhile.
-	packs := make([]*io.SectionReader, len(found.Changes))
+	packs := make([]func(io.Writer) error, len(found.Changes))
 	content := make([]*object.Store, len(found.Changes))
 	for i, result := range found.Result.Trees {
 		if hasContent(result) && f.Received().IsZero() {
@@ -25,10 +30,15 @@ func (f Folder) SendResult(bulk *wire.Channel, found Outcome, stores []protocol.
 			}
 			defer objects.Close()
 			content[i] = objects
-			if stored := objects.Packs(); len(stored) == 1 {
-				packs[i] = stored[0]
+			if len(objects.Packs()) == 1 {
+				packs[i] = packWithout(objects, brought.Trees[i])
 			} else if result.PackSize > 0 && f.Received().IsZero() {
 				return errors.New("the result on the node is damaged")
+			}
+			isAtHome := func(edit object.Edit) bool { return brought.Trees[i].Has(edit.ID) }
+			found.Result.Trees[i].Edits = slices.DeleteFunc(slices.Clone(result.Edits), isAtHome)
+			if packs[i] == nil {
+				found.Result.Trees[i].PackSize = 0
 			}
 		}
 	}
@@ -51,7 +61,7 @@ func (f Folder) SendResult(bulk *wire.Channel, found Outcome, stores []protocol.
 			err = bulk.SendBytes(changes)
 		}
 		if err == nil && packs[i] != nil {
-			err = sendFrom(bulk, packs[i])
+			err = bulk.SendStream(packs[i])
 		}
 		if err == nil {
 			err = sendEdits(bulk, found.Result.Trees[i].Edits, content[i])

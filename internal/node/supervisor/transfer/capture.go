@@ -25,7 +25,8 @@ func (s *Trees) Capture(ending protocol.Ending, live bool) (runfolder.Outcome, e
 	if !state.Exists(s.Workspace.Root()) {
 		return runfolder.Outcome{}, errWorkspaceGone
 	}
-	found, err := s.collect(s.folder, live)
+	found, err := s.collect(s.folder, live, s.carryFrom(""))
+	s.folder.SaveBrought(&s.brought)
 	found.Ending = ending
 	return found, err
 }
@@ -33,7 +34,7 @@ func (s *Trees) Capture(ending protocol.Ending, live bool) (runfolder.Outcome, e
 // collect captures every tree, with the content in into. On a full disk it makes
 // what room it can: first the workspace's reserve goes, then what is ignored, and
 // last the result does without the larger files that would land only by name.
-func (s *Trees) collect(into runfolder.Folder, live bool) (runfolder.Outcome, error) {
+func (s *Trees) collect(into runfolder.Folder, live bool, carry carry) (runfolder.Outcome, error) {
 	w := s.Workspace
 	options := workspace.CaptureOptions{MaxBytes: s.spec.MaxResult, MaxAside: s.spec.MaxResult, Live: live, Began: s.spec.Started}
 	// The outcome must fit after the content, and home's copy of both may lie on the same disk.
@@ -49,16 +50,16 @@ func (s *Trees) collect(into runfolder.Folder, live bool) (runfolder.Outcome, er
 	if tight() {
 		makeRoom()
 	}
-	found, err := s.captureTrees(into, options)
+	found, err := s.captureTrees(into, options, carry)
 	if isFull(err) || tight() {
 		makeRoom()
 	}
 	if isFull(err) {
-		found, err = s.captureTrees(into, options)
+		found, err = s.captureTrees(into, options, carry)
 	}
 	if isFull(err) {
 		options.MaxAside = w.Free() / 4
-		found, err = s.captureTrees(into, options)
+		found, err = s.captureTrees(into, options, carry)
 	}
 	if freed && len(found.Result.Trees) > 0 {
 		const reason = "the node's disk was full, so ignored files and caches were deleted there"
@@ -71,7 +72,7 @@ func (s *Trees) collect(into runfolder.Folder, live bool) (runfolder.Outcome, er
 func isFull(err error) bool { return errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) }
 
 // captureTrees is one attempt of collect. It replaces what an earlier one has left in into.
-func (s *Trees) captureTrees(into runfolder.Folder, options workspace.CaptureOptions) (found runfolder.Outcome, err error) {
+func (s *Trees) captureTrees(into runfolder.Folder, options workspace.CaptureOptions, carry carry) (found runfolder.Outcome, err error) {
 	salvage := &workspace.Salvage{Transient: s.transient}
 	if into == s.folder {
 		salvage.Archive = into.Attachment(protocol.KeptArchive)
@@ -84,9 +85,11 @@ func (s *Trees) captureTrees(into runfolder.Folder, options workspace.CaptureOpt
 	found.Result.Workspace = s.Workspace.ID()
 	captures := make([]workspace.Captured, len(s.Workspace.Trees))
 	for i := range captures {
+		options.Brought = carry.before[i]
 		if captures[i], err = s.captureTree(i, into, options); err != nil {
 			return found, err
 		}
+		carry.after[i] = captures[i].Brought
 	}
 	if len(captures) > 0 {
 		s.Workspace.KeepBeside(salvage, &captures[0])

@@ -38,6 +38,8 @@ type Exchange struct {
 	Sandbox Pauser
 	// Network is asked for the report that goes with the edits.
 	Network func() protocol.NetworkReport
+	// Brought is the client's protocol.View.Brought.
+	Brought string
 }
 
 // Exchange sends the edits so far, and takes the update that home answers with.
@@ -56,7 +58,8 @@ func (s *Trees) Exchange(x Exchange) (notices []string, err error) {
 	content := runfolder.Folder(s.folder.Path("exchange"))
 	defer s.Workspace.Reserve() // which a capture on a full disk uses up
 	defer os.RemoveAll(string(content))
-	found, err := s.collect(content, true)
+	carry := s.carryFrom(x.Brought)
+	found, err := s.collect(content, true, carry)
 	if err != nil {
 		return nil, err
 	}
@@ -66,9 +69,11 @@ func (s *Trees) Exchange(x Exchange) (notices []string, err error) {
 			return nil, err
 		}
 	}
-	if err := content.SendResult(x.Bulk, found, s.spec.Stores); err != nil {
+	brought := carry.label(&found.Result)
+	if err := content.SendResult(x.Bulk, found, s.spec.Stores, ""); err != nil {
 		return nil, err
 	}
+	s.brought = brought
 	update, err := wire.Receive[protocol.Update](x.Bulk, 4*protocol.MaxList)
 	if err != nil || len(update.Trees) == 0 {
 		return nil, err

@@ -36,6 +36,8 @@ type Trees struct {
 	warming   warming
 	// lastWrite is how a watch's last write went, for a home that has not heard.
 	lastWrite protocol.WatchReply
+	// brought is what the last exchange has left home with.
+	brought runfolder.Brought
 }
 
 // Needs are what a kind of sandbox asks of its workspace.

@@ -18,7 +18,6 @@ linters:
         - (io.Closer).Close
         - (net.Conn).Close
         - (net.Listener).Close
-        - (*net.UnixConn).Close
         - (*net.UnixListener).Close
         - (*github.com/ferry/ferry/internal/object.Reader).Close
         - (*github.com/ferry/ferry/internal/landing.Checkout).Close

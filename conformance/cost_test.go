@@ -51,11 +51,15 @@ func TestPromise6TheCountOfProcessesIsFixed(t *testing.T) {
 			counting.run("for file in d2/*; do echo more >>$file; done").exits(0)
 			log, err := os.ReadFile(w.home + "/calls")
 			w.check(err)
-			return slices.Collect(strings.Lines(string(log)))
+			// One look-up spares the hashing of files. Whether it is worth a process depends on how recently they were written.
+			all := slices.Collect(strings.Lines(string(log)))
+			others := slices.DeleteFunc(slices.Clone(all), func(call string) bool { return strings.Contains(call, "--batch-check") })
+			if lookUps := len(all) - len(others); lookUps > 3 {
+				t.Errorf("git looked objects up %d times for %d files", lookUps, files)
+			}
+			return others
 		}
-		cold = trip()
-		trip() // the first scan does not cache files that are as new as itself, so the second may ask git about them
-		return cold, trip()
+		return trip(), trip()
 	}
 	fewCold, fewWarm := calls(400)
 	manyCold, manyWarm := calls(2000)

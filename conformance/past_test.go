@@ -64,7 +64,7 @@ func TestPromise4ManyPastRunsHideNoWork(t *testing.T) {
 func (w *world) opensIn(pattern string, do func()) (opens int) {
 	events, err := unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK)
 	w.check(err)
-	defer unix.Close(events)
+	defer func() { _ = unix.Close(events) }()
 	folders, _ := filepath.Glob(pattern)
 	for _, folder := range folders {
 		// The closes keep two opens of one file from being merged into one event.

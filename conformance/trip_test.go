@@ -149,6 +149,8 @@ func TestTheReportHasEveryField(t *testing.T) {
 		"exit_code": "3",
 		"changes":   exactly(`[{"path":"file","kind":"modified"}]`),
 
+		"change_count": "1",
+
 		"started_at": moment, "ended_at": moment,
 		"bytes_sent": `[1-9]\d*`, "bytes_received": `[1-9]\d*`,
 		"timings_ms": `\{.*"snapshot":[\d.]+.*"total":[\d.]+.*\}`,
@@ -156,8 +158,9 @@ func TestTheReportHasEveryField(t *testing.T) {
 	for value, keys := range map[string]string{
 		`""`:    "name session from image agent branch",
 		"false": "terminal timed_out out_of_memory",
-		"null":  "error attempt check_exit_code lines deadline",
-		"[]":    "loosened logins withheld masked skipped conflicts left_out merged marked commits blocked unblock unreached hidden",
+		"null":  "error attempt check_exit_code lines deadline activity usage token_stop node_error",
+		"[]": "loosened logins withheld masked skipped conflicts left_out merged marked commits blocked unblock unreached hidden " +
+			"allowed revoked",
 	} {
 		for key := range strings.FieldsSeq(keys) {
 			patterns[key] = exactly(value)

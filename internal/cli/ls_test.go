@@ -42,7 +42,7 @@ func TestLsFitsItsColumnsAndNeverShowsAnUnknownCountAsZero(t *testing.T) {
 	started := time.Now().Add(-90 * time.Minute)
 	command := strings.Fields("claude -p fix the test that fails now and then")
 	list := []*ferry.Result{
-		{Name: "flake", Node: "local", ChangeCount: new(12), Activity: new(ferry.Waiting), Usage: &ferry.Usage{Input: 12_000, Output: 345}},
+		{Name: "flake", Node: "local", ChangeCount: new(12), Activity: new(ferry.Waiting), Usage: &ferry.Usage{Total: 12_345}},
 		{Node: "big", NodeError: &ferry.Error{}},
 		{Node: "local", Finished: true, ExitCode: new(3), ChangeCount: new(0)},
 	}

@@ -236,7 +236,7 @@ func (c *Checkout) retreat(j *journal, cause error) error {
 	case len(kept) > 0:
 		return &aftermath{fault.New(fault.Held, "%s failed (%w) and was rolled back, except for what was edited meanwhile: %q", j.subject(),
 			cause, kept).
-			WithHint("look over those paths; what they held before is in %s", j.archivePath())}
+			WithHint("look over those paths; what they held before is in %s, unless they had 4 MiB or more", j.archivePath())}
 	}
 	return cause
 }

@@ -110,7 +110,7 @@ func askSupervisor(folder runfolder.Folder, probe protocol.Probe) protocol.Statu
 	if err != nil {
 		return protocol.Status{}
 	}
-	defer conn.Close()
+	defer func() { _ = conn.Close() }()
 	channel := wire.NewChannel(conn, false)
 	deadline := time.Now().Add(supervisor.GlancePatience + 500*time.Millisecond)
 	if conn.SetDeadline(deadline) != nil || wire.Send(channel, protocol.Request{Probe: &probe}) != nil {

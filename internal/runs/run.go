@@ -185,7 +185,7 @@ func (r *Run) CheckLanded() error {
 			return fault.New(fault.Transfer, "what run %s has written here cannot be told: %w; nothing was written", r.ID, err).
 				WithKind(fault.Damaged).
 				WithHint("`ferry diff %s` prints its edits, which `git apply -R` takes back; "+
-					"the files that it replaced are in %s/saved-*.tar",
+					"the files that it replaced are in %s/saved-*.tar, unless they had 4 MiB or more",
 					r.ID, r.LandingDir(i))
 		}
 	}

@@ -149,7 +149,7 @@ func askOrigin(nodeDir string, named protocol.Origin) (origin, error) {
 	if err != nil {
 		return origin{}, err
 	}
-	defer conn.Close()
+	defer func() { _ = conn.Close() }()
 	channel := wire.NewChannel(conn, false)
 	attach := protocol.Attach{Run: named.Run, Exchange: protocol.ForkTrip, Job: protocol.Job{ID: named.Point}}
 	if err := wire.Send(channel, protocol.Request{Attach: &attach}); err != nil {

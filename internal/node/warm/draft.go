@@ -25,8 +25,6 @@ type Source struct {
 	// Earlier, if set, is a seed that has what the folders held at the time Since, in nanoseconds.
 	Earlier string
 	Since   int64
-	// Link says that nothing will ever write to the folders again, so the seed may share their files.
-	Link bool
 	// Sync makes the seed outlast the boot.
 	Sync bool
 }
@@ -120,7 +118,7 @@ const spareRoom = 1 << 30
 // layer returns folder with a layer. before is the same folder in the earlier seed, or is zero.
 func (d *Draft) layer(ctx context.Context, folder, before Folder) (Folder, error) {
 	job := clone.Job{
-		Root: d.from.Dir, From: folder.Path, Skip: isSettingsFile, Link: d.from.Link, LinkBase: true, Layer: folder.Kind == LentLayer,
+		Root: d.from.Dir, From: folder.Path, Skip: isSettingsFile, LinkBase: true, Layer: folder.Kind == LentLayer,
 	}
 	// An overlay copies a whole file to change its time, so each heir would have its own copy of all that it uses.
 	if toolchain.TouchesWhatItUses(strings.TrimPrefix(folder.Path, "home/")) {
@@ -145,7 +143,7 @@ func (d *Draft) layer(ctx context.Context, folder, before Folder) (Folder, error
 		folder.Size = before.Size
 		return folder, nil
 	}
-	if !job.Link && free(d.shelf.dir()) < changed.Bytes+spareRoom {
+	if free(d.shelf.dir()) < changed.Bytes+spareRoom {
 		return folder, errNoRoom
 	}
 	folder.Layer = NewID()

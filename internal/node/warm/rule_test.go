@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"testing"
-	"time"
 
 	"github.com/ferry/ferry/internal/protocol"
 )
@@ -88,7 +87,6 @@ func idsOf(seeds []Seed) (list ids) {
 
 func TestTheNewestSeedOfTheSameTreesIsChosen(t *testing.T) {
 	seeds := []Seed{
-		{ID: "private", Private: true, Trees: ids{"a"}},
 		{ID: "unkept", Trees: ids{"a"}, Lineage: Lineage{Pending: ids{"1"}}},
 		{ID: "worktree", Trees: ids{"b"}},
 		{ID: "new", Trees: ids{"a"}},
@@ -97,24 +95,21 @@ func TestTheNewestSeedOfTheSameTreesIsChosen(t *testing.T) {
 	if allowed, _ := Choose(seeds, Heir{}, ids{"a"}); !slices.Equal(idsOf(allowed), ids{"new", "old", "worktree"}) {
 		t.Errorf("chose %q", idsOf(allowed))
 	}
-	if allowed, refusal := Choose(seeds[:2], Heir{}, ids{"a"}); len(allowed) > 0 || refusal.Reason != Unkept {
+	if allowed, refusal := Choose(seeds[:1], Heir{}, ids{"a"}); len(allowed) > 0 || refusal.Reason != Unkept {
 		t.Errorf("chose %q, and said %+v", idsOf(allowed), refusal)
 	}
 }
 
 func TestSeedsStayForAnUndoAndForOtherRights(t *testing.T) {
-	now := time.Now()
 	seeds := []Seed{
 		{ID: "4", Lineage: Lineage{Pending: ids{"4"}, Kept: ids{"1", "2", "3"}}},
-		{ID: "private", Private: true, Made: now},
 		{ID: "3", Lineage: Lineage{Pending: ids{"3"}}},
 		{ID: "2", Lineage: Lineage{Pending: ids{"2"}}},
 		{ID: "held", Lineage: Lineage{Pending: ids{"held"}}},
 		{ID: "1", Lineage: Lineage{Pending: ids{"1"}}},
 		{ID: "other rights", Lineage: Lineage{Rights: rights{host}}},
-		{ID: "old private", Private: true},
 	}
-	if got := idsOf(worthKeeping(seeds, now)); !slices.Equal(got, ids{"4", "private", "3", "2", "other rights"}) {
+	if got := idsOf(worthKeeping(seeds)); !slices.Equal(got, ids{"4", "3", "2", "other rights"}) {
 		t.Errorf("kept %q", got)
 	}
 }

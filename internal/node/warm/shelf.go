@@ -61,8 +61,6 @@ type Seed struct {
 	// Trees has the names of the workspace's trees, in order.
 	Trees   []string
 	Folders []Folder
-	// Private says that only those who know its ID start from it.
-	Private bool
 
 	Made     time.Time
 	Complete bool
@@ -181,7 +179,6 @@ func Choose(seeds []Seed, heir Heir, trees []string) (allowed []Seed, refusal Ve
 	var others []Seed
 	for _, seed := range seeds {
 		switch verdict := Judge(seed, heir); {
-		case seed.Private:
 		case verdict.Reason == Allowed && slices.Equal(seed.Trees, trees):
 			allowed = append(allowed, seed)
 		case verdict.Reason == Allowed:

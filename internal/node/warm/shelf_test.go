@@ -24,7 +24,7 @@ func drafted(t *testing.T) (Shelf, *Draft, string) {
 	shelf := ShelfOf(t.TempDir())
 	workspace := filepath.Join(store.Pools(shelf.storeDir), "pool", "donor")
 	testbed.Write(t, workspace, map[string]string{"home/cache/file": "built"})
-	draft, err := shelf.Begin(t.Context(), Seed{ID: "one", Folders: []Folder{{Path: "home/cache"}}}, Source{Dir: workspace, Link: true})
+	draft, err := shelf.Begin(t.Context(), Seed{ID: "one", Folders: []Folder{{Path: "home/cache"}}}, Source{Dir: workspace})
 	check(t, err)
 	return shelf, draft, workspace
 }

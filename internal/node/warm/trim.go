@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/ferry/ferry/internal/node/store"
 	"github.com/ferry/ferry/internal/state"
@@ -18,11 +17,10 @@ const (
 	maxSeeds        = 24
 	maxAlikeKept    = 2
 	maxAlikePending = 8
-	privateFor      = time.Hour
 )
 
 // worthKeeping returns those of seeds, which has the newest first, that newer ones do not replace.
-func worthKeeping(seeds []Seed, now time.Time) (staying []Seed) {
+func worthKeeping(seeds []Seed) (staying []Seed) {
 	var kept []string
 	for _, seed := range seeds {
 		kept = append(kept, seed.Lineage.Kept...)
@@ -33,10 +31,7 @@ func worthKeeping(seeds []Seed, now time.Time) (staying []Seed) {
 		key := fmt.Sprint(seed.Setting, seed.Lineage.Rights, seed.Lineage.Bar, seed.Trees)
 		most := maxAlikeKept
 		switch {
-		case seed.Private && now.Sub(seed.Made) < privateFor:
-			staying = append(staying, seed)
-			continue
-		case seed.Private, len(staying) >= maxSeeds, alike[key] >= maxAlikeKept:
+		case len(staying) >= maxSeeds, alike[key] >= maxAlikeKept:
 			continue
 		case isPending:
 			key += " pending"
@@ -61,7 +56,7 @@ func (s Shelf) Trim(unwanted func(Seed) bool) error {
 		seeds = slices.DeleteFunc(seeds, unwanted)
 	}
 	var wanted []string
-	for _, seed := range worthKeeping(seeds, time.Now()) {
+	for _, seed := range worthKeeping(seeds) {
 		wanted = append(wanted, seed.ID)
 		for _, folder := range seed.Folders {
 			wanted = append(wanted, folder.Layer)

@@ -92,20 +92,6 @@ func (w *Workspace) Dismiss(ctx context.Context, shelf warm.Shelf, worked time.D
 	return draft
 }
 
-// SealPrivate makes a seed that only those who know its id start from. No process may be writing to the workspace, and the
-// stat caches must be of a capture. With link, the seed shares the workspace's files, so nothing may write to those again.
-func (w *Workspace) SealPrivate(ctx context.Context, shelf warm.Shelf, id string, link bool) error {
-	seed := w.seed(id, w.lineageWithGuest(), w.WarmFolders())
-	seed.Private = true
-	source := w.source()
-	source.Link = link
-	draft, err := shelf.Begin(ctx, seed, source)
-	if err != nil {
-		return err
-	}
-	return draft.Finish(ctx)
-}
-
 func (w *Workspace) seed(id string, lineage warm.Lineage, folders []warm.Folder) warm.Seed {
 	return warm.Seed{ID: id, Setting: w.setting(), Lineage: lineage, Trees: w.TreeNames(), Folders: folders, Made: time.Now(), Boot: Boot()}
 }

@@ -53,18 +53,24 @@ func Interrupted() error {
 
 // UntilSignal returns a context that a signal for the command, or a detach, ends. It is for the
 // time when there is no command to pass either to. After stop, the streams are left alone again.
-func (s Streams) UntilSignal(ctx context.Context) (_ context.Context, stop func()) {
+//
+// A signal may come too late to end the work, and no command will ever get it. So stop returns
+// [Interrupted] if one was taken, and the caller must give up even if its work has succeeded.
+func (s Streams) UntilSignal(ctx context.Context) (_ context.Context, stop func() error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	done := make(chan struct{})
+	var interrupted error
 	go func() {
 		defer close(done)
 		if s.awaitSignal(ctx) {
-			cancel(Interrupted())
+			interrupted = Interrupted()
+			cancel(interrupted)
 		}
 	}()
-	return ctx, func() {
+	return ctx, func() error {
 		cancel(nil)
 		<-done
+		return interrupted
 	}
 }
 

@@ -22,9 +22,20 @@ func TestOnlyASignalOrALeaveInterrupts(t *testing.T) {
 		if row.interrupts {
 			<-ctx.Done()
 		}
-		stop()
+		_ = stop()
 		if got := errors.Is(context.Cause(ctx), ErrInterrupted); got != row.interrupts {
 			t.Errorf("after %s the cause is %v", name, context.Cause(ctx))
+		}
+	}
+}
+
+func TestASignalThatComesAsTheWorkEndsIsNotLost(t *testing.T) {
+	for range 1000 {
+		signals := make(chan os.Signal, 1)
+		signals <- os.Interrupt
+		_, stop := Streams{Signals: signals}.UntilSignal(t.Context())
+		if err := stop(); errors.Is(err, ErrInterrupted) == (len(signals) == 1) {
+			t.Fatalf("stop returned %v, and %d signals are left", err, len(signals))
 		}
 	}
 }

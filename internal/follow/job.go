@@ -59,12 +59,11 @@ func (f *follower) awaitPlace(ctx context.Context, streams call.Streams) (*trans
 	}
 	untilSignal, stop := streams.UntilSignal(ctx)
 	conn, err := f.link.EnterForJob(untilSignal, node)
-	stop()
-	if cause := context.Cause(untilSignal); errors.Is(cause, call.ErrInterrupted) {
+	if interrupted := stop(); interrupted != nil {
 		if conn != nil {
 			conn.Close()
 		}
-		return nil, cause
+		return nil, interrupted
 	}
 	return conn, err
 }

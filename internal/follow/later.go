@@ -40,7 +40,7 @@ func Wait(ctx context.Context, c *call.Call, run *runs.Run) error {
 func Attach(ctx context.Context, c *call.Call, run *runs.Run, streams call.Streams) error {
 	if run.IsSession() {
 		untilSignal, stop := streams.UntilSignal(context.WithoutCancel(ctx))
-		defer stop()
+		defer func() { _ = stop() }() // a signal only detaches, which is no error
 		streams = call.Streams{Stdout: streams.Stdout, Stderr: streams.Stderr, Leave: untilSignal.Done()}
 	}
 	f := newFollower(c, run, attached, streams)

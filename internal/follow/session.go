@@ -21,7 +21,7 @@ func AwaitSession(ctx context.Context, c *call.Call, session *runs.Run, streams 
 	f := newFollower(c, session, awaitingSession, call.Streams{})
 	untilSignal, stop := streams.UntilSignal(ctx)
 	err = f.attach(untilSignal)
-	stop()
+	_ = stop() // a signal only ends the wait, and that is over
 	if errors.Is(err, link.ErrDetached) {
 		Leave(ctx, c, session)
 		return true, nil

@@ -61,11 +61,14 @@ func Open(
 	// Of two calls that race, one starts the session and the other waits here.
 	untilSignal, stop := streams.UntilSignal(ctx)
 	lock, err := c.Home.LockSession(untilSignal, name)
-	stop()
+	interrupted := stop()
 	if err != nil {
 		return nil, false, err
 	}
 	defer lock.Release()
+	if interrupted != nil {
+		return nil, false, interrupted
+	}
 	run, err = findUp(ctx, s, options, streams)
 	if run == nil && err == nil {
 		run = fresh

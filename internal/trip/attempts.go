@@ -1,6 +1,7 @@
 package trip
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -63,8 +64,8 @@ func Attempts(ctx context.Context, c *call.Call, batch Batch) ([]call.Outcome, e
 	defer snapshots.close()
 	untilSignal, stop := shared.UntilSignal(ctx)
 	_, err = snapshots.get(untilSignal)
-	stop()
-	if err != nil {
+	interrupted := stop()
+	if err := cmp.Or(err, interrupted); err != nil {
 		return nil, err
 	}
 

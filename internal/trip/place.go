@@ -1,6 +1,7 @@
 package trip
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"slices"
@@ -80,7 +81,6 @@ func (t traveller) placeAndTake(
 	ctx context.Context, placer *fleet.Placer, future *futureSnapshots, owner *follow.Owner,
 ) (placement *fleet.Placement, taken *snapshots, err error) {
 	ctx, stop := t.streams.UntilSignal(ctx)
-	defer stop()
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
 		began := time.Now()
@@ -93,7 +93,10 @@ func (t traveller) placeAndTake(
 		owner.AddTime("snapshot", future.took)
 		return err
 	})
-	if err = group.Wait(); err != nil && placement != nil {
+	err = group.Wait()
+	interrupted := stop()
+	err = cmp.Or(err, interrupted)
+	if err != nil && placement != nil {
 		placement.Close()
 		follow.Release(ctx, t.call, placement.Node(), t.run.ID)
 	}

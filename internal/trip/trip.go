@@ -53,9 +53,10 @@ func NewRun(c *call.Call, options settings.Values, streams call.Streams) *runs.R
 // Resolve works out the Spec, unless a signal comes on streams first. It fetches the result that --from names, if need be.
 func Resolve(ctx context.Context, c *call.Call, request spec.Request, streams call.Streams) (*spec.Spec, error) {
 	ctx, stop := streams.UntilSignal(ctx)
-	defer stop()
 	request.Collect = func(ctx context.Context, earlier *runs.Run) error { return follow.Collect(ctx, c, earlier) }
-	return spec.Resolve(ctx, c, request)
+	s, err := spec.Resolve(ctx, c, request)
+	interrupted := stop()
+	return s, cmp.Or(err, interrupted)
 }
 
 // Start makes the trip that s describes. It returns when the run has ended at home, when
@@ -148,7 +149,12 @@ func (t traveller) startSomewhere(
 		}
 		untilSignal, stop := t.streams.UntilSignal(ctx)
 		placement, err = placer.Place(untilSignal)
-		stop()
+		interrupted := stop()
+		if err == nil && interrupted != nil {
+			placement.Close()
+			follow.Release(ctx, t.call, placement.Node(), t.run.ID)
+			err = interrupted
+		}
 		if err != nil {
 			return &link.NotStarted{Cause: err}
 		}

@@ -65,7 +65,10 @@ func resolveVisit(
 	ctx context.Context, c *call.Call, earlier *runs.Run, options settings.Values, streams call.Streams,
 ) (_ *spec.Spec, lacks []string, err error) {
 	ctx, stop := streams.UntilSignal(ctx)
-	defer stop()
+	defer func() {
+		interrupted := stop()
+		err = cmp.Or(err, interrupted)
+	}()
 	if err := follow.AwaitResult(ctx, c, earlier); err != nil {
 		return nil, nil, err
 	}

@@ -19,6 +19,9 @@ func stock(mark string) string {
 		for d in ~/.cache/go-build node_modules; do head -c 5000000 /dev/zero >$d/large; done`, mark)
 }
 
+// countCacheCopies counts the copies on the node of the large file that stock leaves in the cache.
+const countCacheCopies = `find "$FERRY_HOME" -name large ! -exec sh -c 'test -d "${0%/*}/pkg"' {} ';' -printf '%i\n' 2>&- | sort -u | wc -l`
+
 const marks = "cat ~/.cache/go-build/mark node_modules/pkg/mark build/mark 2>/dev/null || echo cold"
 
 func thrice(mark string) string { return strings.Repeat(mark+"\n", 3) }
@@ -136,7 +139,7 @@ func TestPromise5NothingFlowsFromAResultThatIsNotKept(t *testing.T) {
 func TestAnInheritedFolderIsTheWorkspacesOwn(t *testing.T) {
 	w := stocked(locally(t).needs(lastingWorkspace))
 	heir := []string{"--net", "a.invalid"}
-	w.commit(`echo 'rm -r "$@"' >remove`) // ferry does not see into a script
+	w.commit(`echo 'rm -r "$@"' >remove`)
 	w.run("sh remove node_modules/large build; mkdir node_modules/new ~/.cache/pip; touch node_modules/new/x ~/.cache/pip/x", heir...).
 		exits(0)
 	const list = "find node_modules build -type f 2>&- | sort"
@@ -144,16 +147,15 @@ func TestAnInheritedFolderIsTheWorkspacesOwn(t *testing.T) {
 	w.run(list, heir...).exits(0).prints(want)
 	w.run(list, append(heir, "--net", "b.invalid")...).exits(0).prints(want)
 	w.ferry("gc").exits(0)
-	w.run(list+"; sh remove node_modules 2>&- || true", heir...).exits(0).prints(want)
+	w.run(list+"; sh remove node_modules", heir...).exits(0).prints(want)
 	w.run(fails("test -e node_modules"), heir...).exits(0)
 
 	for _, host := range []string{"reused.invalid", "new.invalid"} {
 		if host == "reused.invalid" {
 			w.run("true", "--net", host).exits(0)
 		}
-		w.run("cat node_modules/pkg/mark; rm -r node_modules", "--net", host).exits(0).prints("first\n")
+		w.run("cat node_modules/pkg/mark; sh remove node_modules", "--net", host).exits(0).prints("first\n")
 	}
-
 	w.sh("echo build/ >.gitignore")
 	w.run(fails("test -e node_modules")+"; cat build/mark; git status --porcelain", "--net", "c.invalid").
 		exits(0).prints("first\n M .gitignore\n")
@@ -227,8 +229,8 @@ func TestSeedsAreSharedCountedAndCollected(t *testing.T) {
 		w.run("find ~/.cache/go-build -type f ! -newermt tomorrow; cat node_modules/large ~/.cache/go-build/large | wc -c", "--net", host).
 			exits(0).prints("10000000\n")
 	}
-	if got := copies(); got != 4 {
-		t.Errorf("two files are stored %d times, want once in the donor and once in the seed", got)
+	if got := w.sh(countCacheCopies); got != "2\n" {
+		t.Errorf("the cache is stored %q times, want once in the donor and once in the seed", got)
 	}
 	w.eventually("gc has removed every copy", func() bool {
 		w.ferry("gc", "--budget", "2M").exits(0)

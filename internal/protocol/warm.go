@@ -22,8 +22,6 @@ type Warm struct {
 	Attempt, Visit bool
 	// BuildsNothing says that the command has no use for a cache.
 	BuildsNothing bool
-	// MayRemove says that the command may remove a folder of a tree as a whole, which it cannot do to a mount point.
-	MayRemove bool
 }
 
 // A Right is one thing that a run can see or reach.

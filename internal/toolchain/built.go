@@ -3,8 +3,6 @@ package toolchain
 import (
 	"path"
 	"slices"
-	"strings"
-	"unicode"
 )
 
 // HomeCaches are the folders of a sandbox's home in which tools keep only what they have fetched or built. A
@@ -34,15 +32,4 @@ var idleCommands = []string{
 // BuildsNothing reports whether a command is known to have no use for a cache.
 func BuildsNothing(command []string) bool {
 	return len(command) > 0 && slices.Contains(idleCommands, path.Base(command[0]))
-}
-
-// removingWords are those by which a command line asks to remove a dependency or build folder, or to make it anew.
-var removingWords = []string{"rm", "rmdir", "mv", "rimraf", "clean", "distclean", "--clear"}
-
-// MayRemoveFolders reports whether any of the arguments or shell commands has such a word. It cannot see into a script.
-func MayRemoveFolders(commands []string) bool {
-	isSeparator := func(c rune) bool { return !unicode.IsLetter(c) && c != '-' }
-	return slices.ContainsFunc(strings.FieldsFunc(strings.Join(commands, " "), isSeparator), func(word string) bool {
-		return slices.Contains(removingWords, word)
-	})
 }

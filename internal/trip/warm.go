@@ -13,7 +13,6 @@ func (t traveller) warm(offers []protocol.Offer) protocol.Warm {
 		Attempt:       t.run.Attempt > 0,
 		Visit:         t.run.Visit,
 		BuildsNothing: s.Tools.Setup == "" && s.Options.Check == "" && toolchain.BuildsNothing(s.Options.Command),
-		MayRemove:     toolchain.MayRemoveFolders(append([]string{s.Tools.Setup, s.Options.Check}, s.Options.Command...)),
 	}
 	if len(offers) > 0 {
 		warm.Kept, warm.Disowned = t.call.Home.Answer(offers[0].Inquiry)

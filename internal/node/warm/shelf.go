@@ -93,10 +93,8 @@ const (
 	LentLayer
 	// Portable is in a tree, and works wherever that tree is.
 	Portable
-	// Environment is in a tree, and records that tree's path.
-	Environment
-	// Output is as Environment, and is commonly removed as a whole, which a mount point cannot be.
-	Output
+	// Placed is in a tree, and may record that tree's path.
+	Placed
 )
 
 // InTree reports whether a folder of the kind lies in a tree.

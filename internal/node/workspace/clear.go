@@ -170,14 +170,7 @@ func (t *Tree) sweep(ctx context.Context) error {
 		if err := t.dir.Scan(ctx, t.cache, t.newSelector(new(notes), nil), unchanged); err != nil {
 			return err
 		}
-		unignored := t.unignoredOverlays()
 		again = t.sweepFolder(t.cache)
-		for _, folder := range unignored {
-			if err := state.RemoveAll(t.dir.Join(folder)); err != nil {
-				return err
-			}
-			t.forget(folder)
-		}
 	}
 	return nil
 }

@@ -14,7 +14,6 @@ import (
 
 	"github.com/ferry/ferry/internal/node/clone"
 	"github.com/ferry/ferry/internal/node/warm"
-	"github.com/ferry/ferry/internal/paths"
 	"github.com/ferry/ferry/internal/state"
 	"github.com/ferry/ferry/internal/tree"
 )
@@ -105,17 +104,16 @@ func (w *Workspace) incoming() string { return filepath.Join(w.Dir, "incoming") 
 func (w *Workspace) take(ctx context.Context, shelf warm.Shelf, folder warm.Folder, overlays bool) error {
 	job := clone.Job{Root: shelf.LayerDir(folder.Layer), Layer: folder.Kind == warm.LentLayer}
 	isLarge := folder.Size.Names > smallNames || folder.Size.Bytes > smallBytes
-	isShared := overlays && isLarge && !w.mayRemove(folder.Kind)
+	isShared := overlays && isLarge && !folder.Kind.InTree()
 	if isShared {
-		// A scan of the tree goes by these, and sees only the upper layer.
-		job.Skip = func(name string) bool { return !slices.Contains([]string{".gitignore", cacheTag, "pyvenv.cfg"}, name) }
+		job.Skip = func(string) bool { return true } // the upper layer starts empty
 	}
 	if err := w.copyIn(ctx, job, folder.Path); err != nil {
 		return err
 	}
 	delete(w.bases, folder.Path)
 	if isShared {
-		w.bases[folder.Path] = warm.Base{Layer: folder.Layer, Kind: folder.Kind, Inode: clone.Inode(w.Dir, folder.Path)}
+		w.bases[folder.Path] = warm.Base{Layer: folder.Layer, Inode: clone.Inode(w.Dir, folder.Path)}
 	}
 	for name, text := range folder.Links {
 		if err := os.Symlink(text, filepath.Join(w.Dir, path.Dir(folder.Path), name)); err != nil && !errors.Is(err, os.ErrExist) {
@@ -202,14 +200,4 @@ func takenNames(folder *tree.Item) (names []string) {
 		}
 	}
 	return names
-}
-
-// treeOf returns the tree that a Folder.Path lies in, and the folder's path there. It returns nil for one that lies in none.
-func (w *Workspace) treeOf(folder string) (*Tree, string) {
-	for _, t := range w.Trees {
-		if top := t.warmPath(""); t.Dest == "" && folder != top && paths.Holds("/"+top, "/"+folder) {
-			return t, folder[len(top)+1:] + "/"
-		}
-	}
-	return nil, ""
 }

@@ -87,8 +87,7 @@ func (w *Workspace) Replicate(ctx context.Context, dir string, options ReplicaOp
 			return !slices.Contains(replicated, name)
 		}
 		_, isShelved := shelved[path.Dir(name)]
-		// A scan of the tree goes by these, and sees only the upper layer.
-		return isShelved && !slices.Contains([]string{".gitignore", cacheTag, "pyvenv.cfg"}, path.Base(name))
+		return isShelved
 	}
 	job := clone.Job{Root: w.Dir, To: filepath.Join(dir, "files"), Skip: skip, Link: options.Link, Layer: true}
 	if _, err := clone.Copy(ctx, job); err != nil {
@@ -132,7 +131,7 @@ func (w *Workspace) shelve(ctx context.Context, folders []warm.Folder, options R
 	for _, folder := range folders {
 		// One that cannot be sized up is copied with the rest, which tells what is wrong with it.
 		size, err := clone.Changes(w.Dir, folder.Path, 0)
-		if err != nil || w.mayRemove(folder.Kind) || size.Names <= smallNames && size.Bytes <= smallBytes {
+		if err != nil || folder.Kind.InTree() || size.Names <= smallNames && size.Bytes <= smallBytes {
 			continue
 		}
 		layer := warm.NewID()
@@ -146,7 +145,7 @@ func (w *Workspace) shelve(ctx context.Context, folders []warm.Folder, options R
 		if _, err := clone.Copy(ctx, job); err != nil {
 			return nil, err
 		}
-		shelved[folder.Path] = warm.Base{Layer: layer, Kind: folder.Kind}
+		shelved[folder.Path] = warm.Base{Layer: layer}
 	}
 	return shelved, nil
 }

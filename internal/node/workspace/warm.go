@@ -108,9 +108,6 @@ var (
 
 // builtKind reports whether an ignored folder is a dependency or build folder, and of which kind.
 func (t *Tree) builtKind(folder string) (warm.Kind, bool) {
-	if base, ok := t.workspace.bases[t.warmPath(folder)]; ok {
-		return base.Kind, true
-	}
 	has := func(mark string) bool {
 		_, err := os.Lstat(filepath.Join(t.Path(), folder, mark))
 		return err == nil
@@ -121,8 +118,8 @@ func (t *Tree) builtKind(folder string) (warm.Kind, bool) {
 	case slices.Contains(portableNames, name), has(".rustc_info.json"):
 		return warm.Portable, true
 	case slices.Contains(environmentNames, name), has("pyvenv.cfg"), has("conda-meta/history"):
-		return warm.Environment, true
+		return warm.Placed, true
 	default:
-		return warm.Output, slices.Contains(outputNames, name) || has("CMakeCache.txt") || has("meson-private")
+		return warm.Placed, slices.Contains(outputNames, name) || has("CMakeCache.txt") || has("meson-private")
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
 	"syscall"
 
 	"github.com/ferry/ferry/internal/sandbox"
@@ -18,13 +17,7 @@ import (
 // inheritedMounts returns the overlays of the folders that come from earlier runs. home is the path of the private home inside.
 func inheritedMounts(config sandbox.Config, home string) (mounts []control.Mount, err error) {
 	for i, folder := range config.Inherited {
-		if folder.Target == "" {
-			continue
-		}
-		if !strings.HasPrefix(folder.Target, "~/") {
-			config.AwaitTrees() // filling a tree removes a folder that is no longer ignored
-		}
-		if !stands(folder) {
+		if folder.Target == "" || !stands(folder) {
 			continue
 		}
 		work := filepath.Join(config.Scratch, "inherited-"+strconv.Itoa(i))

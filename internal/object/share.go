@@ -1,7 +1,9 @@
 package object
 
 import (
+	"errors"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 )
@@ -16,13 +18,16 @@ func (s *Store) Share(name, dir string) error {
 		if err != nil {
 			return err
 		}
-		if has, err := os.Stat(target); err == nil && has.Size() == want.Size() && has.ModTime().Equal(want.ModTime()) {
+		// A pack that is sent again in the place of a damaged one has its name and size, and may have its time.
+		// So those are believed only where no link can be made.
+		has, err := os.Stat(target)
+		if err == nil && os.SameFile(has, want) || linkOver(source, target) == nil {
+			continue
+		}
+		if err == nil && has.Size() == want.Size() && has.ModTime().Equal(want.ModTime()) {
 			continue
 		}
 		_ = os.Remove(target) // if it stays, what follows fails
-		if os.Link(source, target) == nil {
-			continue
-		}
 		if err := copyFile(source, target); err != nil {
 			return err
 		}
@@ -31,6 +36,19 @@ func (s *Store) Share(name, dir string) error {
 		}
 	}
 	return nil
+}
+
+// linkOver makes target a hard link to source. A file that is there gives way in one step.
+func linkOver(source, target string) error {
+	if err := os.Link(source, target); !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	staged := target + ".new"
+	_ = os.Remove(staged) // if it stays, the link fails
+	if err := os.Link(source, staged); err != nil {
+		return err
+	}
+	return os.Rename(staged, target)
 }
 
 func copyFile(source, target string) error {

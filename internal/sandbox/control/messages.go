@@ -31,7 +31,7 @@ const (
 	PauseOp                    // stop every process but init
 	ResumeOp                   // continue those that PauseOp stopped
 	KillAllOp                  // kill every process but init
-	ReserveOp                  // start init's threads now, before commands use up a limit on them
+	ReserveOp                  // the sandbox has limits: start init's threads now, and keep its share of the memory
 )
 
 // A Request asks init to do something.

@@ -69,6 +69,7 @@ func (s *server) answer(req control.Request, fds []int) (err error) {
 		return nil
 	case control.ReserveOp:
 		reserveThreads()
+		s.oomScore.limited = true
 		return nil
 	case control.SocketOp:
 		var socket int

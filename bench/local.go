@@ -31,6 +31,7 @@ func warmLocally(l *lab) {
 	l.versus("warm trip, GOROOT", times[0], times[1], "`git status`", 0)
 	l.landing(goroot, few)
 	l.leftovers(goroot)
+	l.countSyncs(few)
 }
 
 func (l *lab) landing(large, small string) {

@@ -14,32 +14,6 @@ import (
 	"github.com/ferry/ferry/internal/disk"
 )
 
-func init() {
-	register(suite{name: "trips", title: "The goals for a trip, over SSH", rank: 5, measure: tripGoals})
-}
-
-// tripGoals is the part of besidePeers that has goals, and takes a fraction of its time.
-func tripGoals(l *lab) {
-	node := l.startNode()
-	all := l.sshPeers(node)
-	ferryAnd := func(names ...string) []peer {
-		others := slices.DeleteFunc(slices.Clone(all), func(p peer) bool { return !slices.Contains(names, p.name) })
-		return append([]peer{l.ferryPeer(node)}, others...)
-	}
-	few, peers := l.generated(100), ferryAnd(gitPipeline, mutagenName)
-	for _, p := range peers {
-		p.first(few)
-	}
-	l.raceWarm(node, peers, "100 files", few, 0)
-	l.countSyncs(few)
-
-	goroot := l.goroot()
-	l.raceFirst(node, ferryAnd(tarZstd), "GOROOT", goroot, l.contentsOf(goroot))
-	l.raceWarm(node, ferryAnd(), "GOROOT", goroot, 2.5)
-	l.trip(l.linux(), "true")
-	l.raceWarm(node, ferryAnd(), "Linux", l.linux(), 2)
-}
-
 // countSyncs makes warm trips through the library, since only a process itself can tell on Linux which of its syncs
 // would be full ones on macOS. It reports the most that any trip made, which includes one that merges packs.
 func (l *lab) countSyncs(tree string) {

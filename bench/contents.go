@@ -39,7 +39,7 @@ func (c contents) expectIn(dir, contestant string) {
 	}
 }
 
-// less returns the files that are not among withheld. GOROOT has a private key.
+// less returns the files that are not among withheld. Linux has a comment that is masked.
 func (c contents) less(withheld []ferry.Withheld) contents {
 	check(len(withheld) <= len(c)/100, "%d files were withheld", len(withheld))
 	rest := maps.Clone(c)

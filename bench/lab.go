@@ -60,7 +60,7 @@ type lab struct {
 	spent time.Duration
 	// busy, if set, says whether a server is still at work on the last command.
 	busy func() bool
-	// withheld is what the last trip kept at home.
+	// withheld has the files that the last trip kept at home or masked.
 	withheld []ferry.Withheld
 
 	names    int
@@ -171,6 +171,6 @@ func (l *lab) trip(tree, script string, flags ...string) (record ferry.Result, t
 	content, err := os.ReadFile(report)
 	must(err)
 	must(json.Unmarshal(content, &record))
-	l.withheld = record.Withheld
+	l.withheld = slices.Concat(record.Withheld, record.Masked)
 	return record, took
 }

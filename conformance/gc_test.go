@@ -200,7 +200,7 @@ func TestSmallPacksAreMerged(t *testing.T) {
 }
 
 func TestPromise4GCKeepsWhatTheSourcesOfACutOffRunNeed(t *testing.T) {
-	w := locally(t).needs(lastingRunFiles)
+	w := locally(t).needs(lastingRunFiles).needs(localNode)
 	w.commit("echo old >file; mkdir ../lib; echo old >../lib/file")
 	id := w.detach("echo new >file; echo new >../lib/file"+atGate, "--source", "../lib")
 	w.awaitGate()

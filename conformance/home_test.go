@@ -167,7 +167,7 @@ func TestPromise4ATrackedFileLandsWhateverIgnoresIt(t *testing.T) {
 }
 
 func TestPromise5AResultPlantsNoRepositoryOrConfig(t *testing.T) {
-	w := locally(t)
+	w := locally(t).needs(localNode)
 	w.commit("mkdir d; touch d/file ferry.toml; git init -q --bare --template= fixture")
 	w.with("FERRY_CONFIG=" + w.dir + "/ferry.toml").run(`
 		mkdir d/objects d/refs fixture/hooks; echo 'ref: refs/heads/main' >d/HEAD

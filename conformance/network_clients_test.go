@@ -21,7 +21,7 @@ import (
 )
 
 func TestCurlsTrafficIsCapturedSearchedAndExported(t *testing.T) {
-	w := locally(t).needs(builtInSandbox)
+	w := locally(t).needs(builtInSandbox).needs(localNode)
 	testbed.Program(t, "curl")
 	port, ca := w.secureSite(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
@@ -69,7 +69,7 @@ func TestCurlsTrafficIsCapturedSearchedAndExported(t *testing.T) {
 }
 
 func TestNamingLoopbackLeavesTheSandboxItsOwnPorts(t *testing.T) {
-	w := locally(t).needs(builtInSandbox)
+	w := locally(t).needs(builtInSandbox).needs(localNode)
 	testbed.Program(t, "curl")
 	w.addWeb()
 	named, other := w.site(greet), w.site(greet)

@@ -231,7 +231,7 @@ func TestAPortThatIsTakenIsRefusedBeforeTheRun(t *testing.T) {
 }
 
 func TestAProjectOpensTheNetworkOnlyOnceTrusted(t *testing.T) {
-	w := locally(t)
+	w := locally(t).needs(localNode)
 	net := func(flags ...string) string {
 		return strings.Join(decode[ferry.Plan](w.ferry(append([]string{"plan", "--json"}, flags...)...)).Net, ", ")
 	}

@@ -14,7 +14,7 @@ const listFiles = `cd "$(git rev-parse --show-toplevel 2>/dev/null || pwd)"
 	find . -name .git -prune -o -type f -print | LC_ALL=C sort | xargs`
 
 func TestWithholdTakesTheFormsThatPeopleWrite(t *testing.T) {
-	w := locally(t)
+	w := locally(t).needs(localNode)
 	w.commit(`mkdir -p sub/data; for f in a.sql b.txt KEYS.CSV kept sub/data/b.dump; do echo "private $f" >$f; done`)
 	w.run(listFiles, "--withhold", "*.{sql,txt}", "--withhold", "keys.csv,b.dump").exits(0).prints("./kept\n")
 	w.in("sub").run(listFiles+"; "+fails("git grep -q b.dump HEAD"), "--withhold", "data/b.dump").
@@ -51,7 +51,7 @@ func TestAnEnvFileOfEndlessReferencesIsRefused(t *testing.T) {
 }
 
 func TestAnUntrustedProjectCannotLoosenARun(t *testing.T) {
-	w := locally(t)
+	w := locally(t).needs(localNode)
 	w.commit("touch one")
 	w.commit(`printf '[run]\nhistory = "full"\nmax_size = "1G"\n' >.ferry.toml`)
 	testbed.Write(t, w.home, map[string]string{".config/ferry/config.toml": "[run]\nhistory = 1\nmax_size = '1K'"})

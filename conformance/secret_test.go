@@ -152,7 +152,7 @@ func TestPromise3DecryptedFilesStayHome(t *testing.T) {
 }
 
 func TestPromise3WhatCannotBeReadIsWithheld(t *testing.T) {
-	w := locally(t)
+	w := locally(t).needs(localNode)
 	w.commit("mkdir closed; echo 1 >closed/file; echo 1 >tracked")
 	w.sh("echo 2 >tracked; echo 1 >untracked; chmod 0 closed tracked untracked")
 	w.withholds([]string{"closed/", "tracked", "untracked"})
@@ -162,7 +162,7 @@ func TestPromise3WhatCannotBeReadIsWithheld(t *testing.T) {
 }
 
 func TestPromise3AProjectWidensNothingUntilItIsTrusted(t *testing.T) {
-	w := locally(t)
+	w := locally(t).needs(localNode)
 	w.commit(`echo A=1 >.env; echo 1 >a.sql; echo 2 >b.csv
 		printf '\357\273\277[run]\r\nallow = [".env"]\r\nwithhold = ["*.sql"]\r\n' >.ferry.toml
 		mkdir -p ~/.config/ferry; printf '\357\273\277[run]\r\nwithhold = ["*.csv"]\r\n' >~/.config/ferry/config.toml`)

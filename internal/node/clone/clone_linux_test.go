@@ -9,6 +9,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/ferry/ferry/internal/testbed"
+
 	"github.com/ferry/ferry/internal/state"
 )
 
@@ -65,10 +67,10 @@ func TestAnOverlayIsCopiedAsItShows(t *testing.T) {
 		for f in kept edited removed merged/old replaced/old; do echo base >base/$f; done
 		for f in edited merged/new replaced/new; do echo upper >upper/$f; done`)
 	if err := unix.Setxattr(filepath.Join(dir, "upper/replaced"), opaqueAttribute, []byte("y"), 0); err != nil {
-		t.Skip("this file system cannot hold an overlay:", err)
+		testbed.Missing(t, "a file system that can hold an overlay: "+err.Error())
 	}
 	if err := unix.Mknod(filepath.Join(dir, "upper/removed"), unix.S_IFCHR, 0); err != nil {
-		t.Skip("this file system cannot hold an overlay:", err)
+		testbed.Missing(t, "a file system that can hold an overlay: "+err.Error())
 	}
 	mustCopy(t, Job{Root: dir, From: "upper", Base: dir + "/base", LinkBase: true, To: dir + "/to"})
 	got := sh("cd to; grep -r . | sort; find . -type f -links +1 -o -type c | sort")

@@ -2,6 +2,9 @@ module github.com/ferry/ferry
 
 go 1.26.5
 
+// Some npm packages come with Go files.
+ignore node_modules
+
 require (
 	charm.land/bubbletea/v2 v2.2.0
 	github.com/Azure/azure-sdk-for-go/sdk/azcore v1.23.3

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -74,9 +75,14 @@ func (c Client) manifest(start *protocol.Start, ranges limitRanges) object {
 	for _, name := range c.PullSecrets {
 		secrets = append(secrets, object{"name": name})
 	}
+	services := c.partsOfServices(start, ranges)
 	wait := fmt.Sprintf(awaitUpload, UploadLimit.Seconds())
 	nodeRights, nodeNeeds := nodePrivileges(box), nodeResources(box, ranges)
-	upload := container(UploadContainer, cmp.Or(c.ShellImage, box.Image), nodeRights, nodeNeeds, whole, "sh", "-c", wait)
+	uploaded := slices.Concat(whole, services.uploadMounts)
+	shown = append(shown, services.commandMounts...)
+	identity := c.identity(box)
+	identity["sysctls"] = services.sysctls
+	upload := container(UploadContainer, cmp.Or(c.ShellImage, box.Image), nodeRights, nodeNeeds, uploaded, "sh", "-c", wait)
 	command := container(commandContainer, box.Image, commandPrivileges(box), commandResources(box, ranges), shown,
 		protocol.Program, protocol.InitVerb, protocol.PodDir)
 	node := container(NodeContainer, box.Image, nodeRights, nodeNeeds, whole, Program, protocol.KeepVerb, protocol.PodDir)
@@ -86,11 +92,12 @@ func (c Client) manifest(start *protocol.Start, ranges limitRanges) object {
 			"restartPolicy": "Never", "terminationGracePeriodSeconds": 2,
 			"activeDeadlineSeconds":        int64(math.Ceil(c.Lifetime(start).Seconds())),
 			"automountServiceAccountToken": false, "enableServiceLinks": false, "hostname": "ferry",
-			"securityContext": c.identity(box), "serviceAccountName": c.ServiceAccount,
+			"securityContext": identity, "serviceAccountName": c.ServiceAccount,
 			"runtimeClassName": cmp.Or(box.Runtime, c.RuntimeClass),
 			"nodeSelector":     merged(map[string]string{"kubernetes.io/os": "linux"}, c.NodeSelector), "tolerations": c.tolerations(),
-			"imagePullSecrets": secrets, "volumes": volumes,
-			"initContainers": []object{upload}, "containers": []object{command, node},
+			"imagePullSecrets": secrets, "volumes": append(volumes, services.volumes...),
+			"initContainers": append([]object{upload}, services.initContainers...),
+			"containers":     append(services.containers, command, node),
 		}),
 	}
 }

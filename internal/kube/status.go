@@ -25,14 +25,18 @@ type Pod struct {
 type condition struct{ Type, Status, Reason, Message string }
 
 type container struct {
-	Name, Image string
-	State       struct {
-		Running    *struct{}
-		Waiting    *struct{ Reason, Message string }
-		Terminated *struct {
-			Reason, Message string
-			ExitCode        int
-		}
+	Name, Image      string
+	State, LastState containerState
+	Ready            bool
+	RestartCount     int
+}
+
+type containerState struct {
+	Running    *struct{}
+	Waiting    *struct{ Reason, Message string }
+	Terminated *struct {
+		Reason, Message string
+		ExitCode        int
 	}
 }
 

@@ -33,6 +33,9 @@ type Watch struct {
 	changes chan *Pod
 	err     error
 	pod     *Pod
+	// services are those that are waited for, and began says when each was first seen to run.
+	services []service
+	began    map[string]time.Time
 }
 
 // Watch follows a run's pod until ctx ends. notice is told why it takes long.
@@ -98,7 +101,7 @@ func (w *Watch) Until(ctx context.Context, reached func(*Pod) bool) (*Pod, error
 	var throttled []string
 	for {
 		throttled = w.pod.throttled(throttled)
-		if err := w.pod.trouble(throttled...); err != nil || reached(w.pod) {
+		if err := w.trouble(ctx, throttled); err != nil || reached(w.pod) {
 			return w.pod, err
 		}
 		if len(throttled) > 0 {
@@ -165,13 +168,18 @@ func (w *Watch) tell(line string) {
 
 type event struct{ Reason, Message, LastTimestamp string }
 
+// events lists those of the pod that meet the selectors. Without the right to list them, the limit still ends the wait.
+func (w *Watch) events(ctx context.Context, selectors ...string) []event {
+	var list struct{ Items []event }
+	selector := strings.Join(append(selectors, "involvedObject.uid="+w.pod.Metadata.UID), ",")
+	_ = w.client.run(ctx, nil, &list, "get", "events", "--field-selector="+selector)
+	return list.Items
+}
+
 // warning returns what the pod's machine complains of. A pod's status is silent
 // on a volume or a runtime that fails.
 func (w *Watch) warning(ctx context.Context) string {
-	var list struct{ Items []event }
-	// Without the right to list events, the limit still ends the wait.
-	_ = w.client.run(ctx, nil, &list, "get", "events", "--field-selector=involvedObject.uid="+w.pod.Metadata.UID)
-	step, warning := readEvents(list.Items)
+	step, warning := readEvents(w.events(ctx))
 	if step == "Pulling" && warning == "" {
 		w.tell("the cluster is pulling the image")
 	}

@@ -35,7 +35,7 @@ const (
 
 // preparePod runs in a pod's first container, before anything of the user's
 // does. It finds out what can keep commands from the network, prepares the
-// volume at dir, and ends the container, which starts the other two.
+// volume at dir, and ends the container, which starts the others.
 func preparePod(dir string) error {
 	syscall.Umask(0o022)
 	home, err := greetHome()
@@ -56,6 +56,11 @@ func preparePod(dir string) error {
 	}
 	if err := wire.Send(home, done); err != nil {
 		return err
+	}
+	if asked.Services {
+		if err := receiveServiceFiles(home); err != nil {
+			return err
+		}
 	}
 	if goOn, err := wire.Receive[bool](home, protocol.MaxSmall); err != nil || !goOn {
 		return err

@@ -14,6 +14,8 @@ type Pod struct {
 	Mounts, Tools bool
 	// Synced are the places inside of the folders of --sync.
 	Synced []string
+	// Services is nil in a run that has none. As a function, it is left out of what travels to a node.
+	Services func() PodServices
 }
 
 // A pod has one volume, which the node's containers see whole, at PodDir.
@@ -57,7 +59,7 @@ func InPodVolume(path string) (folder, name string, ok bool) {
 const (
 	// FurnishVerb runs in the first container, which ends when it has.
 	//
-	//	→ Furnishing   (← Furnished   → bool)   ← Furnished   → bool, whether to go on
+	//	→ Furnishing   (← Furnished   → bool)   ← Furnished   (→ tar   ← Furnished)   → bool, whether to go on
 	FurnishVerb = "pod-furnish"
 	// KeepVerb and InitVerb are process 1 of the node's container and the command's.
 	KeepVerb = "pod-keep"
@@ -78,6 +80,8 @@ type Furnishing struct {
 	// Nest asks for a network namespace for commands. Seal offers, if the pod
 	// cannot make one, a policy that cuts off the whole pod.
 	Nest, Seal bool
+	// Services says that the files of the pod's services follow, as a tar.
+	Services bool
 }
 
 // Furnished answers a Furnishing.

@@ -1,12 +1,23 @@
 package protocol
 
-import "time"
+import (
+	"cmp"
+	"slices"
+	"time"
+)
 
 // Services are the containers that run beside a sandbox.
 type Services struct {
 	List []Service
 	// CommandNames are those by which the services reach the sandbox's loopback.
 	CommandNames []string
+}
+
+// IsAwaited reports whether one of the services waits for the named one to meet a condition.
+func (all Services) IsAwaited(name string, condition Condition) bool {
+	return slices.ContainsFunc(all.List, func(s Service) bool {
+		return slices.ContainsFunc(s.Needs, func(need Dependency) bool { return need.Service == name && need.Condition == condition })
+	})
 }
 
 // A Service is one of a compose file's, with only what a node may do for it.
@@ -74,6 +85,33 @@ type HealthCheck struct {
 	Test                           []string
 	Interval, Timeout, StartPeriod time.Duration
 	Retries                        int
+}
+
+// Over fills in what is zero from an image's check, and then from Docker's defaults.
+func (h HealthCheck) Over(image HealthCheck) HealthCheck {
+	if len(h.Test) == 0 {
+		h.Test = image.Test
+	}
+	return HealthCheck{
+		Test: h.Test, StartPeriod: cmp.Or(h.StartPeriod, image.StartPeriod), Retries: cmp.Or(h.Retries, image.Retries, 3),
+		Interval: cmp.Or(h.Interval, image.Interval, 30*time.Second), Timeout: cmp.Or(h.Timeout, image.Timeout, 30*time.Second),
+	}
+}
+
+// Args returns the command that checks, or nil if there is none.
+func (h HealthCheck) Args() []string {
+	switch {
+	case len(h.Test) < 2:
+		return nil
+	case h.Test[0] == "CMD-SHELL":
+		return append([]string{"/bin/sh", "-c"}, h.Test[1:]...)
+	}
+	return h.Test[1:]
+}
+
+// Allowed is how long an engine would give a service to pass the check.
+func (h HealthCheck) Allowed() time.Duration {
+	return h.StartPeriod + time.Duration(h.Retries)*h.Interval
 }
 
 // A Condition is what one service waits for in another.

@@ -36,6 +36,8 @@ func InitFolder(scratch string) string { return filepath.Join(scratch, "porch") 
 type InitListener struct {
 	dir    string
 	socket *os.File
+	// peer, if set, is the name that init's own socket has.
+	peer string
 }
 
 // A Launcher is whatever has started the init that connects to an InitListener.
@@ -67,9 +69,14 @@ func ListenInFolder(dir string) (*InitListener, error) {
 	return l, nil
 }
 
-// ListenAbstract listens on an abstract socket, whose name starts with "@". dir is where init would take its lock.
-func ListenAbstract(dir, name string) (*InitListener, error) {
-	return listen(dir, name, &unix.SockaddrUnix{Name: name})
+// ListenAbstract listens on an abstract socket, whose name starts with "@". Anyone on the network may connect to that, so it
+// accepts only the socket with the name peer. dir is where init would take its lock.
+func ListenAbstract(dir, name, peer string) (*InitListener, error) {
+	l, err := listen(dir, name, &unix.SockaddrUnix{Name: name})
+	if err == nil {
+		l.peer = peer
+	}
+	return l, err
 }
 
 func listen(dir, name string, address *unix.SockaddrUnix) (*InitListener, error) {
@@ -124,7 +131,7 @@ func (l *InitListener) accept(ctx context.Context) (socket int, err error) {
 		return 0, err
 	}
 	waitErr := conn.Read(func(fd uintptr) bool {
-		socket, _, err = unix.Accept4(int(fd), unix.SOCK_CLOEXEC)
+		socket, err = l.acceptPeer(int(fd))
 		return err != unix.EAGAIN && err != unix.EINTR
 	})
 	switch {
@@ -134,6 +141,17 @@ func (l *InitListener) accept(ctx context.Context) (socket int, err error) {
 		return 0, context.Cause(ctx)
 	}
 	return 0, waitErr
+}
+
+// acceptPeer hangs up on those that are waiting, until it comes to init.
+func (l *InitListener) acceptPeer(listener int) (int, error) {
+	for {
+		socket, from, err := unix.Accept4(listener, unix.SOCK_CLOEXEC)
+		if named, ok := from.(*unix.SockaddrUnix); err != nil || l.peer == "" || ok && named.Name == l.peer {
+			return socket, err
+		}
+		sys.CloseFDs(socket)
+	}
 }
 
 // externalInit is an init that a Launcher started, and that has connected back.

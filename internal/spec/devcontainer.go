@@ -54,10 +54,6 @@ func (in inputs) readDevcontainer(name string) (Image, error) {
 		c.Skipped = append(c.Skipped, "the user root (see --user root)")
 		c.User = ""
 	}
-	if len(c.OtherServices) > 0 && nodes.areAllClusters() {
-		c.Skipped = append(c.Skipped, "the services "+strings.Join(c.OtherServices, ", ")+" (a pod cannot have them)")
-		c.OtherServices = nil
-	}
 	if nodes.areAllClusters() {
 		skipForPod(c)
 	}

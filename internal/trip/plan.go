@@ -62,13 +62,18 @@ func Plan(ctx context.Context, c *call.Call, options settings.Values, streams ca
 		return nil, err
 	}
 	preview := &Preview{Spec: s}
-	if preview.Nodes, err = willingNodes(ctx, s); err != nil {
+	if preview.Nodes, err = willingNodes(ctx, s, services{}); err != nil {
 		return nil, err
 	}
 	taken, err := takeSnapshots(ctx, s)
 	defer taken.close()
 	if err != nil {
 		return nil, err
+	}
+	if len(taken.services.List) > 0 {
+		if preview.Nodes, err = willingNodes(ctx, s, taken.services); err != nil {
+			return nil, err
+		}
 	}
 	for i, snapshot := range taken.list {
 		tree, err := previewTree(ctx, taken.records[i], snapshot)
@@ -108,8 +113,9 @@ func Plan(ctx context.Context, c *call.Call, options settings.Values, streams ca
 }
 
 // willingNodes leaves out the nodes that are known to refuse the run. If none is left, it fails as the run would.
-func willingNodes(ctx context.Context, s *spec.Spec) (willing []config.Node, err error) {
+func willingNodes(ctx context.Context, s *spec.Spec, beside services) (willing []config.Node, err error) {
 	placer := newPlacer(s.Call, s, "", protocol.View{})
+	placer.Start.Pod.Services = beside.inPod
 	for _, node := range placer.Nodes() {
 		if refusal := s.Call.Dialer.For(node).Accepts(&placer.Start); refusal != nil {
 			placer.PassOver(node, refusal)

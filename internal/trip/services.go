@@ -1,8 +1,10 @@
 package trip
 
 import (
+	"archive/tar"
 	"context"
 	"io"
+	"maps"
 	"slices"
 
 	"github.com/ferry/ferry/internal/call"
@@ -22,6 +24,18 @@ type services struct {
 	protocol.Services
 	// builds has those of their images that are not pulled, by name.
 	builds map[string]*recipe.Order
+	// trees are what they were read from.
+	trees []compose.Tree
+}
+
+// inPod returns them as a pod needs them.
+func (s services) inPod() protocol.PodServices {
+	return protocol.PodServices{
+		Services: s.Services, Built: slices.Collect(maps.Keys(s.builds)),
+		Copy: func(archive *tar.Writer, source, name string) error {
+			return compose.Copy(s.trees, archive, source, name)
+		},
+	}
 }
 
 // readServices reads the compose files from the snapshots. They need the user's trust after a landing, as any recipe does.
@@ -51,6 +65,7 @@ func (all *snapshots) readServices(ctx context.Context, s *spec.Spec) (read serv
 			request.Trees = append(request.Trees, spec.ComposeTree(snapshot))
 		}
 	}
+	read.trees = request.Trees
 	if read.Services, err = compose.Read(request); err != nil {
 		return read, err
 	}
@@ -83,6 +98,7 @@ func (t traveller) chooseServiceImages(ctx context.Context, placer *fleet.Placer
 	if err != nil {
 		return err
 	}
+	placer.Start.Pod.Services = taken.services.inPod
 	box := &placer.Start.Sandbox
 	var orders []transport.Order
 	for _, service := range taken.services.List {

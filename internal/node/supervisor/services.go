@@ -15,9 +15,10 @@ import (
 	"github.com/ferry/ferry/internal/state"
 )
 
-// findServiceHost returns nil for a run without services. It refuses before any file travels, so that another node can be tried.
+// findServiceHost returns nil for a run without services, and in a pod, where the cluster has started them.
+// It refuses before any file travels, so that another node can be tried.
 func findServiceHost(ctx context.Context, spec protocol.Sandbox, nodeDir, kind string) (*container.ServiceHost, error) {
-	if len(spec.Services) == 0 {
+	if len(spec.Services) == 0 || kind == "pod" {
 		return nil, nil
 	}
 	return container.NewServiceHost(ctx, sandbox.Request{Spec: spec, NodeDir: nodeDir}, kind)
@@ -32,6 +33,10 @@ func (r *run) startServices(ctx context.Context, live *liveSandbox) (err error) 
 	defer r.timings.begin("services")()
 	// They start empty, so what a set-up has put in them is gone.
 	r.trees.Workspace.OutdateSetup()
+	if r.serviceHost == nil {
+		live.services, err = services.JoinInPod(services.Config{Services: all, Sandbox: live.box, Gateway: live.gateway})
+		return err
+	}
 	if r.origin != nil {
 		r.notices.add("the fork's services have started anew, without the data of the session's")
 	} else if err := r.makeServiceMountPoints(all.List); err != nil {

@@ -51,10 +51,10 @@ const (
 )
 
 const (
-	// PodSocket is where a pod's init finds the node. It is abstract, and so belongs to the
-	// pod's network, since under gVisor two containers do not share a socket's file.
-	// Nothing of the user's runs until init has connected, and then the socket is closed.
-	PodSocket = "@ferry-init"
+	// PodSocketsFile lies in a pod's FerryDir, and has two random names: the socket at which init finds the node, and init's own.
+	// They are abstract, and so belong to the pod's network, since under gVisor two containers do not share a socket's file.
+	// The pod's services are on that network too. They cannot read the file, so they cannot take either name before its owner has it.
+	PodSocketsFile = "sockets"
 	// EnclosureFile lies in a pod's FerryDir, and says what keeps commands from the network.
 	EnclosureFile = "enclosure"
 	// NestedEnclosure in that file tells init to make a network namespace for them.

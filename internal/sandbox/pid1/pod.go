@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"strings"
 	"syscall"
 	"time"
 
@@ -104,15 +105,22 @@ func runNested(stage string, fds ...uintptr) error {
 
 // connectToNode waits for the node, which listens once a run has come.
 func connectToNode() (int, error) {
+	sockets, err := state.Read(control.FerryDir + "/" + control.PodSocketsFile)
+	if err != nil {
+		return 0, err
+	}
+	node, own, _ := strings.Cut(sockets, " ")
+	socket, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err == nil {
+		err = unix.Bind(socket, &unix.SockaddrUnix{Name: own})
+	}
+	if err != nil {
+		return 0, err
+	}
 	for waited := time.Duration(0); ; {
-		socket, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
-		if err != nil {
-			return 0, err
-		}
-		if err = unix.Connect(socket, &unix.SockaddrUnix{Name: control.PodSocket}); err == nil {
+		if err = unix.Connect(socket, &unix.SockaddrUnix{Name: node}); err == nil {
 			return socket, nil
 		}
-		sys.CloseFDs(socket)
 		if err != unix.ECONNREFUSED && err != unix.EINTR {
 			return 0, fmt.Errorf("connecting to the node: %w", err)
 		}

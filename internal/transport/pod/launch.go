@@ -97,9 +97,6 @@ func checkStart(node config.Node, start *protocol.Start) error {
 	case box.Entrypoint:
 		return fault.New(fault.Uncontained, "--entrypoint cannot be had in a pod, since a cluster does not tell an image's entrypoint").
 			WithHint("start the service in your command, or in a session")
-	case len(box.Services) > 0:
-		return fault.New(fault.Uncontained, "--services cannot be had in a pod, whose further containers could go around the proxy").
-			WithHint("use a node that has Docker or Podman, or allow a service of the cluster's with --net")
 	case start.Pod.Mounts:
 		return fault.New(fault.Uncontained, "--mount cannot be had in a pod, which has no folders of a machine's").
 			WithHint("carry the folder with --source")
@@ -120,5 +117,5 @@ func checkStart(node config.Node, start *protocol.Start) error {
 				WithHint("give it a place under ~, /tmp or /workspace, as in --sync DIR:~/NAME")
 		}
 	}
-	return nil
+	return kube.CheckServices(start)
 }

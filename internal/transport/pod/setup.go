@@ -49,8 +49,7 @@ func (p *pod) prepare(ctx context.Context, start *protocol.Start) error {
 	} else if err != nil {
 		return err
 	}
-	_, err = watch.Until(ctx, (*kube.Pod).Ready)
-	return err
+	return watch.UntilReady(ctx, start.Pod.FurtherContainers().Services)
 }
 
 // setUp agrees with the uploaded program on what keeps commands from the network,
@@ -58,10 +57,11 @@ func (p *pod) prepare(ctx context.Context, start *protocol.Start) error {
 func (p *pod) setUp(ctx context.Context, to *wire.Channel, waiting *kube.Pod, start *protocol.Start, program nodebin.Program) error {
 	box := start.Sandbox
 	advisory := start.Pod.Advisory || p.cluster.NetAdvisory || box.Direct
+	hasServices := len(start.Pod.FurtherContainers().List) > 0
 	asked := protocol.Furnishing{
-		Sum: program.Sum, Claim: p.cluster.Claim != "",
-		// Root, sudo and capabilities would mean nothing in a user namespace.
-		Nest: !box.Direct && !box.AllowSudo && len(box.CapAdd) == 0 && !protocol.IsRoot(box.User),
+		Sum: program.Sum, Claim: p.cluster.Claim != "", Services: hasServices,
+		// Root, sudo and capabilities would mean nothing in a user namespace, and a service would be a way around it.
+		Nest: !box.Direct && !box.AllowSudo && len(box.CapAdd) == 0 && !protocol.IsRoot(box.User) && !hasServices,
 		// The proxy shares the pod's network, so a policy cannot let it alone through.
 		Seal: start.Pod.Closed && !box.Direct && (!advisory || !p.policiesFailedLately()),
 	}
@@ -88,6 +88,9 @@ func (p *pod) setUp(ctx context.Context, to *wire.Channel, waiting *kube.Pod, st
 		return fault.New(fault.NoNode, "the pod cannot be set up: %.500s", answer.Fault).
 			WithHint("check `claim` and `user` under [kubernetes] in the config")
 	case answer.Enclosed:
+	case !advisory && hasServices:
+		return fault.New(fault.Uncontained, "the services cannot be kept from the network: they share the pod's, and %s", obstacle).
+			WithHint("--net-advisory runs them all the same, with all that a pod can reach; or use a node that has Docker or Podman")
 	case !advisory:
 		const text = "the command cannot be kept from the network: the pod cannot have a network namespace inside, and %s"
 		return fault.New(fault.Uncontained, text, obstacle).
@@ -95,6 +98,11 @@ func (p *pod) setUp(ctx context.Context, to *wire.Channel, waiting *kube.Pod, st
 				"held to --net only if it heeds the proxy's variables")
 	case asked.Seal:
 		_ = os.WriteFile(p.policyFailure(), nil, 0o600) // only speed depends on it
+	}
+	if hasServices {
+		if err := p.furnishServices(to, start, answer.Enclosed); err != nil {
+			return err
+		}
 	}
 	return wire.Send(to, true)
 }

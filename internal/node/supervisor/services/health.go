@@ -3,43 +3,23 @@
 package services
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"time"
 
 	"github.com/ferry/ferry/internal/fault"
-	"github.com/ferry/ferry/internal/protocol"
 )
-
-// healthCheck lays the service's over the image's, and that over Docker's defaults. args is nil if there is no check.
-func (s *service) healthCheck() (check protocol.HealthCheck, args []string) {
-	own, image := s.Health, s.box.Image.Health
-	check = protocol.HealthCheck{
-		Test: own.Test, StartPeriod: cmp.Or(own.StartPeriod, image.StartPeriod), Retries: cmp.Or(own.Retries, image.Retries, 3),
-		Interval: cmp.Or(own.Interval, image.Interval, 30*time.Second), Timeout: cmp.Or(own.Timeout, image.Timeout, 30*time.Second),
-	}
-	if len(check.Test) == 0 {
-		check.Test = image.Test
-	}
-	switch {
-	case len(check.Test) < 2:
-		return check, nil
-	case check.Test[0] == "CMD-SHELL":
-		return check, append([]string{"/bin/sh", "-c"}, check.Test[1:]...)
-	}
-	return check, check.Test[1:]
-}
 
 // becomeHealthy returns when the service has passed its check, or has had all the time that an engine would give it.
 func (s *service) becomeHealthy(ctx context.Context) (err error) {
 	defer func() { s.healthy.settle(err) }()
-	check, args := s.healthCheck()
+	check := s.Health.Over(s.box.Image.Health)
+	args := check.Args()
 	if args == nil {
 		return nil
 	}
 	began := time.Now()
-	allowed := check.StartPeriod + time.Duration(check.Retries)*check.Interval
+	allowed := check.Allowed()
 	for tries := 1; ; tries++ {
 		var said log
 		if s.passes(ctx, args, check.Timeout, &said) {

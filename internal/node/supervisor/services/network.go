@@ -66,8 +66,7 @@ func (g *Group) connect() error {
 		}
 		for _, port := range s.Ports {
 			if err := g.publish(s, port); err != nil {
-				return fault.New(fault.Refused, "the service %s cannot publish port %d: %w", s.Name, port.Published, err).
-					WithHint("give it another, or leave out the --forward that has it")
+				return errCannotPublish(s, port, err)
 			}
 		}
 	}
@@ -79,6 +78,11 @@ func (g *Group) connect() error {
 		}
 	}
 	return nil
+}
+
+func errCannotPublish(s *service, port protocol.ServicePort, cause error) error {
+	return fault.New(fault.Refused, "the service %s cannot publish port %d: %w", s.Name, port.Published, cause).
+		WithHint("give it another, or leave out the --forward that has it")
 }
 
 func (g *Group) publish(s *service, port protocol.ServicePort) error {

@@ -4,7 +4,7 @@
 //
 // Each has a container with nothing but a loopback, whose process 1 is ferry's init. So it ends with the supervisor, and the
 // supervisor needs no engine to start its program, to check its health, or to connect to it. Every connection between the command,
-// the services and the proxy is carried by the supervisor.
+// the services and the proxy is carried by the supervisor. A pod's services are the cluster's to run: see [JoinInPod].
 package services
 
 import (
@@ -31,6 +31,7 @@ import (
 // Config says what the services run beside.
 type Config struct {
 	protocol.Services
+	// Host is nil in a pod.
 	Host *container.ServiceHost
 	Run  string
 	// Dir is a folder to make, for the containers' own files. Workspace and Shown are as in a sandbox.Config.
@@ -157,5 +158,7 @@ func (g *Group) Close() {
 	}
 	closing.Wait()
 	g.running.Wait()
-	g.config.Host.Remove(g.config.Run, g.config.List)
+	if g.config.Host != nil {
+		g.config.Host.Remove(g.config.Run, g.config.List)
+	}
 }

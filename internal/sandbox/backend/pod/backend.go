@@ -81,7 +81,12 @@ func (b *backend) start(config sandbox.Config) (*sandbox.Sandbox, error) {
 		return nil, err
 	}
 	shown := &mirror{root: shared.path(protocol.PodShown), binds: slices.Concat(config.FerryBinds(), files)}
-	listener, err := sandbox.ListenAbstract(shown.root, control.PodSocket)
+	sockets, err := state.Read(shared.path(protocol.PodShown, control.PodSocketsFile))
+	if err != nil {
+		return nil, err
+	}
+	own, peer, _ := strings.Cut(sockets, " ")
+	listener, err := sandbox.ListenAbstract(shown.root, own, peer)
 	if err != nil {
 		return nil, err
 	}

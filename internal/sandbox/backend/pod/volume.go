@@ -3,6 +3,7 @@
 package pod
 
 import (
+	"crypto/rand"
 	"fmt"
 	"os"
 	"path"
@@ -60,6 +61,10 @@ func PrepareVolume(dir, program string, enclosure Enclosure) error {
 		return err
 	}
 	if err := os.WriteFile(v.path(protocol.PodShown, control.Marker), nil, 0o644); err != nil {
+		return err
+	}
+	sockets := "@ferry-node-" + rand.Text() + " @ferry-init-" + rand.Text()
+	if err := state.Write(v.path(protocol.PodShown, control.PodSocketsFile), []byte(sockets), state.Disposable); err != nil {
 		return err
 	}
 	resolver := []byte(sandbox.ResolvConf)

@@ -62,12 +62,18 @@ func (w *world) killSupervisors() {
 		w.check(err)
 		return
 	}
+	w.signalSupervisors(syscall.SIGKILL)
+}
+
+// signalSupervisors is for a node that runs on this machine.
+func (w *world) signalSupervisors(signal syscall.Signal) {
+	w.Helper()
 	procs, _ := filepath.Glob("/proc/[0-9]*")
 	for _, proc := range procs {
 		var pid int
 		if args, _ := os.ReadFile(proc + "/cmdline"); strings.HasSuffix(string(args), "\x00supervise\x00"+w.nodeDir+"/node\x00") {
 			_, _ = fmt.Sscanf(proc, "/proc/%d", &pid)
-			w.check(syscall.Kill(pid, syscall.SIGKILL))
+			w.check(syscall.Kill(pid, signal))
 		}
 	}
 }

@@ -63,11 +63,12 @@ func TestPromise2TimesTravelToEveryKindOfNode(t *testing.T) {
 func TestPromise2AFileThatGoesBackIsBuiltAgain(t *testing.T) {
 	w := generated(locally(t).needs(lastingWorkspace))
 	const build = "make -s a build/z build/other"
+	w.sh("touch -d 2004-01-01 other") // no file is newer, so none follows it
 	w.run(build).exits(0).prints("made build/z\nmade build/other\n")
 	w.run("echo inside >other; "+build, "--hold").exits(0).prints("made build/other\n")
 	w.run(build + "; cat build/other").exits(0).prints("made build/other\nother\n")
 	w.sh("echo older >other; touch -d 1999-01-01 other")
-	w.run(build + "; cat build/other").exits(0).prints("made build/other\nolder\n")
+	w.run(build + "; cat build/other").exits(0).prints("made build/z\nmade build/other\nolder\n")
 
 	// What has landed was built from already.
 	w.run("echo landed >other; " + build).exits(0).prints("made build/other\n")
@@ -76,6 +77,23 @@ func TestPromise2AFileThatGoesBackIsBuiltAgain(t *testing.T) {
 	// A new workspace inherits build/, and a is as it was there.
 	w.sh(later + "echo only >z; make -s; later z m a")
 	w.run("make -s a build/z", "--net", "a.invalid").exits(0).prints("made build/z\n")
+}
+
+func TestPromise2MakeJudgesAsAtHomeAfterAFileGoesBack(t *testing.T) {
+	w := generated(locally(t).needs(lastingWorkspace))
+	w.run("make -s build/other; echo inside >z", "--hold").exits(0)
+	w.run("make -s").exits(0).prints("")
+
+	// Now m is out of date at home, and stays so whatever a result that is not kept makes of it.
+	w.commit("echo two >z; touch -d 2004-01-01 z")
+	for range 3 {
+		w.run("make -s; cat a", "--hold").exits(0).prints("made m\nmade a\nt\n")
+	}
+
+	// To make, a target is up to date if it has the time of its source.
+	w.commit("make -s; touch -d 2005-01-01 z m a")
+	w.run("echo inside >z", "--hold").exits(0)
+	w.run("make -s").exits(0).prints("")
 }
 
 func TestPromise2APushAndAWatchKeepTheOrderOfTimes(t *testing.T) {

@@ -96,7 +96,7 @@ func (s *setup) claudeFlagLayer(value string) (flag layer, err error) {
 	if !strings.HasPrefix(strings.TrimSpace(value), "{") {
 		file := s.home.fromWorkDir(value)
 		flag.file = file
-		flag.inCheckout = s.home.inCheckout(file)
+		flag.inCheckout = s.home.inCheckout(file) || s.home.inCheckout(realPath(file))
 		content, err = readFile(file)
 		if errors.Is(err, fs.ErrNotExist) {
 			return flag, nil // the sandbox may have it, or else claude says so

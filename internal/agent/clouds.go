@@ -66,6 +66,13 @@ func (s *setup) labels(what string, texts ...string) (labels []string) {
 	return labels
 }
 
+// The usual places of the clouds' files in the home folder.
+const (
+	usualAWSConfig  = ".aws/config"
+	usualAWSKeys    = ".aws/credentials"
+	usualGoogleFile = ".config/gcloud/application_default_credentials.json"
+)
+
 // ownFile returns the file that a variable of the user's names, or else usual, which is in the home folder.
 func (s *setup) ownFile(variable, usual string) string {
 	if named := s.choice(variable); named != "" {
@@ -92,8 +99,8 @@ const bedrockToken = "AWS_BEARER_TOKEN_BEDROCK"
 func (s *setup) aws(use awsUse) (*Credential, []string) {
 	env := map[string]string{
 		awsProfile:         cmp.Or(use.profile, s.choice(awsProfile)),
-		awsConfigFile:      s.ownFile(awsConfigFile, ".aws/config"),
-		awsCredentialsFile: s.ownFile(awsCredentialsFile, ".aws/credentials"),
+		awsConfigFile:      s.ownFile(awsConfigFile, usualAWSConfig),
+		awsCredentialsFile: s.ownFile(awsCredentialsFile, usualAWSKeys),
 	}
 	ofProfile, hasProfile := awsAccount(env).ReadProfile()
 	main := cmp.Or(s.choice(awsRegion), s.choice("AWS_DEFAULT_REGION"), ofProfile, "us-east-1")
@@ -179,7 +186,7 @@ const googleFileInside = ".config/ferry/google-credentials.json"
 // vertex returns the credential for Vertex AI, its main project, and the project whose quota it uses, which may be "".
 func (s *setup) vertex(use vertexUse) (c *Credential, project, quota string) {
 	c = &Credential{Name: "Google credentials", chosen: chosen{title: "Vertex AI"}}
-	file := s.ownFile(googleFile, ".config/gcloud/application_default_credentials.json")
+	file := s.ownFile(googleFile, usualGoogleFile)
 	c.renewal = protocol.Renewal{Issuer: protocol.ByGoogle, SignIn: use.signIn, Every: usualLifetime}
 	content, err := readFile(file)
 	found, _ := cloud.ParseGoogle(content) // issuing a token says what is wrong with it

@@ -88,6 +88,24 @@ func TestClaudeSignsInToEachCloud(t *testing.T) {
 	})
 }
 
+func TestAProcessBehindARoleRunsInTheHomeFolder(t *testing.T) {
+	sts := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, signer, _ := strings.Cut(r.Header.Get("Authorization"), "Credential=")
+		signer, _, _ = strings.Cut(signer, "/")
+		_, _ = fmt.Fprintf(w, `<AssumeRoleResponse><AssumeRoleResult><Credentials><AccessKeyId>%s-%s</AccessKeyId>
+			<SecretAccessKey>SECRET</SecretAccessKey><SessionToken>SECRET</SessionToken><Expiration>2100-01-01T00:00:00Z</Expiration>
+			</Credentials></AssumeRoleResult></AssumeRoleResponse>`, signer, r.FormValue("RoleArn"))
+	}))
+	t.Cleanup(sts.Close)
+	t.Setenv("AWS_ENDPOINT_URL_STS", sts.URL)
+	files := texts{"keys.json": awsKeys, ".aws/config": "[default]\nrole_arn=outer\nsource_profile=middle\n" +
+		"[profile middle]\nrole_arn=inner\nsource_profile=base\n[profile base]\ncredential_process=cat keys.json\n"}
+	checkUses(t, []use{{
+		name: "two roles", command: "claude", files: files, env: texts{"CLAUDE_CODE_USE_BEDROCK": "1"},
+		keys: at("claude AWS credentials", bedrockIn("us-east-1")...), signedWith: "SECRET-id-inner-outer SECRET SECRET",
+	}})
+}
+
 func TestACheckoutChoosesNoAccountAndRunsNoCommand(t *testing.T) {
 	ran := t.TempDir() + "/ran"
 	bedrock, command := texts{"CLAUDE_CODE_USE_BEDROCK": "1"}, fmt.Sprintf("%q", "touch "+ran)

@@ -148,6 +148,7 @@ func (k *Kit) readFlags() {
 			d.approved = false
 		} else {
 			d.name = d.full
+			d.approved = !k.home.inCheckout(realPath(d.full))
 		}
 		k.read(d)
 	}

@@ -101,6 +101,12 @@ func (k *Kit) Relays(required []string) ([]protocol.Relay, error) {
 // ServerCommand returns the command of a relayed server, as the agent would start it at home. It reads the agent's settings anew,
 // because they may hold secrets, which a run's record must not.
 func (h *Home) ServerCommand(p *Profile, relay protocol.Relay) (*exec.Cmd, error) {
+	cmd, _, err := h.serverCommand(p, relay)
+	return cmd, err
+}
+
+// serverCommand also returns the file that describes the server, or "" if a flag does.
+func (h *Home) serverCommand(p *Profile, relay protocol.Relay) (_ *exec.Cmd, describedIn string, _ error) {
 	home := *h
 	home.Root = relay.Root
 	home.WorkDir = relay.WorkDir
@@ -108,7 +114,7 @@ func (h *Home) ServerCommand(p *Profile, relay protocol.Relay) (*exec.Cmd, error
 	k := home.survey(p)
 	s, err := k.relayed(relay.Name)
 	if err != nil || len(s.command()) == 0 {
-		return nil, fmt.Errorf("the settings of %s no longer have it", p.Name)
+		return nil, "", fmt.Errorf("the settings of %s no longer have it", p.Name)
 	}
 	command := s.command()
 	for i, word := range command {
@@ -133,7 +139,7 @@ func (h *Home) ServerCommand(p *Profile, relay protocol.Relay) (*exec.Cmd, error
 	for name, value := range s.env() {
 		cmd.Env = append(cmd.Env, name+"="+k.expand(s, asText(value)))
 	}
-	return cmd, nil
+	return cmd, s.doc.full, nil
 }
 
 var explicitlyRelative = lazyPattern(`^\.\.?(/|$)`)

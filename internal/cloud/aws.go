@@ -12,6 +12,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/credentials/processcreds"
+	"github.com/aws/aws-sdk-go-v2/credentials/stscreds"
+	"github.com/aws/aws-sdk-go-v2/service/sts"
 	"github.com/aws/smithy-go/logging"
 
 	"github.com/ferry/ferry/internal/protocol"
@@ -35,7 +37,19 @@ func (a AWSAccount) shared(ctx context.Context) (config.SharedConfig, error) {
 
 // AWS runs the SDK's credential chain. A profile's credential_process runs in dir.
 func AWS(ctx context.Context, account AWSAccount, dir string) (Credential, error) {
+	ownProcess := func(found aws.CredentialsProvider) aws.CredentialsProvider {
+		if aws.IsCredentialsProvider(found, (*processcreds.Provider)(nil)) {
+			return account.process(dir)
+		}
+		return found
+	}
 	loaded, err := config.LoadDefaultConfig(ctx,
+		// A role is assumed with the credentials of its source_profile.
+		config.WithAssumeRoleCredentialOptions(func(role *stscreds.AssumeRoleOptions) {
+			if client, isSet := role.Client.(*sts.Client); isSet {
+				role.Client = sts.New(client.Options(), func(o *sts.Options) { o.Credentials = ownProcess(o.Credentials) })
+			}
+		}),
 		config.WithSharedConfigProfile(account.Profile),
 		config.WithRegion(account.Region),
 		config.WithSharedConfigFiles([]string{account.ConfigFile}),
@@ -44,13 +58,7 @@ func AWS(ctx context.Context, account AWSAccount, dir string) (Credential, error
 	if err != nil {
 		return Credential{}, err
 	}
-	provider := loaded.Credentials
-	if aws.IsCredentialsProvider(provider, (*processcreds.Provider)(nil)) {
-		if provider, err = account.process(ctx, dir); err != nil {
-			return Credential{}, err
-		}
-	}
-	found, err := provider.Retrieve(ctx)
+	found, err := ownProcess(loaded.Credentials).Retrieve(ctx)
 	if _, ofProcess := errors.AsType[*processcreds.ProviderError](err); ofProcess {
 		return Credential{}, errors.New("the credential_process of the profile failed, or printed no credentials") // its error quotes them
 	} else if err != nil {
@@ -63,16 +71,23 @@ func AWS(ctx context.Context, account AWSAccount, dir string) (Credential, error
 	return credential, nil
 }
 
-// process returns the profile's credential_process. The SDK's own would run in the checkout, and read the agent's terminal.
-func (a AWSAccount) process(ctx context.Context, dir string) (aws.CredentialsProvider, error) {
-	shared, err := a.shared(ctx)
+// process returns the credential_process of the profile, or of its last source_profile. The SDK's own would run in the
+// checkout, and read the agent's terminal.
+func (a AWSAccount) process(dir string) aws.CredentialsProvider {
 	return processcreds.NewProviderCommand(processcreds.NewCommandBuilderFunc(func(ctx context.Context) (*exec.Cmd, error) {
+		shared, err := a.shared(ctx)
+		if err != nil {
+			return nil, err
+		}
+		for shared.Source != nil {
+			shared = *shared.Source
+		}
 		command := exec.CommandContext(ctx, "/bin/sh", "-c", shared.CredentialProcess)
 		command.Dir = dir
 		command.Env = os.Environ()
 		command.WaitDelay = time.Second
 		return command, nil
-	})), err
+	}))
 }
 
 // ParseAWS reads what `aws sts assume-role` or `aws configure export-credentials` prints. Its error quotes nothing.

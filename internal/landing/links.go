@@ -69,7 +69,7 @@ func (v linkView) escaping() ([]string, error) {
 	paths := slices.Sorted(maps.Keys(v.links))
 	folded := make(map[string]string, len(paths))
 	for _, path := range paths {
-		folded[foldName(path)] = v.links[path]
+		folded[FoldName(path)] = v.links[path]
 	}
 	var found []string
 	for _, path := range paths {
@@ -122,7 +122,7 @@ func (v linkView) target(path string, twins map[string]string) (string, error) {
 		return target, nil
 	}
 	if len(twins) > 0 {
-		if target, ok := twins[foldName(path)]; ok {
+		if target, ok := twins[FoldName(path)]; ok {
 			return target, nil
 		}
 	}

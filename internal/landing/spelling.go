@@ -12,9 +12,9 @@ import (
 	"github.com/ferry/ferry/internal/tree"
 )
 
-// foldName returns a key that is the same for all names that some filesystem
+// FoldName returns a key that is the same for all names that some filesystem
 // takes for one.
-func foldName(name string) string {
+func FoldName(name string) string {
 	if !utf8.ValidString(name) {
 		return name
 	}
@@ -68,10 +68,10 @@ func (s *speller) spelling(name string) (string, error) {
 		s.folded = map[string]string{}
 		for _, entry := range names {
 			s.exact[entry] = true
-			s.folded[foldName(entry)] = entry
+			s.folded[FoldName(entry)] = entry
 		}
 	}
-	if twin := s.folded[foldName(name)]; twin != "" && !s.exact[name] {
+	if twin := s.folded[FoldName(name)]; twin != "" && !s.exact[name] {
 		return twin, nil
 	}
 	return name, nil

@@ -185,7 +185,7 @@ func (s *survey) markAliases(parent *site) {
 	groups := map[string][]*site{}
 	for _, child := range parent.children {
 		if !child.Exists() {
-			key := foldName(tree.Base(child.name))
+			key := FoldName(tree.Base(child.name))
 			groups[key] = append(groups[key], child)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/ferry/ferry/internal/git"
 	"github.com/ferry/ferry/internal/ignore"
 	"github.com/ferry/ferry/internal/landing"
+	"github.com/ferry/ferry/internal/obeyed"
 	"github.com/ferry/ferry/internal/object"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/runs"
@@ -42,6 +43,8 @@ type guard struct {
 	gitFolders gitFolders
 	// hooksAround is set for a plain folder.
 	hooksAround []string
+	// isObeyed takes a full path.
+	isObeyed func(string) bool
 }
 
 func (t *Tree) newGuard(dir *tree.Dir, rules *secret.Rules, lets func(string) bool) *guard {
@@ -174,6 +177,9 @@ func (g *guard) judge(c tree.Change) objection {
 	isAboveHook := slices.ContainsFunc(g.base.Hooks, func(hook string) bool { return covers(c.Path+"/", hook) })
 	if isAboveHook || landing.IsHook(g.base.Hooks, c.Path) || landing.IsHook(g.hooksAround, g.base.Root+"/"+c.Path) {
 		return protected("git or ferry runs or obeys it")
+	}
+	if g.isObeyed(filepath.Join(g.base.Root, c.Path)) {
+		return protected(obeyed.Why)
 	}
 	return objection{}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/ignore"
 	"github.com/ferry/ferry/internal/landing"
+	"github.com/ferry/ferry/internal/obeyed"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/runs"
 	"github.com/ferry/ferry/internal/tree"
@@ -79,6 +80,7 @@ func (r *Result) landingGuard(ctx context.Context, t *Tree, dir *tree.Dir, how H
 		return landed[path] || named[strings.TrimSuffix(path, "/")] && !how.Guarded || rules.Allowed(path)
 	})
 	guard.landed = landed
+	guard.isObeyed = obeyed.Check(r.home.Dir, r.run.Agent.Relays)
 	guard.out = ignore.Globs(t.record.Origin.Own(r.run.Wishes.Out))
 	if t.record.Origin.Plain {
 		guard.hooksAround = hooksAround(ctx, t.base.Root)

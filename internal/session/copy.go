@@ -140,7 +140,7 @@ func (l Live) CopyOut(ctx context.Context, source, local string) error {
 	if err := l.checkNotMasked(target); err != nil {
 		return err
 	}
-	guard := newCopyGuard(l.run, target)
+	guard := newCopyGuard(l.call.Home.Dir, l.run, target)
 	skip := func(path, link string) bool {
 		why := guard.objection(path, link)
 		if why != "" {

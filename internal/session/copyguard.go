@@ -9,6 +9,7 @@ import (
 	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/ignore"
 	"github.com/ferry/ferry/internal/landing"
+	"github.com/ferry/ferry/internal/obeyed"
 	"github.com/ferry/ferry/internal/paths"
 	"github.com/ferry/ferry/internal/runs"
 	"github.com/ferry/ferry/internal/secret"
@@ -20,6 +21,8 @@ type copyGuard struct {
 	target string
 	rules  *secret.Rules
 	trees  []guardedTree
+	// isObeyed takes a full path.
+	isObeyed func(string) bool
 }
 
 // A guardedTree is what a session knows of one of its trees at home.
@@ -31,9 +34,10 @@ type guardedTree struct {
 	hooks    []string
 }
 
-func newCopyGuard(session *runs.Run, target string) copyGuard {
+func newCopyGuard(stateDir string, session *runs.Run, target string) copyGuard {
 	resolved := paths.Resolve(filepath.Clean(target))
 	g := copyGuard{target: resolved, rules: secret.New(nil, session.Wishes.Allow).Under(target, resolved)}
+	g.isObeyed = obeyed.Check(stateDir, session.Agent.Relays)
 	for _, t := range session.Trees {
 		var withheld []string
 		for _, file := range slices.Concat(t.Base.Withheld, t.Base.Masked, t.Pending.Withheld, t.Pending.Masked) {
@@ -77,7 +81,7 @@ func (g copyGuard) objection(name, link string) string {
 	switch private, hook := g.judge(name); {
 	case private && state.Exists(filepath.Join(g.target, name)):
 		return "the file here may be a secret"
-	case hook || g.steersGit(name):
+	case hook || g.steersGit(name) || g.isObeyed(filepath.Join(g.target, name)):
 		return "git or ferry would run or obey it"
 	}
 	if why, protected := g.rules.Protected(name); protected || link == "" {
@@ -105,7 +109,7 @@ func (l Live) checkTarget(target string) error {
 		if linked == "" || linked == "." {
 			continue
 		}
-		if why := newCopyGuard(l.run, root).objection(linked, ""); why != "" {
+		if why := newCopyGuard(l.call.Home.Dir, l.run, root).objection(linked, ""); why != "" {
 			const text = "%q leads by a symlink to %q (%s), and a command could have made that link; nothing was copied"
 			return fault.New(fault.Refused, text, target, linked, why).WithHint("if that is what you mean, name it itself")
 		}

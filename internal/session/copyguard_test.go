@@ -14,7 +14,8 @@ func TestWhatACopyOfAFolderLeavesOut(t *testing.T) {
 	run := &runs.Run{Record: runs.Record{Trees: []runs.Tree{{Base: runs.Snapshot{
 		Root: root, Withheld: []runs.Withheld{{Path: "diary"}}, Masked: []runs.Withheld{{Path: "settings.py"}}, Hooks: []string{"hooks/"},
 	}}}}}
-	guard := newCopyGuard(run, root)
+	t.Setenv("HOME", t.TempDir())
+	guard := newCopyGuard(t.TempDir(), run, root)
 	for _, row := range []struct {
 		name, link string
 		isLeftOut  bool

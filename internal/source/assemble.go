@@ -94,6 +94,7 @@ func (t *builder) assemble(ctx context.Context) (*Snapshot, error) {
 			return nil, err
 		}
 	}
+	// A landing finds this file by itself, unless it runs in a shell that lacks FERRY_CONFIG.
 	if file, err := config.UserFile(); err == nil {
 		file, _ = filepath.EvalSymlinks(file)
 		if path, inTree := paths.Below(t.Root, file); inTree {

@@ -5,6 +5,7 @@ import (
 	"io"
 	"maps"
 	"math"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -99,7 +100,9 @@ const fewFollowers = 1000
 
 // addFollowers adds the files that must stay newer than one of renewed. Normally those have changed at home too. But a
 // file that goes back to an older version is older than most, and to renew them all would have everything built again.
-// Only those follow that a tool is likely to compare with it: the ones that the user has worked on, or of a like name.
+// That is the price in a tree for make or its like, which may compare any two files. Other tools compare a file only with
+// what they have built. There only those follow that a script is likely to compare: the ones that the user has worked on,
+// or of a like name.
 func (t *Tree) addFollowers(renewed map[string]bool) {
 	for path := range renewed {
 		if t.timing.atHome[path] <= t.timing.sent.Since {
@@ -116,19 +119,35 @@ func (t *Tree) addFollowers(renewed map[string]bool) {
 	}
 	var newer []*tree.Item
 	for path, at := range t.timing.atHome {
-		if at <= oldest || renewed[path] {
+		if at < oldest || renewed[path] {
 			continue
 		}
 		if item := t.cache.Find(path); isFile(item) {
 			newer = append(newer, item)
 		}
 	}
-	takesAll := len(newer) <= fewFollowers && !t.leftovers && !t.workspace.hasInheritedOutput
+	takesAll := len(newer) <= fewFollowers && !t.leftovers && !t.workspace.hasInheritedOutput ||
+		len(newer) > 0 && slices.ContainsFunc(t.files, hasRules)
 	for _, item := range newer {
 		if takesAll || t.timing.atHome[item.Path] > item.Stat.Mtime || t.isEdited(item.Path) || stems[stem(item.Path)] {
 			renewed[item.Path] = true
 		}
 	}
+}
+
+// hasRules reports whether a file's name is that of rules which remake a file that is older than another, or of what generates such rules.
+func hasRules(e tree.Entry) bool {
+	name := strings.ToLower(tree.Base(e.Path))
+	switch stem(name) {
+	case "makefile", "gnumakefile", "bsdmakefile", "mkfile", "cmakelists", "meson", "rakefile", "snakefile", "taskfile", "magefile",
+		"jamfile", "jamroot", "jakefile", "premake5":
+		return true
+	}
+	switch filepath.Ext(name) {
+	case ".mk", ".mak", ".make", ".ninja", ".rake", ".smk", ".gyp", ".gn", ".pro":
+		return true
+	}
+	return name == "configure"
 }
 
 // stem is a file's name without its extensions, which a generated file often shares with its source.

@@ -114,6 +114,8 @@ type Sandbox struct {
 	// it, or has those capabilities.
 	AllowSudo *bool
 	CapAdd    []string
+	// Docker gives the command a rootless engine of its own, in the built-in sandbox. That loosens it too.
+	Docker *bool `json:",omitzero"`
 	// Services are compose files in the checkout, whose services run beside the command.
 	Services []string
 	// Memory, in bytes, CPUs and Pids are limits. One that cannot be enforced is an error.

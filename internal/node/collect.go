@@ -33,6 +33,8 @@ type collector struct {
 	spare []spare
 	// over has the runs whose work is all at home. They never hold a workspace again.
 	over map[runfolder.Folder]bool
+	// hasDockerStore says that some files may belong to subordinate ids.
+	hasDockerStore bool
 }
 
 type spare struct {
@@ -44,7 +46,7 @@ type spare struct {
 
 // collect goes on past errors, and returns the bytes that it freed.
 func collect(dir string, request protocol.Collect) (int64, error) {
-	c := collector{Collect: request, dir: dir, over: map[runfolder.Folder]bool{}}
+	c := collector{Collect: request, dir: dir, over: map[runfolder.Folder]bool{}, hasDockerStore: hasDockerStore(dir)}
 	before := c.usage()
 	c.containers()
 	c.runs()
@@ -63,7 +65,7 @@ func collect(dir string, request protocol.Collect) (int64, error) {
 		if usage <= c.Budget {
 			break
 		}
-		if size := state.Usage(next.dir); c.discard(next.dir) {
+		if size := c.measure(next.dir); c.discard(next.dir) {
 			usage -= size + c.freeLayers(next)
 		}
 	}
@@ -72,7 +74,7 @@ func collect(dir string, request protocol.Collect) (int64, error) {
 
 // usage also counts stores that lie behind a symlink, as those on a pod's claim do.
 func (c *collector) usage() int64 {
-	usage := state.Usage(c.dir)
+	usage := c.measure(c.dir)
 	if _, err := os.Readlink(store.Root(c.dir)); err == nil {
 		usage += state.Usage(store.Root(c.dir) + "/")
 	}
@@ -117,6 +119,7 @@ func (c *collector) discard(dir string) bool {
 		trash = dir + state.TrashSuffix
 		err = state.Discard(dir)
 	}
+	err = finishRemoval(trash, err)
 	if errors.Is(err, os.ErrPermission) && state.Exists(trash) {
 		err = fmt.Errorf("%w; if a container that was killed left it, remove %q as root", err, trash)
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/sandbox"
 	"github.com/ferry/ferry/internal/sandbox/pid1"
+	"github.com/ferry/ferry/internal/sandbox/subid"
 )
 
 // Invoked reports whether this process was started as one of the node's programs.
@@ -63,6 +64,8 @@ func dispatch(args []string) error {
 		return agenthelper.Survey(dir, os.Stdout)
 	case protocol.RelayVerb:
 		return agenthelper.Relay(dir, os.Stdin, os.Stdout)
+	case subid.ReclaimVerb, subid.MeasureVerb:
+		return subid.Serve(verb, dir, os.Stdout)
 	case "serve":
 		setUpProcess()
 		return serve(dir)

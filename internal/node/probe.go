@@ -47,6 +47,7 @@ func probe(dir string, request protocol.Request) (*protocol.Status, error) {
 	found.Path = path
 	if asked.Thorough {
 		found.Tools = probeTools(dir, path, asked.Tools)
+		found.Docker = probeDocker()
 	}
 	found.HasStore = asked.Store != nil && state.Exists(store.Path(dir, *asked.Store))
 	if asked.Thorough {

@@ -18,6 +18,7 @@ import (
 	"github.com/ferry/ferry/internal/node/supervisor"
 	"github.com/ferry/ferry/internal/node/supervisor/runfolder"
 	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/sandbox/subid"
 	"github.com/ferry/ferry/internal/state"
 	"github.com/ferry/ferry/internal/wire"
 )
@@ -108,7 +109,7 @@ func start(dir string, request protocol.Request) (*protocol.Reply, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	conn, err := spawnSupervisor(dir, claim)
+	conn, err := spawnSupervisor(dir, claim, request.Start.Sandbox)
 	if err != nil {
 		return nil, err
 	}
@@ -123,7 +124,7 @@ const (
 )
 
 // spawnSupervisor takes over claim.
-func spawnSupervisor(dir string, claim *os.File) (*os.File, error) {
+func spawnSupervisor(dir string, claim *os.File, box protocol.Sandbox) (*os.File, error) {
 	defer claim.Close()
 	pair, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC|syscall.SOCK_NONBLOCK, 0)
 	if err != nil {
@@ -134,6 +135,9 @@ func spawnSupervisor(dir string, claim *os.File) (*os.File, error) {
 	cmd := &exec.Cmd{
 		Path: "/proc/self/exe", Args: []string{protocol.NodeName, "supervise", dir}, Dir: "/",
 		ExtraFiles: []*os.File{far, claim}, SysProcAttr: &syscall.SysProcAttr{Setsid: true},
+	}
+	if box.Docker {
+		return near, subid.Start(cmd) // it must be able to read and change what containers write
 	}
 	return near, cmd.Start()
 }

@@ -124,6 +124,7 @@ type Status struct {
 	Tools     ToolsStatus
 	Glances   []Glance
 	Peek      *Peek
+	Docker    string // whether --docker can be had, in words; set by a thorough probe
 }
 
 // Start claims a place on the node and a workspace for a new run.

@@ -20,6 +20,8 @@ type Sandbox struct {
 	// AllowSudo, Direct and CapAdd loosen containment. CapAdd has names from Capabilities.
 	AllowSudo, Direct bool
 	CapAdd            []string
+	// Docker gives the command an engine of its own, which loosens containment too.
+	Docker bool
 	// Services are the paths of the compose files in the checkout. The Trip has what they say.
 	Services []string
 	// OwnService, if set, is the service whose place the sandbox takes. The engine must have the ServiceImages of the others.
@@ -58,6 +60,9 @@ func (s Sandbox) Loosened() (flags []string) {
 	}
 	if s.AllowSudo {
 		flags = append(flags, "--allow-sudo")
+	}
+	if s.Docker {
+		flags = append(flags, "--docker")
 	}
 	if s.Direct {
 		flags = append(flags, "--net direct")

@@ -78,6 +78,9 @@ type Config struct {
 	// Inherited are the folders that a kind with Traits.Overlays shows over what earlier runs have built.
 	Inherited []Inherited
 
+	// DockerStore is a folder, kept with the workspace, for the images of the sandbox's own engine, if it has one.
+	DockerStore string
+
 	// Search finds the secrets in lent folders. The default remembers nothing of earlier runs.
 	Search lent.Search
 	// AnnounceKept has the sandbox's Notices name what that search keeps from the command.

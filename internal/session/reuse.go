@@ -147,6 +147,7 @@ func storedOptions(s *spec.Spec, typed settings.Values, salt string) settings.Ca
 	values.Sandbox.Image = s.Sandbox.Image
 	values.Sandbox.Entrypoint = &s.Sandbox.Entrypoint
 	values.Sandbox.AllowSudo = &s.Sandbox.AllowSudo
+	values.Sandbox.Docker = &s.Sandbox.Docker
 	values.Sandbox.Services = s.Sandbox.Services
 	values.Sandbox.CapAdd = s.Sandbox.CapAdd
 	values.Mounts = settings.Copy[[]settings.Mount](s.Layout.Mounts)

@@ -21,6 +21,7 @@ type Sandbox struct {
 	Entrypoint       *bool
 	AllowSudo        *bool
 	CapAdd           []string
+	Docker           *bool
 	Services         []string
 	Memory           int64
 	CPUs             float64
@@ -59,6 +60,11 @@ var sandboxOptions = []Option{
 			at:       func(v *Values) *[]string { return &v.Sandbox.CapAdd },
 			checkKey: checkCapability, check: checkCapability, normal: canonicalCapabilities,
 		},
+	},
+	{
+		Name: "docker", Usage: "give the command a rootless Docker engine of its own",
+		Project: OnlyOff,
+		field:   toggle(func(v *Values) **bool { return &v.Sandbox.Docker }),
 	},
 	{
 		Name: "services", Usage: "start the services of the compose `FILE` beside the command",

@@ -28,6 +28,11 @@ func (in inputs) sandbox(network Network, layout Layout, tools Tools, agent Agen
 		sandbox.CapAdd = append(sandbox.CapAdd, name)
 	}
 	sandbox.CapAdd = slices.Compact(slices.Sorted(slices.Values(sandbox.CapAdd)))
+	if sandbox.Docker && sandbox.Kind == protocol.NoSandbox {
+		return sandbox, protocol.NoDockerIn("with --sandbox none")
+	} else if sandbox.Docker && !isBuiltIn(sandbox) {
+		return sandbox, protocol.NoDockerIn("in a container")
+	}
 	if sandbox.Image == "" {
 		return sandbox, nil
 	}

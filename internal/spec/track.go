@@ -68,6 +68,7 @@ func (s *Spec) Tracking(folder, root string) *Spec {
 func (s *Spec) Bare(command ...string) *Spec {
 	box := s.Sandbox
 	box.Entrypoint = false
+	box.Docker = false
 	box.Services = nil
 	box.Workdir = ""
 	box.Program = ""

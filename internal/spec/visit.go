@@ -186,6 +186,7 @@ func sandboxOf(run *runs.Run) settings.Sandbox {
 		Image:      run.Sandbox.Image,
 		Entrypoint: &had.Entrypoint,
 		AllowSudo:  &had.AllowSudo,
+		Docker:     &had.Docker,
 		CapAdd:     had.CapAdd,
 		Memory:     had.Memory,
 		CPUs:       had.CPUs,

@@ -147,6 +147,9 @@ func checkMachines(ctx context.Context, c *call.Call, nodes []config.Node, tools
 		}
 		free := source.FormatSize(int64(status.FreeBytes))
 		detail := fmt.Sprintf("%s, %d cores, %s free; the sandbox starts", status.System, status.CPUs, free)
+		if status.Docker != "" {
+			detail += "; " + status.Docker
+		}
 		lent := slices.DeleteFunc(status.Tools.Lent, func(name string) bool { return name == toolchain.OnPath || name == lending.Settings })
 		if len(lent) > 0 {
 			detail += "; it lends " + strings.Join(lent, ", ")

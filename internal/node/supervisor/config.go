@@ -41,6 +41,7 @@ func (r *run) sandboxConfig(trip *protocol.Trip) (config sandbox.Config, err err
 		Path:         r.request.Path,
 		Tools:        trip.Tools,
 		Layers:       filepath.Join(w.Dir, "layers"),
+		DockerStore:  r.dockerStore(),
 		Inherited:    r.inherited(),
 		Search:       r.search,
 		AnnounceKept: len(trip.Command.Args) == 0, // a session has no summary until it ends

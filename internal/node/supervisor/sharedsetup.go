@@ -24,10 +24,10 @@ type sharedSetup struct {
 }
 
 // shareSetup returns nil for a run whose set-up is its own affair. A pod is a node of its own. Without a sandbox, what is installed
-// has the workspace's path in it. With a service, capabilities or a tracked tree, a set-up leaves more than a replica has.
+// has the workspace's path in it. With a service, an engine, capabilities or a tracked tree, a set-up leaves more than a replica has.
 func (r *run) shareSetup() *sharedSetup {
 	traits, spec, attempts := r.backend.Traits(), r.request.Start.Sandbox, r.request.Start.Batch
-	reachesFurther := spec.Entrypoint || len(spec.Services) > 0 || len(spec.CapAdd) > 0 || len(r.live.tracked()) > 0
+	reachesFurther := spec.Entrypoint || spec.Docker || len(spec.Services) > 0 || len(spec.CapAdd) > 0 || len(r.live.tracked()) > 0
 	if !state.IsKey(attempts.ID) || traits.Workspace != "" || traits.Info.Kind == protocol.NoSandbox || reachesFurther {
 		return nil
 	}

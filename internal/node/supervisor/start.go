@@ -27,6 +27,8 @@ type liveSandbox struct {
 	trip    *protocol.Trip
 	// services is nil if there are none.
 	services *services.Group
+	// afterEnd, if set, is called when no process is left.
+	afterEnd func()
 	// hasToldFailure says that the user knows of the entrypoint's failure.
 	hasToldFailure atomic.Bool
 }
@@ -55,6 +57,9 @@ func (s *liveSandbox) close() {
 	_ = s.box.Close()
 	s.services.Close()
 	s.gateway.Close()
+	if s.afterEnd != nil {
+		s.afterEnd()
+	}
 }
 
 // start receives the trip from the first client, makes its sandbox, and starts the first job.
@@ -136,6 +141,10 @@ func (r *run) prepare(ctx context.Context, trip *protocol.Trip, bulk *wire.Chann
 		return nil, err
 	}
 	if err := r.startServices(ctx, live); err != nil {
+		live.close()
+		return nil, err
+	}
+	if err := r.startDocker(ctx, live); err != nil {
 		live.close()
 		return nil, err
 	}

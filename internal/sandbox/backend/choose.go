@@ -8,6 +8,7 @@ import (
 	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/sandbox"
+	"github.com/ferry/ferry/internal/sandbox/backend/namespaces"
 )
 
 type kind = sandbox.Kind
@@ -17,9 +18,13 @@ type kind = sandbox.Kind
 func Choose(ctx context.Context, spec protocol.Sandbox, nodeDir string) (sandbox.Backend, error) {
 	request := sandbox.Request{Spec: spec, NodeDir: nodeDir}
 	for _, k := range kinds {
-		if k.Serves(request) {
-			return k.NewBackend(ctx, request)
+		if !k.Serves(request) {
+			continue
 		}
+		if spec.Docker && k != (namespaces.Kind{}) {
+			return nil, protocol.NoDockerIn("in this one")
+		}
+		return k.NewBackend(ctx, request)
 	}
 	return nil, fault.New(fault.Uncontained, "the node has no sandbox of the kind %q", spec.Kind).WithHint("leave out --sandbox")
 }

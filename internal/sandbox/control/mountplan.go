@@ -22,7 +22,12 @@ type MountPlan struct {
 	// Etc has, by name, the files that replace those in /etc.
 	Etc  map[string]string
 	Path []PathEntry
+	// Subordinate has the first of the subordinate ids. It is set only in a sandbox that has an engine of its own.
+	Subordinate Owner
 }
+
+// HasDocker reports whether the sandbox has an engine of its own.
+func (p MountPlan) HasDocker() bool { return p.Subordinate != Owner{} }
 
 // HasOverlays reports whether any of the mounts is copy-on-write.
 func (p MountPlan) HasOverlays() bool {

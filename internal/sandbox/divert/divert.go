@@ -16,10 +16,14 @@ import (
 // source is the address that connections on the routes come from, by which the rule knows them.
 var source = []byte{127, 0, 0, 1}
 
+const loopbackIndex = 1
+
+// These are offsets in an IPv4 header.
+const protocolAt, sourceAt, destinationAt = 9, 12, 16
+
 // Routes returns the request that routes IPv4 ranges over loopback. It may be repeated. It gives the sandbox no
 // address, since getaddrinfo would then answer otherwise for localhost.
 func Routes(ranges []netip.Prefix) Request {
-	const loopbackIndex = 1
 	request := Request{Protocol: unix.NETLINK_ROUTE}
 	for _, addresses := range ranges {
 		header := [unix.SizeofRtMsg]byte{
@@ -38,22 +42,19 @@ func Routes(ranges []netip.Prefix) Request {
 //
 //	ip protocol tcp ip saddr 127.0.0.1 ip daddr != 127.0.0.0/8 redirect to :port
 func Redirect(port uint16) Request {
-	const (
-		table, chain = "ferry", "divert"
-		natPriority  = -100
-		// These are offsets in an IPv4 header.
-		protocolAt, sourceAt, destinationAt = 9, 12, 16
-	)
-	rule := slices.Concat(
+	return natChain("divert", unix.NF_INET_LOCAL_OUT, slices.Concat(
 		compare(protocolAt, unix.NFT_CMP_EQ, []byte{unix.IPPROTO_TCP}),
 		compare(sourceAt, unix.NFT_CMP_EQ, source),
 		compare(destinationAt, unix.NFT_CMP_NEQ, source[:1]),
-		expression("immediate", number(unix.NFTA_IMMEDIATE_DREG, unix.NFT_REG_1),
-			nested(unix.NFTA_IMMEDIATE_DATA, attribute(unix.NFTA_DATA_VALUE, binary.BigEndian.AppendUint16(nil, port)))),
+		load(unix.NFT_REG_1, binary.BigEndian.AppendUint16(nil, port)),
 		expression("redir", number(unix.NFTA_REDIR_REG_PROTO_MIN, unix.NFT_REG_1)),
-	)
-	hook := nested(unix.NFTA_CHAIN_HOOK,
-		number(unix.NFTA_HOOK_HOOKNUM, unix.NF_INET_LOCAL_OUT), number(unix.NFTA_HOOK_PRIORITY, natPriority))
+	))
+}
+
+// natChain returns the request for a chain of one rule.
+func natChain(chain string, hookNumber int32, rule []byte) Request {
+	const table, natPriority = "ferry", -100
+	hook := nested(unix.NFTA_CHAIN_HOOK, number(unix.NFTA_HOOK_HOOKNUM, hookNumber), number(unix.NFTA_HOOK_PRIORITY, natPriority))
 	batch := []byte{unix.AF_UNSPEC, unix.NFNETLINK_V0, 0, unix.NFNL_SUBSYS_NFTABLES}
 	return Request{Protocol: unix.NETLINK_NETFILTER, Messages: slices.Concat(
 		message(unix.NFNL_MSG_BATCH_BEGIN, 0, batch),
@@ -73,6 +74,12 @@ func create(kind uint16, attributes ...[]byte) []byte {
 
 func expression(name string, attributes ...[]byte) []byte {
 	return nested(unix.NFTA_LIST_ELEM, text(unix.NFTA_EXPR_NAME, name), nested(unix.NFTA_EXPR_DATA, attributes...))
+}
+
+// load puts value in a register.
+func load(register int32, value []byte) []byte {
+	return expression("immediate", number(unix.NFTA_IMMEDIATE_DREG, register),
+		nested(unix.NFTA_IMMEDIATE_DATA, attribute(unix.NFTA_DATA_VALUE, value)))
 }
 
 // compare lets a rule go on only if the bytes at offset in the IP header compare so with value.

@@ -7,6 +7,7 @@ import (
 	"os"
 	"runtime"
 	"slices"
+	"strconv"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -24,7 +25,8 @@ func buildAndServe(parent *control.Conn) error {
 	if err != nil {
 		return err
 	}
-	if err := buildFiles(parent, plan, sent); err != nil {
+	keeper, err := buildFiles(parent, plan, sent)
+	if err != nil {
 		return err
 	}
 	for _, step := range []struct {
@@ -45,7 +47,8 @@ func buildAndServe(parent *control.Conn) error {
 			return fmt.Errorf("%s: %w", step.name, err)
 		}
 	}
-	err = syscall.Exec(protocol.Program, []string{control.InitName, control.ServeRole, usablePath(plan.Path)}, control.InitEnv())
+	args := []string{control.InitName, control.ServeRole, usablePath(plan.Path), strconv.Itoa(keeper)}
+	err = syscall.Exec(protocol.Program, args, control.InitEnv())
 	return fmt.Errorf("executing %s: %w", protocol.Program, err)
 }
 
@@ -71,24 +74,31 @@ func receivePlan(parent *control.Conn) (plan control.MountPlan, sent []int, err 
 }
 
 // buildFiles builds the file tree, tells ferry of the overlays that failed, and sends it what makes the others removable.
-func buildFiles(parent *control.Conn, plan control.MountPlan, sent []int) error {
+// It returns the process id of the keeper of the sandbox's engine, or 0.
+func buildFiles(parent *control.Conn, plan control.MountPlan, sent []int) (keeper int, err error) {
 	umask := unix.Umask(0)
 	defer unix.Umask(umask)
 	report, err := buildRoot(plan, sent)
 	if err != nil {
-		return err
+		return 0, err
+	}
+	// The engine comes before the filter that holds removals, whose helper knows only the command's file tree.
+	if plan.HasDocker() {
+		if keeper, err = startKeeper(plan); err != nil {
+			return 0, fmt.Errorf("preparing for --docker: %w", err)
+		}
 	}
 	if slices.ContainsFunc(plan.Mounts, func(m control.Mount) bool { return m.Sent && m.Writable }) {
 		if err := forbidSetID(); err != nil {
-			return fmt.Errorf("installing the seccomp filter: %w", err)
+			return 0, fmt.Errorf("installing the seccomp filter: %w", err)
 		}
 	}
 	if !plan.HasOverlays() {
-		return nil
+		return keeper, nil
 	}
 	fds := holdRemovals()
 	defer sys.CloseFDs(fds...)
-	return parent.Send(*report, fds...)
+	return keeper, parent.Send(*report, fds...)
 }
 
 func raiseLoopback() error {

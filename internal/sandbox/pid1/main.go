@@ -5,9 +5,12 @@ package pid1
 import (
 	"fmt"
 	"os"
+	"strconv"
 
 	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/sandbox/control"
+	"github.com/ferry/ferry/internal/sandbox/docker"
+	"github.com/ferry/ferry/internal/sandbox/subid"
 )
 
 // Main plays the role that the arguments name. It never returns.
@@ -30,6 +33,10 @@ func play(args []string) int {
 		return exitCode(descend(args[1], args[2:]))
 	case control.RelayRole:
 		return exitCode(relay(args[1]))
+	case control.DockerRole:
+		return exitCode(docker.Main(args[1:]))
+	case control.MappedRole:
+		return exitCode(subid.Become(args[1:]))
 	}
 	if os.Getpid() != 1 {
 		fmt.Fprintln(os.Stderr, control.InitName+": only ferry starts this, as a sandbox's first process")
@@ -43,7 +50,9 @@ func play(args []string) int {
 	parent := control.NewConn(control.InitFD)
 	var err error
 	if role == control.ServeRole {
-		err = newServer(parent).serve(control.Report{Env: []string{"PATH=" + args[1]}})
+		s := newServer(parent)
+		s.keeper, _ = strconv.Atoi(args[2]) // buildAndServe has written it
+		err = s.serve(control.Report{Env: []string{"PATH=" + args[1]}})
 	} else {
 		err = buildAndServe(parent)
 	}

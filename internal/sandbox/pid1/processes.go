@@ -138,13 +138,19 @@ func continueProcesses(stopped []int) {
 	}
 }
 
-// killProcesses kills every other process, and returns when none of them can run any more.
-func killProcesses() error {
+// killProcesses kills every other process but spared, which may be 0, and returns when none of them can run any more.
+func killProcesses(spared int) error {
+	toAll := unix.SIGKILL
+	if spared != 0 {
+		toAll = unix.SIGSTOP
+		defer continueProcesses([]int{spared})
+	}
+	isLeft := func(pid int) bool { return pid == spared || allThreadsIn(pid, deadStates) }
 	for started := time.Now(); ; {
 		if os.Getpid() == 1 {
-			_ = unix.Kill(-1, unix.SIGKILL) // in one step, which no fork can outrun
+			_ = unix.Kill(-1, toAll) // in one step, which no fork can outrun
 		}
-		living := slices.DeleteFunc(slices.Concat(processes()...), func(pid int) bool { return allThreadsIn(pid, deadStates) })
+		living := slices.DeleteFunc(slices.Concat(processes()...), isLeft)
 		if len(living) == 0 {
 			return nil
 		}

@@ -11,19 +11,26 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+var (
+	// mountCalls are those that an engine makes containers with.
+	mountCalls = []uint32{
+		unix.SYS_MOUNT, unix.SYS_UMOUNT2, unix.SYS_PIVOT_ROOT, unix.SYS_CHROOT, unix.SYS_SETNS,
+		unix.SYS_OPEN_TREE, unix.SYS_OPEN_TREE_ATTR, unix.SYS_MOVE_MOUNT, unix.SYS_MOUNT_SETATTR,
+		unix.SYS_FSOPEN, unix.SYS_FSCONFIG, unix.SYS_FSMOUNT, unix.SYS_FSPICK,
+	}
+	keyringCalls = []uint32{unix.SYS_ADD_KEY, unix.SYS_REQUEST_KEY, unix.SYS_KEYCTL}
+)
+
 // forbiddenCalls fail with EPERM. Most need a capability anyway; the filter
 // keeps the kernel code behind them out of reach.
-var forbiddenCalls = []uint32{
-	unix.SYS_MOUNT, unix.SYS_UMOUNT2, unix.SYS_PIVOT_ROOT, unix.SYS_CHROOT, unix.SYS_SETNS,
-	unix.SYS_OPEN_TREE, unix.SYS_OPEN_TREE_ATTR, unix.SYS_MOVE_MOUNT, unix.SYS_MOUNT_SETATTR,
-	unix.SYS_FSOPEN, unix.SYS_FSCONFIG, unix.SYS_FSMOUNT, unix.SYS_FSPICK, unix.SYS_OPEN_BY_HANDLE_AT,
-	unix.SYS_ADD_KEY, unix.SYS_REQUEST_KEY, unix.SYS_KEYCTL,
+var forbiddenCalls = slices.Concat(mountCalls, keyringCalls, []uint32{
+	unix.SYS_OPEN_BY_HANDLE_AT,
 	unix.SYS_BPF, unix.SYS_PERF_EVENT_OPEN, unix.SYS_USERFAULTFD, unix.SYS_FANOTIFY_INIT, unix.SYS_SYSLOG,
 	unix.SYS_INIT_MODULE, unix.SYS_FINIT_MODULE, unix.SYS_DELETE_MODULE,
 	unix.SYS_KEXEC_LOAD, unix.SYS_KEXEC_FILE_LOAD, unix.SYS_REBOOT,
 	unix.SYS_SWAPON, unix.SYS_SWAPOFF, unix.SYS_ACCT, unix.SYS_QUOTACTL, unix.SYS_QUOTACTL_FD,
 	unix.SYS_SETTIMEOFDAY, unix.SYS_CLOCK_SETTIME, unix.SYS_VHANGUP,
-}
+})
 
 // absentCalls fail with ENOSYS, at which programs fall back to older calls.
 // The flags of clone3 lie in memory, where a filter cannot see them.
@@ -51,7 +58,21 @@ func installFilter() error { return installFilterBut() }
 
 // installFilterBut does not forbid the spared calls.
 func installFilterBut(spared ...uint32) error {
-	filter, err := buildFilter(spared...)
+	// Every other kind of namespace needs a capability that only a user namespace could give.
+	return installRules(filterRules{spared: spared, forbiddenSpaces: unix.CLONE_NEWUSER, families: socketFamilies})
+}
+
+// filterRules are what differs between the filter of commands and that of an engine.
+type filterRules struct {
+	// Of the forbiddenCalls, spared ones are allowed, and absent ones fail as the absentCalls do.
+	spared, absent []uint32
+	// forbiddenSpaces has the flags of the namespaces that may not be made.
+	forbiddenSpaces uint32
+	families        []uint32
+}
+
+func installRules(rules filterRules) error {
+	filter, err := buildFilter(rules)
 	if err != nil {
 		return err
 	}
@@ -76,9 +97,9 @@ func installWith(flags uintptr, filter bpf) (listener int, err error) {
 
 type bpf = []unix.SockFilter
 
-func buildFilter(spared ...uint32) (bpf, error) {
+func buildFilter(rules filterRules) (bpf, error) {
 	var arch uint32
-	forbidden := slices.DeleteFunc(slices.Clone(forbiddenCalls), func(call uint32) bool { return slices.Contains(spared, call) })
+	forbidden := slices.DeleteFunc(slices.Clone(forbiddenCalls), func(call uint32) bool { return slices.Contains(rules.spared, call) })
 	switch runtime.GOARCH {
 	case "amd64":
 		arch = unix.AUDIT_ARCH_X86_64
@@ -94,15 +115,14 @@ func buildFilter(spared ...uint32) (bpf, error) {
 	native := slices.Concat(
 		load(numberOffset),
 		ifAnyBit(x32Bit, fail(unix.ENOSYS)),
+		ifOneOf(slices.Concat(absentCalls, rules.absent), fail(unix.ENOSYS)),
 		ifOneOf(forbidden, fail(unix.EPERM)),
-		ifOneOf(absentCalls, fail(unix.ENOSYS)),
-		// Every other kind of namespace needs a capability that only this one could give.
 		ifOneOf([]uint32{unix.SYS_CLONE, unix.SYS_UNSHARE}, slices.Concat(
-			load(firstArgOffset), ifAnyBit(unix.CLONE_NEWUSER, fail(unix.EPERM)), allow)),
+			load(firstArgOffset), ifAnyBit(rules.forbiddenSpaces, fail(unix.EPERM)), allow)),
 		ifOneOf([]uint32{unix.SYS_IOCTL}, slices.Concat(
 			load(secondArgOffset), ifOneOf([]uint32{unix.TIOCSTI, unix.TIOCLINUX}, fail(unix.EPERM)), allow)),
 		ifOneOf([]uint32{unix.SYS_SOCKET, unix.SYS_SOCKETPAIR}, slices.Concat(
-			load(firstArgOffset), ifOneOf(socketFamilies, allow), fail(unix.EAFNOSUPPORT))),
+			load(firstArgOffset), ifOneOf(rules.families, allow), fail(unix.EAFNOSUPPORT))),
 		allow,
 	)
 	return slices.Concat(load(archOffset), ifOneOf([]uint32{arch}, native), kill), nil

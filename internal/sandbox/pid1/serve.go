@@ -27,6 +27,8 @@ type server struct {
 	// mu is held from a fork until its report, so an exit is never reported first.
 	mu       sync.Mutex
 	children map[int]*child // by process id
+	// keeper is the process id of the keeper of the sandbox's engine, or 0. It outlives a KillAllOp.
+	keeper int
 }
 
 func newServer(parent *control.Conn) *server {
@@ -98,7 +100,10 @@ func (s *server) answer(req control.Request, fds []int) (err error) {
 
 func (s *server) killAll() error {
 	s.stopped = nil
-	if err := killProcesses(); err != nil {
+	s.mu.Lock()
+	keeper := s.keeper
+	s.mu.Unlock()
+	if err := killProcesses(keeper); err != nil {
 		return err
 	}
 	return s.settle()
@@ -196,6 +201,9 @@ func (s *server) reap() {
 		s.mu.Lock()
 		c := s.children[pid]
 		delete(s.children, pid)
+		if pid == s.keeper {
+			s.keeper = 0
+		}
 		s.mu.Unlock()
 		if c == nil {
 			continue

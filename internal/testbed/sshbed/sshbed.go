@@ -177,7 +177,7 @@ func (n *Node) writeFiles() error {
 		err = errors.Join(err, os.Mkdir(home, 0o755), os.Chown(home, uid, uid))
 	}
 	for name, content := range map[string]string{
-		"passwd": passwd, "group": group,
+		"passwd": passwd, "group": group, "subids": User + ":4000000:65536\n",
 		"known_hosts": fmt.Sprintf("[127.0.0.1]:%d,127.0.0.1 %s", n.Port(), public["host_key"]),
 		// The default key exchange costs ten times the processor time of this one.
 		"sshd_config": n.options.Config + "\nListenAddress 127.0.0.1:22\nPidFile none\nUsePAM no\nStrictModes no\nLogLevel VERBOSE\n" +
@@ -200,6 +200,7 @@ mount -t proc proc /run/proc
 if test -e boot_id; then mount --bind boot_id /proc/sys/kernel/random/boot_id; fi
 mount --bind passwd /etc/passwd
 mount --bind group /etc/group
+for ids in /etc/subuid /etc/subgid; do if test -e $ids; then mount --bind subids $ids; fi; done
 if test -n "$1"; then mount --bind "$1" "$1"; mount -o remount,bind,noexec "$1"; fi
 ip link set lo up
 exec 3<&0

@@ -27,6 +27,8 @@ type diversion struct {
 	lookups  net.PacketConn
 	listener net.Listener
 	routed   []netip.Prefix
+	// containerLookups is the name server's port for the containers of the sandbox's own engine, or nil.
+	containerLookups net.PacketConn
 	// failure is why nothing can be diverted, and told says that the user need not hear of it any more.
 	failure error
 	told    bool
@@ -105,6 +107,9 @@ func (d *diversion) close() {
 	d.told = true
 	if d.lookups != nil {
 		_ = d.lookups.Close()
+	}
+	if d.containerLookups != nil {
+		_ = d.containerLookups.Close()
 	}
 	if d.listener != nil {
 		_ = d.listener.Close()

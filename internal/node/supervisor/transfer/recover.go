@@ -14,6 +14,7 @@ import (
 	"github.com/ferry/ferry/internal/node/workspace"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/sandbox"
+	"github.com/ferry/ferry/internal/sandbox/subid"
 	"github.com/ferry/ferry/internal/state"
 )
 
@@ -69,10 +70,28 @@ func (s *Trees) reopen(nodeDir string, ending protocol.Ending) error {
 	if err != nil {
 		return err
 	}
+	if err := s.reclaim(); err != nil {
+		s.Workspace.Abandon()
+		s.Close()
+		return s.notCollected(err)
+	}
 	if err := s.restoreTrees(ending.Rebooted); err != nil {
 		s.Workspace.Abandon()
 		s.Close()
 		return err
+	}
+	return nil
+}
+
+// reclaim takes back what the containers of the run's own engine have written, which this process might not be allowed to read.
+func (s *Trees) reclaim() error {
+	if !state.Exists(s.Workspace.DockerStore()) {
+		return nil
+	}
+	for _, folder := range append(s.Workspace.WrittenByCommands(), s.folder.Scratch()) {
+		if err := subid.MakeAccessible(folder); err != nil {
+			return err
+		}
 	}
 	return nil
 }

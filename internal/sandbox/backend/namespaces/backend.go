@@ -13,6 +13,7 @@ import (
 	"github.com/ferry/ferry/internal/sandbox"
 	"github.com/ferry/ferry/internal/sandbox/cgroup"
 	"github.com/ferry/ferry/internal/sandbox/control"
+	"github.com/ferry/ferry/internal/sandbox/docker"
 	"github.com/ferry/ferry/internal/sandbox/removable"
 	"github.com/ferry/ferry/internal/sandbox/sys"
 )
@@ -31,10 +32,16 @@ func (Kind) NewBackend(_ context.Context, r sandbox.Request) (sandbox.Backend, e
 	if err != nil {
 		return nil, err
 	}
-	b := &backend{limits: limits, early: make(chan *sandbox.Init, 1)}
+	id := currentIdentity()
+	if r.Spec.Docker {
+		if id, err = id.withDocker(); err != nil {
+			return nil, err
+		}
+	}
+	b := &backend{id: id, limits: limits, loosened: r.Spec.Loosened(), early: make(chan *sandbox.Init, 1)}
 	go func() {
 		defer close(b.early)
-		if first, err := boot(limits); err == nil { // Start would meet an error again, and report it
+		if first, err := boot(id, limits); err == nil { // Start would meet an error again, and report it
 			b.early <- first
 		}
 	}()
@@ -42,21 +49,24 @@ func (Kind) NewBackend(_ context.Context, r sandbox.Request) (sandbox.Backend, e
 }
 
 type backend struct {
-	limits cgroup.Confiner
+	id       identity
+	limits   cgroup.Confiner
+	loosened []string
 	// early gives the init that NewBackend booted, and is then closed.
 	early chan *sandbox.Init
 }
 
 func (b *backend) Traits() sandbox.Traits {
 	host, inside := Identity()
-	return sandbox.Traits{Info: protocol.SandboxInfo{Kind: protocol.Namespaces}, Host: host, Inside: inside, Overlays: true}
+	info := protocol.SandboxInfo{Kind: protocol.Namespaces, Loosened: b.loosened}
+	return sandbox.Traits{Info: info, Host: host, Inside: inside, Overlays: true}
 }
 
 func (b *backend) Start(config sandbox.Config) (*sandbox.Sandbox, error) {
 	if first := <-b.early; first != nil {
-		return finish(first, config)
+		return finish(first, b.id, config)
 	}
-	return bootAndFinish(b.limits, config)
+	return bootAndFinish(b.id, b.limits, config)
 }
 
 func (b *backend) Close() {
@@ -65,17 +75,16 @@ func (b *backend) Close() {
 	}
 }
 
-func bootAndFinish(limits cgroup.Confiner, config sandbox.Config) (*sandbox.Sandbox, error) {
-	first, err := boot(limits)
+func bootAndFinish(id identity, limits cgroup.Confiner, config sandbox.Config) (*sandbox.Sandbox, error) {
+	first, err := boot(id, limits)
 	if err != nil {
 		return nil, err
 	}
-	return finish(first, config)
+	return finish(first, id, config)
 }
 
 // boot starts an init that waits for its plan. It is confined before it has a child, so the limits hold for all that it starts.
-func boot(limits cgroup.Confiner) (*sandbox.Init, error) {
-	id := currentIdentity()
+func boot(id identity, limits cgroup.Confiner) (*sandbox.Init, error) {
 	if id.isMachineRoot() {
 		return nil, fault.New(fault.Uncontained, "cannot start the sandbox: there is no user but root to run the command as").
 			WithHint("run ferry as an ordinary user, or in a user namespace that maps more ids than root's")
@@ -100,8 +109,8 @@ func boot(limits cgroup.Confiner) (*sandbox.Init, error) {
 }
 
 // finish has a booted init build the sandbox. If that fails, it ends init.
-func finish(first *sandbox.Init, config sandbox.Config) (*sandbox.Sandbox, error) {
-	setup, err := build(first, config)
+func finish(first *sandbox.Init, id identity, config sandbox.Config) (*sandbox.Sandbox, error) {
+	setup, err := build(first, id, config)
 	if err != nil {
 		first.Close()
 		return nil, refusal(err)
@@ -110,8 +119,8 @@ func finish(first *sandbox.Init, config sandbox.Config) (*sandbox.Sandbox, error
 }
 
 // build plans the mounts, sends init the plan, and waits until the sandbox is ready.
-func build(first *sandbox.Init, config sandbox.Config) (sandbox.Setup, error) {
-	plan, err := planMounts(config, currentIdentity().Identity)
+func build(first *sandbox.Init, id identity, config sandbox.Config) (sandbox.Setup, error) {
+	plan, err := planMounts(config, id)
 	if err != nil {
 		return sandbox.Setup{}, err
 	}
@@ -135,6 +144,9 @@ func build(first *sandbox.Init, config sandbox.Config) (sandbox.Setup, error) {
 	login, env := plan.lending.Login(), slices.Concat(plan.lending.Env(), first.Env)
 	if len(plan.inheritedInTrees()) > 0 {
 		env = append(env, "GIT_DISCOVERY_ACROSS_FILESYSTEM=1") // a build may ask git about the repository from its own folder
+	}
+	if plan.HasDocker() {
+		env = append(env, docker.HostVariable)
 	}
 	return sandbox.Setup{
 		Owner: plan.Identity.Host, Home: login.Home, Env: login.Env(nil, env...),

@@ -40,7 +40,7 @@ func try(scratch string, config sandbox.Config) (notices []string, err error) {
 			return nil, refusal(err)
 		}
 	}
-	s, err := bootAndFinish(cgroup.NoLimits(), config)
+	s, err := bootAndFinish(currentIdentity(), cgroup.NoLimits(), config)
 	if err != nil {
 		return nil, err
 	}

@@ -35,6 +35,8 @@ func Identity() (host, inside sandbox.Owner) {
 type identity struct {
 	control.Identity
 	uids, gids []syscall.SysProcIDMap
+	// subordinate is as in control.MountPlan.
+	subordinate control.Owner
 }
 
 var currentIdentity = sync.OnceValue(func() identity {

@@ -53,6 +53,13 @@ func startInit(id identity, socket int) (*initProcess, error) {
 		attr.Sys.AmbientCaps = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_SETPCAP, unix.CAP_DAC_OVERRIDE}
 	}
 
+	if !id.Switch && id.subordinate != (control.Owner{}) {
+		// Init maps the engine's ids with the first two. An overlay needs the rest of its maker, to keep the files of containers.
+		attr.Sys.AmbientCaps = append(attr.Sys.AmbientCaps, unix.CAP_SETUID, unix.CAP_SETGID)
+		attr.Sys.AmbientCaps = append(attr.Sys.AmbientCaps, unix.CAP_CHOWN, unix.CAP_FOWNER, unix.CAP_FSETID)
+		attr.Sys.GidMappingsEnableSetgroups = true
+	}
+
 	p := &initProcess{reaped: make(chan struct{})}
 	started := make(chan error)
 	go func() {

@@ -34,7 +34,7 @@ const ordinaryID = 54321
 
 // startUnlimited starts a sandbox with no limits.
 func startUnlimited(config sandbox.Config) (*sandbox.Sandbox, error) {
-	return bootAndFinish(cgroup.NoLimits(), config)
+	return bootAndFinish(currentIdentity(), cgroup.NoLimits(), config)
 }
 
 func TestAllAgainAsAnOrdinaryUser(t *testing.T) {

@@ -30,7 +30,7 @@ type mountPlan struct {
 }
 
 // planMounts decides what a sandbox shows, and makes the folders that init will need for that.
-func planMounts(config sandbox.Config, id control.Identity) (*mountPlan, error) {
+func planMounts(config sandbox.Config, id identity) (*mountPlan, error) {
 	for _, folder := range []*string{&config.Workspace, &config.Home, &config.Scratch} {
 		resolved, ok := sys.Resolve(*folder)
 		if !ok {
@@ -52,6 +52,13 @@ func planMounts(config sandbox.Config, id control.Identity) (*mountPlan, error) 
 	if err != nil {
 		return nil, err
 	}
+	if config.DockerStore != "" {
+		engines, err := dockerMounts(config, id.Host)
+		if err != nil {
+			return nil, err
+		}
+		own = append(own, engines...)
+	}
 	inherited, err := inheritedMounts(config, login.Home)
 	if err != nil {
 		return nil, err
@@ -61,7 +68,8 @@ func planMounts(config sandbox.Config, id control.Identity) (*mountPlan, error) 
 		return nil, err
 	}
 	plan := &mountPlan{lending: lent, MountPlan: control.MountPlan{
-		Identity: id, Stage: filepath.Join(config.Scratch, "root"), Mounts: mounts, Etc: login.EtcFiles(id.Inside), Path: lent.Path(),
+		Identity: id.Identity, Subordinate: id.subordinate,
+		Stage: filepath.Join(config.Scratch, "root"), Mounts: mounts, Etc: login.EtcFiles(id.Inside), Path: lent.Path(),
 	}}
 	if err := plan.prepare(config, search); err != nil {
 		sys.CloseFDs(plan.sent...)
@@ -103,6 +111,9 @@ func (plan *mountPlan) prepare(config sandbox.Config, search func() (lending.Sec
 	}
 	replaced := plan.keepReplacements(config)
 	if err := plan.mapOwners(); err != nil {
+		return err
+	}
+	if err := plan.checkWritableForDocker(); err != nil {
 		return err
 	}
 	if err := plan.addLayers(config, replaced); err != nil {

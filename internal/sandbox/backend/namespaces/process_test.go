@@ -156,7 +156,7 @@ func TestAStartFolderThatCannotBeEnteredHasItsOwnError(t *testing.T) {
 }
 
 func TestWaitFailsWhenInitDies(t *testing.T) {
-	first, err := boot(cgroup.NoLimits())
+	first, err := boot(currentIdentity(), cgroup.NoLimits())
 	must(t, err)
 	s, err := finish(first, newConfig(t))
 	must(t, err)

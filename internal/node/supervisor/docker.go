@@ -1,0 +1,97 @@
+//go:build linux
+
+package supervisor
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/ferry/ferry/internal/fault"
+	"github.com/ferry/ferry/internal/sandbox"
+	"github.com/ferry/ferry/internal/sandbox/docker"
+	"github.com/ferry/ferry/internal/sandbox/subid"
+	"github.com/ferry/ferry/internal/sandbox/sys"
+)
+
+// dockerStore returns the folder of the sandbox's own engine, or "" if it has none.
+func (r *run) dockerStore() string {
+	if !r.request.Start.Sandbox.Docker {
+		return ""
+	}
+	return r.trees.Workspace.DockerStore()
+}
+
+// startDocker returns when the sandbox's own engine answers, if it is to have one.
+func (r *run) startDocker(ctx context.Context, live *liveSandbox) error {
+	if r.dockerStore() == "" {
+		return nil
+	}
+	defer r.timings.begin("docker")()
+	live.afterEnd = r.reclaim
+	if r.origin != nil {
+		r.notices.add("the fork has a Docker engine of its own, without the session's images, containers and volumes")
+	}
+	trust := filepath.Join(r.folder.Shown(), docker.TrustFile)
+	if err := os.WriteFile(trust, []byte(strings.Join(live.gateway.TrustEnv(), "\n")), 0o644); err != nil {
+		return err
+	}
+	lookups, err := live.box.ListenForLookupsAt(netip.MustParseAddr(docker.BridgeAddress))
+	if err == nil {
+		err = live.gateway.ServeContainers(lookups)
+	}
+	if err != nil {
+		return fault.New(fault.Uncontained, "--docker cannot lead containers to the proxy: %w", err).
+			WithHint("on the node: sudo modprobe -a nf_tables nft_chain_nat nft_redir nft_nat nft_fib_ipv4")
+	}
+	if err := askEngine(ctx, live.box); err != nil {
+		return fault.New(fault.Uncontained, "--docker cannot start its engine: %w", err).
+			WithHint("it needs a state folder on ext4, XFS or Btrfs, and the modules overlay, bridge, veth and nft_compat")
+	}
+	return nil
+}
+
+// askEngine calls the engine with its own client, which has the keeper start it.
+func askEngine(ctx context.Context, box *sandbox.Sandbox) error {
+	const patience, mostOutput = 2 * time.Minute, 1 << 10
+	reader, writer, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	defer reader.Close()
+	// The private home is left out, since an earlier command may have left settings there.
+	env := []string{"PATH=" + sys.SystemPath + ":" + sys.Getenv(box.Env(), "PATH"), "DOCKER_CONFIG=/dev/null.d", docker.HostVariable}
+	client, err := box.Run(sandbox.Command{Args: []string{"docker", "version"}, Env: env, Stderr: writer})
+	_ = writer.Close()
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { _ = client.Kill() })()
+	said, _ := io.ReadAll(io.LimitReader(reader, mostOutput))
+	code, err := client.Wait()
+	switch {
+	case err != nil || code == 0:
+		return err
+	case ctx.Err() != nil:
+		return errors.New("it does not answer")
+	}
+	return errors.New(strings.Join(strings.Fields(string(said)), " "))
+}
+
+// reclaim makes what containers have written the command's own, for the next run and for whatever reads the workspace later.
+// The capture does not depend on it, since this process may read those files anyway.
+func (r *run) reclaim() {
+	w := r.trees.Workspace
+	for _, folder := range w.WrittenByCommands() {
+		if subid.Reclaim(folder, sandbox.Owner(w.Identity.Host)) != nil {
+			w.Retire()
+		}
+	}
+}

@@ -208,6 +208,36 @@ func TestASessionKeepsItsServices(t *testing.T) {
 	}, besideDocker)
 }
 
+func TestMountsInsideAServicesBindLeaveTheCheckoutAlone(t *testing.T) {
+	on(t, func(w *world) {
+		w.check(w.engine.Image(enginebed.Busybox))
+		mounting := func(inner string) string {
+			return writesFile("compose.yaml",
+				"services: {web: {image: localhost/busybox, command: httpd -f -h /www, volumes: ['./site:/www:ro', "+inner+"]}}")
+		}
+		w.commit("mkdir -p site/v1 shared; touch site/v1/index; ln -s v1 site/current; echo inner >shared/page\n" +
+			mounting("'./shared:/www/more/shared:ro', /www/cache"))
+		const get = "busybox wget -qO- http://web/more/shared/page"
+		w.run(get, withServices, "--check", get+" >&2; echo checked >&2").exits(0).prints("inner\n").says("checked")
+		w.lacks("site/more")
+		w.run(get+" >got", withServices, "-n", "2", "--check", get).exits(0)
+		w.run("echo work >site/cache/kept", withServices).exits(0)
+		w.has("site/cache/kept", "work\n")
+		w.lacks("site/more")
+
+		w.commit(mounting("'./shared/page:/www/absent:ro'"))
+		w.run("true", withServices).exits(85).says("mounts a file at /www/absent", "--stand-in")
+		// The engine cannot make this mount point, and the symlink must not make way for it.
+		w.commit(mounting("/www/current/cache"))
+		w.run("true", withServices).exits(84).says("/www/current/cache")
+		w.run("true").exits(0)
+		w.commit(mounting(""))
+		w.run("true", withServices).exits(0)
+		w.lacks("site/more")
+		w.awaitNoServices(nil)
+	}, besideDocker)
+}
+
 func TestADevContainersOtherServicesAreBuiltAndStarted(t *testing.T) {
 	on(t, func(w *world) {
 		w.check(w.engine.Image(enginebed.Busybox))
@@ -217,11 +247,13 @@ func TestADevContainersOtherServicesAreBuiltAndStarted(t *testing.T) {
 		w.check(err)
 		w.commit("mkdir .devcontainer web; echo built >web/page\n" +
 			writesFile("web/Dockerfile", "FROM localhost/busybox\nCOPY page /www/\nEXPOSE 8000\nCMD httpd -f -p 8000 -h /www") +
-			writesFile(".devcontainer/devcontainer.json", `{"dockerComposeFile": "compose.yaml", "service": "app"}`) +
+			writesFile(".devcontainer/devcontainer.json", `{"dockerComposeFile": "compose.yaml", "service": "app",
+				"runServices": ["web", "pulled"], "containerEnv": {"SHOWN": "/bin"}}`) +
 			writesFile(".devcontainer/compose.yaml", `services:
   app: {image: localhost/busybox, network_mode: "service:web", volumes: ["../..:/workspaces"]}
   web: {build: ../web}
-  pulled: {image: "`+absent+`", command: httpd -f -h /etc}`))
+  pulled: {image: "`+absent+`", command: "httpd -f -h ${SHOWN:-/etc}"}
+  idle: {image: localhost/absent, privileged: true}`))
 		w.run("unset http_proxy; wget -qO- web:8000/page localhost:8000/page\n"+
 			"wget -qO- pulled/resolv.conf; echo 'RUN true' >>web/Dockerfile", "--devcontainer").
 			exits(0).prints("built\nbuilt\nnameserver 127.0.0.1\n")

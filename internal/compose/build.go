@@ -2,6 +2,7 @@ package compose
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"path"
@@ -15,6 +16,35 @@ import (
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/recipe"
 )
+
+// image returns the name of a service's image. One that another service builds is never pulled, whether or not that starts.
+func (p *project) image(name string) (image string, err error) {
+	from := p.services[name]
+	if from.Build == nil {
+		if from.Image == "" {
+			return "", errors.New("it has no image and no build")
+		}
+		if name = p.builderOf(from.Image); name == "" {
+			return from.Image, nil
+		}
+	}
+	if p.built[name] == "" {
+		p.built[name], err = p.build(name, p.services[name].Build)
+	}
+	return p.built[name], err
+}
+
+// builderOf returns the service whose build gets that name from `docker compose`, or "".
+func (p *project) builderOf(image string) string {
+	for _, name := range slices.Sorted(maps.Keys(p.services)) {
+		service := p.services[name]
+		made := cmp.Or(service.Image, p.variables[projectVariable]+"-"+name)
+		if service.Build != nil && strings.TrimSuffix(made, ":latest") == strings.TrimSuffix(image, ":latest") {
+			return name
+		}
+	}
+	return ""
+}
 
 // build returns the name of the image that a service's key build makes.
 func (p *project) build(name string, from *types.BuildConfig) (string, error) {
@@ -44,7 +74,7 @@ func (p *project) build(name string, from *types.BuildConfig) (string, error) {
 		}
 		r.File = file.inTree
 	}
-	r.Build.Args = from.Args.Resolve(p.variables.Resolve).ToMapping().Values()
+	r.Build.Args = from.Args.Resolve(p.lookUp(p.variables)).ToMapping().Values()
 	return p.Build(r)
 }
 

@@ -5,15 +5,19 @@
 package compose
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/compose-spec/compose-go/v2/graph"
+	"github.com/compose-spec/compose-go/v2/template"
 	"github.com/compose-spec/compose-go/v2/types"
+	"go.yaml.in/yaml/v3"
 
 	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/protocol"
@@ -29,14 +33,24 @@ type Request struct {
 	Variables []string
 	// Own, if set, names the service whose place the sandbox takes.
 	Own string
-	// Only, if set, names the services to start. Those that they depend on start too.
-	Only []string
+	// Idle names the services that start only if another depends on them.
+	Idle []string
+	// AtHome serves only to tell the user which variables are not filled in.
+	AtHome HomeVariables
 	// Obey is told each path of the checkout that may decide which images run, before any Build.
 	Obey func(path string)
 	// Build returns the name of the image that a recipe makes.
 	Build func(*recipe.Recipe) (image string, err error)
 	// Notice takes a line for the user.
 	Notice func(format string, args ...any)
+}
+
+// HomeVariables has the names of the variables that `docker compose` would find at home.
+type HomeVariables struct {
+	// Exported are those of the user's environment.
+	Exported []string
+	// InFile returns those that the env file at a path of the checkout sets.
+	InFile func(path string) []string
 }
 
 const maxServices = 64
@@ -52,9 +66,11 @@ type project struct {
 	// written has each service's keys as the files have them.
 	written  model
 	services types.Services
-	volumes  map[string]types.VolumeConfig
-	secrets  map[string]types.FileObjectConfig
-	configs  map[string]types.FileObjectConfig
+	// built has, by service, the image that its key build makes.
+	built   map[string]string
+	volumes map[string]types.VolumeConfig
+	secrets map[string]types.FileObjectConfig
+	configs map[string]types.FileObjectConfig
 }
 
 // Read returns the services that the files describe. Its errors are a *fault.Error.
@@ -77,52 +93,91 @@ func withProject(request Request, use func(*project) error) (err error) {
 			return
 		}
 		cause := fault.From(err, fault.Usage)
-		if cause.Hint == "" {
+		if _, isMissing := errors.AsType[*template.MissingRequiredError](err); isMissing {
+			cause.Hint = "pass it with -e or --env-file"
+		} else if cause.Hint == "" {
 			cause.Hint = "mend the file; `docker compose config` checks it"
 		}
 		text := strings.Join(strings.Fields(err.Error()), " ")
 		err = fault.New(cause.Code, "--services %s: %.600s; nothing was started", request.Files[0], text).WithHint("%s", cause.Hint)
 	}()
-	p, err := loadProject(request)
-	if err != nil {
+	p := &project{Request: request, loader: &loader{files: &files{trees: request.Trees}}, built: map[string]string{}}
+	p.missed = map[string]bool{}
+	p.unset = map[string]bool{}
+	// A variable that is lacking may also be why the files cannot be read.
+	defer p.tellLacks()
+	if err := p.loadFiles(); err != nil {
 		return err
 	}
 	return use(p)
 }
 
-func loadProject(request Request) (*project, error) {
-	p := &project{Request: request, loader: &loader{files: &files{trees: request.Trees}, unset: map[string]bool{}}}
-	top := request.Trees[0].Place
-	files := scope{dir: top}.full(request.Files...)
-	given := types.NewMapping(request.Variables)
+// projectVariable has the project's name.
+const projectVariable = "COMPOSE_PROJECT_NAME"
+
+func (p *project) loadFiles() error {
+	top := p.Trees[0].Place
+	files := scope{dir: top}.full(p.Files...)
+	given := types.NewMapping(p.Variables)
 	given["PWD"] = top
 	in, err := p.newScope(path.Dir(files[0]), given, nil)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	p.variables = in.variables.Merge(types.Mapping{"COMPOSE_PROJECT_NAME": strings.ToLower(path.Base(in.dir))})
+	p.variables = in.variables.Merge(types.Mapping{projectVariable: p.projectName(files, in)})
 	merged, err := p.load(files, in)
 	if err != nil {
-		return nil, err
+		return err
 	}
+	p.tellOfOverride(files)
 	for _, path := range p.files.visited {
-		request.Obey(path)
+		p.Obey(path)
 	}
 	p.written = section(merged, "services")
 	if len(p.written) == 0 {
-		return nil, errors.New("it has no services")
+		return errors.New("it has no services")
 	}
-	return p, errors.Join(
+	return errors.Join(
 		decode(p.written, &p.services), decode(merged["volumes"], &p.volumes),
 		decode(merged["secrets"], &p.secrets), decode(merged["configs"], &p.configs))
 }
 
+// projectName is the key name of the last file that has one, or else the name of the project's folder.
+func (p *project) projectName(files []string, in scope) string {
+	name := path.Base(in.dir)
+	for _, file := range files {
+		var top struct{ Name string }
+		// Loading the file reports what is wrong with it.
+		content, _ := p.files.read(file)
+		_ = yaml.Unmarshal(content, &top)
+		filled, _ := template.SubstituteWithOptions(top.Name, in.variables.Resolve, template.WithoutLogging)
+		name = cmp.Or(filled, name)
+	}
+	return strings.TrimLeft(regexp.MustCompile(`[^a-z0-9_-]`).ReplaceAllString(strings.ToLower(name), ""), "_-")
+}
+
+// tellOfOverride names the file that a plain `docker compose up` lays over the first. As with its -f, only named files count.
+func (p *project) tellOfOverride(files []string) {
+	stem := strings.TrimSuffix(path.Base(files[0]), path.Ext(files[0]))
+	if p.Own != "" || len(files) > 1 || stem != "compose" && stem != "docker-compose" {
+		return
+	}
+	for _, ending := range []string{".override.yml", ".override.yaml"} {
+		if other := path.Join(path.Dir(files[0]), stem+ending); p.files.travels(other) {
+			p.Notice("%s counts only if you name it with a second --services", p.files.name(other))
+		}
+	}
+}
+
 // chosen lists, in order, the services that are to start.
 func (p *project) chosen() ([]string, error) {
-	profiles := strings.Split(strings.ReplaceAll(p.variables["COMPOSE_PROFILES"], " ", ""), ",")
-	wanted := slices.Clone(p.Only)
+	var profiles, wanted []string
 	for name, service := range p.services {
-		if len(p.Only) == 0 && service.HasProfile(profiles) || name == p.Own {
+		if len(service.Profiles) > 0 {
+			active, _ := p.lookUp(p.variables)("COMPOSE_PROFILES")
+			profiles = strings.Split(strings.ReplaceAll(active, " ", ""), ",")
+		}
+		if service.HasProfile(profiles) && !slices.Contains(p.Idle, name) || name == p.Own {
 			wanted = append(wanted, name)
 		}
 	}
@@ -136,6 +191,7 @@ func (p *project) chosen() ([]string, error) {
 			continue
 		}
 		service.Name = name
+		service.DependsOn = dependsOn(service)
 		picked[name] = service
 		for needed, how := range service.DependsOn {
 			if how.Required {
@@ -179,9 +235,5 @@ func (p *project) translate() (all protocol.Services, err error) {
 	}
 	all.CommandNames = slices.Compact(slices.Sorted(slices.Values(all.CommandNames)))
 	keepPrivate(all.List)
-	if len(p.unset) > 0 {
-		unset := strings.Join(slices.Sorted(maps.Keys(p.unset)), ", ")
-		p.Notice("%s: these variables count as empty, until you pass them with -e: %.300s", p.Files[0], unset)
-	}
 	return all, nil
 }

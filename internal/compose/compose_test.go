@@ -41,6 +41,7 @@ func requestFor(files map[string]string, notices *[]string) Request {
 	checkout.Objects = objects
 	return Request{
 		Files: []string{"compose.yaml"}, Trees: []Tree{checkout}, Variables: []string{"PASSED=passed"},
+		AtHome: HomeVariables{InFile: func(string) []string { return nil }},
 		Obey:   func(string) {},
 		Build:  func(r *recipe.Recipe) (string, error) { return "built/" + r.Context + r.File, nil },
 		Notice: func(format string, args ...any) { *notices = append(*notices, fmt.Sprintf(format, args...)) },
@@ -131,7 +132,7 @@ func TestTheSandboxTakesTheOwnServicesPlace(t *testing.T) {
   db: {image: db, expose: [5432], depends_on: [app]}
   spare: {image: spare}`}, new([]string))
 	request.Own = "app"
-	request.Only = []string{"db"}
+	request.Idle = []string{"spare"}
 	got, err := Read(request)
 	want := protocol.Services{
 		CommandNames: []string{"app", "host.containers.internal", "host.docker.internal"},

@@ -81,6 +81,13 @@ func (p *project) checkKeys(name string) error {
 	if slices.ContainsFunc(service.Ports, func(port types.ServicePortConfig) bool { return port.Protocol != "tcp" }) {
 		dropped = append(dropped, "its UDP ports")
 	}
+	hasAddress := func(n *types.ServiceNetworkConfig) bool { return n != nil && n.Ipv4Address+n.Ipv6Address != "" }
+	if slices.ContainsFunc(slices.Collect(maps.Values(service.Networks)), hasAddress) {
+		dropped = append(dropped, "its fixed address")
+	}
+	if slices.ContainsFunc(service.Tmpfs, func(text string) bool { return strings.Contains(text, ":") }) {
+		dropped = append(dropped, "the options of its tmpfs")
+	}
 	if len(dropped) > 0 {
 		p.Notice("the service %s runs without %s", name, strings.Join(dropped, ", "))
 	}

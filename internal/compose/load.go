@@ -9,13 +9,10 @@ import (
 	"path"
 	"reflect"
 	"slices"
-	"strings"
 
-	"github.com/compose-spec/compose-go/v2/dotenv"
 	"github.com/compose-spec/compose-go/v2/interpolation"
 	"github.com/compose-spec/compose-go/v2/override"
 	composepaths "github.com/compose-spec/compose-go/v2/paths"
-	"github.com/compose-spec/compose-go/v2/template"
 	"github.com/compose-spec/compose-go/v2/transform"
 	"github.com/compose-spec/compose-go/v2/types"
 	"go.yaml.in/yaml/v3"
@@ -28,53 +25,9 @@ type model = map[string]any
 // files from the disk, and compiles JSON schemas whenever a program that has it starts.
 type loader struct {
 	files *files
-	// unset has the variables that were filled in as empty.
-	unset map[string]bool
+	lacks
 	// open lists the files and services that are being loaded, to tell a cycle.
 	open []string
-}
-
-// A scope is where a project's relative paths start, and what its variables are.
-type scope struct {
-	dir       string
-	variables types.Mapping
-}
-
-// newScope adds to variables those of the env files or, if there are none, of dir's .env.
-func (l *loader) newScope(dir string, variables types.Mapping, envFiles []string) (scope, error) {
-	if own := path.Join(dir, ".env"); len(envFiles) == 0 && l.files.travels(own) {
-		envFiles = []string{own}
-	}
-	read := types.Mapping{}
-	for _, file := range envFiles {
-		if err := l.readEnvFile(types.EnvFile{Path: file}, variables, read); err != nil {
-			return scope{}, err
-		}
-	}
-	return scope{dir, variables.Clone().Merge(read)}, nil
-}
-
-// readEnvFile adds a file's variables to into.
-func (l *loader) readEnvFile(file types.EnvFile, known, into types.Mapping) error {
-	content, err := l.files.read(file.Path)
-	if err != nil {
-		return err
-	}
-	content = bytes.TrimPrefix(content, []byte("\ufeff"))
-	if file.Format == "raw" {
-		for line := range strings.Lines(string(content)) {
-			if name, value, ok := strings.Cut(strings.TrimRight(line, "\r\n"), "="); ok && !strings.HasPrefix(name, "#") {
-				into[name] = value
-			}
-		}
-		return nil
-	}
-	read, err := dotenv.UnmarshalBytesWithLookup(content, known.Clone().Merge(into).Resolve)
-	if err != nil {
-		return fmt.Errorf("%s: %w", l.files.name(file.Path), err)
-	}
-	maps.Copy(into, read)
-	return nil
 }
 
 // enter notes that something is being loaded, until leave is called.
@@ -100,7 +53,12 @@ func (l *loader) load(files []string, in scope) (model, error) {
 			return nil, err
 		}
 	}
-	return merged, nil
+	// Defaults come last, or that of a later file would replace what an earlier one says.
+	merged, err := transform.SetDefaultValues(merged)
+	if err != nil {
+		return nil, err
+	}
+	return merged, composepaths.ResolveRelativePaths(merged, in.dir, nil)
 }
 
 func (l *loader) layOver(merged model, file string, in scope) (model, error) {
@@ -156,16 +114,7 @@ func (l *loader) parse(file string, in scope) (documents []document, err error) 
 }
 
 func (l *loader) expand(m model, in scope) (model, error) {
-	substitute := func(text string, lookUp template.Mapping) (string, error) {
-		for name, variable := range template.ExtractVariables(model{"": text}, nil) {
-			hasDefault := variable.DefaultValue != "" || variable.PresenceValue != "" || strings.Contains(text, name+":-}")
-			if _, isSet := lookUp(name); !isSet && !hasDefault {
-				l.unset[name] = true
-			}
-		}
-		return template.SubstituteWithOptions(text, lookUp, template.WithoutLogging)
-	}
-	m, err := interpolation.Interpolate(m, interpolation.Options{LookupValue: in.variables.Resolve, Substitute: substitute})
+	m, err := interpolation.Interpolate(m, interpolation.Options{LookupValue: l.lookUp(in.variables), Substitute: l.substitute})
 	if err != nil {
 		return nil, err
 	}
@@ -175,12 +124,12 @@ func (l *loader) expand(m model, in scope) (model, error) {
 			return nil, fmt.Errorf("the service %q is no mapping", name)
 		}
 		delete(keys, "develop") // compose-go would look for its paths on the disk
+		if keys["ulimits"] != nil {
+			keys["ulimits"] = model{} // they are dropped anyway, and compose-go takes no number that a variable has filled in
+		}
 	}
 	delete(m, "jobs") // they run only when they are asked for
 	if m, err = transform.Canonical(m, false); err != nil {
-		return nil, err
-	}
-	if m, err = transform.SetDefaultValues(m); err != nil {
 		return nil, err
 	}
 	return m, composepaths.ResolveRelativePaths(m, in.dir, nil)

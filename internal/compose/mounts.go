@@ -20,6 +20,10 @@ import (
 func (p *project) mounts(name string) (mounts []protocol.ServiceMount, err error) {
 	from := p.services[name]
 	for _, volume := range from.Volumes {
+		if isTimeZone(volume) {
+			p.Notice("the service %s runs without the node's %s; set TZ if it needs a time zone", name, volume.Source)
+			continue
+		}
 		mount, err := p.volume(name, volume)
 		if err != nil {
 			return nil, err
@@ -52,6 +56,11 @@ func (p *project) mounts(name string) (mounts []protocol.ServiceMount, err error
 		mounts[i].Target = target
 	}
 	return mounts, nil
+}
+
+// isTimeZone reports whether a mount only gives a service its machine's time zone, as many files do.
+func isTimeZone(m types.ServiceVolumeConfig) bool {
+	return m.Type == types.VolumeTypeBind && m.Source == m.Target && (m.Source == "/etc/localtime" || m.Source == "/etc/timezone")
 }
 
 func (p *project) volume(service string, from types.ServiceVolumeConfig) (protocol.ServiceMount, error) {
@@ -129,7 +138,7 @@ func (p *project) givenFile(
 	case defined.File != "":
 		mount.Content, err = p.files.read(defined.File)
 	case defined.Environment != "":
-		value, isSet := p.variables[defined.Environment]
+		value, isSet := p.lookUp(p.variables)(defined.Environment)
 		if !isSet {
 			err = fault.New(fault.Usage, "%s is not set", defined.Environment).WithHint("pass it with -e")
 		}

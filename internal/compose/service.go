@@ -28,17 +28,13 @@ func (p *project) service(name string, starting []string) (s protocol.Service, e
 		return s, err
 	}
 	from := p.services[name]
-	if from.Build != nil {
-		if from.Image, err = p.build(name, from.Build); err != nil {
-			return s, err
-		}
-	} else if from.Image == "" {
-		return s, errors.New("it has no image and no build")
+	if from.Image, err = p.image(name); err != nil {
+		return s, err
 	}
 	s = protocol.Service{
 		Name: name, Image: from.Image, Hostname: cmp.Or(from.Hostname, name), User: from.User, Dir: from.WorkingDir,
 		Entrypoint: from.Entrypoint, SetsEntrypoint: from.Entrypoint != nil, Command: from.Command, SetsCommand: from.Command != nil,
-		Health: healthCheck(from.HealthCheck), Restart: restart(from.Restart),
+		Health: healthCheck(from.HealthCheck), Restart: restart(from),
 	}
 	setLimits(&s, from)
 	if s.Env, err = p.environment(from); err != nil {
@@ -149,7 +145,7 @@ func (p *project) environment(from types.ServiceConfig) ([]string, error) {
 	for name, value := range from.Environment {
 		if value != nil {
 			env[name] = *value
-		} else if passed, isSet := p.variables[name]; isSet {
+		} else if passed, isSet := p.lookUp(p.variables)(name); isSet {
 			env[name] = passed
 		} else {
 			p.unset[name] = true
@@ -158,9 +154,21 @@ func (p *project) environment(from types.ServiceConfig) ([]string, error) {
 	return env.Values(), nil
 }
 
+// dependsOn adds to a service's key of that name the services that it links to.
+func dependsOn(from types.ServiceConfig) types.DependsOnConfig {
+	all := types.DependsOnConfig{}
+	for _, link := range from.Links {
+		linked, _, _ := strings.Cut(link, ":")
+		all[linked] = types.ServiceDependency{Condition: types.ServiceConditionStarted, Required: true}
+	}
+	maps.Copy(all, from.DependsOn)
+	return all
+}
+
 func dependencies(from types.ServiceConfig, starting []string) (needs []protocol.Dependency, err error) {
-	for _, name := range slices.Sorted(maps.Keys(from.DependsOn)) {
-		how := from.DependsOn[name]
+	all := dependsOn(from)
+	for _, name := range slices.Sorted(maps.Keys(all)) {
+		how := all[name]
 		condition := protocol.Condition(how.Condition)
 		if !slices.Contains([]protocol.Condition{protocol.ServiceStarted, protocol.ServiceHealthy, protocol.ServiceCompleted}, condition) {
 			return nil, fmt.Errorf("%q is no condition of depends_on", condition)
@@ -193,9 +201,13 @@ func orZero[T any](value *T) (zero T) {
 	return *value
 }
 
-func restart(policy string) protocol.Restart {
+func restart(from types.ServiceConfig) protocol.Restart {
+	policy := from.Restart
+	if deployed := orZero(from.Deploy).RestartPolicy; deployed != nil {
+		policy = deployed.Condition
+	}
 	switch name, _, _ := strings.Cut(policy, ":"); name {
-	case types.RestartPolicyAlways, types.RestartPolicyUnlessStopped:
+	case "any", types.RestartPolicyAlways, types.RestartPolicyUnlessStopped:
 		return protocol.RestartAlways
 	case types.RestartPolicyOnFailure:
 		return protocol.RestartOnFailure

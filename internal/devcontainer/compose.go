@@ -18,6 +18,9 @@ type composeService struct {
 	User        string
 	Build       composeBuild
 	Environment composeValues
+	// These two are only looked for.
+	Extends yaml.Node
+	EnvFile yaml.Node `yaml:"env_file"`
 }
 
 type composeBuild struct {
@@ -86,7 +89,10 @@ func (r *reader) takeCompose(s *settings) (folder string, err error) {
 		if err != nil {
 			return "", err
 		}
-		var file struct{ Services map[string]yaml.Node }
+		var file struct {
+			Services map[string]yaml.Node
+			Include  []yaml.Node
+		}
 		if err := yaml.Unmarshal(content, &file); err != nil {
 			return "", fmt.Errorf("%s: %w", name, err)
 		}
@@ -98,9 +104,14 @@ func (r *reader) takeCompose(s *settings) (folder string, err error) {
 			}
 		}
 		r.ComposeFiles = append(r.ComposeFiles, name)
+		r.HasOthers = r.HasOthers || len(file.Include) > 0
 		for _, other := range slices.Sorted(maps.Keys(file.Services)) {
-			if other != s.Service && !slices.Contains(r.OtherServices, other) {
-				r.OtherServices = append(r.OtherServices, other)
+			if other == s.Service {
+				continue
+			}
+			r.HasOthers = true
+			if s.RunServices != nil && !slices.Contains(s.RunServices, other) {
+				r.IdleServices = append(r.IdleServices, other)
 			}
 		}
 	}
@@ -108,6 +119,12 @@ func (r *reader) takeCompose(s *settings) (folder string, err error) {
 		return "", fmt.Errorf("its service %q is not in %s", s.Service, strings.Join(r.ComposeFiles, " or "))
 	}
 	r.Service = s.Service
+	if !service.EnvFile.IsZero() {
+		r.skip("the env_file of %s (see --env-file)", s.Service)
+	}
+	if !service.Extends.IsZero() {
+		r.skip("what %s extends (write its image, user and variables out)", s.Service)
+	}
 	r.takeVariables(service.Environment)
 	s.Image = fromCompose(service.Image)
 	s.ContainerUser = cmp.Or(s.ContainerUser, fromCompose(service.User))

@@ -35,10 +35,12 @@ type Container struct {
 	User          string
 	Setup         string
 	Ports         []uint16
-	// ComposeFiles describe Service, which is this container, and the OtherServices beside it.
-	ComposeFiles  []string
-	Service       string
-	OtherServices []string
+	// ComposeFiles describe Service, which is this container, and HasOthers says that they may have more.
+	ComposeFiles []string
+	Service      string
+	HasOthers    bool
+	// IdleServices are those that runServices leaves out.
+	IdleServices []string
 	// Files are the paths that were read or followed.
 	Files []string
 	// Skipped names what does not count, each with the remedy.
@@ -98,6 +100,7 @@ type settings struct {
 	DockerFile, Context string
 	DockerComposeFile   oneOrMany[string]
 	Service             string
+	RunServices         []string
 
 	Features                    map[string]json.RawMessage
 	OverrideFeatureInstallOrder []string

@@ -66,18 +66,30 @@ func TestWhatAFileComesTo(t *testing.T) {
 
 func TestAComposeServiceGivesTheBuild(t *testing.T) {
 	got, err := read(t, map[string]string{
-		name: `{"dockerComposeFile": ["../compose.yml", "more.yml"], "service": "app"}`,
-		"compose.yml": "services:\n  db: {image: postgres}\n" +
+		name: `{"dockerComposeFile": ["../compose.yml", "more.yml"], "service": "app", "runServices": ["db"]}`,
+		"compose.yml": "services:\n  db: {image: postgres}\n  docs: {image: docs}\n" +
 			"  app:\n    build: {context: web, args: {V: '${UNSET_HERE:-7}'}}\n    environment: [A=1]\n",
-		".devcontainer/more.yml": "services:\n  app:\n    environment: {B: 2}\n",
+		".devcontainer/more.yml": "services:\n  app:\n    environment: {B: 2}\n    env_file: more.env\n",
 	})
 	if err != nil {
 		t.Fatal(err)
 	}
 	r := got.Recipe
-	have := [][]string{{r.File, r.Context}, r.Build.Args, got.Env, got.OtherServices}
-	if diff := cmp.Diff([][]string{{"web/Dockerfile", "web/"}, {"V=7"}, {"A=1", "B=2"}, {"db"}}, have); diff != "" {
+	have := [][]string{{r.File, r.Context}, r.Build.Args, got.Env, got.IdleServices, got.Skipped}
+	want := [][]string{{"web/Dockerfile", "web/"}, {"V=7"}, {"A=1", "B=2"}, {"docs"}, {"the env_file of app (see --env-file)"}}
+	if diff := cmp.Diff(want, have); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestIncludedServicesCountAsOthers(t *testing.T) {
+	for text, want := range map[string]bool{"": false, "include: [db.yml]": true} {
+		got, err := read(t, map[string]string{
+			name: `{"dockerComposeFile": "../compose.yml", "service": "app"}`, "compose.yml": "services: {app: {image: app}}\n" + text,
+		})
+		if err != nil || got.HasOthers != want {
+			t.Errorf("%q: got %+v, %v", text, got, err)
+		}
 	}
 }
 

@@ -95,6 +95,10 @@ func ServiceNotices(start *protocol.Start) (lines []string) {
 		if s.Restart != protocol.RestartNever && s.role != sidecar {
 			lines = append(lines, fmt.Sprintf("in a pod, the service %s does not start again if it fails", s.Name))
 		}
+		// One that has to become healthy is a server, and so is not meant to end.
+		if s.Restart != protocol.RestartAlways && s.role == sidecar && !s.holdsBack {
+			lines = append(lines, fmt.Sprintf("in a pod, the service %s starts again whenever it ends", s.Name))
+		}
 		if s.Pids > 0 {
 			lines = append(lines, fmt.Sprintf("in a pod, the service %s runs without pids_limit", s.Name))
 		}

@@ -27,6 +27,8 @@ type Sandbox struct {
 	// OwnService, if set, is the service whose place the sandbox takes. The engine must have the ServiceImages of the others.
 	OwnService    string
 	ServiceImages []string
+	// IdleServices start only if another depends on them.
+	IdleServices []string
 	// Limits that are zero do not apply.
 	Memory int64
 	CPUs   float64

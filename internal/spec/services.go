@@ -1,26 +1,31 @@
 package spec
 
 import (
+	"os"
 	"path"
 	"path/filepath"
 	"slices"
 
 	"github.com/ferry/ferry/internal/compose"
 	"github.com/ferry/ferry/internal/devcontainer"
+	"github.com/ferry/ferry/internal/dotenv"
 	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/source"
+	"github.com/ferry/ferry/internal/tree"
 )
 
 // withServices gives sandbox the paths of its compose files, counted from the checkout's root. They are read from the snapshot.
 // Those of a dev container come first.
 func (in inputs) withServices(sandbox protocol.Sandbox, own devcontainer.Container, isVisit bool) (protocol.Sandbox, error) {
 	sandbox.Services = nil
-	if len(own.OtherServices) > 0 {
+	if own.HasOthers {
 		sandbox.Services = slices.Clone(own.ComposeFiles)
 		sandbox.OwnService = own.Service
+		sandbox.IdleServices = own.IdleServices
 	} else if isVisit {
 		sandbox.OwnService = in.earlier.Surroundings.Sandbox.OwnService
+		sandbox.IdleServices = in.earlier.Surroundings.Sandbox.IdleServices
 	}
 	for i, file := range in.options.Sandbox.Services {
 		full := in.call.Absolute(file)
@@ -50,6 +55,32 @@ func (in inputs) withServices(sandbox protocol.Sandbox, own devcontainer.Contain
 		return sandbox, errClash("--services", "--net direct")
 	}
 	return sandbox, nil
+}
+
+// ComposeVariables returns the variables that the user has passed. Those that a dev container sets are its own alone.
+func (s *Spec) ComposeVariables() []string {
+	passed := slices.Clone(s.Env)
+	for _, variable := range s.Image.container.Env {
+		if i := slices.Index(passed, variable); i >= 0 {
+			passed = slices.Delete(passed, i, i+1)
+		}
+	}
+	return Environment(passed)
+}
+
+// HomeVariables says which variables `docker compose` would find here. It has no values.
+func (s *Spec) HomeVariables() compose.HomeVariables {
+	inFile := func(name string) []string {
+		dir, err := tree.OpenGuarded(s.Call.Root())
+		if err != nil {
+			return nil
+		}
+		defer dir.Close()
+		var reader dotenv.Reader
+		_ = reader.Read(name, dir.ReadRules(name)) // the names before a mistake still count
+		return mapped(reader.Variables, nameOf)
+	}
+	return compose.HomeVariables{Exported: mapped(os.Environ(), nameOf), InFile: inFile}
 }
 
 // ComposeTree returns a snapshot as compose files may see it.

@@ -47,7 +47,8 @@ func (all *snapshots) readServices(ctx context.Context, s *spec.Spec) (read serv
 	forServices := *s
 	forServices.Image = spec.Image{Files: slices.Clone(s.Sandbox.Services)}
 	request := compose.Request{
-		Files: s.Sandbox.Services, Own: s.Sandbox.OwnService, Variables: spec.Environment(s.Env), Notice: s.Call.Notice,
+		Files: s.Sandbox.Services, Own: s.Sandbox.OwnService, Idle: s.Sandbox.IdleServices,
+		Variables: s.ComposeVariables(), AtHome: s.HomeVariables(), Notice: s.Call.Notice,
 		Obey: func(path string) { forServices.Image.Files = append(forServices.Image.Files, path) },
 		Build: func(r *recipe.Recipe) (string, error) {
 			forBuild := forServices

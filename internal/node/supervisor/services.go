@@ -4,15 +4,11 @@ package supervisor
 
 import (
 	"context"
-	"path"
-	"path/filepath"
 
 	"github.com/ferry/ferry/internal/node/supervisor/services"
-	"github.com/ferry/ferry/internal/paths"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/sandbox"
 	"github.com/ferry/ferry/internal/sandbox/backend/container"
-	"github.com/ferry/ferry/internal/state"
 )
 
 // findServiceHost returns nil for a run without services, and in a pod, where the cluster has started them.
@@ -39,7 +35,8 @@ func (r *run) startServices(ctx context.Context, live *liveSandbox) (err error) 
 	}
 	if r.origin != nil {
 		r.notices.add("the fork's services have started anew, without the data of the session's")
-	} else if err := r.makeServiceMountPoints(all.List); err != nil {
+	}
+	if err := r.makeServiceMountPoints(all.List); err != nil {
 		return err
 	}
 	live.services, err = services.Start(ctx, services.Config{
@@ -47,28 +44,6 @@ func (r *run) startServices(ctx context.Context, live *liveSandbox) (err error) 
 		Workspace: r.trees.Workspace.Root(), Shown: r.folder.Shown(), Sandbox: live.box, Gateway: live.gateway,
 	})
 	return err
-}
-
-// makeServiceMountPoints makes the folders for volumes that lie in a mount of the workspace, where the engine cannot write.
-func (r *run) makeServiceMountPoints(all []protocol.Service) error {
-	for _, service := range all {
-		for _, outer := range service.Mounts {
-			for _, inner := range service.Mounts {
-				isVolume := inner.Kind != protocol.WorkspacePath && inner.Kind != protocol.GivenFile
-				if outer.Kind != protocol.WorkspacePath || !isVolume || !paths.Holds(outer.Target, inner.Target) {
-					continue
-				}
-				inside := path.Join(protocol.WorkspaceDir, outer.Source, inner.Target[len(outer.Target):])
-				if state.Exists(filepath.Join(r.trees.Workspace.Root(), inside[len(protocol.WorkspaceDir):])) {
-					continue
-				}
-				if err := r.trees.Workspace.MakeMountPoint(inside, true); err != nil {
-					return err
-				}
-			}
-		}
-	}
-	return nil
 }
 
 // reportServices tells of the services that have failed under a run's command, which has ended.

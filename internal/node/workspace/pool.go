@@ -59,6 +59,8 @@ type Workspace struct {
 	checking sync.WaitGroup
 	// unfit says that the trees are of no use to another run.
 	unfit atomic.Bool
+	// scaffold has the folders that AddScaffold has been asked for.
+	scaffold []string
 	// begun says that the trees are those of a new trip.
 	begun bool
 	// guest is the present run, and bar the warm.Reason, if any, why nothing may flow from it.

@@ -177,7 +177,7 @@ func (t *Tree) sentRules(file tree.Version) func() []byte {
 func (s *selector) judgeNew(path string) (taken bool, note uint8) {
 	t, name := s.tree, tree.Base(path)
 	switch {
-	case slices.Contains(t.mountPoints, path), name == ".git" && t.hasRepo(tree.Parent(path)):
+	case slices.Contains(t.mountPoints, path), t.isScaffold(path), name == ".git" && t.hasRepo(tree.Parent(path)):
 		return false, 0
 	case name == ".git" && (s.inTool || s.own.covered()) && s.now.ignores(path):
 		return false, 0

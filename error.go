@@ -54,6 +54,8 @@ const (
 	KindNoResult     = ErrorKind(fault.NoResult)     // the run failed, and has no result
 	KindNoFolder     = ErrorKind(fault.NoFolder)     // a command cannot enter the folder that it is to start in
 	KindNotFound     = ErrorKind(fault.NotFound)     // a file, folder, node or output is not there
+	KindIsFolder     = ErrorKind(fault.IsFolder)     // a folder is where a file was wanted
+	KindNotFolder    = ErrorKind(fault.NotFolder)    // a path leads through something that is no folder
 	KindPermission   = ErrorKind(fault.Permission)   // a file or folder may not be read or written
 	KindNoSpace      = ErrorKind(fault.NoSpace)      // a disk or quota is full
 	KindTooLarge     = ErrorKind(fault.TooLarge)     // what was to be sent is over a size limit

@@ -50,6 +50,8 @@ type Event struct {
 	// Notice, if set, is a line for the user, and Phase is then empty. It may
 	// quote file names, so escape it before it reaches a terminal.
 	Notice string
+	// Uncopied comes with the Notice for each path that CopyIn or CopyOut leaves out, or masks.
+	Uncopied *Note
 	// Log, if set, is a line that an engine has printed while it pulls or builds the image. Escape it likewise.
 	Log string
 	// Node comes with the first Event of Sending.
@@ -112,6 +114,9 @@ func publicEvent(event call.Event) Event {
 		Log:     event.Log,
 		Node:    event.Node,
 		Attempt: event.Attempt,
+	}
+	if note := event.Uncopied; note != nil {
+		public.Uncopied = &Note{Path: note.Path, Reason: note.Reason, Kind: NoteKind(note.Kind)}
 	}
 	if outcome := event.Outcome; outcome != nil {
 		public.Result, _ = conclude(outcome.Run, outcome.Err)

@@ -9,7 +9,7 @@ import (
 )
 
 // layers is the table in docs/dev/design.md: a package imports only later ones.
-var layers = strings.Fields(`cmd/ferry cmd/ferry-node internal/reference internal/cli internal/top internal/mcp .
+var layers = strings.Fields(`cmd/ferry cmd/ferry-node internal/reference internal/cli internal/top internal/mcp internal/serve .
 	internal/steer internal/sshserver internal/session internal/watch internal/review internal/propose
 	internal/upkeep internal/inplace
 	internal/trip internal/glance internal/follow
@@ -30,7 +30,7 @@ var layers = strings.Fields(`cmd/ferry cmd/ferry-node internal/reference interna
 	internal/engine internal/toolchain internal/lent
 	internal/agent internal/cloud internal/dotenv internal/secret internal/ignore internal/egress internal/activity internal/usage
 	internal/archive internal/protocol internal/dirwatch internal/tree internal/forge internal/git internal/state
-	internal/hunk internal/alert internal/screen internal/object internal/wire
+	internal/excerpt internal/hunk internal/alert internal/screen internal/object internal/wire
 	internal/fault internal/paths internal/heap internal/disk internal/display`)
 
 func TestImportsPointDown(t *testing.T) {

@@ -191,13 +191,15 @@ type NoteKind string
 
 // The kinds of Note in Skipped and LeftOut.
 const (
-	NoteNotSent     = NoteKind(protocol.NotSent)     // it stayed home, though it is no secret
-	NoteNotCaptured = NoteKind(protocol.NotCaptured) // the node could not put it in the result
-	NoteProtected   = NoteKind(protocol.Protected)   // a program at home would run or obey it, so it lands only by name
-	NoteIgnored     = NoteKind(protocol.Ignored)     // git ignores it, so it lands only by name
-	NoteForbidden   = NoteKind(protocol.Forbidden)   // it would replace a file that was not sent, or is unsafe, so it cannot land
-	NoteNotOnBranch = NoteKind(protocol.NotOnBranch) // a branch cannot hold it
-	NoteRefRefused  = NoteKind(protocol.RefRefused)  // a ref that the command made was not imported
+	NoteNotSent     = NoteKind(protocol.NotSent)        // it stayed home, though it is no secret
+	NoteNotCaptured = NoteKind(protocol.NotCaptured)    // the node could not put it in the result
+	NoteProtected   = NoteKind(protocol.Protected)      // a program at home would run or obey it, so it lands only by name
+	NoteIgnored     = NoteKind(protocol.Ignored)        // git ignores it, so it lands only by name
+	NoteForbidden   = NoteKind(protocol.Forbidden)      // it would replace a file that was not sent, or is unsafe, so it cannot land
+	NoteNotOnBranch = NoteKind(protocol.NotOnBranch)    // a branch cannot hold it
+	NoteRefRefused  = NoteKind(protocol.RefRefused)     // a ref that the command made was not imported
+	NoteWithheld    = NoteKind(protocol.SecretWithheld) // it is a secret, so a copy of its folder lacks it
+	NoteMasked      = NoteKind(protocol.SecretMasked)   // its copy has a placeholder for each secret
 )
 
 // The kinds of Note in Conflicts.

@@ -62,6 +62,12 @@ func (s Session) As(user string) *Session {
 	return &s
 }
 
+// Via returns the session for calls through another Client, such as one with a Notify of its own. Of s, it needs only the ID.
+func (s Session) Via(client *Client) *Session {
+	s.client = client
+	return &s
+}
+
 func (c *Client) describeSession(run *runs.Run) *Session {
 	r := describe(run)
 	return &Session{
@@ -168,4 +174,17 @@ func (s *Session) Down(ctx context.Context) (*Result, error) {
 		return err
 	})
 	return conclude(run, err)
+}
+
+// Discard is Down, but then drops the work that was not pulled, even if that could
+// not be fetched. The Result says what it was. One that has landed stays, for Undo.
+func (s *Session) Discard(ctx context.Context) (*Result, error) {
+	left, downErr := s.Down(ctx)
+	if left == nil || left.State == Landed {
+		return left, downErr
+	}
+	if _, err := s.owner().Drop(ctx, left.ID, DropOptions{}); err != nil {
+		return left, cmp.Or(downErr, err)
+	}
+	return left, nil
 }

@@ -203,6 +203,8 @@ type process struct {
 	stdin  io.WriteCloser
 	stdout *bufio.Reader
 	stderr strings.Builder
+	// rawStdout is the pipe under stdout.
+	rawStdout io.Closer
 }
 
 func (w *world) start(args ...string) *process {
@@ -213,6 +215,7 @@ func (w *world) start(args ...string) *process {
 	p.stdin, err = p.cmd.StdinPipe()
 	w.check(err)
 	p.stdout = bufio.NewReader(stdout)
+	p.rawStdout = stdout
 	p.cmd.Stderr = &p.stderr
 	w.check(p.cmd.Start())
 	return p

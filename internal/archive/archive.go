@@ -6,13 +6,13 @@ package archive
 
 import (
 	"bufio"
-	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"github.com/ferry/ferry/internal/object"
 	"github.com/ferry/ferry/internal/tree"
@@ -119,7 +119,14 @@ func (w *Writer) addFile(path string, file *os.File) error {
 }
 
 // errFolder is the error of ReadFile for an archive that holds a folder.
-var errFolder = errors.New("it is a folder")
+var errFolder = inTheWay("it is a folder")
+
+// inTheWay is the error for a folder where a file was wanted, in words of its own.
+type inTheWay string
+
+func (e inTheWay) Error() string { return string(e) }
+
+func (inTheWay) Unwrap() error { return syscall.EISDIR }
 
 // read calls each for every entry, and reads past the content that it leaves.
 func read(in io.Reader, each func(e entry, content io.Reader) error) error {

@@ -87,7 +87,11 @@ func replace(root *os.Root, name string, mode object.Mode, content io.Reader) er
 	temp := path.Join(path.Dir(name), ".ferry-"+rand.Text()[:10])
 	old, err := root.Lstat(name)
 	if err == nil && !old.Mode().IsRegular() && old.Mode().Type() != fs.ModeSymlink {
-		return fmt.Errorf("%q is in the way, and is no file", filepath.Join(root.Name(), name))
+		err := fmt.Errorf("%q is in the way, and is no file", filepath.Join(root.Name(), name))
+		if old.IsDir() {
+			return inTheWay(err.Error())
+		}
+		return err
 	}
 	keepsMode := err == nil && old.Mode().IsRegular() && mode != object.Symlink
 	if err = create(root, temp, mode, content); err == nil && keepsMode {

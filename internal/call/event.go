@@ -30,6 +30,8 @@ type Event struct {
 	Log         string
 	Node        string
 	Attempt     int
+	// Uncopied comes with the Notice for a path that a copy lacks, whole or in part.
+	Uncopied *protocol.Note
 	// Outcome comes with the phase Done.
 	Outcome *Outcome
 }

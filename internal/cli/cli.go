@@ -105,7 +105,7 @@ func (a *app) root() *cobra.Command {
 	root.AddCommand(a.watchVerb())
 	root.AddCommand(a.networkVerbs()...)
 	root.AddCommand(a.sshConfigVerb(), a.sshProxyVerb())
-	root.AddCommand(a.mcpVerb(), a.renewVerb(), versionVerb(), completionVerb())
+	root.AddCommand(a.mcpVerb(), a.serveVerb(), a.renewVerb(), versionVerb(), completionVerb())
 	explainArgs(root)
 	for _, verb := range root.Commands() {
 		if strings.Contains(verb.Use, "RUN") {

@@ -9,8 +9,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ferry/ferry"
+	"github.com/ferry/ferry/internal/excerpt"
 	"github.com/ferry/ferry/internal/fault"
-	"github.com/ferry/ferry/internal/source"
+	"github.com/ferry/ferry/internal/serve"
 )
 
 // copyEnds are the ways in which a cp reaches what its argument names.
@@ -98,12 +99,14 @@ func (a *app) asCopy(cmd *cobra.Command, ends copyEnds) *cobra.Command {
 		if *user != "" {
 			ends = ends.as(*user)
 		}
+		copied := serve.NoteCopies(&a.client)
 		err := a.copy(cmd.Context(), ends, args[0], args[1])
 		if err == nil && args[1] != "-" {
 			printAnswer(a, struct {
 				Source string `json:"source"`
 				Dest   string `json:"dest"`
-			}{args[0], args[1]})
+				*serve.Copied
+			}{args[0], args[1], copied})
 		}
 		return err
 	}
@@ -135,13 +138,13 @@ func (a *app) copy(ctx context.Context, ends copyEnds, from, dest string) error 
 	case !a.asJSON:
 		return ends.download(ctx, ref, inside, os.Stdout)
 	}
-	content := &heldFile{name: inside, bytes: []byte{}}
+	content := excerpt.NewWhole(inside)
 	err := ends.download(ctx, ref, inside, content)
 	if err == nil {
 		printAnswer(a, struct {
 			Source  string `json:"source"`
 			Content []byte `json:"content_base64"`
-		}{from, content.bytes})
+		}{from, content.Bytes})
 	}
 	return err
 }
@@ -155,20 +158,4 @@ func copyIn(ctx context.Context, find finder, local, ref, inside string) error {
 		return s.Upload(ctx, inside, os.Stdin)
 	}
 	return s.CopyIn(ctx, local, inside)
-}
-
-// A heldFile is a file from a sandbox, in memory. It refuses one that is too large for that.
-type heldFile struct {
-	name  string
-	bytes []byte
-}
-
-func (f *heldFile) Write(p []byte) (int, error) {
-	const most = 256 << 20
-	if len(f.bytes)+len(p) > most {
-		return 0, fault.New(fault.Refused, "%q is over the limit of %s", f.name, source.FormatSize(most)).WithKind(fault.TooLarge).
-			WithHint("copy it in parts, or as a stream")
-	}
-	f.bytes = append(f.bytes, p...)
-	return len(p), nil
 }

@@ -188,10 +188,11 @@ type downed struct {
 
 func (a *app) downVerb() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "down NAME...", Short: "End sessions; edits that were not pulled are held, never discarded",
+		Use: "down NAME...", Short: "End sessions, and hold the edits that were not pulled",
 		Example: "  ferry session down dev\n  ferry session down --all",
 	}
 	all := cmd.Flags().Bool("all", false, "end every session")
+	discard := cmd.Flags().Bool("discard", false, "drop the edits that were not pulled; this cannot be undone")
 	a.quietFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
 		if *all == (len(names) > 0) {
@@ -208,7 +209,7 @@ func (a *app) downVerb() *cobra.Command {
 		}
 		list := make([]downed, len(names))
 		for i, name := range names {
-			list[i] = a.down(cmd, name)
+			list[i] = a.down(cmd, name, *discard)
 			if failure := list[i].Error; failure != nil {
 				a.printer.failure(failure)
 				a.exitCode = cmp.Or(a.exitCode, int(failure.Code))
@@ -224,19 +225,25 @@ func (a *app) downVerb() *cobra.Command {
 	return cmd
 }
 
-func (a *app) down(cmd *cobra.Command, name string) (d downed) {
+func (a *app) down(cmd *cobra.Command, name string, discard bool) (d downed) {
 	d.Name = name
 	s, err := a.client.Session(cmd.Context(), name)
 	if errors.Is(err, ferry.ErrNoSession) {
 		a.printer.say("session %s is not up", name)
 		return d
+	} else if err == nil && discard {
+		d.Run, err = s.Discard(cmd.Context())
 	} else if err == nil {
 		d.Run, err = s.Down(cmd.Context())
 	}
 	if err != nil {
 		d.Error = asError(err, cmd)
 	}
-	if d.Run != nil && slices.Contains([]ferry.State{ferry.Held, ferry.Unchanged}, d.Run.State) {
+	if discard && err == nil && len(d.Run.Changes) > 0 {
+		a.printer.say("session %s is down; discarded %s", name, describeChanges(d.Run.Changes))
+	} else if discard && err == nil {
+		a.printer.say("session %s is down", name)
+	} else if d.Run != nil && slices.Contains([]ferry.State{ferry.Held, ferry.Unchanged}, d.Run.State) {
 		a.printer.summarizeNetwork(d.Run)
 		a.printer.say("session %s is down", name)
 		if d.Run.State == ferry.Held || len(d.Run.LeftOut) > 0 {

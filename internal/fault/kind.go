@@ -19,6 +19,8 @@ const (
 	NoResult     Kind = "no_result"
 	NoFolder     Kind = "no_folder"
 	NotFound     Kind = "not_found"
+	IsFolder     Kind = "is_folder"
+	NotFolder    Kind = "not_folder"
 	Permission   Kind = "permission"
 	NoSpace      Kind = "no_space"
 	TooLarge     Kind = "too_large"
@@ -34,7 +36,7 @@ const (
 )
 
 var specificKinds = []Kind{
-	NoRun, NoSession, NoResult, NoFolder, NotFound, Permission, NoSpace, TooLarge,
+	NoRun, NoSession, NoResult, NoFolder, NotFound, IsFolder, NotFolder, Permission, NoSpace, TooLarge,
 	Ambiguous, StillRunning, NameTaken, Conflict, SetupFailed, CutOff, Interrupted, Damaged, TokenLimit,
 }
 
@@ -93,6 +95,10 @@ func kindOf(code Code, cause error) Kind {
 		return ""
 	case errors.Is(cause, fs.ErrNotExist):
 		return NotFound
+	case errors.Is(cause, syscall.EISDIR):
+		return IsFolder
+	case errors.Is(cause, syscall.ENOTDIR):
+		return NotFolder
 	case errors.Is(cause, fs.ErrPermission), errors.Is(cause, syscall.EROFS):
 		return Permission
 	}

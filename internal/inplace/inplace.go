@@ -79,6 +79,9 @@ func waitPassingSignals(cmd *exec.Cmd, signals <-chan os.Signal) {
 	for {
 		select {
 		case signal, isOpen := <-signals:
+			if plain, isPlain := signal.(protocol.PlainSignal); isPlain {
+				signal = syscall.Signal(plain)
+			}
 			if isOpen {
 				_ = cmd.Process.Signal(signal)
 			} else {

@@ -189,6 +189,12 @@ func (c *conversation) forward(signal os.Signal) error {
 			return ErrDetached
 		}
 	}
+	if plain, isPlain := signal.(protocol.PlainSignal); isPlain {
+		signal = syscall.Signal(plain)
+	}
+	if signal == os.Kill {
+		return c.send(protocol.Control{Kill: true})
+	}
 	for name, known := range protocol.Signals {
 		if known == signal {
 			return c.send(protocol.Control{Signal: name})

@@ -4,33 +4,10 @@ import (
 	"fmt"
 	"strings"
 	"sync"
-	"unicode/utf8"
 
+	"github.com/ferry/ferry/internal/excerpt"
 	"github.com/ferry/ferry/internal/fault"
 )
-
-// An excerpt is a writer that keeps the start and the end of a command's
-// output: the first error and the summary. It is safe for concurrent use.
-type excerpt struct {
-	limit int
-
-	mutex      sync.Mutex
-	head, tail []byte
-	total      int64
-}
-
-func (e *excerpt) Write(data []byte) (int, error) {
-	e.mutex.Lock()
-	defer e.mutex.Unlock()
-	e.total += int64(len(data))
-	room := min(e.limit/4-len(e.head), len(data))
-	e.head = append(e.head, data[:room]...)
-	e.tail = append(e.tail, data[room:]...)
-	if len(e.tail) > 2*e.limit {
-		e.tail = e.tail[:copy(e.tail, e.tail[len(e.tail)-e.limit:])]
-	}
-	return len(data), nil
-}
 
 // output is what an answer says of a command's stdout and stderr.
 type output struct {
@@ -38,43 +15,19 @@ type output struct {
 	Truncated bool   `json:"truncated,omitempty" jsonschema:"the middle of the output was cut"`
 }
 
-func (e *excerpt) output() output {
-	e.mutex.Lock()
-	defer e.mutex.Unlock()
-	if e.total <= int64(e.limit) {
-		return output{Output: valid(string(e.head) + string(e.tail))}
-	}
-	head, tail := wholeRunes(e.head), e.tail[len(e.tail)-(e.limit-len(e.head)):]
-	for range utf8.UTFMax - 1 {
-		if len(tail) > 0 && !utf8.RuneStart(tail[0]) {
-			tail = tail[1:]
-		}
-	}
-	cut := e.total - int64(len(head)+len(tail))
-	return output{fmt.Sprintf("%s\n[ferry cut %d of %d bytes here]\n%s", valid(string(head)), cut, e.total, valid(string(tail))), true}
+func outputOf(printed *excerpt.Writer) output {
+	kept, wasCut := printed.Bytes()
+	return output{valid(string(kept)), wasCut}
 }
 
 func clip(text string, limit int) string {
-	e := &excerpt{limit: limit}
+	e := &excerpt.Writer{Limit: limit}
 	_, _ = e.Write([]byte(text))
-	return e.output().Output
+	return outputOf(e).Output
 }
 
 // valid marks what JSON cannot carry, and makes nothing longer.
 func valid(text string) string { return strings.ToValidUTF8(text, "?") }
-
-// wholeRunes drops a last character that is cut short.
-func wholeRunes(data []byte) []byte {
-	for back := 1; back < utf8.UTFMax && back <= len(data); back++ {
-		if start := len(data) - back; utf8.RuneStart(data[start]) {
-			if !utf8.FullRune(data[start:]) {
-				return data[:start]
-			}
-			break
-		}
-	}
-	return data
-}
 
 // A window is a writer that keeps limit bytes from offset on. It is safe for concurrent use.
 type window struct {
@@ -117,7 +70,7 @@ func (c *call) page(w *window) page {
 	defer w.mutex.Unlock()
 	kept, more := w.kept, w.offset+int64(len(w.kept)) < w.total
 	if more {
-		kept = wholeRunes(kept)
+		kept = excerpt.WholeRunes(kept)
 	}
 	return page{valid(string(kept)), more, min(w.offset+int64(len(kept)), w.total), w.total, c.takeNotices()}
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/ferry/ferry"
+	"github.com/ferry/ferry/internal/excerpt"
 	"github.com/ferry/ferry/internal/fault"
 )
 
@@ -27,11 +28,11 @@ func TestAnExcerptKeepsBothEnds(t *testing.T) {
 		{"bytes that are no text", "a\xffb", output{Output: "a?b"}},
 	} {
 		for _, size := range []int{1, 3, 1000} {
-			e := &excerpt{limit: 8}
+			e := &excerpt.Writer{Limit: 8}
 			for piece := range slices.Chunk([]byte(c.text), size) {
 				_, _ = e.Write(piece)
 			}
-			if got := e.output(); got != c.want {
+			if got := outputOf(e); got != c.want {
 				t.Errorf("%s, in writes of %d: got %+v, want %+v", c.name, size, got, c.want)
 			}
 		}

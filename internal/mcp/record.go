@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/ferry/ferry"
+	"github.com/ferry/ferry/internal/excerpt"
 )
 
 // A record is as much of a run's as a model needs, with every list bounded.
@@ -73,13 +74,13 @@ func (c *call) withConflicts(failure *ferry.Error, conflicts []ferry.Note) error
 
 // outcome is for a tool that makes a result. Once there is a run to go on with,
 // what went wrong is part of its record, beside its id and its output.
-func (c *call) outcome(r *ferry.Result, err error, printed *excerpt) (record, error) {
-	if r == nil || err != nil && r.State == ferry.Failed && printed.output().Output == "" {
+func (c *call) outcome(r *ferry.Result, err error, printed *excerpt.Writer) (record, error) {
+	if r == nil || err != nil && r.State == ferry.Failed && outputOf(printed).Output == "" {
 		return record{}, err
 	}
 	c.keepRenewing(r)
 	described := c.describe(r)
-	described.output = printed.output()
+	described.output = outputOf(printed)
 	return described, nil
 }
 

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/ferry/ferry"
+	"github.com/ferry/ferry/internal/excerpt"
 	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/fleet"
 )
@@ -116,7 +117,7 @@ func (c *call) run(ctx context.Context, args runArgs) (record, error) {
 	if err := cmp.Or(err, waitErr); err != nil {
 		return record{}, err
 	}
-	printed := &excerpt{limit: c.MaxOutput}
+	printed := &excerpt.Writer{Limit: c.MaxOutput}
 	options.Hold = c.hold(args.Hold)
 	options.Streams = args.streams(printed)
 	c.note(ferry.Event{Phase: ferry.Preparing})
@@ -147,9 +148,9 @@ func (c *call) attempts(ctx context.Context, args attemptsArgs) (answer attempts
 	}
 	// They are followed one by one, so that the wait can end before they do.
 	options.Detach = true
-	printed := make([]excerpt, args.Count)
+	printed := make([]excerpt.Writer, args.Count)
 	for i := range printed {
-		printed[i].limit = c.MaxOutput / args.Count
+		printed[i].Limit = c.MaxOutput / args.Count
 	}
 	share := *c.server
 	share.MaxOutput /= args.Count
@@ -172,7 +173,7 @@ func (c *call) attempts(ctx context.Context, args attemptsArgs) (answer attempts
 	return answer, err
 }
 
-func (c *call) followAttempt(ctx context.Context, r *ferry.Result, deadline time.Time, printed *excerpt) record {
+func (c *call) followAttempt(ctx context.Context, r *ferry.Result, deadline time.Time, printed *excerpt.Writer) record {
 	if r.State == ferry.Running {
 		followed, err := c.follow(ctx, r.ID, deadline, printed)
 		r = cmp.Or(followed, r)
@@ -204,7 +205,7 @@ func (c *call) wait(ctx context.Context, args waitArgs) (record, error) {
 	if err := cmp.Or(err, waitErr); err != nil {
 		return record{}, err
 	}
-	printed := &excerpt{limit: c.MaxOutput}
+	printed := &excerpt.Writer{Limit: c.MaxOutput}
 	r, err := c.follow(ctx, id, deadline, printed)
 	return c.outcome(r, err, printed)
 }

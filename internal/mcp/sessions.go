@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/ferry/ferry"
+	"github.com/ferry/ferry/internal/excerpt"
 	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/fleet"
 )
@@ -42,11 +43,11 @@ func (c *call) up(ctx context.Context, args sessionArg) (upAnswer, error) {
 	if err != nil {
 		return upAnswer{}, err
 	}
-	options, printed := c.options, &excerpt{limit: c.MaxOutput / 2}
+	options, printed := c.options, &excerpt.Writer{Limit: c.MaxOutput / 2}
 	options.Stdout = printed
 	options.Stderr = printed
 	s, err := c.client.Open(fleet.WaitUntil(ctx, time.Now().Add(defaultWait)), name, options)
-	if text := printed.output().Output; err != nil && text != "" {
+	if text := outputOf(printed).Output; err != nil && text != "" {
 		return upAnswer{}, fmt.Errorf("%s\n%w", text, err)
 	} else if err != nil {
 		return upAnswer{}, err
@@ -89,13 +90,13 @@ func (c *call) exec(ctx context.Context, args execArgs) (execAnswer, error) {
 		return execAnswer{}, fault.New(fault.Usage, "a background command gets no input").
 			WithHint("write stdin to a file with one command, and read that in the next")
 	}
-	printed := &excerpt{limit: c.MaxOutput}
+	printed := &excerpt.Writer{Limit: c.MaxOutput}
 	ended, err := s.Exec(ctx,
 		ferry.ExecOptions{Command: args.Command, Timeout: timeout, Detach: args.Background, Streams: args.streams(printed)})
 	if err != nil {
 		return execAnswer{}, err
 	}
-	answer := execAnswer{exit: exitOf(ended), output: printed.output(), Notices: c.takeNotices()}
+	answer := execAnswer{exit: exitOf(ended), output: outputOf(printed), Notices: c.takeNotices()}
 	if args.Background {
 		answer.Job = ended.ID
 	}
@@ -168,7 +169,7 @@ func (c *call) pull(ctx context.Context, args pullArgs) (record, error) {
 		return record{}, err
 	}
 	r, err := s.Pull(ctx, ferry.PullOptions{Hold: c.hold(args.Hold)})
-	return c.outcome(r, err, new(excerpt))
+	return c.outcome(r, err, new(excerpt.Writer))
 }
 
 func (c *call) down(ctx context.Context, args sessionArg) (record, error) {

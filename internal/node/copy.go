@@ -3,14 +3,13 @@
 package node
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/ferry/ferry/internal/archive"
+	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/protocol"
 )
 
@@ -36,9 +35,11 @@ func copyArchive(verb, place string) error {
 	default:
 		err = archive.Unpack(os.Stdin, archive.Target(place, name), nil)
 	}
-	if errors.Is(err, fs.ErrNotExist) {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(protocol.NotFoundCode)
+	for code, kind := range protocol.CopyFailures {
+		if err != nil && fault.From(err, fault.Transfer).Kind == kind {
+			fmt.Fprintln(os.Stderr, err)
+			os.Exit(code)
+		}
 	}
 	return err
 }

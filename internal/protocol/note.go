@@ -19,6 +19,9 @@ const (
 	Forbidden   NoteKind = "forbidden"
 	NotOnBranch NoteKind = "not_on_branch"
 	RefRefused  NoteKind = "ref_refused"
+
+	SecretWithheld NoteKind = "withheld"
+	SecretMasked   NoteKind = "masked"
 )
 
 // Why a result is held.

@@ -48,6 +48,14 @@ var Signals = map[Signal]syscall.Signal{
 	"USR1": syscall.SIGUSR1, "USR2": syscall.SIGUSR2,
 }
 
+// A PlainSignal reaches a command as it is. A second SIGINT of this type does not kill, as a second Ctrl-C does.
+type PlainSignal syscall.Signal
+
+// Signal makes it an os.Signal.
+func (PlainSignal) Signal() {}
+
+func (s PlainSignal) String() string { return syscall.Signal(s).String() }
+
 // Event is news of a run.
 type Event struct {
 	// Progress comes now and then while a long transfer fills the workspace.

@@ -1,5 +1,7 @@
 package protocol
 
+import "github.com/ferry/ferry/internal/fault"
+
 // A run is a sandbox with jobs, which ends when its command does. A session is a
 // run with no command of its own, whose sandbox stays until it is stopped or has
 // been idle for Trip.Idle. While either lives, an Attach may name a Job or ask for
@@ -47,12 +49,14 @@ type Update struct {
 }
 
 // Verbs of Program, as a job, that write an archive to stdout and read one from
-// stdin. They exit with NotFoundCode for a path that does not exist.
+// stdin. They exit with one of CopyFailures where that fits, and otherwise with 1.
 const (
-	PackVerb     = "pack"
-	UnpackVerb   = "unpack"
-	NotFoundCode = 3
+	PackVerb   = "pack"
+	UnpackVerb = "unpack"
 )
+
+// CopyFailures has the kind of failure that each of those exit codes stands for.
+var CopyFailures = map[int]fault.Kind{3: fault.NotFound, 4: fault.Permission, 5: fault.NoSpace, 6: fault.IsFolder, 7: fault.NotFolder}
 
 // NoTimeout is no limit, where a timeout of zero would leave it to a default.
 const NoTimeout = -1

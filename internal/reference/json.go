@@ -47,7 +47,8 @@ var outputs = [][2]string{
 	{"´kill --json´, ´session kill --json´", "The [Job] that got the signal, as it was before."},
 	{"´session pull --json´", "A [Result], with an empty ´id´ if nothing was new."},
 	{"´session push --json´", "A [Pushed] that also has an ´error´, which is an [Error] or ´null´."},
-	{"´cp --json´, ´session cp --json´", "An object with ´source´ and ´dest´. " +
+	{"´cp --json´, ´session cp --json´", "An object with ´source´, ´dest´, and two lists of [Note]: " +
+		"´skipped´ has what the copy of a folder lacks, and ´masked´ the files that were copied with placeholders. " +
 		"A copy to ´-´ has ´content_base64´ in the place of ´dest´."},
 	{"´session port --json´", "An object with ´name´ and ´address´, once the port is open."},
 	{"´session down --json´", "An object with ´name´, ´run´ and ´error´. ´run´ is a [Result], or ´null´ if the session was not up. " +
@@ -142,15 +143,8 @@ func jsonKeys(object *types.Struct) map[string]string {
 }
 
 func (j *jsonPage) constants(kind types.Type) error {
-	var all []*types.Const
-	for _, name := range j.library.Scope().Names() {
-		if constant, ok := j.library.Scope().Lookup(name).(*types.Const); ok && constant.Type() == kind {
-			all = append(all, constant)
-		}
-	}
-	slices.SortFunc(all, func(a, b *types.Const) int { return int(a.Pos() - b.Pos()) })
 	j.table("Value", "Meaning")
-	for _, constant := range all {
+	for _, constant := range j.library.constantsOf(kind) {
 		comment := j.library.comments[constant.Pos()]
 		if comment == "" {
 			return fmt.Errorf("%s needs a comment", constant.Name())

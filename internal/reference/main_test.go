@@ -9,8 +9,8 @@ import (
 )
 
 func TestThePagesAreCurrent(t *testing.T) {
-	for path := range pages {
-		want, err := generate(path)
+	for path, generate := range generated {
+		want, err := generate()
 		if err != nil {
 			t.Fatalf("%s: %v", path, err)
 		}

@@ -12,13 +12,14 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
 // A library is a package whose types ferry prints, type-checked.
 type library struct {
 	*types.Package
-	// comments has the doc comment of each field and constant, by the position of its name.
+	// comments has the doc comment of each type, field and constant, by the position of its name.
 	comments map[token.Pos]string
 }
 
@@ -75,8 +76,23 @@ func (l *library) noteComment(node ast.Node) bool {
 	switch n := node.(type) {
 	case *ast.Field:
 		note(n.Names, n.Doc, n.Comment)
+	case *ast.GenDecl:
+		if n.Tok == token.TYPE {
+			note([]*ast.Ident{n.Specs[0].(*ast.TypeSpec).Name}, n.Doc, nil)
+		}
 	case *ast.ValueSpec:
 		note(n.Names, n.Doc, n.Comment)
 	}
 	return true
+}
+
+// constantsOf returns the constants of a type, in the order of the source.
+func (l *library) constantsOf(kind types.Type) (all []*types.Const) {
+	for _, name := range l.Scope().Names() {
+		if constant, ok := l.Scope().Lookup(name).(*types.Const); ok && constant.Type() == kind {
+			all = append(all, constant)
+		}
+	}
+	slices.SortFunc(all, func(a, b *types.Const) int { return int(a.Pos() - b.Pos()) })
+	return all
 }

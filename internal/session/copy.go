@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -22,6 +23,7 @@ import (
 	"github.com/ferry/ferry/internal/settings"
 	"github.com/ferry/ferry/internal/source"
 	"github.com/ferry/ferry/internal/spec"
+	"github.com/ferry/ferry/internal/state"
 )
 
 // maxReadFile bounds what a sandbox can make its caller hold in memory.
@@ -108,16 +110,7 @@ func (l Live) copyFolderIn(ctx context.Context, local, dest string) error {
 		return err
 	}
 	defer release()
-	for _, withheld := range snapshot.Withheld {
-		if !withheld.Past {
-			l.call.Notice("withheld %s (%s); name it by itself to copy it", filepath.Join(local, withheld.Path), withheld.Rule)
-		}
-	}
-	for _, masked := range snapshot.Masked {
-		if !masked.Past {
-			l.call.Notice("masked %s (%s); name it by itself to copy it as it is", filepath.Join(local, masked.Path), masked.Rule)
-		}
-	}
+	l.tellWhatStays(local, snapshot)
 	// deliver does not wait for a pack that it has cut off, and the snapshot must outlast that.
 	packed := make(chan struct{})
 	defer func() { <-packed }()
@@ -125,6 +118,30 @@ func (l Live) copyFolderIn(ctx context.Context, local, dest string) error {
 		defer close(packed)
 		return packSnapshot(w, snapshot, "")
 	})
+}
+
+// tellWhatStays names what the copy of the folder local lacks.
+func (l Live) tellWhatStays(local string, snapshot *source.Snapshot) {
+	tell := func(kind protocol.NoteKind, name, reason, format string) {
+		note := protocol.Note{Path: filepath.Join(local, name), Reason: reason, Kind: kind}
+		l.call.Notify(call.Event{Notice: fmt.Sprintf(format, note.Path, reason), Uncopied: &note})
+	}
+	for _, withheld := range snapshot.Withheld {
+		if !withheld.Past {
+			tell(protocol.SecretWithheld, withheld.Path, withheld.Rule, "withheld %s (%s); name it by itself to copy it")
+		}
+	}
+	for _, masked := range snapshot.Masked {
+		if !masked.Past {
+			tell(protocol.SecretMasked, masked.Path, masked.Rule, "masked %s (%s); name it by itself to copy it as it is")
+		}
+	}
+	for _, skipped := range snapshot.Skipped {
+		tell(protocol.NotSent, skipped.Path, skipped.Reason, "left out %s (%s)")
+	}
+	if state.Exists(filepath.Join(l.call.Absolute(local), ".git")) {
+		tell(protocol.NotSent, ".git", "a copy has no history", "left out %s (%s); --source sends a repository with it")
+	}
 }
 
 // CopyOut copies a file or folder out of the session, as cp -r does. Of a folder, it leaves out what copyGuard objects to.
@@ -144,7 +161,9 @@ func (l Live) CopyOut(ctx context.Context, source, local string) error {
 	skip := func(path, link string) bool {
 		why := guard.objection(path, link)
 		if why != "" {
-			l.call.Notice("left out %s (%s); name a file by itself to copy it", path, why)
+			notice := fmt.Sprintf("left out %s (%s); name a file by itself to copy it", path, why)
+			note := protocol.Note{Path: strings.TrimSuffix(source, "/") + "/" + path, Reason: why, Kind: protocol.Protected}
+			l.call.Notify(call.Event{Notice: notice, Uncopied: &note})
 		}
 		return why != ""
 	}
@@ -220,23 +239,34 @@ func (l Live) runCopier(ctx context.Context, verb, argument, name string, stream
 		return err
 	}
 	exit, err := l.Exec(ctx, command)
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
-	case exit.Code != nil && *exit.Code == 0:
+	}
+	complaint := errors.New(strings.TrimSpace(strings.TrimPrefix(string(*said), protocol.NodeName+": ")))
+	if exit.Code == nil {
+		return complaint
+	}
+	switch kind := protocol.CopyFailures[*exit.Code]; {
+	case *exit.Code == 0:
 		return nil
-	case exit.Code != nil && *exit.Code == protocol.NotFoundCode:
+	case kind == fault.NotFound:
 		return fault.New(fault.Usage, "%q in %s: %w", name, l.run.Title(), fs.ErrNotExist).
 			WithHint("a relative path counts from %s", l.run.Session.Workdir)
+	case kind != "":
+		return notCopied(name, complaint).WithKind(kind)
 	}
-	return errors.New(strings.TrimSpace(strings.TrimPrefix(string(*said), protocol.NodeName+": ")))
+	return complaint
 }
 
 func copyError(name string, err error) error {
 	if _, isKnown := errors.AsType[*fault.Error](err); err == nil || isKnown {
 		return err
 	}
-	return fault.New(fault.Transfer, "%q could not be copied: %w", name, err).
+	return notCopied(name, err)
+}
+
+func notCopied(name string, cause error) *fault.Error {
+	return fault.New(fault.Transfer, "%q could not be copied: %w", name, cause).
 		WithHint("each file is as it was, or whole; mend the cause and copy again")
 }
 

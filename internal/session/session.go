@@ -19,6 +19,7 @@ import (
 	"github.com/ferry/ferry/internal/runs"
 	"github.com/ferry/ferry/internal/settings"
 	"github.com/ferry/ferry/internal/spec"
+	"github.com/ferry/ferry/internal/state"
 	"github.com/ferry/ferry/internal/trip"
 )
 
@@ -149,6 +150,9 @@ func List(c *call.Call) []*runs.Run {
 // Down ends the session with that id, and holds its unpulled work. Calling it again is harmless.
 // A run that has a command is stopped, and its result is fetched.
 func Down(ctx context.Context, c *call.Call, id string) (*runs.Run, error) {
+	if !state.IsKey(id) {
+		return nil, errNone(id) // Find would take it for a name, or for the last run
+	}
 	run, err := c.Home.Find(id, "")
 	if err != nil || run.State != runs.Running && !run.LandingDue {
 		return run, err

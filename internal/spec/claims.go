@@ -68,16 +68,6 @@ func checkSegments(what, path string) error {
 		WithHint("give a plain name, or a path under %s such as notes/plan.md", protocol.WorkspaceDir)
 }
 
-// checkName is checkSegments for a path of one segment.
-func checkName(what, name string) error {
-	err := checkSegments(what, name)
-	if err == nil && strings.Contains(name, "/") {
-		return fault.New(fault.Usage, "%s: %q is more than one name; nothing was started", what, name).
-			WithHint("a source with a name of its own lies directly in %s", protocol.WorkspaceDir)
-	}
-	return err
-}
-
 // systemFolders are the sandbox's own, whatever kind it is.
 var systemFolders = []string{"/.ferry", "/bin", "/dev", "/etc", "/lib", "/lib32", "/lib64", "/proc", "/run", "/sbin", "/sys", "/usr"}
 

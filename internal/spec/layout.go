@@ -88,7 +88,7 @@ func (in inputs) layout(ctx context.Context, earlier *runs.Run) (layout Layout, 
 
 func (in inputs) source(ctx context.Context, given settings.Source, checkout string, taken *claims) (source.Tree, error) {
 	what := fmt.Sprintf("--source %q", given.Path)
-	if err := checkName(what, given.Name); given.Name != "" && err != nil {
+	if err := checkSegments(what, given.Name); given.Name != "" && err != nil {
 		return source.Tree{}, err
 	}
 	tree, err := FindBeside(ctx, in.call, "--source", given.Path, in.call.Root(), in.kept)

@@ -46,6 +46,8 @@ type ContainerRequest struct {
 	Steward bool
 	// NetAdmin gives init the right to change the network. It then starts as root, and becomes that user unless it is a Steward.
 	NetAdmin bool
+	// Lasts keeps the container when it has stopped.
+	Lasts bool
 }
 
 // A Container is the sandbox of one run.
@@ -70,7 +72,7 @@ var rootInitCaps = []string{"SETUID", "SETGID", "SETPCAP", "KILL", "CHOWN", "DAC
 var netAdminCaps = []string{"NET_ADMIN", "SETUID", "SETGID", "SETPCAP"}
 
 // RunArgs returns the container's name, and the arguments that start it with
-// more options. It removes itself when its init ends.
+// more options. Unless it Lasts, it removes itself when its init ends.
 func (e *Engine) RunArgs(c Container, more ...string) (name string, args []string, err error) {
 	labels, err := e.labels(c.Run)
 	name = e.newName(c.Run)
@@ -78,6 +80,9 @@ func (e *Engine) RunArgs(c Container, more ...string) (name string, args []strin
 		"run", "--name", name, "--hostname", hostname, "--add-host", hostname + ":127.0.1.1", "--shm-size", "1g",
 		"--no-healthcheck", "--stop-signal", "KILL", "--workdir", "/", "--entrypoint", InitPath,
 	}, more, labels, e.commonOptions(), e.privileges(c), limits(c.Spec))
+	if c.Lasts {
+		args = append(args, "--rm=false")
+	}
 	if c.Spec.Runtime != "" {
 		args = append(args, "--runtime", c.Spec.Runtime)
 	}

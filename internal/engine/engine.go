@@ -6,6 +6,7 @@
 //	owner        the label on all that this state folder has made
 //	engine-KEY   what an engine can do, and how it is reached
 //	image-KEY    who an image's user is
+//	lasting-RUN  the name of a container on a Volume that is kept when it stops
 //	making-KEY   locked while an image is pulled or built, and has the build's files
 //	program-KEY  whether an image has a program
 //	surveys      locked while a container is there only to be looked at

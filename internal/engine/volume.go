@@ -180,7 +180,10 @@ func (v *Volume) Start(ctx context.Context, c Container) error {
 	// Only clean-up depends on the mark, so a failure to renew it is ignored.
 	_ = os.Mkdir(v.volumeMark(), 0o700)
 	_ = os.Chtimes(v.volumeMark(), time.Time{}, time.Now())
-	_, args, err := v.RunArgs(c, "--detach")
+	name, args, err := v.RunArgs(c, "--detach")
+	if err == nil && c.Lasts {
+		err = errors.Join(v.RemoveLasting(ctx, c.Run), state.Write(lastingMark(v.stateDir, c.Run), []byte(name), state.Durable))
+	}
 	if err == nil {
 		_, err = v.Call(ctx, args...)
 	}

@@ -128,11 +128,15 @@ func (c *collector) discard(dir string) bool {
 }
 
 // containers removes those whose supervisor has gone, which holds its run's
-// folder from before there is one.
+// folder from before there is one. It spares one that a capture has yet to read.
 func (c *collector) containers() {
 	c.errs = append(c.errs, container.Reap(context.Background(), c.dir, func(run string) bool {
 		folder, err := runfolder.Of(c.dir, run)
-		return err == nil && !state.Busy(string(folder))
+		if err != nil || state.Busy(string(folder)) {
+			return false
+		}
+		isUnwanted := folder.HasOutcome() || !folder.Started() || slices.Contains(c.Settled, run) || slices.Contains(c.Dropped, run)
+		return isUnwanted || !container.Remains(folder.Scratch()).AreWanted()
 	}))
 }
 

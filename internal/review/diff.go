@@ -1,7 +1,6 @@
 package review
 
 import (
-	"cmp"
 	"context"
 	"io"
 	"path/filepath"
@@ -62,7 +61,10 @@ func (s Showing) formatFor(c *call.Call, run *runs.Run) (format result.Format, e
 	format = result.Format{Stat: s.Stat, NameOnly: s.NameOnly, Width: s.Width, Held: s.Held, Masked: s.Masked, Difftool: s.Difftool}
 	if s.Tree != "" {
 		folder, _ := filepath.EvalSymlinks(c.Absolute(s.Tree))
-		i := treeAt(run, cmp.Or(folder, c.Absolute(s.Tree))) // a tracked tree is not here
+		i := treeAt(run, c.Absolute(s.Tree)) // a tracked tree is not here, where its path may be a symlink
+		if (i < 0 || !run.Trees[i].Origin.Tracked) && folder != "" {
+			i = treeAt(run, folder)
+		}
 		if i < 0 {
 			return format, fault.New(fault.Usage, "run %s has no tree at %q", run.ID, s.Tree).
 				WithHint("`ferry show %s` lists its trees", run.ID)

@@ -38,6 +38,9 @@ type Config struct {
 	// Scratch is an empty folder for /tmp and for the back end's own files. The caller deletes it after Close.
 	Scratch string
 
+	// Lasts asks that a container stay when it has stopped. The caller then removes it, through container.Remains.
+	Lasts bool
+
 	// ReadOnly has targets under /.ferry/. Its sources may lie in hidden
 	// folders, and must be readable by Traits.Host.
 	ReadOnly []Bind

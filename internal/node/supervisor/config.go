@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/ferry/ferry/internal/fault"
@@ -46,6 +47,7 @@ func (r *run) sandboxConfig(trip *protocol.Trip) (config sandbox.Config, err err
 		Search:       r.search,
 		AnnounceKept: len(trip.Command.Args) == 0, // a session has no summary until it ends
 	}
+	config.Lasts = slices.ContainsFunc(trip.Trees, func(t protocol.Tree) bool { return t.Tracked != "" })
 	for _, t := range w.Trees {
 		config.ReadOnly = append(config.ReadOnly, sandbox.Bind{Source: t.LentDir(), Target: protocol.LentDir(t.Name)})
 		for _, repo := range t.Repos {

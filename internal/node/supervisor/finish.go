@@ -53,10 +53,9 @@ func (r *run) finish(steps *steps, ending protocol.Ending, lastTokens func() run
 	if steps.checkIsDue(ending) && r.captureBeforeCheck(ending) == nil {
 		r.outcome.Ending = steps.check(ending)
 		r.live.close()
+		r.trees.Remains().Remove()
 		r.trees.Workspace.Rescan(context.Background())
-	} else {
-		r.closeTracked(steps)
-		r.live.close()
+	} else if err = r.closeSandbox(steps); err == nil {
 		r.makeRoom()
 		err = r.capture(ending, false)
 	}

@@ -3,6 +3,7 @@
 package supervisor
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -63,7 +64,7 @@ func (s *liveSandbox) track() error {
 	if err := s.box.Track(s.tracked()); err != nil {
 		return fault.New(fault.Refused, "--track: %w", err).WithHint("the sandbox's user must be able to read and write all of the tree")
 	}
-	return nil
+	return s.remains.Want()
 }
 
 // restoreFork gives a fork what its session had changed in the image. A session of an earlier ferry has saved nothing.
@@ -115,15 +116,24 @@ func (s *steps) keepImage() error {
 	return s.live.saveImage(s.workspace.Dir)
 }
 
-// closeTracked reads the last edits to the trees in the image, and tells the user if it cannot. No job may be running.
-func (r *run) closeTracked(steps *steps) {
-	if len(r.live.tracked()) == 0 {
-		return
+// closeSandbox ends the sandbox with the last edits to the trees in the image read, or else tells the user. No job may be running.
+// After an error those edits can still be read, and so the capture must wait.
+func (r *run) closeSandbox(steps *steps) (err error) {
+	var lost error
+	if len(r.live.tracked()) > 0 {
+		lost = r.live.box.KillAll()
 	}
-	if err := r.live.box.KillAll(); err != nil {
+	r.live.close()
+	if remains := r.trees.Remains(); lost != nil && remains.AreWanted() {
+		lost, err = r.trees.Salvage(context.Background())
+	} else {
+		remains.Remove()
+	}
+	if lost != nil {
 		if steps.command != nil {
 			steps.command.Release()
 		}
-		r.main.Say(fmt.Sprintf("the result may lack edits to a tree of --track: %.1000q", err.Error()))
+		r.main.Say(fmt.Sprintf("the result may lack edits to a tree of --track: %.1000q", lost.Error()))
 	}
+	return err
 }

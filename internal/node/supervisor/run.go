@@ -140,7 +140,9 @@ func Supervise(nodeDir string, request protocol.Request, stream io.ReadWriteClos
 
 	<-first.Gone()
 	clients.awaitNone()
-	err = folder.RemoveScratch()
+	if !trees.Remains().AreWanted() {
+		err = folder.RemoveScratch()
+	}
 	r.main.FinishLogs()  // there may be room for them now
 	_ = listener.Close() // later clients are answered by Replay
 	return err
@@ -163,6 +165,7 @@ func (r *run) carryOut(ctx context.Context, first *job.Client, claim io.Closer) 
 		lastTokens := r.watchMeter()
 		failure = r.finish(steps, r.awaitEnd(steps), lastTokens)
 	} else {
+		r.trees.Remains().Remove()
 		r.forget()
 		failure = notStarted(ctx, err)
 	}

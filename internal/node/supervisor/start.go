@@ -16,6 +16,7 @@ import (
 	"github.com/ferry/ferry/internal/node/workspace"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/sandbox"
+	"github.com/ferry/ferry/internal/sandbox/backend/container"
 	"github.com/ferry/ferry/internal/usage"
 	"github.com/ferry/ferry/internal/wire"
 )
@@ -25,6 +26,7 @@ type liveSandbox struct {
 	box     *sandbox.Sandbox
 	gateway *gateway.Gateway
 	trip    *protocol.Trip
+	remains container.Remains
 	// services is nil if there are none.
 	services *services.Group
 	// afterEnd, if set, is called when no process is left.
@@ -121,7 +123,7 @@ func (r *run) prepare(ctx context.Context, trip *protocol.Trip, bulk *wire.Chann
 	for _, line := range box.Notices() {
 		r.notices.add(line)
 	}
-	live := &liveSandbox{box: box, trip: trip}
+	live := &liveSandbox{box: box, trip: trip, remains: r.trees.Remains()}
 	err = agenthome.SetUpTrees(r.trees.Workspace, &trip.Agent)
 	if err == nil {
 		live.gateway, err = gateway.Open(box, r.gatewayConfig(trip, box))

@@ -3,6 +3,7 @@
 package pid1
 
 import (
+	"bufio"
 	"io"
 	"net"
 	"os"
@@ -19,7 +20,7 @@ import (
 // idleTimeout is how long the node's container waits for another run.
 const idleTimeout = 2 * time.Minute
 
-// relay copies what the node sends on a socket to stdout, where home reads it. When stdin ends, it sends the node what home wrote.
+// relay copies what the node sends on a socket to stdout, where home reads it. It sends the node what home writes, until stdin ends.
 func relay(name string) error {
 	listener, err := net.Listen("unix", control.RelayAddress(name))
 	if err != nil {
@@ -32,11 +33,11 @@ func relay(name string) error {
 			_, _ = io.Copy(os.Stdout, conn)
 		}
 	}()
-	reply, err := io.ReadAll(os.Stdin)
-	if len(reply) > 0 {
+	reply := bufio.NewReader(os.Stdin)
+	if start, _ := reply.Peek(1); len(start) > 0 {
 		select {
 		case conn := <-accepted:
-			_, err = conn.Write(reply)
+			_, err = reply.WriteTo(conn)
 		case <-time.After(control.RelayTimeout):
 		}
 	}

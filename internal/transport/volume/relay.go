@@ -35,15 +35,23 @@ func withImage(ctx context.Context, v *engine.Volume, start protocol.Start) (*pr
 }
 
 // startRelays waits in the background for the node's requests, and starts the containers. stop ends the wait.
-func startRelays(v *engine.Volume, start *protocol.Start) (stop func(), err error) {
+func (c *container) startRelays(v *engine.Volume, start *protocol.Start) (stop func(), err error) {
 	ctx := context.Background()
-	stopOwn, err := startRelay(v, start.Sandbox.Beside.Courier, func(requests io.Reader, answer io.Writer) {
+	connected, stopOwn := context.WithCancel(ctx)
+	stopCourier, err := startRelay(v, start.Sandbox.Beside.Courier, func(requests io.Reader, answer io.Writer) {
 		if err := startRequested(ctx, v, start, requests); err != nil {
 			_, _ = io.WriteString(answer, err.Error())
+		} else if stop := c.serveLasting(v, start.Run); stop != nil {
+			context.AfterFunc(connected, stop)
 		}
 	})
-	if err != nil || len(start.Sandbox.Services) == 0 {
-		return stopOwn, err
+	if err != nil {
+		stopOwn()
+		return nil, err
+	}
+	context.AfterFunc(connected, stopCourier)
+	if len(start.Sandbox.Services) == 0 {
+		return stopOwn, nil
 	}
 	stopServices, err := startRelay(v, start.Sandbox.Beside.ServiceCourier(), func(requests io.Reader, answer io.Writer) {
 		startServices(ctx, v, start, requests, answer)

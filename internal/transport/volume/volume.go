@@ -148,10 +148,12 @@ func (c *container) serve(ctx context.Context, v *engine.Volume, request protoco
 		return nil, err
 	}
 	if request.Start != nil {
-		if conn.OnClose, err = startRelays(v, request.Start); err != nil {
+		if conn.OnClose, err = c.startRelays(v, request.Start); err != nil {
 			conn.Close()
 			return nil, err
 		}
+	} else if attach := request.Attach; attach != nil && attach.Job.ID == "" && attach.Exchange == "" {
+		conn.OnClose = c.serveLasting(v, attach.Run)
 	}
 	if _, err := conn.Greet(ctx, first); err != nil {
 		return nil, err
@@ -169,7 +171,7 @@ func (c *container) Collect(ctx context.Context, request protocol.Collect) (int6
 	if err != nil {
 		return freed, err
 	}
-	ended := func(runs []string) ([]string, error) { return c.Ended(ctx, runs) }
+	ended := func(runs []string) ([]string, error) { return c.endedAndUnwanted(ctx, v, request, runs) }
 	reapErr := v.Reap(ctx, ended)
 	if reapErr == nil {
 		reapErr = v.ReapVolumes(ctx, ended)

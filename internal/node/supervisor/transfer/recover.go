@@ -40,9 +40,17 @@ func Recover(nodeDir string, folder runfolder.Folder, spec runfolder.Spec, known
 	}
 	defer s.Close()
 	began := time.Now()
+	lost, err := s.Salvage(context.Background())
+	if err != nil {
+		s.Workspace.Abandon()
+		return runfolder.Outcome{}, s.notCollected(err)
+	}
 	outcome, err := s.Capture(ending, false)
 	outcome.Result.Timings = map[string]time.Duration{"capture": time.Since(began)}
 	outcome.Result.Reports.Usage = tokens.Usage
+	if lost != nil {
+		s.noteLost(&outcome.Result, lost)
+	}
 	failure := s.Conclude(&outcome, ending, err)
 	err = folder.RemoveScratch()
 	if failure != nil {

@@ -146,7 +146,7 @@ func (b *backend) startInit(config sandbox.Config, mounts []engine.Mount) (*sand
 		return nil, err
 	}
 	request := engine.ContainerRequest{
-		Mounts: mounts, Socket: listener.SocketName(),
+		Mounts: mounts, Socket: listener.SocketName(), Lasts: config.Lasts,
 		UID: b.inside.UID, GID: b.inside.GID, Groups: b.groups(), Steward: b.needsRootInit(), NetAdmin: b.needsNetAdmin(),
 	}
 	ctx, fail := context.WithCancelCause(context.Background())
@@ -154,13 +154,19 @@ func (b *backend) startInit(config sandbox.Config, mounts []engine.Mount) (*sand
 	ctx, cancel := context.WithTimeoutCause(ctx, startTimeout, fmt.Errorf("it has not come up in %v", startTimeout))
 	defer cancel()
 	var launcher sandbox.Launcher
+	var name string
 	if b.engine == nil {
 		launcher, err = requestFromHome(b.spec.Beside.Courier, request, fail)
 	} else {
 		container := engine.Container{
 			ContainerRequest: request, Run: config.Run, Image: b.image.ID, Spec: b.spec, KeepUser: b.keepUser,
 		}
-		launcher, err = runContainer(b.engine, container, fail)
+		name, launcher, err = runContainer(b.engine, container, fail)
+	}
+	if err == nil && config.Lasts {
+		if err = Remains(config.Scratch).note(config.Run, b.engine, name, mounts); err != nil {
+			launcher.Kill()
+		}
 	}
 	if err != nil {
 		listener.Close()

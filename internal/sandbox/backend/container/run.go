@@ -17,7 +17,7 @@ import (
 const startTimeout = 10 * time.Minute
 
 // engineRun is the sandbox.Launcher of a container that this node starts. It stands for the process of `docker run` or
-// `podman run`, which exits once it has removed the container.
+// `podman run`, which exits once it has removed the container, or once one that lasts has stopped.
 type engineRun struct {
 	engine *engine.Engine
 	name   string
@@ -26,11 +26,11 @@ type engineRun struct {
 	reason error
 }
 
-// runContainer starts a container. It calls ended with the reason, once the container has gone or could not start.
-func runContainer(e *engine.Engine, container engine.Container, ended context.CancelCauseFunc) (sandbox.Launcher, error) {
+// runContainer starts a container, and returns its name. It calls ended with the reason, once it has gone or could not start.
+func runContainer(e *engine.Engine, container engine.Container, ended context.CancelCauseFunc) (string, sandbox.Launcher, error) {
 	name, args, err := e.RunArgs(container, "--sig-proxy=false")
 	if err != nil {
-		return nil, err
+		return "", nil, err
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	r := &engineRun{engine: e, name: name, stop: stop, exited: make(chan struct{})}
@@ -39,7 +39,7 @@ func runContainer(e *engine.Engine, container engine.Container, ended context.Ca
 	cmd.Stderr = &stderr
 	if err := cmd.Start(); err != nil {
 		stop()
-		return nil, err
+		return "", nil, err
 	}
 	go func() {
 		defer close(r.exited)
@@ -52,7 +52,7 @@ func runContainer(e *engine.Engine, container engine.Container, ended context.Ca
 		}
 		ended(r.reason)
 	}()
-	return r, nil
+	return name, r, nil
 }
 
 // Kill ignores a failure, since Reap removes later what it leaves.

@@ -19,6 +19,8 @@ var generated = map[string]func() (string, error){
 	"docs/reference/options.md": markdown(writeOptions),
 	"docs/reference/json.md":    markdown(writeJSON),
 	"sdk/schema.json":           generateSchema,
+
+	"sdk/typescript/src/schema.ts": generateTypeScript,
 }
 
 func main() {

@@ -83,6 +83,11 @@ func TestSessionGitFollowsHomeUnlessItHasCommitsOfItsOwn(t *testing.T) {
 		t.Errorf("commits: %v", pulled.Commits)
 	}
 	w.session("pull").exits(0).says("nothing new")
+
+	// Once a branch at home has the session's commit, git follows again.
+	head = w.sh("git checkout -q -- other; git merge -q --no-edit " + pulled.Commits[0].Ref + "; git rev-parse HEAD")
+	w.session("push").exits(0)
+	w.exec("git rev-parse HEAD; git status --porcelain").exits(0).prints(head)
 }
 
 func TestPromise3APushWithholdsWhatARunWould(t *testing.T) {

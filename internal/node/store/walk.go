@@ -58,6 +58,16 @@ func (h *History) newWalk(repo *protocol.Repo) (*walk, error) {
 	return w, nil
 }
 
+// Contains reports whether the history that repo was sent leads to each of refs. What cannot be read leads nowhere.
+func (h *History) Contains(repo *protocol.Repo, refs []protocol.Ref) bool {
+	var ids []object.ID
+	for _, ref := range refs {
+		ids = append(ids, ref.ID)
+	}
+	w, err := h.newWalk(repo)
+	return err == nil && w.reachesAll(ids)
+}
+
 // stored returns the id under which the node has the content of id.
 func (w *walk) stored(id object.ID) object.ID {
 	if masked, ok := w.copies[id]; ok {

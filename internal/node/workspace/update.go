@@ -177,7 +177,7 @@ func (u *Update) keepsGit() string {
 	if u.tree.forced.Load() {
 		return "an ignored file is staged there that home does not have"
 	}
-	for _, repo := range u.tree.Repos {
+	for i, repo := range u.tree.Repos {
 		root, err := u.tree.openGit(repo)
 		if err != nil {
 			return "its .git is gone"
@@ -197,7 +197,9 @@ func (u *Update) keepsGit() string {
 				return "a merge, rebase or the like is under way there"
 			}
 		}
-		if len(u.tree.ownRefs(repo, root)) > 0 {
+		// Commits that were made here, and are on a branch at home by now, come back with this update.
+		next := u.Next.Repos[i]
+		if own := u.tree.ownRefs(repo, root); len(own) > 0 && !next.Store.Contains(&next.Repo, own) {
 			return "it has commits that no branch sent from home has"
 		}
 	}

@@ -18,13 +18,20 @@ func init() {
 
 const benchImage = string(enginebed.Busybox)
 
-func containers(l *lab) {
+// startDocker starts an engine that has benchImage, and points the lab's commands at it.
+func (l *lab) startDocker() *enginebed.Engine {
 	need(enginebed.Check(enginebed.Options{}))
 	bed, err := enginebed.Start(enginebed.Options{})
 	must(err)
 	l.cleanup(func() { must(bed.Close()) })
 	must(bed.Image(enginebed.Busybox))
-	l.env = append(l.env, append(bed.Env(0), "FERRY_SANDBOX=docker", "FERRY_IMAGE="+benchImage)...)
+	l.env = append(l.env, bed.Env(0)...)
+	return bed
+}
+
+func containers(l *lab) {
+	bed := l.startDocker()
+	l.env = append(l.env, "FERRY_SANDBOX=docker", "FERRY_IMAGE="+benchImage)
 	bare := l.command(l.dir, "docker", "run", "--rm", benchImage, "true")
 	const barePeer = "`docker run --rm IMAGE true`"
 

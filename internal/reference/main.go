@@ -1,5 +1,6 @@
 // Command reference writes the files that come from the code: the page of options from the table
-// in package settings, and the page of JSON and the schema of `ferry serve` from the public structs.
+// in package settings, the page of JSON, the schema of `ferry serve` and the types of its
+// clients from the public structs, and Python's plain API from the one for asyncio.
 package main
 
 //go:generate go run .
@@ -15,13 +16,14 @@ import (
 const root = "../.."
 
 // generated has the function that makes each file, by the file's path.
-var generated = map[string]func() (string, error){
+var generated = withPlainPython(map[string]func() (string, error){
 	"docs/reference/options.md": markdown(writeOptions),
 	"docs/reference/json.md":    markdown(writeJSON),
 	"sdk/schema.json":           generateSchema,
 
 	"sdk/typescript/src/schema.ts": generateTypeScript,
-}
+	pythonPackage + "types.py":     generatePythonTypes,
+})
 
 func main() {
 	for path, generate := range generated {

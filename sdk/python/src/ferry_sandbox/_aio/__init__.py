@@ -1,0 +1,1 @@
+"""The asyncio API. The plain one is generated from these files, all but runtime.py, by `go generate ./internal/reference`."""

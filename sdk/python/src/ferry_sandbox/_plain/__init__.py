@@ -1,0 +1,1 @@
+"""The plain API. Only runtime.py is written by hand. The other files are generated from those of the asyncio API."""

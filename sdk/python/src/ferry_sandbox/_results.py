@@ -1,0 +1,42 @@
+"""Results that join two parts of an answer, and the names of what both APIs take."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from signal import Signals
+from typing import Literal
+
+from ._wire import Json, decode
+from .types import Event, Exit, Output, Result, StrPath
+
+Command = Sequence[StrPath]
+"""A program and its arguments. No shell reads them."""
+
+Duration = float | timedelta
+"""A number of seconds, or a timedelta."""
+
+Signal = Signals | Literal["HUP", "INT", "QUIT", "TERM", "USR1", "USR2", "KILL"]
+
+Resolve = Literal["hold", "mark", "overwrite"]
+"""What becomes of conflicts: nothing is written, text files get markers, or the incoming side wins."""
+
+OnEvent = Callable[[Event], object]
+"""Is told of progress, in the thread or task that waits for the call."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExecResult(Output, Exit):
+    """How a command in a session has ended, and what it has printed."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunResult(Output, Result):
+    """The record of a run, and what its command has printed."""
+
+
+def exec_result(answer: Json) -> ExecResult:
+    return decode(ExecResult, answer["exit"] | answer["output"])
+
+
+def run_result(answer: Json) -> RunResult:
+    return decode(RunResult, answer["result"] | answer["output"])

@@ -26,9 +26,9 @@ type call struct {
 	leaving chan struct{}
 	leave   func()
 
-	// sending keeps notifications ahead of the answer: none is sent once isOver is set.
+	// sending keeps notifications ahead of the answer: none is sent once over is closed.
 	sending sync.Mutex
-	isOver  bool
+	over    chan struct{}
 }
 
 // mostSignals is how many signals can wait for the command. Any more are dropped, as the kernel would merge them.
@@ -42,6 +42,7 @@ func newCall(s *server, id CallID) *call {
 		signals: make(chan os.Signal, mostSignals),
 		sizes:   make(chan ferry.Size, 1),
 		leaving: make(chan struct{}),
+		over:    make(chan struct{}),
 	}
 	c.ctx, c.cancel = context.WithCancel(s.ctx)
 	c.client.Notify = c.tell
@@ -54,7 +55,7 @@ func newCall(s *server, id CallID) *call {
 // finish lets go of whatever still waits for the call.
 func (c *call) finish() {
 	c.sending.Lock()
-	c.isOver = true
+	close(c.over)
 	c.sending.Unlock()
 	c.cancel()
 }
@@ -63,7 +64,7 @@ func (c *call) finish() {
 func notify[Params Event | Chunk](c *call, method string, params Params) {
 	c.sending.Lock()
 	defer c.sending.Unlock()
-	if !c.isOver {
+	if !isClosed(c.over) {
 		_ = c.server.rpc.Notify(c.ctx, method, params) // if the client has gone, the end of its input cancels the call
 	}
 }

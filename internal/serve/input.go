@@ -2,6 +2,7 @@ package serve
 
 import (
 	"context"
+	"errors"
 	"io"
 	"sync"
 )
@@ -80,6 +81,21 @@ func (in *input) readWaiting(buffer []byte) (n int, err error) {
 		return n, io.EOF
 	}
 	return n, nil
+}
+
+// A patientReader keeps a failure back until over is closed. A command would see it as the end of its input, and
+// might finish its work with a part of that before it is stopped.
+type patientReader struct {
+	io.Reader
+	over <-chan struct{}
+}
+
+func (r patientReader) Read(buffer []byte) (int, error) {
+	n, err := r.Reader.Read(buffer)
+	if err != nil && !errors.Is(err, io.EOF) {
+		<-r.over
+	}
+	return n, err
 }
 
 func isClosed(channel <-chan struct{}) bool {

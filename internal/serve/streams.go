@@ -143,6 +143,8 @@ func (c *call) connect(asked Streams) (ferry.Streams, taps) {
 	streams := ferry.Streams{Stdin: c.feed(asked.Feeding), Stdout: taps.stdout, Stderr: taps.stderr, Signals: c.signals, Leave: c.leaving}
 	if asked.Terminal != nil {
 		streams.Terminal = &ferry.Terminal{Size: ferry.Size(*asked.Terminal), Resize: c.sizes}
+	} else if asked.OpenStdin {
+		streams.Stdin = patientReader{streams.Stdin, c.over}
 	}
 	return streams, taps
 }

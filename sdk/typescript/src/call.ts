@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import { Readable } from "node:stream";
 
 import { type Bytes, isBytes, toBuffer } from "./coding.js";
@@ -56,7 +57,11 @@ export class Call<M extends Method> {
     });
 
     const cancel = this.cancel.bind(this);
-    signal?.addEventListener("abort", cancel);
+    if (signal) {
+      // Many calls may share a signal, which is no leak to warn of.
+      setMaxListeners(0, signal);
+      signal.addEventListener("abort", cancel);
+    }
     this.ended = this.#reply.then(() => {
       this.#answered = true;
       signal?.removeEventListener("abort", cancel);

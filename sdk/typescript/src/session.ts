@@ -62,6 +62,8 @@ export class Session implements AsyncDisposable {
   readonly #client: Client;
   readonly #target: OnSession;
   #isDown = false;
+  /** The record of a session that was discarded, of which ferry then knows nothing. */
+  #discarded: Result | undefined;
 
   /** Sessions come from `Session.open` and from the methods of `Ferry`. */
   constructor(info: SessionInfo, origin: Origin) {
@@ -179,8 +181,11 @@ export class Session implements AsyncDisposable {
 
   /** Ends the session, whoever has started it. Calling it again is harmless. */
   async down({ discard = this.#origin.discard, ...options }: CallOptions & DisposalOptions = {}): Promise<Result> {
-    const result = await this.#client.call("session.down", { ...options, ...this.#target, discard });
+    const result = this.#discarded ?? await this.#client.call("session.down", { ...options, ...this.#target, discard });
     this.#isDown = true;
+    if (discard) {
+      this.#discarded = result;
+    }
     return result;
   }
 

@@ -52,9 +52,9 @@ test("a signal that is aborted already starts nothing", async () => {
   await assert.rejects(session.readFile("/tmp/never"), { code: "ENOENT" });
 });
 
-test("a call that has ended leaves no listener on its signal", async () => {
+test("many calls share a signal without a warning, and leave no listener on it", async () => {
   const { signal } = new AbortController();
-  await session.exec(["true"], { signal });
+  await Promise.all(Array.from({ length: 20 }, () => session.jobs({ signal })));
   assert.deepEqual(getEventListeners(signal, "abort"), []);
 });
 
@@ -122,6 +122,14 @@ test("a callback or a stream that throws stops the command, and the call rejects
   await assert.rejects(session.exec(endless, { input: createReadStream("absent") }), { code: "ENOENT", syscall: "open" });
 });
 
+test("a command never takes input that has failed for the whole", async () => {
+  const input = new PassThrough();
+  const script = sh("trap '' TERM; echo ready; timeout -s KILL 1 cat && touch /tmp/whole");
+  const call = session.exec(script, { input, onOutput: () => void input.destroy(new Error("broken")) });
+  await assert.rejects(call, { message: "broken" });
+  await assert.rejects(session.readFile("/tmp/whole"), { code: "ENOENT" });
+});
+
 test("input that the command does not read to its end is closed", async () => {
   const input = new PassThrough();
   input.write("first\n");
@@ -168,6 +176,12 @@ test("disposing ends neither a session that was found, nor the work that down ha
   }
   assert.deepEqual((await ferry.sessions()).map(({ name }) => name), ["calls"]);
   assert.equal((await ferry.show("kept")).state, "held");
+});
+
+test("discarding twice is harmless", async () => {
+  const twice = await ferry.open("twice", { discard: true });
+  assert.equal((await twice.down()).id, twice.id);
+  assert.equal((await twice.down()).id, twice.id);
 });
 
 test("a set-up that fails has its output in the error", async () => {

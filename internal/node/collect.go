@@ -20,6 +20,7 @@ import (
 	"github.com/ferry/ferry/internal/paths"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/sandbox/backend/container"
+	"github.com/ferry/ferry/internal/sandbox/subid"
 	"github.com/ferry/ferry/internal/state"
 )
 
@@ -48,7 +49,9 @@ type spare struct {
 func collect(dir string, request protocol.Collect) (int64, error) {
 	c := collector{Collect: request, dir: dir, over: map[runfolder.Folder]bool{}, hasDockerStore: hasDockerStore(dir)}
 	before := c.usage()
-	c.containers()
+	if !subid.IsMapped() {
+		c.containers()
+	}
 	c.runs()
 	for _, repository := range state.Names(store.Root(dir)) {
 		c.repository(repository)

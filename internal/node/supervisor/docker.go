@@ -49,15 +49,21 @@ func (r *run) startDocker(ctx context.Context, live *liveSandbox) error {
 		return fault.New(fault.Uncontained, "--docker cannot lead containers to the proxy: %w", err).
 			WithHint("on the node: sudo modprobe -a nf_tables nft_chain_nat nft_redir nft_nat nft_fib_ipv4")
 	}
-	if err := askEngine(ctx, live.box); err != nil {
+	if err := callEngine(ctx, live.box, "docker", "version"); err != nil {
 		return fault.New(fault.Uncontained, "--docker cannot start its engine: %w", err).
 			WithHint("it needs a state folder on ext4, XFS or Btrfs, and the modules overlay, bridge, veth and nft_compat")
 	}
 	return nil
 }
 
-// askEngine calls the engine with its own client, which has the keeper start it.
-func askEngine(ctx context.Context, box *sandbox.Sandbox) error {
+// hasMoreThanImages reports whether the sandbox's engine may have a container, a volume or a network.
+func hasMoreThanImages(box *sandbox.Sandbox) bool {
+	const lists = `found=$(docker ps -aq && docker volume ls -q && docker network ls -qf type=custom) && test -z "$found"`
+	return callEngine(context.Background(), box, "sh", "-c", lists) != nil
+}
+
+// callEngine runs a command inside that calls the engine with its own client. The keeper starts the engine for the first one.
+func callEngine(ctx context.Context, box *sandbox.Sandbox, args ...string) error {
 	const patience, mostOutput = 2 * time.Minute, 1 << 10
 	reader, writer, err := os.Pipe()
 	if err != nil {
@@ -65,15 +71,18 @@ func askEngine(ctx context.Context, box *sandbox.Sandbox) error {
 	}
 	defer reader.Close()
 	// The private home is left out, since an earlier command may have left settings there.
-	env := []string{"PATH=" + sys.SystemPath + ":" + sys.Getenv(box.Env(), "PATH"), "DOCKER_CONFIG=/dev/null.d", docker.HostVariable}
-	client, err := box.Run(sandbox.Command{Args: []string{"docker", "version"}, Env: env, Stderr: writer})
+	env := []string{"PATH=" + sys.SystemPath + ":" + sys.Getenv(box.Env(), "PATH"), "HOME=/nonexistent", docker.HostVariable}
+	client, err := box.Run(sandbox.Command{Args: args, Env: env, Stderr: writer})
 	_ = writer.Close()
 	if err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	defer context.AfterFunc(ctx, func() { _ = client.Kill() })()
+	defer context.AfterFunc(ctx, func() {
+		_ = client.Kill()
+		_ = reader.Close()
+	})()
 	said, _ := io.ReadAll(io.LimitReader(reader, mostOutput))
 	code, err := client.Wait()
 	switch {

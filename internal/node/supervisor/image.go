@@ -93,6 +93,9 @@ func (s *steps) isSetupDue() bool {
 
 // noteSetup remembers that the set-up has succeeded, if all that it did can last. Otherwise it runs again the next time.
 func (s *steps) noteSetup() {
+	if s.spec.Docker && hasMoreThanImages(s.live.box) {
+		return // the next run starts without those
+	}
 	// Edits to a tracked tree never land, so the next run starts without them.
 	if hasEdited, err := s.live.box.CopyTracked(s.live.tracked()); hasEdited || err != nil {
 		return

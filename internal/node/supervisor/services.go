@@ -9,6 +9,7 @@ import (
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/sandbox"
 	"github.com/ferry/ferry/internal/sandbox/backend/container"
+	"github.com/ferry/ferry/internal/sandbox/subid"
 )
 
 // findServiceHost returns nil for a run without services, and in a pod, where the cluster has started them.
@@ -16,6 +17,9 @@ import (
 func findServiceHost(ctx context.Context, spec protocol.Sandbox, nodeDir, kind string) (*container.ServiceHost, error) {
 	if len(spec.Services) == 0 || kind == "pod" {
 		return nil, nil
+	}
+	if subid.IsMapped() {
+		kind = protocol.Docker
 	}
 	return container.NewServiceHost(ctx, sandbox.Request{Spec: spec, NodeDir: nodeDir}, kind)
 }

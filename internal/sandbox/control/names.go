@@ -7,7 +7,8 @@ const InitName = "ferry-init"
 
 // These roles are init's argv[1]. With none, it builds the built-in sandbox.
 const (
-	// ServeRole answers requests in a built-in sandbox that is complete. Its argument is the PATH.
+	// ServeRole answers requests in a built-in sandbox that is complete. Its arguments are the PATH, and the process id
+	// of the keeper of its engine, or 0.
 	ServeRole = "serve"
 	// LaunchRole closes a spare descriptor and becomes the command that its arguments name.
 	LaunchRole = "launch"

@@ -3,7 +3,6 @@
 package docker
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -13,22 +12,30 @@ import (
 	"strings"
 	"syscall"
 
+	"golang.org/x/sys/unix"
+
+	"github.com/ferry/ferry/internal/paths"
+	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/sandbox/sys"
 )
 
-// trustInContainer is where a container has the proxy's certificates. A mount point under /dev stays out of a build's layers.
-const trustInContainer = "/dev/ferry-ca-bundle.pem"
+const (
+	// trustInContainer is where a container has the proxy's certificates. A mount point under /dev stays out of a build's layers.
+	trustInContainer = "/dev/ferry-ca-bundle.pem"
+	// containerFile describes a container. It lies in the container's bundle, where the engine also calls runc.
+	containerFile = "config.json"
+)
 
 // Runtime becomes the node's runc, once it has fitted the container or the process that args describe.
 func Runtime(args []string) error {
-	trust := trustVariables()
+	f := fitting{trust: trustVariables(), commandUID: commandUID()}
 	for i := 1; i < len(args); i++ {
 		var err error
 		switch args[i-1] {
 		case "--bundle":
-			err = rewrite(filepath.Join(args[i], "config.json"), func(container object) error { return fitContainer(container, trust) })
+			err = rewrite(filepath.Join(args[i], containerFile), f.container)
 		case "--process":
-			err = rewrite(args[i], func(process object) error { return fitProcess(process, trust) })
+			err = rewrite(args[i], f.furtherProcess)
 		}
 		if err != nil {
 			return err
@@ -41,94 +48,106 @@ func Runtime(args []string) error {
 	return syscall.Exec(runc, append([]string{runc}, args...), os.Environ())
 }
 
-// An object is one of the OCI's runtime specification. The fields that are not edited stay as they are.
-type object map[string]json.RawMessage
-
-// edit changes a field. One that is missing starts as the zero value.
-func edit[T any](o object, field string, change func(*T) error) (err error) {
-	var value T
-	if text, has := o[field]; has {
-		if err := json.Unmarshal(text, &value); err != nil {
-			return fmt.Errorf("%s: %w", field, err)
-		}
-	}
-	if err := change(&value); err != nil {
-		return err
-	}
-	o[field], err = json.Marshal(value)
-	return err
+// commandUID returns the id by which the command knows the engine's root.
+func commandUID() (uid int) {
+	text, _ := os.ReadFile("/proc/self/uid_map")
+	_, _ = fmt.Sscan(string(text), new(int), &uid) // root's line is the first
+	return uid
 }
 
-func (o object) is(kind string) bool { return string(o["type"]) == `"`+kind+`"` }
-
-func rewrite(file string, change func(object) error) error {
-	text, err := os.ReadFile(file)
-	if err != nil {
-		return err
-	}
-	var whole object
-	if err := json.Unmarshal(text, &whole); err != nil {
-		return err
-	}
-	if err := change(whole); err != nil {
-		return err
-	}
-	if text, err = json.Marshal(whole); err != nil {
-		return err
-	}
-	return os.WriteFile(file, text, 0o600)
+// A fitting has what containers must be told of the sandbox.
+type fitting struct {
+	trust      []string
+	commandUID int
 }
 
-// fitContainer takes away what the sandbox cannot give: cgroups, and a sysfs, which would describe the node. The container gets
+// container takes away what the sandbox cannot give: cgroups, and a sysfs, which would describe the node. The container gets
 // the sandbox's own /sys instead.
-func fitContainer(container object, trust []string) error {
-	fitMounts := func(mounts *[]object) error {
-		*mounts = slices.DeleteFunc(*mounts, func(m object) bool { return m.is("cgroup") || m.is("cgroup2") })
-		if i := slices.IndexFunc(*mounts, func(m object) bool { return m.is("sysfs") }); i >= 0 {
-			(*mounts)[i] = readOnlyBind("/sys", "/sys")
-		}
-		if len(trust) > 0 {
-			_, bundle, _ := strings.Cut(trust[0], "=")
-			*mounts = append(*mounts, readOnlyBind(bundle, trustInContainer))
-		}
-		return nil
+func (f fitting) container(container object) error {
+	linux, process := get[object](container, "linux"), get[object](container, "process")
+	if linux == nil || process == nil {
+		return errors.New("the container has no process for Linux")
 	}
-	fitLinux := func(linux *object) error {
-		if *linux == nil {
-			return errors.New("the container is not for Linux")
-		}
-		delete(*linux, "cgroupsPath")
-		delete(*linux, "resources")
-		return edit(*linux, "namespaces", func(spaces *[]object) error {
-			*spaces = slices.DeleteFunc(*spaces, func(space object) bool { return space.is("cgroup") })
-			return nil
-		})
+	isCgroup := func(o object) bool { return o.is("cgroup") || o.is("cgroup2") }
+	delete(linux, "cgroupsPath")
+	delete(linux, "resources")
+	set(linux, "namespaces", slices.DeleteFunc(get[[]object](linux, "namespaces"), isCgroup))
+	set(container, "linux", linux)
+
+	mounts := slices.DeleteFunc(get[[]object](container, "mounts"), isCgroup)
+	if i := slices.IndexFunc(mounts, func(m object) bool { return m.is("sysfs") }); i >= 0 {
+		mounts[i] = readOnlyBind("/sys", "/sys")
 	}
-	return errors.Join(
-		edit(container, "mounts", fitMounts),
-		edit(container, "linux", fitLinux),
-		edit(container, "process", func(process *object) error { return fitProcess(*process, trust) }),
-	)
+	if len(f.trust) > 0 {
+		_, bundle, _ := strings.Cut(f.trust[0], "=")
+		mounts = append(mounts, readOnlyBind(bundle, trustInContainer))
+	}
+	for _, mount := range mounts {
+		keepLockedFlags(mount)
+	}
+	set(container, "mounts", mounts)
+
+	f.process(process, mounts)
+	set(container, "process", process)
+	return nil
 }
 
-// fitProcess gives a process those of the trust variables that it lacks.
-func fitProcess(process object, trust []string) error {
-	if process == nil {
-		return nil
-	}
-	return edit(process, "env", func(env *[]string) error {
-		for _, variable := range trust {
-			if name, _, _ := strings.Cut(variable, "="); sys.Getenv(*env, name) == "" {
-				*env = append(*env, name+"="+trustInContainer)
-			}
+// furtherProcess fits one of `docker exec`.
+func (f fitting) furtherProcess(process object) error {
+	container, _ := read(containerFile) // without it, the process counts as having no mounts
+	f.process(process, get[[]object](container, "mounts"))
+	return nil
+}
+
+func (f fitting) process(process object, mounts []object) {
+	env := get[[]string](process, "env")
+	for _, variable := range f.trust {
+		if name, _, _ := strings.Cut(variable, "="); sys.Getenv(env, name) == "" {
+			env = append(env, name+"="+trustInContainer)
 		}
-		return nil
-	})
+	}
+	set(process, "env", env)
+
+	// With a Docker of root's, the command's own id can write to the command's files. Here those belong to the container's root.
+	if get[int](get[object](process, "user"), "uid") != f.commandUID || !slices.ContainsFunc(mounts, writesToWorkspace) {
+		return
+	}
+	capabilities := get[map[string][]string](process, "capabilities")
+	if capabilities == nil {
+		capabilities = map[string][]string{}
+	}
+	for _, kind := range []string{"bounding", "effective", "permitted", "inheritable", "ambient"} {
+		capabilities[kind] = append(capabilities[kind], "CAP_DAC_OVERRIDE")
+	}
+	set(process, "capabilities", capabilities)
+}
+
+func writesToWorkspace(mount object) bool {
+	return paths.Holds(protocol.WorkspaceDir, get[string](mount, "source")) && !isReadOnly(mount)
+}
+
+func isReadOnly(mount object) bool { return slices.Contains(get[[]string](mount, "options"), "ro") }
+
+// keepLockedFlags names the flags that a read-only bind's source has. The kernel refuses a remount that would drop them.
+func keepLockedFlags(mount object) {
+	var source unix.Statfs_t
+	if !mount.is("bind") || !isReadOnly(mount) || unix.Statfs(get[string](mount, "source"), &source) != nil {
+		return
+	}
+	options := get[[]string](mount, "options")
+	for flag, option := range map[int64]string{unix.ST_NOSUID: "nosuid", unix.ST_NODEV: "nodev", unix.ST_NOEXEC: "noexec"} {
+		if source.Flags&flag != 0 {
+			options = append(options, option)
+		}
+	}
+	set(mount, "options", options)
 }
 
 func readOnlyBind(source, destination string) object {
-	return object{
-		"type": []byte(`"bind"`), "source": fmt.Appendf(nil, "%q", source), "destination": fmt.Appendf(nil, "%q", destination),
-		"options": []byte(`["rbind","ro","nosuid","nodev","noexec"]`),
-	}
+	mount := object{}
+	set(mount, "type", "bind")
+	set(mount, "source", source)
+	set(mount, "destination", destination)
+	set(mount, "options", []string{"rbind", "ro"})
+	return mount
 }

@@ -26,6 +26,8 @@ func startKeeper(plan control.MountPlan) (pid int, err error) {
 	if err := mountCgroups(); err != nil {
 		return 0, fmt.Errorf("mounting %s: %w", docker.CgroupDir, err)
 	}
+	// BuildKit cannot remount a layer that has these flags locked. They stay if the node's own mount has them.
+	_ = unix.MountSetattr(unix.AT_FDCWD, docker.StoreDir, 0, &unix.MountAttr{Attr_clr: sys.PlainAttrs})
 	// The kernel mounts a container's /proc only where there is one with nothing covered.
 	hasKeys := unix.Unmount("/proc/keys", 0) == nil
 	if err := installEngineFilter(); err != nil {

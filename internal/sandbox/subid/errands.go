@@ -33,7 +33,7 @@ func Serve(verb, path string, answer io.Writer) error {
 
 // MakeAccessible lets this process read and remove what the subordinate ids have at path and below it.
 func MakeAccessible(path string) error {
-	if HasRights() {
+	if hasRights() {
 		return nil
 	}
 	_, err := send(ReclaimVerb, path)
@@ -42,7 +42,7 @@ func MakeAccessible(path string) error {
 
 // Usage is state.Usage, also for the folders that only the subordinate ids may enter.
 func Usage(path string) (int64, error) {
-	if HasRights() {
+	if hasRights() {
 		return state.Usage(path), nil
 	}
 	answer, err := send(MeasureVerb, path)

@@ -82,8 +82,12 @@ func Become(args []string) error {
 	return syscall.Exec(sys.OwnProgram, args, os.Environ())
 }
 
-// HasRights reports whether this process has what Start gives.
-func HasRights() bool {
+// hasRights reports whether this process can read and change the files of the subordinate ids.
+func hasRights() bool { return IsMapped() || os.Geteuid() == 0 }
+
+// IsMapped reports whether Start has put this process in a user namespace. It must then not call a rootless Podman, which
+// could not join its own namespace from there, and would replace it under the user's other containers.
+func IsMapped() bool {
 	has, _ := unix.PrctlRetInt(unix.PR_CAP_AMBIENT, unix.PR_CAP_AMBIENT_IS_SET, unix.CAP_CHOWN, 0, 0)
-	return has == 1 || os.Geteuid() == 0
+	return has == 1 && os.Geteuid() != 0
 }

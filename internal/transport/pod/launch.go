@@ -88,6 +88,8 @@ func checkStart(node config.Node, start *protocol.Start) error {
 	case backend.RulesOutImage(box.Kind):
 		return fault.New(fault.Uncontained, "--sandbox %s cannot be had on a cluster, where the pod is the sandbox", box.Kind).
 			WithHint("leave it out")
+	case box.Docker:
+		return protocol.NoDockerIn("in a pod")
 	case box.Image == "" && cluster.Image == "":
 		return fault.New(fault.Usage, "a pod needs an image").
 			WithHint("name one with --image, or with `image` under [kubernetes] in the config")

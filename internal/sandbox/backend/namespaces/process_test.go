@@ -158,7 +158,7 @@ func TestAStartFolderThatCannotBeEnteredHasItsOwnError(t *testing.T) {
 func TestWaitFailsWhenInitDies(t *testing.T) {
 	first, err := boot(currentIdentity(), cgroup.NoLimits())
 	must(t, err)
-	s, err := finish(first, newConfig(t))
+	s, err := finish(first, currentIdentity(), newConfig(t))
 	must(t, err)
 	defer func() { _ = s.Close() }()
 	p, _ := box{s, t}.begin(sh("sleep 9999"))

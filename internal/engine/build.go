@@ -30,6 +30,7 @@ func (e *Engine) build(ctx context.Context, image string, build *protocol.Build,
 		err = e.buildWithFeatures(ctx, image, build, dir, log)
 	}
 	if err == nil {
+		_ = state.Write(e.builtMark(image), []byte(image), state.Disposable) // only clean-up depends on it
 		e.removeOlder(ctx, image)
 		return nil
 	}

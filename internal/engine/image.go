@@ -30,6 +30,7 @@ type inspected struct {
 var errNoImage = errors.New("has no image")
 
 func (e *Engine) inspect(ctx context.Context, name string) (found inspected, err error) {
+	e.noteUse(name)
 	text, err := e.Call(ctx, "image", "inspect", "--", name)
 	var all []inspected
 	if err == nil {

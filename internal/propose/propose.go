@@ -165,7 +165,7 @@ func (p *proposer) publish(ctx context.Context, d draft, said string) (*Request,
 		return nil, fault.New(fault.Usage, "nothing of run %s can be on a branch, so nothing was pushed", p.run.ID).
 			WithKind(fault.NoResult).WithHint("see what it left out with: ferry show %s", p.run.ID)
 	}
-	if err := p.checkSecrets(ctx, commits); err != nil {
+	if err := p.checkSecrets(ctx, d.tip); err != nil {
 		return nil, err
 	}
 	request := &Request{Branch: p.Branch, Remote: p.remote.name, Base: p.baseBranch()}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 
@@ -24,6 +25,8 @@ type remote struct {
 	isOnly  bool
 	// fork is the project's owner, if another remote has another.
 	fork string
+	// sameProject names the remotes that are fetched from the project that is pushed to, or from one of its name on its site, as a fork is.
+	sameProject []string
 	// heads has its branches as they are now, and defaultBranch is "" if it has not said.
 	heads         map[string]object.ID
 	defaultBranch string
@@ -90,6 +93,10 @@ func (p *proposer) askRemote(ctx context.Context) (r remote, err error) {
 		other := forge.Parse(p.config.Get("remote." + name + ".url"))
 		if other.Site == r.project.Site && other.Owner() != r.project.Owner() {
 			r.fork = r.project.Owner()
+		}
+		isKin := other.Path != "" && other.Site == r.project.Site && path.Base(other.Path) == path.Base(r.project.Path)
+		if isKin || name == r.source {
+			r.sameProject = append(r.sameProject, name)
 		}
 	}
 	refs, err := p.git.AsUser().Output(ctx, "", "ls-remote", "--symref", "--", r.source, "HEAD", "refs/heads/*")
@@ -183,9 +190,14 @@ type commit struct {
 }
 
 // unpublished lists the commits of tip that no remote is known to have, parents first.
-func (p *proposer) unpublished(ctx context.Context, tip object.ID) (commits []commit, err error) {
+func (p *proposer) unpublished(ctx context.Context, tip object.ID) ([]commit, error) {
+	return p.commitsBut(ctx, tip, "--remotes")
+}
+
+// commitsBut lists the commits of tip that are neither on the remote's branches nor on the refs that some options of rev-list name.
+func (p *proposer) commitsBut(ctx context.Context, tip object.ID, refs ...string) (commits []commit, err error) {
 	revisions := tip.String() + "\n" + git.Lines("^", slices.DeleteFunc(slices.Collect(maps.Values(p.remote.heads)), object.ID.IsZero))
-	listed, err := p.git.Commits(ctx, revisions, "--topo-order", "--reverse", "--not", "--remotes", "--not")
+	listed, err := p.git.Commits(ctx, revisions, slices.Concat([]string{"--topo-order", "--reverse", "--not"}, refs, []string{"--not"})...)
 	if err != nil {
 		return nil, err
 	}

@@ -22,17 +22,30 @@ type inspector struct {
 	known        *mask.Known
 	placeholders *mask.Placeholders
 	objects      *git.Objects
+	lfsStore     string
 }
 
 // checkSecrets refuses commits that add a secret, or a placeholder for one. It looks at each, since a later commit hides nothing.
 // What the run was allowed to see is not thereby allowed to be published, so only this call's --allow counts.
-func (p *proposer) checkSecrets(ctx context.Context, commits []commit) error {
+func (p *proposer) checkSecrets(ctx context.Context, tip object.ID) error {
+	// What only another remote has, such as a private one, is published by this push.
+	var public []string
+	for _, name := range p.remote.sameProject {
+		public = append(public, "--remotes="+name)
+	}
+	commits, err := p.commitsBut(ctx, tip, public...)
+	if err != nil {
+		return err
+	}
 	ledger, err := p.call.Home.OpenLedger(p.run.Trees[0].Base.Vault)
 	if err != nil {
 		return err
 	}
 	in := inspector{rules: secret.New(nil, p.Allow), known: ledger.Known(), placeholders: ledger.Placeholders(), objects: p.git.Objects()}
 	defer in.objects.Close()
+	if in.lfsStore, err = p.lfsStore(ctx); err != nil {
+		return err
+	}
 	var ids []object.ID
 	for _, c := range commits {
 		if finds := secretsIn(c.Message, in.known); len(finds) > 0 {
@@ -77,8 +90,7 @@ func (in inspector) inspect(d git.Difference) (string, error) {
 	var before []byte
 	for _, id := range append(d.Merged, d.Old) {
 		if !id.IsZero() {
-			_, earlier, _ := object.ReadAll(in.objects, id, maxRead) // without it, all counts as new
-			before = append(before, earlier...)
+			before = append(before, in.earlier(id)...)
 		}
 	}
 	for placeholder := range in.placeholders.In(content) {
@@ -98,14 +110,27 @@ func (in inspector) inspect(d git.Difference) (string, error) {
 	return "", nil
 }
 
+// earlier returns nothing for a version that cannot be read whole, and then all counts as new.
+func (in inspector) earlier(id object.ID) (content []byte) {
+	r, size, err := in.open(id)
+	if err != nil {
+		return nil
+	}
+	defer r.Close()
+	if size <= maxRead {
+		content, _ = io.ReadAll(r)
+	}
+	return content
+}
+
 // read returns a file's new content, or else the verdict on one that is too large to hold.
 func (in inspector) read(d git.Difference) (content []byte, verdict secret.Verdict, err error) {
-	r, err := in.objects.Open(d.New)
+	r, size, err := in.open(d.New)
 	if err != nil {
 		return nil, verdict, err
 	}
 	defer r.Close()
-	if r.Size <= maxRead {
+	if size <= maxRead {
 		content, err = io.ReadAll(r)
 		return content, verdict, err
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/ferry/ferry/internal/call"
 	"github.com/ferry/ferry/internal/config"
+	"github.com/ferry/ferry/internal/engine"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/runs"
 	"github.com/ferry/ferry/internal/source"
@@ -31,6 +32,7 @@ func GC(ctx context.Context, c *call.Call, maxAge *time.Duration, budget *int64)
 		return nil, err
 	}
 	limits := config.GC{MaxAge: *cmp.Or(maxAge, &cfg.GC.MaxAge), Budget: *cmp.Or(budget, &cfg.GC.Budget)}
+	engine.RemoveBuilt(ctx, c.Home.Dir, limits.MaxAge) // a node on a volume cannot reach its engine
 	before := c.Home.Usage()
 	err = c.Home.Collect(limits, 0)
 	atHome := Freed{Where: "home", Bytes: max(before-c.Home.Usage(), 0), Err: err}

@@ -13,6 +13,7 @@ import (
 	"embed"
 
 	"github.com/ferry/ferry/internal/call"
+	"github.com/ferry/ferry/internal/transport"
 )
 
 // nodeSource is all that cmd/ferry-node is built from.
@@ -40,7 +41,13 @@ type Client struct {
 	Companion string
 	// Notify, if set, is told what is going on, one call at a time for each method call.
 	Notify func(Event)
+	// Connections, if set, makes a session's commands and copies several times as quick.
+	Connections *Connections
 }
+
+// Connections keeps a connection to each node open between calls, until it has been idle for two minutes or Close is called.
+// The zero value is ready to use, and Clients may share one.
+type Connections = transport.Trunks
 
 // Event is news from a method that is under way.
 type Event struct {
@@ -81,6 +88,7 @@ const (
 // anywhere does one method's work, and gives its error the public type. The Client's folder need be no checkout.
 func (c *Client) anywhere(ctx context.Context, work func(*call.Call) error) error {
 	caller := call.Caller{Dir: c.Dir, StateDir: c.StateDir, LocalNode: c.LocalNode, Companion: c.Companion, NodeSource: nodeSource}
+	caller.Connections = c.Connections
 	if c.Notify != nil {
 		caller.Notify = func(event call.Event) { c.Notify(publicEvent(event)) }
 	}

@@ -67,6 +67,8 @@ func Serve(ctx context.Context, settings Settings, in io.ReadCloser, out io.Writ
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	settings.Client.Connections = new(ferry.Connections)
+	defer settings.Client.Connections.Close()
 	s := &server{Settings: settings, serving: ctx, tunnels: &egress.Keeper{Lifetime: ctx}, sdk: sdk.NewServer(
 		&sdk.Implementation{Name: "ferry", Version: settings.Version},
 		&sdk.ServerOptions{Instructions: instructions, Capabilities: &sdk.ServerCapabilities{Tools: &sdk.ToolCapabilities{}}},

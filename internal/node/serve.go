@@ -71,6 +71,8 @@ func serve(stateDir string) error {
 // answer returns no Reply if the stream has been handed over and has ended.
 func answer(dir string, request protocol.Request, home *wire.Channel, outputs *outputServer) (*protocol.Reply, error) {
 	switch {
+	case request.Trunk:
+		return nil, serveTrunk(dir, home)
 	case request.Probe != nil:
 		status, err := probe(dir, request)
 		return &protocol.Reply{Status: status}, err
@@ -88,7 +90,7 @@ func answer(dir string, request protocol.Request, home *wire.Channel, outputs *o
 	case request.Provide != nil:
 		return nil, provide(dir, *request.Provide, home)
 	case request.Attach != nil:
-		return nil, attach(dir, request)
+		return nil, attach(dir, request, stdio{})
 	case request.Start != nil:
 		return start(dir, request)
 	}
@@ -113,7 +115,7 @@ func start(dir string, request protocol.Request) (*protocol.Reply, error) {
 	if err != nil {
 		return nil, err
 	}
-	relay(conn, request)
+	relay(conn, request, stdio{})
 	return nil, nil
 }
 
@@ -163,17 +165,17 @@ func supervise(dir string) error {
 
 // attach joins the run's supervisor, or stands in for one that has gone. For a
 // moment at either end of its life a supervisor has the lock and no socket.
-func attach(dir string, request protocol.Request) error {
+func attach(dir string, request protocol.Request, home io.ReadWriteCloser) error {
 	folder, err := runfolder.Of(dir, request.Attach.Run)
 	if err != nil {
 		return err
 	}
 	for {
 		if conn, err := folder.Dial(); err == nil {
-			relay(conn, request)
+			relay(conn, request, home)
 			return nil
 		}
-		if err := supervisor.Replay(dir, folder, request, stdio{}); !errors.Is(err, supervisor.ErrAlive) {
+		if err := supervisor.Replay(dir, folder, request, home); !errors.Is(err, supervisor.ErrAlive) {
 			return nil // home sees the stream end, whatever went wrong on it
 		}
 		time.Sleep(10 * time.Millisecond)
@@ -182,22 +184,23 @@ func attach(dir string, request protocol.Request) error {
 
 // relay passes on request and then all bytes, until the supervisor hangs up.
 // When home hangs up first, the supervisor still gets all that it had sent.
-func relay(conn io.ReadWriteCloser, request protocol.Request) {
+func relay(conn io.ReadWriteCloser, request protocol.Request, home io.ReadWriter) {
 	if wire.Send(wire.NewChannel(conn, false), request) != nil {
+		_ = conn.Close()
 		return
 	}
 	go func() {
-		_, _ = io.CopyBuffer(struct{ io.Writer }{conn}, stdio{}, make([]byte, 256<<10))
+		_, _ = io.CopyBuffer(struct{ io.Writer }{conn}, home, make([]byte, 256<<10))
 		_ = conn.Close()
 	}()
-	_, _ = io.CopyBuffer(unfailingStdout{}, struct{ io.Reader }{conn}, make([]byte, 256<<10))
+	_, _ = io.CopyBuffer(unfailing{home}, struct{ io.Reader }{conn}, make([]byte, 256<<10))
 }
 
-// unfailingStdout writes to home and never fails, so that the relay goes on until
+// unfailing writes to home and never fails, so that the relay goes on until
 // the last of home's messages, which says that the result arrived, is through.
-type unfailingStdout struct{}
+type unfailing struct{ home io.Writer }
 
-func (unfailingStdout) Write(p []byte) (int, error) {
-	_, _ = os.Stdout.Write(p)
+func (u unfailing) Write(p []byte) (int, error) {
+	_, _ = u.home.Write(p)
 	return len(p), nil
 }

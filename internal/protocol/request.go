@@ -61,6 +61,9 @@ type Request struct {
 
 	FetchOutput *FetchOutput
 	Provide     *Provision
+	// Trunk turns the stream into a wire.Session, in which each bare stream brings an Attach of its own.
+	// It comes with a Probe, which a node program that knows no trunks answers instead.
+	Trunk bool
 }
 
 // Reply answers a Request.
@@ -92,6 +95,8 @@ type Reply struct {
 	// Found answers a Fetch. Chunk has the next bytes, and is empty at the end.
 	Found bool
 	Chunk []byte
+	// Trunk accepts the request of that name.
+	Trunk bool
 	// Reclaimed answers a FetchOutput.
 	Reclaimed bool
 	// Log is a line that the engine has printed for a Provide.

@@ -50,6 +50,8 @@ func Serve(ctx context.Context, settings Settings, in io.Reader, out io.Writer) 
 	s := &server{Settings: settings, calls: map[string]*call{}, idle: make(chan struct{})}
 	s.ctx, s.cancelAll = context.WithCancel(ctx)
 	defer s.cancelAll()
+	s.Client.Connections = new(ferry.Connections)
+	defer s.Client.Connections.Close()
 	s.rpc = jrpc2.NewServer(s, &jrpc2.ServerOptions{AllowPush: true, DisableBuiltin: true, Concurrency: math.MaxInt32})
 	messages := newLines(s.ctx, in, out, s.idle)
 	if err := s.rpc.Start(messages).Wait(); err != nil {

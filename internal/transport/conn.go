@@ -14,8 +14,8 @@ import (
 
 // A Conn is an open stream to a node.
 type Conn struct {
-	// OnClose, if set, is called when the Conn is closed.
-	OnClose func()
+	// atClose are called when the Conn is closed.
+	atClose []func()
 
 	peer   Peer
 	in     io.WriteCloser
@@ -57,6 +57,9 @@ func (c *Conn) CountSent(bytes int) { c.sent += int64(bytes) }
 
 // Stream returns the bare stream, whose bytes are not counted. Closing it closes c.
 func (c *Conn) Stream() io.ReadWriteCloser { return stream{c} }
+
+// AtClose has cleanUp called when c is closed. No other goroutine may be using c yet.
+func (c *Conn) AtClose(cleanUp func()) { c.atClose = append(c.atClose, cleanUp) }
 
 // CloseWrite ends the far end's input.
 func (c *Conn) CloseWrite() { _ = c.in.Close() }
@@ -109,8 +112,8 @@ func (c *Conn) Close() {
 	c.closing.Do(func() {
 		_ = c.in.Close()
 		_ = c.rawOut.Close()
-		if c.OnClose != nil {
-			c.OnClose()
+		for _, cleanUp := range c.atClose {
+			cleanUp()
 		}
 		if c.process != nil {
 			go c.process.killIfStuck()

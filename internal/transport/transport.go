@@ -112,6 +112,8 @@ type Env struct {
 	LocalProgram string
 	// Notice, if set, is given lines for the user.
 	Notice func(format string, args ...any)
+	// Trunks, if set, carries the requests of a transport that calls [Env.Share].
+	Trunks *Trunks
 }
 
 // Tell passes a line on to Notice.

@@ -56,7 +56,11 @@ func (*machine) Traits() transport.Traits {
 	return transport.Traits{IsHome: true, OnThisMachine: true, HasHostFolders: true, AdHoc: true}
 }
 
-func (m *machine) Dial(ctx context.Context, request protocol.Request, _ func()) (*transport.Conn, protocol.Reply, error) {
+func (m *machine) Dial(ctx context.Context, request protocol.Request, alive func()) (*transport.Conn, protocol.Reply, error) {
+	return m.env.Share(Node.Identify(), m.dialAlone)(ctx, request, alive)
+}
+
+func (m *machine) dialAlone(ctx context.Context, request protocol.Request, _ func()) (*transport.Conn, protocol.Reply, error) {
 	return transport.AwaitReply(ctx, func() (*transport.Conn, error) { return m.serve(ctx, request) })
 }
 

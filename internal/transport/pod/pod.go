@@ -92,18 +92,20 @@ func isGone(err error) bool {
 
 // serve sends request to the node program of a pod that is running.
 func (p *pod) serve(ctx context.Context, request protocol.Request) (*transport.Conn, protocol.Reply, error) {
+	conn, reply, err := p.Share(p.node.Identify()+p.run, p.serveAlone)(ctx, request, nil)
+	readsOutput := request.Start != nil && request.Start.View.Output || request.Attach != nil && request.Attach.Output
+	if err == nil && readsOutput {
+		conn.AtClose(p.note(p.run).beginReading())
+	}
+	return conn, reply, err
+}
+
+func (p *pod) serveAlone(ctx context.Context, request protocol.Request, _ func()) (*transport.Conn, protocol.Reply, error) {
 	first, err := transport.Peer{Node: p.node}.Encode(request)
 	if err != nil {
 		return nil, protocol.Reply{}, err
 	}
-	readsOutput := request.Start != nil && request.Start.View.Output || request.Attach != nil && request.Attach.Output
-	return transport.AwaitReply(ctx, func() (*transport.Conn, error) {
-		conn, err := p.execNode(ctx, protocol.ServeVerb, first)
-		if err == nil && readsOutput {
-			conn.OnClose = p.note(p.run).beginReading()
-		}
-		return conn, err
-	})
+	return transport.AwaitReply(ctx, func() (*transport.Conn, error) { return p.execNode(ctx, protocol.ServeVerb, first) })
 }
 
 // hasEnded reports whether the pod's run has ended, or the pod is gone.

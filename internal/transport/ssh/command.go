@@ -158,7 +158,7 @@ func (c *client) runOnce(ctx context.Context, script string, greet greeter) (*tr
 	if err != nil {
 		return nil, "", err
 	}
-	conn.OnClose = lane.place.Release
+	conn.AtClose(lane.place.Release)
 	lane.place = nil
 	defer c.showPrompts(conn)()
 	word, err := greet(ctx, conn)

@@ -49,6 +49,10 @@ func (m *machine) Traits() transport.Traits {
 }
 
 func (m *machine) Dial(ctx context.Context, request protocol.Request, alive func()) (*transport.Conn, protocol.Reply, error) {
+	return m.env.Share(m.node.Identify(), m.dialAlone)(ctx, request, alive)
+}
+
+func (m *machine) dialAlone(ctx context.Context, request protocol.Request, alive func()) (*transport.Conn, protocol.Reply, error) {
 	c := &client{Env: m.env, Node: m.node}
 	open := func() (*transport.Conn, error) { return c.dial(ctx, request, alive) }
 	conn, reply, err := transport.AwaitReply(ctx, open)

@@ -92,9 +92,13 @@ func (c *container) open(ctx context.Context) (*engine.Volume, error) {
 	return e.Volume(program.Path, program.Sum)
 }
 
-// Dial starts the node's container if it is not running. For a Start it also
-// starts the run's container, since the node program cannot reach the engine.
 func (c *container) Dial(ctx context.Context, request protocol.Request, alive func()) (*transport.Conn, protocol.Reply, error) {
+	return c.env.Share(c.node.Identify(), c.dialAlone)(ctx, request, alive)
+}
+
+// dialAlone starts the node's container if it is not running. For a Start it also
+// starts the run's container, since the node program cannot reach the engine.
+func (c *container) dialAlone(ctx context.Context, request protocol.Request, alive func()) (*transport.Conn, protocol.Reply, error) {
 	v, err := c.open(ctx)
 	if err == nil && request.Start != nil {
 		request.Start, err = withImage(ctx, v, *request.Start)
@@ -148,12 +152,16 @@ func (c *container) serve(ctx context.Context, v *engine.Volume, request protoco
 		return nil, err
 	}
 	if request.Start != nil {
-		if conn.OnClose, err = c.startRelays(v, request.Start); err != nil {
+		stopRelays, err := c.startRelays(v, request.Start)
+		if err != nil {
 			conn.Close()
 			return nil, err
 		}
+		conn.AtClose(stopRelays)
 	} else if attach := request.Attach; attach != nil && attach.Job.ID == "" && attach.Exchange == "" {
-		conn.OnClose = c.serveLasting(v, attach.Run)
+		if stop := c.serveLasting(v, attach.Run); stop != nil {
+			conn.AtClose(stop)
+		}
 	}
 	if _, err := conn.Greet(ctx, first); err != nil {
 		return nil, err

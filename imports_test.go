@@ -14,7 +14,8 @@ var layers = strings.Fields(`cmd/ferry cmd/ferry-node internal/reference interna
 	internal/upkeep internal/inplace
 	internal/trip internal/glance internal/follow
 	internal/format1 internal/spec internal/devcontainer internal/compose internal/recipe internal/call
-	internal/result internal/hints internal/source internal/runs internal/mask internal/landing internal/landing/plan
+	internal/result internal/hints internal/source internal/runs internal/mask internal/obeyed
+	internal/landing internal/landing/plan
 	internal/link internal/fleet internal/transport/kinds internal/transport/* internal/transport
 	internal/kube internal/nodebin internal/keychain internal/supply internal/registries
 	internal/node internal/node/supervisor internal/node/supervisor/job internal/node/supervisor/services

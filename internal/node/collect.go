@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ferry/ferry/internal/engine"
 	"github.com/ferry/ferry/internal/lent"
 	"github.com/ferry/ferry/internal/node/store"
 	"github.com/ferry/ferry/internal/node/supervisor/runfolder"
@@ -51,6 +52,7 @@ func collect(dir string, request protocol.Collect) (int64, error) {
 	before := c.usage()
 	if !subid.IsMapped() {
 		c.containers()
+		engine.RemoveBuilt(context.Background(), filepath.Dir(dir), c.MaxAge)
 	}
 	c.runs()
 	for _, repository := range state.Names(store.Root(dir)) {

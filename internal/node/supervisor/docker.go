@@ -50,8 +50,11 @@ func (r *run) startDocker(ctx context.Context, live *liveSandbox) error {
 			WithHint("on the node: sudo modprobe -a nf_tables nft_chain_nat nft_redir nft_nat nft_fib_ipv4")
 	}
 	if err := callEngine(ctx, live.box, "docker", "version"); err != nil {
-		return fault.New(fault.Uncontained, "--docker cannot start its engine: %w", err).
-			WithHint("it needs a state folder on ext4, XFS or Btrfs, and the modules overlay, bridge, veth and nft_compat")
+		hint := "it needs a state folder on ext4, XFS or Btrfs, and the modules overlay, bridge, veth and nft_compat"
+		if spec := r.request.Start.Sandbox; spec.Pids > 0 || spec.Memory > 0 {
+			hint = "--pids and --memory hold for the engine too, so try more; otherwise " + hint
+		}
+		return fault.New(fault.Uncontained, "--docker cannot start its engine: %w", err).WithHint("%s", hint)
 	}
 	return nil
 }
@@ -64,7 +67,7 @@ func hasMoreThanImages(box *sandbox.Sandbox) bool {
 
 // callEngine runs a command inside that calls the engine with its own client. The keeper starts the engine for the first one.
 func callEngine(ctx context.Context, box *sandbox.Sandbox, args ...string) error {
-	const patience, mostOutput = 2 * time.Minute, 1 << 10
+	const patience, mostOutput = 2 * time.Minute, 700
 	reader, writer, err := os.Pipe()
 	if err != nil {
 		return err

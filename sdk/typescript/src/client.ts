@@ -28,7 +28,11 @@ export class Client {
   /** Is `begin` with the options kept apart from the parameters. */
   send<M extends Method>(method: M, params: Params<M>, options: CallOptions & CallHooks = {}): Call<M> {
     const dir = this.resolve(params.dir);
-    return new Call(this.#connect(), method, { ...params, dir }, { ...options, onNotice: this.#options.onNotice ?? warn });
+    return new Call(this.#connect(), method, { ...params, dir }, { ...options, onNotice: this.onNotice });
+  }
+
+  get onNotice(): (notice: string) => void {
+    return this.#options.onNotice ?? warn;
   }
 
   async call<M extends Method>(method: M, request: Params<M> & CallOptions, hooks?: CallHooks): Promise<Answer<M>> {

@@ -147,6 +147,11 @@ export class Ferry implements AsyncDisposable {
     return (await this.#client.call("nodes", options)).nodes;
   }
 
+  /** Tells the user a line in the way of ferry's own notices. */
+  notice(line: string): void {
+    this.#client.onNotice(line);
+  }
+
   /** Cancels the calls that are under way, and waits for the program to end. Sessions stay up, and a later call starts it again. */
   async close(): Promise<void> {
     await this.#client.close();

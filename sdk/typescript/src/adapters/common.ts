@@ -1,0 +1,74 @@
+// What the three adapters share: how a session starts, runs a shell command and ends.
+import { randomBytes } from "node:crypto";
+import { Ferry, type OpenOptions, type Result, type Session } from "../index.js";
+
+/** The options of a session, and what an adapter adds to them. */
+export interface AdapterOptions extends Omit<OpenOptions, "discard" | "signal"> {
+  /** The ferry to use. The default is the one on PATH. */
+  ferry?: Ferry;
+  /** Gets the result of a session that has ended, which holds what was not pulled. The default names such work in a notice. */
+  onClose?: (result: Result) => void | Promise<void>;
+}
+
+/** AdapterOptions, with their defaults filled in. */
+export interface Settings {
+  ferry: Ferry;
+  onClose: (result: Result) => void | Promise<void>;
+  session: OpenOptions;
+}
+
+// It starts no process until it is used.
+const ferryOnPath = new Ferry();
+
+export function settle({ ferry = ferryOnPath, onClose, ...session }: AdapterOptions): Settings {
+  return { ferry, session, onClose: onClose ?? announce.bind(undefined, ferry) };
+}
+
+/** Opens a session, and names what has stayed at home, since a framework would have sent it. */
+export async function openSession(ferry: Ferry, name: string, options: OpenOptions): Promise<Session> {
+  const session = await ferry.open(name, options);
+  if (!session.reused) {
+    const { withheld, masked, skipped } = await ferry.show(session.id, { dir: options.dir });
+    tell(ferry, session.id, "withheld, unless `allow` names it", withheld.filter(({ inHistory }) => !inHistory).map(({ path }) => path));
+    tell(ferry, session.id, "masked, unless `allow` names it", masked.filter(({ inHistory }) => !inHistory).map(({ path }) => path));
+    tell(ferry, session.id, "not sent", skipped.map(({ path, reason }) => `${path} (${reason})`));
+  }
+  return session;
+}
+
+export function newSessionName(prefix: string): string {
+  return `${prefix}-${randomBytes(6).toString("hex")}`;
+}
+
+/** The command that runs a model's script. Models write for bash, so it is taken wherever the sandbox has it. */
+export function inShell(script: string): string[] {
+  return ["sh", "-c", `exec "$(command -v bash || echo sh)" -c "$1"`, "sh", script];
+}
+
+/** Runs a command of the adapter's own, and returns its output. Unlike a model's command, it must not fail. */
+export async function mustRun(session: Session, command: string[], user?: string): Promise<string> {
+  const { exitCode, stdout, stderr } = await session.exec(command, { user });
+  if (exitCode !== 0) {
+    throw new Error(`a command in the sandbox exited with code ${exitCode}: ${JSON.stringify(stderr.toString().slice(0, 1000).trim())}`);
+  }
+  return stdout.toString();
+}
+
+/** Ends a session, so that its work is held. */
+export async function endSession(session: Session, settings: Settings): Promise<void> {
+  await settings.onClose(await session.down());
+}
+
+function announce(ferry: Ferry, { id, state, leftOut }: Result): void {
+  if (state === "held") {
+    ferry.notice(`run ${id} holds the sandbox's edits; see them with \`ferry diff ${id}\`, land them with \`ferry apply ${id}\``);
+  }
+  tell(ferry, id, "left out", leftOut.map(({ path, reason }) => `${path} (${reason})`));
+}
+
+function tell(ferry: Ferry, run: string, what: string, items: string[]): void {
+  const more = items.length > 3 ? `, and more that \`ferry show ${run}\` lists` : "";
+  if (items.length > 0) {
+    ferry.notice(`${what}: ${items.slice(0, 3).join(", ")}${more}`);
+  }
+}

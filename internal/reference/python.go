@@ -29,8 +29,10 @@ PROTOCOL = %d
 StrPath = str | os.PathLike[str]
 `
 
-// pythonRecords are the definitions that the package returns. Those that they refer to are written too.
-var pythonRecords = []string{"Copied", "Event", "Exchange", "Exit", "Job", "Node", "Output", "Plan", "Port", "Pushed", "Result", "Session"}
+// pythonRecords are the definitions that the package names, beside the options. Those that they refer to are written too.
+var pythonRecords = []string{
+	"Copied", "Event", "Exchange", "Exit", "Job", "Node", "Output", "Plan", "Port", "Pushed", "Resolve", "Result", "Session", "SignalName",
+}
 
 // pythonNames has the definitions and fields whose own names are taken in Python.
 var pythonNames = map[string]string{"Session": "SessionInfo", "Error": "ErrorInfo", "for": "for_", "from": "from_"}

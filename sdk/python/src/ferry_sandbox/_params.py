@@ -1,13 +1,12 @@
 """Arguments as the parameters of calls, with the checks that only Python's side can make."""
 
-import dataclasses
 from collections.abc import Iterable, Iterator, Mapping
 from signal import Signals
-from typing import Protocol, runtime_checkable
+from typing import Protocol, get_args, runtime_checkable
 
 from ._results import Command, Signal
-from ._wire import Json, fields
-from .types import File, StrPath
+from ._wire import Json, encode_bytes, fields
+from .types import File, SignalName, StrPath
 
 CHUNK = 256 << 10
 """The most bytes of input in one message, so that a large file holds up no other call."""
@@ -35,10 +34,10 @@ def pieces(source: bytes | str | Iterable[bytes]) -> Iterator[bytes]:
             yield from pieces(chunk)
 
 
-def small(source: object) -> bytes | None:
-    """Return an input that fits in the call itself, or None if it has to be streamed."""
+def inline(source: object) -> str | None:
+    """Return an input that fits in the call itself, in base64, or None if it has to be streamed."""
     if isinstance(source, bytes | str) and len(source) <= CHUNK:
-        return b"".join(pieces(source))
+        return encode_bytes(source)
     return None
 
 
@@ -50,25 +49,30 @@ def words(command: Command) -> list[StrPath]:
 
 
 def signal_name(signal: Signal) -> str:
-    """Return a signal's name. Its number may be another on the node."""
-    return (Signals(signal).name if isinstance(signal, int) else signal).removeprefix("SIG")
+    """Return a signal's name, since its number may be another on the node. The server does not answer a signal, so it is checked here."""
+    name = (Signals(signal).name if isinstance(signal, int) else signal).removeprefix("SIG")
+    if name not in get_args(SignalName):
+        raise ValueError(f"ferry cannot send the signal {name}, but only {', '.join(get_args(SignalName))}")
+    return name
 
 
-def terminal_size(terminal: tuple[int, int] | None) -> Json | None:
-    return None if terminal is None else {"rows": terminal[0], "cols": terminal[1]}
+def terminal_size(rows: int, cols: int) -> Json:
+    """Return a terminal's size. The server does not answer a new one, so it is checked here."""
+    if not all(isinstance(count, int) and 0 <= count < 1 << 16 for count in (rows, cols)):
+        raise ValueError(f"a terminal cannot have {rows!r} rows and {cols!r} columns")
+    return {"rows": rows, "cols": cols}
 
 
 def run_options(options: Mapping[str, object]) -> Json:
     """Return the options of a run or session."""
     chosen = fields(options)
     if "files" in chosen:
-        chosen["files"] = [_with_bytes(file) for file in chosen["files"]]
+        chosen["files"] = [_file_fields(file) for file in chosen["files"]]
     return chosen
 
 
-def _with_bytes(file: File | Mapping[str, object]) -> Json:
-    """Return a file's fields. The server would take text in `content` for base64."""
-    given = fields(dataclasses.asdict(file) if isinstance(file, File) else file)
-    if isinstance(given.get("content"), str):
-        given["content"] = given["content"].encode()
+def _file_fields(file: File | Mapping[str, object]) -> Json:
+    given = fields(vars(file) if isinstance(file, File) else file)
+    if "content" in given:
+        given["content"] = encode_bytes(given["content"])
     return given

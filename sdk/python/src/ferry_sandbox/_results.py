@@ -4,10 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from signal import Signals
-from typing import Literal
 
 from ._wire import Json, decode
-from .types import Event, Exit, Output, Result, StrPath
+from .types import Event, Exit, Output, Result, SignalName, StrPath
 
 Command = Sequence[StrPath]
 """A program and its arguments. No shell reads them."""
@@ -15,10 +14,7 @@ Command = Sequence[StrPath]
 Duration = float | timedelta
 """A number of seconds, or a timedelta."""
 
-Signal = Signals | Literal["HUP", "INT", "QUIT", "TERM", "USR1", "USR2", "KILL"]
-
-Resolve = Literal["hold", "mark", "overwrite"]
-"""What becomes of conflicts: nothing is written, text files get markers, or the incoming side wins."""
+Signal = Signals | SignalName
 
 OnEvent = Callable[[Event], object]
 """Is told of progress, in the thread or task that waits for the call."""

@@ -52,9 +52,14 @@ class Server:
         self._writer.start()
         self._reader.start()
 
+    @property
+    def inherited(self) -> bool:
+        """Whether this process is a fork of the one that the server belongs to. It then has none of the threads, and must end nothing."""
+        return os.getpid() != self._owner
+
     def call(self, method: str, params: Json, bell: Bell) -> Mailbox:
         """Start a call, and return the mailbox in which its answer will arrive."""
-        if os.getpid() != self._owner:
+        if self.inherited:
             raise ServerError("a client cannot be used after os.fork", "open the session or the client again in the new process")
         call = next(self._ids)
         request = encode({"jsonrpc": "2.0", "id": call, "method": method, "params": params})

@@ -26,9 +26,14 @@ def fields(given: Mapping[str, object]) -> Json:
     return {name.removesuffix("_"): value for name, value in given.items() if value is not None}
 
 
+def encode_bytes(content: bytes | str) -> str:
+    """Return a file's content or a command's input in base64. Text stands for its UTF-8."""
+    return base64.b64encode(content.encode() if isinstance(content, str) else content).decode()
+
+
 def _as_json(value: object) -> object:
     if isinstance(value, bytes | bytearray | memoryview):
-        return base64.b64encode(bytes(value)).decode()
+        return str(value, "utf-8")  # a path or an argument; content has been through encode_bytes
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if isinstance(value, timedelta):

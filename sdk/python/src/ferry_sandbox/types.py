@@ -95,6 +95,24 @@ Phase = Literal[
 ]
 """Phase is a step of a trip. More may be added."""
 
+Resolve = Literal[
+    "hold",
+    "mark",
+    "overwrite",
+]
+"""Resolve says what becomes of conflicts. Edits that combine cleanly are merged under each."""
+
+SignalName = Literal[
+    "HUP",
+    "INT",
+    "QUIT",
+    "TERM",
+    "USR1",
+    "USR2",
+    "KILL",
+]
+"""SignalName is a signal's name without `"SIG"`."""
+
 State = Literal[
     "running",
     "landed",

@@ -10,6 +10,7 @@ import signal
 import tempfile
 import threading
 import typing
+import warnings
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
 from unittest import IsolatedAsyncioTestCase
@@ -100,6 +101,23 @@ class Lifetime(Case):
             self.assertLess(abs(datetime.now(timezone.utc) - ended.started_at), timedelta(hours=1))
             self.assertIn(run.id, [run.id for run in await ferry.history()])
 
+    async def test_a_forked_process_ends_nothing(self):
+        async with AsyncSession.open("shared", discard=True) as s:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", DeprecationWarning)  # later Pythons warn of a fork beside threads
+                child = os.fork()
+            if child == 0:
+                code = 1
+                try:
+                    with self.assertRaisesRegex(ServerError, "os.fork"):
+                        await s.exec(["true"])
+                    await s.close()
+                    code = 0
+                finally:
+                    os._exit(code)
+            self.assertEqual(os.waitpid(child, 0), (child, 0))
+            self.assertEqual((await s.exec(["true"])).exit_code, 0)
+
     async def test_a_client_that_is_forgotten_ends(self):
         await AsyncClient().sessions()
         gc.collect()
@@ -151,11 +169,14 @@ class Streams(Case):
                 await s.write_file("/tmp/lines", None)
             with self.assertRaises(UnicodeError):
                 await s.write_file("/tmp/\udcff", b"")
+            self.assertEqual((await s.exec([b"cat", b"/tmp/lines"])).stdout, b"one\ntwo")
 
             job = await s.spawn(sh("read line; echo $line; exec sleep 600"), timeout=timedelta(minutes=10))
             self.assertIsNone((await s.logs(job)).exit_code)
             self.assertIn(job, [job.id for job in await s.jobs()])
-            async with s.attach(job):
+            async with s.attach(job) as process:
+                self.assertRaises(ValueError, process.send_signal, signal.SIGALRM)
+                self.assertRaises(ValueError, process.resize, -1, 80)
                 await s.kill(job, "KILL")
             self.assertEqual((await s.logs(job, follow=True)).exit_code, 137)
 

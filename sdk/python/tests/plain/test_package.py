@@ -11,6 +11,7 @@ import signal
 import tempfile
 import threading
 import typing
+import warnings
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
 from unittest import TestCase
@@ -101,6 +102,23 @@ class Lifetime(Case):
             self.assertLess(abs(datetime.now(timezone.utc) - ended.started_at), timedelta(hours=1))
             self.assertIn(run.id, [run.id for run in ferry.history()])
 
+    def test_a_forked_process_ends_nothing(self):
+        with Session.open("shared", discard=True) as s:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", DeprecationWarning)  # later Pythons warn of a fork beside threads
+                child = os.fork()
+            if child == 0:
+                code = 1
+                try:
+                    with self.assertRaisesRegex(ServerError, "os.fork"):
+                        s.exec(["true"])
+                    s.close()
+                    code = 0
+                finally:
+                    os._exit(code)
+            self.assertEqual(os.waitpid(child, 0), (child, 0))
+            self.assertEqual((s.exec(["true"])).exit_code, 0)
+
     def test_a_client_that_is_forgotten_ends(self):
         Client().sessions()
         gc.collect()
@@ -152,11 +170,14 @@ class Streams(Case):
                 s.write_file("/tmp/lines", None)
             with self.assertRaises(UnicodeError):
                 s.write_file("/tmp/\udcff", b"")
+            self.assertEqual((s.exec([b"cat", b"/tmp/lines"])).stdout, b"one\ntwo")
 
             job = s.spawn(sh("read line; echo $line; exec sleep 600"), timeout=timedelta(minutes=10))
             self.assertIsNone((s.logs(job)).exit_code)
             self.assertIn(job, [job.id for job in s.jobs()])
-            with s.attach(job):
+            with s.attach(job) as process:
+                self.assertRaises(ValueError, process.send_signal, signal.SIGALRM)
+                self.assertRaises(ValueError, process.resize, -1, 80)
                 s.kill(job, "KILL")
             self.assertEqual((s.logs(job, follow=True)).exit_code, 137)
 

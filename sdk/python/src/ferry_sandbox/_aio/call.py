@@ -7,10 +7,10 @@ from collections.abc import Callable, Mapping
 
 from .._errors import CallInterruptedError, FerryError
 from .._mailbox import Bell, Pipe
-from .._params import small
+from .._params import inline
 from .._results import OnEvent
 from .._server import Server
-from .._wire import Json, decode, fields
+from .._wire import Json, decode, encode_bytes, fields
 from ..types import Event, StrPath
 from .runtime import AsyncAction, AsyncInput, AsyncWaiter, caller, chunks_of, is_another
 
@@ -49,7 +49,7 @@ class AsyncConnection:
 
     async def ask(self, method: str, *, input: AsyncInput | None = None, on_event: OnEvent | None = None, **params: object) -> Json:
         """Make a call with its whole input, and return the answer."""
-        stdin = small(input)
+        stdin = inline(input)
         if input is None or stdin is not None:
             return await self.begin(method, on_event=on_event, stdin=stdin, **params).finish()
         async with self.begin(method, on_event=on_event, open_stdin=True, **params) as call:
@@ -72,6 +72,8 @@ class AsyncConnection:
         return release
 
     async def close(self) -> None:
+        if self.server.inherited:
+            return
         self.server.stop()
         await wait_until(self.server.bell, lambda: self.server.ended)
         self.server.join()
@@ -145,6 +147,8 @@ class AsyncCall:
 
     async def stop(self) -> None:
         """Cancel the call and wait for its end. Raise any other error of its own that nobody has seen."""
+        if self._connection.server.inherited:
+            return
         self.cancel()
         await self.until(self.mailbox.answered)
         if not self._error_was_raised and not isinstance(self.mailbox.answer, CallInterruptedError):
@@ -161,7 +165,8 @@ class AsyncCall:
 
     async def write(self, data: bytes, *, end: bool = False) -> bool:
         """Send input, and report whether it was taken."""
-        write = self._connection.server.call("write", {"call": self.mailbox.call, "data": data, "end": end}, self.mailbox.bell)
+        params = {"call": self.mailbox.call, "data": encode_bytes(data), "end": end}
+        write = self._connection.server.call("write", params, self.mailbox.bell)
         await self.until(write.answered)
         await wait_until(write.bell, write.answered)
         if isinstance(write.answer, FerryError):

@@ -4,7 +4,7 @@ import errno
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
-from .._params import pieces, signal_name
+from .._params import pieces, signal_name, terminal_size
 from .._results import Signal
 from .._wire import Json
 from .call import AsyncCall
@@ -61,7 +61,7 @@ class AsyncProcess(Generic[R]):
 
     def resize(self, rows: int, cols: int) -> None:
         """Change the size of the command's terminal."""
-        self._call.tell("resize", rows=rows, cols=cols)
+        self._call.tell("resize", **terminal_size(rows, cols))
 
     async def wait(self) -> R:
         """Wait for the command's end. The result has all its output up to `max_output`, read or not."""

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from .._params import MAX_OUTPUT, run_options, terminal_size, words
-from .._results import Command, OnEvent, Resolve, RunResult, run_result
+from .._results import Command, OnEvent, RunResult, run_result
 from .._wire import decode, decode_bytes
-from ..types import Exchange, Node, Output, Plan, Port, Result, RunOptions, StrPath
+from ..types import Exchange, Node, Output, Plan, Port, Resolve, Result, RunOptions, StrPath
 from .call import AsyncConnection
 from .process import AsyncProcess
 from .runtime import AsyncInput, opens
@@ -68,7 +68,7 @@ class AsyncRuns:
             options=run_options(options),
             stream=True,
             open_stdin=stdin,
-            terminal=terminal_size(terminal),
+            terminal=terminal_size(*terminal) if terminal else None,
             merge_stderr=merge_stderr,
             max_output=max_output,
             on_event=on_event,

@@ -1,5 +1,6 @@
 """What can be done in a live sandbox: commands, files, ports and edits."""
 
+import os
 from collections.abc import Mapping
 
 from .._errors import NoSessionError
@@ -26,6 +27,9 @@ class AsyncSandbox:
         self.runs = AsyncRuns(connection)
         self._connection = connection
         self._left: Result | None = None
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.name!r} on {self.info.node}>"
 
     @property
     def name(self) -> str:
@@ -90,7 +94,7 @@ class AsyncSandbox:
             command=words(command),
             stream=True,
             open_stdin=stdin,
-            terminal=terminal_size(terminal),
+            terminal=terminal_size(*terminal) if terminal else None,
             cwd=cwd,
             env=env,
             user=user,
@@ -155,8 +159,8 @@ class AsyncSandbox:
 
     async def write_file(self, path: StrPath, content: AsyncInput, *, user: str | None = None) -> None:
         """Write a file of any size from bytes, text, an open file or chunks. It is written whole or not at all, with its folders."""
-        if content is None:
-            raise TypeError('the content is None; pass b"" for an empty file')
+        if content is None or isinstance(content, os.PathLike):
+            raise TypeError(f"the content cannot be {content!r}; pass bytes, text, an open file or chunks, or use copy_in")
         await self._connection.ask("session.write", session=self._reference(), path=path, input=content, user=user)
 
     async def copy_in(self, source: StrPath, dest: StrPath, *, user: str | None = None) -> Copied:

@@ -94,7 +94,7 @@ class AsyncSession(AsyncSandbox):
     async def close(self) -> None:
         """Do what leaving the block does."""
         try:
-            if self._started and self._left is None:
+            if self._started and self._left is None and not self._connection.server.inherited:
                 left = await self.down()
                 if left.state == "held" and not self._discard:
                     logger.warning("ferry: session %s has left work that was not pulled; `ferry apply %s` lands it", self.name, left.id)

@@ -13,7 +13,7 @@ import (
 	"embed"
 
 	"github.com/ferry/ferry/internal/call"
-	"github.com/ferry/ferry/internal/transport"
+	"github.com/ferry/ferry/internal/session"
 )
 
 // nodeSource is all that cmd/ferry-node is built from.
@@ -47,7 +47,7 @@ type Client struct {
 
 // Connections keeps a connection to each node open between calls, until it has been idle for two minutes or Close is called.
 // The zero value is ready to use, and Clients may share one.
-type Connections = transport.Trunks
+type Connections = session.Connections
 
 // Event is news from a method that is under way.
 type Event struct {
@@ -88,7 +88,7 @@ const (
 // anywhere does one method's work, and gives its error the public type. The Client's folder need be no checkout.
 func (c *Client) anywhere(ctx context.Context, work func(*call.Call) error) error {
 	caller := call.Caller{Dir: c.Dir, StateDir: c.StateDir, LocalNode: c.LocalNode, Companion: c.Companion, NodeSource: nodeSource}
-	caller.Connections = c.Connections
+	caller.Trunks = session.TrunksOf(c.Connections)
 	if c.Notify != nil {
 		caller.Notify = func(event call.Event) { c.Notify(publicEvent(event)) }
 	}

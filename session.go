@@ -160,7 +160,7 @@ func (s *Session) owner() *Client { return cmp.Or(s.client, new(Client)) }
 
 // use does the work of a method that needs the session to be up.
 func (s *Session) use(ctx context.Context, work func(session.Live) error) error {
-	asUser := func(live session.Live) error { return work(live.As(s.user)) }
+	asUser := func(live session.Live) error { return work(live.As(s.user).Keeping(s.owner().Connections)) }
 	return s.owner().anywhere(ctx, func(k *call.Call) error { return session.Use(k, s.Name, s.ID, asUser) })
 }
 

@@ -52,7 +52,7 @@ func serveRuns(u *rpcUser) {
 	w.has("file", "new\n")
 	rpc[ferry.Result](u, "undo", run)
 	w.has("file", "mine\n")
-	rpc[ferry.Result](u, "drop", run)
+	wantSame(w, "what was dropped", rpc[ferry.Result](u, "drop", run).Changes, []ferry.Change{{Path: "file", Kind: ferry.Modified}})
 	wantSame(w, "the runs", len(rpc[serve.RunList](u, "list", arguments{}).Runs), 0)
 
 	attempts := rpc[serve.Attempted](u, "attempts", arguments{"count": 2, "command": shell("echo $FERRY_ATTEMPT")}).Attempts

@@ -10,6 +10,7 @@ import (
 
 	"github.com/google/jsonschema-go/jsonschema"
 
+	"github.com/ferry/ferry"
 	"github.com/ferry/ferry/internal/serve"
 )
 
@@ -171,10 +172,13 @@ func (u *rpcUser) failure(call int) serve.Failure {
 	return unmarshal[serve.Failure](u.world, m.Error.Data)
 }
 
-// open starts a session. The function that it returns makes parameters for it, from pairs of a key and a value.
 func (u *rpcUser) open(name string, options arguments) func(pairs ...any) arguments {
 	u.Helper()
-	opened := rpc[serve.Opened](u, "session.open", arguments{"name": name, "options": options}).Session
+	return refTo(rpc[serve.Opened](u, "session.open", arguments{"name": name, "options": options}).Session)
+}
+
+// refTo returns a function that makes parameters for a session, from pairs of a key and a value.
+func refTo(opened *ferry.Session) func(pairs ...any) arguments {
 	return func(pairs ...any) arguments {
 		params := arguments{"session": serve.SessionRef{ID: opened.ID, Name: opened.Name}}
 		for i := 0; i < len(pairs); i += 2 {

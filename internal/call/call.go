@@ -26,7 +26,8 @@ import (
 type Caller struct {
 	Dir, StateDir, LocalNode, Companion string
 	Notify                              func(Event)
-	Connections                         *transport.Trunks
+	// Trunks are those of its Connections.
+	Trunks *transport.Trunks
 	// NodeSource is what the node's program is built from.
 	NodeSource fs.FS
 }
@@ -74,7 +75,7 @@ func Begin(ctx context.Context, caller Caller) (*Call, error) {
 		Compiling: func(arch string) { c.Notice("compiling ferry's node program for linux/%s, once", arch) },
 	}
 	c.Dialer = &kinds.Dialer{Env: transport.Env{StateDir: home.Dir, LocalProgram: caller.LocalNode, Notice: c.Notice, Programs: programs}}
-	c.Dialer.Trunks = caller.Connections
+	c.Dialer.Trunks = caller.Trunks
 	return c, nil
 }
 

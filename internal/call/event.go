@@ -86,6 +86,13 @@ func (c *Call) InBackground() *Call {
 	return &quiet
 }
 
+// Silent returns the call for work that outlasts it, and so has nobody to tell.
+func (c *Call) Silent() *Call {
+	silent := *c
+	silent.listener.notify = nil
+	return &silent
+}
+
 // AndMore is what follows the first of count+1 things in a message.
 func AndMore(count int) string {
 	if count == 0 {

@@ -21,9 +21,7 @@ func copyArchive(verb, place string) error {
 	if verb == protocol.UnpackVerb {
 		name, place, _ = strings.Cut(place, "/")
 	}
-	if rest, ok := strings.CutPrefix(place, "~"); ok && (rest == "" || rest[0] == '/') {
-		place = os.Getenv("HOME") + rest
-	}
+	place = inHomeFolder(place)
 	var err error
 	switch {
 	case place == "":
@@ -42,4 +40,12 @@ func copyArchive(verb, place string) error {
 		}
 	}
 	return err
+}
+
+// inHomeFolder spells out a leading "~".
+func inHomeFolder(place string) string {
+	if rest, ok := strings.CutPrefix(place, "~"); ok && (rest == "" || rest[0] == '/') {
+		return os.Getenv("HOME") + rest
+	}
+	return place
 }

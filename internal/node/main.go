@@ -49,6 +49,8 @@ func dispatch(args []string) error {
 		return workspace.ServeFilter(dir, os.Stdin, os.Stdout)
 	case protocol.PackVerb, protocol.UnpackVerb:
 		return copyArchive(verb, dir)
+	case protocol.ReadVerb:
+		return serveSmallFiles()
 	case protocol.SaveImageVerb, protocol.RestoreImageVerb:
 		return carryImageChanges(verb, dir)
 	case protocol.ExportVerb:

@@ -55,6 +55,13 @@ const (
 	UnpackVerb = "unpack"
 )
 
+// ReadVerb is a job of Program that takes paths on stdin, as messages of package wire. It answers each with the
+// file's content, and aborts the answer if that is no readable file of up to MaxSmallFile bytes.
+const (
+	ReadVerb     = "read"
+	MaxSmallFile = 1 << 20
+)
+
 // CopyFailures has the kind of failure that each of those exit codes stands for.
 var CopyFailures = map[int]fault.Kind{3: fault.NotFound, 4: fault.Permission, 5: fault.NoSpace, 6: fault.IsFolder, 7: fault.NotFolder}
 

@@ -31,6 +31,8 @@ type Run struct {
 
 	dir     string
 	damaged bool
+	// dropped has the results that Drop has removed, so that its caller can say what they were.
+	dropped []Result
 }
 
 // NewRun returns a run with a new id. Nothing is stored until Save.
@@ -229,6 +231,9 @@ func (r *Run) Results() ([]Result, error) {
 	if !r.Collected || r.State == Unchanged {
 		return make([]Result, len(r.Trees)), nil
 	}
+	if r.dropped != nil {
+		return r.dropped, nil
+	}
 	results, err := state.Load[[]Result](r.Path("result"))
 	if _, unread := errors.AsType[*os.PathError](err); err != nil && !unread || errors.Is(err, os.ErrNotExist) {
 		err = fault.New(fault.Transfer, "%w", err).WithKind(fault.Damaged).WithHint("give the run up with `ferry drop --force %s`", r.ID)
@@ -265,6 +270,7 @@ func (r *Run) DropDamaged(ctx context.Context) error {
 
 // Drop deletes a run that the caller has locked.
 func (r *Run) Drop() error {
+	r.dropped, _ = r.Results()          // a damaged one is dropped too
 	_ = r.unindex(context.Background()) // an entry that stays is only counted
 	return r.drop()
 }

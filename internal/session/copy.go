@@ -31,6 +31,9 @@ const maxReadFile = 256 << 20
 
 // ReadFile returns a file of the session's.
 func (l Live) ReadFile(ctx context.Context, name string) ([]byte, error) {
+	if small, ok := l.readSmall(ctx, name); ok {
+		return small, nil
+	}
 	var content bytes.Buffer
 	if err := l.fetch(ctx, name, maxReadFile, func(in io.Reader) error { return archive.ReadFile(in, &content) }); err != nil {
 		return nil, err
@@ -40,6 +43,10 @@ func (l Live) ReadFile(ctx context.Context, name string) ([]byte, error) {
 
 // Download is ReadFile for a file of any size.
 func (l Live) Download(ctx context.Context, name string, to io.Writer) error {
+	if small, ok := l.readSmall(ctx, name); ok {
+		_, err := to.Write(small)
+		return copyError(name, err)
+	}
 	return l.fetch(ctx, name, 0, func(in io.Reader) error { return archive.ReadFile(in, to) })
 }
 

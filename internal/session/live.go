@@ -21,6 +21,8 @@ type Live struct {
 	hasEnded bool
 	// user, if set, is who runs its commands and copies.
 	user string
+	// connections, if set, keeps readers of small files.
+	connections *Connections
 }
 
 // Run returns the record of the run or session.

@@ -1,7 +1,6 @@
 package wire
 
 import (
-	"bytes"
 	"encoding/gob"
 	"errors"
 	"fmt"
@@ -131,7 +130,7 @@ func Receive[T any](c *Channel, limit int64) (value T, err error) {
 	if err != nil {
 		return value, err
 	}
-	if err := gob.NewDecoder(bytes.NewReader(data)).Decode(&value); err != nil {
+	if err := Decode(data, &value); err != nil {
 		return value, fmt.Errorf("%w: %s", ErrProtocol, err.Error())
 	}
 	return value, nil

@@ -29,7 +29,7 @@ func (r *run) noteJob(command protocol.Command) {
 // bringsMore is false for a copy out, and for a session's plain commands, which are to it what its one command is to a run.
 func bringsMore(command protocol.Command, inSession bool) bool {
 	if len(command.Args) > 1 && command.Args[0] == protocol.Program {
-		return command.Args[1] != protocol.PackVerb
+		return command.Args[1] != protocol.PackVerb && command.Args[1] != protocol.ReadVerb
 	}
 	return !inSession || len(command.Env) > 0 || command.Terminal[0]
 }

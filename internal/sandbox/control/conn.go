@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/ferry/ferry/internal/sandbox/sys"
+	"github.com/ferry/ferry/internal/wire"
 )
 
 const (
@@ -84,7 +85,7 @@ func (c *Conn) Receive(message any) ([]int, error) {
 	if err == nil {
 		body := make([]byte, binary.BigEndian.Uint32(length[:]))
 		if fds, err = c.fill(body, fds); err == nil {
-			err = gob.NewDecoder(bytes.NewReader(body)).Decode(message)
+			err = wire.Decode(body, message)
 		}
 	}
 	if err != nil {

@@ -27,7 +27,7 @@ var layers = strings.Fields(`cmd/ferry cmd/ferry-node internal/reference interna
 	internal/config internal/settings
 	internal/sandbox/backend internal/sandbox/backend/* internal/sandbox/lending internal/sandbox
 	internal/sandbox/pid1 internal/sandbox/docker internal/sandbox/subid internal/sandbox/removable
-	internal/sandbox/divert internal/sandbox/control internal/sandbox/cgroup internal/sandbox/sys
+	internal/sandbox/divert internal/sandbox/control internal/sandbox/cgroup internal/sandbox/gpu internal/sandbox/sys
 	internal/engine internal/toolchain internal/lent
 	internal/agent internal/cloud internal/dotenv internal/secret internal/ignore internal/egress internal/activity internal/usage
 	internal/archive internal/protocol internal/dirwatch internal/tree internal/forge internal/git internal/state

@@ -122,6 +122,8 @@ type Sandbox struct {
 	Memory int64
 	CPUs   float64
 	Pids   int
+	// GPU is how many of the node's GPUs the sandbox has to itself, such as "1", or "all". "0" cancels the config's.
+	GPU string `json:",omitzero"`
 	// User is USER[:GROUP] of the image, and may be root. Workdir is where commands start. Runtime is the engine's, or a runtime class.
 	User, Workdir, Runtime string `json:",omitzero"`
 	// Disk is the bytes that a pod asks for; 8 GiB by default.

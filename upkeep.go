@@ -72,6 +72,10 @@ type Node struct {
 	Runs int `json:"runs"`
 	// FreeBytes is the free space on the disk of ferry's folder there.
 	FreeBytes uint64 `json:"free_bytes"`
+	// GPUs names the model of each GPU that a run could be given.
+	GPUs []string `json:"gpus"`
+	// FreeGPUs counts those that no run has, of any user of the machine.
+	FreeGPUs int `json:"free_gpus"`
 }
 
 // Nodes asks every node of the config and its registry how it is.
@@ -85,6 +89,7 @@ func (c *Client) Nodes(ctx context.Context) (nodes []Node, err error) {
 				Name: node.Name, SSH: node.Destination(), Roles: listOf(node.Roles), MaxRuns: node.MaxRuns,
 				Reachable: probed.Err == nil, Error: publicError(probed.Err),
 				System: status.System, CPUs: status.CPUs, Load: status.Load, Runs: status.Running, FreeBytes: status.FreeBytes,
+				GPUs: listOf(status.GPUs.Models), FreeGPUs: status.GPUs.Free,
 			}
 		}
 		return err

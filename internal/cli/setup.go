@@ -9,6 +9,7 @@ import (
 
 	"github.com/ferry/ferry"
 	"github.com/ferry/ferry/internal/config"
+	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/settings"
 	"github.com/ferry/ferry/internal/source"
 )
@@ -45,17 +46,21 @@ func (a *app) nodesVerb() *cobra.Command {
 }
 
 func showNodes(out *table, nodes []ferry.Node) {
-	out.row("NODE", "SSH", "ROLES", "LOAD", "CORES", "RUNS", "FREE", "STATE")
+	out.row("NODE", "SSH", "ROLES", "LOAD", "CORES", "RUNS", "FREE", "GPUS", "STATE")
 	for _, n := range nodes {
 		roles, runs := cmp.Or(strings.Join(n.Roles, ","), "-"), fmt.Sprint(n.Runs)
 		if n.MaxRuns > 0 {
 			runs += fmt.Sprint("/", n.MaxRuns)
 		}
+		gpus := "-"
+		if len(n.GPUs) > 0 {
+			gpus = protocol.GPUStatus{Models: n.GPUs, Free: n.FreeGPUs}.Summary()
+		}
 		if n.Reachable {
 			out.row(n.Name, n.SSH, roles, fmt.Sprintf("%.2f", n.Load), fmt.Sprint(n.CPUs), runs, source.FormatSize(int64(n.FreeBytes)),
-				"reachable")
+				gpus, "reachable")
 		} else {
-			out.row(n.Name, n.SSH, roles, "-", "-", "-", "-", n.Error.Message)
+			out.row(n.Name, n.SSH, roles, "-", "-", "-", "-", "-", n.Error.Message)
 		}
 	}
 }
@@ -64,7 +69,7 @@ func (a *app) nodesAddVerb() *cobra.Command {
 	var node config.Node
 	cmd := &cobra.Command{
 		Use: "add NAME [USER@]HOST[:PORT]", Short: "Add a machine that ssh reaches, and check it", Args: cobra.ExactArgs(2),
-		Example: "  ferry nodes add big dev@10.0.0.5:2222 --role gpu --max-runs 8",
+		Example: "  ferry nodes add big dev@10.0.0.5:2222 --role build --max-runs 8",
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&node.Identity, "identity", "", "log in with the key in `FILE`")

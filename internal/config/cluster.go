@@ -37,6 +37,8 @@ type Kubernetes struct {
 	User int64
 	// Claim names the volume claim that keeps the stores.
 	Claim string
+	// GPUResource is the extended resource that --gpu asks for, or "" for NVIDIA's.
+	GPUResource string
 	// Deadline and ScheduleWait are zero for their defaults.
 	Deadline, ScheduleWait time.Duration
 	NetAdvisory            bool
@@ -146,6 +148,7 @@ func (k *Kubernetes) keys(origin string) []key {
 		{name: "seccomp_profile", set: setText(&k.SeccompProfile)},
 		{name: "user", set: k.setUser},
 		{name: "claim", set: setObjectName(&k.Claim)},
+		{name: "gpu_resource", set: k.setGPUResource},
 		{name: "deadline", set: setDuration(&k.Deadline)},
 		{name: "schedule_wait", set: setDuration(&k.ScheduleWait)},
 		{name: "net_advisory", set: setSwitch(&k.NetAdvisory)},
@@ -192,6 +195,15 @@ func (k *Kubernetes) setPullPolicy(value any) error {
 	err := setText(&k.PullPolicy)(value)
 	if err == nil && !slices.Contains([]string{"", "Always", "IfNotPresent", "Never"}, k.PullPolicy) {
 		return fault.New(fault.Usage, "%q is not a pull policy", k.PullPolicy).WithHint("write Always, IfNotPresent or Never")
+	}
+	return err
+}
+
+// setGPUResource takes only an extended resource, whose name has a domain.
+func (k *Kubernetes) setGPUResource(value any) error {
+	err := setText(&k.GPUResource)(value)
+	if err == nil && k.GPUResource != "" && (!isName(k.GPUResource, "-_./") || strings.Count(k.GPUResource, "/") != 1) {
+		return fault.New(fault.Usage, "%q is no extended resource", k.GPUResource).WithHint("write DOMAIN/NAME, such as amd.com/gpu")
 	}
 	return err
 }

@@ -57,6 +57,8 @@ type Container struct {
 	Spec       protocol.Sandbox
 	// KeepUser has rootless Podman show its own user as the command's.
 	KeepUser bool
+	// Devices are device files of the engine's machine.
+	Devices []Mount
 }
 
 // Places in a Container.
@@ -86,6 +88,9 @@ func (e *Engine) RunArgs(c Container, more ...string) (name string, args []strin
 	if c.Spec.Runtime != "" {
 		args = append(args, "--runtime", c.Spec.Runtime)
 	}
+	for _, device := range c.Devices {
+		args = append(args, "--device", device.Source+":"+device.Target+":rw")
+	}
 	for _, m := range c.Mounts {
 		args = append(args, "--mount", m.option())
 	}
@@ -108,6 +113,8 @@ func (c Container) initArgs() []string {
 // commonOptions undo whatever an engine's config may add to a container.
 func (e *Engine) commonOptions() []string {
 	options := []string{"--rm", "--pull", "never", "--init=false", "--log-driver", "none", "--ipc", "private", "--cap-drop", "ALL"}
+	// Where NVIDIA's runtime is the default, a CUDA image would ask it for every GPU, also those of other runs.
+	options = append(options, "--env", "NVIDIA_VISIBLE_DEVICES=void")
 	if e.Podman {
 		options = append(options, "--pid", "private", "--uts", "private", "--systemd", "false", "--http-proxy=false")
 	}

@@ -23,9 +23,9 @@ type line struct {
 	join func()
 }
 
-// newLine tells lines apart by program too, since not all nodes may have it.
-func newLine(stateDir string, nodes []config.Node, program string, waiting func()) *line {
-	names := []string{program}
+// newLine tells lines apart by what their runs need too, such as a program, since not all nodes may have it.
+func newLine(stateDir string, nodes []config.Node, needs string, waiting func()) *line {
+	names := []string{needs}
 	for _, node := range nodes {
 		names = append(names, node.Name)
 	}

@@ -57,7 +57,11 @@ func (p *Placer) Place(ctx context.Context) (*Placement, error) {
 	if p.Named && !p.NeedsProgram {
 		p.Start.Program = ""
 	}
-	line := newLine(p.Dialer.StateDir, p.Nodes(), p.Start.Program, p.Waiting)
+	needs := p.Start.Program
+	if gpus := p.Start.Sandbox.GPUs; gpus != 0 {
+		needs += " --gpu " + gpus.String()
+	}
+	line := newLine(p.Dialer.StateDir, p.Nodes(), needs, p.Waiting)
 	defer line.leave()
 	for wait := 100 * time.Millisecond; ; wait = min(wait*3/2, time.Second) {
 		if err := line.awaitTurn(ctx); err != nil {
@@ -156,6 +160,7 @@ func (p *Placer) placeIn(ctx context.Context, group []config.Node) (*Placement, 
 		if err == nil && reply.Status != nil {
 			// The load stays as it was sampled with the others', so that they compare.
 			c.Running = max(reply.Status.Running, limit)
+			c.GPUsTaken = reply.Status.GPUsTaken
 			continue
 		}
 		node := c.node
@@ -175,6 +180,9 @@ func (p *Placer) accept(
 ) (*Placement, error) {
 	if err == nil && len(reply.Offers) != len(p.Start.Stores) {
 		err = errors.New("it answered with no offer")
+	}
+	if err == nil {
+		err = p.Start.Sandbox.CheckGPUs(reply.Sandbox)
 	}
 	if err == nil {
 		var opened *transport.RunConn

@@ -37,7 +37,7 @@ type candidate struct {
 // probe asks all nodes at once. Once one has answered, those that have shown no
 // sign of life get only a little longer, so that a dead one costs little.
 func (p *Placer) probe(ctx context.Context, group []config.Node) (candidates []candidate) {
-	request := protocol.Request{Probe: &protocol.Probe{Program: p.Start.Program}}
+	request := protocol.Request{Probe: &protocol.Probe{Program: p.Start.Program, NeedsGPUs: p.Start.Sandbox.GPUs}}
 	if len(p.Start.Stores) > 0 {
 		request.Probe.Store = &p.Start.Stores[0]
 	}

@@ -19,7 +19,7 @@ type standing struct {
 	luck float64
 }
 
-func (s standing) full() bool { return s.maxRuns > 0 && s.Running >= s.maxRuns }
+func (s standing) full() bool { return s.GPUsTaken || s.maxRuns > 0 && s.Running >= s.maxRuns }
 
 // score is lower for a better node. Runs in flight count beside the load,
 // which takes a minute to show them.

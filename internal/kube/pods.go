@@ -29,7 +29,7 @@ func (c Client) Create(ctx context.Context, start *protocol.Start) error {
 
 // submit sends the pod's manifest. If the cluster refuses that, it fits the pod to the namespace's LimitRanges and tries once more.
 func (c Client) submit(ctx context.Context, start *protocol.Start, args ...string) error {
-	err := c.run(ctx, c.manifest(start, nil), nil, args...)
+	err := c.run(ctx, c.withGPUs(c.manifest(start, nil), start.Sandbox.GPUs), nil, args...)
 	if err == nil || errors.Is(err, wire.ErrLost) || errors.Is(err, errConflict) {
 		return err
 	}
@@ -37,7 +37,7 @@ func (c Client) submit(ctx context.Context, start *protocol.Start, args ...strin
 	if len(ranges) == 0 {
 		return err
 	}
-	return c.run(ctx, c.manifest(start, ranges), nil, args...)
+	return c.run(ctx, c.withGPUs(c.manifest(start, ranges), start.Sandbox.GPUs), nil, args...)
 }
 
 // Check says what would keep a run's pod from being made or reached. It makes nothing.

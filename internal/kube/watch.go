@@ -119,8 +119,8 @@ func (w *Watch) Until(ctx context.Context, reached func(*Pod) bool) (*Pod, error
 			w.pod = pod
 		case <-unschedulable.while(reason != "", scheduleWait):
 			return nil, fault.New(fault.NoNode, "the pod is unschedulable: %s", reason).
-				WithHint("ask for less with --cpus, --memory and --disk, or check `node_selector` and `tolerations` under [kubernetes]; " +
-					"`schedule_wait` there waits for room")
+				WithHint("ask for less with --cpus, --memory, --disk and --gpu, or check `node_selector` and `tolerations` " +
+					"under [kubernetes]; `schedule_wait` there waits for room")
 		case <-warned.while(warning != "" && reason == "", max(warningGrace, scheduleWait)):
 			return nil, fault.New(fault.NoNode, "the pod cannot start: %s", warning).
 				WithHint("check [kubernetes] in the config; `schedule_wait` there waits longer")

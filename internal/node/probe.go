@@ -43,7 +43,12 @@ func probe(dir string, request protocol.Request) (*protocol.Status, error) {
 			return nil, err
 		}
 	}
+	gpus, err := probeGPUs(asked)
+	if err != nil {
+		return nil, err
+	}
 	found := status(dir)
+	found.GPUs = gpus
 	found.Path = path
 	if asked.Thorough {
 		found.Tools = probeTools(dir, path, asked.Tools)

@@ -18,6 +18,7 @@ import (
 	"github.com/ferry/ferry/internal/node/supervisor"
 	"github.com/ferry/ferry/internal/node/supervisor/runfolder"
 	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/sandbox/gpu"
 	"github.com/ferry/ferry/internal/sandbox/subid"
 	"github.com/ferry/ferry/internal/state"
 	"github.com/ferry/ferry/internal/wire"
@@ -105,13 +106,23 @@ func start(dir string, request protocol.Request) (*protocol.Reply, error) {
 			return nil, err
 		}
 	}
+	gpus, err := claimGPUs(request.Start)
+	if errors.Is(err, gpu.ErrTaken) {
+		busy := status(dir)
+		busy.GPUsTaken = true
+		return &protocol.Reply{Status: busy}, nil
+	} else if err != nil {
+		return nil, err
+	}
+	defer gpus.Close()
+	request.Start.ClaimedGPUs = gpus.Names
 	claim, err := claimPlace(request.Start.Limit)
 	if errors.Is(err, errFull) {
 		return &protocol.Reply{Status: status(dir)}, nil
 	} else if err != nil {
 		return nil, err
 	}
-	conn, err := spawnSupervisor(dir, claim, request.Start.Sandbox)
+	conn, err := spawnSupervisor(dir, claim, gpus, request.Start.Sandbox)
 	if err != nil {
 		return nil, err
 	}
@@ -119,14 +130,15 @@ func start(dir string, request protocol.Request) (*protocol.Reply, error) {
 	return nil, nil
 }
 
-// The descriptors that a supervisor is started with.
+// The descriptors that a supervisor is started with. The claims on its GPUs follow them.
 const (
 	streamFD = 3 + iota
 	claimFD
 )
 
-// spawnSupervisor takes over claim.
-func spawnSupervisor(dir string, claim *os.File, box protocol.Sandbox) (*os.File, error) {
+// spawnSupervisor takes over both claims.
+func spawnSupervisor(dir string, claim *os.File, gpus gpu.Claim, box protocol.Sandbox) (*os.File, error) {
+	defer gpus.Close()
 	defer claim.Close()
 	pair, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC|syscall.SOCK_NONBLOCK, 0)
 	if err != nil {
@@ -136,7 +148,7 @@ func spawnSupervisor(dir string, claim *os.File, box protocol.Sandbox) (*os.File
 	defer far.Close()
 	cmd := &exec.Cmd{
 		Path: "/proc/self/exe", Args: []string{protocol.NodeName, "supervise", dir}, Dir: "/",
-		ExtraFiles: []*os.File{far, claim}, SysProcAttr: &syscall.SysProcAttr{Setsid: true},
+		ExtraFiles: append([]*os.File{far, claim}, gpus.Files...), SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}
 	if box.Docker {
 		return near, subid.Start(cmd) // it must be able to read and change what containers write
@@ -146,7 +158,6 @@ func spawnSupervisor(dir string, claim *os.File, box protocol.Sandbox) (*os.File
 
 func supervise(dir string) error {
 	syscall.CloseOnExec(streamFD)
-	syscall.CloseOnExec(claimFD)
 	if err := syscall.SetNonblock(streamFD, true); err != nil {
 		return err
 	}
@@ -155,7 +166,7 @@ func supervise(dir string) error {
 	if err != nil || request.Start == nil {
 		return errors.Join(err, errUsage)
 	}
-	err = supervisor.Supervise(dir, request, stream, os.NewFile(claimFD, "claim"))
+	err = supervisor.Supervise(dir, request, stream, inheritClaims(request.Start))
 	_ = stream.Close()
 	if state.Due(filepath.Join(dir, "collected"), 24*time.Hour) {
 		_, _ = collect(dir, protocol.Collect{Retention: request.Start.Retention}) // clean-up never fails a run

@@ -16,6 +16,8 @@ type Pod struct {
 	Synced []string
 	// Services is nil in a run that has none. As a function, it is left out of what travels to a node.
 	Services func() PodServices
+	// GPUResource is set if the pod has asked the cluster for the run's GPUs, and is the name that it asked by.
+	GPUResource string
 }
 
 // A pod has one volume, which the node's containers see whole, at PodDir.

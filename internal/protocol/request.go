@@ -111,6 +111,9 @@ type Probe struct {
 	// Thorough also starts a sandbox, and asks the login shell for its PATH anew.
 	Thorough bool
 	Tools    ToolsProbe
+	// NeedsGPUs refuses a node that has fewer. ListGPUs asks which it has.
+	NeedsGPUs GPUCount
+	ListGPUs  bool
 	// With Glance or Peek, the Status speaks only of Runs.
 	Glance *GlanceRequest
 	Peek   *PeekRequest
@@ -130,6 +133,9 @@ type Status struct {
 	Glances   []Glance
 	Peek      *Peek
 	Docker    string // whether --docker can be had, in words; set by a thorough probe
+	GPUs      GPUStatus
+	// GPUsTaken answers a Start for which too few GPUs are free.
+	GPUsTaken bool
 }
 
 // Start claims a place on the node and a workspace for a new run.
@@ -153,6 +159,8 @@ type Start struct {
 	Batch  Batch
 	// Origin makes the run a fork of a session, whose Stores, Pool and Trip it has.
 	Origin *Origin
+	// ClaimedGPUs is set by the node, and tells the supervisor which are the run's.
+	ClaimedGPUs []string
 }
 
 // StoreRef names the store for one repository under one set of secret rules.

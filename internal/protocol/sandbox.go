@@ -33,6 +33,8 @@ type Sandbox struct {
 	Memory int64
 	CPUs   float64
 	Pids   int
+	// GPUs are the run's alone.
+	GPUs GPUCount
 	// User is USER[:GROUP] in the place of the image's. Workdir, if set, is where commands start.
 	User, Workdir string
 	// Runtime is the engine's, or the pod's runtime class. Disk is the room that a pod asks for.
@@ -68,6 +70,9 @@ func (s Sandbox) Loosened() (flags []string) {
 	}
 	if s.Direct {
 		flags = append(flags, "--net direct")
+	}
+	if s.GPUs != 0 {
+		flags = append(flags, "--gpu")
 	}
 	return flags
 }
@@ -120,6 +125,8 @@ type SandboxInfo struct {
 	Sealed bool
 	// HasUsers says that a job may name its user.
 	HasUsers bool
+	// HasGPUs says that it has those that were asked for.
+	HasGPUs bool
 	// Loosened names the flags by which the user loosened containment.
 	Loosened []string
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/ferry/ferry/internal/lent"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/sandbox/control"
+	"github.com/ferry/ferry/internal/sandbox/gpu"
 	"github.com/ferry/ferry/internal/sandbox/sys"
 )
 
@@ -52,6 +53,9 @@ type Config struct {
 	// Shown, if set, is a folder that is read-only at protocol.ShownDir. Files may be
 	// added to it at any time. The folder and its files must be readable by all.
 	Shown string
+
+	// GPUs has the devices and the driver's files that the sandbox shows.
+	GPUs gpu.Grant
 
 	// GitDirs are the trees' .git folders on the node. Their settings name paths inside
 	// the sandbox, so a kind that cannot show things at those paths rewrites them.
@@ -111,6 +115,9 @@ func (c Config) FerryBinds() []Bind {
 	binds := slices.Clone(c.ReadOnly)
 	if c.Shown != "" {
 		binds = append(binds, Bind{Source: c.Shown, Target: protocol.ShownDir})
+	}
+	for _, file := range c.GPUs.Driver {
+		binds = append(binds, Bind{Source: file.Source, Target: file.Target})
 	}
 	return binds
 }

@@ -52,7 +52,7 @@ func (l Live) Exec(ctx context.Context, asked Command) (*follow.Exit, error) {
 	if command.Timeout == 0 && !l.run.IsSession() {
 		command.Timeout = protocol.NoTimeout // a run's timeout is for its own command
 	}
-	env := asked.Env
+	env := spec.WithoutForeignGPUs(l.call, asked.Env, l.run.Surroundings.Sandbox.GPUs)
 	if asked.Streams.Terminal != nil {
 		// The sandbox's own TERM is that of whatever started it, which may have been a script.
 		env = append([]string{"TERM=" + cmp.Or(os.Getenv("TERM"), "xterm"), "COLORTERM"}, env...)

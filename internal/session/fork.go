@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -145,8 +146,15 @@ func startFork(ctx context.Context, c *call.Call, point *follow.ForkPoint, fork 
 	}
 	if reply.Status != nil {
 		conn.Close()
-		return fault.New(fault.NoNode, "%s is full, with a `max_runs` of %d", point.Node.Name, point.Node.MaxRuns).
-			WithHint("end a run or a session there, or make fewer forks")
+		cause := fmt.Sprint("is full, with a `max_runs` of ", point.Node.MaxRuns)
+		if reply.Status.GPUsTaken {
+			cause = "has too few free GPUs, and each fork needs its own"
+		}
+		return fault.New(fault.NoNode, "%s %s", point.Node.Name, cause).WithHint("end a run or a session there, or make fewer forks")
+	}
+	if err := start.Sandbox.CheckGPUs(reply.Sandbox); err != nil {
+		conn.Close()
+		return err
 	}
 	channels, err := conn.OpenChannels()
 	if err != nil {

@@ -27,7 +27,7 @@ var Groups = []Group{
 	{"Beside the checkout", "sources, mounts or files", layoutOptions},
 	{"The command", "the command", commandOptions},
 	{"Coming home", landingSubject, landingOptions},
-	{"Sandbox", "sandbox", slices.Concat(sandboxOptions, recipeOptions, imageOptions)},
+	{"Sandbox", "sandbox", slices.Concat(sandboxOptions, gpuOptions, recipeOptions, imageOptions)},
 	{"Network", "network", networkOptions},
 	{"Agent", "agent or keys", agentOptions},
 	{"Tools", "set-up or tools", toolOptions},

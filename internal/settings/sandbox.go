@@ -26,6 +26,7 @@ type Sandbox struct {
 	Memory           int64
 	CPUs             float64
 	Pids             int
+	GPU              string
 	User, Workdir    string
 	Runtime          string
 	Disk             int64

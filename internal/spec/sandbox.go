@@ -19,6 +19,11 @@ func (in inputs) sandbox(network Network, layout Layout, tools Tools, agent Agen
 	// Each option goes to the field of the same name, so a new one needs no line here.
 	sandbox := settings.Copy[protocol.Sandbox](options)
 	sandbox.Direct = network.Direct
+	gpus, err := settings.ParseGPUs(options.GPU)
+	if err != nil {
+		return sandbox, err
+	}
+	sandbox.GPUs = gpus
 	sandbox.CapAdd = nil
 	for _, text := range options.CapAdd {
 		name, err := settings.ParseCapability(text)

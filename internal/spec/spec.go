@@ -173,7 +173,7 @@ func Resolve(ctx context.Context, c *call.Call, request Request) (*Spec, error) 
 		Earlier: earlier,
 		Trees:   trees,
 		Kept:    in.keptOptionsFor(agent, sandbox),
-		Env:     env,
+		Env:     withGPUChoice(c, env, sandbox.GPUs),
 		Timeout: in.timeout(),
 		Idle:    min(cmp.Or(in.options.Idle, settings.DefaultIdle), settings.MaxDuration),
 		Layout:  layout,

@@ -70,6 +70,7 @@ func (s *Spec) Bare(command ...string) *Spec {
 	box.Entrypoint = false
 	box.Docker = false
 	box.Services = nil
+	box.GPUs = 0
 	box.Workdir = ""
 	box.Program = ""
 	bare := &Spec{

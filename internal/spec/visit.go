@@ -191,6 +191,7 @@ func sandboxOf(run *runs.Run) settings.Sandbox {
 		Memory:     had.Memory,
 		CPUs:       had.CPUs,
 		Pids:       had.Pids,
+		GPU:        had.GPUs.String(),
 		User:       had.User,
 		Workdir:    had.Workdir,
 		Runtime:    had.Runtime,

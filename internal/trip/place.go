@@ -29,6 +29,9 @@ func newPlacer(c *call.Call, s *spec.Spec, run string, view protocol.View) *flee
 		NeedsProgram: s.Agent.NeedsProgram,
 		Waiting:      func() { c.Notice("every node is full; waiting for a place") },
 	}
+	if s.Sandbox.GPUs != 0 {
+		placer.Waiting = func() { c.Notice("every node is full, or has too few free GPUs; waiting for a place") }
+	}
 	placer.Start.Run = run
 	placer.Start.View = view
 	if s.Nodes.NoEngine != nil {

@@ -137,7 +137,7 @@ func checkMachines(ctx context.Context, c *call.Call, nodes []config.Node, tools
 		if !tools.Local {
 			versionsHere() // while the other nodes are asked
 		}
-		return protocol.Probe{Thorough: true, Tools: protocol.ToolsProbe{Tools: tools}}
+		return protocol.Probe{Thorough: true, ListGPUs: true, Tools: protocol.ToolsProbe{Tools: tools}}
 	}
 	for _, probed := range probe(ctx, c, nodes, questionFor) {
 		name, status := probed.Node.Name, probed.Status
@@ -154,7 +154,10 @@ func checkMachines(ctx context.Context, c *call.Call, nodes []config.Node, tools
 		if len(lent) > 0 {
 			detail += "; it lends " + strings.Join(lent, ", ")
 		}
-		checks = append(checks, Check{Name: name, Detail: detail, Notes: status.Tools.Notices})
+		if len(status.GPUs.Models) > 0 {
+			detail += "; it has " + status.GPUs.Summary()
+		}
+		checks = append(checks, Check{Name: name, Detail: detail, Notes: append(status.Tools.Notices, status.GPUs.Notices...)})
 		if !kinds.IsHome(probed.Node) && len(versionsHere())+len(status.Tools.Versions) > 0 {
 			checks = append(checks, compareVersions(name, versionsHere(), status.Tools.Versions))
 		}

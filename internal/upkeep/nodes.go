@@ -19,7 +19,7 @@ type Probed struct {
 // Nodes asks every node of the config and its registry how it is.
 func Nodes(ctx context.Context, c *call.Call) ([]Probed, error) {
 	nodes, err := c.Nodes()
-	return probe(ctx, c, nodes, func(config.Node) protocol.Probe { return protocol.Probe{} }), err
+	return probe(ctx, c, nodes, func(config.Node) protocol.Probe { return protocol.Probe{ListGPUs: true} }), err
 }
 
 // probe asks all nodes at once, each with the question that questionFor gives.

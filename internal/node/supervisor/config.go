@@ -45,6 +45,7 @@ func (r *run) sandboxConfig(trip *protocol.Trip) (config sandbox.Config, err err
 		DockerStore:  r.dockerStore(),
 		Inherited:    r.inherited(),
 		Search:       r.search,
+		GPUs:         r.gpus,
 		AnnounceKept: len(trip.Command.Args) == 0, // a session has no summary until it ends
 	}
 	config.Lasts = slices.ContainsFunc(trip.Trees, func(t protocol.Tree) bool { return t.Tracked != "" })

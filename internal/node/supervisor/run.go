@@ -39,6 +39,7 @@ import (
 	"github.com/ferry/ferry/internal/sandbox"
 	"github.com/ferry/ferry/internal/sandbox/backend"
 	"github.com/ferry/ferry/internal/sandbox/backend/container"
+	"github.com/ferry/ferry/internal/sandbox/gpu"
 	"github.com/ferry/ferry/internal/wire"
 )
 
@@ -55,6 +56,7 @@ type run struct {
 	sockets []gateway.Socket
 	// serviceHost is nil unless the run has services.
 	serviceHost *container.ServiceHost
+	gpus        gpu.Grant
 
 	// main is the console of the set-up, the command and the check. jobs has those that clients ask for.
 	main      *job.Console
@@ -75,7 +77,7 @@ type run struct {
 }
 
 // Supervise carries out the Start in request, which came on stream. It closes
-// claim, the run's place on the node, when the command has ended, and returns
+// claim, the run's place on the node and its GPUs, when the command has ended, and returns
 // when the last client has gone.
 func Supervise(nodeDir string, request protocol.Request, stream io.ReadWriteCloser, claim io.Closer) error {
 	ctx, cancel := context.WithCancelCause(context.Background())
@@ -115,6 +117,11 @@ func Supervise(nodeDir string, request protocol.Request, stream io.ReadWriteClos
 	if err != nil {
 		return refuse(err)
 	}
+	gpus, err := grantGPUs(start)
+	if err != nil {
+		return refuse(err)
+	}
+	traits.Info.HasGPUs = start.Sandbox.GPUs != 0
 	needs := transfer.Needs{
 		Identity: identityOf(traits.Host, traits.Inside), Key: traits.Key, Dir: traits.Workspace, Overlays: traits.Overlays,
 	}
@@ -127,6 +134,7 @@ func Supervise(nodeDir string, request protocol.Request, stream io.ReadWriteClos
 	r := &run{nodeDir: nodeDir, folder: folder, request: request, backend: chosen, trees: trees, origin: forkOf, timings: timings{}}
 	r.abort.cancel = cancel
 	r.serviceHost = serviceHost
+	r.gpus = gpus
 	r.search = lent.Begin(lent.Memory{
 		Dir: lent.MemoryDir(nodeDir), RecentFile: filepath.Join(trees.Workspace.Dir, "last-searched"), Sweep: start.Fresh,
 	})

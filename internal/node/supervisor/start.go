@@ -17,6 +17,7 @@ import (
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/sandbox"
 	"github.com/ferry/ferry/internal/sandbox/backend/container"
+	"github.com/ferry/ferry/internal/sandbox/gpu"
 	"github.com/ferry/ferry/internal/usage"
 	"github.com/ferry/ferry/internal/wire"
 )
@@ -31,12 +32,14 @@ type liveSandbox struct {
 	services *services.Group
 	// afterEnd, if set, is called when no process is left.
 	afterEnd func()
+	gpus     gpu.Grant
 	// hasToldFailure says that the user knows of the entrypoint's failure.
 	hasToldFailure atomic.Bool
 }
 
 // Run starts a process in the sandbox.
 func (s *liveSandbox) Run(command sandbox.Command) (*sandbox.Process, error) {
+	command.Env = s.gpus.Environment(command.Env)
 	return s.box.Run(command)
 }
 
@@ -123,8 +126,11 @@ func (r *run) prepare(ctx context.Context, trip *protocol.Trip, bulk *wire.Chann
 	for _, line := range box.Notices() {
 		r.notices.add(line)
 	}
-	live := &liveSandbox{box: box, trip: trip, remains: r.trees.Remains()}
-	err = agenthome.SetUpTrees(r.trees.Workspace, &trip.Agent)
+	live := &liveSandbox{box: box, trip: trip, remains: r.trees.Remains(), gpus: r.gpus}
+	err = r.checkGPUs(live)
+	if err == nil {
+		err = agenthome.SetUpTrees(r.trees.Workspace, &trip.Agent)
+	}
 	if err == nil {
 		live.gateway, err = gateway.Open(box, r.gatewayConfig(trip, box))
 	}

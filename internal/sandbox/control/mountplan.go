@@ -39,6 +39,8 @@ type Identity struct {
 	Host, Inside Owner
 	// Switch is set if init starts as root and must become Host.
 	Switch bool
+	// Groups are the further ones that commands get with Switch. Without it they keep the user's.
+	Groups []int
 }
 
 // A PathEntry is a folder of the PATH as it was written, and free of symlinks. If Real is empty, init keeps it unchecked.
@@ -58,6 +60,7 @@ const (
 	TextFile                    // a file whose content is Source
 	Mask                        // something empty that hides the node's Source
 	Inherited                   // an overlay of Upper, which is at Target already, over the node's Source
+	Device                      // the node's device file Source
 )
 
 // A Mount is one step in building the sandbox's file tree.

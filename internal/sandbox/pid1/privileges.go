@@ -32,8 +32,11 @@ func dropPrivileges(id control.Identity) error {
 	if id.Switch {
 		uid := uintptr(id.Inside.UID)
 		gid := uintptr(id.Inside.GID)
-		// Raw calls change only this thread. Go's own would change them all.
-		for _, call := range [][2]uintptr{{unix.SYS_SETGROUPS, 0}, {unix.SYS_SETRESGID, gid}, {unix.SYS_SETRESUID, uid}} {
+		// These calls change only this thread. Those of package syscall would change them all.
+		if err := unix.Setgroups(id.Groups); err != nil {
+			return err
+		}
+		for _, call := range [][2]uintptr{{unix.SYS_SETRESGID, gid}, {unix.SYS_SETRESUID, uid}} {
 			if _, _, errno := unix.RawSyscall(call[0], call[1], call[1], call[1]); errno != 0 {
 				return errno
 			}

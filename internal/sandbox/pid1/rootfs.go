@@ -67,6 +67,8 @@ func (r *rootTree) add(m control.Mount) error {
 	case control.Inherited:
 		r.addInherited(m)
 		return nil
+	case control.Device:
+		return r.bind(m.Source, m.Target, sys.DeviceAttrs|unix.MOUNT_ATTR_RDONLY)
 	case control.Symlink:
 		return r.link(m.Source, m.Target)
 	case control.Alias:

@@ -71,6 +71,9 @@ func (c cluster) Dial(ctx context.Context, request protocol.Request, _ func()) (
 		start := *request.Start
 		start.Sandbox.Image = cmp.Or(start.Sandbox.Image, c.node.Kubernetes.Image)
 		start.Program = "" // only the command's container knows which programs it has
+		if start.Sandbox.GPUs != 0 {
+			start.Pod.GPUResource = kube.Client{Kubernetes: c.node.Kubernetes}.GPUResourceName()
+		}
 		request.Start = &start
 		return c.pod(c.node, start.Run).launch(ctx, &start, request)
 	case request.Attach != nil:

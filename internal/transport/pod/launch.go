@@ -96,6 +96,9 @@ func checkStart(node config.Node, start *protocol.Start) error {
 	case box.Pids > 0:
 		return fault.New(fault.Uncontained, "--pids cannot be enforced: a cluster sets that limit for all its pods").
 			WithHint("leave it out")
+	case box.GPUs == protocol.AllGPUs:
+		return fault.New(fault.Uncontained, "--gpu all cannot be had in a pod, since a cluster chooses the machine by the number").
+			WithHint("give the number, as in --gpu 1")
 	case box.Entrypoint:
 		return fault.New(fault.Uncontained, "--entrypoint cannot be had in a pod, since a cluster does not tell an image's entrypoint").
 			WithHint("start the service in your command, or in a session")

@@ -20,6 +20,7 @@ import (
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/sandbox"
 	"github.com/ferry/ferry/internal/sandbox/control"
+	"github.com/ferry/ferry/internal/sandbox/gpu"
 	"github.com/ferry/ferry/internal/sandbox/lending"
 	"github.com/ferry/ferry/internal/sandbox/sys"
 	"github.com/ferry/ferry/internal/state"
@@ -36,6 +37,8 @@ type backend struct {
 	// engine is nil on a node that runs in a container itself.
 	engine *engine.Engine
 	user
+	// gpus is set by Start.
+	gpus gpu.Grant
 }
 
 // Serves reports whether the request names an image or an engine.
@@ -119,6 +122,7 @@ func (b *backend) start(config sandbox.Config) (*sandbox.Sandbox, error) {
 	if b.engine == nil && len(config.Tools.Folders) > 0 {
 		return nil, errNoHostFolders("--tool")
 	}
+	b.gpus = config.GPUs
 	tools, secrets, err := lending.ToolBinds(config, b.stateDir)
 	if err != nil {
 		return nil, err
@@ -159,7 +163,7 @@ func (b *backend) startInit(config sandbox.Config, mounts []engine.Mount) (*sand
 		launcher, err = requestFromHome(b.spec.Beside.Courier, request, fail)
 	} else {
 		container := engine.Container{
-			ContainerRequest: request, Run: config.Run, Image: b.image.ID, Spec: b.spec, KeepUser: b.keepUser,
+			ContainerRequest: request, Run: config.Run, Image: b.image.ID, Spec: b.spec, KeepUser: b.keepUser, Devices: b.devices(),
 		}
 		name, launcher, err = runContainer(b.engine, container, fail)
 	}

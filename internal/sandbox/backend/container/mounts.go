@@ -39,7 +39,7 @@ func (b *backend) layOut(config sandbox.Config, tools []sandbox.Bind) ([]engine.
 	}
 	binds := slices.Concat([]sandbox.Bind{{Source: ferryDir, Target: control.FerryDir}}, writable, etc)
 	binds = append(binds, sandbox.Bind{Source: program, Target: protocol.Program})
-	binds = append(binds, config.FerryBinds()...)
+	binds = slices.Concat(binds, config.FerryBinds(), b.driverBinds())
 	for _, bind := range config.Layout {
 		bind.Target = sys.ExpandHome(bind.Target, sandbox.GuestHome)
 		binds = append(binds, bind)

@@ -79,7 +79,7 @@ func (b *backend) userNotices() []string {
 // groups returns the groups of the image's user, so that the command can use what that user can. Root's group is left
 // out, since it would open the node's folders that are mounted.
 func (b *backend) groups() (groups []int) {
-	for _, gid := range append([]int{b.image.User.GID}, b.image.User.Groups...) {
+	for _, gid := range slices.Concat([]int{b.image.User.GID}, b.image.User.Groups, b.deviceGroups()) {
 		if gid != 0 && gid != b.inside.GID && !slices.Contains(groups, gid) {
 			groups = append(groups, gid)
 		}

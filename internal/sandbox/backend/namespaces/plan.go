@@ -63,10 +63,11 @@ func planMounts(config sandbox.Config, id identity) (*mountPlan, error) {
 	if err != nil {
 		return nil, err
 	}
-	mounts, err := lent.Mounts(append(own, inherited...), config.Layout)
+	mounts, err := lent.Mounts(slices.Concat(own, inherited, gpuMounts(config.GPUs)), config.Layout)
 	if err != nil {
 		return nil, err
 	}
+	id.Groups = config.GPUs.Groups
 	plan := &mountPlan{lending: lent, MountPlan: control.MountPlan{
 		Identity: id.Identity, Subordinate: id.subordinate,
 		Stage: filepath.Join(config.Scratch, "root"), Mounts: mounts, Etc: login.EtcFiles(id.Inside), Path: lent.Path(),

@@ -119,7 +119,8 @@ func (b *backend) rootInit() *control.RootInit {
 // the cluster has added, which lead to an API server for which commands have no token.
 func (b *backend) environment(container []string) []string {
 	image := slices.DeleteFunc(container, func(variable string) bool {
-		return strings.HasPrefix(variable, "KUBERNETES_SERVICE_") || strings.HasPrefix(variable, "KUBERNETES_PORT")
+		isFerrys := variable == "NVIDIA_VISIBLE_DEVICES=void" // it was meant for the container's runtime
+		return isFerrys || strings.HasPrefix(variable, "KUBERNETES_SERVICE_") || strings.HasPrefix(variable, "KUBERNETES_PORT")
 	})
 	name := sandbox.GuestName
 	if protocol.IsRoot(b.spec.User) {

@@ -39,6 +39,7 @@ func (l *lab) pythonCalls(tree, where string, env []string) {
 	took := l.python(tree, env, "calls", strconv.Itoa(5*l.rounds), "standing")
 	l.versus("an exec of `true`, "+where, seconds(took["exec"]), seconds(took["docker"]), "`docker exec`", 0.1)
 	l.versus("a read of 1 KiB, "+where, seconds(took["read"]), seconds(took["docker"]), "`docker exec`", 0.1)
+	l.versus("the first read after a pause, "+where, seconds(took["first read"]), seconds(took["docker"]), "`docker exec`", 0.1)
 }
 
 func (l *lab) pythonSessions(tree, where string, env []string) {

@@ -24,10 +24,12 @@ def calls(rounds: int, container: str) -> dict[str, float]:
         contestants: dict[str, Callable[[], bool]] = {
             "docker": lambda: subprocess.run(["docker", "exec", container, "true"]).returncode == 0,
             "exec": lambda: s.exec(["true"]).exit_code == 0,
+            "first read": lambda: s.read_file("/tmp/kib") == KIB,
             "read": lambda: s.read_file("/tmp/kib") == KIB,
         }
         times: dict[str, list[float]] = {name: [] for name in contestants}
         for _ in range(rounds + 1):
+            s.exec(["sh", "-c", "kill -9 -1"])  # this ends the job that answers reads, as a pause would
             for name, contestant in contestants.items():
                 began = time.perf_counter()
                 if not contestant():

@@ -155,7 +155,8 @@ func TestServeHoldsBackOnlyTheCommandOfASlowReader(t *testing.T) {
 	stuck := u.ask("session.exec", dev("command", shell("yes"), "stream", true))
 	u.readUntil(func() bool { return len(u.stdoutOf(stuck)) > window-128<<10 })
 	u.tell("cancel", arguments{"call": stuck})
-	wantSame(w, "the kind", u.failure(stuck).Kind, ferry.KindInterrupted)
+	failure := u.failure(stuck)
+	wantSame(w, "the error", fmt.Sprint(failure.Kind, ": ", failure.Message), "interrupted: the call was cancelled")
 }
 
 // reportsSignals waits for each signal, since a shell may miss one that comes while it runs a trap.
@@ -240,6 +241,7 @@ func TestServeRefusesWhatItCannotDoAsAsked(t *testing.T) {
 		{"drop", arguments{"run": ""}, "usage", "run is missing"},
 		{"session.down", arguments{"session": arguments{"name": "dev"}}, "usage", "session.id is missing"},
 		{"session.down", arguments{"session": arguments{"id": "last"}}, "no_session", "last"},
+		{"run", arguments{"command": []string{}}, "usage", "command is missing or empty"},
 		{"run", arguments{"command": "touch ran"}, "usage", "command"},
 		{"run", arguments{"command": shell("touch ran"), "max_output": -1}, "usage", "max_output"},
 		{"run", arguments{"command": shell("touch ran"), "dir": "missing"}, "not_found", "missing"},

@@ -44,13 +44,22 @@ func newCall(s *server, id CallID) *call {
 		leaving: make(chan struct{}),
 		over:    make(chan struct{}),
 	}
-	c.ctx, c.cancel = context.WithCancel(s.ctx)
+	ctx, cancel := context.WithCancelCause(s.ctx)
+	c.ctx = ctx
+	c.cancel = func() { cancel(cancelled{}) }
 	c.client.Notify = c.tell
 	c.input = newInput(c.ctx)
 	c.windows = newWindows(c.ctx)
 	c.leave = sync.OnceFunc(func() { close(c.leaving) })
 	return c
 }
+
+// cancelled is context.Canceled in words that mean something outside Go.
+type cancelled struct{}
+
+func (cancelled) Error() string { return "the call was cancelled" }
+
+func (cancelled) Unwrap() error { return context.Canceled }
 
 // finish lets go of whatever still waits for the call.
 func (c *call) finish() {

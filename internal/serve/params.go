@@ -52,7 +52,7 @@ func decode[Params any](request *jrpc2.Request) (params Params, err error) {
 		WithHint("%s", cmp.Or(known.Hint, "mend the call; if it is right, it needs a later ferry"))
 }
 
-// firstMissing returns the key of the first field within value that is required and has its zero value, or "".
+// firstMissing returns the key of the first field within value that is required and is zero or empty, or "".
 // A field is required unless its tag lets it be omitted. So an empty name never stands for the last run.
 func firstMissing(value reflect.Value) string {
 	switch value.Kind() {
@@ -70,7 +70,7 @@ func firstMissing(value reflect.Value) string {
 	case reflect.Struct:
 		for field, inner := range value.Fields() {
 			key, flags, _ := strings.Cut(field.Tag.Get("json"), ",")
-			if key != "" && flags == "" && inner.IsZero() {
+			if key != "" && flags == "" && (inner.IsZero() || inner.Kind() == reflect.Slice && inner.Len() == 0) {
 				return key
 			}
 			if !field.IsExported() {

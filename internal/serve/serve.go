@@ -76,7 +76,7 @@ func (s *server) Assign(ctx context.Context, name string) jrpc2.Handler {
 		return nil
 	}
 	if s.isWindingDown {
-		return refusal(context.Canceled)
+		return refusal(cancelled{})
 	}
 	return method.handler(s.begin(request.ID()))
 }

@@ -281,3 +281,11 @@ func TestAnOldNodeProgramNeverRunsWithoutTheGPU(t *testing.T) {
 		w.lacks("ran")
 	}, asUser)
 }
+
+func TestAGPUBesideADockerEngine(t *testing.T) {
+	on(t, func(w *world) {
+		testbed.Program(w, "dockerd")
+		r := w.newRig(true)
+		w.having(r).run("docker info >/dev/null; ./query", "--gpu", "1", "--docker").exits(0).prints(r.gpus[0])
+	}, asRoot)
+}

@@ -241,4 +241,8 @@ func (r *reader) noteSkipped(keys map[string]json.RawMessage) {
 			r.skip("%s (%s)", key, why)
 		}
 	}
+	var required struct{ GPU json.RawMessage }
+	if json.Unmarshal(keys["hostRequirements"], &required) == nil && !slices.Contains([]string{"", "false", "null"}, string(required.GPU)) {
+		r.skip("hostRequirements.gpu (see --gpu)")
+	}
 }

@@ -41,6 +41,7 @@ func TestWhatAFileComesTo(t *testing.T) {
 				Skipped: []string{"${localEnv:HELD} (see --env HELD)"},
 			},
 		},
+		"a GPU":    {`"hostRequirements": {"cpus": 2, "gpu": true}`, Container{Skipped: []string{"hostRequirements.gpu (see --gpu)"}}},
 		"a secret": {`"remoteEnv": {"GH": "` + token + `"}`, Container{Skipped: []string{"GH (it holds a secret; see --allow)"}}},
 		"commands": {
 			`"postCreateCommand": {"b": ["echo", "a b"], "a": "echo ${HOME} # note"}, "onCreateCommand": ""`,

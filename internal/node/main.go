@@ -18,6 +18,7 @@ import (
 	"github.com/ferry/ferry/internal/node/workspace"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/sandbox"
+	"github.com/ferry/ferry/internal/sandbox/gpu"
 	"github.com/ferry/ferry/internal/sandbox/pid1"
 	"github.com/ferry/ferry/internal/sandbox/subid"
 )
@@ -68,6 +69,8 @@ func dispatch(args []string) error {
 		return agenthelper.Relay(dir, os.Stdin, os.Stdout)
 	case subid.ReclaimVerb, subid.MeasureVerb:
 		return subid.Serve(verb, dir, os.Stdout)
+	case protocol.OpenDevicesVerb:
+		return gpu.Open(filepath.SplitList(dir)...)
 	case "serve":
 		setUpProcess()
 		return serve(dir)

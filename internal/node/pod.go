@@ -13,7 +13,6 @@ import (
 	"github.com/ferry/ferry/internal/node/supervisor/job"
 	"github.com/ferry/ferry/internal/node/supervisor/runfolder"
 	"github.com/ferry/ferry/internal/protocol"
-	"github.com/ferry/ferry/internal/sandbox/gpu"
 	"github.com/ferry/ferry/internal/sandbox/pid1"
 	"github.com/ferry/ferry/internal/state"
 	"github.com/ferry/ferry/internal/wire"
@@ -34,8 +33,6 @@ func podVerb(verb, dir string) error {
 		return serve(filepath.Join(dir, protocol.PodState))
 	case protocol.FurnishVerb:
 		return preparePod(dir)
-	case protocol.OpenDevicesVerb:
-		return gpu.Open(filepath.SplitList(dir)...)
 	case protocol.LeaveVerb:
 		return leavePod(filepath.Join(dir, protocol.PodState, "node"))
 	}

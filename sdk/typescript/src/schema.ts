@@ -687,6 +687,10 @@ export interface Node {
   runs: number;
   /** It is the free space on the disk of ferry's folder there. */
   freeBytes: number;
+  /** It names the model of each GPU that a run could be given. */
+  gpus: string[];
+  /** It counts those that no run has, of any user of the machine. */
+  freeGpus: number;
 }
 
 /** NodeList lists nodes. */
@@ -841,6 +845,8 @@ export interface Options {
   cpus?: number | string;
   /** Limit the sandbox to `N` processes and threads. */
   pids?: number | string;
+  /** Give the sandbox `N` of the node's GPUs to itself, or all. */
+  gpu?: number | string;
   /** Build `DOCKERFILE` on the node, and run in a container of it. */
   build?: string;
   /** Run in the container that the project's devcontainer.json describes. */

@@ -398,6 +398,10 @@ class Node:
     """It counts the runs in flight, of every user of the machine."""
     free_bytes: int
     """It is the free space on the disk of ferry's folder there."""
+    gpus: list[str]
+    """It names the model of each GPU that a run could be given."""
+    free_gpus: int
+    """It counts those that no run has, of any user of the machine."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -817,6 +821,8 @@ class CommonOptions(TypedDict, total=False):
     """Limit the sandbox to the time of `N` processors."""
     pids: float | str | None
     """Limit the sandbox to `N` processes and threads."""
+    gpu: float | str | None
+    """Give the sandbox `N` of the node's GPUs to itself, or all."""
     build: str | None
     """Build `DOCKERFILE` on the node, and run in a container of it."""
     devcontainer: bool | None

@@ -39,17 +39,19 @@ func (w *world) passesAdapterTests(name string) {
 	if !state.Exists(node + "/node") {
 		testbed.Missing(w, "Node 22, which scripts/test installs")
 	}
+	testbed.Program(w, "busybox")
 	w.installTypeScript()
 	project, err := frameworksProject()
 	w.check(err)
 	w.withPath(node).passesNodeTests(project + "/test/adapters/" + name + ".test.js")
 }
 
+// An adapter has no code for any one back end, so each is tried on another.
 func TestAdaptersDriveTheirFrameworks(t *testing.T) {
 	t.Parallel()
-	for _, name := range []string{"openai-agents", "deepagents", "sandcastle"} {
+	for name, b := range map[string]backend{"openai-agents": inDocker, "deepagents": asUser, "sandcastle": overSSH} {
 		t.Run(name, func(t *testing.T) {
-			on(t, func(w *world) { w.passesAdapterTests(name) }, asUser, overSSH)
+			on(t, func(w *world) { w.passesAdapterTests(name) }, b)
 		})
 	}
 }

@@ -1,6 +1,6 @@
 // What the three adapters share: how a session starts, runs a shell command and ends.
 import { randomBytes } from "node:crypto";
-import { Ferry, type OpenOptions, type Result, type Session } from "../index.js";
+import { Ferry, FerryError, type OpenOptions, type Result, type Session } from "../index.js";
 
 /** The options of a session, and what an adapter adds to them. */
 export interface AdapterOptions extends Omit<OpenOptions, "discard" | "signal"> {
@@ -20,8 +20,10 @@ export interface Settings {
 // It starts no process until it is used.
 const ferryOnPath = new Ferry();
 
-export function settle({ ferry = ferryOnPath, onClose, ...session }: AdapterOptions): Settings {
-  return { ferry, session, onClose: onClose ?? announce.bind(undefined, ferry) };
+/** `landing` returns the command that the user is told to land a held run with. */
+export function settle(options: AdapterOptions, landing = (id: string) => `ferry apply ${id}`): Settings {
+  const { ferry = ferryOnPath, onClose, ...session } = options;
+  return { ferry, session, onClose: onClose ?? announce.bind(undefined, ferry, landing) };
 }
 
 /** Opens a session, and names what has stayed at home, since a framework would have sent it. */
@@ -54,14 +56,19 @@ export async function mustRun(session: Session, command: string[], user?: string
   return stdout.toString();
 }
 
+/** Returns the error with its hint in its message, for a framework that shows only that. */
+export function withHint(error: unknown): unknown {
+  return error instanceof FerryError && error.hint !== "" ? new Error(`${error.message}\n hint: ${error.hint}`, { cause: error }) : error;
+}
+
 /** Ends a session, so that its work is held. */
 export async function endSession(session: Session, settings: Settings): Promise<void> {
   await settings.onClose(await session.down());
 }
 
-function announce(ferry: Ferry, { id, state, leftOut }: Result): void {
+function announce(ferry: Ferry, landing: (id: string) => string, { id, state, leftOut }: Result): void {
   if (state === "held") {
-    ferry.notice(`run ${id} holds the sandbox's edits; see them with \`ferry diff ${id}\`, land them with \`ferry apply ${id}\``);
+    ferry.notice(`run ${id} holds the sandbox's edits; see them with \`ferry diff ${id}\`, land them with \`${landing(id)}\``);
   }
   tell(ferry, id, "left out", leftOut.map(({ path, reason }) => `${path} (${reason})`));
 }

@@ -135,7 +135,7 @@ test("a run that waits for approval goes on in its session from a stored state, 
 test("a session of the caller's own outlives a run, lists folders, opens ports and pulls", async () => {
   const project = enterNewProject();
   const manifest = new Manifest({ root: "/workspace/app", entries: { ".": localDir({ src: project }) } });
-  const session = await newClient().client.create(manifest);
+  await using session = await newClient().client.create(manifest);
   await session.exec({ cmd: "echo edited >README", yieldTimeMs: 100_000 });
   const steps: Step[] = [["exec_command", { cmd: "echo new >.new; ln -s api link", yield_time_ms: 100_000 }, /code 0/]];
   const model = scripted(steps);
@@ -148,11 +148,10 @@ test("a session of the caller's own outlives a run, lists folders, opens ports a
   await assert.rejects(session.readFile({ path: "/etc/passwd" }), /escapes the workspace/);
   assert.equal(Buffer.from(await session.readFile({ path: "notes.txt", maxBytes: 2 })).toString(), "on");
 
-  const server = `require("http").createServer((_, reply) => reply.end("ahoy")).listen(8123, "127.0.0.1", () => console.log("up"))`;
-  const command = await session.session.spawn(["node", "-e", server]);
-  await command[Symbol.asyncIterator]().next();
+  // httpd goes into the background once it listens.
+  assert.equal((await session.exec({ cmd: "busybox httpd -p 127.0.0.1:8123", yieldTimeMs: 100_000 })).exitCode, 0);
   const { host, port } = await session.resolveExposedPort(8123);
-  assert.equal(await (await fetch(`http://${host}:${port}`)).text(), "ahoy");
+  assert.equal(await (await fetch(`http://${host}:${port}/notes.txt`)).text(), "one\ntwo\n");
 
   await session.session.pull();
   assert.equal(sh(project, "cat .new README"), "new\nedited\n");

@@ -2,7 +2,6 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { fileURLToPath } from "node:url";
 import { type AgentProvider, createSandbox, run } from "@ai-hero/sandcastle";
-import type { Result } from "ferry-sandbox";
 import { ferry, type FerryProviderOptions } from "ferry-sandbox/sandcastle";
 import { assertNoSecret, assertNoSessionIsUp, newProject, notices, search, sh } from "./project.js";
 
@@ -17,9 +16,9 @@ const script: AgentProvider = {
 
 function newCastle(): string {
   const dir = newProject();
-  sh(dir, `mkdir .sandcastle deps; printf '%s\\n' .env .sandcastle/logs .sandcastle/worktrees '/deps/' >.gitignore
+  sh(dir, `mkdir .sandcastle deps "odd [a], {b}"; printf '%s\\n' .env .sandcastle/logs .sandcastle/worktrees /deps/ 'odd*' >.gitignore
     git add .gitignore; git commit -qm ignore
-    echo lib >deps/lib; echo TOKEN=planted-copied >deps/.env
+    touch "odd [a], {b}/file"; echo lib >deps/lib; echo TOKEN=planted-copied >deps/.env
     printf '%s\\n' OTHER_TOKEN=planted-offered API_KEY=planted-key MODE=planted-shown >.sandcastle/.env`);
   return dir;
 }
@@ -32,10 +31,10 @@ test("on a temporary branch, commits are merged, and no secret goes in with the 
     agent: script,
     sandbox: ferry({ key: ["API_KEY@api.example.com"], env: { MODE: null } }),
     branchStrategy: { type: "merge-to-head" },
-    copyToWorktree: [".env", "deps"],
+    copyToWorktree: [".env", "deps", "odd [a], {b}"],
     hooks: { sandbox: { onSandboxReady: [{ command: "touch /tmp/a" }, { command: "touch /tmp/b" }] } },
     prompt: `${search}
-      test -n "$API_KEY"; test -e /tmp/a; test -e /tmp/b
+      test -n "$API_KEY"; test -e /tmp/a; test -e /tmp/b; test -e odd*/file
       cp deps/lib new.txt; git add new.txt; git commit -qm work; git merge -q --no-edit other`,
   });
   assertNoSecret(result.stdout, "planted-shown");
@@ -76,18 +75,18 @@ test("an agent that is aborted as it streams leaves its work in the worktree", a
 
 test("a sandbox that stays follows its worktree both ways, and holds what cannot land", async () => {
   const cwd = newCastle();
-  const results: Result[] = [];
-  const sandbox = await createSandbox({ cwd, branch: "long", sandbox: ferry({ onClose: (result) => void results.push(result) }) });
+  const sandbox = await createSandbox({ cwd, branch: "long", sandbox: ferry() });
   await sandbox.run({ agent: script, prompt: "echo a >a; git add a; git commit -qm a" });
   sh(sandbox.worktreePath, "echo b >b; git add b; git commit -qm b");
   const second = await sandbox.run({ agent: script, prompt: "cat b >c; git add -A; git commit -qm c" });
   assert.equal(second.commits.length, 1);
   assert.equal(sh(cwd, "git log -3 --format=%s --name-only long"), "c\n\nc\nb\n\nb\na\n\na\n");
-  await assert.rejects(sandbox.exec("id", { sudo: true }), /as root/);
+  await assert.rejects(sandbox.exec("id", { sudo: true }), /as root\n hint: /);
 
-  await sandbox.exec("echo protected >.envrc");
+  await assert.rejects(sandbox.exec("echo protected >.envrc; git commit -q --amend -m amended"), /rewritten/);
+  assert.equal(sh(cwd, `git log -1 --format=%s ${/only at (.*)/.exec(notices())?.[1] ?? ""}`), "amended\n");
   await sandbox.close();
-  assert.match(sh(cwd, `ferry diff ${results[0]?.id ?? ""}`), /\+protected/);
+  assert.equal(sh(cwd, `${/land them with `(.*)`$/.exec(notices())?.[1] ?? "false"}; cat .envrc`), "protected\n");
   assert.throws(() => ferry({ hold: true } as FerryProviderOptions), /does not take "hold"/);
 });
 

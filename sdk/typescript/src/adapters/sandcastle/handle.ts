@@ -1,7 +1,7 @@
 import { StringDecoder } from "node:string_decoder";
 import type { BindMountSandboxHandle, ExecResult, InteractiveExecOptions } from "@ai-hero/sandcastle";
 import type { Chunk, Session } from "../../index.js";
-import { endSession, type Settings } from "../common.js";
+import { endSession, type Settings, withHint } from "../common.js";
 import { interact } from "./terminal.js";
 
 type ExecOptions = NonNullable<Parameters<BindMountSandboxHandle["exec"]>[1]>;
@@ -80,6 +80,8 @@ export class Handle implements BindMountSandboxHandle {
     this.#commands.add(command);
     try {
       return await command;
+    } catch (error) {
+      throw withHint(error);
     } finally {
       this.#commands.delete(command);
     }
@@ -88,8 +90,15 @@ export class Handle implements BindMountSandboxHandle {
   #pull(): Promise<void> {
     return this.#inTurn(async () => {
       const { id, commits } = await this.#session.pull({ hold: false });
-      if (commits.some(({ repo, ref }) => repo === "" && ref === `refs/ferry/${id}/head`)) {
+      const head = `refs/ferry/${id}/head`;
+      if (!commits.some(({ repo, ref }) => repo === "" && ref === head)) {
+        return;
+      }
+      try {
         await this.#settings.ferry.apply(id, { commits: true });
+      } catch (error) {
+        this.#settings.ferry.notice(`the command's edits are in the worktree, but its commits are only at ${head}`);
+        throw error;
       }
     });
   }

@@ -3,7 +3,7 @@
 // sandcastle knows two kinds. To an "isolated" one it sends a bundle of all history, which no secret rule would see. So this is
 // a "bind-mount" one, which is told the worktree's path and is sent nothing. It mounts nothing either: see Handle.
 import { type BindMountCreateOptions, type BindMountSandboxProvider, createBindMountSandboxProvider } from "@ai-hero/sandcastle";
-import { type AdapterOptions, endSession, mustRun, newSessionName, openSession, type Settings, settle } from "../common.js";
+import { type AdapterOptions, endSession, mustRun, newSessionName, openSession, settle, withHint } from "../common.js";
 import { Handle } from "./handle.js";
 import { chooseVariables } from "./variables.js";
 import { copiedPaths, localBranches } from "./worktree.js";
@@ -19,12 +19,18 @@ export function ferry(options: FerryProviderOptions = {}): BindMountSandboxProvi
   if (refused !== undefined) {
     throw new TypeError(`ferry's provider does not take "${refused}", since sandcastle decides that; see its cwd and branchStrategy`);
   }
-  const settings = settle(options);
-  return createBindMountSandboxProvider({ name: "ferry", create: (request) => create(request, settings) });
+  return createBindMountSandboxProvider({
+    name: "ferry",
+    create: (request) => create(request, options).catch((error: unknown) => {
+      throw withHint(error);
+    }),
+  });
 }
 
 // The request's mounts are the worktree and its repository, which the snapshot has.
-async function create({ worktreePath: dir, hostRepoPath, env }: BindMountCreateOptions, settings: Settings): Promise<Handle> {
+async function create({ worktreePath: dir, hostRepoPath, env }: BindMountCreateOptions, given: FerryProviderOptions): Promise<Handle> {
+  // A run lands only in the folder that it came from, and sandcastle removes its worktrees.
+  const settings = dir === hostRepoPath ? settle(given) : settle(given, (id) => `ferry diff ${id} | git apply`);
   const options = { ...settings.session, dir };
   const session = await openSession(settings.ferry, newSessionName("sandcastle"), {
     ...options,

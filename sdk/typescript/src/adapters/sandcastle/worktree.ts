@@ -21,5 +21,5 @@ export async function copiedPaths(worktree: string, repository: string): Promise
     return [];
   }
   const paths = await git(worktree, ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"], "\0");
-  return paths.map((path) => `/${path.replace(/[\\*?[\]{} ]/g, "\\$&")}`);
+  return paths.map((path) => `/${path.replace(/[\\*?[\]{},|;$^+()'" ]/g, "\\$&")}`);
 }

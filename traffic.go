@@ -9,6 +9,7 @@ import (
 
 	"github.com/ferry/ferry/internal/call"
 	"github.com/ferry/ferry/internal/egress"
+	"github.com/ferry/ferry/internal/excerpt"
 	"github.com/ferry/ferry/internal/follow"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/runs"
@@ -125,10 +126,8 @@ func describeMessage(captured *egress.Message) *Message {
 	message := &Message{Protocol: captured.Protocol, Header: captured.Header, Cut: captured.Cut}
 	body := captured.Body
 	// Text that was cut within a character is still text.
-	for less := 1; captured.Cut && less < min(utf8.UTFMax, len(body)) && !utf8.Valid(body); less++ {
-		if utf8.Valid(body[:len(body)-less]) {
-			body = body[:len(body)-less]
-		}
+	if whole := excerpt.WholeRunes(body); captured.Cut && utf8.Valid(whole) {
+		body = whole
 	}
 	message.setBody(body, false)
 	return message

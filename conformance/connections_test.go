@@ -62,7 +62,7 @@ func TestEachReadSeesTheFileAsItIsThen(t *testing.T) {
 	on(t, func(w *world) {
 		w.commit("mkdir sub; echo 1 >sub/file")
 		u := w.in("sub").serveRPC()
-		dev := u.open("dev", arguments{})
+		dev := u.open(arguments{})
 		for _, c := range []struct {
 			change, path string
 			want         []byte
@@ -86,5 +86,5 @@ func TestEachReadSeesTheFileAsItIsThen(t *testing.T) {
 		rpc[serve.Executed](u, "session.exec", dev("command", shell("chmod 0 file; mkfifo pipe")))
 		wantSame(w, "an unreadable file", u.failure(u.ask("session.read", dev("path", "file"))).Kind, ferry.KindPermission)
 		wantSame(w, "a pipe", u.failure(u.ask("session.read", dev("path", "pipe"))).Kind, ferry.KindTransfer)
-	}, asUser, inDocker)
+	}, asUser, inDocker, raced)
 }

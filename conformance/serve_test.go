@@ -15,7 +15,7 @@ import (
 )
 
 func TestServeAnswersEveryMethodAsItsSchemaSays(t *testing.T) {
-	w := locally(t)
+	w := locally(t, raced)
 	w.commit("echo old >file")
 	u := w.serveRPC()
 	wantSame(w, "the protocol", rpc[serve.Hello](u, "hello", arguments{}).Protocol, 1)
@@ -81,7 +81,7 @@ func serveDetachedRuns(u *rpcUser) {
 func serveSessions(u *rpcUser) {
 	w := u.world
 	w.sh("mkdir -p ../lib ../data; echo lib >../lib/x; echo KEY=0123456789abcdef >../data/.env; echo plain >../data/y")
-	dev := u.open("dev", arguments{
+	dev := u.open(arguments{
 		"sources": []serve.Source{{Path: "../lib", Name: "a/b"}}, "files": []serve.File{{Dest: "note", Content: []byte("note\n")}},
 	})
 	wantSame(w, "the name", rpc[ferry.Session](u, "session.find", arguments{"name": "dev"}).Name, "dev")
@@ -129,10 +129,10 @@ func serveSessions(u *rpcUser) {
 
 func TestServeHoldsBackOnlyTheCommandOfASlowReader(t *testing.T) {
 	const window, size = 1 << 20, 3 << 20
-	w := locally(t)
+	w := locally(t, raced)
 	w.commit("")
 	u := w.serveRPC()
-	dev := u.open("dev", arguments{})
+	dev := u.open(arguments{})
 	slow := u.ask("session.exec", dev("command", shell(fmt.Sprint("yes | head -c ", size)), "stream", true))
 	u.readUntil(func() bool { return len(u.stdoutOf(slow)) > window-128<<10 })
 	for range 3 {
@@ -172,7 +172,7 @@ func TestServeSteersACommand(t *testing.T) {
 	w := locally(t)
 	w.commit("")
 	u := w.serveRPC()
-	dev := u.open("dev", arguments{})
+	dev := u.open(arguments{})
 	call := u.ask("session.exec", dev(
 		"command", []string{"/usr/bin/python3", "-uc", reportsSignals},
 		"stream", true, "terminal", serve.Size{Rows: 10, Cols: 20},
@@ -212,7 +212,7 @@ func TestServeLosesNothingWhenItsClientGoes(t *testing.T) {
 			w := locally(t)
 			w.commit("echo old >file")
 			u := w.serveRPC()
-			dev := u.open("dev", arguments{})
+			dev := u.open(arguments{})
 			upload := u.ask("session.write", dev("path", "file", "open_stdin", true))
 			rpc[serve.Written](u, "write", arguments{"call": upload, "data": make([]byte, 300<<10)})
 			run := u.ask("run", arguments{"command": shell("echo work >made; echo up; sleep 600"), "stream": true})
@@ -229,7 +229,7 @@ func TestServeRefusesWhatItCannotDoAsAsked(t *testing.T) {
 	w := locally(t)
 	w.commit("echo old >file")
 	u := w.serveRPC()
-	dev := u.open("dev", arguments{})
+	dev := u.open(arguments{})
 	running := func(options arguments) arguments { return arguments{"command": shell("touch ran"), "options": options} }
 	for _, c := range []struct {
 		method string

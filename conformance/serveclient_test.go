@@ -172,9 +172,9 @@ func (u *rpcUser) failure(call int) serve.Failure {
 	return unmarshal[serve.Failure](u.world, m.Error.Data)
 }
 
-func (u *rpcUser) open(name string, options arguments) func(pairs ...any) arguments {
+func (u *rpcUser) open(options arguments) func(pairs ...any) arguments {
 	u.Helper()
-	return refTo(rpc[serve.Opened](u, "session.open", arguments{"name": name, "options": options}).Session)
+	return refTo(rpc[serve.Opened](u, "session.open", arguments{"name": "dev", "options": options}).Session)
 }
 
 // refTo returns a function that makes parameters for a session, from pairs of a key and a value.

@@ -40,7 +40,9 @@ func generateTypeScript() (string, error) {
 	return f.String(), nil
 }
 
-func (f *typescriptFile) line(format string, args ...any) { fmt.Fprintf(f, format+"\n", args...) }
+func (f *typescriptFile) line(format string, args ...any) {
+	fmt.Fprintf(&f.Builder, format+"\n", args...)
+}
 
 func referredTo(s *jsonschema.Schema) string { return strings.TrimPrefix(s.Ref, "#/$defs/") }
 

@@ -114,6 +114,7 @@ func exitCode(run *runs.Run, ending protocol.Ending, hasEnded bool) *int {
 
 func (r *Result) addTrees(run *runs.Run) {
 	r.NewBranches = listOf(run.NewBranches())
+	r.LeftOut = append(r.LeftOut, describeNotes(run.Loose)...)
 	results, err := run.Results()
 	if err != nil {
 		r.Error = publicError(err)

@@ -103,6 +103,29 @@ func TestNoWorkspaceSendsNothing(t *testing.T) {
 	})
 }
 
+func TestWithNoTreeWhatIsWrittenIsKept(t *testing.T) {
+	on(t, func(w *world) {
+		w.commit("")
+		wantKept := func(run, content string) {
+			w.Helper()
+			left := w.record(run).LeftOut
+			if len(left) != 1 || left[0].Path != "/workspace/out" {
+				w.Fatalf("left out: %v", left)
+			}
+			_, archive, _ := strings.Cut(left[0].Reason, "tar file ")
+			w.start("tar", "-xOf", archive, "out/report").wait().exits(0).prints(content)
+		}
+		w.run("mkdir out; echo run >out/report", "--no-workspace", "--name", "bare").exits(0).says("left out: /workspace/out")
+		wantKept("bare", "run\n")
+
+		w.ferry("session", "up", "dev", "--no-workspace").exits(0)
+		w.ferry("session", "exec", "dev", "--", "sh", "-c", "ls -A; mkdir out; echo session >out/report").exits(0).prints("")
+		w.ferry("session", "pull", "dev").exits(0).says("/workspace/out", "stays in the session")
+		w.ferry("session", "down", "dev").exits(0).says("left out: /workspace/out")
+		wantKept("dev", "session\n")
+	}, asUser, inPod)
+}
+
 func TestAWorkspaceKeepsCachesUntilFresh(t *testing.T) {
 	everywhere(t, func(w *world) {
 		w.needs(lastingWorkspace)

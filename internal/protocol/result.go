@@ -115,6 +115,8 @@ type Result struct {
 	Trees     []TreeResult
 	Timings   map[string]time.Duration
 	Reports   Reports
+	// Loose has the Notes and Kept of a run that has no tree.
+	Loose TreeResult
 	// Attachments name the files that come home beside the trees.
 	Attachments []string
 	// Basis is the View.Brought whose content the packs leave out, or "" if they are whole.

@@ -67,7 +67,11 @@ func (r *Result) Read(bulk *wire.Channel, ending protocol.Ending, sent []tree.Ma
 	if err := r.inherit(header); err != nil {
 		return err
 	}
-	r.nameKept(header.Trees)
+	for i := range header.Trees {
+		r.nameKept(&header.Trees[i])
+	}
+	r.nameKept(&header.Loose)
+	run.Loose = notes(header.Loose.Notes)
 	for i, t := range r.Trees {
 		var manifest tree.Manifest
 		if sent != nil {

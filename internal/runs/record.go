@@ -51,6 +51,8 @@ type Record struct {
 	Error     *fault.Error
 	Workspace string
 	Reports   protocol.Reports
+	// Loose names what a run with no tree has left in its workspace.
+	Loose []protocol.Note
 	// Offsets say how much of stdout and stderr the user has been shown.
 	Offsets        [2]int64
 	Sent, Received int64

@@ -96,7 +96,7 @@ func (c *capture) withoutGitNames(changes []tree.Change) []tree.Change {
 
 // KeepBeside keeps what the command has written in the workspace's root, outside
 // every tree, and names it in first, the capture of the first tree. It must come
-// after the captures of all trees.
+// after the captures of all trees. Where there is none, first is only for the names.
 func (w *Workspace) KeepBeside(salvage *Salvage, first *Captured) {
 	root, err := os.OpenRoot(w.Root())
 	if err != nil {
@@ -110,14 +110,18 @@ func (w *Workspace) KeepBeside(salvage *Salvage, first *Captured) {
 			trees = append(trees, t.Name)
 		}
 	}
-	up := strings.Repeat("../", 1+len(wayTo(w.Trees[0].Name)))
+	up, why := protocol.WorkspaceDir+"/", "the run has no checkout to land it in"
+	if len(w.Trees) > 0 {
+		up = strings.Repeat("../", 1+len(wayTo(w.Trees[0].Name)))
+		why = "it lies beside the checkout, in " + protocol.WorkspaceDir
+	}
 	for _, name := range w.besideTrees(trees, "") {
 		place := filepath.Join(w.Root(), name)
 		named := slices.ContainsFunc(salvage.named, func(other string) bool {
 			return paths.Holds(other, place) || paths.Holds(place, other) && !salvage.Transient
 		})
 		if !named && !isToolFolderIn(root, name) && holdsBytes(root, name) {
-			c.keep(stray{path: up + name, why: "it lies beside the checkout, in " + protocol.WorkspaceDir, top: w.Root(), name: name})
+			c.keep(stray{path: up + name, why: why, top: w.Root(), name: name})
 		}
 	}
 	first.Notes = append(first.Notes, c.notes.sorted()...)

@@ -95,6 +95,11 @@ func (s *Trees) captureTrees(into runfolder.Folder, options workspace.CaptureOpt
 	}
 	if len(captures) > 0 {
 		s.Workspace.KeepBeside(salvage, &captures[0])
+	} else {
+		var loose workspace.Captured
+		s.Workspace.KeepBeside(salvage, &loose)
+		found.Result.Loose = loose.TreeResult
+		found.Incomplete = loose.Incomplete
 	}
 	for _, captured := range captures {
 		found.Result.Trees = append(found.Result.Trees, captured.TreeResult)

@@ -1,7 +1,6 @@
 // Turns a manifest into the sources and files of a session.
-import { mkdir, realpath } from "node:fs/promises";
-import { homedir } from "node:os";
-import { join, posix, resolve } from "node:path";
+import { realpath } from "node:fs/promises";
+import { posix, resolve } from "node:path";
 import {
   type Entry,
   type Manifest,
@@ -51,13 +50,7 @@ export async function sourcesOf(manifest: Manifest): Promise<NonNullable<OpenOpt
       sources.push({ path: await localPath(manifest, entry.src), name: posix.relative(workspace, absolutePath) });
     }
   }
-  if (sources.length > 0) {
-    return sources;
-  }
-  // A session that has no tree brings nothing home. With an empty one, it keeps what is written beside that.
-  const empty = join(homedir(), ".cache", "ferry-sandbox", "empty");
-  await mkdir(empty, { recursive: true });
-  return [{ path: empty, name: ".ferry-empty" }];
+  return sources;
 }
 
 /** Applies the SDK's rule that a manifest may name only the current folder and what it has been granted. */

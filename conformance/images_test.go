@@ -5,7 +5,6 @@ package conformance
 import (
 	"fmt"
 	"net"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -44,7 +43,7 @@ func TestAMissingImageIsPulledOnceAndADockerfileIsBuiltFromTheSnapshot(t *testin
 	on(t, func(w *world) {
 		w.check(w.engine.Image(enginebed.Busybox))
 		base := w.inRegistry(enginebed.Busybox)
-		w.commit("mkdir tools; echo one >tools/version; echo x >tools/unwanted; echo '**/unwanted' >.dockerignore")
+		w.commit("mkdir tools; echo one >tools/version; echo x >tools/unwanted; echo '**/unwanted' >list; ln -s list .dockerignore")
 		w.sh("echo SECRET=1 >tools/.env")
 		w.run("echo pulled >file", "--image", base).exits(0).says("pulling "+base, "ferry: | ")
 		w.has("file", "pulled\n")
@@ -103,10 +102,6 @@ func TestPromise5ARecipeThatARunHasChangedIsNotBuiltUntilItIsTrusted(t *testing.
 
 func TestADevContainerShapesTheSandboxAndWidensNoRight(t *testing.T) {
 	on(t, func(w *world) {
-		cli := testbed.Tools() + "/devcontainer/node_modules/.bin/devcontainer"
-		if _, err := os.Stat(cli); err != nil {
-			testbed.Missing(w, "the devcontainer CLI, which scripts/test installs")
-		}
 		taken, err := net.Listen("tcp", "127.0.0.1:0")
 		w.check(err)
 		defer taken.Close()
@@ -139,11 +134,9 @@ func TestADevContainerShapesTheSandboxAndWidensNoRight(t *testing.T) {
 			says("initializeCommand", "mounts", "privileged", "runArgs", "--env MINE", "the features ./greet").
 			says(fmt.Sprint("port ", port, " of"))
 		w.lacks("../ran")
+		w.run("echo $TAKEN", "--devcontainer", "--env", "MINE", "--key", "MINE@api.example.test").exits(85).says("would pass on MINE")
 
-		// The CLI asks its makers' server for advisories, so it gets no network.
-		testbed.Write(w, w.base+"/bin", map[string]string{"devcontainer": "#!/bin/sh\nexec unshare --net " + cli + ` "$@"` + "\n"})
-		w.check(os.Chmod(w.base+"/bin/devcontainer", 0o755))
-		w.withPath(w.base+"/bin").run("cat /note; echo $TAKEN", "--devcontainer", "--env", "MINE").exits(0).
+		w.withFeatures().run("cat /note; echo $TAKEN", "--devcontainer", "--env", "MINE").exits(0).
 			prints("copied\nargument\nfeature ahoy\nprivate\n")
 	}, inDockerAsRoot)
 }

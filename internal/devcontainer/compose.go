@@ -18,14 +18,12 @@ type composeService struct {
 	User        string
 	Build       composeBuild
 	Environment composeValues
-	// These two are only looked for.
-	Extends yaml.Node
-	EnvFile yaml.Node `yaml:"env_file"`
 }
 
 type composeBuild struct {
 	Context, Dockerfile, Target string
 	Args                        composeValues
+	Inline                      string `yaml:"dockerfile_inline"`
 }
 
 // UnmarshalYAML also takes a context alone.
@@ -102,6 +100,7 @@ func (r *reader) takeCompose(s *settings) (folder string, err error) {
 			if err := node.Decode(&service); err != nil {
 				return "", fmt.Errorf("%s: %w", name, err)
 			}
+			r.noteSkippedInService(s.Service, node)
 		}
 		r.ComposeFiles = append(r.ComposeFiles, name)
 		r.HasOthers = r.HasOthers || len(file.Include) > 0
@@ -119,12 +118,10 @@ func (r *reader) takeCompose(s *settings) (folder string, err error) {
 		return "", fmt.Errorf("its service %q is not in %s", s.Service, strings.Join(r.ComposeFiles, " or "))
 	}
 	r.Service = s.Service
-	if !service.EnvFile.IsZero() {
-		r.skip("the env_file of %s (see --env-file)", s.Service)
+	if service.Build.Inline != "" {
+		return "", fmt.Errorf("its service %q has a dockerfile_inline; put that in a file", s.Service)
 	}
-	if !service.Extends.IsZero() {
-		r.skip("what %s extends (write its image, user and variables out)", s.Service)
-	}
+	r.noteEnvFile(path.Dir(r.ComposeFiles[0]))
 	r.takeVariables(service.Environment)
 	s.Image = fromCompose(service.Image)
 	s.ContainerUser = cmp.Or(s.ContainerUser, fromCompose(service.User))

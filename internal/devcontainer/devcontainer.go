@@ -11,11 +11,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/tidwall/jsonc"
@@ -41,6 +39,8 @@ type Container struct {
 	HasOthers    bool
 	// IdleServices are those that runServices leaves out.
 	IdleServices []string
+	// Filled has, as NAME=VALUE, the variables of the user's that the file refers to.
+	Filled []string
 	// Files are the paths that were read or followed.
 	Files []string
 	// Skipped names what does not count, each with the remedy.
@@ -110,6 +110,9 @@ type settings struct {
 	ForwardPorts, AppPort     oneOrMany[scalar]
 
 	OnCreateCommand, UpdateContentCommand, PostCreateCommand command
+
+	// OverrideCommand is only looked for.
+	OverrideCommand *bool
 }
 
 type build struct {
@@ -123,6 +126,9 @@ type reader struct {
 	Project
 	name string
 	Container
+	// envFile lies beside the Compose files, and sets the variables inEnvFile. Their values stay home.
+	envFile   string
+	inEnvFile []string
 }
 
 // Read takes the path of the file in the checkout.
@@ -139,6 +145,9 @@ func Read(project Project, name string) (*Container, error) {
 		return nil, r.mistake(describe(err, content))
 	}
 	r.noteSkipped(keys)
+	if s.OverrideCommand != nil && !*s.OverrideCommand {
+		r.skip("overrideCommand (see --entrypoint)")
+	}
 	if err := r.takeImage(&s); err != nil {
 		return nil, r.mistake(err)
 	}
@@ -204,45 +213,4 @@ func (r *reader) locate(name, folder string) (string, error) {
 	}
 	r.Files = append(r.Files, joined, target)
 	return target, nil
-}
-
-func (r *reader) skip(format string, args ...any) {
-	if text := fmt.Sprintf(format, args...); !slices.Contains(r.Skipped, text) {
-		r.Skipped = append(r.Skipped, text)
-	}
-}
-
-// whySkipped returns "" for a key that counts, or that concerns only an editor.
-func (r *reader) whySkipped(key string) string {
-	switch key {
-	case "initializeCommand":
-		return "it would run on this machine"
-	case "mounts", "workspaceMount":
-		return "see --mount"
-	case "runArgs", "privileged", "securityOpt":
-		return "it may widen the sandbox's rights"
-	case "capAdd":
-		return "see --cap-add"
-	case "workspaceFolder":
-		return "the checkout is in " + r.Inside
-	case "postStartCommand", "postAttachCommand":
-		return "start it in your command"
-	case "secrets":
-		return "see --key and --env"
-	}
-	return ""
-}
-
-func (r *reader) noteSkipped(keys map[string]json.RawMessage) {
-	for _, key := range slices.Sorted(maps.Keys(keys)) {
-		value := string(bytes.Join(bytes.Fields(keys[key]), nil))
-		asksNothing := slices.Contains([]string{"false", "null", `""`, "[]", "{}", strconv.Quote(r.Inside)}, value)
-		if why := r.whySkipped(key); why != "" && !asksNothing {
-			r.skip("%s (%s)", key, why)
-		}
-	}
-	var required struct{ GPU json.RawMessage }
-	if json.Unmarshal(keys["hostRequirements"], &required) == nil && !slices.Contains([]string{"", "false", "null"}, string(required.GPU)) {
-		r.skip("hostRequirements.gpu (see --gpu)")
-	}
 }

@@ -47,6 +47,17 @@ func TestWhatAFileComesTo(t *testing.T) {
 			`"postCreateCommand": {"b": ["echo", "a b"], "a": "echo ${HOME} # note"}, "onCreateCommand": ""`,
 			Container{Setup: `sh -c 'echo ${HOME} # note' && echo 'a b'`},
 		},
+		"the container's variables": {
+			`"containerEnv": {"A": "1"}, "remoteEnv": {"A": "2", "B": "${containerEnv:A:none}"},
+			"postCreateCommand": ["ls", "${containerEnv:HOME}/a b", "${containerEnv:X:$y}"]`,
+			Container{Env: []string{"A=1", "A=2", "B=1"}, Setup: `ls "${HOME}"'/a b' "${X-\$y}"`},
+		},
+		"the container's variables in a script": {
+			`"postCreateCommand": "echo ${containerEnv:A}"`, Container{Setup: `sh -c 'echo '"${A}"`},
+		},
+		"the image's own command": {
+			`"overrideCommand": false`, Container{Skipped: []string{"overrideCommand (see --entrypoint)"}},
+		},
 		"ports": {
 			`"forwardPorts": [3000, "localhost:81", "db:5432"], "appPort": "8000:82"`,
 			Container{Ports: []uint16{3000, 81, 82}, Skipped: []string{"the port db:5432 (it is none of this container's)"}},
@@ -59,7 +70,7 @@ func TestWhatAFileComesTo(t *testing.T) {
 		c.want.Image = "x"
 		if err != nil {
 			t.Fatal(what, err)
-		} else if diff := cmp.Diff(c.want, *got, cmpopts.IgnoreFields(Container{}, "Files"), cmpopts.EquateEmpty()); diff != "" {
+		} else if diff := cmp.Diff(c.want, *got, cmpopts.IgnoreFields(Container{}, "Files", "Filled"), cmpopts.EquateEmpty()); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", what, diff)
 		}
 	}
@@ -83,6 +94,26 @@ func TestAComposeServiceGivesTheBuild(t *testing.T) {
 	}
 }
 
+func TestWhatDoesNotCountOfAComposeServiceIsNamed(t *testing.T) {
+	got, err := read(t, map[string]string{
+		name:                 `{"dockerComposeFile": "compose.yml", "service": "app"}`,
+		".devcontainer/.env": "VARIANT=3.12\nUNUSED=1\n",
+		".devcontainer/compose.yml": `services: {app: {image: "python:${VARIANT:-3.9}", ` +
+			`command: sleep infinity, privileged: true, cap_add: [], ` +
+			`volumes: ["../..:/workspaces:cached", {source: .., target: /app}, "cache:/cache"]}}`,
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := []string{
+		"the privileged of app (it may widen the sandbox's rights)", "the volume /cache of app (see --mount)",
+		"VARIANT of .devcontainer/.env (see --env VARIANT=VALUE)",
+	}
+	if diff := cmp.Diff(want, got.Skipped); diff != "" {
+		t.Error(diff)
+	}
+}
+
 func TestIncludedServicesCountAsOthers(t *testing.T) {
 	for text, want := range map[string]bool{"": false, "include: [db.yml]": true} {
 		got, err := read(t, map[string]string{
@@ -95,16 +126,19 @@ func TestIncludedServicesCountAsOthers(t *testing.T) {
 }
 
 func TestAFileThatCannotBeUsedIsRefused(t *testing.T) {
+	const inline = "services: {a: {build: {context: ., dockerfile_inline: FROM x}}}"
 	for content, want := range map[string]string{
 		"// note\n{\n\"image\" 1}": "line 3",
 		`{"image": 1}`:             "cannot be of the type number",
-		`{"name": "x"}`:            "names no image",
+		`{"dockerComposeFile": "c.yml", "service": "a"}`: "dockerfile_inline",
+		`{"name": "x"}`: "names no image",
 		`{"build": {"dockerfile": "../../Dockerfile"}}`:        "outside the checkout",
 		`{"build": {"dockerfile": "D", "context": "../out"}}`:  "outside the checkout",
 		`{"image": "x", "features": {"../../f": {}}}`:          "outside the checkout",
 		`{"image": "x", "features": {"${localEnv:HOME}": {}}}`: "cannot fill in",
 	} {
-		if _, err := read(t, map[string]string{name: content}); err == nil || !strings.Contains(err.Error(), want) {
+		_, err := read(t, map[string]string{name: content, ".devcontainer/c.yml": inline})
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: %v, want %q", content, err, want)
 		}
 	}

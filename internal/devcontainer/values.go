@@ -14,7 +14,6 @@ import (
 
 	"github.com/ferry/ferry/internal/engine"
 	"github.com/ferry/ferry/internal/state"
-	"github.com/ferry/ferry/internal/toolchain"
 )
 
 // secretMark stands where a file has a secret.
@@ -45,30 +44,6 @@ func (l *oneOrMany[T]) UnmarshalJSON(data []byte) error {
 	return json.Unmarshal(data, (*[]T)(l))
 }
 
-// A command is written as a script, as a list of arguments, or as an object with several of those.
-// Each entry here is one of them as a list of arguments, of which the first is empty for a script.
-type command [][]string
-
-func (c *command) UnmarshalJSON(data []byte) error {
-	if data[0] == '{' {
-		var several map[string]command
-		err := json.Unmarshal(data, &several)
-		for _, name := range slices.Sorted(maps.Keys(several)) {
-			*c = append(*c, several[name]...)
-		}
-		return err
-	}
-	var args oneOrMany[string]
-	if err := json.Unmarshal(data, &args); err != nil || strings.TrimSpace(strings.Join(args, "")) == "" {
-		return err
-	}
-	if data[0] == '"' {
-		args = slices.Insert(args, 0, "")
-	}
-	*c = command{args}
-	return nil
-}
-
 var reference = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\$\{(\w+)(?::([^:}]*)(?::([^}]*))?)?\}`) })
 
 // expand fills in the specification's variables, apart from those of the image. It leaves a shell's alone.
@@ -92,13 +67,14 @@ func (r *reader) expand(text string) string {
 }
 
 func (r *reader) localVariable(name, otherwise string) string {
-	for _, variable := range slices.Backward(r.Passed) {
-		if value, ok := strings.CutPrefix(variable, name+"="); ok {
-			return value
-		}
+	if value, isPassed := valueIn(r.Passed, name); isPassed {
+		r.Filled = append(r.Filled, name+"="+value)
+		return value
 	}
 	if os.Getenv(name) != "" {
 		r.skip("${localEnv:%s} (see --env %[1]s)", name)
+	} else if slices.Contains(r.inEnvFile, name) {
+		r.skip("%s of %s (see --env %[1]s=VALUE)", name, r.envFile)
 	}
 	return otherwise
 }
@@ -126,21 +102,50 @@ func (r *reader) assignments(values map[string]scalar) (list []string) {
 	return list
 }
 
+// takeVariables sees those that were taken earlier as the container's, as remoteEnv does those of containerEnv.
 func (r *reader) takeVariables(values map[string]scalar) {
+	earlier := slices.Clone(r.Env)
 	for _, variable := range r.assignments(values) {
-		name, _, _ := strings.Cut(variable, "=")
+		variable = reference().ReplaceAllStringFunc(variable, func(whole string) string {
+			parts := reference().FindStringSubmatch(whole)
+			if value, isSet := valueIn(earlier, parts[2]); isSet && parts[1] == "containerEnv" {
+				return value
+			}
+			return whole
+		})
 		if !strings.Contains(variable, engine.ImageVariable) {
 			r.Env = append(r.Env, variable)
 			continue
 		}
-		// remoteEnv sees containerEnv as the image's own.
-		for _, earlier := range r.Env {
-			earlierName, value, _ := strings.Cut(earlier, "=")
-			variable = strings.ReplaceAll(variable, engine.ImageVariable+earlierName+"}", value)
-		}
-		r.Env = slices.DeleteFunc(r.Env, func(earlier string) bool { return strings.HasPrefix(earlier, name+"=") })
+		name, _, _ := strings.Cut(variable, "=")
+		r.Env = slices.DeleteFunc(r.Env, func(other string) bool { return strings.HasPrefix(other, name+"=") })
 		r.ImageEnv = append(r.ImageEnv, variable)
 	}
+}
+
+// valueIn finds the last NAME=VALUE with that name.
+func valueIn(variables []string, name string) (value string, isSet bool) {
+	for _, variable := range slices.Backward(variables) {
+		if value, ok := strings.CutPrefix(variable, name+"="); ok {
+			return value, true
+		}
+	}
+	return "", false
+}
+
+// PassesOn reports whether the value of a variable of the user's has been filled in anywhere but under its own name.
+func (c Container) PassesOn(name string) bool {
+	value, _ := valueIn(c.Filled, name)
+	others := slices.DeleteFunc(slices.Clone(c.Env), func(variable string) bool { return strings.HasPrefix(variable, name+"=") })
+	texts := slices.Concat(others, c.ImageEnv, []string{c.Image, c.User, c.Setup})
+	if c.Recipe != nil {
+		build := c.Recipe.Build
+		texts = slices.Concat(texts, build.Args, []string{build.Base, build.Target})
+		if build.Features != nil {
+			texts = append(texts, string(build.Features.Settings))
+		}
+	}
+	return value != "" && slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(text, value) })
 }
 
 // takePorts takes PORT, localhost:PORT and Docker's OUTSIDE:PORT.
@@ -155,26 +160,4 @@ func (r *reader) takePorts(list []scalar) {
 			r.Ports = append(r.Ports, uint16(port))
 		}
 	}
-}
-
-// takeCommands joins the commands to one script, in which each has a shell of its own and a failure ends all.
-func (r *reader) takeCommands(commands ...command) {
-	all := slices.Concat(commands...)
-	var steps []string
-	for _, args := range all {
-		var words []string
-		for _, arg := range args {
-			words = append(words, toolchain.Quote(r.expand(arg)))
-		}
-		step := strings.Join(words, " ")
-		if isScript := args[0] == "" && len(args) == 2; isScript && len(all) == 1 {
-			step = r.expand(args[1])
-		} else if isScript {
-			step = "sh -c " + words[1]
-		}
-		if !r.isSecret("a create command", step) {
-			steps = append(steps, step)
-		}
-	}
-	r.Setup = strings.Join(steps, " && ")
 }

@@ -4,11 +4,9 @@ import (
 	"archive/tar"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"io"
 	"os"
-	"os/exec"
 	"path"
 	"path/filepath"
 	"slices"
@@ -19,9 +17,6 @@ import (
 	"github.com/ferry/ferry/internal/state"
 )
 
-// FeaturesProgram is the reference CLI of dev containers.
-const FeaturesProgram = "devcontainer"
-
 // build makes an image of the files that lie in dir.
 func (e *Engine) build(ctx context.Context, image string, build *protocol.Build, dir string, log func(string)) (err error) {
 	if build.Features == nil {
@@ -31,6 +26,7 @@ func (e *Engine) build(ctx context.Context, image string, build *protocol.Build,
 	}
 	if err == nil {
 		_ = state.Write(e.builtMark(image), []byte(image), state.Disposable) // only clean-up depends on it
+		e.noteBases(ctx, image, build.Bases)
 		e.removeOlder(ctx, image)
 		return nil
 	}
@@ -61,60 +57,6 @@ func (e *Engine) buildDockerfile(ctx context.Context, image string, build *proto
 		args = append(args, "--build-arg="+arg)
 	}
 	return follow(e.Command(ctx, append(args, filepath.Join(dir, protocol.ContextDir))...), log)
-}
-
-// buildWithFeatures makes the base with the engine, and has the devcontainer CLI add the features to it.
-func (e *Engine) buildWithFeatures(ctx context.Context, image string, build *protocol.Build, dir string, log func(string)) error {
-	if _, err := exec.LookPath(FeaturesProgram); err != nil {
-		return fault.New(fault.Uncontained, "the features of %s need the devcontainer CLI, which is not on the PATH", build.Features.File).
-			WithHint("install it on that machine: npm install --global @devcontainers/cli")
-	}
-	base := build.Base
-	if len(build.Dockerfile) > 0 {
-		base = image + ".base"
-		if err := e.buildDockerfile(ctx, base, build, dir, log); err != nil {
-			return err
-		}
-		defer e.Call(context.WithoutCancel(ctx), "rmi", "--no-prune", base) //nolint:errcheck // it is only a second name for layers
-	} else if _, err := e.inspect(ctx, base); errors.Is(err, errNoImage) {
-		if err := e.Pull(ctx, base, log); err != nil {
-			return err
-		}
-	}
-	project := filepath.Join(dir, protocol.FeaturesDir)
-	if err := writeFeatures(project, base, build.Features); err != nil {
-		return err
-	}
-	cmd := exec.CommandContext(ctx, FeaturesProgram, "build", "--docker-path", e.Kind, "--image-name", image,
-		"--workspace-folder", project, "--config", filepath.Join(project, build.Features.File))
-	cmd.Dir = dir
-	cmd.Env = append(e.Command(ctx).Env, "TMPDIR="+dir)
-	return follow(cmd, log)
-}
-
-// writeFeatures writes the devcontainer.json that the CLI is given.
-func writeFeatures(project, base string, features *protocol.Features) error {
-	name, err := json.Marshal(base)
-	if err != nil {
-		return err
-	}
-	settings := map[string]json.RawMessage{"image": name}
-	if err := json.Unmarshal(features.Settings, &settings); err != nil {
-		return err
-	}
-	content, err := json.Marshal(settings)
-	if err != nil {
-		return err
-	}
-	root, err := os.OpenRoot(project)
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	if err := root.MkdirAll(path.Dir(features.File), 0o755); err != nil {
-		return err
-	}
-	return root.WriteFile(features.File, content, 0o600)
 }
 
 // removeOlder keeps only the newest images of a recipe, since one that copies the project's files is built anew after

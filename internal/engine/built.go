@@ -39,6 +39,7 @@ func RemoveBuilt(ctx context.Context, stateDir string, maxAge time.Duration) {
 				continue
 			}
 			if _, err := e.Call(ctx, "rmi", image); err == nil || says(err, "no such image", "image not known") {
+				_ = os.Remove(basesNote(mark))
 				_ = os.Remove(mark)
 			}
 			break

@@ -4,8 +4,10 @@
 // What is slow to ask is remembered in the state folder, under engines/:
 //
 //	owner        the label on all that this state folder has made
+//	bases-KEY    the ids of the images that one was built on
 //	built-KEY    the name of an image that was built, with the time of its last use
 //	engine-KEY   what an engine can do, and how it is reached
+//	features     locked while the devcontainer CLI runs
 //	image-KEY    who an image's user is
 //	lasting-RUN  the name of a container on a Volume that is kept when it stops
 //	making-KEY   locked while an image is pulled or built, and has the build's files

@@ -24,6 +24,7 @@ type inspected struct {
 		User, WorkingDir     string
 		Env, Entrypoint, Cmd []string
 		Volumes              map[string]struct{}
+		Labels               map[string]string
 	}
 }
 
@@ -62,7 +63,7 @@ func (e *Engine) image(ctx context.Context, name, user string) (*protocol.Image,
 	image := &protocol.Image{
 		ID: strings.TrimPrefix(found.ID, "sha256:"), Env: found.Config.Env, Dir: cmp.Or(found.Config.WorkingDir, "/"),
 		Service: slices.Concat(found.Config.Entrypoint, found.Config.Cmd), Volumes: slices.Sorted(maps.Keys(found.Config.Volumes)),
-		ServesAsRoot: protocol.IsRoot(cmp.Or(found.Config.User, "root")),
+		ServesAsRoot: protocol.IsRoot(cmp.Or(found.Config.User, "root")), Asked: askedIn(found.Config.Labels[metadataLabel], user != ""),
 	}
 	image.User, err = e.account(ctx, image.ID, name, cmp.Or(user, found.Config.User))
 	return image, err

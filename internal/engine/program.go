@@ -19,6 +19,9 @@ const DefaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bi
 // Resolve returns spec's image, if the engine can run it as spec asks.
 func (e *Engine) Resolve(ctx context.Context, spec protocol.Sandbox) (*protocol.Image, error) {
 	image, err := e.image(ctx, spec.Image, spec.User)
+	if err == nil && spec.HasRecipe {
+		err = e.checkBases(ctx, spec.Image)
+	}
 	if err == nil {
 		image.Env = withVariables(image.Env, spec.ImageEnv)
 		err = e.checkLimits(spec)

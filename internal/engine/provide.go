@@ -42,7 +42,13 @@ func (e *Engine) Provide(ctx context.Context, order protocol.Provision, files io
 		return err
 	}
 	received()
-	if _, err := e.inspect(ctx, order.Image); !errors.Is(err, errNoImage) {
+	_, err = e.inspect(ctx, order.Image)
+	if err == nil && order.Build != nil {
+		if err = e.checkBases(ctx, order.Image); err != nil {
+			_, _ = e.Call(ctx, "rmi", order.Image) // it would lose its name; one that a container uses stays
+		}
+	}
+	if !errors.Is(err, errNoImage) {
 		return err
 	}
 	if order.Build == nil {

@@ -52,6 +52,7 @@ func collect(dir string, request protocol.Collect) (int64, error) {
 	before := c.usage()
 	if !subid.IsMapped() {
 		c.containers()
+		c.takeBackFiles()
 		engine.RemoveBuilt(context.Background(), filepath.Dir(dir), c.MaxAge)
 	}
 	c.runs()
@@ -143,6 +144,20 @@ func (c *collector) containers() {
 		isUnwanted := folder.HasOutcome() || !folder.Started() || slices.Contains(c.Settled, run) || slices.Contains(c.Dropped, run)
 		return isUnwanted || !container.Remains(folder.Scratch()).AreWanted()
 	}))
+}
+
+// takeBackFiles lets this process delete what root has left in containers that were killed.
+func (c *collector) takeBackFiles() {
+	for _, run := range runfolder.List(c.dir) {
+		remains := container.Remains(run.Scratch())
+		if !remains.AreNeeded() {
+			continue
+		}
+		if lock, err := state.TryLock(string(run), state.Exclusive); err == nil {
+			c.errs = append(c.errs, remains.TakeBack(context.Background()))
+			lock.Release()
+		}
+	}
 }
 
 func (c *collector) runs() {

@@ -26,6 +26,8 @@ type Build struct {
 	Target     string
 	// Args are NAME=VALUE.
 	Args []string
+	// Bases name the images that it starts or copies from.
+	Bases []string
 	// Features is nil unless the devcontainer CLI is to add some.
 	Features *Features
 }

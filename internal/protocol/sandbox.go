@@ -41,6 +41,8 @@ type Sandbox struct {
 	Runtime string
 	Disk    int64
 
+	// HasRecipe says that home can have the image built again. IsDevcontainer says that a devcontainer.json has chosen it.
+	HasRecipe, IsDevcontainer bool
 	// ImageEnv is laid over the image's variables, and may refer to them as a devcontainer.json does.
 	ImageEnv []string
 	// Program, if set, must be on the image's PATH.
@@ -107,6 +109,8 @@ type Image struct {
 	ServesAsRoot bool
 	// Volumes are the folders that the image has an engine mount.
 	Volumes []string
+	// Asked names the settings for a dev container that its label has.
+	Asked []string
 }
 
 // Account is an image's user. Name and Home are empty if it is only a number.

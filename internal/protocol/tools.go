@@ -7,6 +7,8 @@ type Tools struct {
 	Setup string
 	// Locks sums up the project's lockfiles. Setup is due when it changes.
 	Locks string
+	// SetupScripts has the ids of the scripts that Setup names. It is due when they change, too.
+	SetupScripts []string
 
 	// Folders are lent read-only, and the run is refused if one cannot be.
 	Folders []string

@@ -64,6 +64,10 @@ func (r *Recipe) Order(files tree.Manifest, objects object.Source) (o *Order, er
 		}
 	}
 	copied, run := sourcesOf(string(o.Build.Dockerfile))
+	if r.Build.Features != nil {
+		run = copied // the features run last
+	}
+	o.Build.Bases = basesOf(o.Build)
 	if len(copied) > 0 {
 		if err := o.readIgnoreFile(files); err != nil {
 			return nil, err
@@ -74,11 +78,29 @@ func (r *Recipe) Order(files tree.Manifest, objects object.Source) (o *Order, er
 	}
 	for _, name := range r.FeatureFiles {
 		for _, entry := range files.Under(name) {
+			if err := o.checkFeatureFile(name, entry); err != nil {
+				return nil, err
+			}
 			o.files = append(o.files, tree.Entry{Path: protocol.FeaturesDir + entry.Path, Version: entry.Version})
 		}
 	}
 	o.Image = r.Repository + ":" + o.recipeKey() + "-" + o.filesKey()
 	return o, nil
+}
+
+// checkFeatureFile refuses a symlink that could lead out of its feature's folder. The devcontainer CLI runs on the node itself,
+// and reads and writes through such links.
+func (o *Order) checkFeatureFile(feature string, entry tree.Entry) error {
+	if entry.Mode != object.Symlink {
+		return nil
+	}
+	_, target, err := object.ReadAll(o.objects, entry.ID, MaxFile)
+	leadsDown := !path.IsAbs(string(target)) && !slices.Contains(strings.Split(string(target), "/"), "..")
+	if err != nil || leadsDown && strings.HasSuffix(feature, "/") {
+		return err
+	}
+	return fault.New(fault.Refused, "%q is a symlink, which the devcontainer CLI would follow outside any sandbox; nothing was built",
+		entry.Path).WithHint("put the file itself there")
 }
 
 func (o *Order) readDockerfile(files tree.Manifest) ([]byte, error) {
@@ -104,8 +126,17 @@ func (o *Order) readIgnoreFile(files tree.Manifest) error {
 		o.ignoreFiles = []string{file + ".dockerignore"}
 	}
 	o.ignoreFiles = append(o.ignoreFiles, o.recipe.Context+".containerignore", o.recipe.Context+".dockerignore")
-	for _, name := range o.ignoreFiles {
+	for _, name := range slices.Clone(o.ignoreFiles) {
 		version := files.Find(name)
+		if version.Mode == object.Symlink {
+			_, target, err := object.ReadAll(o.objects, version.ID, MaxFile)
+			if err != nil {
+				return err
+			}
+			name = path.Join(path.Dir(name), string(target))
+			o.ignoreFiles = append(o.ignoreFiles, name)
+			version = files.Find(name)
+		}
 		if !version.Mode.IsFile() {
 			continue
 		}

@@ -26,6 +26,7 @@ func TestABuildGetsWhatItNamesAndObeysWhatARunCanSee(t *testing.T) {
 		"a variable":          {"FROM x\nCOPY src/${NAME} /", "src/ src/main.go", ""},
 		"a mount":             {"FROM x\nRUN --mount=type=cache,target=/c --mount=source=b.md,target=/b true", "b.md", "b.md"},
 		"a mount of all":      {"FROM x\nRUN --mount=type=bind,target=/b true", all, all},
+		"a RUN for later":     {"FROM x AS a\nONBUILD RUN sh /a.txt\nCOPY a.txt /\nFROM a", "a.txt", "a.txt"},
 		"a way out":           {"FROM x\nCOPY ../../a.txt /", "a.txt", ""},
 	}
 	var files tree.Manifest
@@ -59,6 +60,14 @@ func TestASymlinkAsASourceBringsTheWholeContext(t *testing.T) {
 	order, err := (&Recipe{Build: protocol.Build{Dockerfile: []byte("FROM x\nCOPY link /\nRUN sh /link")}}).Order(files, nil)
 	if err != nil || len(order.files) != 2 || !order.Obeys("target") {
 		t.Errorf("it gets %v (%v)", order.files, err)
+	}
+}
+
+func TestTheBasesAreTheImagesThatADockerfileNames(t *testing.T) {
+	const dockerfile = "ARG V=1\nARG W=\"2\"\nFROM --platform=x a:$V AS Node\nARG W=3\nFROM b:${W}${X:-c}\n" +
+		"COPY --from=node / /\nCOPY --from=0 / /\nCOPY --from=d / /\nFROM scratch"
+	if got := strings.Join(basesOf(protocol.Build{Dockerfile: []byte(dockerfile), Args: []string{"V=7"}}), " "); got != "a:7 b:2c d" {
+		t.Errorf("got %q", got)
 	}
 }
 

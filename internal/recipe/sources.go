@@ -65,27 +65,58 @@ func (all patterns) followingLinks(context tree.Manifest, folder string) pattern
 	return all
 }
 
+// An instruction is one step of a Dockerfile, in words.
+type instruction struct {
+	// verb is in upper case.
+	verb        string
+	flags, args []string
+	// isLater says that it is carried out by a stage that starts from this one.
+	isLater bool
+}
+
+func parseInstruction(text string) (step instruction) {
+	words := strings.Fields(text)
+	if len(words) > 1 && strings.EqualFold(words[0], "ONBUILD") {
+		step.isLater = true
+		words = words[1:]
+	}
+	count := 1
+	for count < len(words) && strings.HasPrefix(words[count], "--") {
+		count++
+	}
+	step.verb = strings.ToUpper(words[0])
+	step.flags = words[1:count]
+	step.args = words[count:]
+	return step
+}
+
+// from names the stage or image that a COPY takes its files from, or is "".
+func (step instruction) from() string {
+	for _, flag := range step.flags {
+		if name, ok := strings.CutPrefix(flag, "--from="); ok {
+			return name
+		}
+	}
+	return ""
+}
+
 // sourcesOf returns the patterns of all that a Dockerfile takes from its context, and of the part that a RUN can see.
 func sourcesOf(dockerfile string) (copied, run patterns) {
-	for _, instruction := range instructionsOf(dockerfile) {
-		words := strings.Fields(instruction)
-		if len(words) > 1 && strings.EqualFold(words[0], "ONBUILD") {
-			words = words[1:]
-		}
-		count := 1
-		for count < len(words) && strings.HasPrefix(words[count], "--") {
-			count++
-		}
-		flags := words[1:count]
-		switch strings.ToUpper(words[0]) {
+	runsLater := false
+	for _, text := range instructionsOf(dockerfile) {
+		switch step := parseInstruction(text); step.verb {
 		case "COPY", "ADD":
-			if !slices.ContainsFunc(flags, func(flag string) bool { return strings.HasPrefix(flag, "--from=") }) {
-				copied = append(copied, copySources(words[count:])...)
+			if step.from() == "" {
+				copied = append(copied, copySources(step.args)...)
 			}
 		case "RUN":
-			copied = append(copied, mountSources(flags)...)
+			copied = append(copied, mountSources(step.flags)...)
 			run = slices.Clone(copied)
+			runsLater = runsLater || step.isLater
 		}
+	}
+	if runsLater {
+		return copied, copied
 	}
 	return copied, run
 }

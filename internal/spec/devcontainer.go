@@ -63,6 +63,15 @@ func (in inputs) readDevcontainer(name string) (Image, error) {
 	return Image{Recipe: c.Recipe, Files: c.Files, container: *c}, nil
 }
 
+// checkKeys refuses a file that would show a key under another name. The user's --env alone gives a command only its placeholder.
+func (i Image) checkKeys(held []string) error {
+	if at := slices.IndexFunc(held, i.container.PassesOn); at >= 0 {
+		return fault.New(fault.Refused, "%s would pass on %s, which ferry keeps outside the sandbox; nothing was built or started",
+			i.Files[0], held[at]).WithHint("leave out --env %s", held[at])
+	}
+	return nil
+}
+
 // skipForPod takes out what depends on a look into the image, which a cluster does not allow.
 func skipForPod(c *devcontainer.Container) {
 	for _, variable := range c.ImageEnv {

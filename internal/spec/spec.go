@@ -113,6 +113,9 @@ func Resolve(ctx context.Context, c *call.Call, request Request) (*Spec, error) 
 	if err != nil {
 		return nil, err
 	}
+	if err := image.checkKeys(agent.Held); err != nil {
+		return nil, err
+	}
 	network, err := in.network(agent)
 	if err != nil {
 		return nil, err
@@ -129,6 +132,8 @@ func Resolve(ctx context.Context, c *call.Call, request Request) (*Spec, error) 
 		return nil, err
 	}
 	sandbox.ImageEnv = image.container.ImageEnv
+	sandbox.HasRecipe = image.Recipe != nil
+	sandbox.IsDevcontainer = len(image.container.Files) > 0
 	network.Tunnels.Publish = image.withPorts(network.Tunnels.Publish, request.IsBatch)
 	nodes, err := in.nodes(ctx, sandbox)
 	if err != nil {

@@ -125,7 +125,9 @@ func (t traveller) chooseImage(ctx context.Context, placer *fleet.Placer, future
 		}
 	}
 	box.Image = order.Image
-	t.run.Surroundings.Sandbox.Image = order.Image // a fork starts from it
+	// A fork starts from that image as it is.
+	t.run.Surroundings.Sandbox.Image = order.Image
+	t.run.Surroundings.Sandbox.HasRecipe = false
 	placer.Order = func(node config.Node) transport.Order {
 		t.call.Notice("%s on %s", doing, node.Name)
 		return order

@@ -39,6 +39,9 @@ func toolsFor(s *spec.Spec, node config.Node, list []*source.Snapshot) protocol.
 		Toolchains: spec.Toolchains(s.Config, !s.Tools.NoLend),
 		Allow:      s.Kept.Allow,
 	}
+	if s.Checkout() != nil {
+		tools.SetupScripts = toolchain.ScriptsNamed(tools.Setup, list[0].Manifest, protocol.WorkspaceDir+"/"+list[0].Name)
+	}
 	if !s.Tools.NoLend {
 		tools.Languages = project.Languages
 		tools.Installs = !tools.Offline

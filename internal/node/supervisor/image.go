@@ -127,6 +127,9 @@ func (r *run) closeSandbox(steps *steps) (err error) {
 		lost = r.live.box.KillAll()
 	}
 	r.live.close()
+	if err := r.trees.Remains().TakeBack(context.Background()); err != nil {
+		return err
+	}
 	if remains := r.trees.Remains(); lost != nil && remains.AreWanted() {
 		lost, err = r.trees.Salvage(context.Background())
 	} else {

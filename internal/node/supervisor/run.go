@@ -148,7 +148,7 @@ func Supervise(nodeDir string, request protocol.Request, stream io.ReadWriteClos
 
 	<-first.Gone()
 	clients.awaitNone()
-	if !trees.Remains().AreWanted() {
+	if !trees.Remains().AreNeeded() {
 		err = folder.RemoveScratch()
 	}
 	r.main.FinishLogs()  // there may be room for them now

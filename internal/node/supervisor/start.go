@@ -62,6 +62,7 @@ func (s *liveSandbox) close() {
 	_ = s.box.Close()
 	s.services.Close()
 	s.gateway.Close()
+	_ = s.remains.TakeBack(context.Background()) // a capture and clean-up try again
 	if s.afterEnd != nil {
 		s.afterEnd()
 	}

@@ -22,9 +22,9 @@ type setupNote struct {
 
 func (w *Workspace) setupNotePath() string { return filepath.Join(w.Dir, "setup") }
 
-// setupKey changes with the set-up's script, the lockfiles and the lent dependency folders.
+// setupKey changes with the set-up, the scripts that it names, the lockfiles and the lent dependency folders.
 func setupKey(tools protocol.Tools) string {
-	parts := []string{tools.Setup, tools.Locks}
+	parts := append([]string{tools.Setup, tools.Locks}, tools.SetupScripts...)
 	for _, checkout := range tools.Checkouts {
 		parts = append(parts, checkout.Stamp)
 	}

@@ -18,6 +18,8 @@ const (
 	JoinRole = "join"
 	// DescendRole goes from root to a user, and then to the JoinRole. Its arguments are the socket, the user and its groups.
 	DescendRole = "descend"
+	// GiveBackRole gives files to a user. Its arguments are the user, the group and the folders.
+	GiveBackRole = "give-back"
 	// RelayRole passes the request for a container from a node to home. Its argument goes to RelayAddress.
 	RelayRole = "courier"
 	// KeepRole keeps the container of a node alive.

@@ -31,6 +31,8 @@ func play(args []string) int {
 		return exitCode(join(args[1]))
 	case control.DescendRole:
 		return exitCode(descend(args[1], args[2:]))
+	case control.GiveBackRole:
+		return exitCode(giveBack(args[1:]))
 	case control.RelayRole:
 		return exitCode(relay(args[1]))
 	case control.DockerRole:

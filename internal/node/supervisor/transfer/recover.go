@@ -91,8 +91,11 @@ func (s *Trees) reopen(nodeDir string, ending protocol.Ending) error {
 	return nil
 }
 
-// reclaim takes back what the containers of the run's own engine have written, which this process might not be allowed to read.
+// reclaim takes back what other users in the run's containers have written, which this process might not be allowed to read.
 func (s *Trees) reclaim() error {
+	if err := s.Remains().TakeBack(context.Background()); err != nil {
+		return err
+	}
 	if !state.Exists(s.Workspace.DockerStore()) {
 		return nil
 	}

@@ -16,7 +16,6 @@ import (
 
 	"github.com/ferry/ferry/internal/engine"
 	"github.com/ferry/ferry/internal/fault"
-	"github.com/ferry/ferry/internal/paths"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/sandbox"
 	"github.com/ferry/ferry/internal/sandbox/control"
@@ -131,16 +130,28 @@ func (b *backend) start(config sandbox.Config) (*sandbox.Sandbox, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := b.noteOwed(Remains(config.Scratch), mounts); err != nil {
+		return nil, err
+	}
 	first, err := b.startInit(config, mounts)
 	if err != nil {
 		return nil, err
 	}
 	return sandbox.New(first, sandbox.Setup{
 		Owner: b.host, Home: sandbox.GuestHome, Env: b.environment(), Service: b.service(),
-		Kept: secrets.Kept(), Notices: append(secrets.Notices(config), b.userNotices()...),
+		Kept: secrets.Kept(), Notices: slices.Concat(secrets.Notices(config), b.userNotices(), b.labelNotices()),
 		ServiceLog: filepath.Join(config.Scratch, serviceLog), CarriesImage: true, Volumes: b.imageVolumes(mounts),
 		InitConfiguresNetwork: b.needsNetAdmin(),
 	}), nil
+}
+
+// labelNotices name what the devcontainer CLI would take from the image's label.
+func (b *backend) labelNotices() []string {
+	if !b.spec.IsDevcontainer || len(b.image.Asked) == 0 {
+		return nil
+	}
+	return []string{"skipped in the image's label devcontainer.metadata: " + strings.Join(b.image.Asked, ", ") +
+		"; write what you need of them in your devcontainer.json"}
 }
 
 // startInit has the container started, and waits until its init is ready.
@@ -165,7 +176,7 @@ func (b *backend) startInit(config sandbox.Config, mounts []engine.Mount) (*sand
 		container := engine.Container{
 			ContainerRequest: request, Run: config.Run, Image: b.image.ID, Spec: b.spec, KeepUser: b.keepUser, Devices: b.devices(),
 		}
-		name, launcher, err = runContainer(b.engine, container, fail)
+		name, launcher, err = runContainer(b.engine, container, Remains(config.Scratch), fail)
 	}
 	if err == nil && config.Lasts {
 		if err = Remains(config.Scratch).note(config.Run, b.engine, name, mounts); err != nil {
@@ -217,11 +228,8 @@ func (b *backend) joinConfig(mounts []engine.Mount) control.JoinConfig {
 	for _, gid := range b.groups() {
 		root.Groups = append(root.Groups, uint32(gid))
 	}
-	for _, m := range mounts {
-		// Init changes owners only in ferry's own folders, never in a --mount of the user's.
-		if m.Writable && (b.privileged() || b.mayBeRoot()) && paths.Holds(b.stateDir, m.Source) {
-			root.Writable = append(root.Writable, m.Target)
-		}
+	for _, m := range b.ownFolders(mounts) {
+		root.Writable = append(root.Writable, m.Target)
 	}
 	config.Steward = root
 	return config

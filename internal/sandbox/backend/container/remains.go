@@ -16,8 +16,8 @@ import (
 	"github.com/ferry/ferry/internal/state"
 )
 
-// Remains stands for the container of a sandbox with Config.Lasts, which is still there when it has stopped. Its value is
-// that sandbox's Scratch. For any other sandbox, its methods find nothing to do.
+// Remains stands for what a container leaves: itself, if the sandbox has Config.Lasts, and root's files, if it was killed.
+// Its value is that sandbox's Scratch. For any other sandbox, its methods find nothing to do.
 type Remains string
 
 // A lasting container is known from a file in the scratch folder, since its supervisor may die.
@@ -50,7 +50,7 @@ func (r Remains) Want() error {
 	return nil
 }
 
-// AreWanted reports whether Want has been called, and Remove has not. The scratch folder must stay meanwhile.
+// AreWanted reports whether Want has been called, and Remove has not.
 func (r Remains) AreWanted() bool { return state.Exists(r.wanted()) }
 
 // Read calls use with a function that writes a tar archive of a folder in the stopped container. The remains must be wanted.

@@ -27,7 +27,9 @@ type engineRun struct {
 }
 
 // runContainer starts a container, and returns its name. It calls ended with the reason, once it has gone or could not start.
-func runContainer(e *engine.Engine, container engine.Container, ended context.CancelCauseFunc) (string, sandbox.Launcher, error) {
+func runContainer(
+	e *engine.Engine, container engine.Container, remains Remains, ended context.CancelCauseFunc,
+) (string, sandbox.Launcher, error) {
 	name, args, err := e.RunArgs(container, "--sig-proxy=false")
 	if err != nil {
 		return "", nil, err
@@ -45,6 +47,7 @@ func runContainer(e *engine.Engine, container engine.Container, ended context.Ca
 		defer close(r.exited)
 		r.reason = cmd.Wait()
 		if r.reason == nil {
+			remains.forgetOwed() // init has given the files back
 			r.reason = errors.New("exit status 0")
 		}
 		if complaint := engine.Complaint(stderr.String()); complaint != "" {

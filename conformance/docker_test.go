@@ -111,24 +111,32 @@ RUN ! wget -qO- http://host.ferry.internal:`+other+` && ! wget -qO- http://unlis
     ports: ["8080:8080"]
     healthcheck: {test: "wget -qO- localhost:8080", interval: 200ms, retries: 500}
     stop_signal: SIGKILL
+    ulimits: {memlock: -1}
   client:
     image: $IMAGE
     profiles: [once]
     command: sh -c 'wget -qO- web:8080; echo; wget -qO- host.ferry.internal:`+allowed+`/client'`))
 		o := w.run(`mkdir -p ~/.docker/cli-plugins; ln -s `+compose+" "+buildx+` ~/.docker/cli-plugins
 			docker buildx build -t built --build-arg IMAGE . >&2
+			docker pull postgres >&2 || true
 			docker run --rm built cat /www/index.html; echo
 			# Compose takes the classic builder here, since conda-forge's buildx does not tell its version.
 			DOCKER_BUILDKIT=0 docker compose up --wait >&2
 			curl -sS localhost:8080; echo
+			curl -fsS -o /dev/null "$(docker compose port web 8080)"
+			address=$(docker inspect -f '{{range .NetworkSettings.Networks}}{{.IPAddress}}{{end}}' $(docker compose ps -q))
+			curl -fsS -o /dev/null $address:8080
 			docker compose run --rm -T client; echo
 			docker compose down >&2
-			TESTCONTAINERS_RYUK_DISABLED=true `+program+` $IMAGE
+			mkdir /tmp/reaper; cp `+program+` /tmp/reaper/program
+			tar -C /tmp/reaper -c . | docker import -c 'CMD ["/program", "reap"]' - "$(`+program+` name-reaper)" >&2
+			`+program+` $IMAGE
+			until test -z "$(docker ps -aq)"; do sleep 0.05; done
 			docker run --rm -v /usr:/usr -v /lib:/lib -v /lib64:/lib64 $IMAGE /usr/bin/curl -sS https://host.ferry.internal:`+secure+`/tls`,
 			lendCompose, lendBuildx, lendProgram, "--capture", "--upstream-ca", ca,
 			"--net", "host.ferry.internal:"+allowed, "--net", "host.ferry.internal:"+secure)
 		o.exits(0).prints("hello /build\nhello /build\nhello /build\nhello /client\nhello from testcontainers\nhello /tls")
-		o.says("unlisted.example.test", "host.ferry.internal:"+other)
+		o.says("unlisted.example.test", "host.ferry.internal:"+other, "the rule `packages` allows them all")
 		if r := w.record("last"); !slices.Equal(r.Loosened, []string{"--docker"}) {
 			w.Errorf("the record lists %q as loosened", r.Loosened)
 		}
@@ -161,12 +169,14 @@ func TestPromise5APrivilegedContainerHasNoMoreThanTheSandbox(t *testing.T) {
 			"mount -t cgroup2 none /own",
 			"chroot /host /usr/bin/unshare --cgroup true",
 			"mount -t sysfs none /own",
+			"test -f /proc/keys || test -f /host/proc/keys",
 		} {
 			probe += fmt.Sprintf("if { %s; } 2>/dev/null; then echo %q; fi\n", denied, "possible: "+denied)
 		}
 		w.sh(writesFile("probe", probe+"echo contained"))
 		w.run(`docker run --rm --privileged -v /:/host --network host --pid host -e IMAGE $IMAGE sh /host$PWD/probe
 			`+fails("unshare --user true")+`
+			for keys in /proc/*/root/proc/keys; do test ! -f $keys; done
 			test -c /proc/keys`, "--tool", lent, "--mount", w.home+"/shown").exits(0).prints("contained\n")
 		bystander.wait()
 	}, asRoot, asUser)
@@ -227,7 +237,11 @@ func TestASessionHasAnEngineAndGCCountsItsFiles(t *testing.T) {
 		const setUp = "setting up"
 		w.run("docker exec old true", "--setup", closedByAContainer).exits(0).says(setUp)
 		pull := "--setup=docker pull $IMAGE"
-		w.run(`docker run --rm --init --user "$(id -u)" -v $PWD:/w $IMAGE touch /w/by-user`, pull).exits(0).says(setUp)
+		// A container with the command's id shares its files with the command.
+		w.run(`out=$(mktemp -d); touch $out/given
+			docker run --rm --init --user "$(id -u)" -v $PWD:/w -v $out:/out $IMAGE sh -ec '
+				touch /w/by-user; chmod +x /out/given; umask 077; mkdir /out/made; touch /out/made/file'
+			test -O by-user; test -O $out/made/file; rm -r $out`, pull).exits(0).says(setUp)
 		w.has("by-user", "")
 		if o := w.run(closedByAContainer, pull).exits(0); strings.Contains(o.stderr, setUp) {
 			w.Errorf("a set-up that only pulls has run again:\n%s", o.stderr)
@@ -235,6 +249,47 @@ func TestASessionHasAnEngineAndGCCountsItsFiles(t *testing.T) {
 		// Without the closed folder in the volume, the node would be within this budget.
 		w.clearsOnNode(everyWorkspace+"/docker/volumes/data", func() { w.ferry("gc", "--budget", "7MB").exits(0) })
 	}, asUser)
+}
+
+func TestAForkOwnsWhatTheSessionsContainersWrote(t *testing.T) {
+	on(t, func(w *world) {
+		w.commit("echo ignored >.gitignore")
+		w = w.withDocker()
+		w.ferry("session", "up", "work", "--setup", closedByAContainer).exits(0)
+		w.ferry("session", "fork", "work", "copy").exits(0)
+		w.ferry("session", "exec", "copy", "--", "rm", "-r", "closed", "ignored").exits(0)
+		w.ferry("session", "down", "copy").exits(0)
+		w.ferry("session", "down", "work").exits(0)
+	}, asRoot)
+}
+
+func TestAContainerCanRemoveWhatAnEarlierRunBuilt(t *testing.T) {
+	on(t, func(w *world) {
+		w.commit("echo dist >.gitignore")
+		w.run("mkdir dist; cd dist; seq 400 | xargs touch").exits(0)
+		w.withDocker().run("test -e dist/400; docker run --rm -v $PWD:/w $IMAGE rm -r /w/dist").exits(0)
+	}, asUser)
+}
+
+func TestDockerGoesWithServicesAndGPUs(t *testing.T) {
+	on(t, func(w *world) {
+		w.check(w.engine.Image(enginebed.Busybox))
+		r := w.newRig(true)
+		w.commit(writesFile("compose.yaml", `services:
+  web:
+    image: localhost/busybox
+    command: sh -c 'mkdir /www; echo served >/www/index.html; exec httpd -f -h /www'
+    ports: ["8080:80"]
+    healthcheck: {test: "wget -qO- http://web"}`))
+		w = w.withDocker()
+		// The rig's /etc must be there before files in it are replaced.
+		script := slices.Index(w.wrapper, onMachineScript)
+		w.wrapper[script] = r.script + onMachineScript
+		w.run(`./query; curl -sS web localhost:8080
+			docker run --rm $IMAGE sh -ec 'wget -qO- http://web; `+hasNoGPU+`'
+			docker run --rm --privileged -v /:/host $IMAGE sh -c 'cd /host; printf "/%s\n" dev/nvidia[0-9]*'`, withServices, "--gpu", "1").
+			exits(0).prints(r.gpus[0] + "served\nserved\nserved\n" + r.gpus[0])
+	}, besideDocker)
 }
 
 func TestDockerIsRefusedWhereItCannotBeHad(t *testing.T) {
@@ -257,6 +312,7 @@ func TestDockerIsRefusedWhereItCannotBeHad(t *testing.T) {
 		scripts, _ := filepath.Glob(w.base + "/machine*/*dockerd")
 		w.check(os.Chmod(scripts[0], 0o755))
 		broken.run("touch ran", "--docker").exits(84).says("cannot start its engine", "no room for a store")
+		w.run("touch ran", "--docker", "--on", "k8s://", "--image", "some").exits(84).says("--docker needs the built-in sandbox")
 		w.lacks("ran")
 
 		w.sh(`printf '[run]\ndocker = true\n' >.ferry.toml`)

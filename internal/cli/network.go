@@ -4,12 +4,14 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/ferry/ferry"
+	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/toolchain"
 )
 
@@ -39,6 +41,9 @@ func (p *printer) summarizeNetwork(r *ferry.Result) {
 		return
 	}
 	p.say("blocked %s; %s", some(r.Blocked, 5, itself), remedyFor(r))
+	if slices.Contains(r.Loosened, "--docker") && slices.Contains(r.Blocked, protocol.DockerHub) {
+		p.say("a pull from Docker Hub needs further hosts; the rule `packages` allows them all")
+	}
 }
 
 // remedyFor says how to allow the hosts that are blocked: at once if the sandbox is still up, and else in the next run.

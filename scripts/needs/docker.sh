@@ -8,5 +8,5 @@ provide_testcontainers() {
 	local prefix=$tools/testcontainers source=conformance/testdata/testcontainers digest
 	digest=$(cat "$source"/* | sha256sum)
 	[ "$(cat "$prefix/installed" 2>/dev/null)" != "$digest" ] || return 0
-	go build -C "$source" -buildvcs=false -o "$prefix/bin/testcontainers" . >&2 && echo "$digest" >"$prefix/installed"
+	CGO_ENABLED=0 go build -C "$source" -buildvcs=false -o "$prefix/bin/testcontainers" . >&2 && echo "$digest" >"$prefix/installed"
 }

@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"log"
 	"net/http"
@@ -15,6 +16,18 @@ import (
 )
 
 func main() {
+	switch os.Args[1] {
+	case "name-reaper":
+		fmt.Println(testcontainers.ReaperDefaultImage)
+	case "reap":
+		reap()
+	default:
+		serve()
+	}
+}
+
+// serve leaves its container to the reaper.
+func serve() {
 	ctx := context.Background()
 	page := testcontainers.ContainerFile{
 		Reader: strings.NewReader("hello from testcontainers\n"), ContainerFilePath: "/index.html", FileMode: 0o644,
@@ -32,7 +45,6 @@ func main() {
 	check(err)
 	_, err = io.Copy(os.Stdout, answer.Body)
 	check(err)
-	check(server.Terminate(ctx, testcontainers.StopTimeout(0)))
 }
 
 func check(err error) {

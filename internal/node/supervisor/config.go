@@ -99,6 +99,7 @@ func (r *run) gatewayConfig(trip *protocol.Trip, box *sandbox.Sandbox) gateway.C
 		OwnNetwork:     !info.Advisory && !info.Sealed,
 		Sockets:        r.sockets,
 		ImageSources:   box.PackageSources(),
+		HasDocker:      r.request.Start.Sandbox.Docker,
 		PutInHome:      func(files []protocol.HomeFile) error { return agenthome.SetPackageFiles(r.trees.Workspace, files) },
 		Notice:         r.notices.add,
 		Widened:        r.trees.Workspace.Retire,

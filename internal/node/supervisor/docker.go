@@ -35,6 +35,7 @@ func (r *run) startDocker(ctx context.Context, live *liveSandbox) error {
 	defer r.timings.begin("docker")()
 	live.afterEnd = r.reclaim
 	if r.origin != nil {
+		r.reclaim() // root's copy has kept the owners, and the containers that were those users are not here
 		r.notices.add("the fork has a Docker engine of its own, without the session's images, containers and volumes")
 	}
 	trust := filepath.Join(r.folder.Shown(), docker.TrustFile)

@@ -55,6 +55,9 @@ func mountOwnFolders() error {
 	if err := unix.Mount("proc", "/proc", "proc", flags|unix.MS_NOEXEC, ""); err != nil {
 		return fmt.Errorf("mounting /proc: %w", err)
 	}
+	if err := coverKeys(); err != nil {
+		return err
+	}
 	empty := []string{stateDir, RunDir + "/containerd"}
 	// The engine looks there for each registry's certificates, and gives up if it may not.
 	if unix.Access(nodeSettingsDir, unix.R_OK|unix.X_OK) == unix.EACCES {

@@ -1,8 +1,9 @@
-// Package docker is the part of --docker that runs inside a built-in sandbox. Its processes are ferry's own program in three roles:
+// Package docker is the part of --docker that runs inside a built-in sandbox. Its processes are ferry's own program in these roles:
 //
-//	Keep    holds the engine's socket, and starts the engine whenever a client calls and none is running
-//	Boot    is process 1 of one such engine, and the parent of the node's dockerd
-//	Runtime stands in for runc, and fits each container to the sandbox before the real one starts it
+//	Keep     holds the engine's socket, and starts the engine whenever a client calls and none is running
+//	Boot     is process 1 of one such engine, and the parent of the node's dockerd
+//	Runtime  stands in for runc, and fits each container to the sandbox before the real one starts it
+//	HandOver gives the command the files of a container that had its user id
 //
 // Init starts the keeper in a user namespace below the sandbox's, whose root is the command's user. The kernel locks the mounts
 // that such a namespace inherits, so its root cannot lift a mask or write to a read-only folder. That namespace owns the sandbox's
@@ -27,6 +28,9 @@ const TrustFile = "trust-variables"
 
 // HostVariable leads clients to the engine.
 const HostVariable = "DOCKER_HOST=unix://" + Socket
+
+// OwnAddresses are those of the engine's networks, and the one that it names for a published port. They are a list as in no_proxy.
+const OwnAddresses = "172.16.0.0/12,0.0.0.0"
 
 // BridgeAddress is the sandbox's own on the engine's default network, and the name server of all containers.
 const BridgeAddress = "172.17.0.1"

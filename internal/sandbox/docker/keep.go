@@ -29,7 +29,7 @@ const ListenerFD = 3
 func Keep() error {
 	unix.Umask(0o022)
 	socket := os.NewFile(ListenerFD, Socket)
-	unusable := errors.Join(clearStore(), routeToLoopback())
+	unusable := errors.Join(coverKeys(), clearStore(), routeToLoopback())
 	for {
 		if _, err := unix.Poll([]unix.PollFd{{Fd: ListenerFD, Events: unix.POLLIN}}, -1); err == unix.EINTR {
 			continue
@@ -44,6 +44,17 @@ func Keep() error {
 			refuse(socket, err)
 		}
 	}
+}
+
+// keysFile lists the names of the kernel keys of the node's user.
+const keysFile = "/proc/keys"
+
+// coverKeys hides keysFile as the sandbox does. This cover cannot be locked, since no container could then have a /proc.
+func coverKeys() error {
+	if err := unix.Mount(os.DevNull, keysFile, "", unix.MS_BIND, ""); err != nil && err != unix.ENOENT {
+		return fmt.Errorf("covering %s: %w", keysFile, err)
+	}
+	return nil
 }
 
 // routeToLoopback lets the sandbox's firewall lead a container's connection to the proxy, which listens on 127.0.0.1.
@@ -102,9 +113,10 @@ func refuse(socket *os.File, why error) {
 
 // The steps are the first argument of control.DockerRole.
 const (
-	KeepStep    = "keep"
-	bootStep    = "boot"
-	runtimeStep = "runtime"
+	KeepStep     = "keep"
+	bootStep     = "boot"
+	runtimeStep  = "runtime"
+	handOverStep = "hand-over"
 )
 
 // Main takes the step that args name.
@@ -119,6 +131,8 @@ func Main(args []string) error {
 		return Boot()
 	case runtimeStep:
 		return Runtime(args[1:])
+	case handOverStep:
+		return HandOver(args[1:])
 	}
 	return fmt.Errorf("there is no step %q", args[0])
 }

@@ -4,7 +4,6 @@ package docker
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -14,8 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/ferry/ferry/internal/paths"
-	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/sandbox/control"
 	"github.com/ferry/ferry/internal/sandbox/sys"
 )
 
@@ -28,7 +26,7 @@ const (
 
 // Runtime becomes the node's runc, once it has fitted the container or the process that args describe.
 func Runtime(args []string) error {
-	f := fitting{trust: trustVariables(), commandUID: commandUID()}
+	f := fitting{trust: trustVariables(), command: commandIDs()}
 	for i := 1; i < len(args); i++ {
 		var err error
 		switch args[i-1] {
@@ -48,17 +46,10 @@ func Runtime(args []string) error {
 	return syscall.Exec(runc, append([]string{runc}, args...), os.Environ())
 }
 
-// commandUID returns the id by which the command knows the engine's root.
-func commandUID() (uid int) {
-	text, _ := os.ReadFile("/proc/self/uid_map")
-	_, _ = fmt.Sscan(string(text), new(int), &uid) // root's line is the first
-	return uid
-}
-
 // A fitting has what containers must be told of the sandbox.
 type fitting struct {
-	trust      []string
-	commandUID int
+	trust   []string
+	command control.Owner
 }
 
 // container takes away what the sandbox cannot give: cgroups, and a sysfs, which would describe the node. The container gets
@@ -72,6 +63,8 @@ func (f fitting) container(container object) error {
 	delete(linux, "cgroupsPath")
 	delete(linux, "resources")
 	set(linux, "namespaces", slices.DeleteFunc(get[[]object](linux, "namespaces"), isCgroup))
+	// A privileged container comes with no masks.
+	set(linux, "maskedPaths", append(get[[]string](linux, "maskedPaths"), keysFile))
 	set(container, "linux", linux)
 
 	mounts := slices.DeleteFunc(get[[]object](container, "mounts"), isCgroup)
@@ -87,7 +80,10 @@ func (f fitting) container(container object) error {
 	}
 	set(container, "mounts", mounts)
 
-	f.process(process, mounts)
+	f.process(process)
+	if shared := f.user(process, mounts); len(shared) > 0 {
+		f.handOverAtEnd(container, shared)
+	}
 	set(container, "process", process)
 	return nil
 }
@@ -95,11 +91,12 @@ func (f fitting) container(container object) error {
 // furtherProcess fits one of `docker exec`.
 func (f fitting) furtherProcess(process object) error {
 	container, _ := read(containerFile) // without it, the process counts as having no mounts
-	f.process(process, get[[]object](container, "mounts"))
+	f.process(process)
+	f.user(process, get[[]object](container, "mounts"))
 	return nil
 }
 
-func (f fitting) process(process object, mounts []object) {
+func (f fitting) process(process object) {
 	env := get[[]string](process, "env")
 	for _, variable := range f.trust {
 		if name, _, _ := strings.Cut(variable, "="); sys.Getenv(env, name) == "" {
@@ -107,23 +104,21 @@ func (f fitting) process(process object, mounts []object) {
 		}
 	}
 	set(process, "env", env)
-
-	// With a Docker of root's, the command's own id can write to the command's files. Here those belong to the container's root.
-	if get[int](get[object](process, "user"), "uid") != f.commandUID || !slices.ContainsFunc(mounts, writesToWorkspace) {
-		return
-	}
-	capabilities := get[map[string][]string](process, "capabilities")
-	if capabilities == nil {
-		capabilities = map[string][]string{}
-	}
-	for _, kind := range []string{"bounding", "effective", "permitted", "inheritable", "ambient"} {
-		capabilities[kind] = append(capabilities[kind], "CAP_DAC_OVERRIDE")
-	}
-	set(process, "capabilities", capabilities)
+	lowerLimits(process)
 }
 
-func writesToWorkspace(mount object) bool {
-	return paths.Holds(protocol.WorkspaceDir, get[string](mount, "source")) && !isReadOnly(mount)
+// lowerLimits cuts a process's --ulimit down to the engine's own, which only the node's root could raise.
+func lowerLimits(process object) {
+	kinds := map[string]int{"RLIMIT_MEMLOCK": unix.RLIMIT_MEMLOCK, "RLIMIT_NOFILE": unix.RLIMIT_NOFILE, "RLIMIT_NPROC": unix.RLIMIT_NPROC}
+	limits := get[[]object](process, "rlimits")
+	for _, limit := range limits {
+		var own unix.Rlimit
+		if kind, ok := kinds[get[string](limit, "type")]; ok && unix.Getrlimit(kind, &own) == nil {
+			set(limit, "soft", min(get[uint64](limit, "soft"), own.Max))
+			set(limit, "hard", min(get[uint64](limit, "hard"), own.Max))
+		}
+	}
+	set(process, "rlimits", limits)
 }
 
 func isReadOnly(mount object) bool { return slices.Contains(get[[]string](mount, "options"), "ro") }

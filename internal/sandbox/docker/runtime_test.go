@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"strings"
 	"testing"
+
+	"github.com/ferry/ferry/internal/sandbox/control"
 )
 
 func TestAContainerIsFittedToTheSandbox(t *testing.T) {
@@ -25,9 +27,13 @@ func TestAContainerIsFittedToTheSandbox(t *testing.T) {
 		},
 		{
 			name: "the command's id may write to the workspace", mounts: workspace, process: `{"user":{"uid":1000}}`,
-			has: []string{`"ambient":["CAP_DAC_OVERRIDE"]`},
+			has: []string{`"ambient":["CAP_DAC_OVERRIDE","CAP_FOWNER"]`, `"hand-over","1000","/workspace/p"]`},
 		},
-		{name: "another id may not", mounts: workspace, process: `{"user":{"uid":999}}`, lacks: []string{"CAP_"}},
+		{
+			name:    "a group of the command's that the engine lacks is root's",
+			process: `{"user":{"uid":1000,"gid":70000,"additionalGids":[70000]}}`, has: []string{`"user":{"gid":0,"uid":1000}`},
+		},
+		{name: "another id may not", mounts: workspace, process: `{"user":{"uid":999}}`, lacks: []string{"CAP_", "hooks"}},
 		{
 			name: "nor one that has only a volume", mounts: `{"type":"bind","source":"/var/lib/docker/volumes/v"}`,
 			process: `{"user":{"uid":1000}}`, lacks: []string{"CAP_"},
@@ -39,7 +45,7 @@ func TestAContainerIsFittedToTheSandbox(t *testing.T) {
 		if err := json.Unmarshal([]byte(text), &container); err != nil {
 			t.Fatal(err)
 		}
-		f := fitting{trust: []string{"SSL_CERT_FILE=/bundle", "PIP_CERT=/bundle"}, commandUID: 1000}
+		f := fitting{trust: []string{"SSL_CERT_FILE=/bundle", "PIP_CERT=/bundle"}, command: control.Owner{UID: 1000, GID: 70000}}
 		if err := f.container(container); err != nil {
 			t.Fatal(err)
 		}

@@ -18,22 +18,37 @@ func Reclaim(path string, owner control.Owner) error {
 	if err != nil {
 		return err
 	}
-	if err := ranges.reclaim(unix.AT_FDCWD, path, owner); err != nil {
+	isIn := func(id uint32, start int) bool { return start <= int(id) && int(id) < start+Count }
+	return giving{owner, func(stat *unix.Stat_t) bool { return isIn(stat.Uid, ranges.UID) || isIn(stat.Gid, ranges.GID) }}.all(path)
+}
+
+// HandOver is Reclaim for the files of the one user uid. It is for the root of an engine.
+func HandOver(path string, uid int, owner control.Owner) error {
+	return giving{owner, func(stat *unix.Stat_t) bool { return int(stat.Uid) == uid }}.all(path)
+}
+
+// A giving makes owner the owner of the files that it selects.
+type giving struct {
+	owner   control.Owner
+	selects func(*unix.Stat_t) bool
+}
+
+func (g giving) all(path string) error {
+	if err := g.walk(unix.AT_FDCWD, path); err != nil {
 		return &os.PathError{Op: "take back the containers' files in", Path: path, Err: err}
 	}
 	return nil
 }
 
-func (r Ranges) reclaim(parent int, name string, owner control.Owner) (first error) {
+func (g giving) walk(parent int, name string) (first error) {
 	var stat unix.Stat_t
 	if err := unix.Fstatat(parent, name, &stat, unix.AT_SYMLINK_NOFOLLOW); err == unix.ENOENT {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	isIn := func(id uint32, start int) bool { return start <= int(id) && int(id) < start+Count }
-	if isIn(stat.Uid, r.UID) || isIn(stat.Gid, r.GID) {
-		first = unix.Fchownat(parent, name, owner.UID, owner.GID, unix.AT_SYMLINK_NOFOLLOW)
+	if g.selects(&stat) {
+		first = unix.Fchownat(parent, name, g.owner.UID, g.owner.GID, unix.AT_SYMLINK_NOFOLLOW)
 	}
 	if stat.Mode&unix.S_IFMT != unix.S_IFDIR {
 		return first
@@ -47,7 +62,7 @@ func (r Ranges) reclaim(parent int, name string, owner control.Owner) (first err
 	names, err := folder.Readdirnames(-1)
 	first = cmp.Or(first, err)
 	for _, inner := range names {
-		err := r.reclaim(fd, inner, owner)
+		err := g.walk(fd, inner)
 		first = cmp.Or(first, err)
 	}
 	return first

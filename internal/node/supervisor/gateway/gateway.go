@@ -53,6 +53,8 @@ type Config struct {
 	Sockets []Socket
 	// ImageSources are the URLs that the image's own package manager uses.
 	ImageSources []string
+	// HasDocker says that the sandbox has an engine of its own.
+	HasDocker bool
 	// PutInHome writes the files of Packages in the private home. It may be nil.
 	PutInHome func([]protocol.HomeFile) error
 	// Notice takes a line for the user.

@@ -9,9 +9,11 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/ferry/ferry/internal/egress"
 	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/sandbox/docker"
 )
 
 // The files that a gateway puts in the shown folder.
@@ -64,6 +66,9 @@ func (c *Config) registries() []protocol.Registry {
 	all := slices.Clone(c.Packages.Registries)
 	for _, address := range c.ImageSources {
 		all = append(all, protocol.Registry{URL: address, Kind: protocol.ImageSource})
+	}
+	if c.HasDocker {
+		all = append(all, dockerHub()...)
 	}
 	return all
 }
@@ -123,6 +128,9 @@ func (g *Gateway) envFor(policy egress.Policy, sidecar string) (env []string) {
 	// A rule that names the node's loopback can work only if such requests come to the proxy. One that is allowed later gets a door.
 	if policy.Hosts.NameLoopback() {
 		unproxied = ""
+	}
+	if c.HasDocker {
+		unproxied = strings.TrimPrefix(unproxied+","+docker.OwnAddresses, ",")
 	}
 	set(cmp.Or(sidecar, g.address), "http_proxy", "HTTP_PROXY", "https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY")
 	set(unproxied, "no_proxy", "NO_PROXY")

@@ -137,8 +137,8 @@ func build(first *sandbox.Init, id identity, config sandbox.Config) (sandbox.Set
 		return sandbox.Setup{}, err
 	}
 	helper := plan.startHelper(fds)
-	// A copy is better than an overlay that cannot be removed.
-	if process, _ := first.Process.(*initProcess); helper == nil || !removable.MayRead(process.pid) {
+	// A copy is better than an overlay that cannot be removed. The helper does not serve the containers of an engine.
+	if process, _ := first.Process.(*initProcess); helper == nil || plan.HasDocker() || !removable.MayRead(process.pid) {
 		built.Unshared = append(built.Unshared, plan.inheritedInTrees()...)
 	}
 	login, env := plan.lending.Login(), slices.Concat(plan.lending.Env(), first.Env)

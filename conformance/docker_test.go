@@ -163,7 +163,7 @@ func TestPromise5APrivilegedContainerHasNoMoreThanTheSandbox(t *testing.T) {
 			"cat /proc/*/root" + w.home + "/planted | grep PLANTED",
 			"mount -o remount,bind,rw /host/workspace/shown; touch /host/workspace/shown/file",
 			"mount -o remount,bind,rw /host" + lent + "; touch /host" + lent + "/file",
-			"cat /proc/*/cmdline /host/proc/*/cmdline | grep 'planted-proces[s]'",
+			"cat /proc/*/cmdline /host/proc/*/cmdline | grep 'planted-[p]rocess'",
 			"wget -qO- http://127.0.0.1:" + port,
 			"wget -qO- http://172.17.0.1:" + port,
 			"mount -t cgroup2 none /own",

@@ -17,6 +17,9 @@ func (w tenant) commitServices(text string) {
 	w.commit(writesFile("compose.yaml", strings.ReplaceAll(text, "IMAGE", kubebed.Busybox)))
 }
 
+// madeUpPassword looks like a real one.
+const madeUpPassword = "q7Zr2Lx9" + "Vb4Nw8Kt3Hs6"
+
 func TestServicesInAPod(t *testing.T) {
 	together(t, map[string]func(*testing.T){
 		"start in order, and have nothing of the node's": servicesStartInOrderInAPod,
@@ -62,6 +65,9 @@ volumes: {data: }`)
 			w := newTenant(t, nesting)
 			w.commitServices("services: {db: {image: IMAGE}}")
 			w.cannotStart([]string{withServices, "--net", "example.test"}, 84, "the services cannot be kept from", "--net-advisory")
+			w.commitServices(`services: {db: {image: IMAGE, command: ["1"], environment: ["URL=db://me:${DB_PASSWORD}@db"]}}`)
+			w.cannotStart([]string{withServices, "--net-advisory", "-e", "DB_PASSWORD=" + madeUpPassword}, 84,
+				"the service db cannot have the value of DB_PASSWORD", "`secrets`")
 			w.commitServices("services: {db: {build: {dockerfile_inline: FROM scratch}}}")
 			w.cannotStart([]string{withServices}, 84, "the service db cannot have build in a pod")
 			w.ferry("plan", withServices).exits(84).says("the service db cannot have build in a pod")
@@ -92,27 +98,35 @@ func servicesStartInOrderInAPod(t *testing.T) {
     entrypoint: [sh, /probe]
     user: "4321"
     configs: [probe]
+    secrets: [password]
+    environment: ["AT_HOME=${AT_HOME-}"]
     tmpfs: /scratch
     volumes: ["www:/www", "./site:/site:ro"]
     depends_on: {web: {condition: service_healthy}}
     healthcheck: {test: [CMD, test, -e, /www/report]}
 volumes: {www: }
+secrets: {password: {environment: DB_PASSWORD}}
 configs:
   probe:
     content: |
       exec >/scratch/part
       id -u; grep CapEff /proc/self/status
       wget -qO- http://web/up
+      cat /run/secrets/password; echo " [$$AT_HOME]"
+      touch /dev/shm/of-a-service
       touch /site/made || echo read-only
       ls -d /ferry* /.ferry /workspace /var/run/secrets || echo apart
       nc -w 1 ` + kubebed.ServiceAddress + ` 443 </dev/null || echo sealed
       cp /scratch/part /www/part; mv /www/part /www/report
       exec sleep 1000`)
 	const script = `wget -qO- http://web/report
+		ls /dev/shm
 		unset http_proxy
 		wget -qO- http://web/site/link http://localhost:8080/up`
-	w.run(script, withServices, "-e", "WORD=$(HOME)$$", "--net", "none").exits(0).
-		prints("4321\nCapEff:\t0000000000000000\n$(HOME)$$ literal\nread-only\napart\nsealed\nshown\n$(HOME)$$ literal\n").
+	w.with("AT_HOME=mine", "DB_PASSWORD="+madeUpPassword).
+		run(script, withServices, "-e", "WORD=$(HOME)$$", "-e", "DB_PASSWORD", "--net", "none").exits(0).
+		prints("4321\nCapEff:\t0000000000000000\n$(HOME)$$ literal\n" + madeUpPassword + " []\n" +
+			"read-only\napart\nsealed\nshown\n$(HOME)$$ literal\n").
 		says("the service web has a copy at /www/site")
 	wantSame(w.world, "the network", w.record("last").Network, "enforced")
 	w.collectsAll()

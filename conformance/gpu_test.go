@@ -32,18 +32,31 @@ mkdir -p dev/pts dev/shm etc/cdi lib
 cp -a /dev/null /dev/zero /dev/full /dev/random /dev/urandom /dev/tty dev/
 ln -s pts/ptmx dev/ptmx
 for name in ctl -uvm $FIRST $SECOND; do mknod -m 666 dev/nvidia$name c 1 5; done
+mknod -m 600 render c 1 5
+mknod -m 444 nvidia-cap$SECOND c 1 5
 gcc -shared -fPIC -Wl,-soname,libcuda.so.1 -o lib/libcuda.so.999.1 "$SOURCE/driver.c"
 gcc -o "$PROJECT/query" "$SOURCE/query.c" lib/libcuda.so.999.1
 ln -s libcuda.so.999.1 lib/libcuda.so.1
 cp "$PROJECT/query" nvidia-smi
+mkdir "$PROJECT/stubs"
+echo 'int print_gpus(void) { return 34; }' | gcc -shared -fPIC -o "$PROJECT/stubs/libcuda.so.1" -xc -
 mount -t tmpfs cache /var/cache
 /sbin/ldconfig -X -C etc/ld.so.cache "$PWD/lib"
 chmod -R a+rX .`
 
+// rigSpec has what real ones have: a device for graphics that is closed to most users, and a part of MIG's, which all may only read.
 const rigSpec = `kind: nvidia.com/gpu
 devices:
-  - {name: "0", containerEdits: {deviceNodes: [{path: /dev/nvidia$FIRST, hostPath: $RIG/dev/nvidia$FIRST}]}}
-  - {name: "1", containerEdits: {deviceNodes: [{path: /dev/nvidia$SECOND, hostPath: $RIG/dev/nvidia$SECOND}]}}
+  - name: "0"
+    containerEdits:
+      deviceNodes:
+        - {path: /dev/nvidia$FIRST, hostPath: $RIG/dev/nvidia$FIRST}
+        - {path: /dev/dri/renderD128, hostPath: $RIG/render}
+  - name: "1:0"
+    containerEdits:
+      deviceNodes:
+        - {path: /dev/nvidia$SECOND, hostPath: $RIG/dev/nvidia$SECOND}
+        - {path: /dev/nvidia-caps/nvidia-cap$SECOND, hostPath: $RIG/nvidia-cap$SECOND}
 containerEdits:
   env: [FROM_SPEC=yes]
   deviceNodes: [{path: /dev/nvidiactl, hostPath: $RIG/dev/nvidiactl}, {path: /dev/nvidia-uvm, hostPath: $RIG/dev/nvidia-uvm}]
@@ -112,6 +125,9 @@ func (w *world) installIn(node *sshbed.Node, r rig) {
 // hasNoGPU is a script that fails if it sees a device of the driver's.
 const hasNoGPU = `test "$(echo /dev/nvidia*)" = "/dev/nvidia*"`
 
+// hasRoomToShare is a script that fails unless /dev/shm takes more than 1 GiB. PyTorch's workers pass their batches through it.
+const hasRoomToShare = `set -- $(df -Pk /dev/shm | tail -n 1); test "$2" -gt 1048576`
+
 func TestEachRunHasItsOwnGPU(t *testing.T) {
 	on(t, func(w *world) {
 		r := w.newRig(true)
@@ -120,13 +136,13 @@ func TestEachRunHasItsOwnGPU(t *testing.T) {
 		// The driver is found whatever a command makes of the search path, and the set-up and the check have the GPU too.
 		const report = `{ ./query; nvidia-smi; echo "$FROM_SPEC ${CUDA_VISIBLE_DEVICES-unset}"; } >first`
 		first := w.with("CUDA_VISIBLE_DEVICES=7").pause(report,
-			"--gpu", "1", "-e", "CUDA_VISIBLE_DEVICES", "-e", "LD_LIBRARY_PATH=/nowhere", "--setup", "./query", "--check", "./query",
-			"--name", "first")
+			"--gpu", "1", "-e", "CUDA_VISIBLE_DEVICES", "-e", "LD_LIBRARY_PATH=/nowhere:/workspace/stubs/",
+			"--setup", "./query", "--check", "./query", "--name", "first")
 		script := "./query"
 		if !w.offers(builtInSandbox) {
 			script = "env -i ./query"
 		}
-		w.run(script, "--gpu", "1").exits(0).prints(r.gpus[1])
+		w.run(script+"; "+hasRoomToShare, "--gpu", "1").exits(0).prints(r.gpus[1])
 		if loosened := w.record("last").Loosened; !slices.Equal(loosened, []string{"--gpu"}) {
 			w.Errorf("loosened is %q", loosened)
 		}
@@ -173,6 +189,13 @@ func TestGPUsWithoutCDI(t *testing.T) {
 		w.run("./query").exits(0).prints(r.gpus[0])
 		w.run(hasNoGPU, "--gpu", "0").exits(0)
 	}, asUser)
+}
+
+func TestAContainerHasItsGPUWithoutCDI(t *testing.T) {
+	on(t, func(w *world) {
+		r := w.newRig(false)
+		w.having(r).run("./query; env -i ./query", "--gpu", "1").exits(0).prints(r.gpus[0] + r.gpus[0])
+	}, inPodman)
 }
 
 func TestAGPUThatNotEveryUserMayOpen(t *testing.T) {
@@ -251,7 +274,7 @@ func TestGPUsInAPod(t *testing.T) {
 			w := newTenant(t, nesting, "gpu_resource = 'example.com/gpu'")
 			w.run("true", "--gpu", "all").exits(84).says("--gpu all", "give the number")
 			offer(w, "example.com/gpu")
-			first := w.pause(`test -z "$NVIDIA_VISIBLE_DEVICES"`, "--gpu", "2", "--name", "first")
+			first := w.pause(`test -z "$NVIDIA_VISIBLE_DEVICES" || exit; `+hasRoomToShare, "--gpu", "2", "--name", "first")
 			field := w.podField("first")
 			if limits := field("spec.containers.0.resources.limits"); !strings.Contains(limits, `"example.com/gpu":"2"`) {
 				w.Errorf("the command's limits are %s", limits)

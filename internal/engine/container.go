@@ -79,7 +79,7 @@ func (e *Engine) RunArgs(c Container, more ...string) (name string, args []strin
 	labels, err := e.labels(c.Run)
 	name = e.newName(c.Run)
 	args = slices.Concat([]string{
-		"run", "--name", name, "--hostname", hostname, "--add-host", hostname + ":127.0.1.1", "--shm-size", "1g",
+		"run", "--name", name, "--hostname", hostname, "--add-host", hostname + ":127.0.1.1", "--shm-size", c.sharedMemory(),
 		"--no-healthcheck", "--stop-signal", "KILL", "--workdir", "/", "--entrypoint", InitPath,
 	}, more, labels, e.commonOptions(), e.privileges(c), limits(c.Spec))
 	if c.Lasts {
@@ -95,6 +95,14 @@ func (e *Engine) RunArgs(c Container, more ...string) (name string, args []strin
 		args = append(args, "--mount", m.option())
 	}
 	return name, slices.Concat(args, []string{c.Image}, c.initArgs()), err
+}
+
+// sharedMemory returns the size of /dev/shm. Programs that use a GPU pass their data through it, so there only the memory limits it.
+func (c Container) sharedMemory() string {
+	if len(c.Devices) > 0 {
+		return "1024g"
+	}
+	return "1g"
 }
 
 // initArgs name one of init's roles.

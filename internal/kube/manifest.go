@@ -80,6 +80,11 @@ func (c Client) manifest(start *protocol.Start, ranges limitRanges) object {
 	nodeRights, nodeNeeds := nodePrivileges(box), nodeResources(box, ranges)
 	uploaded := slices.Concat(whole, services.uploadMounts)
 	shown = append(shown, services.commandMounts...)
+	// The pod's own /dev/shm has 64 MiB, which is too little for PyTorch or NCCL, and every container can read it.
+	if box.GPUs != 0 || len(services.volumes) > 0 {
+		volumes = append(volumes, object{"name": "shm", "emptyDir": object{"medium": "Memory"}})
+		shown = append(shown, object{"name": "shm", "mountPath": "/dev/shm"})
+	}
 	identity := c.identity(box)
 	identity["sysctls"] = services.sysctls
 	upload := container(UploadContainer, cmp.Or(c.ShellImage, box.Image), nodeRights, nodeNeeds, uploaded, "sh", "-c", wait)

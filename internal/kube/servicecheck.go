@@ -3,6 +3,7 @@ package kube
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/protocol"
@@ -23,7 +24,10 @@ func CheckServices(start *protocol.Start) error {
 // lackedInPod returns "" if a pod can give s all that it asks for.
 func lackedInPod(s protocol.Service, all protocol.PodServices, box protocol.Sandbox) (what, remedy string) {
 	uid, _, noNumber := ParseUser(s.User)
-	switch {
+	switch variable := secretInManifest(s, all.Secrets); {
+	case variable != "":
+		return "the value of " + variable, "it looks like a secret, and all who may read the pod would see it; " +
+			"pass a plain word in its place, or give it to the service by the file's `secrets`"
 	case slices.Contains(all.Built, s.Image):
 		return "build", "push its image to a registry and name that in a second file, with `build: !reset`"
 	case len(s.Names) == 0:
@@ -38,6 +42,17 @@ func lackedInPod(s protocol.Service, all protocol.PodServices, box protocol.Sand
 		return "its image's health check, which another waits for,", "write out its healthcheck in the file"
 	}
 	return "", ""
+}
+
+// secretInManifest returns the name of a variable whose secret the service's container would have written in it, or "".
+func secretInManifest(s protocol.Service, secrets []protocol.PassedSecret) string {
+	written := slices.Concat(s.Env, s.Entrypoint, s.Command, s.Health.Test, []string{s.Image, s.Dir})
+	for _, secret := range secrets {
+		if slices.ContainsFunc(written, func(text string) bool { return strings.Contains(text, secret.Text) }) {
+			return secret.Variable
+		}
+	}
+	return ""
 }
 
 // checkPorts refuses two services that would listen on the same port of the pod's one network.

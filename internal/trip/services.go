@@ -6,6 +6,7 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/ferry/ferry/internal/call"
 	"github.com/ferry/ferry/internal/compose"
@@ -15,6 +16,7 @@ import (
 	"github.com/ferry/ferry/internal/landing"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/recipe"
+	"github.com/ferry/ferry/internal/secret"
 	"github.com/ferry/ferry/internal/spec"
 	"github.com/ferry/ferry/internal/transport"
 )
@@ -26,12 +28,21 @@ type services struct {
 	builds map[string]*recipe.Order
 	// trees are what they were read from.
 	trees []compose.Tree
+	// passed are the variables that were there to fill in.
+	passed []string
 }
 
 // inPod returns them as a pod needs them.
 func (s services) inPod() protocol.PodServices {
+	var secrets []protocol.PassedSecret
+	for _, variable := range s.passed {
+		name, _, _ := strings.Cut(variable, "=")
+		for _, text := range secret.Values(".env", []byte(variable)) {
+			secrets = append(secrets, protocol.PassedSecret{Variable: name, Text: string(text)})
+		}
+	}
 	return protocol.PodServices{
-		Services: s.Services, Built: slices.Collect(maps.Keys(s.builds)),
+		Services: s.Services, Built: slices.Collect(maps.Keys(s.builds)), Secrets: secrets,
 		Copy: func(archive *tar.Writer, source, name string) error {
 			return compose.Copy(s.trees, archive, source, name)
 		},
@@ -67,6 +78,7 @@ func (all *snapshots) readServices(ctx context.Context, s *spec.Spec) (read serv
 		}
 	}
 	read.trees = request.Trees
+	read.passed = request.Variables
 	if read.Services, err = compose.Read(request); err != nil {
 		return read, err
 	}

@@ -16,24 +16,20 @@ import (
 
 // grantGPUs returns what the sandbox must show for the GPUs that the node has claimed. Without a sandbox, all is there already.
 func grantGPUs(start *protocol.Start) (gpu.Grant, error) {
+	if start.Pod.GPUResource != "" {
+		return gpu.InPod(start.Pod.GPUResource), nil
+	}
 	if len(start.ClaimedGPUs) == 0 || start.Sandbox.Kind == protocol.NoSandbox {
 		return gpu.Grant{}, nil
 	}
 	return gpu.Find().Grant(start.ClaimedGPUs)
 }
 
-// podDevices has, by the domain of a cluster's resource, a device that every pod with such a GPU has.
-var podDevices = map[string]string{"nvidia.com": "/dev/nvidiactl", "amd.com": "/dev/kfd"}
-
 // checkGPUs opens the devices from inside, as the command's user. Most programs that cannot do so go on without a GPU, and say nothing.
 func (r *run) checkGPUs(live *liveSandbox) error {
-	var devices []string
-	for _, device := range r.gpus.Devices {
-		devices = append(devices, device.Target)
-	}
+	devices := r.gpus.NeededDevices()
 	hint := "let every user of the node read and write that device, as with a udev rule"
-	if domain, _, _ := strings.Cut(r.request.Start.Pod.GPUResource, "/"); podDevices[domain] != "" {
-		devices = []string{podDevices[domain]}
+	if r.request.Start.Pod.GPUResource != "" {
 		hint = "the cluster may need `runtime_class = \"nvidia\"`, or another `user`, under [kubernetes] in the config"
 	}
 	if len(devices) == 0 {

@@ -75,6 +75,10 @@ func (m *machine) readSpec(file, kind string) (found Inventory, err error) {
 	usualModel := nvidiaModel
 	if strings.HasPrefix(kind, "amd.") {
 		usualModel = amdModel
+	} else if !hasCUDA(found.shared.Driver) {
+		return found, fmt.Errorf("it names no %s", cuda)
+	} else if err := m.checkVersion(found.shared.Driver); err != nil {
+		return found, err
 	}
 	for _, each := range spec.Devices {
 		if each.Name == "all" && len(spec.Devices) > 1 {
@@ -86,6 +90,9 @@ func (m *machine) readSpec(file, kind string) (found Inventory, err error) {
 		}
 		own := ownDevice(grant.Devices)
 		name := filepath.Base(own)
+		if m.isDivided(name) {
+			return found, fmt.Errorf("it has /dev/%s whole, which MIG has since divided", name)
+		}
 		// A spec lists each GPU under its index, and again under its UUID.
 		if own != "" && !slices.ContainsFunc(found.cards, func(c card) bool { return c.name == name }) {
 			model := cmp.Or(described[name]["Model"], usualModel)
@@ -100,15 +107,15 @@ func lacksUnifiedMemory(grant Grant) bool {
 	has := func(name string) bool {
 		return slices.ContainsFunc(grant.Devices, func(f File) bool { return f.Target == name })
 	}
-	return has("/dev/nvidiactl") && !has(unifiedMemory) && !has("/dev/nvmap")
+	return has(control) && !has(unifiedMemory) && !has("/dev/nvmap")
 }
 
 // ownDevice returns the node's path of the device file that tells one GPU from the others, or "" if there is none.
 func ownDevice(devices []File) string {
 	// The parts of a divided GPU share its file and differ in their last capability. Elsewhere one file stands for the only GPU.
-	for _, pattern := range []string{"nvidia-cap[0-9]*", "nvidia[0-9]*", "renderD*", "*"} {
+	for _, pattern := range []string{partPattern, wholePattern, "renderD*", "*"} {
 		for _, file := range slices.Backward(devices) {
-			if matches, _ := path.Match(pattern, path.Base(file.Source)); matches {
+			if isNamed(file.Source, pattern) {
 				return file.Source
 			}
 		}

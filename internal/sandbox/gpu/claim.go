@@ -124,7 +124,11 @@ func bind(name string) (*os.File, error) {
 // Open fails unless this process can use each of the device files.
 func Open(devices ...string) error {
 	for _, name := range devices {
-		file, err := os.OpenFile(name, os.O_RDWR, 0)
+		access := os.O_RDWR
+		if isNamed(name, partPattern) {
+			access = os.O_RDONLY // the driver lets nobody write to these
+		}
+		file, err := os.OpenFile(name, access, 0)
 		if err != nil {
 			return err
 		}
@@ -142,6 +146,10 @@ func (inv Inventory) Grant(names []string) (Grant, error) {
 			return Grant{}, fault.New(fault.NoNode, "the GPU %s has gone from the node", name).WithHint("run it again")
 		}
 		grant = grant.with(inv.cards[i].grant)
+	}
+	if len(grant.Driver) > 0 {
+		grant.libraries = LibraryDir
+		grant.programs = ProgramDir
 	}
 	return grant, nil
 }

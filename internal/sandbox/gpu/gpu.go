@@ -6,6 +6,7 @@ package gpu
 
 import (
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 )
@@ -34,6 +35,45 @@ type Grant struct {
 	System []File
 	// Env has the variables that a CDI spec sets.
 	Env []string
+	// libraries and programs are the folders inside that have the driver's, if it has any.
+	libraries, programs string
+}
+
+// InPod returns what a cluster has put in a container that asked for GPUs by that resource, as far as ferry knows.
+func InPod(resource string) Grant {
+	switch domain, _, _ := strings.Cut(resource, "/"); domain {
+	case "nvidia.com":
+		// GKE mounts the driver in these folders, and tells no loader of them.
+		return Grant{Devices: []File{{Target: control}}, libraries: "/usr/local/nvidia/lib64", programs: "/usr/local/nvidia/bin"}
+	case "amd.com":
+		return Grant{Devices: []File{{Target: "/dev/kfd"}}}
+	}
+	return Grant{}
+}
+
+// control is the device that all of NVIDIA's GPUs share.
+const control = "/dev/nvidiactl"
+
+// These match the names of the device files of one of NVIDIA's GPUs, and of a part that MIG has made of one.
+const wholePattern, partPattern = "nvidia[0-9]*", "nvidia-cap[0-9]*"
+
+func isNamed(file string, patterns ...string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
+		matches, _ := path.Match(pattern, path.Base(file)) // the patterns are fixed, and well formed
+		return matches
+	})
+}
+
+// NeededDevices returns the paths inside without which a program cannot compute.
+// NVIDIA's specs also name the devices for graphics, which most users of a server may not open.
+func (g Grant) NeededDevices() (needed []string) {
+	isNVIDIA := slices.ContainsFunc(g.Devices, func(f File) bool { return f.Target == control })
+	for _, device := range g.Devices {
+		if !isNVIDIA || isNamed(device.Target, "nvidiactl", "nvidia-uvm", "nvmap", wholePattern, partPattern) {
+			needed = append(needed, device.Target)
+		}
+	}
+	return needed
 }
 
 func (g Grant) with(more Grant) Grant {
@@ -69,22 +109,27 @@ func (g Grant) ImageFiles() []File {
 	return files
 }
 
-// Environment returns a command's variables with the driver's folders last on the search paths, whatever the user has set those to.
+// Environment returns a command's variables with the driver's folders on the search paths, whatever the user has set those to.
 func (g Grant) Environment(env []string) []string {
 	env = slices.Concat(g.Env, env)
-	if len(g.Driver) == 0 {
+	if g.libraries == "" {
 		return env
 	}
-	return append(env, extended(env, "LD_LIBRARY_PATH", LibraryDir), extended(env, "PATH", ProgramDir))
+	return append(env, extended(env, "LD_LIBRARY_PATH", g.libraries), extended(env, "PATH", g.programs))
 }
 
+// extended puts folder last on a search path, so that a newer CUDA which the user has put there counts. But it comes before
+// the stubs of CUDA's toolkit, which are only for linking, and find no GPU.
 func extended(env []string, name, folder string) string {
-	for _, variable := range slices.Backward(env) {
-		if variable == name+"=" {
-			break // an empty entry would stand for the current folder
-		} else if strings.HasPrefix(variable, name+"=") {
-			return variable + ":" + folder
+	var entries []string
+	for _, variable := range env {
+		if value, ok := strings.CutPrefix(variable, name+"="); ok {
+			entries = filepath.SplitList(value)
 		}
 	}
-	return name + "=" + folder
+	at := slices.IndexFunc(entries, func(entry string) bool { return path.Base(entry) == "stubs" })
+	if at < 0 {
+		at = len(entries)
+	}
+	return name + "=" + strings.Join(slices.Insert(entries, at, folder), ":")
 }

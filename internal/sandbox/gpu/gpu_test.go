@@ -25,7 +25,7 @@ import (
 // files describes a machine: each path has its content, or is a device.
 type files map[string]string
 
-const aDevice = "a device"
+const aDevice, linkTo = "a device", "a link to "
 
 // library is the least that passes for one.
 func library(machine elf.Machine) string {
@@ -33,6 +33,19 @@ func library(machine elf.Machine) string {
 	copy(header.Ident[:], elf.ELFMAG+"\x02\x01\x01")
 	content, _ := binary.Append(nil, binary.LittleEndian, header)
 	return string(content)
+}
+
+// loaderCache lists paths in their order. As in a real one, the texts lie in another.
+func loaderCache(paths ...string) string {
+	const headerSize, entrySize = 48, 24
+	head := binary.LittleEndian.AppendUint32([]byte("glibc-ld.so.cache1.1"), uint32(len(paths)))
+	head = append(head, make([]byte, headerSize-len(head))...)
+	texts := strings.Join(slices.Sorted(slices.Values(paths)), "\x00") + "\x00"
+	for _, path := range paths {
+		at := headerSize + entrySize*len(paths) + strings.Index(texts, path)
+		head, _ = binary.Append(head, binary.LittleEndian, [entrySize / 4]uint32{2: uint32(at)})
+	}
+	return string(head) + texts
 }
 
 var ownLibrary = library(map[string]elf.Machine{"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64}[runtime.GOARCH])
@@ -52,6 +65,8 @@ func (f files) build(t *testing.T) machine {
 		err := os.Chmod(file, 0o755)
 		if content == aDevice {
 			err = errors.Join(os.Remove(file), os.Symlink(os.DevNull, file))
+		} else if target, isLink := strings.CutPrefix(content, linkTo); isLink {
+			err = errors.Join(os.Remove(file), os.Symlink(target, file))
 		}
 		if err != nil {
 			t.Fatal(err)
@@ -84,7 +99,8 @@ containerEdits:
     - {hostPath: /run/nvidia-persistenced/socket, containerPath: /run/nvidia-persistenced/socket}
 `
 
-const migSpec = `{"kind": "nvidia.com/gpu", "devices": [
+const migSpec = `{"kind": "nvidia.com/gpu",
+ "containerEdits": {"mounts": [{"hostPath": "/usr/lib64/libcuda.so.1", "containerPath": "/usr/lib64/libcuda.so.1"}]}, "devices": [
  {"name": "0:0", "containerEdits": {"deviceNodes": [{"path": "/dev/nvidia2"}, {"path": "/dev/nvidia-caps/nvidia-cap21"}]}},
  {"name": "0:1", "containerEdits": {"deviceNodes": [{"path": "/dev/nvidia2"}, {"path": "/dev/nvidia-caps/nvidia-cap30"}]}}]}`
 
@@ -101,6 +117,10 @@ func TestFind(t *testing.T) {
 		"etc/cdi/nvidia.yaml": nvidiaSpec, "dev/dri/renderD128": aDevice,
 		"driver/libcuda.so.1": ownLibrary, "driver/32/libnvidia-ml.so.1": library(elf.EM_386),
 	})
+	updated := nvidia.with(files{
+		"sys/module/nvidia/version":           "575.57.08\n",
+		"usr/lib64/libnvidia-ml.so.580.95.05": ownLibrary, "usr/lib64/libnvidia-ml.so.1": linkTo + "libnvidia-ml.so.580.95.05",
+	})
 	divided := nvidia.with(files{"proc/driver/nvidia/capabilities/gpu2/mig/gi1/access": "-"})
 	for _, c := range []struct {
 		name    string
@@ -114,9 +134,14 @@ func TestFind(t *testing.T) {
 			name: "a library that only the loader's cache knows", cards: both, shown: usual,
 			machine: nvidia.with(files{
 				"usr/lib64/libcuda.so.1": "", "a/libcuda.so.1": library(elf.EM_386), "b/libcuda.so.1": ownLibrary,
-				"etc/ld.so.cache": "glibc-ld.so.cache1.1\x00/a/libcuda.so.1\x00/b/libcuda.so.1\x00",
+				"etc/ld.so.cache": loaderCache("/a/libcuda.so.1", "/b/libcuda.so.1"),
 			}),
 		},
+		{
+			name: "after an update and a boot", machine: updated.with(files{"sys/module/nvidia/version": "580.95.05\n"}), cards: both,
+			shown: usual + " /.ferry/gpu/lib/libnvidia-ml.so.1 /.ferry/gpu/lib/libnvidia-ml.so.580.95.05",
+		},
+		{name: "after an update, and before the boot", machine: updated, notice: "580.95.05, and the kernel has loaded 575.57.08"},
 		{name: "no library", machine: nvidia.with(files{"usr/lib64/libcuda.so.1": ""}), notice: "libcuda.so.1 is missing"},
 		{name: "after a boot", machine: nvidia.with(files{"dev/nvidia-uvm": ""}), notice: "install nvidia-modprobe"},
 		{
@@ -132,7 +157,7 @@ func TestFind(t *testing.T) {
 		},
 		{
 			name: "MIG by CDI", cards: "nvidia-cap21 NVIDIA GPU, nvidia-cap30 NVIDIA GPU",
-			shown: "/dev/nvidia2 /dev/nvidia-caps/nvidia-cap21",
+			shown: "/dev/nvidia2 /dev/nvidia-caps/nvidia-cap21" + cudaInside,
 			machine: divided.with(files{
 				"var/run/cdi/a.json": migSpec, "dev/nvidia-caps/nvidia-cap21": aDevice, "dev/nvidia-caps/nvidia-cap30": aDevice,
 			}),
@@ -149,6 +174,21 @@ func TestFind(t *testing.T) {
 		{
 			name: "CDI from before CUDA's first use", cards: both, shown: usual, notice: "it lacks /dev/nvidia-uvm",
 			machine: withSpec.with(files{"etc/cdi/nvidia.yaml": strings.Replace(nvidiaSpec, "{path: /dev/nvidia-uvm}, ", "", 1)}),
+		},
+		{
+			name: "CDI with a library that also has a name without a version", cards: "nvidia10 Big: 80GB",
+			shown: bySpec + " /.ferry/gpu/lib/libnvidia-ml.so.1 /.ferry/gpu/lib/libnvidia-ml.so",
+			machine: withSpec.with(files{
+				"driver/32/libnvidia-ml.so.1": ownLibrary, "driver/32/libnvidia-ml.so": linkTo + "libnvidia-ml.so.1",
+			}),
+		},
+		{
+			name: "CDI from before MIG", cards: "nvidia2 Small", shown: usual, notice: "it has /dev/nvidia10 whole",
+			machine: withSpec.with(files{"proc/driver/nvidia/capabilities/gpu10/mig/gi1/access": "-"}),
+		},
+		{
+			name: "CDI that has the driver as a folder", cards: both, shown: usual, notice: "it names no libcuda.so.1",
+			machine: withSpec.with(files{"etc/cdi/nvidia.yaml": strings.Replace(nvidiaSpec, "/driver/libcuda.so.1", "/driver", 1)}),
 		},
 		{
 			name: "CDI that is cut short", machine: withSpec.with(files{"etc/cdi/nvidia.yaml": nvidiaSpec[:90]}), cards: both, shown: usual,
@@ -183,6 +223,26 @@ func TestFind(t *testing.T) {
 				t.Errorf("the notices are %q, want %q", notices, c.notice)
 			}
 		})
+	}
+}
+
+func TestOfSeveralCUDALibrariesTheLoadersFirstCounts(t *testing.T) {
+	m := nvidia.with(files{
+		"driver/libcuda.so.1": ownLibrary, "cuda/stubs/libcuda.so.1": ownLibrary,
+		"etc/ld.so.cache": loaderCache("/driver/libcuda.so.1", "/cuda/stubs/libcuda.so.1"),
+	}).build(t)
+	if driver := m.find().shared.Driver; !strings.HasSuffix(driver[0].Source, "/driver/libcuda.so.1") {
+		t.Errorf("the driver is %v", driver)
+	}
+}
+
+func TestTheDriverIsOnTheSearchPathOfAPod(t *testing.T) {
+	const driver = "/usr/local/nvidia/lib64"
+	for given, want := range map[string]string{"": driver, "/compat": "/compat:" + driver, "/a:/b/stubs": "/a:" + driver + ":/b/stubs"} {
+		env := InPod("nvidia.com/gpu").Environment([]string{"LD_LIBRARY_PATH=/earlier", "LD_LIBRARY_PATH=" + given})
+		if !slices.Contains(env, "LD_LIBRARY_PATH="+want) {
+			t.Errorf("with %q, the variables are %q", given, env)
+		}
 	}
 }
 

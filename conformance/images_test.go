@@ -168,3 +168,22 @@ func (w *world) baseWithGit() string {
 	w.check(build.Run())
 	return w.inRegistry(name)
 }
+
+func TestPromise5ARecipeNeedsTrustWhicheverCheckoutTheRunWasOf(t *testing.T) {
+	on(t, func(w *world) {
+		w.check(w.engine.Image(enginebed.Busybox))
+		recipe := "FROM " + string(enginebed.Busybox) + "\nCOPY . /all\nRUN true\n"
+		w.writeFiles(map[string]string{"Dockerfile": recipe, "inner/Dockerfile": recipe})
+		w.in("inner").sh("git init -q; git add .; git commit -qm inner")
+		w.commit("")
+		build := []string{"--build", "Dockerfile"}
+
+		w.run("echo theirs >inner/one; touch other").exits(0)
+		w.in("inner").run("true", build...).exits(85).says(`has changed "one"`, "ferry -C "+w.dir+" trust")
+		w.ferry("trust").exits(0)
+		w.in("inner").run("echo theirs >two", build...).exits(0)
+		w.run("true", build...).exits(85).says(`has changed "inner/two"`, "ferry -C "+w.dir+"/inner trust")
+		w.ferry("-C", "inner", "trust").exits(0)
+		w.run("true", build...).exits(0)
+	}, inDocker)
+}

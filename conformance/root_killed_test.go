@@ -3,10 +3,13 @@
 package conformance
 
 import (
+	"os"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/ferry/ferry/internal/testbed"
 )
 
 func TestPromise4WhatRootHasWrittenOutlivesItsContainer(t *testing.T) {
@@ -43,4 +46,23 @@ func TestPromise4WhatRootHasWrittenOutlivesItsContainer(t *testing.T) {
 			w.Errorf("these are left:\n%s", left)
 		}
 	}, inDocker, inRootlessPodman, inRootlessDocker)
+}
+
+func TestRootsFilesWaitForTheirEngine(t *testing.T) {
+	on(t, func(w *world) {
+		w.commit("touch file")
+		docker := strings.TrimSpace(w.sh("command -v docker"))
+		testbed.Write(w, w.base, map[string]string{"bin/docker": "#!/bin/sh\ntest ! -e " + w.base + "/down && exec " + docker + ` "$@"`})
+		w.check(os.Chmod(w.base+"/bin/docker", 0o755))
+		w.prependPath(w.base + "/bin")
+		p := w.pause("umask 077; echo new >made", "--user", "root")
+		w.check(os.WriteFile(w.base+"/down", nil, 0o644))
+		_, err := w.engine.Call(append([]string{"kill"}, w.containers()...)...)
+		w.check(err)
+		p.waitWithInputOpen().says("could not be collected", "ferry wait")
+		w.check(os.Remove(w.base + "/down"))
+		w.ferry("gc").exits(0)
+		w.ferry("wait", "last").says("cut off")
+		w.has("made", "new\n")
+	}, inDocker)
 }

@@ -1,12 +1,14 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"path"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/protocol"
@@ -18,10 +20,14 @@ const DefaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bi
 
 // Resolve returns spec's image, if the engine can run it as spec asks.
 func (e *Engine) Resolve(ctx context.Context, spec protocol.Sandbox) (*protocol.Image, error) {
-	image, err := e.image(ctx, spec.Image, spec.User)
-	if err == nil && spec.HasRecipe {
-		err = e.checkBases(ctx, spec.Image)
+	var outdated error
+	var checking sync.WaitGroup
+	if spec.HasRecipe {
+		checking.Go(func() { outdated = e.checkBases(ctx, spec.Image) })
 	}
+	image, err := e.image(ctx, spec.Image, spec.User)
+	checking.Wait()
+	err = cmp.Or(err, outdated)
 	if err == nil {
 		image.Env = withVariables(image.Env, spec.ImageEnv)
 		err = e.checkLimits(spec)

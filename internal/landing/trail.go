@@ -77,6 +77,17 @@ func (t Trail) add(kind, before, after, path string) {
 	t[path] = found
 }
 
+// SeenFrom returns what the trail of the checkout at root has in another folder, with paths that count from there.
+func (t Trail) SeenFrom(root, folder string) Trail {
+	seen := Trail{}
+	for path, found := range t {
+		if inFolder, ok := strings.CutPrefix(filepath.Join(root, path), folder+"/"); ok {
+			seen[inFolder] = found
+		}
+	}
+	return seen
+}
+
 // IsForeign reports whether the version that stands at path may have a sandbox's work in it.
 func (t Trail) IsForeign(path string, version tree.Version) bool {
 	found := t[path]

@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -14,7 +15,9 @@ import (
 	"github.com/ferry/ferry/internal/landing"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/recipe"
+	"github.com/ferry/ferry/internal/runs"
 	"github.com/ferry/ferry/internal/spec"
+	"github.com/ferry/ferry/internal/toolchain"
 	"github.com/ferry/ferry/internal/transport"
 	"github.com/ferry/ferry/internal/tree"
 )
@@ -36,18 +39,52 @@ func (all *snapshots) orderImage(ctx context.Context, s *spec.Spec) (err error) 
 	if err != nil || s.Dir == "" || isOwn && len(s.Image.Files) == 0 {
 		return err
 	}
-	if err := checkLanded(s, all.image, files); err != nil {
+	var repos []runs.Repo
+	if s.Checkout() != nil {
+		repos = all.list[0].Repos
+	}
+	if err := checkLanded(s, all.image, files, repos...); err != nil {
 		return err
 	}
 	return all.checkInherited(ctx, s, all.image)
 }
 
 // checkLanded refuses a recipe that a landing has changed since the user last ran `ferry trust`.
-func checkLanded(s *spec.Spec, order *recipe.Order, files tree.Manifest) error {
-	memory := s.Call.Home.Checkout(s.Dir)
+// That may have been a landing in a checkout that holds this one, or that lies in it.
+func checkLanded(s *spec.Spec, order *recipe.Order, files tree.Manifest, repos ...runs.Repo) error {
+	roots := []string{s.Dir}
+	for above := s.Dir; above != filepath.Dir(above); {
+		above = filepath.Dir(above)
+		roots = append(roots, above)
+	}
+	for _, repo := range repos {
+		roots = append(roots, filepath.Join(s.Dir, repo.Path))
+	}
+	for _, file := range s.Image.Files {
+		for folder := tree.Parent(file); folder != ""; folder = tree.Parent(folder) {
+			roots = append(roots, filepath.Join(s.Dir, folder))
+		}
+	}
+	slices.Sort(roots)
+	for _, root := range slices.Compact(roots) {
+		if err := checkLandedIn(root, s, order, files); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkLandedIn looks only at the landings of the checkout at root.
+func checkLandedIn(root string, s *spec.Spec, order *recipe.Order, files tree.Manifest) error {
+	memory := s.Call.Home.Checkout(root)
 	trail, err := landing.ReadTrail(memory.LandingDir())
 	if err != nil {
 		return err
+	}
+	trust := "ferry trust"
+	if root != s.Dir {
+		trail = trail.SeenFrom(root, s.Dir)
+		trust = "ferry -C " + toolchain.Quote(root) + " trust"
 	}
 	var changed []string
 	for path := range trail {
@@ -66,7 +103,7 @@ func checkLanded(s *spec.Spec, order *recipe.Order, files tree.Manifest) error {
 	}
 	const text = "a run has changed %q%s, which says what is pulled or built with a network; nothing was built or started"
 	return fault.New(fault.Refused, text, slices.Min(changed), call.AndMore(len(changed)-1)).
-		WithHint("read the change, and then accept it with `ferry trust`")
+		WithHint("read the change, and then accept it with `%s`", trust)
 }
 
 func recipeName(s *spec.Spec) string {

@@ -11,6 +11,10 @@ import (
 // floor keeps the collector from running often on a small heap. It is never touched, so it takes no real memory.
 var floor []byte //nolint:unused // only the collector reads it
 
+// afterFirst is the percentage by which the heap may grow between later collections. With Go's 100, a first trip of
+// 150,000 files takes over 500 MB.
+const afterFirst = 60
+
 // CollectLate puts off the first garbage collection until 128 MiB are allocated. A trip allocates little beyond
 // its lists of files and then exits, so most trips need no collection. Unlike a memory limit, this does not slow
 // down a huge tree. It affects the whole process, so only ferry's own programs call it.
@@ -20,7 +24,7 @@ func CollectLate() {
 	runtime.AddCleanup(new([32]byte), func(percent int) {
 		floor = make([]byte, 24<<20)
 		debug.SetGCPercent(percent)
-	}, usual)
+	}, min(usual, afterFirst))
 }
 
 // Make is make for a list that may be large and will be filled at once. On Linux

@@ -117,6 +117,7 @@ func (r *repo) planSearch(ctx context.Context, runner git.Runner, commits []git.
 		// Git does not record which tags a remote has.
 		s.add(&suspect{ID: tag, Standing: secret.Committed})
 	}
+	s.byVersion = nil // nothing more is added, and in a huge tree it is large
 	return s, nil
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/ferry/ferry"
 	"github.com/ferry/ferry/internal/protocol"
 	"github.com/ferry/ferry/internal/serve"
+	"github.com/ferry/ferry/internal/testbed/sshbed"
 )
 
 // children lists the processes that the server has started, and that are still there.
@@ -87,4 +88,37 @@ func TestEachReadSeesTheFileAsItIsThen(t *testing.T) {
 		wantSame(w, "an unreadable file", u.failure(u.ask("session.read", dev("path", "file"))).Kind, ferry.KindPermission)
 		wantSame(w, "a pipe", u.failure(u.ask("session.read", dev("path", "pipe"))).Kind, ferry.KindTransfer)
 	}, asUser, inDocker, raced)
+}
+
+func TestReadsSideBySideLeaveFewProcesses(t *testing.T) {
+	w := locally(t)
+	w.commit("echo 1 >file")
+	u := w.serveRPC()
+	dev := u.open(arguments{})
+	for range 4 {
+		var calls []int
+		for range 8 {
+			calls = append(calls, u.ask("session.read", dev("path", "file")))
+		}
+		for _, call := range calls {
+			wantSame(w, "the file", string(answer[serve.Content](u, call).Content), "1\n")
+		}
+	}
+	listed := rpc[serve.Executed](u, "session.exec", dev("command", shell("cat /proc/[0-9]*/cmdline"))).Output.Stdout
+	if count := bytes.Count(listed, []byte("\x00"+protocol.ReadVerb+"\x00-\x00")); count > 8 {
+		t.Errorf("%d readers are left", count)
+	}
+}
+
+func TestAReadFailsOnceItsNodeIsGone(t *testing.T) {
+	w := fleetWorld(t)
+	node := w.newNode("far")
+	u := w.serveRPC()
+	read := u.open(arguments{})("path", "file")
+	rpc[serve.Content](u, "session.read", read)
+	node.SetMode(sshbed.Refuse)
+	node.Cut()
+	wantSame(w, "the error", u.failure(u.ask("session.read", read)).Kind, ferry.KindNoNode)
+	node.SetMode(sshbed.Pass)
+	wantSame(w, "the file", string(rpc[serve.Content](u, "session.read", read).Content), "old\n")
 }

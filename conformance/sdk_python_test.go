@@ -33,7 +33,8 @@ var pythonPath = sync.OnceValues(func() (string, error) {
 		"$1" -m pip --isolated install --quiet --no-index --no-cache-dir --target installed ./*.whl
 		rm -r source
 		chmod -R a+rX .
-		test -f installed/ferry_sandbox/py.typed`
+		test -f installed/ferry_sandbox/py.typed
+		test -f installed/ferry_sandbox-*.dist-info/licenses/LICENSE`
 	dir := filepath.Join(binDir, "python")
 	if out, err := exec.Command("sh", "-ec", script, "sh", oldestPython, dir).CombinedOutput(); err != nil {
 		return "", fmt.Errorf("installing the Python package: %w\n%s", err, out)

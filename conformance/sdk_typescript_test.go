@@ -21,7 +21,7 @@ var typescriptProject = sync.OnceValues(func() (string, error) {
 		export HOME="$1" npm_config_cache="$1/cache" npm_config_update_notifier=false
 		mkdir -p "$1/source" "$1/project"
 		cd ../sdk/typescript
-		cp -R package.json tsconfig.json README.md src test "$1/source"
+		cp -R package.json tsconfig.json README.md LICENSE src test "$1/source"
 		ln -s "$PWD/node_modules" "$1/source"
 		cd "$1/source"
 		node_modules/.bin/tsc --noCheck
@@ -30,6 +30,7 @@ var typescriptProject = sync.OnceValues(func() (string, error) {
 		cd ../project
 		echo '{"type": "module"}' >package.json
 		npm install --offline --no-audit --no-fund ../source/*.tgz
+		test -f node_modules/ferry-sandbox/LICENSE
 		cp -R ../source/build/test .
 		rm -r ../source ../cache
 		chmod -R a+rX .`

@@ -86,11 +86,11 @@ func (c *Call) InBackground() *Call {
 	return &quiet
 }
 
-// Silent returns the call for work that outlasts it, and so has nobody to tell.
-func (c *Call) Silent() *Call {
-	silent := *c
-	silent.listener.notify = nil
-	return &silent
+// Apart returns the call for work that outlasts it. The caller hears nothing of that work, whose notices go to onNotice.
+func (c *Call) Apart(onNotice func(Event)) *Call {
+	apart := *c
+	apart.listener = listener{notify: onNotice, turn: new(sync.Mutex), noticesOnly: true}
+	return &apart
 }
 
 // AndMore is what follows the first of count+1 things in a message.

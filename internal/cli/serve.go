@@ -25,7 +25,8 @@ and TypeScript packages start it for you. A client has all your rights, so give 
 			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
 			defer stop()
-			return serve.Serve(ctx, serve.Settings{Client: a.client, Version: version()}, os.Stdin, os.Stdout)
+			settings := serve.Settings{Client: a.client, Version: version(), DescribeSending: describeSending}
+			return serve.Serve(ctx, settings, os.Stdin, os.Stdout)
 		},
 	}
 }

@@ -25,6 +25,12 @@ func worthNaming(list []ferry.Withheld) []ferry.Withheld {
 
 // summarizeSending says what the command did not get.
 func (p *printer) summarizeSending(r *ferry.Result) {
+	for _, line := range describeSending(r) {
+		p.say("%s", line)
+	}
+}
+
+func describeSending(r *ferry.Result) (lines []string) {
 	// Beside a failure the flag would read as its cure, so there only a hint that rests on evidence names it.
 	remedy := func(text string) string {
 		if r.ExitCode != nil && *r.ExitCode != 0 {
@@ -33,14 +39,16 @@ func (p *printer) summarizeSending(r *ferry.Result) {
 		return "; --allow GLOB " + text
 	}
 	if withheld := worthNaming(r.Withheld); len(withheld) > 0 {
-		p.say("withheld %s%s", some(withheld, 3, withRule), remedy("sends one"))
+		lines = append(lines, "withheld "+some(withheld, 3, withRule)+remedy("sends one"))
 	}
 	if masked := worthNaming(r.Masked); len(masked) > 0 {
-		p.say("masked %s: the command sees a placeholder, and your value stays%s", some(masked, 3, withRule), remedy("sends the real one"))
+		const text = "masked %s: the command sees a placeholder, and your value stays%s"
+		lines = append(lines, fmt.Sprintf(text, some(masked, 3, withRule), remedy("sends the real one")))
 	}
 	if len(r.Skipped) > 0 {
-		p.say("not sent: %s", some(r.Skipped, 3, noted))
+		lines = append(lines, "not sent: "+some(r.Skipped, 3, noted))
 	}
+	return lines
 }
 
 // called names a run by its id, and by its name if it has one.

@@ -23,7 +23,16 @@ var generated = withPlainPython(map[string]func() (string, error){
 
 	"sdk/typescript/src/schema.ts": generateTypeScript,
 	pythonPackage + "types.py":     generatePythonTypes,
+
+	// Neither a wheel nor a tarball can take a file from above its folder.
+	"sdk/python/LICENSE":     license,
+	"sdk/typescript/LICENSE": license,
 })
+
+func license() (string, error) {
+	text, err := os.ReadFile(filepath.Join(root, "LICENSE"))
+	return string(text), err
+}
 
 func main() {
 	for path, generate := range generated {

@@ -31,7 +31,8 @@ StrPath = str | os.PathLike[str]
 
 // pythonRecords are the definitions that the package names, beside the options. Those that they refer to are written too.
 var pythonRecords = []string{
-	"Copied", "Event", "Exchange", "Exit", "Job", "Node", "Output", "Plan", "Port", "Pushed", "Resolve", "Result", "Session", "SignalName",
+	"Chunk", "Copied", "Event", "Exchange", "Exit", "Job", "Node", "Output", "Plan", "Port", "Pushed", "Resolve", "Result", "Session",
+	"SignalName",
 }
 
 // pythonNames has the definitions and fields whose own names are taken in Python.

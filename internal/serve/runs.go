@@ -45,7 +45,18 @@ func (c *call) run(p RunParams) (Ran, error) {
 	}
 	options.Streams = streams
 	result, err := c.client.Run(c.ctx, options)
+	c.tellWhatStayed(result)
 	return Ran{result, taps.output()}, err
+}
+
+// tellWhatStayed names the secrets and other files that a run did not get. The run may be nil.
+func (c *call) tellWhatStayed(run *ferry.Result) {
+	if run == nil {
+		return
+	}
+	for _, line := range c.server.DescribeSending(run) {
+		c.tell(ferry.Event{Notice: line})
+	}
 }
 
 // AttemptsParams describe several runs from one snapshot.
@@ -73,6 +84,9 @@ func (c *call) attempts(p AttemptsParams) (Attempted, error) {
 		tapsOf[attempt] = c.listen(p.Listening, attempt)
 		return tapsOf[attempt].stdout, tapsOf[attempt].stderr
 	})
+	if len(results) > 0 {
+		c.tellWhatStayed(results[0])
+	}
 	var answer Attempted
 	for i, result := range results {
 		answer.Attempts = append(answer.Attempts, Ran{result, tapsOf[i+1].output()})

@@ -26,6 +26,8 @@ type Settings struct {
 	Client ferry.Client
 	// Version is ferry's own.
 	Version string
+	// DescribeSending returns the lines in which the ferry command names what a run did not get.
+	DescribeSending func(*ferry.Result) []string
 }
 
 type server struct {

@@ -1,7 +1,10 @@
 package serve
 
 import (
+	"slices"
+
 	"github.com/ferry/ferry"
+	"github.com/ferry/ferry/internal/glance"
 	"github.com/ferry/ferry/internal/settings"
 )
 
@@ -55,6 +58,10 @@ func (c *call) open(p OpenParams) (Opened, error) {
 	}
 	options.Streams = streams
 	session, err := c.client.Open(c.ctx, p.Name, options)
+	if err == nil && !session.Reused {
+		run, _ := c.client.Show(glance.WithoutChanges(c.ctx), session.ID) // the session is up, whatever becomes of this
+		c.tellWhatStayed(run)
+	}
 	return Opened{session, taps.output()}, err
 }
 
@@ -98,7 +105,18 @@ func (c *call) pull(p PullParams) (*ferry.Result, error) {
 	return c.session(p.OnSession).Pull(c.ctx, ferry.PullOptions{Hold: p.Hold})
 }
 
-func (c *call) push(p OnSession) (*ferry.Pushed, error) { return c.session(p).Push(c.ctx) }
+// push names only the secrets that are new, since a framework may push before each command.
+func (c *call) push(p OnSession) (*ferry.Pushed, error) {
+	pushed, err := c.session(p).Push(c.ctx)
+	if err == nil {
+		c.tellWhatStayed(&ferry.Result{Withheld: notNamedBefore(pushed.Withheld), Masked: notNamedBefore(pushed.Masked)})
+	}
+	return pushed, err
+}
+
+func notNamedBefore(list []ferry.Withheld) []ferry.Withheld {
+	return slices.DeleteFunc(slices.Clone(list), func(w ferry.Withheld) bool { return w.Repeated })
+}
 
 // DownParams say how to end a session.
 type DownParams struct {

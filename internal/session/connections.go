@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 	"sync"
 
 	"github.com/ferry/ferry/internal/call"
@@ -17,9 +18,12 @@ type Connections struct {
 	trunks transport.Trunks
 
 	mutex sync.Mutex
-	// readers has the readers that nobody is using.
-	readers map[readerKey]*reader
+	// readers has the readers whose jobs have not ended.
+	readers map[readerKey][]*reader
 }
+
+// mostReaders bounds the processes that reads side by side leave in a sandbox. Any further read makes a copy.
+const mostReaders = 4
 
 type readerKey struct{ run, user string }
 
@@ -37,8 +41,10 @@ func (c *Connections) Close() {
 	readers := c.readers
 	c.readers = nil
 	c.mutex.Unlock()
-	for _, r := range readers {
-		r.close()
+	for _, ofOneKey := range readers {
+		for _, r := range ofOneKey {
+			r.close()
+		}
 	}
 	c.trunks.Close()
 }
@@ -54,6 +60,8 @@ func (l Live) Keeping(connections *Connections) Live {
 type reader struct {
 	channel *wire.Channel
 	close   func()
+	// isFree says that no read has the reader. The mutex of Connections guards it.
+	isFree bool
 }
 
 // readSmall returns a file if it is small, and can be read. Otherwise the caller must make a copy, which also says what is wrong.
@@ -63,9 +71,9 @@ func (l Live) readSmall(ctx context.Context, name string) (content []byte, ok bo
 		return nil, false
 	}
 	key := readerKey{l.run.ID, l.user}
-	r := l.connections.takeReader(key)
+	r := l.connections.takeReader(key, l.startReader)
 	if r == nil {
-		r = l.startReader(key)
+		return nil, false
 	}
 	stopWatching := context.AfterFunc(ctx, r.close)
 	err := r.channel.SendBytes([]byte(name))
@@ -73,7 +81,7 @@ func (l Live) readSmall(ctx context.Context, name string) (content []byte, ok bo
 		content, err = r.channel.ReceiveBytes(protocol.MaxSmallFile)
 	}
 	if stopWatching() && (err == nil || errors.Is(err, wire.ErrAborted)) {
-		l.connections.keepReader(key, r)
+		l.connections.freeReader(r)
 	} else {
 		r.close()
 	}
@@ -103,8 +111,9 @@ func (l Live) startReader(key readerKey) *reader {
 	go func() {
 		defer l.connections.forgetReader(key, r)
 		defer r.close()
-		// The job outlasts this call, so it has a record of its own, and tells no news. If it fails, copies take its place.
-		_ = Use(l.call.Silent(), "", key.run, func(own Live) error {
+		// The job outlasts this call, so it has a record of its own. If it fails, copies take its place, and say what is wrong.
+		// They also do after any notice, such as that of a lost connection, which a read would otherwise sit out in silence.
+		_ = Use(l.call.Apart(func(call.Event) { r.close() }), "", key.run, func(own Live) error {
 			_, err := own.Exec(context.Background(), command)
 			return err
 		})
@@ -112,28 +121,40 @@ func (l Live) startReader(key readerKey) *reader {
 	return r
 }
 
-func (c *Connections) takeReader(key readerKey) *reader {
+// takeReader returns a reader for one read, or nil if all are busy. It takes the oldest that is free, so that the others can end.
+func (c *Connections) takeReader(key readerKey, start func(readerKey) *reader) *reader {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	r := c.readers[key]
-	delete(c.readers, key)
+	for _, r := range c.readers[key] {
+		if r.isFree {
+			r.isFree = false
+			return r
+		}
+	}
+	if len(c.readers[key]) >= mostReaders {
+		return nil
+	}
+	if c.readers == nil {
+		c.readers = map[readerKey][]*reader{}
+	}
+	r := start(key)
+	c.readers[key] = append(c.readers[key], r)
 	return r
 }
 
-// keepReader takes the place of any other for the key, which is left to end by itself.
-func (c *Connections) keepReader(key readerKey, r *reader) {
+func (c *Connections) freeReader(r *reader) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	if c.readers == nil {
-		c.readers = map[readerKey]*reader{}
-	}
-	c.readers[key] = r
+	r.isFree = true
 }
 
 func (c *Connections) forgetReader(key readerKey, r *reader) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	if c.readers[key] == r {
+	others := slices.DeleteFunc(c.readers[key], func(other *reader) bool { return other == r })
+	if len(others) == 0 {
 		delete(c.readers, key)
+	} else {
+		c.readers[key] = others
 	}
 }

@@ -261,6 +261,8 @@ func (l Live) runCopier(ctx context.Context, verb, argument, name string, stream
 			WithHint("a relative path counts from %s", l.run.Session.Workdir)
 	case kind != "":
 		return notCopied(name, complaint).WithKind(kind)
+	case len(*said) == 0:
+		return fmt.Errorf("the copy was stopped with code %d, as it is when the %s has ended", *exit.Code, l.noun())
 	}
 	return complaint
 }

@@ -88,8 +88,7 @@ func Use(c *call.Call, name, id string, work func(Live) error) error {
 	run, err := c.Home.Find(id, "")
 	switch {
 	case fault.HasKind(err, fault.NoRun) && name == "":
-		return fault.New(fault.Usage, "%w", ended("run "+id+" has been dropped")).WithKind(fault.NoSession).
-			WithHint("`ferry ls` lists the runs")
+		return errDropped(id)
 	case fault.HasKind(err, fault.NoRun), err == nil && run.IsSession() && run.State != runs.Running:
 		return errNone(name)
 	case err != nil:
@@ -112,6 +111,11 @@ type ended string
 func (e ended) Error() string { return string(e) }
 
 func (ended) Is(target error) bool { return target == ErrNone }
+
+func errDropped(id string) error {
+	return fault.New(fault.Usage, "%w", ended("run "+id+" has been dropped")).WithKind(fault.NoSession).
+		WithHint("`ferry ls` lists the runs")
+}
 
 // errEnded is the error for a sandbox that is no longer there.
 func errEnded(run *runs.Run) error {

@@ -154,6 +154,9 @@ func Down(ctx context.Context, c *call.Call, id string) (*runs.Run, error) {
 		return nil, errNone(id) // Find would take it for a name, or for the last run
 	}
 	run, err := c.Home.Find(id, "")
+	if fault.HasKind(err, fault.NoRun) {
+		return nil, errDropped(id)
+	}
 	if err != nil || run.State != runs.Running && !run.LandingDue {
 		return run, err
 	}

@@ -41,6 +41,9 @@ function checkSendable(value: unknown, name: string): void {
   if (typeof value === "function") {
     throw usageError(`${name} is a function, which this call does not take`);
   }
+  if (Array.isArray(value) && (value.includes(undefined) || value.includes(null))) {
+    throw usageError(`${name} has an item that is undefined or null`);
+  }
   if (typeof value === "number" && !Number.isFinite(value)) {
     throw usageError(`${name} is ${value}, but must be a finite number`);
   }

@@ -2,10 +2,15 @@ import type { Call } from "./call.js";
 import type { Client } from "./client.js";
 import type { Bytes } from "./coding.js";
 import type { Answer, Method, Params } from "./connection.js";
+import { hasKind } from "./errors.js";
 import { type CallOptions, type Chunk, type Input, type OutputOptions, type Signal, signalName } from "./options.js";
 import type { Size } from "./schema.js";
 
-/** A command that runs. Iterate over it for its output. Disposing of it stops it. */
+/**
+ * A command that runs. Iterate over it for its output.
+ *
+ * Disposing of it stops it, unless it was only attached to. That rejects with any error that nobody has seen, such as a conflict.
+ */
 export interface Command<T> extends AsyncIterable<Chunk>, AsyncDisposable {
   /** Resolves once the command has taken the bytes, or with false if it has ended. */
   write(data: Bytes): Promise<boolean>;
@@ -17,6 +22,8 @@ export interface Command<T> extends AsyncIterable<Chunk>, AsyncDisposable {
   kill(signal?: Signal): void;
   /** Waits for its end. While no loop reads the output, this passes over it. The result has it either way, up to `maxOutput`. */
   wait(): Promise<T>;
+  /** Lets it go on without this program, and returns the id for `attach`. */
+  detach(): Promise<string>;
 }
 
 /** A call whose output is streamed. The server holds back a command whose chunks are not taken. */
@@ -127,8 +134,24 @@ export async function complete<M extends Method>(client: Client, method: M, requ
   return await new Streaming(client, method, keepingOutput(params), input).pipe(onOutput);
 }
 
-/** Starts a command, and returns once it runs. */
-export async function launch<M extends "run" | "session.exec", T>(
+/** Yields the bytes that a call streams, as fast as the loop takes them. Leaving the loop cancels the call. */
+export async function* streamContent<M extends "session.read" | "diff">(
+  client: Client,
+  method: M,
+  request: Params<M> & CallOptions,
+): AsyncGenerator<Buffer, void> {
+  const reading = new Streaming(client, method, request);
+  try {
+    for await (const { data } of reading) {
+      yield data;
+    }
+  } finally {
+    reading.call.cancel();
+  }
+}
+
+/** Starts a command or attaches to one, and returns once it runs. */
+export async function launch<M extends "run" | "attach" | "session.exec" | "session.attach", T extends { id: string }>(
   client: Client,
   method: M,
   request: Request<M>,
@@ -140,6 +163,14 @@ export async function launch<M extends "run" | "session.exec", T>(
   const { call } = streaming;
   const answer = onOutput ? streaming.pipe(onOutput) : call.answer();
   await Promise.race([streaming.started, answer]);
+
+  let outcomeWasSeen = false;
+  async function wait(): Promise<T> {
+    outcomeWasSeen = true;
+    streaming.passOver();
+    return toResult(await answer);
+  }
+
   return {
     write: (data) => call.write(data),
     async end() {
@@ -151,14 +182,26 @@ export async function launch<M extends "run" | "session.exec", T>(
     kill(signal = "SIGTERM") {
       call.notify("signal", { signal: signalName(signal) });
     },
-    async wait() {
-      streaming.passOver();
-      return toResult(await answer);
+    wait,
+    async detach() {
+      call.notify("leave", {});
+      return (await wait()).id;
     },
-    [Symbol.asyncIterator]: () => streaming[Symbol.asyncIterator](),
+    async* [Symbol.asyncIterator]() {
+      try {
+        yield* streaming;
+      } catch (error) {
+        outcomeWasSeen = true;
+        throw error;
+      }
+    },
     async [Symbol.asyncDispose]() {
       call.cancel();
-      await call.ended;
+      await call.answer().catch((error: unknown) => {
+        if (!outcomeWasSeen && !hasKind(error, "interrupted")) {
+          throw error;
+        }
+      });
     },
   };
 }

@@ -60,6 +60,10 @@ export class AbortError extends FerryError {
   override readonly code = "ABORT_ERR";
 }
 
+export function hasKind(error: unknown, kind: ErrorKind): boolean {
+  return error instanceof FerryError && error.kind === kind;
+}
+
 export function usageError(message: string): FerryError {
   return new FerryError({ kind: "usage", code: exitCodes.usage, message, hint: "" });
 }

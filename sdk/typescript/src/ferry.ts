@@ -1,7 +1,8 @@
 import { Client } from "./client.js";
-import { type Command, complete, launch } from "./command.js";
+import { type Command, complete, launch, streamContent } from "./command.js";
 import {
   type ApplyOptions,
+  type AttachOptions,
   type AttemptsOptions,
   type DiffOptions,
   type DropOptions,
@@ -82,6 +83,11 @@ export class Ferry implements AsyncDisposable {
     return await this.#client.call("wait", { ...options, run });
   }
 
+  /** Connects to a detached run, and lands its edits when it ends. */
+  async attach(run: string, { pty, ...options }: AttachOptions & FolderOptions = {}): Promise<Command<RunResult>> {
+    return await launch(this.#client, "attach", { ...options, run, terminal: pty }, toRunResult);
+  }
+
   /** Stops a run's command, and brings its edits so far home. */
   async stop(run: string, options: FolderOptions = {}): Promise<Result> {
     return await this.#client.call("stop", { ...options, run });
@@ -105,6 +111,11 @@ export class Ferry implements AsyncDisposable {
   /** Returns a run's edits, as a patch that `git apply` takes. */
   async diff(run: string, options: DiffOptions = {}): Promise<Buffer> {
     return (await this.#client.call("diff", { ...options, run })).content;
+  }
+
+  /** Is like `diff`, for a patch of any size. */
+  diffStream(run: string, options: DiffOptions = {}): AsyncGenerator<Buffer, void> {
+    return streamContent(this.#client, "diff", { ...options, run });
   }
 
   /** Lands a result that is held or was undone, whole or not at all. */

@@ -7,6 +7,7 @@ export { AbortError, type ErrorKind, FerryError } from "./errors.js";
 export { Ferry } from "./ferry.js";
 export type {
   ApplyOptions,
+  AttachOptions,
   AttemptsOptions,
   CallOptions,
   Chunk,

@@ -82,6 +82,7 @@ export interface ExecOptions extends Choices<"session.exec", "cwd" | "env" | "us
   timeoutMs?: number;
 }
 
+export type AttachOptions = Omit<StreamOptions, "mergeStderr"> & CallOptions;
 export type FileOptions = Choices<"session.read", "user">;
 export type PullOptions = Choices<"session.pull", "hold">;
 export type PortOptions = Choices<"session.port", "local">;

@@ -1,9 +1,10 @@
 import type { Client } from "./client.js";
-import { type Command, complete, launch, Streaming } from "./command.js";
+import { type Command, complete, launch, streamContent } from "./command.js";
 import type { Answer } from "./connection.js";
-import { usageError } from "./errors.js";
+import { hasKind, usageError } from "./errors.js";
 import { Ferry } from "./ferry.js";
 import {
+  type AttachOptions,
   type CallOptions,
   type DisposalOptions,
   type ExecOptions,
@@ -88,10 +89,15 @@ export class Session implements AsyncDisposable {
     return await launch(this.#client, "session.exec", this.#describe(command, options), toExecResult);
   }
 
-  /** Starts a command that outlives this program, and returns its id for `logs` and `kill`. */
+  /** Starts a command that outlives this program, and returns its id for `logs`, `attach` and `kill`. */
   async detach(command: readonly string[], options: Omit<ExecOptions, "input" | "onOutput"> = {}): Promise<string> {
     const { exit } = await complete(this.#client, "session.exec", { ...this.#describe(command, options), detach: true });
     return exit.id;
+  }
+
+  /** Connects to a command that was detached. */
+  async attach(job: string, { pty, ...options }: AttachOptions = {}): Promise<Command<ExecResult>> {
+    return await launch(this.#client, "session.attach", { ...options, ...this.#target, job, terminal: pty }, toExecResult);
   }
 
   /** Returns a detached command's output so far, or with `follow`, to its end. */
@@ -115,15 +121,8 @@ export class Session implements AsyncDisposable {
   }
 
   /** Reads a file of any size, as fast as the loop takes it. */
-  async* readStream(path: string, options: FileOptions = {}): AsyncGenerator<Buffer, void> {
-    const reading = new Streaming(this.#client, "session.read", { ...options, ...this.#target, path });
-    try {
-      for await (const { data } of reading) {
-        yield data;
-      }
-    } finally {
-      reading.call.cancel();
-    }
+  readStream(path: string, options: FileOptions = {}): AsyncGenerator<Buffer, void> {
+    return streamContent(this.#client, "session.read", { ...options, ...this.#target, path });
   }
 
   /** Writes a file, whole or not at all, with any folders above it. If a stream fails, the call rejects with its error. */
@@ -191,8 +190,19 @@ export class Session implements AsyncDisposable {
 
   /** Ends a session that was started for this object. One that was up already stays so. */
   async [Symbol.asyncDispose](): Promise<void> {
-    if (this.#origin.owned && !this.#isDown) {
-      await this.down();
+    if (!this.#origin.owned || this.#isDown) {
+      return;
+    }
+    try {
+      const { id, state } = await this.down();
+      if (state === "held" && !this.#origin.discard) {
+        this.ferry.notice(`session ${this.name} has left work that was not pulled; \`ferry apply ${id}\` lands it`);
+      }
+    } catch (error) {
+      // One that was discarded elsewhere has nothing left to end.
+      if (!hasKind(error, "no_session")) {
+        throw error;
+      }
     }
   }
 

@@ -11,7 +11,8 @@ import { Ferry, type Phase, Session } from "ferry-sandbox";
 
 import { eventually, failure, firstLine, sh } from "./helpers.js";
 
-await using ferry = new Ferry({ onNotice: () => undefined });
+const notices: string[] = [];
+await using ferry = new Ferry({ onNotice: (notice) => notices.push(notice) });
 await using session = await Session.open("table", { ferry, discard: true });
 
 const everyByte = Buffer.from(Array.from({ length: 256 }, (_, value) => value));
@@ -20,6 +21,8 @@ const atHome = (path: string) => readFile(path, "utf8");
 const inside = async (path: string, where = session) => (await where.readFile(path)).toString();
 const printed = async (script: string, where = session) => (await where.exec(sh(script))).stdout.toString();
 const paths = (list: { path: string }[] = []) => list.map(({ path }) => path);
+/** Counts the notices that have the text, and forgets them all. */
+const countNotices = (text: string) => notices.splice(0).filter((notice) => notice.includes(text)).length;
 
 const behaviours: Record<string, () => Promise<object>> = {
   async exec() {
@@ -33,7 +36,35 @@ const behaviours: Record<string, () => Promise<object>> = {
   },
 
   async "secrets-stay-home"() {
-    return { withheld: paths(session.info.withheld), exit_code: (await session.exec(["test", "-e", ".env"])).exitCode };
+    const { exitCode } = await session.exec(["test", "-e", ".env"]);
+    return { withheld: paths(session.info.withheld), exit_code: exitCode, notices: countNotices(".env") };
+  },
+
+  async "secrets-are-named"() {
+    const counts = [];
+    for (const call of [() => ferry.run(["true"]), () => ferry.attempts(2, ["true"]), () => ferry.open("table"), () => session.push()]) {
+      await call();
+      counts.push(countNotices(".env"));
+    }
+    await writeFile(".env.new", "TOKEN=also-made-up\n");
+    await session.push();
+    await session.push();
+    return { notices: counts, new: countNotices(".env.new") };
+  },
+
+  async "missing-word"() {
+    return { refused: (await failure(session.exec(["echo", undefined as unknown as string]))).kind === "usage" };
+  },
+
+  async attach() {
+    const ended = [];
+    for (const place of [session, ferry]) {
+      const first = await place.spawn(sh(`read line; echo "got $line"`));
+      await using again = await place.attach(await first.detach());
+      await again.write("x\n");
+      ended.push(await again.wait());
+    }
+    return { stdout: ended.map(({ stdout }) => stdout.toString()), exit_codes: ended.map(({ exitCode }) => exitCode) };
   },
 
   async input() {
@@ -220,11 +251,31 @@ const behaviours: Record<string, () => Promise<object>> = {
       await using held = holding;
       await held.writeFile("held.txt", "work");
     }
+    const told = countNotices(holding.id) === 1;
     const { kind } = await failure(holding.exec(["true"]));
     const { state } = await ferry.show("holding");
     const before = existsSync("held.txt");
     await ferry.apply("holding");
-    return { kind, state, before_apply: before, at_home: await atHome("held.txt") };
+    return { kind, state, told, before_apply: before, at_home: await atHome("held.txt") };
+  },
+
+  async "discarded-elsewhere"() {
+    await using first = await ferry.open("twice");
+    await (await ferry.session("twice")).down({ discard: true });
+    return { kind: (await failure(first.down())).kind };
+  },
+
+  async "stopped-with-a-conflict"() {
+    async function leave() {
+      await using command = await ferry.spawn(sh("echo theirs >clash.txt; echo ready; exec sleep 600"));
+      await firstLine(command);
+      await writeFile("clash.txt", "ours\n");
+    }
+    const { result } = await failure(leave());
+    const saw = { state: result?.state, at_home: await atHome("clash.txt") };
+    await ferry.drop(result?.id ?? "absent");
+    await rm("clash.txt");
+    return saw;
   },
 
   async discard() {
@@ -256,11 +307,12 @@ const behaviours: Record<string, () => Promise<object>> = {
     const { id, state } = await ferry.run(sh("echo two >>notes.txt"), { hold: true });
     const contents = [await atHome("notes.txt")];
     const diff = await ferry.diff(id);
+    const streamed = diff.equals(await buffer(ferry.diffStream(id)));
     await ferry.apply(id);
     contents.push(await atHome("notes.txt"));
     await ferry.undo(id);
     contents.push(await atHome("notes.txt"));
-    return { state, in_diff: diff.includes("\n+two\n"), contents };
+    return { state, in_diff: diff.includes("\n+two\n"), streamed, contents };
   },
 
   async attempts() {
@@ -268,6 +320,29 @@ const behaviours: Record<string, () => Promise<object>> = {
     await ferry.apply(attempts[1]?.id ?? "absent");
     const stdout = attempts.map((attempt) => attempt.stdout.toString());
     return { stdout, states: attempts.map(({ state }) => state), at_home: await atHome("attempt.txt") };
+  },
+
+  async "streamed-attempts"() {
+    const bytes = [0, 0];
+    await ferry.attempts(2, sh("head -c ${FERRY_ATTEMPT}500000 /dev/zero"), {
+      maxOutput: 0,
+      onOutput({ attempt = 0, data }) {
+        bytes[attempt - 1] = (bytes[attempt - 1] ?? 0) + data.length;
+      },
+    });
+    return { bytes };
+  },
+
+  async "streamed-set-up"() {
+    let output = "";
+    await using ready = await ferry.open("set-up", {
+      discard: true,
+      setup: "echo installing",
+      onOutput({ data }) {
+        output += data.toString();
+      },
+    });
+    return { output };
   },
 };
 

@@ -49,7 +49,7 @@ from ._plain.runs import Runs
 from ._plain.runtime import Reader
 from ._plain.session import Session
 from ._results import ExecResult, RunResult
-from .types import Event, File, Mount, Result, Source, Sync
+from .types import Chunk, Event, File, Mount, Result, Source, Sync
 
 __all__ = [
     "AmbiguousError",
@@ -60,6 +60,7 @@ __all__ = [
     "AsyncSession",
     "AsyncTunnel",
     "CallInterruptedError",
+    "Chunk",
     "Client",
     "ConflictError",
     "CredentialError",

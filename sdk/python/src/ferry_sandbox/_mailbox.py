@@ -68,13 +68,17 @@ class Pipe:
             self._acknowledge_up_to(self._taken)
             return chunk
 
-    def relieve(self) -> None:
-        """Let the command write on, although nobody reads."""
+    def relieve(self, *, may_be_read: bool) -> None:
+        """Let the command write on. Past SLACK, it waits for a reader that may come back, and otherwise the chunks are dropped."""
         with self._lock:
-            if self._received - self._taken > SLACK:
+            if self._received - self._taken > SLACK and not may_be_read:
                 self._overflowed = True
                 self._chunks.clear()
-            self._acknowledge_up_to(self._received)
+            self._acknowledge_up_to(self._received if self._overflowed else min(self._received, self._taken + SLACK))
+
+    def abandon(self) -> None:
+        """Say that the last reader will not come back."""
+        self.reader = None
 
     def _acknowledge_up_to(self, total: int) -> None:
         if total > self._acknowledged:
@@ -85,10 +89,13 @@ class Pipe:
 class Mailbox:
     """The events, output and answer of one call."""
 
-    def __init__(self, call: int, bell: Bell, acknowledge: Callable[[str, int], None]) -> None:
+    def __init__(self, call: int, bell: Bell, acknowledge: Callable[[str, int], None], *, piped: bool) -> None:
         self.call = call
         self.bell = bell
-        self.events: deque[Json] = deque()
+        self.piped = piped
+        """Whether output goes to the pipes. If not, it is among the news."""
+        self.news: deque[tuple[str, Json]] = deque()
+        """The method and parameters of each notification."""
         self.pipes = {
             "stdout": Pipe("stdout", lambda count: acknowledge("stdout", count)),
             "stderr": Pipe("stderr", lambda count: acknowledge("stderr", count)),
@@ -98,8 +105,8 @@ class Mailbox:
     def answered(self) -> bool:
         return self.answer is not None
 
-    def next_event(self) -> Json | None:
+    def next_news(self) -> tuple[str, Json] | None:
         try:
-            return self.events.popleft()
+            return self.news.popleft()
         except IndexError:
             return None

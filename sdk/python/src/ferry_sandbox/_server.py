@@ -57,13 +57,13 @@ class Server:
         """Whether this process is a fork of the one that the server belongs to. It then has none of the threads, and must end nothing."""
         return os.getpid() != self._owner
 
-    def call(self, method: str, params: Json, bell: Bell) -> Mailbox:
+    def call(self, method: str, params: Json, bell: Bell, *, piped: bool = True) -> Mailbox:
         """Start a call, and return the mailbox in which its answer will arrive."""
         if self.inherited:
             raise ServerError("a client cannot be used after os.fork", "open the session or the client again in the new process")
         call = next(self._ids)
         request = encode({"jsonrpc": "2.0", "id": call, "method": method, "params": params})
-        mailbox = Mailbox(call, bell, lambda stream, count: self.notify("ack", {"call": call, "stream": stream, "bytes": count}))
+        mailbox = Mailbox(call, bell, lambda name, count: self.notify("ack", {"call": call, "stream": name, "bytes": count}), piped=piped)
         with self._lock:
             if self._refusal:
                 raise ServerError(*self._refusal)
@@ -136,10 +136,10 @@ class Server:
         mailbox = self._mailboxes.get(params.get("call", _HELLO))
         if mailbox is None:
             return
-        if method == "event":
-            mailbox.events.append(params)
-        elif method == "output":
+        if method == "output" and mailbox.piped:
             mailbox.pipes[params["stream"]].put(decode_bytes(params["data"]))
+        else:
+            mailbox.news.append((method, params))
         mailbox.bell.ring()
 
     def _finish(self) -> None:

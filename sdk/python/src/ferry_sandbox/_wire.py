@@ -23,6 +23,9 @@ def encode(message: Json) -> bytes:
 
 def fields(given: Mapping[str, object]) -> Json:
     """Return the fields that are set, under their names in the protocol: `from_` is `from` there."""
+    for name, value in given.items():
+        if isinstance(value, list | tuple) and None in value:
+            raise TypeError(f"{name} has None among its items")  # the server would read it as empty text
     return {name.removesuffix("_"): value for name, value in given.items() if value is not None}
 
 

@@ -123,6 +123,12 @@ State = Literal[
 ]
 """State is where a run stands."""
 
+StreamName = Literal[
+    "stdout",
+    "stderr",
+]
+"""StreamName names a stream of output."""
+
 TokenStop = Literal[
     "limit_reached",
     "uncountable",
@@ -138,6 +144,20 @@ class Change:
     """It names the file, symlink or empty folder."""
     kind: ChangeKind
     """It says what happened to it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Chunk:
+    """Chunk is the next bytes of a stream."""
+
+    call: int | str
+    """It is the id of the call that the bytes come from."""
+    stream: StreamName
+    """It says which of its streams they belong to."""
+    data: bytes
+    """It has the bytes."""
+    attempt: int | None = None
+    """It is the number of the attempt that has written them."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,8 +1,9 @@
 """The driver for sdk/behaviours.toml, which says what each function here does and what it must see."""
 
+import collections
 import functools
 import json
-import logging
+import logging.handlers
 import os
 import signal
 import socket
@@ -17,6 +18,7 @@ from .runtime import interrupt, pause, run, side_by_side
 
 BEHAVIOURS = {}
 ALL_BYTES = bytes(range(256))
+NOTICES = logging.handlers.BufferingHandler(sys.maxsize)
 
 
 def behaviour(name):
@@ -25,6 +27,13 @@ def behaviour(name):
 
 def sh(script):
     return ["sh", "-c", script]
+
+
+def count_notices(text):
+    """Count the notices that have the text, and forget them all."""
+    count = sum(text in record.getMessage() for record in NOTICES.buffer)
+    NOTICES.flush()
+    return count
 
 
 async def error_of(call):
@@ -50,7 +59,44 @@ async def exec_options(ferry, s):
 @behaviour("secrets-stay-home")
 async def secrets_stay_home(ferry, s):
     ran = await s.exec(["test", "-e", ".env"])
-    return {"withheld": [secret.path for secret in s.info.withheld], "exit_code": ran.exit_code}
+    return {"withheld": [secret.path for secret in s.info.withheld], "exit_code": ran.exit_code, "notices": count_notices(".env")}
+
+
+@behaviour("secrets-are-named")
+async def secrets_are_named(ferry, s):
+    async def reopen():
+        async with ferry.open("table"):
+            pass
+
+    notices = []
+    for call in lambda: ferry.run(["true"]), lambda: ferry.attempts(2, ["true"]), reopen, s.push:
+        await call()
+        notices.append(count_notices(".env"))
+    Path(".env.new").write_text("TOKEN=also-made-up\n")
+    await s.push()
+    await s.push()
+    return {"notices": notices, "new": count_notices(".env.new")}
+
+
+@behaviour("missing-word")
+async def missing_word(ferry, s):
+    try:
+        await s.exec(["echo", None])
+    except TypeError:
+        return {"refused": True}
+    return {"refused": False}
+
+
+@behaviour("attach")
+async def attach(ferry, s):
+    ended = []
+    for place in s, ferry:
+        first = await place.start(sh('read line; echo "got $line"'), stdin=True)
+        left = await first.detach()
+        async with place.attach(left.id, stdin=True) as again:
+            await again.write(b"x\n")
+            ended.append(await again.wait())
+    return {"stdout": [ran.stdout for ran in ended], "exit_codes": [ran.exit_code for ran in ended]}
 
 
 @behaviour("input")
@@ -265,11 +311,36 @@ async def fork(ferry, s):
 async def leaving_holds_work(ferry, s):
     async with ferry.open("holding") as holding:
         await holding.write_file("held.txt", "work")
+    told = count_notices(holding.id) == 1
     error = await error_of(lambda: holding.exec(["true"]))
     left = await ferry.show("holding")
     before_apply = Path("held.txt").exists()
     await ferry.apply("holding")
-    return {"kind": error.kind, "state": left.state, "before_apply": before_apply, "at_home": Path("held.txt").read_text()}
+    return {"kind": error.kind, "state": left.state, "told": told, "before_apply": before_apply, "at_home": Path("held.txt").read_text()}
+
+
+@behaviour("discarded-elsewhere")
+async def discarded_elsewhere(ferry, s):
+    async with ferry.open("twice") as first, ferry.find("twice") as found:
+        await found.down(discard=True)
+        error = await error_of(first.down)
+    return {"kind": error.kind}
+
+
+@behaviour("stopped-with-a-conflict")
+async def stopped_with_a_conflict(ferry, s):
+    clash = Path("clash.txt")
+
+    async def leave():
+        async with ferry.start(sh("echo theirs >clash.txt; echo ready; exec sleep 600")) as process:
+            await process.stdout.readline()
+            clash.write_text("ours\n")
+
+    error = await error_of(leave)
+    saw = {"state": error.result.state, "at_home": clash.read_text()}
+    await ferry.drop(error.result.id)
+    clash.unlink()
+    return saw
 
 
 @behaviour("discard")
@@ -301,12 +372,14 @@ async def diff_apply_undo(ferry, s):
     notes = Path("notes.txt")
     ran = await ferry.run(sh("echo two >>notes.txt"), hold=True)
     patch = await ferry.diff(ran.id)
+    async with ferry.stream_diff(ran.id) as stream:
+        streamed = await stream.read() == patch
     contents = [notes.read_text()]
     await ferry.apply(ran.id)
     contents.append(notes.read_text())
     await ferry.undo(ran.id)
     contents.append(notes.read_text())
-    return {"state": ran.state, "in_diff": b"+two" in patch.splitlines(), "contents": contents}
+    return {"state": ran.state, "in_diff": b"+two" in patch.splitlines(), "streamed": streamed, "contents": contents}
 
 
 @behaviour("attempts")
@@ -316,8 +389,23 @@ async def attempts(ferry, s):
     return {"stdout": [ran.stdout for ran in made], "states": [ran.state for ran in made], "at_home": Path("attempt.txt").read_text()}
 
 
+@behaviour("streamed-attempts")
+async def streamed_attempts(ferry, s):
+    counts = collections.Counter()
+    script = "head -c ${FERRY_ATTEMPT}500000 /dev/zero"
+    await ferry.attempts(2, sh(script), max_output=0, on_output=lambda chunk: counts.update({chunk.attempt: len(chunk.data)}))
+    return {"bytes": [counts[1], counts[2]]}
+
+
+@behaviour("streamed-set-up")
+async def streamed_set_up(ferry, s):
+    chunks = []
+    async with ferry.open("set-up", discard=True, setup="echo installing", on_output=chunks.append):
+        return {"output": b"".join(chunk.data for chunk in chunks)}
+
+
 async def main():
-    logging.getLogger("ferry_sandbox").addHandler(logging.NullHandler())
+    logging.getLogger("ferry_sandbox").addHandler(NOTICES)
     async with AsyncClient() as ferry, ferry.open("table", discard=True) as s:
         for name in sys.argv[1:]:
             try:

@@ -147,6 +147,21 @@ class Streams(Case):
                 async with s.start(["head", "-c", str(18 * MIB), "/dev/zero"], max_output=0) as process:
                     out, _ = await side_by_side(process.stdout.read, process.wait)
                     self.assertEqual(len(out), 18 * MIB)
+            with self.subTest("a wait in another task or thread than the one that has read"):
+                async with s.start(sh(f"echo first; head -c {3 * MIB} /dev/zero"), max_output=0) as process:
+                    await process.stdout.readline()
+                    await side_by_side(process.wait)
+                    self.assertEqual(len(await process.stdout.read()), 3 * MIB)
+            with self.subTest("a wait beside a reader that gives up"):
+                async with s.start(sh(f"echo first; head -c {18 * MIB} /dev/zero; touch /tmp/written"), max_output=0) as process:
+
+                    async def give_up():
+                        await process.stdout.readline()
+                        await s.exec(sh("until [ -e /tmp/written ]; do sleep 0.05; done"))
+                        await process.stdout.close()
+
+                    _, ended = await side_by_side(give_up, process.wait)
+                    self.assertEqual(ended.exit_code, 0)
             with self.subTest("input that is not wanted"):
                 self.assertEqual((await s.exec(["head", "-c", "1"], input=iter(lambda: b"y" * 65536, None))).stdout, b"y")
                 async with s.start(["true"], stdin=True) as process:
@@ -215,6 +230,14 @@ class Failures(Case):
         async with AsyncSession.open("orphan") as s:
             self.assertEqual(await s.read_file("kept"), b"work")
             await s.down(discard=True)
+
+    async def test_a_read_that_outlasts_its_session_says_so(self):
+        async with AsyncClient() as ferry:
+            async with ferry.open("short", discard=True) as s:
+                await s.exec(["truncate", "-s", "1G", "/tmp/large"])
+                file = await s.stream_file("/tmp/large")
+            with self.assertRaisesRegex(FerryError, "session has ended"):
+                await file.read()
 
     async def test_mistakes(self):
         async with AsyncClient() as ferry:

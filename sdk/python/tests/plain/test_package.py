@@ -148,6 +148,21 @@ class Streams(Case):
                 with s.start(["head", "-c", str(18 * MIB), "/dev/zero"], max_output=0) as process:
                     out, _ = side_by_side(process.stdout.read, process.wait)
                     self.assertEqual(len(out), 18 * MIB)
+            with self.subTest("a wait in another task or thread than the one that has read"):
+                with s.start(sh(f"echo first; head -c {3 * MIB} /dev/zero"), max_output=0) as process:
+                    process.stdout.readline()
+                    side_by_side(process.wait)
+                    self.assertEqual(len(process.stdout.read()), 3 * MIB)
+            with self.subTest("a wait beside a reader that gives up"):
+                with s.start(sh(f"echo first; head -c {18 * MIB} /dev/zero; touch /tmp/written"), max_output=0) as process:
+
+                    def give_up():
+                        process.stdout.readline()
+                        s.exec(sh("until [ -e /tmp/written ]; do sleep 0.05; done"))
+                        process.stdout.close()
+
+                    _, ended = side_by_side(give_up, process.wait)
+                    self.assertEqual(ended.exit_code, 0)
             with self.subTest("input that is not wanted"):
                 self.assertEqual((s.exec(["head", "-c", "1"], input=iter(lambda: b"y" * 65536, None))).stdout, b"y")
                 with s.start(["true"], stdin=True) as process:
@@ -216,6 +231,14 @@ class Failures(Case):
         with Session.open("orphan") as s:
             self.assertEqual(s.read_file("kept"), b"work")
             s.down(discard=True)
+
+    def test_a_read_that_outlasts_its_session_says_so(self):
+        with Client() as ferry:
+            with ferry.open("short", discard=True) as s:
+                s.exec(["truncate", "-s", "1G", "/tmp/large"])
+                file = s.stream_file("/tmp/large")
+            with self.assertRaisesRegex(FerryError, "session has ended"):
+                file.read()
 
     def test_mistakes(self):
         with Client() as ferry:

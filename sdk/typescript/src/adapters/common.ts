@@ -1,5 +1,6 @@
 // What the three adapters share: how a session starts, runs a shell command and ends.
 import { randomBytes } from "node:crypto";
+import { hasKind } from "../errors.js";
 import { Ferry, FerryError, type OpenOptions, type Result, type Session } from "../index.js";
 
 /** The options of a session, and what an adapter adds to them. */
@@ -26,18 +27,6 @@ export function settle(options: AdapterOptions, landing = (id: string) => `ferry
   return { ferry, session, onClose: onClose ?? announce.bind(undefined, ferry, landing) };
 }
 
-/** Opens a session, and names what has stayed at home, since a framework would have sent it. */
-export async function openSession(ferry: Ferry, name: string, options: OpenOptions): Promise<Session> {
-  const session = await ferry.open(name, options);
-  if (!session.reused) {
-    const { withheld, masked, skipped } = await ferry.show(session.id, { dir: options.dir });
-    tell(ferry, session.id, "withheld, unless `allow` names it", withheld.filter(({ inHistory }) => !inHistory).map(({ path }) => path));
-    tell(ferry, session.id, "masked, unless `allow` names it", masked.filter(({ inHistory }) => !inHistory).map(({ path }) => path));
-    tell(ferry, session.id, "not sent", skipped.map(({ path, reason }) => `${path} (${reason})`));
-  }
-  return session;
-}
-
 export function newSessionName(prefix: string): string {
   return `${prefix}-${randomBytes(6).toString("hex")}`;
 }
@@ -61,21 +50,27 @@ export function withHint(error: unknown): unknown {
   return error instanceof FerryError && error.hint !== "" ? new Error(`${error.message}\n hint: ${error.hint}`, { cause: error }) : error;
 }
 
-/** Ends a session, so that its work is held. */
+/** Ends a session, so that its work is held. One that was discarded elsewhere has nothing left to end. */
 export async function endSession(session: Session, settings: Settings): Promise<void> {
-  await settings.onClose(await session.down());
+  let left: Result;
+  try {
+    left = await session.down();
+  } catch (error) {
+    if (hasKind(error, "no_session")) {
+      return;
+    }
+    throw error;
+  }
+  await settings.onClose(left);
 }
 
 function announce(ferry: Ferry, landing: (id: string) => string, { id, state, leftOut }: Result): void {
   if (state === "held") {
     ferry.notice(`run ${id} holds the sandbox's edits; see them with \`ferry diff ${id}\`, land them with \`${landing(id)}\``);
   }
-  tell(ferry, id, "left out", leftOut.map(({ path, reason }) => `${path} (${reason})`));
-}
-
-function tell(ferry: Ferry, run: string, what: string, items: string[]): void {
-  const more = items.length > 3 ? `, and more that \`ferry show ${run}\` lists` : "";
-  if (items.length > 0) {
-    ferry.notice(`${what}: ${items.slice(0, 3).join(", ")}${more}`);
+  if (leftOut.length > 0) {
+    const named = leftOut.slice(0, 3).map(({ path, reason }) => `${path} (${reason})`);
+    const more = leftOut.length > named.length ? `, and more that \`ferry show ${id}\` lists` : "";
+    ferry.notice(`left out: ${named.join(", ")}${more}`);
   }
 }

@@ -12,7 +12,7 @@ import {
   type ReadResult,
 } from "deepagents";
 import { type ErrorKind, FerryError, type Session } from "../index.js";
-import { type AdapterOptions, endSession, inShell, newSessionName, openSession, type Settings, settle } from "./common.js";
+import { type AdapterOptions, endSession, inShell, newSessionName, type Settings, settle } from "./common.js";
 
 export interface FerrySandboxOptions extends AdapterOptions {
   /** Names the session, so that one which is up with the same settings is reused. Closing leaves a reused one up. */
@@ -62,7 +62,7 @@ export class FerrySandbox extends BaseSandbox implements AsyncDisposable {
   /** Opens a session on the checkout that holds `dir`, which defaults to the current folder. */
   static async create({ name = newSessionName("deepagents"), ...options }: FerrySandboxOptions = {}): Promise<FerrySandbox> {
     const settings = settle(options);
-    return new FerrySandbox(await openSession(settings.ferry, name, settings.session), settings);
+    return new FerrySandbox(await settings.ferry.open(name, settings.session), settings);
   }
 
   /** False once it has been closed. */

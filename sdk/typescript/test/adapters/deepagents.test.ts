@@ -42,7 +42,7 @@ test("a deep agent works on a copy without secrets, and what is not pulled is he
   await backend.close();
   await backend.close();
   assertNoSessionIsUp(dir);
-  assert.match(notices(), new RegExp(`withheld.*: \\.env, api/\\.env[^]*ferry apply ${backend.session.id}`));
+  assert.match(notices(), new RegExp(`withheld \\.env .*, api/\\.env [^]*ferry apply ${backend.session.id}`));
   assert.equal(sh(dir, `test ! -e late.txt; ferry apply ${backend.id}; cat late.txt`), "late\n");
 });
 

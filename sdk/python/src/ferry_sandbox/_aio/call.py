@@ -8,11 +8,11 @@ from collections.abc import Callable, Mapping
 from .._errors import CallInterruptedError, FerryError
 from .._mailbox import Bell, Pipe
 from .._params import inline
-from .._results import OnEvent
+from .._results import OnEvent, OnOutput
 from .._server import Server
 from .._wire import Json, decode, encode_bytes, fields
-from ..types import Event, StrPath
-from .runtime import AsyncAction, AsyncInput, AsyncWaiter, caller, chunks_of, is_another
+from ..types import Chunk, Event, StrPath
+from .runtime import AsyncAction, AsyncInput, AsyncReader, AsyncWaiter, caller, chunks_of, is_another
 
 logger = logging.getLogger("ferry_sandbox")
 
@@ -25,11 +25,11 @@ def log_event(event: Event) -> None:
 
 
 async def wait_until(bell: Bell, ready: Callable[[], bool]) -> None:
-    """Ask `ready` now and whenever the bell rings, until it says yes."""
+    """Ask `ready` now, whenever the bell rings and once a second, until it says yes. No bell rings when another reader has ended."""
     waiter = AsyncWaiter()
     with bell.waking(waiter.wake):
         while not ready():
-            await waiter.sleep()
+            await waiter.sleep(1)
 
 
 class AsyncConnection:
@@ -43,16 +43,18 @@ class AsyncConnection:
         # A server that was never closed ends once nothing can use it.
         weakref.finalize(self, self.server.stop)
 
-    def begin(self, method: str, *, on_event: OnEvent | None = None, **params: object) -> "AsyncCall":
+    def begin(self, method: str, *, on_event: OnEvent | None = None, on_output: OnOutput | None = None, **params: object) -> "AsyncCall":
         """Start a call, and do not wait for it."""
-        return AsyncCall(self, method, fields({"dir": self.dir, **params}), on_event or self.on_event)
+        if on_output is not None:
+            params["stream"] = True
+        return AsyncCall(self, method, fields({"dir": self.dir, **params}), on_event or self.on_event, on_output)
 
     async def ask(self, method: str, *, input: AsyncInput | None = None, on_event: OnEvent | None = None, **params: object) -> Json:
         """Make a call with its whole input, and return the answer."""
         stdin = inline(input)
         if input is None or stdin is not None:
-            return await self.begin(method, on_event=on_event, stdin=stdin, **params).finish()
-        async with self.begin(method, on_event=on_event, open_stdin=True, **params) as call:
+            return await self.begin(method, on_event=on_event, on_output=None, stdin=stdin, **params).finish()
+        async with self.begin(method, on_event=on_event, on_output=None, open_stdin=True, **params) as call:
             async for chunk in chunks_of(input):
                 if not await call.write(chunk):
                     break
@@ -82,13 +84,14 @@ class AsyncConnection:
 class AsyncCall:
     """A call that is under way. An exception that leaves its block cancels it, and goes on once the server has stopped it."""
 
-    def __init__(self, connection: AsyncConnection, method: str, params: Json, on_event: OnEvent) -> None:
+    def __init__(self, connection: AsyncConnection, method: str, params: Json, on_event: OnEvent, on_output: OnOutput | None) -> None:
         self.started = False
         self.address: str | None = None
         self._connection = connection
         self._on_event = on_event
+        self._on_output = on_output
         self._error_was_raised = False
-        self.mailbox = connection.server.call(method, params, Bell())
+        self.mailbox = connection.server.call(method, params, Bell(), piped=on_output is None)
 
     async def __aenter__(self) -> "AsyncCall":
         return self
@@ -110,17 +113,16 @@ class AsyncCall:
         await wait_until(self.mailbox.bell, self.mailbox.answered)
 
     async def until(self, ready: Callable[[], bool]) -> None:
-        """Wait until `ready` says yes or the call has its answer. Meanwhile, pass its events on."""
+        """Wait until `ready` says yes or the call has its answer. Meanwhile, pass its news on."""
 
         def settled() -> bool:
             answered = self.mailbox.answered()
-            self._pass_events_on()
+            self._pass_news_on()
             if answered or ready():
                 return True
             # What is waited for may come only after output that nobody is going to read.
             for pipe in self.mailbox.pipes.values():
-                if not is_another(pipe.reader):
-                    pipe.relieve()
+                pipe.relieve(may_be_read=is_another(pipe.reader))
             return False
 
         await wait_until(self.mailbox.bell, settled)
@@ -163,6 +165,12 @@ class AsyncCall:
         await self.answer()
         return b""
 
+    async def open_content(self) -> AsyncReader:
+        """Return the bytes that the call streams, once it is known that they come. Closing the reader cancels the call."""
+        pipe = self.mailbox.pipes["stdout"]
+        await self.reach(pipe.readable)
+        return AsyncReader(lambda: self.read(pipe), self.cancel)
+
     async def write(self, data: bytes, *, end: bool = False) -> bool:
         """Send input, and report whether it was taken."""
         params = {"call": self.mailbox.call, "data": encode_bytes(data), "end": end}
@@ -173,9 +181,15 @@ class AsyncCall:
             raise write.answer
         return bool(write.answer and write.answer["taken"])
 
-    def _pass_events_on(self) -> None:
-        while (news := self.mailbox.next_event()) is not None:
-            event = decode(Event, news)
-            self.started = self.started or event.phase == "started"
-            self.address = self.address or event.address
-            self._on_event(event)
+    def _pass_news_on(self) -> None:
+        while (news := self.mailbox.next_news()) is not None:
+            method, params = news
+            if method == "event":
+                event = decode(Event, params)
+                self.started = self.started or event.phase == "started"
+                self.address = self.address or event.address
+                self._on_event(event)
+            elif method == "output" and self._on_output is not None:
+                chunk = decode(Chunk, params)
+                self._on_output(chunk)
+                self.tell("ack", stream=chunk.stream, attempt=chunk.attempt, bytes=len(chunk.data))

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from .._params import run_options
-from .._results import OnEvent
+from .._results import OnEvent, OnOutput
 from .._wire import decode
 from ..types import SessionInfo, SessionOptions, StrPath
 from .call import AsyncConnection
@@ -49,10 +49,14 @@ class AsyncClient(AsyncRuns):
         *,
         discard: bool = False,
         on_event: OnEvent | None = None,
+        on_output: OnOutput | None = None,
         **options: Unpack[SessionOptions],
     ) -> AsyncSession:
-        """Start the session of that name, or reuse the one that is up with the same options. `on_event` is only for this call."""
-        return await open_session(self._connection, name, run_options(options), discard=discard, on_event=on_event)
+        """Start the session of that name, or reuse the one that is up with the same options.
+
+        `on_event` is only for this call, and `on_output` gets the output of the set-up.
+        """
+        return await open_session(self._connection, name, run_options(options), discard=discard, on_event=on_event, on_output=on_output)
 
     @opens
     async def find(self, name: str) -> AsyncSession:

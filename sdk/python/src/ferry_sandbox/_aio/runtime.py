@@ -25,8 +25,12 @@ class AsyncWaiter:
         with contextlib.suppress(RuntimeError):  # the loop has been closed
             self._loop.call_soon_threadsafe(self._woken.set)
 
-    async def sleep(self) -> None:
-        await self._woken.wait()
+    async def sleep(self, seconds: float) -> None:
+        timer = self._loop.call_later(seconds, self._woken.set)
+        try:
+            await self._woken.wait()
+        finally:
+            timer.cancel()
         self._woken.clear()
 
 

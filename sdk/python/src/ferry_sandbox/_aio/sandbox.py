@@ -153,9 +153,7 @@ class AsyncSandbox:
     async def stream_file(self, path: StrPath, *, user: str | None = None) -> AsyncReader:
         """Open a file of any size for reading."""
         call = self._connection.begin("session.read", session=self._reference(), path=path, user=user, stream=True)
-        pipe = call.mailbox.pipes["stdout"]
-        await call.reach(pipe.readable)
-        return AsyncReader(lambda: call.read(pipe), call.cancel)
+        return await call.open_content()
 
     async def write_file(self, path: StrPath, content: AsyncInput, *, user: str | None = None) -> None:
         """Write a file of any size from bytes, text, an open file or chunks. It is written whole or not at all, with its folders."""

@@ -9,11 +9,11 @@ from collections.abc import Callable, Mapping
 from .._errors import CallInterruptedError, FerryError
 from .._mailbox import Bell, Pipe
 from .._params import inline
-from .._results import OnEvent
+from .._results import OnEvent, OnOutput
 from .._server import Server
 from .._wire import Json, decode, encode_bytes, fields
-from ..types import Event, StrPath
-from .runtime import Action, Input, Waiter, caller, chunks_of, is_another
+from ..types import Chunk, Event, StrPath
+from .runtime import Action, Input, Reader, Waiter, caller, chunks_of, is_another
 
 logger = logging.getLogger("ferry_sandbox")
 
@@ -26,11 +26,11 @@ def log_event(event: Event) -> None:
 
 
 def wait_until(bell: Bell, ready: Callable[[], bool]) -> None:
-    """Ask `ready` now and whenever the bell rings, until it says yes."""
+    """Ask `ready` now, whenever the bell rings and once a second, until it says yes. No bell rings when another reader has ended."""
     waiter = Waiter()
     with bell.waking(waiter.wake):
         while not ready():
-            waiter.sleep()
+            waiter.sleep(1)
 
 
 class Connection:
@@ -44,16 +44,18 @@ class Connection:
         # A server that was never closed ends once nothing can use it.
         weakref.finalize(self, self.server.stop)
 
-    def begin(self, method: str, *, on_event: OnEvent | None = None, **params: object) -> "Call":
+    def begin(self, method: str, *, on_event: OnEvent | None = None, on_output: OnOutput | None = None, **params: object) -> "Call":
         """Start a call, and do not wait for it."""
-        return Call(self, method, fields({"dir": self.dir, **params}), on_event or self.on_event)
+        if on_output is not None:
+            params["stream"] = True
+        return Call(self, method, fields({"dir": self.dir, **params}), on_event or self.on_event, on_output)
 
     def ask(self, method: str, *, input: Input | None = None, on_event: OnEvent | None = None, **params: object) -> Json:
         """Make a call with its whole input, and return the answer."""
         stdin = inline(input)
         if input is None or stdin is not None:
-            return self.begin(method, on_event=on_event, stdin=stdin, **params).finish()
-        with self.begin(method, on_event=on_event, open_stdin=True, **params) as call:
+            return self.begin(method, on_event=on_event, on_output=None, stdin=stdin, **params).finish()
+        with self.begin(method, on_event=on_event, on_output=None, open_stdin=True, **params) as call:
             for chunk in chunks_of(input):
                 if not call.write(chunk):
                     break
@@ -83,13 +85,14 @@ class Connection:
 class Call:
     """A call that is under way. An exception that leaves its block cancels it, and goes on once the server has stopped it."""
 
-    def __init__(self, connection: Connection, method: str, params: Json, on_event: OnEvent) -> None:
+    def __init__(self, connection: Connection, method: str, params: Json, on_event: OnEvent, on_output: OnOutput | None) -> None:
         self.started = False
         self.address: str | None = None
         self._connection = connection
         self._on_event = on_event
+        self._on_output = on_output
         self._error_was_raised = False
-        self.mailbox = connection.server.call(method, params, Bell())
+        self.mailbox = connection.server.call(method, params, Bell(), piped=on_output is None)
 
     def __enter__(self) -> "Call":
         return self
@@ -111,17 +114,16 @@ class Call:
         wait_until(self.mailbox.bell, self.mailbox.answered)
 
     def until(self, ready: Callable[[], bool]) -> None:
-        """Wait until `ready` says yes or the call has its answer. Meanwhile, pass its events on."""
+        """Wait until `ready` says yes or the call has its answer. Meanwhile, pass its news on."""
 
         def settled() -> bool:
             answered = self.mailbox.answered()
-            self._pass_events_on()
+            self._pass_news_on()
             if answered or ready():
                 return True
             # What is waited for may come only after output that nobody is going to read.
             for pipe in self.mailbox.pipes.values():
-                if not is_another(pipe.reader):
-                    pipe.relieve()
+                pipe.relieve(may_be_read=is_another(pipe.reader))
             return False
 
         wait_until(self.mailbox.bell, settled)
@@ -164,6 +166,12 @@ class Call:
         self.answer()
         return b""
 
+    def open_content(self) -> Reader:
+        """Return the bytes that the call streams, once it is known that they come. Closing the reader cancels the call."""
+        pipe = self.mailbox.pipes["stdout"]
+        self.reach(pipe.readable)
+        return Reader(lambda: self.read(pipe), self.cancel)
+
     def write(self, data: bytes, *, end: bool = False) -> bool:
         """Send input, and report whether it was taken."""
         params = {"call": self.mailbox.call, "data": encode_bytes(data), "end": end}
@@ -174,9 +182,15 @@ class Call:
             raise write.answer
         return bool(write.answer and write.answer["taken"])
 
-    def _pass_events_on(self) -> None:
-        while (news := self.mailbox.next_event()) is not None:
-            event = decode(Event, news)
-            self.started = self.started or event.phase == "started"
-            self.address = self.address or event.address
-            self._on_event(event)
+    def _pass_news_on(self) -> None:
+        while (news := self.mailbox.next_news()) is not None:
+            method, params = news
+            if method == "event":
+                event = decode(Event, params)
+                self.started = self.started or event.phase == "started"
+                self.address = self.address or event.address
+                self._on_event(event)
+            elif method == "output" and self._on_output is not None:
+                chunk = decode(Chunk, params)
+                self._on_output(chunk)
+                self.tell("ack", stream=chunk.stream, attempt=chunk.attempt, bytes=len(chunk.data))

@@ -17,7 +17,8 @@ R = TypeVar("R")
 class Process(Generic[R]):
     """A command that runs. Leaving its block stops it, if it has not ended.
 
-    A stream that is read slowly holds the command back. One that nobody reads does not, and up to 16 MiB of it are kept for later.
+    Output that is not read holds the command back, as a pipe does. But while you wait for the command, write to it or read its other
+    stream, up to 16 MiB are kept for later. Any more are dropped, unless another thread or task has read that stream and not closed it.
     """
 
     stdout: Reader
@@ -28,8 +29,10 @@ class Process(Generic[R]):
         self._call = call
         self._result = result
         self._stdin_is_open = stdin
-        self.stdout = Reader(lambda: call.read(call.mailbox.pipes["stdout"]), lambda: None)
-        self.stderr = Reader(lambda: call.read(call.mailbox.pipes["stderr"]), lambda: None)
+        stdout = call.mailbox.pipes["stdout"]
+        stderr = call.mailbox.pipes["stderr"]
+        self.stdout = Reader(lambda: call.read(stdout), stdout.abandon)
+        self.stderr = Reader(lambda: call.read(stderr), stderr.abandon)
 
     def __enter__(self) -> "Process[R]":
         return self

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from .._params import MAX_OUTPUT, run_options, terminal_size, words
-from .._results import Command, OnEvent, RunResult, run_result
+from .._results import Command, DiffOptions, OnEvent, OnOutput, RunResult, run_result
 from .._wire import decode, decode_bytes
 from ..types import Exchange, Node, Output, Plan, Port, Resolve, Result, RunOptions, StrPath
 from .call import Connection
 from .process import Process
-from .runtime import Input, opens
+from .runtime import Input, Reader, opens
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -85,10 +85,14 @@ class Runs:
         merge_stderr: bool = False,
         max_output: int = MAX_OUTPUT,
         on_event: OnEvent | None = None,
+        on_output: OnOutput | None = None,
         **options: Unpack[RunOptions],
     ) -> list[RunResult]:
-        """Run a command `count` times from one snapshot, and hold every result. An attempt that ferry could not finish has an `error`."""
-        answer = self._connection.ask(
+        """Run a command `count` times from one snapshot, and hold every result. An attempt that ferry could not finish has an `error`.
+
+        `on_output` gets the output as it is written, with the number of its `attempt`.
+        """
+        call = self._connection.begin(
             "attempts",
             count=count,
             command=words(command),
@@ -96,7 +100,9 @@ class Runs:
             merge_stderr=merge_stderr,
             max_output=max_output,
             on_event=on_event,
+            on_output=on_output,
         )
+        answer = call.finish()
         return [run_result(attempt) for attempt in answer["attempts"]]
 
     def plan(self, command: Command = (), **options: Unpack[RunOptions]) -> Plan:
@@ -132,22 +138,15 @@ class Runs:
         answer = self._connection.ask("list")
         return [decode(Result, run) for run in answer["runs"]]
 
-    def diff(
-        self,
-        run: str,
-        *paths: StrPath,
-        stat: bool = False,
-        name_only: bool = False,
-        held: bool = False,
-        masked: bool = False,
-        tree: StrPath | None = None,
-        against: str | None = None,
-    ) -> bytes:
+    def diff(self, run: str, *paths: StrPath, **options: Unpack[DiffOptions]) -> bytes:
         """Return a run's edits as a patch that `git apply` takes. Set `masked` if a model will read it, so that it shows no secret."""
-        answer = self._connection.ask(
-            "diff", run=run, paths=paths, stat=stat, name_only=name_only, held=held, masked=masked, tree=tree, against=against
-        )
+        answer = self._connection.ask("diff", run=run, paths=paths, **options)
         return decode_bytes(answer.get("content"))
+
+    @opens
+    def stream_diff(self, run: str, *paths: StrPath, **options: Unpack[DiffOptions]) -> Reader:
+        """Do as `diff` does, for a patch of any size."""
+        return self._connection.begin("diff", run=run, paths=paths, stream=True, **options).open_content()
 
     def apply(
         self,
@@ -197,4 +196,4 @@ class Runs:
         return [decode(Node, node) for node in answer["nodes"]]
 
     def _record(self, method: str, run: str, **params: object) -> Result:
-        return decode(Result, self._connection.begin(method, on_event=None, run=run, **params).finish())
+        return decode(Result, self._connection.begin(method, on_event=None, on_output=None, run=run, **params).finish())

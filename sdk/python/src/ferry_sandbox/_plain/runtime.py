@@ -1,5 +1,6 @@
 """The parts of the plain API that differ from the asyncio one by more than `async` and `await`."""
 
+import contextlib
 import io
 import queue
 import threading
@@ -25,8 +26,9 @@ class Waiter:
     def wake(self) -> None:
         self._wakings.put(None)
 
-    def sleep(self) -> None:
-        self._wakings.get()
+    def sleep(self, seconds: float) -> None:
+        with contextlib.suppress(queue.Empty):
+            self._wakings.get(timeout=seconds)
 
 
 def caller() -> object:

@@ -154,9 +154,7 @@ class Sandbox:
     def stream_file(self, path: StrPath, *, user: str | None = None) -> Reader:
         """Open a file of any size for reading."""
         call = self._connection.begin("session.read", session=self._reference(), path=path, user=user, stream=True)
-        pipe = call.mailbox.pipes["stdout"]
-        call.reach(pipe.readable)
-        return Reader(lambda: call.read(pipe), call.cancel)
+        return call.open_content()
 
     def write_file(self, path: StrPath, content: Input, *, user: str | None = None) -> None:
         """Write a file of any size from bytes, text, an open file or chunks. It is written whole or not at all, with its folders."""

@@ -7,9 +7,9 @@ import contextlib
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from .._errors import FerryError
-from .._params import run_options
-from .._results import OnEvent
+from .._errors import FerryError, NoSessionError
+from .._params import MAX_OUTPUT, run_options
+from .._results import OnEvent, OnOutput
 from .._wire import Json, decode
 from ..types import Result, SessionInfo, SessionOptions, StrPath
 from .call import Call, Connection, logger
@@ -43,17 +43,18 @@ class Session(Sandbox):
         discard: bool = False,
         ferry: StrPath = "ferry",
         on_event: OnEvent | None = None,
+        on_output: OnOutput | None = None,
         **options: Unpack[SessionOptions],
     ) -> Session:
         """Start the session of that name on the checkout that holds `dir`, or reuse the one that is up with the same options.
 
-        `options` are the flags of `ferry session up`. With `discard`, its end drops the work that was not pulled. This starts a process
-        of `ferry` for the session and its forks. Many sessions can share the one of a client.
+        `options` are the flags of `ferry session up`. With `discard`, its end drops the work that was not pulled. `on_output` gets the
+        output of the set-up. This starts a process of `ferry` for the session and its forks. Many sessions can share the one of a client.
         """
         connection = Connection(ferry, dir, None, on_event)
         release = connection.retain()
         try:
-            return open_session(connection, name, run_options(options), discard=discard, on_event=None)
+            return open_session(connection, name, run_options(options), discard=discard, on_event=None, on_output=on_output)
         finally:
             release()
 
@@ -99,12 +100,16 @@ class Session(Sandbox):
                 left = self.down()
                 if left.state == "held" and not self._discard:
                     logger.warning("ferry: session %s has left work that was not pulled; `ferry apply %s` lands it", self.name, left.id)
+        except NoSessionError:
+            pass  # it was discarded elsewhere, so there is nothing left to end
         finally:
             self._release()
 
 
-def open_session(connection: Connection, name: str, options: Json, *, discard: bool, on_event: OnEvent | None) -> Session:
-    call = connection.begin("session.open", name=name, options=options, on_event=on_event)
+def open_session(
+    connection: Connection, name: str, options: Json, *, discard: bool, on_event: OnEvent | None, on_output: OnOutput | None
+) -> Session:
+    call = connection.begin("session.open", name=name, options=options, max_output=MAX_OUTPUT, on_event=on_event, on_output=on_output)
     answer = _finish_starting(connection, call)
     info = decode(SessionInfo, answer["session"])
     return Session(connection, info, started=not info.reused, discard=discard)

@@ -8,7 +8,7 @@ import {
   SandboxLifecycleError,
 } from "@openai/agents-core/sandbox";
 import { deserializeManifest, serializeManifest, serializeManifestRecord } from "@openai/agents-core/sandbox/internal";
-import { type AdapterOptions, endSession, newSessionName, openSession, settle } from "../common.js";
+import { type AdapterOptions, endSession, newSessionName, settle } from "../common.js";
 import { checkManifest, furnish, sourcesOf, unsupported } from "./manifest.js";
 import { FerrySandboxSession, type FerrySessionState } from "./session.js";
 
@@ -41,7 +41,7 @@ export class FerrySandboxClient implements SandboxClient<FerryClientOptions, Fer
 
     const settings = settle({ ...this.#options, ...options });
     const environment = await manifest.resolveEnvironment();
-    const session = await openSession(settings.ferry, newSessionName(prefix), {
+    const session = await settings.ferry.open(newSessionName(prefix), {
       ...settings.session,
       noWorkspace: true,
       sources: [...settings.session.sources ?? [], ...await sourcesOf(manifest)],

@@ -3,7 +3,7 @@
 // sandcastle knows two kinds. To an "isolated" one it sends a bundle of all history, which no secret rule would see. So this is
 // a "bind-mount" one, which is told the worktree's path and is sent nothing. It mounts nothing either: see Handle.
 import { type BindMountCreateOptions, type BindMountSandboxProvider, createBindMountSandboxProvider } from "@ai-hero/sandcastle";
-import { type AdapterOptions, endSession, mustRun, newSessionName, openSession, settle, withHint } from "../common.js";
+import { type AdapterOptions, endSession, mustRun, newSessionName, settle, withHint } from "../common.js";
 import { Handle } from "./handle.js";
 import { chooseVariables } from "./variables.js";
 import { copiedPaths, localBranches } from "./worktree.js";
@@ -32,7 +32,7 @@ async function create({ worktreePath: dir, hostRepoPath, env }: BindMountCreateO
   // A run lands only in the folder that it came from, and sandcastle removes its worktrees.
   const settings = dir === hostRepoPath ? settle(given) : settle(given, (id) => `ferry diff ${id} | git apply`);
   const options = { ...settings.session, dir };
-  const session = await openSession(settings.ferry, newSessionName("sandcastle"), {
+  const session = await settings.ferry.open(newSessionName("sandcastle"), {
     ...options,
     env: await chooseVariables(env, settings.ferry, options),
     withRef: options.withRef ?? await localBranches(dir),

@@ -112,6 +112,7 @@ RUN ! wget -qO- http://host.ferry.internal:`+other+` && ! wget -qO- http://unlis
     healthcheck: {test: "wget -qO- localhost:8080", interval: 200ms, retries: 500}
     stop_signal: SIGKILL
     ulimits: {memlock: -1}
+    oom_score_adj: -500
   client:
     image: $IMAGE
     profiles: [once]

@@ -36,7 +36,8 @@ func Boot() error {
 	}
 	env := append(trustVariables(), "PATH="+binDir+":"+sys.SystemPath, "HOME="+stateDir, "XDG_RUNTIME_DIR="+stateDir, "LISTEN_FDS=1")
 	// The engine takes a socket only with its own process id, which a shell knows before it becomes the engine.
-	args := []string{"sh", "-c", "LISTEN_PID=$$ exec dockerd --rootless --log-level warn --config-file " + settingsFile}
+	// It sees by itself that it is in a user namespace. With --rootless, current ones start only below RootlessKit.
+	args := []string{"sh", "-c", "LISTEN_PID=$$ exec dockerd --log-level warn --config-file " + settingsFile}
 	engine, err := syscall.ForkExec("/bin/sh", args, &syscall.ProcAttr{Env: env, Files: []uintptr{0, 1, 2, ListenerFD}})
 	if err != nil {
 		return err

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 
@@ -26,7 +27,7 @@ const (
 
 // Runtime becomes the node's runc, once it has fitted the container or the process that args describe.
 func Runtime(args []string) error {
-	f := fitting{trust: trustVariables(), command: commandIDs()}
+	f := fitting{trust: trustVariables(), command: commandIDs(), oomScore: ownOOMScore()}
 	for i := 1; i < len(args); i++ {
 		var err error
 		switch args[i-1] {
@@ -48,8 +49,9 @@ func Runtime(args []string) error {
 
 // A fitting has what containers must be told of the sandbox.
 type fitting struct {
-	trust   []string
-	command control.Owner
+	trust    []string
+	command  control.Owner
+	oomScore int
 }
 
 // container takes away what the sandbox cannot give: cgroups, and a sysfs, which would describe the node. The container gets
@@ -105,6 +107,17 @@ func (f fitting) process(process object) {
 	}
 	set(process, "env", env)
 	lowerLimits(process)
+	// Only the node's root may shield a process from the OOM killer more than the engine is. Older engines ask for that.
+	if get[int](process, "oomScoreAdj") < f.oomScore {
+		set(process, "oomScoreAdj", f.oomScore)
+	}
+}
+
+// ownOOMScore returns how much sooner than others the engine is killed when memory runs out.
+func ownOOMScore() int {
+	text, _ := os.ReadFile("/proc/self/oom_score_adj")
+	score, _ := strconv.Atoi(strings.TrimSpace(string(text))) // 0 is the kernel's default
+	return score
 }
 
 // lowerLimits cuts a process's --ulimit down to the engine's own, which only the node's root could raise.
@@ -121,12 +134,18 @@ func lowerLimits(process object) {
 	set(process, "rlimits", limits)
 }
 
-func isReadOnly(mount object) bool { return slices.Contains(get[[]string](mount, "options"), "ro") }
+func hasOption(mount object, option string) bool {
+	return slices.Contains(get[[]string](mount, "options"), option)
+}
+
+// isReadOnly knows the recursive kind too, which `:ro` means since Docker 25.
+func isReadOnly(mount object) bool { return hasOption(mount, "ro") || hasOption(mount, "rro") }
 
 // keepLockedFlags names the flags that a read-only bind's source has. The kernel refuses a remount that would drop them.
+// The recursive kind needs no remount.
 func keepLockedFlags(mount object) {
 	var source unix.Statfs_t
-	if !mount.is("bind") || !isReadOnly(mount) || unix.Statfs(get[string](mount, "source"), &source) != nil {
+	if !mount.is("bind") || !hasOption(mount, "ro") || unix.Statfs(get[string](mount, "source"), &source) != nil {
 		return
 	}
 	options := get[[]string](mount, "options")

@@ -38,6 +38,12 @@ func TestAContainerIsFittedToTheSandbox(t *testing.T) {
 			name: "nor one that has only a volume", mounts: `{"type":"bind","source":"/var/lib/docker/volumes/v"}`,
 			process: `{"user":{"uid":1000}}`, lacks: []string{"CAP_"},
 		},
+		{
+			name: "nor one whose folder is recursively read-only", mounts: `{"type":"bind","source":"/workspace/p","options":["rro"]}`,
+			process: `{"user":{"uid":1000}}`, lacks: []string{"CAP_", "hooks"},
+		},
+		{name: "it is killed no later than the engine", process: `{"oomScoreAdj":-500}`, has: []string{`"oomScoreAdj":0`}},
+		{name: "but sooner if it likes", process: `{"oomScoreAdj":500}`, has: []string{`"oomScoreAdj":500`}},
 	} {
 		var container object
 		text := `{"unknown":18446744073709551615,"mounts":[` + c.mounts + `],"process":` + c.process +

@@ -102,7 +102,8 @@ func TestBuildComposeAndTestcontainersUseTheEngineInside(t *testing.T) {
 		w.commit(writesFile("Dockerfile", `ARG IMAGE
 FROM $IMAGE
 RUN mkdir /www && wget -qO /www/index.html http://host.ferry.internal:`+allowed+`/build && chown -R 999:999 /www
-RUN ! wget -qO- http://host.ferry.internal:`+other+` && ! wget -qO- http://unlisted.example.test`) +
+RUN ! wget -qO- http://host.ferry.internal:`+other+`
+RUN ! wget -qO- http://unlisted.example.test`) +
 			writesFile("compose.yaml", `services:
   web:
     build: {context: ., args: [IMAGE]}

@@ -23,6 +23,8 @@ import (
 var (
 	// binDir holds ferry, and is readable by all.
 	binDir string
+	// packagesDir is for the Python and TypeScript packages, and is readable by all too. In binDir, they would be lent to every run.
+	packagesDir string
 	// parts are other programs that this test binary plays, by the name or
 	// variable that they are started with. Each returns if it is not meant.
 	parts []func()
@@ -65,6 +67,13 @@ func runAll(m *testing.M) (code int, err error) {
 		return 0, fmt.Errorf("building ferry: %w\n%s", err, out)
 	}
 	if err := os.Chmod(binDir, 0o755); err != nil {
+		return 0, err
+	}
+	if packagesDir, err = os.MkdirTemp("", "ferry-packages"); err != nil {
+		return 0, err
+	}
+	defer func() { _ = state.RemoveAll(packagesDir) }()
+	if err := os.Chmod(packagesDir, 0o755); err != nil {
 		return 0, err
 	}
 	code = m.Run()

@@ -25,7 +25,7 @@ var frameworksProject = sync.OnceValues(func() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	dir := filepath.Join(binDir, "frameworks")
+	dir := filepath.Join(packagesDir, "frameworks")
 	if out, err := exec.Command("sh", "-ec", script, "sh", installed, dir).CombinedOutput(); err != nil {
 		return "", fmt.Errorf("copying the frameworks: %w\n%s", err, out)
 	}

@@ -35,7 +35,7 @@ var pythonPath = sync.OnceValues(func() (string, error) {
 		chmod -R a+rX .
 		test -f installed/ferry_sandbox/py.typed
 		test -f installed/ferry_sandbox-*.dist-info/licenses/LICENSE`
-	dir := filepath.Join(binDir, "python")
+	dir := filepath.Join(packagesDir, "python")
 	if out, err := exec.Command("sh", "-ec", script, "sh", oldestPython, dir).CombinedOutput(); err != nil {
 		return "", fmt.Errorf("installing the Python package: %w\n%s", err, out)
 	}

@@ -34,7 +34,7 @@ var typescriptProject = sync.OnceValues(func() (string, error) {
 		cp -R ../source/build/test .
 		rm -r ../source ../cache
 		chmod -R a+rX .`
-	dir := filepath.Join(binDir, "typescript")
+	dir := filepath.Join(packagesDir, "typescript")
 	if out, err := exec.Command("sh", "-ec", script, "sh", dir).CombinedOutput(); err != nil {
 		return "", fmt.Errorf("installing the TypeScript package: %w\n%s", err, out)
 	}

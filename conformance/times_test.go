@@ -63,12 +63,11 @@ func TestPromise2TimesTravelToEveryKindOfNode(t *testing.T) {
 func TestPromise2AFileThatGoesBackIsBuiltAgain(t *testing.T) {
 	w := generated(locally(t).needs(lastingWorkspace))
 	const build = "make -s a build/z build/other"
-	w.sh("touch -d 2004-01-01 other") // no file is newer, so none follows it
 	w.run(build).exits(0).prints("made build/z\nmade build/other\n")
 	w.run("echo inside >other; "+build, "--hold").exits(0).prints("made build/other\n")
 	w.run(build + "; cat build/other").exits(0).prints("made build/other\nother\n")
 	w.sh("echo older >other; touch -d 1999-01-01 other")
-	w.run(build + "; cat build/other").exits(0).prints("made build/z\nmade build/other\nolder\n")
+	w.run(build + "; cat build/other").exits(0).prints("made build/other\nolder\n")
 
 	// What has landed was built from already.
 	w.run("echo landed >other; " + build).exits(0).prints("made build/other\n")

@@ -5,7 +5,6 @@ import (
 	"io"
 	"maps"
 	"math"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -100,9 +99,8 @@ const fewFollowers = 1000
 
 // addFollowers adds the files that must stay newer than one of renewed. Normally those have changed at home too. But a
 // file that goes back to an older version is older than most, and to renew them all would have everything built again.
-// That is the price in a tree for make or its like, which may compare any two files. Other tools compare a file only with
-// what they have built. There only those follow that a script is likely to compare: the ones that the user has worked on,
-// or of a like name.
+// That price is paid only where make or its like has a target among the files. Otherwise only those follow that a script
+// is likely to compare: the ones that the user has worked on, or of a like name.
 func (t *Tree) addFollowers(renewed map[string]bool) {
 	for path := range renewed {
 		if t.timing.atHome[path] <= t.timing.sent.Since {
@@ -126,28 +124,43 @@ func (t *Tree) addFollowers(renewed map[string]bool) {
 			newer = append(newer, item)
 		}
 	}
-	takesAll := len(newer) <= fewFollowers && !t.leftovers && !t.workspace.hasInheritedOutput ||
-		len(newer) > 0 && slices.ContainsFunc(t.files, hasRules)
+	takesAll := len(newer) <= fewFollowers && !t.leftovers && !t.workspace.hasInheritedOutput
+	var rest []*tree.Item
 	for _, item := range newer {
 		if takesAll || t.timing.atHome[item.Path] > item.Stat.Mtime || t.isEdited(item.Path) || stems[stem(item.Path)] {
+			renewed[item.Path] = true
+		} else {
+			rest = append(rest, item)
+		}
+	}
+	allFrom := t.oldestTarget(renewed, rest)
+	for _, item := range rest {
+		if t.timing.atHome[item.Path] >= allFrom {
 			renewed[item.Path] = true
 		}
 	}
 }
 
-// hasRules reports whether a file's name is that of rules which remake a file that is older than another, or of what generates such rules.
-func hasRules(e tree.Entry) bool {
-	name := strings.ToLower(tree.Base(e.Path))
-	switch stem(name) {
-	case "makefile", "gnumakefile", "bsdmakefile", "mkfile", "cmakelists", "meson", "rakefile", "snakefile", "taskfile", "magefile",
-		"jamfile", "jamroot", "jakefile", "premake5":
-		return true
+// oldestTarget returns the least time at home of those among renewed and newer that the tree's rules may remake. Once
+// such a file is renewed, so must all newer ones be, or it would seem up to date where at home it is not.
+func (t *Tree) oldestTarget(renewed map[string]bool, newer []*tree.Item) int64 {
+	oldest := int64(math.MaxInt64)
+	if len(newer) == 0 {
+		return oldest
 	}
-	switch filepath.Ext(name) {
-	case ".mk", ".mak", ".make", ".ninja", ".rake", ".smk", ".gyp", ".gn", ".pro":
-		return true
+	targets := readTargets(t.files, t.dir.ReadRules)
+	consider := func(path string) {
+		if at := t.timing.atHome[path]; at != 0 && at < oldest && targets.has(path) {
+			oldest = at
+		}
 	}
-	return name == "configure"
+	for path := range renewed {
+		consider(path)
+	}
+	for _, item := range newer {
+		consider(item.Path)
+	}
+	return oldest
 }
 
 // stem is a file's name without its extensions, which a generated file often shares with its source.

@@ -64,7 +64,10 @@ func (w *world) serveRPC() *rpcUser {
 	u.answers = map[int]rpcMessage{}
 	u.events = map[int][]serve.Event{}
 	u.streamed = map[string][]byte{}
-	w.Cleanup(func() { u.wait() })
+	w.Cleanup(func() {
+		u.wait()
+		w.ferry("session", "down", "--all")
+	})
 	return u
 }
 

@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"sync"
 	"syscall"
 	"time"
 
@@ -201,10 +202,20 @@ func relay(conn io.ReadWriteCloser, request protocol.Request, home io.ReadWriter
 		return
 	}
 	go func() {
-		_, _ = io.CopyBuffer(struct{ io.Writer }{conn}, home, make([]byte, 256<<10))
+		passOn(conn, home)
 		_ = conn.Close()
 	}()
-	_, _ = io.CopyBuffer(unfailing{home}, struct{ io.Reader }{conn}, make([]byte, 256<<10))
+	passOn(unfailing{home}, conn)
+}
+
+// buffers are kept, since a trunk relays many short commands.
+var buffers = sync.Pool{New: func() any { return new([256 << 10]byte) }}
+
+// passOn copies until either side ends. The wrappers keep io from using a smaller buffer of its own.
+func passOn(to io.Writer, from io.Reader) {
+	buffer := buffers.Get().(*[256 << 10]byte)
+	defer buffers.Put(buffer)
+	_, _ = io.CopyBuffer(struct{ io.Writer }{to}, struct{ io.Reader }{from}, buffer[:])
 }
 
 // unfailing writes to home and never fails, so that the relay goes on until

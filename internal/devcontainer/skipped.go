@@ -117,10 +117,5 @@ func (r *reader) noteEnvFile(folder string) {
 	}
 	defer file.Close()
 	content, _ := io.ReadAll(io.LimitReader(file, recipe.MaxFile))
-	var found dotenv.Reader
-	_ = found.Read(r.envFile, content) // the names before a mistake still count
-	for _, variable := range found.Variables {
-		name, _, _ := strings.Cut(variable, "=")
-		r.inEnvFile = append(r.inEnvFile, name)
-	}
+	r.inEnvFile = dotenv.Names(r.envFile, content)
 }

@@ -42,8 +42,8 @@ func (e *Engine) GiveBack(ctx context.Context, image, program string, folders []
 	if err == nil {
 		return nil
 	}
-	if _, err := e.Call(ctx, "version"); err != nil {
-		return fmt.Errorf("%w: %w", ErrOutOfReach, err)
+	if err := e.checkReach(ctx); err != nil {
+		return err
 	}
 	return err
 }

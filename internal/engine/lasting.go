@@ -18,6 +18,14 @@ import (
 // ErrOutOfReach is in the error of a copy that may succeed later.
 var ErrOutOfReach = errors.New("the container's engine is out of reach")
 
+// checkReach tells, after a call has failed, whether the engine itself is the cause.
+func (e *Engine) checkReach(ctx context.Context) error {
+	if _, err := e.Call(ctx, "version"); err != nil {
+		return fmt.Errorf("%w: %w", ErrOutOfReach, err)
+	}
+	return nil
+}
+
 // CopyOut writes a tar archive of a folder in a container, which may have stopped. Each name starts with the folder's last.
 func (e *Engine) CopyOut(ctx context.Context, container, folder string, to io.Writer) error {
 	cmd := e.Command(ctx, "cp", container+":"+folder, "-")
@@ -28,8 +36,8 @@ func (e *Engine) CopyOut(ctx context.Context, container, folder string, to io.Wr
 	if err == nil {
 		return nil
 	}
-	if _, err := e.Call(ctx, "version"); err != nil {
-		return fmt.Errorf("%w: %w", ErrOutOfReach, err)
+	if err := e.checkReach(ctx); err != nil {
+		return err
 	}
 	if said := Complaint(stderr.String()); said != "" {
 		return complaintError(said)

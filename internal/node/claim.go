@@ -8,11 +8,11 @@ import (
 	"os"
 	"strings"
 	"syscall"
+
+	"github.com/ferry/ferry/internal/sandbox/sys"
 )
 
-// A run's claim on a node is an abstract socket with a numbered name. The
-// kernel makes taking one atomic, shows it to every user of the machine, and
-// frees it when its last holder dies, so no claim is ever stale.
+// A run's claim on a node is an abstract socket with a numbered name, so no claim is ever stale. See sys.ClaimName.
 const claimPrefix = "@ferry-run-"
 
 var errFull = errors.New("the node is full")
@@ -22,21 +22,12 @@ func claimPlace(limit int) (*os.File, error) {
 	if limit > 0 && runsInFlight() >= limit {
 		return nil, errFull
 	}
-	fd, err := syscall.Socket(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return nil, err
-	}
-	err = errFull
-	for place := 0; errors.Is(err, errFull) && (limit <= 0 || place < limit); place++ {
-		if err = syscall.Bind(fd, &syscall.SockaddrUnix{Name: fmt.Sprint(claimPrefix, place)}); errors.Is(err, syscall.EADDRINUSE) {
-			err = errFull
+	for place := 0; limit <= 0 || place < limit; place++ {
+		if claim, err := sys.ClaimName(fmt.Sprint(claimPrefix, place)); !errors.Is(err, syscall.EADDRINUSE) {
+			return claim, err
 		}
 	}
-	if err != nil {
-		_ = syscall.Close(fd)
-		return nil, err
-	}
-	return os.NewFile(uintptr(fd), "claim"), nil
+	return nil, errFull
 }
 
 func runsInFlight() int {

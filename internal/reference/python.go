@@ -159,7 +159,7 @@ func (p pythonTypes) annotation(s *jsonschema.Schema, way direction) string {
 	var choices []string
 	switch {
 	case s.Ref != "":
-		return p.define(strings.TrimPrefix(s.Ref, "#/$defs/"), way)
+		return p.define(referredTo(s), way)
 	case s.ContentEncoding == "base64":
 		return "bytes"
 	case s.Format == "date-time":

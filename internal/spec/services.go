@@ -76,9 +76,7 @@ func (s *Spec) HomeVariables() compose.HomeVariables {
 			return nil
 		}
 		defer dir.Close()
-		var reader dotenv.Reader
-		_ = reader.Read(name, dir.ReadRules(name)) // the names before a mistake still count
-		return mapped(reader.Variables, nameOf)
+		return dotenv.Names(name, dir.ReadRules(name))
 	}
 	return compose.HomeVariables{Exported: mapped(os.Environ(), nameOf), InFile: inFile}
 }

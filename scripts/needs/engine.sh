@@ -4,7 +4,7 @@
 needed+=(
 	dockerd:docker.io podman:podman runc:runc iptables:iptables
 	newuidmap:uidmap rootlesskit:rootlesskit
-	busybox:busybox-static sudo:sudo musl-gcc:musl-tools gcc:gcc
+	busybox:busybox-static sudo:sudo musl-gcc:musl-tools
 )
 
 # Debian has it all.

@@ -12,10 +12,10 @@ import (
 
 	"github.com/ferry/ferry/internal/fault"
 	"github.com/ferry/ferry/internal/protocol"
+	"github.com/ferry/ferry/internal/sandbox/sys"
 )
 
-// The claim on a GPU is an abstract socket with its name, as that on a place is. Taking one
-// is atomic, every user of the machine sees it, and the kernel frees it when its last holder dies.
+// The claim on a GPU is an abstract socket with its name, as that on a place is. See sys.ClaimName.
 const claimPrefix = "@ferry-gpu-"
 
 // ErrTaken says that the node has enough GPUs, but that other runs have too many of them.
@@ -82,7 +82,7 @@ func (inv Inventory) Claim(wanted protocol.GPUCount) (Claim, error) {
 		if lacking := needed() - len(claim.Files); lacking == 0 || lacking > len(inv.cards)-i {
 			break
 		}
-		file, err := bind(claimPrefix + c.name)
+		file, err := sys.ClaimName(claimPrefix + c.name)
 		if errors.Is(err, syscall.EADDRINUSE) {
 			continue
 		} else if err != nil {
@@ -107,18 +107,6 @@ func (inv Inventory) Claim(wanted protocol.GPUCount) (Claim, error) {
 		return Claim{}, err
 	}
 	return claim, nil
-}
-
-func bind(name string) (*os.File, error) {
-	fd, err := syscall.Socket(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return nil, err
-	}
-	if err := syscall.Bind(fd, &syscall.SockaddrUnix{Name: name}); err != nil {
-		_ = syscall.Close(fd)
-		return nil, err
-	}
-	return os.NewFile(uintptr(fd), name), nil
 }
 
 // Open fails unless this process can use each of the device files.

@@ -10,7 +10,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"syscall"
 
 	"github.com/ferry/ferry/internal/engine"
 	"github.com/ferry/ferry/internal/node/tracked"
@@ -40,7 +39,7 @@ func (s *Trees) Salvage(ctx context.Context) (lost, err error) {
 		}
 		return err
 	})
-	if errors.Is(err, engine.ErrOutOfReach) || errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+	if errors.Is(err, engine.ErrOutOfReach) || isFull(err) {
 		return nil, fmt.Errorf("those to a tree of --track are in a container that has stopped, and cannot be read now: %w", err)
 	}
 	remains.Remove()
